@@ -1,13 +1,18 @@
-//! The binary, as users run it. Tests that need servers fetch and start a real Kafka and a real Apicurio
-//! Registry, which takes Java 17 and Maven, and fail if they cannot.
+//! The binary, as users run it. Tests that need servers fetch and start a real Kafka and real Apicurio
+//! registries, which takes Java and Maven, and fail if they cannot.
 
+mod apicurio;
 mod captures;
 mod chaos;
 mod check;
 mod connect;
 mod delivery;
 mod demo;
+mod encryption;
 mod files;
+mod histories;
+mod ids;
+mod imports;
 mod interface;
 mod job_files;
 mod limits;
@@ -15,6 +20,7 @@ mod migrate;
 mod migration;
 mod offsets;
 mod plan;
+mod protobuf;
 mod public;
 mod security;
 mod service;
@@ -22,4 +28,5 @@ mod service;
 mod support;
 mod targets;
 mod transforms;
+mod unwell;
 mod verify;

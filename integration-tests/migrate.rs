@@ -1,79 +1,12 @@
 //! `migrate`, and `run` between registries. The sandbox's registry stands in for Confluent's, whose
 //! recordings it replays.
 
-use reschema_sandbox::{Capture, CapturedRecord, CapturedSchema, RegistryServer};
+use reschema_sandbox::CapturedRecord;
 use reschema_schema_model::Level;
-use reschema_testkit::record;
-use reschema_wire::{Reference, Registry, SchemaId, SchemaText};
+use reschema_wire::{Reference, SchemaId, SchemaText};
 use serde_json::json;
 
-use crate::support::{Finished, Folder, Running, Stage, assert_shape, avro, wait_until};
-
-struct Pair {
-    servers: [RegistryServer; 2],
-    source: Registry,
-    target: Registry,
-    folder: Folder,
-}
-
-impl Pair {
-    /// Each side is given as subject, id and schema.
-    fn new(sides: [&[(&str, i32, &str)]; 2]) -> Self {
-        let servers = sides.map(|versions| {
-            let captured = |(subject, id, schema): &(&str, i32, &str)| CapturedSchema {
-                subject: (*subject).into(),
-                id: *id,
-                schema: (*schema).into(),
-            };
-            let server = RegistryServer::start().unwrap();
-            server.load(&Capture { schemas: versions.iter().map(captured).collect(), records: Vec::new() }).unwrap();
-            server
-        });
-        let [source, target] = servers.each_ref().map(|it| Registry::builder(&it.url()).build().unwrap());
-        Self { servers, source, target, folder: Folder::new() }
-    }
-
-    fn to_target(&self) -> String {
-        format!("--set target.schema.registry.url={} --set target.schema.registry.max.retries=0", self.target.url())
-    }
-
-    fn start(&self, flags: &str) -> Running {
-        self.folder.start(&format!("migrate --registry {} {} {flags}", self.source.url(), self.to_target()))
-    }
-
-    fn migrate(&self, flags: &str) -> Finished {
-        self.start(flags).finish()
-    }
-
-    /// The requests that could have changed the target, since the last call.
-    fn writes(&self) -> Vec<String> {
-        let is_write = |it: &String| !it.starts_with("GET") && (!it.starts_with("POST") || it.ends_with("/versions"));
-        self.servers[1].take_requests().into_iter().filter(is_write).collect()
-    }
-
-    fn ids(&self, subject: &str) -> Vec<i32> {
-        self.target
-            .versions(subject)
-            .unwrap()
-            .into_iter()
-            .map(|it| self.target.version(subject, it).unwrap().unwrap().id)
-            .collect()
-    }
-
-    /// In IMPORT mode it takes none.
-    fn takes_new_schemas(&self, subject: &str) -> bool {
-        self.target.set_level(subject, Level::None).unwrap();
-        self.target.register(subject, &SchemaText::new(r#""boolean""#)).is_ok()
-    }
-}
-
-fn one(name: &str, ty: &str) -> String {
-    record(name, &[("n", &format!("\"{ty}\""))])
-}
-
-fn frame(id: u8) -> [u8; 5] {
-    [0, 0, 0, 0, id]
-}
+use crate::support::{Pair, Stage, assert_shape, avro, frame, one, wait_until};
 
 #[test]
 fn ids_are_translated_in_values_keys_and_headers_and_the_partition_is_kept() {

@@ -200,6 +200,10 @@ fn run_registers_what_plan_predicts() {
                 }
             }
         }
+        // A subject with a level of its own is not given the source's breaks.
+        for topic in topics.iter().step_by(3) {
+            stage.registry.set_level(&format!("r{round}.{topic}-value"), Level::BackwardTransitive).unwrap();
+        }
         stage.folder.write("job", job_file(steps));
         let level = if round == 3 { "NONE" } else { "BACKWARD" };
         let job = format!(

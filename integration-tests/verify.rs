@@ -1,10 +1,10 @@
-//! `verify`, on targets that were tampered with.
+//! `verify`, on targets that were tampered with, and after runs that decided wrongly.
 
 use reschema_sandbox::{CapturedRecord, RegistryServer};
 use reschema_testkit::record;
 use serde_json::{Value, json};
 
-use crate::support::{Stage, avro};
+use crate::support::{Pair, Stage, avro, call, frame, keyed, one};
 
 /// Ten records, copied by a real run. Each forgery is that copy, edited, under a topic of its own.
 struct Scene {
@@ -123,4 +123,76 @@ fn records_placed_by_key_filtered_and_passed_over_are_accounted_for() {
         json!({ "passed": true, "topics": [topic] })
     );
     stage.run("verify -c job --set partitioning=source").expect(1, &["not a true copy"]);
+}
+
+#[test]
+fn a_framed_key_that_was_copied_as_bytes_is_caught() {
+    for (topic, policy) in [("raw-key", "delete"), ("raw-last", "compact")] {
+        let value_subject = format!("{topic}-value");
+        let pair = Pair::new([
+            &[("k", 2, &one("Key", "int")), (&value_subject, 1, &one("V", "int"))],
+            &[("b", 2, &one("Other", "int"))],
+        ]);
+        let stage = Stage::with_registry(pair.source.url());
+        stage.create(topic, 1, &[("cleanup.policy", policy)]);
+        stage.produce(&[keyed(topic, &[&frame(2), &[2]], &[&frame(1), &[2]])]);
+        let job =
+            format!("--name {topic} --topics {topic} --to out.{topic} --set key.format=bytes {}", pair.to_target());
+        stage.run(&format!("run {job} --until-end")).expect(0, &["id-copied"]);
+        let words =
+            ["key: a consumer of the target reads it with schema 2 (Other)", "(Key)", "verify.decode.keys=false"];
+        stage.run(&format!("verify {job}")).expect(1, &words);
+        stage.run(&format!("verify {job} --set key.format=auto")).expect(1, &["looks-framed"]);
+        stage.run(&format!("verify {job} --set verify.decode.keys=false")).expect(0, &["1 record matched"]);
+    }
+}
+
+#[test]
+fn a_schema_from_the_wrong_context_is_caught() {
+    let pair = Pair::new([
+        &[("r-value", 1, &one("Refund", "long")), (":.stage:wrong-value", 1, &one("Payment", "long"))],
+        &[],
+    ]);
+    let (stage, job) = pair.job("wrong", &[avro("wrong", &frame(1), &[2])]);
+    pair.servers[0].ignore_parameter("subject");
+    stage.run(&format!("run {job} --until-end")).expect(0, &[]);
+    pair.servers[0].ignore_parameter("");
+    stage.run(&format!("verify {job}")).expect(1, &["1 different"]);
+}
+
+#[test]
+fn an_id_that_means_something_else_to_the_targets_consumers_is_caught() {
+    let pair = Pair::new([&[("astray-value", 1, &one("Payment", "long"))], &[]]);
+    let (stage, job) = pair.job("astray", &[avro("astray", &frame(1), &[2])]);
+    stage.run(&format!("run {job} --until-end")).expect(0, &[]);
+    stage.run(&format!("verify {job}")).expect(0, &["1 record matched"]);
+
+    // The subject still lists the right schema under id 1, and `run` would use that id again.
+    let refund = json!({ "schema": one("Refund", "long") });
+    call(&pair.target, "POST", "/subjects/:.stage:r-value/versions", refund);
+    pair.servers[1].redirect("/schemas/ids/1?subject=out.astray-value", "/schemas/ids/1?subject=r-value");
+    stage
+        .run(&format!("verify {job}"))
+        .expect(1, &["reads it with schema 1 (Refund), which is not the expected one (Payment)"]);
+}
+
+#[test]
+fn a_wrong_schema_that_verify_shares_with_run_is_caught_too() {
+    let pair =
+        Pair::new([&[("shared-value", 1, &one("Refund", "long")), ("p-value", 2, &one("Payment", "long"))], &[]]);
+    let (stage, job) = pair.job("shared", &[avro("shared", &frame(1), &[2])]);
+    // `run` takes its schemas from the subject's history. A consumer asks for the id, and is told otherwise.
+    pair.servers[0].redirect("/schemas/ids/1?subject=shared-value", "/schemas/ids/2");
+    stage.run(&format!("run {job} --until-end")).expect(0, &[]);
+    stage.run(&format!("verify {job}")).expect(1, &["(Refund), which is not the expected one (Payment)"]);
+}
+
+#[test]
+fn a_readable_record_that_was_passed_over_as_bad_is_missing() {
+    let pair = Pair::new([&[("unfit-value", 1, &one("Text", "string")), ("p-value", 2, &one("Payment", "long"))], &[]]);
+    let (stage, job) = pair.job("unfit", &[avro("unfit", &frame(1), &[0x54])]);
+    pair.servers[0].redirect("/schemas/ids/1?subject=unfit-value", "/schemas/ids/2");
+    let job = format!("{job} --set errors.tolerance=all");
+    stage.run(&format!("run {job} --until-end")).expect(0, &["passed over"]);
+    stage.run(&format!("verify {job}")).expect(1, &["a consumer can read it", "1 missing"]);
 }

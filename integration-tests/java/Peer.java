@@ -3,13 +3,16 @@ import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.BufferedReader;
 import java.io.File;
 import java.io.IOException;
+import java.io.InputStream;
 import java.io.InputStreamReader;
 import java.io.PrintStream;
 import java.io.StringReader;
+import java.net.URI;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.HexFormat;
 import java.util.LinkedHashMap;
@@ -53,6 +56,7 @@ public final class Peer {
   private static Object answer(JsonNode ask) throws IOException {
     return switch (ask.get("ask").asText()) {
       case "decode" -> decode(schema(ask, "schema"), schema(ask, "schema"), bytes(ask));
+      case "consume" -> consume(ask.get("registry").asText(), ask.get("subject").asText(), bytes(ask));
       case "partition" -> Utils.toPositive(Utils.murmur2(bytes(ask))) % ask.get("partitions").asInt();
       case "generate" -> generate(ask.get("files"), new File(ask.get("into").asText()));
       case "evolve" -> Evolution.judge(schema(ask, "writer"), schema(ask, "reader"), ask.get("examples"));
@@ -77,6 +81,23 @@ public final class Peer {
       throw new IOException("bytes are left over");
     }
     return plain(value);
+  }
+
+  /** Reads a framed datum with the schema that the registry gives a consumer of this subject. */
+  private static Object consume(String registry, String subject, byte[] framed) throws IOException {
+    ByteBuffer frame = ByteBuffer.wrap(framed);
+    if (frame.get() != 0) {
+      throw new IOException("the magic byte is missing");
+    }
+    String url = registry + "/schemas/ids/" + frame.getInt() + "?subject=" + subject;
+    if (!SCHEMAS.containsKey(url)) {
+      try (InputStream reply = URI.create(url).toURL().openStream()) {
+        SCHEMAS.put(url, new Schema.Parser().parse(JSON.readTree(reply).get("schema").asText()));
+      }
+    }
+    Schema schema = SCHEMAS.get(url);
+    Object value = decode(schema, schema, Arrays.copyOfRange(framed, frame.position(), framed.length));
+    return List.of(schema.getFullName(), value);
   }
 
   /** Generates the classes of all files into one folder, and returns their paths. */

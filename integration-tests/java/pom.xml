@@ -87,6 +87,15 @@
               <outputDirectory>${into}</outputDirectory>
             </configuration>
           </execution>
+          <execution>
+            <id>registry3</id>
+            <phase>package</phase>
+            <goals><goal>copy</goal></goals>
+            <configuration>
+              <artifact>io.apicurio:apicurio-registry-app:3.3.3:tar.gz:all</artifact>
+              <outputDirectory>${into}</outputDirectory>
+            </configuration>
+          </execution>
         </executions>
       </plugin>
     </plugins>

@@ -28,21 +28,30 @@ static PEER: LazyLock<String> = LazyLock::new(|| {
     format!("{}:{}", classes.display(), class_path(&SERVICES))
 });
 
-/// Returns a folder that holds `lib/` and `registry/`. It is filled again whenever `pom.xml` changes.
+/// A `java` of version 21 or later, which Apicurio 3 needs.
+pub static RECENT_JAVA: LazyLock<String> =
+    LazyLock::new(|| succeed(Command::new(path("scripts/setup")).arg("java")).trim().to_owned());
+
+/// Returns a folder that holds `lib/` and one for each Apicurio. It is filled again whenever `pom.xml` changes.
 fn fetch(kafka: &str) -> PathBuf {
     let pom = path("integration-tests/java/pom.xml");
     let into = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("services-{kafka}"));
     let stamp = into.join("fetched-for.xml");
     if fs::read(&stamp).ok() != fs::read(&pom).ok() {
         fs::remove_dir_all(&into).ok();
-        fs::create_dir_all(into.join("registry")).unwrap();
+        fs::create_dir_all(&into).unwrap();
         let properties = [format!("-Dkafka={kafka}"), format!("-Dinto={}", into.display())];
         // Two builds at once would trip over each other in Maven's local repository.
         let turn = File::create(into.with_file_name("maven.lock")).unwrap();
         turn.lock().unwrap();
         succeed(Command::new("mvn").args(["-q", "-B", "package", "-f"]).arg(&pom).args(properties));
-        let archive = "apicurio-registry-app-2.3.1.Final-all.tar.gz";
-        succeed(Command::new("tar").current_dir(&into).args(["xzf", archive, "-C", "registry"]));
+        for version in ["2.3.1.Final", "3.3.3"] {
+            let (archive, folder) =
+                (format!("apicurio-registry-app-{version}-all.tar.gz"), format!("apicurio-{version}"));
+            fs::create_dir(into.join(&folder)).unwrap();
+            succeed(Command::new("tar").current_dir(&into).args(["xzf", &archive, "-C", &folder]));
+            fs::remove_file(into.join(archive)).unwrap();
+        }
         fs::copy(&pom, stamp).unwrap();
     }
     into

@@ -7,16 +7,18 @@ use std::sync::LazyLock;
 
 use reschema_wire::Registry;
 
-use super::java::{OLDER_SERVICES, SERVICES, class_path, succeed};
+use super::java::{OLDER_SERVICES, RECENT_JAVA, SERVICES, class_path, succeed};
 use super::{Folder, wait_until};
 
 const QUICK_START: &str = "-XX:TieredStopAtLevel=1";
 
 pub static KAFKA: LazyLock<Kafka> = LazyLock::new(|| Kafka::start(1, ""));
 pub static APICURIO: LazyLock<Apicurio> = LazyLock::new(Apicurio::start);
+pub static APICURIO_3: LazyLock<Apicurio> = LazyLock::new(Apicurio::version_3);
 
 /// A Java process in a folder of its own.
 pub struct Server {
+    java: String,
     arguments: Vec<String>,
     port: u16,
     shell: Option<Child>,
@@ -34,8 +36,9 @@ pub struct Apicurio {
 }
 
 impl Server {
-    fn new(folder: Folder, port: u16, arguments: &[&str]) -> Self {
+    fn new(java: &str, port: u16, folder: Folder, arguments: &[&str]) -> Self {
         let mut server = Self {
+            java: java.to_owned(),
             arguments: [QUICK_START].iter().chain(arguments).map(|it| (*it).to_owned()).collect(),
             port,
             shell: None,
@@ -48,9 +51,10 @@ impl Server {
     /// Statics are never dropped, so a shell ends the server and removes its folder when its standard input
     /// closes, which happens however the tests end.
     pub fn launch(&mut self) {
-        let script = r#"trap '' INT; java -Xmx768m "$@" >>log 2>&1 & read -r keep; kill -9 $!; wait; [ "$keep" ] || rm -rf "$0""#;
+        let script = r#"trap '' INT; "$JAVA" -Xmx768m "$@" >>log 2>&1 & read -r keep; kill -9 $!; wait; [ "$keep" ] || rm -rf "$0""#;
         let mut command = Command::new("sh");
         command.args(["-c", script]).arg(self.folder.path("")).args(&self.arguments).current_dir(self.folder.path(""));
+        command.env("JAVA", &self.java);
         self.shell = Some(command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
     }
 
@@ -128,7 +132,7 @@ impl Kafka {
                     .args(format)
                     .args(format_flags),
             );
-            Server::new(folder, *port, &["-cp", class_path, "kafka.Kafka", "kafka.properties"])
+            Server::new("java", *port, folder, &["-cp", class_path, "kafka.Kafka", "kafka.properties"])
         };
         let nodes: Vec<_> = ports.iter().enumerate().map(node).collect();
         nodes.iter().for_each(Server::await_port);
@@ -137,12 +141,26 @@ impl Kafka {
 }
 
 impl Apicurio {
+    /// Version 2.3.1.
     pub fn start() -> Self {
-        let ([port], jar) = (free_ports(), SERVICES.join("registry/apicurio-registry-app-2.3.1.Final-runner.jar"));
-        let arguments =
-            ["-Dquarkus.http.host=127.0.0.1", &format!("-Dquarkus.http.port={port}"), "-jar", jar.to_str().unwrap()];
-        let (server, url) =
-            (Server::new(Folder::new(), port, &arguments), format!("http://127.0.0.1:{port}/apis/ccompat/v6"));
+        Self::out_of("java", "apicurio-2.3.1.Final/apicurio-registry-app-2.3.1.Final-runner.jar", "v6", &[])
+    }
+
+    pub fn version_3() -> Self {
+        let settings = [
+            "-Dquarkus.management.host=127.0.0.1",
+            &format!("-Dquarkus.management.port={}", free_ports::<1>()[0]),
+            "-Dquarkus.otel.sdk.disabled=true",
+        ];
+        Self::out_of(&RECENT_JAVA, "apicurio-3.3.3/quarkus-run.jar", "v7", &settings)
+    }
+
+    fn out_of(java: &str, jar: &str, api: &str, settings: &[&str]) -> Self {
+        let ([port], jar) = (free_ports(), SERVICES.join(jar));
+        let listener = ["-Dquarkus.http.host=127.0.0.1", &format!("-Dquarkus.http.port={port}")];
+        let arguments = [&listener, settings, &["-jar", jar.to_str().unwrap()]].concat();
+        let server = Server::new(java, port, Folder::new(), &arguments);
+        let url = format!("http://127.0.0.1:{port}/apis/ccompat/{api}");
         let registry = Registry::builder(&url).retries(0).build().unwrap();
         wait_until("Apicurio answers", || registry.subjects().is_ok());
         Self { url, _server: server }

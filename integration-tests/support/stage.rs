@@ -16,7 +16,7 @@ use reschema_schema_model::Level;
 use reschema_testkit::testdata;
 use reschema_wire::{Registry, SchemaText};
 
-use super::servers::{APICURIO, KAFKA};
+use super::servers::{APICURIO, APICURIO_3, KAFKA};
 use super::{Finished, Folder, Running, wait_until};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -34,6 +34,14 @@ impl Stage {
     pub fn new() -> Self {
         static TURN: Mutex<()> = Mutex::new(());
         Self { _turn: Some(TURN.lock().unwrap_or_else(PoisonError::into_inner)), ..Self::with_registry(&APICURIO.url) }
+    }
+
+    pub fn with_apicurio_3() -> Self {
+        static TURN: Mutex<()> = Mutex::new(());
+        Self {
+            _turn: Some(TURN.lock().unwrap_or_else(PoisonError::into_inner)),
+            ..Self::with_registry(&APICURIO_3.url)
+        }
     }
 
     pub fn with_registry(url: &str) -> Self {

@@ -1,17 +1,19 @@
 //! Copies subjects between registries, through the chain. It needs no broker.
 
-use std::sync::atomic::AtomicBool;
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use reschema_transform::{ConfigError, Finding};
-use reschema_wire::internal::{Assignment, Image, Standing, parallel_map};
+use reschema_transform::{ConfigError, Finding, Part};
+use reschema_wire::internal::{
+    Alias, Assignment, Image, Standing, Step, SubjectList, parallel_map, split_context, unless_forbidden,
+};
 use reschema_wire::{Problem, Registry};
 
-use crate::job::Access;
+use crate::job::{Access, Selection};
 use crate::{Error, Job};
 
 pub struct MigrateOptions<'a> {
     pub apply: bool,
-    pub preserve_ids: bool,
     /// Set it to end an import early, with the target's modes restored.
     pub stop: &'a AtomicBool,
     /// Called for each subject that is read.
@@ -42,57 +44,54 @@ pub fn migrate(job: &Job, options: &MigrateOptions<'_>) -> Result<Migration, Err
     let [source, _] = job.registries()?;
     let rewriter = job.rewriter(Access::Write)?;
     let registrar = rewriter.registrar();
-    let (subjects, elsewhere) = source.list_subjects(true)?;
-    let mut survey = registrar.survey_subjects(select(job, subjects)?, options.preserve_ids, options.progress)?;
+    let listed = source.list_subjects(true)?;
+    let mut survey = registrar.survey_subjects(select(job, &listed.own)?, options.progress)?;
     let read: Vec<_> = survey.topics.iter().map(|it| it.topic.clone()).collect();
     survey.attach(parallel_map(&read, |it| settings_left_behind(&source, it))?.into_iter().flatten().collect());
 
     let mut findings = job.chain.leaks();
     let is_applied = options.apply && findings.is_empty() && !survey.topics.iter().any(|it| it.is_refused());
-    let mut is_whole = true;
-    match (is_applied, options.preserve_ids) {
-        (true, true) => is_whole = registrar.import(&mut survey, options.stop)?,
-        (true, false) => registrar.register(&mut survey)?,
-        (false, _) => {}
+    findings.extend(left_behind(job, &source, &listed, &read)?);
+    if is_applied {
+        registrar.register_until(&mut survey, options.stop)?;
     }
 
     let mut versions = Vec::new();
     for plan in survey.subjects {
         let first = versions.len();
-        for (image, standing) in plan.images {
+        for Step { image, standing, .. } in plan.steps {
             let target_id = match standing {
                 Standing::Registered(ids) => Some(ids.id),
                 Standing::Repeat(index) => versions.get(first + index).and_then(|it: &Version| it.target_id),
-                Standing::New | Standing::Retired if options.preserve_ids && !is_applied => image.source_id,
-                _ if options.preserve_ids => registrar.known(&image).and(image.source_id),
+                Standing::New | Standing::Retired if job.preserves_ids() && !is_applied => image.source_id,
                 _ => registrar.known(&image).map(|it| it.id),
             };
             versions.push(Version { image, standing, target_id });
         }
     }
-    let problems: Vec<_> = survey.topics.into_iter().flat_map(|it| it.problems).collect();
-    let others = (elsewhere > 0 && job.selection.is_none() && job.subjects.is_none()).then(|| {
-        let message = format!("{elsewhere} of the source's subjects are in other contexts, and are left out");
-        Finding::warning("other-contexts", message, "migrate each context with source.schema.registry.context")
-    });
-    findings.extend(others);
-    let was_stopped = !is_whole && !problems.iter().any(|it| it.finding.is_error());
+    let problems = survey.topics.into_iter().flat_map(|it| it.problems).collect();
+    let is_undone = |it: &Version| matches!(it.standing, Standing::New | Standing::Retired) && it.target_id.is_none();
+    let was_stopped = is_applied && options.stop.load(Relaxed) && versions.iter().any(is_undone);
     Ok(Migration { versions, problems, findings, is_applied, was_stopped })
 }
 
 /// Those that match `subjects.regex`, else those of the job's topics, else all.
-fn select(job: &Job, subjects: Vec<String>) -> Result<Vec<Assignment>, ConfigError> {
+fn is_selected(job: &Job, subject: &str) -> Result<bool, ConfigError> {
+    match (&job.subjects, &job.selection, job.options.place_of(subject)) {
+        (Some(pattern), ..) => {
+            pattern.matches(subject).map_err(|it| ConfigError::new("subjects.regex", it.to_string()))
+        }
+        (None, Some(selection), Some((topic, _))) => selection.includes(&topic),
+        (None, selection, _) => Ok(selection.is_none()),
+    }
+}
+
+fn select(job: &Job, subjects: &[String]) -> Result<Vec<Assignment>, ConfigError> {
     let mut selected = Vec::new();
     for subject in subjects {
-        let place = job.options.place_of(&subject);
-        let is_wanted = match (&job.subjects, &job.selection, &place) {
-            (Some(pattern), ..) => {
-                pattern.matches(&subject).map_err(|it| ConfigError::new("subjects.regex", it.to_string()))?
-            }
-            (None, Some(selection), Some((topic, _))) => selection.includes(topic)?,
-            (None, selection, _) => selection.is_none(),
-        };
-        selected.extend(is_wanted.then_some((subject, place)));
+        if is_selected(job, subject)? {
+            selected.push((subject.clone(), job.options.place_of(subject)));
+        }
     }
     match (&job.subjects, &job.selection) {
         _ if !selected.is_empty() => Ok(selected),
@@ -107,14 +106,65 @@ fn select(job: &Job, subjects: Vec<String>) -> Result<Vec<Assignment>, ConfigErr
     }
 }
 
+/// What the source has, beside the settings of single subjects, that the migration does not copy.
+fn left_behind(job: &Job, source: &Registry, listed: &SubjectList, read: &[String]) -> Result<Vec<Finding>, Error> {
+    let mut findings = Vec::new();
+    if listed.may_be_cut {
+        let message = "the source lists exactly 1,000 subjects and cannot be asked for more, so it may have others";
+        let remedy = "raise the registry's own limit on listed subjects, and run this again";
+        findings.push(Finding::warning("subject-list-cut", message, remedy));
+    }
+    let is_everything = job.selection.is_none() && job.subjects.is_none();
+    let mut elsewhere = 0;
+    for subject in &listed.elsewhere {
+        elsewhere += usize::from(is_selected(job, split_context(subject).1)?);
+    }
+    if elsewhere > 0 {
+        let message = format!("{elsewhere} of the source's subjects are in other contexts, and are left out");
+        findings.push(Finding::warning(
+            "other-contexts",
+            message,
+            "migrate each context with source.schema.registry.context",
+        ));
+    }
+    let read: HashSet<_> = read.iter().collect();
+    for Alias { name, subject } in source.aliases()? {
+        if read.contains(&subject) || is_selected(job, &name)? {
+            let message = format!("{name} is an alias of {subject} in the source, and aliases are not copied");
+            findings.push(Finding::warning(
+                "alias-not-copied",
+                message,
+                "set the alias in the target, if its clients need it",
+            ));
+        }
+    }
+    if let Some(Selection::List(topics)) = &job.selection
+        && job.subjects.is_none()
+    {
+        let named: HashSet<_> = read.iter().filter_map(|it| Some(job.options.place_of(it)?.0)).collect();
+        for topic in topics.iter().filter(|topic| !named.contains(*topic)) {
+            let message = format!("no subject is named after the topic {topic}, so nothing is copied for it");
+            let remedy = job.options.overlooked_subject(topic, Part::Value, &listed.own);
+            let remedy =
+                remedy.unwrap_or("none, if it is not framed; else choose its subjects with subjects.regex".into());
+            findings.push(Finding::warning("no-subject", message, remedy));
+        }
+    }
+    if is_everything && let Some(global) = unless_forbidden(source.default_config())? {
+        findings.extend(not_copied("the source's global configuration", &global.others));
+    }
+    Ok(findings)
+}
+
 fn settings_left_behind(source: &Registry, subject: &str) -> Result<Option<Problem>, Error> {
-    let others = source.config(subject)?.map(|it| it.others).filter(|it| !it.is_empty());
-    Ok(others.map(|others| {
-        let message = format!("of its configuration only the level is copied, and not {}", others.join(", "));
-        Problem::new(
-            subject,
-            None,
-            Finding::warning("config-not-copied", message, "set those in the target, if its clients need them"),
-        )
-    }))
+    let mut settings = unless_forbidden(source.config(subject))?.flatten().map(|it| it.others).unwrap_or_default();
+    settings
+        .extend(source.own_mode(subject)?.filter(|mode| mode != "READWRITE").map(|mode| format!("the mode {mode}")));
+    Ok(not_copied("its configuration", &settings).map(|finding| Problem::new(subject, None, finding)))
+}
+
+fn not_copied(whose: &str, settings: &[String]) -> Option<Finding> {
+    let message = format!("of {whose} only the level and the group are copied, and not {}", settings.join(", "));
+    let remedy = "set those in the target, if its clients need them";
+    (!settings.is_empty()).then(|| Finding::warning("config-not-copied", message, remedy))
 }

@@ -8,40 +8,43 @@ use serde_json::{Value, json};
 
 /// Exchanges whose path holds one of these are left out: reschema never makes such a call.
 const NOT_CALLED: [(&str, &str); 11] = [
-    ("limit=", "lists are read whole"),
-    ("offset=", "lists are read whole"),
+    ("/versions?limit=", "lists of versions are read whole"),
+    ("/versions?offset=", "lists of versions are read whole"),
+    ("/versions?deleted=true&", "lists of versions are read whole"),
     ("deletedOnly", "deleted versions are found by comparing two lists"),
     ("normalize=", "it would change the text"),
     ("format=", "references are resolved by the client"),
-    ("/contexts", "a context is named in the subject"),
     ("/referencedby", "only what a schema refers to is followed"),
     ("/1/schema", "the whole version is read"),
     ("c7/ids", "a GUID is only turned into its schema"),
     ("a;b", "subjects are percent-encoded"),
-    ("/subjects/al/versions/latest", "aliases are not listed as subjects"),
+    ("/contexts?", "contexts are not listed"),
 ];
 
 /// Exchanges that are replayed, and whose answers differ: scenario, line and reason.
-const DIFFERENT: [(&str, usize, &str); 5] = [
+const DIFFERENT: [(&str, usize, &str); 6] = [
     ("compatibility-rules", 13, "Confluent reports an ambiguous alias as an exception, without an errorType"),
     ("errors", 16, "an empty schema, which is never sent, stands for the latest"),
     ("errors", 18, "a missing schema, which is never sent, stands for the latest"),
     ("errors", 35, "no wrong method is ever sent"),
     ("import-global", 31, "content that an import overwrote is still found, and reschema never overwrites"),
+    ("import-scope", 26, "an id that an import overwrote still lists its version, and reschema never overwrites"),
 ];
 
 fn is_called(exchange: &Value) -> bool {
     let path = exchange["path"].as_str().unwrap();
     let lists_schemas = path == "/schemas" || path.starts_with("/schemas?");
-    let lists_users = path.starts_with("/schemas/ids/") && path.contains("/versions");
-    !lists_schemas && !lists_users && NOT_CALLED.iter().all(|(part, _)| !path.contains(part))
+    !lists_schemas && path != "/contexts" && NOT_CALLED.iter().all(|(part, _)| !path.contains(part))
 }
 
 /// What a client relies on. Java's wording and spelling, its GUIDs and the `deleted` flag are left out.
 fn essence(path: &str, mut reply: Value) -> Value {
+    if let Some(versions) = reply.as_array_mut().filter(|_| path.contains("/schemas/ids/")) {
+        versions.sort_by_key(Value::to_string);
+    }
     let Some(members) = reply.as_object_mut() else { return reply };
     members.retain(|key, value| !value.is_null() && !["ts", "guid", "message", "deleted"].contains(&key.as_str()));
-    if path.starts_with("/schemas/") {
+    if path.contains("/schemas/") {
         members.retain(|key, _| key != "subject" && key != "version");
     } else if path.split('?').next().unwrap().ends_with("/versions") {
         members.remove("subject");

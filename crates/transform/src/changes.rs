@@ -25,12 +25,41 @@ pub struct Changes {
     pub fields: Vec<Change>,
     /// What is worth knowing beforehand, but not worth a line in a service's log.
     pub notes: Vec<Finding>,
+    /// One for each step that masks or excludes fields.
+    pub concealments: Vec<Concealment>,
+}
+
+/// What a step that masks or excludes fields has found in one schema.
+#[derive(Clone, Debug, Default)]
+pub struct Concealment {
+    pub fields: Vec<ConcealedField>,
+    /// The names and aliases of the fields that the step has passed, by their depth.
+    pub(crate) passed: Vec<HashSet<String>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ConcealedField {
+    /// The key that names it, and how.
+    pub option: String,
+    pub path: String,
+    /// How many records lie between the root and the field.
+    pub depth: usize,
+    /// Its name and aliases in this schema. There are none if the schema lacks it.
+    pub names: Vec<String>,
+}
+
+impl Concealment {
+    /// Whether some field at this depth goes by the name.
+    pub fn has(&self, depth: usize, name: &str) -> bool {
+        self.passed.get(depth).is_some_and(|names| names.contains(name))
+    }
 }
 
 impl Changes {
     pub(crate) fn of(part: Part, datum: &Datum, layout: &Layout) -> Self {
         let (input, output) = (layout.graph(), &datum.graph);
-        let mut changes = Self { notes: datum.notes.clone(), ..Self::default() };
+        let mut changes =
+            Self { notes: datum.notes.clone(), concealments: datum.concealments.clone(), ..Self::default() };
         let mut paths = HashMap::new();
         name_slots(layout, Slot::ROOT, "", &mut paths);
         let mut used = HashSet::new();

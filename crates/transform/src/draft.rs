@@ -2,6 +2,7 @@
 
 use reschema_schema_model::graph::{Graph, TypeId};
 
+use crate::changes::Concealment;
 use crate::editor::Editor;
 use crate::expr::Expr;
 use crate::headers::{Headers, Text};
@@ -95,7 +96,8 @@ impl Source {
 pub(crate) enum Data {
     Null,
     Opaque,
-    Unknown,
+    /// Made from this part of the input, whose shape is not known.
+    Unknown(Part),
     Structured(Datum),
 }
 
@@ -112,6 +114,7 @@ pub(crate) struct Datum {
     pub copies: Vec<(TypeId, TypeId)>,
     /// See [`Changes::notes`](crate::changes::Changes::notes).
     pub notes: Vec<Finding>,
+    pub concealments: Vec<Concealment>,
 }
 
 impl Datum {
@@ -136,7 +139,7 @@ impl<'a> Draft<'a> {
         let data = Part::BOTH.map(|origin| match &sources[origin] {
             Source::Null => Data::Null,
             Source::Opaque => Data::Opaque,
-            Source::Unknown => Data::Unknown,
+            Source::Unknown => Data::Unknown(origin),
             Source::Structured(format, layout) => Data::Structured(Datum {
                 format: *format,
                 origin,
@@ -144,6 +147,7 @@ impl<'a> Draft<'a> {
                 expr: Expr::Slot(Slot::ROOT),
                 copies: Vec::new(),
                 notes: Vec::new(),
+                concealments: Vec::new(),
             }),
         });
         Self { topic: topic.to_owned(), data, headers: Headers::default(), warnings: Vec::new(), sources, answers }
@@ -160,9 +164,9 @@ impl<'a> Draft<'a> {
                 }
                 return Ok(());
             }
-            Data::Unknown => {
+            Data::Unknown(origin) => {
                 if transform.replaces_key() {
-                    self.data[Part::Key] = Data::Unknown;
+                    self.data[Part::Key] = Data::Unknown(*origin);
                 }
                 return Ok(());
             }

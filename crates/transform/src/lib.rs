@@ -62,7 +62,7 @@ pub use rewritten::Rewritten;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::avro::varint::{read_long, write_long};
-    pub use crate::changes::{Change, Changes};
+    pub use crate::changes::{Change, Changes, ConcealedField, Concealment};
     pub use crate::config::{closest, parse_boolean, split_list};
     pub use crate::pattern::Pattern;
     pub use crate::transforms::catalog::{CATALOG, Entry, PREDICATES};

@@ -90,14 +90,16 @@ impl Outcome {
     pub(crate) fn of(draft: &mut Draft<'_>) -> Result<(Self, Writers), Stop> {
         let mut findings = std::mem::take(&mut draft.warnings);
         let [(key, key_writer), (value, value_writer)] = Part::BOTH.map(|part| {
-            if matches!(draft.data[part], Data::Null) {
-                return (None, Writer::Null);
-            }
+            let origin = match draft.data[part] {
+                Data::Null => return (None, Writer::Null),
+                Data::Unknown(origin) => origin,
+                _ => part,
+            };
             match draft.edit(part) {
                 Some(editor) => finish(part, editor.datum, editor.layout, &mut findings),
                 None => (
-                    Some(Output { origin: part, schema: None, changed: false, changes: Changes::default() }),
-                    Writer::Copy(part),
+                    Some(Output { origin, schema: None, changed: false, changes: Changes::default() }),
+                    Writer::Copy(origin),
                 ),
             }
         });

@@ -2,26 +2,25 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use reschema_schema_model::Schema;
-use reschema_transform::{Finding, Input};
+use reschema_transform::{Finding, Part};
 
-use crate::survey::Image;
+use crate::registry::{Found, Listed};
+use crate::stored::Stored;
 use crate::{LocalSchema, Reference, Registry, RegistryError, SchemaId, SchemaText, Version};
 
 const MAX_CACHED: usize = 10_000;
-const MAX_REFERENCE_DEPTH: usize = 64;
-
-/// A schema of a registry, and what came of parsing it.
-#[derive(Debug)]
-pub struct Stored {
-    /// As the registry gave it.
-    pub text: SchemaText,
-    /// The schema, or why there is none.
-    pub parsed: Result<Schema, Finding>,
-}
+pub(crate) const MAX_REFERENCE_DEPTH: usize = 64;
+/// How long an id that the registry lacks is not asked for again.
+const UNKNOWN_MEMORY: Duration = Duration::from_secs(30);
+/// How many of a subject's ids are waited for in vain within that time. Bytes that only look framed name
+/// countless ids, and a wait for each would stall their topic.
+const MAX_VAIN_WAITS: usize = 5;
 
 /// One version in the history of a subject.
+#[derive(Clone)]
 pub struct Entry {
     /// Its number and id.
     pub version: Version,
@@ -31,48 +30,37 @@ pub struct Entry {
     pub stored: Arc<Stored>,
 }
 
-/// Equal for schemas that a registry takes for one.
+/// A subject's versions as they are now.
+#[derive(Default)]
+pub struct History {
+    /// Oldest first. Local files come before all, as version 0.
+    pub entries: Vec<Entry>,
+    /// The numbers of soft-deleted versions that the registry lists and does not give out. Apicurio 3 does that
+    /// when all versions of a subject are deleted.
+    pub withheld: Vec<i32>,
+}
+
+/// An id means something only together with the subject that it is asked for under.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Identity {
-    pub schema: String,
-    metadata: Option<String>,
+struct Question {
+    id: SchemaId,
+    subject: String,
 }
 
-impl Identity {
-    /// Avro has its references inlined. Of other types only the text is known.
-    pub fn new(schema: Option<&Schema>, text: &SchemaText) -> Self {
-        let schema = schema.map_or_else(|| format!("{}{:?}", text.text, text.references), Schema::to_string);
-        Self { schema, metadata: text.clone().unnumbered().metadata }
-    }
+#[derive(Default)]
+struct Cache {
+    known: HashMap<Question, Arc<Stored>>,
+    /// With the time of the last call for it.
+    unknown: HashMap<Question, Instant>,
+    /// By subject, when each recent wait for an id ended in vain.
+    vain_waits: HashMap<String, Vec<Instant>>,
+    associations: HashMap<(String, Part), Option<String>>,
 }
 
-impl Stored {
-    /// What a plan reads. The body of Protobuf or JSON Schema is only copied.
-    pub(crate) fn input(&self) -> Result<Input, Finding> {
-        if self.text.is_avro() { self.parsed.clone().map(Input::Avro) } else { Ok(Input::Bytes) }
-    }
-
-    /// Puts the true cause in place of a step's complaint that it cannot look inside.
-    pub(crate) fn explain(&self, finding: Finding) -> Finding {
-        self.parsed.as_ref().err().filter(|_| finding.code() == "wrong-format").cloned().unwrap_or(finding)
-    }
-
-    pub(crate) fn identity(&self) -> Identity {
-        Identity::new(self.parsed.as_ref().ok(), &self.text)
-    }
-
-    pub(crate) fn decodes_like(&self, image: &Image) -> bool {
-        match (&self.parsed, &image.schema) {
-            (Ok(mine), Some(theirs)) => mine.decodes_like(theirs),
-            (_, schema) => schema.is_none() && self.text.schema_type == image.text.schema_type,
-        }
-    }
-}
-
-/// Reads schemas from one registry. It caches what an id stands for, and never a failure.
+/// Reads schemas from one registry. It caches what an id stands for, and never a failed call.
 pub struct Catalog {
     pub(crate) registry: Registry,
-    by_id: Mutex<HashMap<SchemaId, Arc<Stored>>>,
+    cache: Mutex<Cache>,
     /// What stands in for ids that the registry has lost.
     pub(crate) local: Vec<LocalSchema>,
 }
@@ -83,36 +71,89 @@ type Resolved = HashMap<(String, i32), Result<Schema, Finding>>;
 impl Catalog {
     /// An empty cache.
     pub fn new(registry: Registry) -> Self {
-        Self { registry, by_id: Mutex::default(), local: Vec::new() }
+        Self { registry, cache: Mutex::default(), local: Vec::new() }
     }
 
-    /// The schema with this id, if there is one.
-    pub fn schema(&self, id: SchemaId) -> Result<Option<Arc<Stored>>, RegistryError> {
-        if let Some(known) = lock(&self.by_id).get(&id) {
+    /// The schema that this id stands for under `subject`, as the registry knows it now. An empty subject asks
+    /// for the client's own context.
+    pub(crate) fn schema(&self, id: SchemaId, subject: &str) -> Result<Option<Arc<Stored>>, RegistryError> {
+        let question = Question { id, subject: subject.to_owned() };
+        if let Some(known) = lock(&self.cache).known.get(&question) {
             return Ok(Some(known.clone()));
         }
-        let local = || self.local.iter().find(|it| SchemaId::Id(it.id) == id).map(|it| SchemaText::new(&it.text));
-        self.registry.schema(id)?.or_else(local).map(|text| self.remember(id, text)).transpose()
+        let files = || self.local.iter().filter(|file| SchemaId::Id(file.id) == id);
+        let from_file = |file: &LocalSchema| Found { schema: SchemaText::new(&file.text), guid: None, subject: None };
+        // The file for this very subject comes first: a rebuilt registry may have given its id to another schema.
+        let mut found = files().find(|file| file.subject == subject).map(from_file);
+        if found.is_none() {
+            found = self.registry.find_schema(id, subject)?;
+        }
+        // In a named context the registry looks no further than the subject.
+        if found.is_none() && !subject.is_empty() && !self.registry.context().is_empty() {
+            found = self.registry.find_schema(id, "")?;
+        }
+        let Some(found) = found.or_else(|| files().next().map(from_file)) else { return Ok(None) };
+        let stored = Arc::new(Stored { subject: found.subject, ..self.read(found.schema)? });
+        self.remember(question, &stored);
+        Ok(Some(stored))
     }
 
-    /// A subject's versions as they are now, oldest first. Local files come before all, as version 0.
-    pub fn history(&self, subject: &str) -> Result<Vec<Entry>, RegistryError> {
-        let mut history = Vec::new();
-        for (number, is_deleted) in self.registry.all_versions(subject)? {
-            if let Some(version) = self.registry.version(subject, number)? {
-                history.push(Entry {
-                    stored: self.remember(SchemaId::Id(version.id), version.schema.clone())?,
-                    version,
-                    is_deleted,
-                });
+    /// Like [`schema`](Self::schema), for an id that a record names. A replica may not have heard of it yet, so it
+    /// is waited for. If it does not come, that is remembered for a while.
+    pub(crate) fn await_schema(&self, id: SchemaId, subject: &str) -> Result<Option<Arc<Stored>>, RegistryError> {
+        let question = Question { id, subject: subject.to_owned() };
+        let may_wait = {
+            let mut cache = lock(&self.cache);
+            let waits = cache.vain_waits.entry(subject.to_owned()).or_default();
+            waits.retain(|ended| ended.elapsed() < UNKNOWN_MEMORY);
+            let has_waits_left = waits.len() < MAX_VAIN_WAITS;
+            match cache.unknown.get(&question) {
+                Some(asked) if asked.elapsed() < UNKNOWN_MEMORY => return Ok(None),
+                Some(_) => false,
+                None => has_waits_left && !matches!(id, SchemaId::Id(..=0)),
+            }
+        };
+        let ask = || self.schema(id, subject);
+        let found = if may_wait { self.registry.eventually(ask)? } else { ask()? };
+        if found.is_none() {
+            let mut cache = lock(&self.cache);
+            if cache.unknown.len() >= MAX_CACHED {
+                cache.unknown.clear();
+            }
+            // Several workers may have waited for the same id.
+            if cache.unknown.insert(question, Instant::now()).is_none() && may_wait {
+                cache.vain_waits.entry(subject.to_owned()).or_default().push(Instant::now());
             }
         }
-        for it in self.local.iter().rev().filter(|it| it.subject == subject) {
-            if let Some(stored) =
-                self.schema(SchemaId::Id(it.id))?.filter(|_| history.iter().all(|known| known.version.id != it.id))
-            {
-                let version = Version { number: 0, id: it.id, guid: None, schema: stored.text.clone() };
-                history.insert(0, Entry { version, is_deleted: true, stored });
+        Ok(found)
+    }
+
+    /// A subject's versions as they are now.
+    pub fn history(&self, subject: &str) -> Result<History, RegistryError> {
+        let mut history = History::default();
+        for Listed { number, is_deleted } in self.registry.all_versions(subject)? {
+            // The list says that the subject has it. If the answer is from another context, the subject is an alias.
+            let ask = || self.registry.version_in_any_context(subject, number);
+            let Some(version) = (if is_deleted { ask()? } else { self.registry.eventually(ask)? }) else {
+                if !is_deleted {
+                    return Err(self.registry.lagging(&format!("version {number} of {subject}, which it lists")));
+                }
+                history.withheld.push(number);
+                continue;
+            };
+            let holder = Some(version.subject.clone());
+            let stored = Arc::new(Stored { subject: holder, ..self.read(version.schema.clone())? });
+            if self.local.iter().all(|file| file.id != version.id) {
+                self.remember(Question { id: SchemaId::Id(version.id), subject: subject.to_owned() }, &stored);
+            }
+            history.entries.push(Entry { version, is_deleted, stored });
+        }
+        for file in self.local.iter().rev().filter(|it| it.subject == subject) {
+            if history.entries.iter().all(|entry| entry.version.id != file.id) {
+                let stored = Arc::new(self.read(SchemaText::new(&file.text))?);
+                let schema = stored.text.clone();
+                let version = Version { number: 0, id: file.id, guid: None, schema, subject: subject.to_owned() };
+                history.entries.insert(0, Entry { version, is_deleted: true, stored });
             }
         }
         Ok(history)
@@ -120,19 +161,28 @@ impl Catalog {
 
     /// Parses a schema whose references lie in this registry.
     pub fn read(&self, text: SchemaText) -> Result<Stored, RegistryError> {
-        Ok(Stored { parsed: self.parse_within(&text, &mut Resolved::new(), MAX_REFERENCE_DEPTH)?, text })
+        Ok(Stored { parsed: self.parse_within(&text, &mut Resolved::new(), MAX_REFERENCE_DEPTH)?, text, subject: None })
     }
 
-    fn remember(&self, id: SchemaId, text: SchemaText) -> Result<Arc<Stored>, RegistryError> {
-        let stored = Arc::new(self.read(text)?);
-        let mut cache = lock(&self.by_id);
-        if cache.len() >= MAX_CACHED {
-            cache.clear();
+    /// The subject that the registry associates with a topic's keys or values. It asks once.
+    pub(crate) fn associated_subject(&self, topic: &str, part: Part) -> Result<Option<String>, RegistryError> {
+        let key = (topic.to_owned(), part);
+        if let Some(known) = lock(&self.cache).associations.get(&key) {
+            return Ok(known.clone());
         }
+        let subject = self.registry.associated_subject(topic, part)?;
+        Ok(lock(&self.cache).associations.entry(key).or_insert(subject).clone())
+    }
+
+    fn remember(&self, question: Question, stored: &Arc<Stored>) {
+        let mut cache = lock(&self.cache);
+        if cache.known.len() >= MAX_CACHED {
+            cache.known.clear();
+        }
+        cache.unknown.remove(&question);
         if stored.input().is_ok() {
-            cache.insert(id, stored.clone());
+            cache.known.insert(question, stored.clone());
         }
-        Ok(stored)
     }
 
     fn parse_within(
@@ -171,7 +221,7 @@ impl Catalog {
         if let Some(known) = resolved.get(&key) {
             return Ok(known.clone());
         }
-        let schema = match (room.checked_sub(1), self.registry.version(subject, *version)?) {
+        let schema = match (room.checked_sub(1), self.registry.version_in_any_context(subject, *version)?) {
             (Some(room), Some(found)) => self.parse_within(&found.schema, resolved, room)?,
             (None, _) => Err(unreadable(format!("references nest deeper than the limit of {MAX_REFERENCE_DEPTH}"))),
             (_, None) => Err(unreadable(format!(

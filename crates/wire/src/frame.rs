@@ -35,7 +35,8 @@ pub struct Frame<'a> {
     /// The datum. Under a schema of plain `bytes` it has no length.
     pub body: &'a [u8],
     /// What follows the id in a header. Protobuf keeps its message's indexes there.
-    pub(crate) tail: &'a [u8],
+    #[doc(hidden)]
+    pub tail: &'a [u8],
 }
 
 /// The bytes are not in Confluent's framing.

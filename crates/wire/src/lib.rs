@@ -31,14 +31,22 @@
 
 mod catalog;
 mod error;
+mod formats;
 mod frame;
+mod history_checks;
+#[allow(missing_docs, reason = "exported only through the hidden `internal`")]
+mod image;
 mod migration;
+mod naming;
 mod options;
+mod overrides;
 mod parallel;
 mod plans;
+mod protobuf;
 mod registrar;
 mod registry;
 mod rewriter;
+mod stored;
 #[allow(missing_docs, reason = "exported only through the hidden `internal`")]
 mod survey;
 #[allow(missing_docs, reason = "exported only through the hidden `internal`")]
@@ -53,13 +61,19 @@ pub use rewriter::{Output, Rewriter};
 /// What reschema's own crates need beyond the above. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::catalog::{Catalog, Entry, Stored};
+    pub use crate::catalog::{Catalog, Entry, History};
+    pub use crate::formats::MAX_UNKNOWN_IDS;
+    pub use crate::image::{Image, Purpose};
     pub use crate::migration::Assignment;
+    pub use crate::naming::{fixed_subject, is_record_name};
     pub use crate::options::is_topic_name;
+    pub use crate::overrides::{ALLOW_KEY, ENCRYPTION_BREAKS, ENCRYPTION_DIFFERS, OVERRIDABLE};
     pub use crate::parallel::parallel_map;
+    pub use crate::protobuf::{Messages, read_indexes};
     pub use crate::registrar::{Registrar, Survey};
-    pub use crate::registry::{Config, split_context};
+    pub use crate::registry::{Alias, Config, Found, SubjectList, split_context, unless_forbidden};
     pub use crate::rewriter::{Inspection, is_plain_bytes};
-    pub use crate::survey::{Image, TopicSurvey};
-    pub use crate::target::{Ids, Standing, SubjectPlan};
+    pub use crate::stored::Stored;
+    pub use crate::survey::TopicSurvey;
+    pub use crate::target::{Ids, Settings, Standing, Step, SubjectPlan};
 }

@@ -17,6 +17,13 @@ pub struct RewriterOptions {
     pub new_subject_level: Option<Level>,
     /// Schemas that the source registry has lost and that records still use.
     pub local_schemas: Vec<LocalSchema>,
+    /// Whether a subject that a registry associates with a topic comes before the strategy, as under Confluent's
+    /// `AssociatedNameStrategy`.
+    pub follows_associations: [bool; 2],
+    /// Whether each schema keeps its id and its version number, through the target's IMPORT mode.
+    pub preserves_ids: bool,
+    /// The codes of refusals that are to be warnings. A refusal's remedy says whether it can be.
+    pub allowed: Vec<String>,
 }
 
 /// An Avro schema that was hard-deleted. It is taken as the oldest version of its subject, and as deleted.
@@ -38,6 +45,9 @@ impl Default for RewriterOptions {
             strategies: [SubjectStrategy::TopicName; 2],
             new_subject_level: None,
             local_schemas: Vec::new(),
+            follows_associations: [false; 2],
+            preserves_ids: false,
+            allowed: Vec::new(),
         }
     }
 }
@@ -69,7 +79,8 @@ impl RewriterOptions {
             SubjectStrategy::RecordName => Some((subject, Part::Value)),
             SubjectStrategy::TopicRecordName => Some((subject.rsplit_once('-')?.0, Part::Value)),
         });
-        place.map(|(topic, part)| (topic.to_owned(), part))
+        // A subject such as `google/type/money.proto` belongs to no topic.
+        place.filter(|(topic, _)| is_topic_name(topic)).map(|(topic, part)| (topic.to_owned(), part))
     }
 
     #[doc(hidden)]
@@ -88,14 +99,19 @@ impl RewriterOptions {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Encoding {
-    /// Avro in Confluent's framing.
+    /// Avro in Confluent's framing. Protobuf and JSON Schema in that framing get their new id, and are
+    /// otherwise copied.
     Avro,
     /// Schemaless JSON.
     Json,
     /// Anything else. It is copied.
     Bytes,
-    /// Avro if the source registry has the topic's subject when the first record is seen, else bytes.
+    /// Avro if the source registry has the topic's subject when the first record is seen, else
+    /// [`AssumedBytes`](Self::AssumedBytes).
     Auto,
+    /// Bytes that are taken to name no schema. If they name one that the target registry does not have under the
+    /// same id, the topic is refused.
+    AssumedBytes,
 }
 
 /// How a subject is named.

@@ -1,14 +1,13 @@
 //! Takes a record's framing off, and finds or makes the plan for its schemas.
 
 use std::collections::hash_map::Entry;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 use reschema_transform::internal::write_long;
 use reschema_transform::{Input, Part, Plan, Record};
 
-use crate::catalog::Stored;
-use crate::options::topic_subject;
+use crate::formats::IdGuard;
+use crate::naming::{Lag, WriterSchema};
 use crate::registrar::Registrar;
 use crate::rewriter::{Route, is_plain_bytes, refusal};
 use crate::{Encoding, Error, Frame, SchemaId};
@@ -27,12 +26,13 @@ pub(crate) struct Plans {
 
 struct Topic {
     encodings: [Encoding; 2],
+    guards: [IdGuard; 2],
     plans: HashMap<[Option<SchemaId>; 2], Compiled>,
 }
 
 pub(crate) struct Compiled {
     pub plan: Plan,
-    pub schemas: [Option<Arc<Stored>>; 2],
+    pub schemas: [Option<WriterSchema>; 2],
     is_plain_bytes: [bool; 2],
     /// By the index of the outcome.
     pub routes: Vec<Option<Route>>,
@@ -42,6 +42,7 @@ pub(crate) struct Prepared<'a> {
     pub frames: [Option<Frame<'a>>; 2],
     pub compiled: &'a mut Compiled,
     pub datums: Record<'a>,
+    pub guards: &'a mut [IdGuard; 2],
 }
 
 impl Plans {
@@ -56,8 +57,9 @@ impl Plans {
             self.count = 0;
         }
         if !self.topics.contains_key(topic) {
+            let encodings = registrar.options.encodings;
             self.topics
-                .insert(topic.to_owned(), Topic { encodings: registrar.options.encodings, plans: HashMap::default() });
+                .insert(topic.to_owned(), Topic { encodings, guards: Default::default(), plans: HashMap::default() });
         }
         let Some(state) = self.topics.get_mut(topic) else { unreachable!("inserted above") };
         let frames =
@@ -71,8 +73,7 @@ impl Plans {
             }
         };
 
-        let is_protobuf =
-            |part: Part| compiled.schemas[part].as_ref().is_some_and(|it| it.text.schema_type == "PROTOBUF");
+        let is_protobuf = |part: Part| compiled.schemas[part].as_ref().is_some_and(|it| it.stored.text.is_protobuf());
         if let Some(part) = Part::BOTH
             .into_iter()
             .find(|part| frames[*part].is_some_and(|it| !it.tail.is_empty()) && !is_protobuf(*part))
@@ -87,7 +88,7 @@ impl Plans {
                 None => record.part(part),
             });
         let datums = record.with_parts(key, value);
-        Ok(Prepared { frames, compiled, datums })
+        Ok(Prepared { frames, compiled, datums, guards: &mut state.guards })
     }
 }
 
@@ -102,8 +103,7 @@ impl Topic {
     ) -> Result<Option<Frame<'a>>, Error> {
         let Some(payload) = record.part(part) else { return Ok(None) };
         if self.encodings[part] == Encoding::Auto {
-            let is_registered = !registrar.source.registry.versions(&topic_subject(topic, part))?.is_empty();
-            self.encodings[part] = if is_registered { Encoding::Avro } else { Encoding::Bytes };
+            self.encodings[part] = registrar.encoding(topic, part)?;
         }
         let frame = (self.encodings[part] == Encoding::Avro).then(|| Frame::read(part, payload, record.headers()));
         frame.transpose().map_err(|error| Error::Record {
@@ -132,9 +132,9 @@ impl Compiled {
                     registrar.source.registry.url()
                 ),
             };
-            let stored = registrar.source.schema(id)?.ok_or_else(missing)?;
-            inputs[part] = stored.input().map_err(|finding| refusal(topic, vec![finding]))?;
-            schemas[part] = Some(stored);
+            let writer = registrar.writer_schema(topic, part, id, Lag::Await)?.ok_or_else(missing)?;
+            inputs[part] = writer.stored.input().map_err(|finding| refusal(topic, vec![finding]))?;
+            schemas[part] = Some(writer);
         }
         let is_plain_bytes =
             inputs.each_ref().map(|input| matches!(input, Input::Avro(schema) if is_plain_bytes(schema)));

@@ -3,31 +3,48 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use reschema_transform::{Chain, Finding};
+use reschema_transform::{Chain, Finding, Part};
 
 use crate::catalog::{Catalog, lock};
-use crate::migration::dependencies_first;
+use crate::image::Image;
+use crate::migration::{dependencies_first, report_rivals};
+use crate::naming::Destination;
+use crate::overrides::HIDDEN_LOOP;
 use crate::parallel::parallel_map;
-use crate::survey::{Image, Sighting, Surveyor, TopicSurvey};
-use crate::target::{Failure, Ids, Standing, SubjectPlan, Target};
-use crate::{Error, Problem, Registry, RegistryError, RewriterOptions, SchemaText};
+use crate::protobuf::IndexMap;
+use crate::stored::Stored;
+use crate::survey::{Sighting, Surveyor, TopicSurvey};
+use crate::target::{Failure, Ids, Standing, Step, SubjectPlan, Target, Writer, Written};
+use crate::{Encoding, Error, Problem, Registry, RegistryError, RewriterOptions, SchemaId};
+
+/// The id of a schema that the target lacks, for a registrar that may not write.
+const NOT_REGISTERED: Ids = Ids { id: -1, guid: None };
 
 /// What all the rewriters of a job share.
 pub struct Registrar {
     pub(crate) chain: Chain,
     pub(crate) options: RewriterOptions,
     pub(crate) source: Catalog,
-    target: Catalog,
-    /// It then gives a schema that the target lacks the id -1.
+    pub(crate) target: Catalog,
+    /// What [`Encoding::Auto`] has turned out to be, by topic.
+    pub(crate) encodings: Mutex<HashMap<(String, Part), Encoding>>,
     is_read_only: bool,
+    /// The subjects that the job reads, by their names on the server.
     source_subjects: Mutex<HashSet<String>>,
-    registered: Mutex<HashMap<(String, SchemaText), Ids>>,
+    registered: Mutex<HashMap<Registration, Ids>>,
     /// Held while catching up, so that two threads do not interleave one history.
     writing: Mutex<()>,
     warned: Mutex<HashSet<(String, Finding)>>,
     registrations: AtomicU64,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Registration {
+    destination: Destination,
+    /// Where ids are preserved, equal schemas with different ids stay apart.
+    source_id: Option<i32>,
 }
 
 /// What would happen to some topics. Every problem is listed under its topic.
@@ -65,22 +82,13 @@ impl Registrar {
             source,
             is_read_only,
             target: Catalog::new(target),
+            encodings: Mutex::default(),
             source_subjects: Mutex::default(),
             registered: Mutex::default(),
             writing: Mutex::default(),
             warned: Mutex::default(),
             registrations: AtomicU64::new(0),
         }
-    }
-
-    /// The source registry's schemas.
-    pub fn source(&self) -> &Catalog {
-        &self.source
-    }
-
-    /// The target registry's schemas.
-    pub fn target_catalog(&self) -> &Catalog {
-        &self.target
     }
 
     /// How many schemas it has registered.
@@ -90,67 +98,99 @@ impl Registrar {
 
     /// The ids of an image that has been registered, or found there.
     pub fn known(&self, image: &Image) -> Option<Ids> {
-        lock(&self.registered).get(&(image.subject.clone(), image.text.clone())).copied()
-    }
-
-    pub(crate) fn note(&self, image: &Image, ids: Ids) {
-        lock(&self.registered).insert((image.subject.clone(), image.text.clone()), ids);
+        lock(&self.registered).get(&self.registration(image.destination(), image.source_id)).copied()
     }
 
     /// Writes nothing. `progress` is called as each topic has been read.
     pub fn survey(&self, topics: &[String], progress: &(dyn Fn() + Sync)) -> Result<Survey, RegistryError> {
-        let surveyor = self.surveyor();
-        self.assess(parallel_map(topics, |topic| surveyor.topic(topic, None).inspect(|_| progress()))?, Target::assess)
+        let surveyor = Surveyor::new(self);
+        self.assess(parallel_map(topics, |topic| self.survey_topic(&surveyor, topic, None).inspect(|_| progress()))?)
     }
 
     /// Registers the images of every topic that has no error, and adds what the registry refuses.
     pub fn register(&self, survey: &mut Survey) -> Result<(), RegistryError> {
-        let refused: HashSet<_> =
-            survey.topics.iter().filter(|it| it.is_refused()).map(|it| it.topic.as_str()).collect();
+        self.register_until(survey, &AtomicBool::new(false))
+    }
+
+    /// Like [`register`](Self::register). An import ends early when `stop` is set, with the target's modes restored.
+    pub fn register_until(&self, survey: &mut Survey, stop: &AtomicBool) -> Result<(), RegistryError> {
+        let refused = survey.topics.iter().filter(|it| it.is_refused()).map(|it| it.topic.clone());
+        let mut progress = Progress { refused: refused.collect(), problems: Vec::new() };
+        self.note_present(survey, &progress);
+        if self.is_read_only {
+            return Ok(());
+        }
         let target = self.target();
-        // One at a time: ids then come out the same on every run, and Apicurio fails on concurrent writes.
-        let order = dependencies_first(
-            &survey.subjects,
-            |it| &it.subject,
-            |it| it.images.iter().flat_map(|(it, _)| &it.text.references).map(|it| &it.subject).collect(),
-        );
-        let problems = order.into_iter().map(|plan| self.register_subject(&target, plan, &refused));
-        let problems = problems.collect::<Result<Vec<_>, _>>()?;
-        survey.attach(problems.into_iter().flatten().collect());
+        if self.options.preserves_ids {
+            self.import(&target, survey, &mut progress, stop)?;
+        } else {
+            // One at a time: ids then come out the same on every run, and Apicurio fails on concurrent writes.
+            let order = dependencies_first(
+                &survey.subjects,
+                |plan| &plan.subject,
+                |plan| plan.steps.iter().flat_map(|step| &step.image.text.references).map(|it| &it.subject).collect(),
+            );
+            let mut writer = Writer::new(&target);
+            let mut steps = order.into_iter().flat_map(|plan| plan.steps.iter().map(move |step| (plan, step)));
+            let written = steps.try_for_each(|(plan, step)| match progress.is_due(step) {
+                true => self.record(step, writer.register(plan, step), &mut progress),
+                false => Ok(()),
+            });
+            written.and(writer.finish())?;
+        }
+        self.note_present(survey, &progress);
+        survey.attach(progress.problems);
         Ok(())
     }
 
     /// For commands that have no report to put them in.
     pub fn log_warnings(&self, survey: &Survey) {
-        survey
-            .topics
-            .iter()
-            .flat_map(|it| &it.problems)
-            .filter(|it| !it.finding.is_error())
-            .for_each(|it| self.warn(it));
+        let problems = survey.topics.iter().flat_map(|it| &it.problems);
+        problems.filter(|it| !it.finding.is_error()).for_each(|it| self.warn(it));
     }
 
     /// The ids of a record's output schema, after catching up with its topic's history if it is new.
     pub(crate) fn ids(
         &self,
         topic: &str,
-        destination: (String, SchemaText),
+        destination: &Destination,
+        source_id: SchemaId,
         sighting: &Sighting<'_>,
     ) -> Result<Ids, Error> {
-        let known = || lock(&self.registered).get(&destination).copied();
+        let source_id = if let SchemaId::Id(id) = source_id { Some(id) } else { None };
+        let registration = self.registration(destination.clone(), source_id);
+        let known = || lock(&self.registered).get(&registration).copied();
         if let Some(ids) = known() {
             return Ok(ids);
         }
         let _turn = lock(&self.writing);
-        let mut surveyor = self.surveyor();
+        // Another worker may have registered it meanwhile.
+        if let Some(ids) = known() {
+            return Ok(ids);
+        }
+        let mut surveyor = Surveyor::new(self);
         surveyor.model = Some(sighting.outcome);
-        let mut survey = self.assess(vec![surveyor.topic(topic, Some(sighting))?], Target::assess)?;
+        let mut survey = self.assess(vec![self.survey_topic(&surveyor, topic, Some(sighting))?])?;
         self.register(&mut survey)?;
         self.log_warnings(&survey);
         let problems = survey.topics.into_iter().flat_map(|it| it.problems);
         known()
-            .or(self.is_read_only.then_some(Ids { id: -1, guid: None }))
+            .or(self.is_read_only.then_some(NOT_REGISTERED))
             .ok_or_else(|| Error::Schema(problems.filter(|it| it.finding.is_error()).collect()))
+    }
+
+    /// How records must be changed if the target has the messages of a Protobuf schema in another order.
+    pub(crate) fn moved_messages(
+        &self,
+        source: &Stored,
+        subject: &str,
+        ids: Ids,
+    ) -> Result<Option<IndexMap>, RegistryError> {
+        let Some(old) = source.messages().filter(|_| ids != NOT_REGISTERED) else { return Ok(None) };
+        let (registry, id) = (&self.target.registry, SchemaId::Id(ids.id));
+        let stored = registry.eventually(|| self.target.schema(id, subject))?;
+        let stored = stored.ok_or_else(|| registry.lagging(&format!("id {id} of {subject}")))?;
+        Ok(stored.messages().and_then(|new| IndexMap::new(&old, &new)))
     }
 
     /// Logs a warning, once for each topic.
@@ -160,95 +200,152 @@ impl Registrar {
         }
     }
 
-    pub(crate) fn assess<'a>(
-        &'a self,
-        topics: Vec<TopicSurvey>,
-        judge: impl Fn(&Target<'a>, &str, Vec<Image>) -> Result<SubjectPlan, RegistryError> + Sync,
-    ) -> Result<Survey, RegistryError> {
+    pub(crate) fn assess(&self, mut topics: Vec<TopicSurvey>) -> Result<Survey, RegistryError> {
+        let target = self.target();
+        if self.options.preserves_ids && topics.iter().any(|it| !it.images.is_empty()) {
+            target.require_import()?;
+            report_rivals(&mut topics);
+        }
         let mut by_subject = BTreeMap::<&str, Vec<&Image>>::new();
         for image in topics.iter().flat_map(|it| &it.images) {
             by_subject.entry(&image.subject).or_default().push(image);
         }
-        let target = self.target();
         let by_subject: Vec<_> = by_subject.into_iter().collect();
         let mut subjects = parallel_map(&by_subject, |(subject, images)| {
-            judge(&target, subject, images.iter().copied().cloned().collect())
+            let images = images.iter().copied().cloned().collect();
+            if self.options.preserves_ids {
+                target.assess_import(subject, images)
+            } else {
+                target.assess(subject, images)
+            }
         })?;
-        let mut problems = self.loops(&topics);
+        let mut problems = self.loops(&topics, &subjects);
         problems.extend(subjects.iter_mut().flat_map(|it| std::mem::take(&mut it.problems)));
         let mut survey = Survey { topics, subjects };
         survey.attach(problems);
         Ok(survey)
     }
 
-    /// A changed schema under a source subject would be read back as the source's next version.
-    fn loops(&self, topics: &[TopicSurvey]) -> Vec<Problem> {
-        let mut sources = lock(&self.source_subjects);
-        sources.extend(topics.iter().flat_map(|it| it.subjects.iter().cloned()));
-        let same_registry = self.source.registry.is_same(&self.target.registry);
-        let loops = topics
-            .iter()
-            .flat_map(|it| &it.images)
-            .filter(|it| same_registry && it.is_changed() && sources.contains(&it.subject));
-        loops
-            .map(|image| {
-                let message = format!("a changed schema would be registered under {}, which the job reads", image.subject);
-                let remedy = "write to other topics, for example with --to 'fixed.${topic}'; under RecordNameStrategy, rename the record";
-                Problem::new(&image.topic, None, Finding::error("loop", message, remedy))
-            })
-            .collect()
-    }
-
-    fn register_subject(
+    /// Notes what came of writing a step.
+    pub(crate) fn record(
         &self,
-        target: &Target<'_>,
-        plan: &SubjectPlan,
-        refused: &HashSet<&str>,
-    ) -> Result<Vec<Problem>, RegistryError> {
-        let mut problems: Vec<Problem> = Vec::new();
-        let mut done = HashMap::new();
-        for (index, (image, standing)) in plan.images.iter().enumerate() {
-            let is_stopped = refused.contains(image.topic.as_str())
-                || problems.iter().any(|it| it.topic == image.topic && it.finding.is_error());
-            let ids = match standing {
-                _ if is_stopped && !self.is_read_only => continue,
-                Standing::Registered(ids) => *ids,
-                Standing::Repeat(first) if done.contains_key(first) => done[first],
-                Standing::Skipped => continue,
-                _ if self.is_read_only => continue,
-                _ => match target.register(plan, image, done.is_empty()) {
-                    Ok((ids, loss)) => {
-                        self.registrations.fetch_add(1, Relaxed);
-                        tracing::debug!("registered id {} under {}", ids.id, plan.subject);
-                        problems.extend(loss.map(|it| image.problem(it)));
-                        if *standing == Standing::Retired {
-                            target.retire(&plan.subject, ids.id)?;
-                        }
-                        ids
-                    }
-                    Err(Failure::Registry(error)) => return Err(error),
-                    Err(Failure::Refused(finding)) => {
-                        let is_dispensable = image.is_deleted && !image.is_needed;
-                        problems.push(image.problem(if is_dispensable {
-                            Image::skipped(finding.message())
-                        } else {
-                            finding
-                        }));
-                        continue;
-                    }
-                },
-            };
-            done.insert(index, ids);
-            self.note(image, ids);
+        step: &Step,
+        result: Result<Written, Failure>,
+        progress: &mut Progress,
+    ) -> Result<(), RegistryError> {
+        let image = &step.image;
+        let findings = match result {
+            Ok(Written { ids, findings }) => {
+                self.registrations.fetch_add(1, Relaxed);
+                tracing::debug!("registered id {} under {}", ids.id, image.subject);
+                if !findings.iter().any(Finding::is_error) {
+                    self.note(image, ids);
+                }
+                findings
+            }
+            Err(Failure::Refused(finding)) => vec![finding],
+            Err(Failure::Registry(error)) => return Err(error),
+        };
+        for finding in findings {
+            if finding.is_error() && image.is_dispensable() {
+                progress.problems.push(image.left_out(finding.message()));
+                continue;
+            }
+            if finding.is_error() {
+                progress.refused.insert(image.topic.clone());
+            }
+            progress.problems.push(image.problem(finding));
         }
-        Ok(problems)
+        Ok(())
     }
 
-    pub(crate) fn surveyor(&self) -> Surveyor<'_> {
-        Surveyor::new(&self.chain, &self.options, &self.source)
+    fn survey_topic(
+        &self,
+        surveyor: &Surveyor<'_>,
+        topic: &str,
+        sighting: Option<&Sighting<'_>>,
+    ) -> Result<TopicSurvey, RegistryError> {
+        let mut survey = surveyor.topic(topic, sighting)?;
+        if self.options.preserves_ids {
+            surveyor.add_references(&mut survey)?;
+        }
+        Ok(survey)
     }
 
-    pub(crate) fn target(&self) -> Target<'_> {
-        Target::new(&self.source, &self.target, self.options.new_subject_level)
+    /// Notes the ids of the steps that need no write of their own.
+    fn note_present(&self, survey: &Survey, progress: &Progress) {
+        for plan in &survey.subjects {
+            for Step { image, standing, .. } in &plan.steps {
+                let ids = match standing {
+                    _ if progress.refused.contains(&image.topic) && !self.is_read_only => None,
+                    Standing::Registered(ids) => Some(*ids),
+                    Standing::Repeat(first) => self.known(&plan.steps[*first].image),
+                    _ => None,
+                };
+                ids.into_iter().for_each(|ids| self.note(image, ids));
+            }
+        }
+    }
+
+    fn note(&self, image: &Image, ids: Ids) {
+        let mut registered = lock(&self.registered);
+        registered.insert(self.registration(image.destination(), image.source_id), ids);
+        // For records that name the schema by its GUID.
+        registered.entry(self.registration(image.destination(), None)).or_insert(ids);
+    }
+
+    fn registration(&self, destination: Destination, source_id: Option<i32>) -> Registration {
+        Registration { destination, source_id: source_id.filter(|_| self.options.preserves_ids) }
+    }
+
+    /// A changed schema under a source subject would be read back as the source's next version.
+    fn loops(&self, topics: &[TopicSurvey], subjects: &[SubjectPlan]) -> Vec<Problem> {
+        let (source, target) = (&self.source.registry, &self.target.registry);
+        let mut read = lock(&self.source_subjects);
+        for topic in topics {
+            read.extend(topic.subjects.iter().map(|subject| source.qualified(subject)));
+            let versions = topic.images.iter().filter(|image| image.version.is_some());
+            read.extend(versions.map(|image| source.qualified(&image.source_subject)));
+        }
+        let is_read = |subject: &str| source.is_same_server(target) && read.contains(&target.qualified(subject));
+        let remedy = "write to other topics, for example with --to 'fixed.${topic}'; under RecordNameStrategy, rename the record";
+        let mut problems = Vec::new();
+        for SubjectPlan { subject, settings, steps, .. } in subjects {
+            let finding = if is_read(subject) {
+                Finding::error(
+                    "loop",
+                    format!("a changed schema would be registered under {subject}, which the job reads"),
+                    remedy,
+                )
+            } else if is_read(&settings.subject) {
+                let real = &settings.subject;
+                let message = format!(
+                    "a changed schema would be registered under {subject}, an alias of {real}, which the job reads"
+                );
+                self.options.refusal(HIDDEN_LOOP, message, "remove the alias, or write to other topics with --to")
+            } else {
+                continue;
+            };
+            let changed = steps.iter().filter(|step| step.image.is_changed());
+            problems.extend(changed.map(|step| Problem::new(&step.image.topic, None, finding.clone())));
+        }
+        problems
+    }
+
+    fn target(&self) -> Target<'_> {
+        Target::new(&self.source, &self.target, &self.options)
+    }
+}
+
+/// How the writes of one survey have gone so far.
+pub(crate) struct Progress {
+    /// The topics that have an error. Nothing more is written for them.
+    refused: HashSet<String>,
+    problems: Vec<Problem>,
+}
+
+impl Progress {
+    pub fn is_due(&self, step: &Step) -> bool {
+        step.standing.is_written() && !self.refused.contains(&step.image.topic)
     }
 }

@@ -7,11 +7,13 @@ use reschema_schema_model::graph::{Kind, Primitive};
 use reschema_transform::internal::read_long;
 use reschema_transform::{Chain, Finding, Header, Outcome, Part, Record};
 
-use crate::catalog::Stored;
+use crate::formats::IdGuard;
 use crate::frame::{header_name, id_header};
+use crate::naming::{Passage, WriterSchema};
 use crate::plans::{Plans, Prepared};
+use crate::protobuf::IndexMap;
 use crate::registrar::Registrar;
-use crate::survey::{Sighting, destination};
+use crate::survey::Sighting;
 use crate::target::Ids;
 use crate::{Error, Frame, Problem, Registry, RewriterOptions, SchemaId};
 
@@ -34,6 +36,8 @@ struct Framing {
     ids: Ids,
     origin: Part,
     is_plain_bytes: bool,
+    /// For Protobuf whose messages the target registry has in another order.
+    indexes: Option<IndexMap>,
 }
 
 #[derive(Default)]
@@ -43,6 +47,7 @@ struct Buffer {
     is_framed: bool,
     /// The new id header; empty if the id is a prefix.
     header: Vec<u8>,
+    header_id_length: usize,
     replaces_header: bool,
 }
 
@@ -146,13 +151,14 @@ impl Rewriter {
     /// header, and number or GUID where the target has GUIDs.
     pub fn rewrite<'a>(&'a mut self, topic: &str, record: Record<'a>) -> Result<Option<Output<'a>>, Error> {
         let registrar = &*self.registrar;
-        let Prepared { frames, compiled, datums } = self.plans.prepare(registrar, topic, record)?;
+        let Prepared { frames, compiled, datums, guards } = self.plans.prepare(registrar, topic, record)?;
         let fault = |error| blame(topic, &compiled.schemas, error);
         let Some(rewritten) = compiled.plan.apply(datums).map_err(fault)? else {
             return Ok(None);
         };
 
         let (outcome, dropped, added) = (rewritten.outcome(), rewritten.dropped_headers(), rewritten.added_headers());
+        guard_copied_parts(registrar, topic, guards, &frames, outcome, &record)?;
         if compiled.routes.len() <= outcome.index() {
             compiled.routes.resize_with(outcome.index() + 1, || None);
         }
@@ -169,6 +175,14 @@ impl Rewriter {
                 framing.filter(|it| it.is_plain_bytes).and_then(|_| read_long(&buffer.payload, start))
             {
                 buffer.payload.drain(start..end);
+            }
+            if let Some(indexes) = framing.and_then(|it| it.indexes.as_ref())
+                && !buffer.move_message(indexes, start)
+            {
+                return Err(Error::Record {
+                    part,
+                    reason: "names a message that its Protobuf schema lacks".to_owned(),
+                });
             }
             let is_avro = frames[part].is_some() || framing.is_some();
             // No step may leave a record without its id, or with a wrong one.
@@ -194,13 +208,14 @@ impl Rewriter {
     /// Like [`rewrite`](Self::rewrite), but it registers nothing and gives bare datums.
     #[doc(hidden)]
     pub fn inspect(&mut self, topic: &str, record: Record<'_>) -> Result<Inspection, Error> {
-        let Prepared { compiled, datums, .. } = self.plans.prepare(&self.registrar, topic, record)?;
-        let schema = |part: Part| compiled.schemas[part].as_ref().and_then(|it| it.parsed.clone().ok());
+        let Prepared { frames, compiled, datums, guards } = self.plans.prepare(&self.registrar, topic, record)?;
+        let schema = |part: Part| compiled.schemas[part].as_ref().and_then(|it| it.avro_schema());
         let before = Part::BOTH.map(|part| datums.part(part).map(|bytes| (bytes.to_vec(), schema(part))));
         let fault = |error| blame(topic, &compiled.schemas, error);
         let Some(rewritten) = compiled.plan.apply(datums).map_err(fault)? else {
             return Ok(Inspection { before, after: None });
         };
+        guard_copied_parts(&self.registrar, topic, guards, &frames, rewritten.outcome(), &record)?;
         (0..rewritten.added_headers().len())
             .try_for_each(|it| rewritten.write_header(it, &mut Vec::new()).map(drop))
             .map_err(fault)?;
@@ -224,7 +239,7 @@ impl Route {
     fn new(
         registrar: &Registrar,
         source_topic: &str,
-        schemas: &[Option<Arc<Stored>>; 2],
+        schemas: &[Option<WriterSchema>; 2],
         outcome: &Outcome,
     ) -> Result<Self, Error> {
         let refuse = |finding| refusal(source_topic, vec![finding]);
@@ -240,10 +255,13 @@ impl Route {
         for part in Part::BOTH {
             let Some(origin) = outcome.origin(part) else { continue };
             let Some(source) = &schemas[origin] else { continue };
-            let destination = destination(&registrar.options, &topic, part, outcome, source).map_err(refuse)?;
-            let ids = registrar.ids(source_topic, destination, &Sighting { schemas, outcome })?;
-            framings[part] =
-                Some(Framing { ids, origin, is_plain_bytes: outcome.schema(part).is_some_and(is_plain_bytes) });
+            let passage = Passage { source_topic, target_topic: &topic, part, outcome };
+            let source_subject = source.subjects.first().map(String::as_str);
+            let destination = registrar.destination(&passage, &source.stored, source_subject)?.map_err(refuse)?;
+            let ids = registrar.ids(source_topic, &destination, source.id, &Sighting { schemas, outcome })?;
+            let indexes = registrar.moved_messages(&source.stored, &destination.subject, ids)?;
+            let is_plain_bytes = outcome.schema(part).is_some_and(is_plain_bytes);
+            framings[part] = Some(Framing { ids, origin, is_plain_bytes, indexes });
         }
 
         let leaks = registrar.chain.leaks();
@@ -264,8 +282,36 @@ impl Buffer {
         } else {
             &mut self.payload
         });
+        self.header_id_length = self.header.len();
         self.header.extend_from_slice(old.tail);
     }
+
+    /// A Protobuf message's indexes follow the id, wherever that is. Returns false if they stand for no message.
+    fn move_message(&mut self, indexes: &IndexMap, body_start: usize) -> bool {
+        if self.header.is_empty() {
+            indexes.apply(&mut self.payload, body_start)
+        } else {
+            indexes.apply(&mut self.header, self.header_id_length)
+        }
+    }
+}
+
+/// Looks at each part that leaves without a new id.
+#[inline]
+fn guard_copied_parts(
+    registrar: &Registrar,
+    topic: &str,
+    guards: &mut [IdGuard; 2],
+    frames: &[Option<Frame<'_>>; 2],
+    outcome: &Outcome,
+    record: &Record<'_>,
+) -> Result<(), Error> {
+    for part in Part::BOTH {
+        if frames[part].is_none() && outcome.origin(part) == Some(part) {
+            guards[part].check(registrar, topic, outcome.topic(), part, record)?;
+        }
+    }
+    Ok(())
 }
 
 /// Whether datums of this schema travel without their length.
@@ -277,11 +323,11 @@ pub(crate) fn refusal(topic: &str, findings: Vec<Finding>) -> Error {
     Error::Schema(findings.into_iter().filter(Finding::is_error).map(|it| Problem::new(topic, None, it)).collect())
 }
 
-fn blame(topic: &str, schemas: &[Option<Arc<Stored>>; 2], error: reschema_transform::Error) -> Error {
+fn blame(topic: &str, schemas: &[Option<WriterSchema>; 2], error: reschema_transform::Error) -> Error {
     match error {
         reschema_transform::Error::Schema(findings) => {
             let explain = |it: Finding| {
-                it.part().and_then(|part| schemas[part].as_ref()).map_or(it.clone(), |stored| stored.explain(it))
+                it.part().and_then(|part| schemas[part].as_ref()).map_or(it.clone(), |writer| writer.stored.explain(it))
             };
             refusal(topic, findings.into_iter().map(explain).collect())
         }

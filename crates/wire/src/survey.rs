@@ -1,35 +1,18 @@
-//! What the chain makes of a topic's whole history. Reads the source registry only.
-//!
-//! An *image* is what one source version becomes on one path through the chain.
+//! What the chain makes of a topic's whole history. It writes nothing.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
-use reschema_schema_model::Schema;
 use reschema_transform::{Chain, Finding, Input, Outcome, Part};
 
-use crate::catalog::{Catalog, Entry, Identity, Stored};
+use crate::catalog::{Entry, History};
+use crate::image::{Image, Purpose};
+use crate::naming::{Destination, Passage, WriterSchema, fixed_subject, is_topic_record_name};
 use crate::options::topic_subject;
-use crate::{Encoding, Problem, RegistryError, RewriterOptions, SchemaText, SubjectStrategy};
-
-#[derive(Clone, Debug)]
-pub struct Image {
-    pub topic: String,
-    /// The source subject and version. A record may use a schema that is in no live version.
-    pub version: Option<(String, i32)>,
-    pub source_id: Option<i32>,
-    pub is_latest: bool,
-    pub is_deleted: bool,
-    /// Whether a record is waiting for it.
-    pub(crate) is_needed: bool,
-    pub part: Part,
-    pub subject: String,
-    /// `None` for Protobuf and JSON Schema.
-    pub schema: Option<Schema>,
-    /// What is registered. References are still the source's.
-    pub text: SchemaText,
-    pub outcome: Arc<Outcome>,
-}
+use crate::registrar::Registrar;
+use crate::registry::split_context;
+use crate::stored::Stored;
+use crate::{Encoding, Problem, RegistryError, SchemaId, SubjectStrategy, history_checks};
 
 #[derive(Debug, Default)]
 pub struct TopicSurvey {
@@ -45,6 +28,10 @@ pub struct TopicSurvey {
 }
 
 impl TopicSurvey {
+    fn new(topic: &str) -> Self {
+        Self { topic: topic.to_owned(), ..Self::default() }
+    }
+
     pub fn is_refused(&self) -> bool {
         self.problems.iter().any(|it| it.finding.is_error())
     }
@@ -56,58 +43,28 @@ impl TopicSurvey {
         }
     }
 
-    /// A key that is made from the value takes a new id, and so new bytes, whenever its schema changes.
-    fn note_moving_keys(&mut self) {
-        let is_made = |it: &&Image| it.part == Part::Key && it.outcome.origin(Part::Key) == Some(Part::Value);
-        let keys: Vec<_> = self.images.iter().filter(is_made).collect();
-        if let Some(pair) = keys.windows(2).find(|it| it[0].subject == it[1].subject && it[0].text != it[1].text) {
-            let message = "the key's schema changes with this version, so equal keys get other bytes and may part ways";
-            let remedy = "make the key of fields whose types do not change, or do not rely on its partition";
-            self.report(pair[1].version.clone(), Finding::warning("key-schema-varies", message, remedy));
-        }
-    }
-}
-
-impl Image {
-    pub fn is_changed(&self) -> bool {
-        self.outcome.schema_changed(self.part)
+    /// The subjects of this context that its images refer to.
+    pub(crate) fn referred_subjects(&self) -> impl Iterator<Item = &String> {
+        let references = self.images.iter().flat_map(|image| &image.text.references);
+        references.map(|it| &it.subject).filter(|subject| split_context(subject).0.is_empty())
     }
 
-    pub fn problem(&self, finding: Finding) -> Problem {
-        Problem::new(&self.topic, self.version.clone(), finding)
-    }
-
-    pub(crate) fn identity(&self) -> Identity {
-        Identity::new(self.schema.as_ref(), &self.text)
-    }
-
-    pub(crate) fn inlined(&self) -> Option<SchemaText> {
-        Some(self.text.with_text(self.schema.as_ref()?.to_string()))
-    }
-
-    /// A fault of a deleted version stops nothing until a record uses that version.
-    pub(crate) fn skipped(why: &str) -> Finding {
-        let message = format!("this deleted version is left out: {why}");
-        Finding::warning("deleted-version-skipped", message, "none, unless records still use it; `plan --scan` tells")
-    }
-
-    pub(crate) fn clash(why: &str) -> Finding {
-        let remedy =
-            "import into an empty context with target.schema.registry.context, or migrate without --preserve-ids";
-        Finding::error("import-clash", why, remedy)
+    /// Lists all that was found under another name.
+    pub(crate) fn rename(&mut self, name: &str) {
+        self.images.iter_mut().for_each(|image| name.clone_into(&mut image.topic));
+        self.problems.iter_mut().for_each(|problem| name.clone_into(&mut problem.topic));
+        name.clone_into(&mut self.topic);
     }
 }
 
 /// A record's schemas, and what the chain made of them.
 pub(crate) struct Sighting<'a> {
-    pub schemas: &'a [Option<Arc<Stored>>; 2],
+    pub schemas: &'a [Option<WriterSchema>; 2],
     pub outcome: &'a Outcome,
 }
 
 pub(crate) struct Surveyor<'a> {
-    chain: &'a Chain,
-    options: &'a RewriterOptions,
-    source: &'a Catalog,
+    registrar: &'a Registrar,
     /// Where data names the topic, the outcome whose topic is meant.
     pub model: Option<&'a Outcome>,
     /// Every subject of the source, fetched when a strategy needs the list.
@@ -115,13 +72,17 @@ pub(crate) struct Surveyor<'a> {
 }
 
 /// The source version that images are being made of.
+#[derive(Clone)]
 struct Origin<'a> {
     part: Part,
-    stored: &'a Stored,
+    stored: &'a Arc<Stored>,
+    /// The subject that holds it, if that is known.
+    subject: Option<&'a str>,
     version: Option<(String, i32)>,
     id: Option<i32>,
     is_latest: bool,
     is_deleted: bool,
+    purpose: Purpose,
 }
 
 impl Origin<'_> {
@@ -132,107 +93,228 @@ impl Origin<'_> {
             _ => {}
         }
     }
+
+    fn image(&self, topic: &str, part: Part, destination: Destination, outcome: &Arc<Outcome>) -> Image {
+        Image {
+            topic: topic.to_owned(),
+            version: self.version.clone(),
+            source_id: self.id,
+            source: self.stored.clone(),
+            source_subject: self.subject.map_or_else(|| topic_subject(topic, self.part), str::to_owned),
+            is_latest: self.is_latest,
+            is_deleted: self.is_deleted,
+            purpose: self.purpose,
+            is_needed: false,
+            part,
+            subject: destination.subject,
+            schema: outcome.schema(part).or(self.stored.parsed.as_ref().ok()).cloned(),
+            text: destination.text,
+            outcome: outcome.clone(),
+        }
+    }
 }
 
 impl<'a> Surveyor<'a> {
-    pub fn new(chain: &'a Chain, options: &'a RewriterOptions, source: &'a Catalog) -> Self {
-        Self { chain, options, source, model: None, all_subjects: OnceLock::new() }
+    pub fn new(registrar: &'a Registrar) -> Self {
+        Self { registrar, model: None, all_subjects: OnceLock::new() }
     }
 
     /// One subject, taken for a part of `topic`. The survey goes by the subject's name.
     pub fn subject(&self, subject: &str, topic: &str, part: Part) -> Result<TopicSurvey, RegistryError> {
-        let mut survey = TopicSurvey { topic: topic.to_owned(), ..TopicSurvey::default() };
-        self.history(&mut survey, part, subject.to_owned())?;
-        let names =
-            survey.images.iter_mut().map(|it| &mut it.topic).chain(survey.problems.iter_mut().map(|it| &mut it.topic));
-        names.chain([&mut survey.topic]).for_each(|it| subject.clone_into(it));
+        let mut survey = TopicSurvey::new(topic);
+        self.history(&mut survey, part, subject)?;
+        self.check_history(&mut survey);
+        survey.rename(subject);
+        Ok(survey)
+    }
+
+    /// One subject that is copied as it is, under its own name.
+    pub fn copy(&self, subject: &str, purpose: Purpose) -> Result<TopicSurvey, RegistryError> {
+        let mut survey = TopicSurvey::new(subject);
+        let history = self.read(&mut survey, subject)?;
+        for mut origin in origins(&history, subject, Part::Value) {
+            origin.purpose = purpose;
+            let outcomes = origin
+                .stored
+                .input()
+                .map_err(|finding| vec![finding])
+                .and_then(|input| Chain::default().plan(subject, Input::Bytes, input).outcomes(&[Part::Value]));
+            match outcomes {
+                Ok(outcomes) => {
+                    for outcome in outcomes {
+                        outcome.warnings().iter().for_each(|it| origin.report(&mut survey, it.clone()));
+                        let destination = Destination { subject: subject.to_owned(), text: origin.stored.text.clone() };
+                        survey.images.push(origin.image(subject, Part::Value, destination, &Arc::new(outcome)));
+                    }
+                }
+                Err(findings) => findings.into_iter().for_each(|it| origin.report(&mut survey, it)),
+            }
+        }
         Ok(survey)
     }
 
     pub fn topic(&self, topic: &str, sighting: Option<&Sighting<'_>>) -> Result<TopicSurvey, RegistryError> {
-        let mut survey = TopicSurvey { topic: topic.to_owned(), ..TopicSurvey::default() };
+        let mut survey = TopicSurvey::new(topic);
         // JSON stands for a value whose shape is not known: it leaves only the routes.
-        self.explore(&mut survey, None, [Input::Bytes, Input::Json], &[Part::Value]);
-        for part in Part::BOTH
-            .into_iter()
-            .filter(|part| matches!(self.options.encodings[*part], Encoding::Avro | Encoding::Auto))
-        {
-            let seen = sighting.and_then(|it| it.schemas[part].as_deref());
-            for subject in self.subjects(topic, part, seen)? {
-                self.history(&mut survey, part, subject)?;
-            }
-        }
-        // The record at hand may use a deleted version, or another subject's schema.
-        if let Some(Sighting { schemas, outcome }) = sighting {
-            for (part, stored) in Part::BOTH.into_iter().filter_map(|part| Some((part, schemas[part].as_deref()?))) {
-                let mut own = TopicSurvey { topic: topic.to_owned(), ..TopicSurvey::default() };
-                self.add(
-                    &mut own,
-                    Some(&Origin { part, stored, version: None, id: None, is_latest: false, is_deleted: false }),
-                    (*outcome).clone(),
-                );
-                for new in own.images {
-                    match survey.images.iter_mut().find(|old| (&old.subject, &old.text) == (&new.subject, &new.text)) {
-                        Some(old) => old.is_needed = true,
-                        None => survey.images.push(new),
-                    }
+        self.explore(&mut survey, None, [Input::Bytes, Input::Json], &[Part::Value])?;
+        for part in Part::BOTH {
+            if matches!(self.registrar.options.encodings[part], Encoding::Avro | Encoding::Auto) {
+                let seen = sighting.and_then(|it| it.schemas[part].as_ref());
+                for subject in self.subjects(topic, part, seen)? {
+                    self.history(&mut survey, part, &subject)?;
                 }
-                survey.problems.extend(own.problems.into_iter().filter(|it| it.finding.is_error()));
             }
         }
+        if let Some(Sighting { schemas, outcome }) = sighting {
+            for part in Part::BOTH {
+                if let Some(writer) = &schemas[part] {
+                    self.add_sighting(&mut survey, part, writer, outcome)?;
+                }
+            }
+        }
+        self.check_history(&mut survey);
         Ok(survey)
     }
 
-    fn subjects(&self, topic: &str, part: Part, seen: Option<&Stored>) -> Result<Vec<String>, RegistryError> {
-        let strategy = self.options.strategies[part];
-        let mut subjects = vec![topic_subject(topic, part)];
-        if let Some(schema) = seen.and_then(|it| it.parsed.as_ref().ok()) {
-            subjects.extend(strategy.subject(topic, part, schema));
-        } else if strategy == SubjectStrategy::TopicRecordName
-            && self.options.strategies[Part::Key] != self.options.strategies[Part::Value]
-        {
-            // Where keys and values are both named so, only a record tells whose a subject is.
-            let all =
-                self.all_subjects.get_or_init(|| self.source.registry.subjects()).as_ref().map_err(Clone::clone)?;
-            let prefix = format!("{topic}-");
-            let is_record_name = |name: &str| !name.contains('-') && !matches!(name, "key" | "value");
-            subjects.extend(all.iter().filter(|it| it.strip_prefix(&prefix).is_some_and(is_record_name)).cloned());
+    /// Adds the subjects that a topic's schemas refer to. Where ids are preserved, theirs must be too.
+    pub fn add_references(&self, survey: &mut TopicSurvey) -> Result<(), RegistryError> {
+        let mut copied = BTreeSet::new();
+        loop {
+            let Some(subject) = survey.referred_subjects().find(|it| !copied.contains(*it)).cloned() else {
+                return Ok(());
+            };
+            let mut referred = self.copy(&subject, Purpose::Reference)?;
+            referred.rename(&survey.topic);
+            survey.images.extend(referred.images);
+            survey.problems.extend(referred.problems);
+            copied.insert(subject);
         }
-        subjects.dedup();
+    }
+
+    /// The record at hand may use a deleted version, or another subject's schema.
+    fn add_sighting(
+        &self,
+        survey: &mut TopicSurvey,
+        part: Part,
+        writer: &WriterSchema,
+        outcome: &Outcome,
+    ) -> Result<(), RegistryError> {
+        let origin = Origin {
+            part,
+            stored: &writer.stored,
+            subject: writer.subjects.first().map(String::as_str),
+            version: None,
+            id: if let SchemaId::Id(id) = writer.id { Some(id) } else { None },
+            is_latest: false,
+            is_deleted: false,
+            purpose: Purpose::Records,
+        };
+        let mut own = TopicSurvey::new(&survey.topic);
+        self.add(&mut own, Some(&origin), outcome.clone())?;
+        for new in own.images {
+            let is_same = |old: &&mut Image| (&old.subject, &old.text) == (&new.subject, &new.text);
+            // Where ids are kept, another id for the same schema is another image.
+            let needs_own_id =
+                self.registrar.options.preserves_ids && origin.id.is_some_and(|id| !survey.ids.contains(&id));
+            match survey.images.iter_mut().find(is_same) {
+                Some(old) if !needs_own_id => old.is_needed = true,
+                _ => {
+                    if origin.id.is_none_or(|id| !survey.ids.contains(&id)) {
+                        survey.report(None, self.registrar.unlisted(&survey.topic, part, writer.id)?);
+                    }
+                    survey.images.push(new);
+                }
+            }
+        }
+        survey.problems.extend(own.problems.into_iter().filter(|it| it.finding.is_error()));
+        Ok(())
+    }
+
+    fn subjects(&self, topic: &str, part: Part, seen: Option<&WriterSchema>) -> Result<Vec<String>, RegistryError> {
+        let Registrar { options, source, .. } = self.registrar;
+        let fixed = fixed_subject(source, options, topic, part)?;
+        // Where keys and values are both named after records, only a record tells whose a subject is.
+        let can_list = fixed.is_none()
+            && options.strategies[part] == SubjectStrategy::TopicRecordName
+            && options.strategies[Part::Key] != options.strategies[Part::Value];
+        let mut subjects = vec![fixed.unwrap_or(topic_subject(topic, part))];
+        if let Some(writer) = seen {
+            subjects.retain(|subject| !writer.subjects.contains(subject));
+            subjects.extend(writer.subjects.iter().cloned());
+        } else if can_list {
+            let all = self.all_subjects.get_or_init(|| source.registry.subjects()).as_ref().map_err(Clone::clone)?;
+            subjects.extend(all.iter().filter(|subject| is_topic_record_name(subject, topic)).cloned());
+        }
         Ok(subjects)
     }
 
-    fn history(&self, survey: &mut TopicSurvey, part: Part, subject: String) -> Result<(), RegistryError> {
-        let history = self.source.history(&subject)?;
-        let latest = history.iter().rfind(|it| !it.is_deleted).map(|it| it.version.number);
-        for Entry { version, is_deleted, stored } in &history {
-            survey.ids.insert(version.id);
-            let (place, is_latest) = (Some((subject.clone(), version.number)), latest == Some(version.number));
-            let origin =
-                Origin { part, stored, version: place, id: Some(version.id), is_latest, is_deleted: *is_deleted };
-            let schema = match stored.input() {
-                Ok(schema) => schema,
-                Err(finding) => {
-                    origin.report(survey, finding);
-                    continue;
-                }
-            };
-            if part == Part::Value {
-                self.explore(survey, Some(&origin), [Input::Bytes, schema], &[Part::Value]);
-                continue;
-            }
-            self.explore(survey, Some(&origin), [schema.clone(), Input::Json], &Part::BOTH);
-            // Under a replaced key, a tombstone's old key is registered only if one comes.
-            if !self.chain.replaces_key() {
-                self.explore(survey, Some(&origin), [schema, Input::Json], &[Part::Key]);
-            } else if let Ok(tombstones) = self.chain.plan(&survey.topic, schema, Input::Json).outcomes(&[Part::Key]) {
-                let warnings = tombstones.iter().flat_map(Outcome::warnings).filter(|it| it.part().is_none());
-                warnings.for_each(|it| survey.report(None, it.clone()));
+    /// Reads a subject's history, and notes in the survey what was read.
+    fn read(&self, survey: &mut TopicSurvey, subject: &str) -> Result<History, RegistryError> {
+        let source = &self.registrar.source;
+        let history = source.history(subject)?;
+        for number in &history.withheld {
+            let why = "the source registry lists it, and does not give it out";
+            survey.report(Some((subject.to_owned(), *number)), Image::skipped(why));
+        }
+        for file in source.local.iter().filter(|file| file.subject == subject) {
+            let Some(found) = source.registry.find_schema(SchemaId::Id(file.id), subject)? else { continue };
+            let supplied = source.read(crate::SchemaText::new(&file.text))?;
+            if !source.read(found.schema)?.decodes_like(supplied.parsed.as_ref().ok(), &supplied.text) {
+                let key = format!("missing.schemas.{subject}.{}", file.id);
+                let message =
+                    format!("the source registry has another schema as id {}, and {key} is used in its place", file.id);
+                let remedy =
+                    format!("remove {key}, unless the topic's records were written with the schema in that file");
+                survey.report(None, Finding::warning("schema-file-differs", message, remedy));
             }
         }
-        survey.subjects.extend((!history.is_empty()).then_some(subject));
-        survey.note_moving_keys();
+        survey.ids.extend(history.entries.iter().map(|entry| entry.version.id));
+        if !history.entries.is_empty() {
+            survey.subjects.push(subject.to_owned());
+        }
+        Ok(history)
+    }
+
+    fn history(&self, survey: &mut TopicSurvey, part: Part, subject: &str) -> Result<(), RegistryError> {
+        let history = self.read(survey, subject)?;
+        for origin in origins(&history, subject, part) {
+            match (origin.stored.input(), part) {
+                (Err(finding), _) => origin.report(survey, finding),
+                (Ok(schema), Part::Value) => {
+                    self.explore(survey, Some(&origin), [Input::Bytes, schema], &[Part::Value])?;
+                }
+                (Ok(schema), Part::Key) => {
+                    self.explore(survey, Some(&origin), [schema.clone(), Input::Json], &Part::BOTH)?;
+                    self.explore_tombstones(survey, origin, schema)?;
+                }
+            }
+        }
         Ok(())
+    }
+
+    /// Where the chain replaces the key, a tombstone keeps its old one. That schema is registered and
+    /// soft-deleted, so that it can be read and is never compared with the new key's.
+    fn explore_tombstones(
+        &self,
+        survey: &mut TopicSurvey,
+        mut origin: Origin<'_>,
+        key: Input,
+    ) -> Result<(), RegistryError> {
+        let chain = &self.registrar.chain;
+        if chain.replaces_key() {
+            let tombstones = chain.plan(&survey.topic, key.clone(), Input::Json).outcomes(&[Part::Key]);
+            for warning in tombstones.iter().flatten().flat_map(Outcome::warnings).filter(|it| it.part().is_none()) {
+                survey.report(None, warning.clone());
+            }
+            origin = Origin { is_latest: false, is_deleted: true, purpose: Purpose::TombstoneKeys, ..origin };
+        }
+        self.explore(survey, Some(&origin), [key, Input::Json], &[Part::Key])
+    }
+
+    fn check_history(&self, survey: &mut TopicSurvey) {
+        for problem in history_checks::check(&survey.images, &self.registrar.options) {
+            survey.report(problem.version, problem.finding);
+        }
     }
 
     fn explore(
@@ -241,100 +323,80 @@ impl<'a> Surveyor<'a> {
         origin: Option<&Origin<'_>>,
         [key, value]: [Input; 2],
         present: &[Part],
-    ) {
-        match self.chain.plan(&survey.topic, key, value).outcomes_like(present, self.model) {
-            Ok(outcomes) => outcomes.into_iter().for_each(|outcome| self.add(survey, origin, outcome)),
+    ) -> Result<(), RegistryError> {
+        match self.registrar.chain.plan(&survey.topic, key, value).outcomes_like(present, self.model) {
+            Ok(outcomes) => outcomes.into_iter().try_for_each(|outcome| self.add(survey, origin, outcome))?,
             Err(findings) => findings.into_iter().for_each(|it| match origin {
                 Some(origin) => origin.report(survey, it),
                 None => survey.report(None, it),
             }),
         }
+        Ok(())
     }
 
-    fn add(&self, survey: &mut TopicSurvey, origin: Option<&Origin<'_>>, outcome: Outcome) {
-        if outcome.is_routed_by_data() && self.model.is_none_or(|it| it.topic() != outcome.topic()) {
-            outcome
-                .warnings()
-                .iter()
-                .for_each(|it| origin.into_iter().for_each(|origin| origin.report(survey, it.clone())));
-            let message = "its targets are named after its records, so each is created, and its schemas registered, when the first comes";
-            return survey.report(
-                None,
-                Finding::warning("routed-by-data", message, "none; --sample and --scan try the chain on records"),
-            );
+    fn add(
+        &self,
+        survey: &mut TopicSurvey,
+        origin: Option<&Origin<'_>>,
+        outcome: Outcome,
+    ) -> Result<(), RegistryError> {
+        if let Some(origin) = origin {
+            outcome.warnings().iter().for_each(|it| origin.report(survey, it.clone()));
         }
-        let target = match self.options.target_of(outcome.topic()) {
+        if outcome.is_routed_by_data() && self.model.is_none_or(|it| it.topic() != outcome.topic()) {
+            let message = "its targets are named after its records, so each is created, and its schemas registered, when the first comes";
+            let remedy = "none; --sample and --scan try the chain on records";
+            survey.report(None, Finding::warning("routed-by-data", message, remedy));
+            return Ok(());
+        }
+        let target_topic = match self.registrar.options.target_of(outcome.topic()) {
             Ok(target) => target,
-            Err(finding) => return survey.report(None, finding),
+            Err(finding) => {
+                survey.report(None, finding);
+                return Ok(());
+            }
         };
-        survey.targets.insert(target.clone());
-        let Some(origin) = origin else { return };
-        outcome.warnings().iter().for_each(|it| origin.report(survey, it.clone()));
+        survey.targets.insert(target_topic.clone());
+        let Some(origin) = origin else { return Ok(()) };
         let outcome = Arc::new(outcome);
         for part in Part::BOTH.into_iter().filter(|part| outcome.origin(*part) == Some(origin.part)) {
-            let (subject, text) = match destination(self.options, &target, part, &outcome, origin.stored) {
-                Ok(found) => found,
-                Err(finding) => return origin.report(survey, finding),
-            };
-            if !survey
-                .images
-                .iter()
-                .any(|it| (&it.version, &it.subject, &it.text) == (&origin.version, &subject, &text))
-            {
-                if outcome.schema_changed(part) && (text.metadata.is_some() || text.rule_set.is_some()) {
-                    let message =
-                        "its metadata and rules are carried over as they are, and may name fields by their old paths";
-                    origin.report(
-                        survey,
-                        Finding::warning("stale-metadata", message, "check its tags and rules in the target"),
-                    );
+            let passage = Passage { source_topic: &survey.topic, target_topic: &target_topic, part, outcome: &outcome };
+            let image = match self.registrar.destination(&passage, origin.stored, origin.subject)? {
+                Ok(destination) => origin.image(&survey.topic, part, destination, &outcome),
+                Err(finding) => {
+                    origin.report(survey, finding);
+                    return Ok(());
                 }
-                let Origin { id: source_id, is_latest, is_deleted, .. } = *origin;
-                let (topic, version) = (survey.topic.clone(), origin.version.clone());
-                survey.images.push(Image {
-                    topic,
-                    version,
-                    source_id,
-                    is_latest,
-                    is_deleted,
-                    is_needed: false,
-                    part,
-                    subject,
-                    schema: outcome.schema(part).cloned(),
-                    text,
-                    outcome: outcome.clone(),
-                });
+            };
+            let is_same =
+                |old: &Image| (&old.version, &old.subject, &old.text) == (&image.version, &image.subject, &image.text);
+            if survey.images.iter().any(is_same) {
+                continue;
             }
+            if image.is_changed() && (image.text.metadata.is_some() || !image.text.rules().is_empty()) {
+                let message =
+                    "its metadata and rules are carried over as they are, and may name fields by their old paths";
+                origin.report(
+                    survey,
+                    Finding::warning("stale-metadata", message, "check its tags and rules in the target"),
+                );
+            }
+            survey.images.push(image);
         }
+        Ok(())
     }
 }
 
-/// The subject and text that an Avro part of `outcome` is registered with. A changed schema has its
-/// references inlined; an unchanged one keeps its text.
-pub(crate) fn destination(
-    options: &RewriterOptions,
-    target: &str,
-    part: Part,
-    outcome: &Outcome,
-    source: &Stored,
-) -> Result<(String, SchemaText), Finding> {
-    let schema = outcome.schema(part);
-    let subject = match options.strategies[part] {
-        SubjectStrategy::TopicName => Some(topic_subject(target, part)),
-        strategy => schema.and_then(|it| strategy.subject(target, part, it)),
-    };
-    let subject = subject.ok_or_else(|| {
-        let remedy = format!("set {part}.subject.name.strategy=TopicNameStrategy");
-        Finding::error(
-            "not-a-record",
-            format!("the {part} is not an Avro record, so it has no name to give a subject"),
-            remedy,
-        )
-    })?;
-    let text = match schema.filter(|_| outcome.schema_changed(part)) {
-        Some(changed) if outcome.origin(part) == Some(part) => source.text.with_text(changed.to_string()),
-        Some(made) => SchemaText::new(made.to_string()),
-        None => source.text.clone(),
-    };
-    Ok((subject, text))
+fn origins<'a>(history: &'a History, subject: &'a str, part: Part) -> impl Iterator<Item = Origin<'a>> {
+    let latest = history.entries.iter().rfind(|it| !it.is_deleted).map(|it| it.version.number);
+    history.entries.iter().map(move |Entry { version, is_deleted, stored }| Origin {
+        part,
+        stored,
+        subject: Some(&version.subject),
+        version: Some((subject.to_owned(), version.number)),
+        id: Some(version.id),
+        is_latest: latest == Some(version.number),
+        is_deleted: *is_deleted,
+        purpose: Purpose::Records,
+    })
 }

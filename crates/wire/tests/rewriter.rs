@@ -96,8 +96,6 @@ fn a_tombstone_stays_null_and_its_key_is_translated() {
     let output = rewriter.rewrite("t", Record::new(Some(&key), None)).unwrap().unwrap();
     assert_eq!((output.key(), output.value()), (Some(&bytes("0000000002 54")[..]), None));
     assert!(value(&mut rewriter, "t", "").unwrap_err().to_string().contains("it is empty"));
-    // Without a key subject a key is bytes, however much it looks like a frame.
-    assert_eq!(rewriter.rewrite("u", Record::new(Some(&key), None)).unwrap().unwrap().key(), Some(&key[..]));
 }
 
 #[test]

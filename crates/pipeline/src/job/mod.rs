@@ -5,24 +5,28 @@ mod errors;
 mod jaas;
 mod keys;
 mod registry;
+mod schemas;
 mod tls;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use reschema_schema_model::{Level, Schema, limits};
+use reschema_schema_model::limits;
 use reschema_transform::internal::{Pattern, split_list};
 use reschema_transform::{Chain, ConfigError, Format, Part};
-use reschema_wire::{Encoding, LocalSchema, Registry, Rewriter, RewriterOptions, SubjectStrategy};
+use reschema_wire::{Encoding, Registry, Rewriter, RewriterOptions, SubjectStrategy};
 
 use self::client::client_settings;
 pub(crate) use self::errors::{DEAD_LETTER_KEY, DeadLetters, ErrorPolicy};
 use self::keys::Keys;
 pub use self::keys::{Host, Isolated};
 use self::registry::RegistrySettings;
+use self::schemas::read_options;
 use crate::Error;
 use crate::kafka::{ClientSettings, TargetRules};
 use crate::placement::Partitioning;
+
+pub(crate) const VERIFY_DECODING_KEYS: [&str; 2] = ["verify.decode.keys", "verify.decode.values"];
 
 /// Everything that a job file says.
 pub struct Job {
@@ -38,6 +42,8 @@ pub struct Job {
     partitioning: Option<Partitioning>,
     pub(crate) tasks: usize,
     pub(crate) provenance: bool,
+    /// Whether `verify` reads keys and values through both registries.
+    pub(crate) verifies_decoding: [bool; 2],
     pub(crate) errors: ErrorPolicy,
     pub(crate) is_exactly_once: bool,
     pub(crate) commit_interval: Duration,
@@ -114,6 +120,10 @@ impl Job {
                 .choice("partitioning", &[("source", Partitioning::Source), ("key", Partitioning::Key)])?,
             tasks: keys.number("tasks.max", 1..=256)?.unwrap_or(1),
             provenance: keys.flag("provenance.header")?.unwrap_or(true),
+            verifies_decoding: [
+                keys.flag(VERIFY_DECODING_KEYS[Part::Key])?.unwrap_or(true),
+                keys.flag(VERIFY_DECODING_KEYS[Part::Value])?.unwrap_or(true),
+            ],
             errors: ErrorPolicy::read(keys, &mut warnings)?,
             commit_interval: Duration::from_millis(commit_ms),
             listen: keys.text("http.listen")?.filter(|it| !it.is_empty()),
@@ -140,6 +150,15 @@ impl Job {
     /// The keys that a job can have, but for the open families such as `transforms.*`.
     pub fn known_keys(&self) -> impl Iterator<Item = &str> {
         self.known_keys.iter().map(String::as_str)
+    }
+
+    /// Has the effect of `preserve.ids=true`.
+    pub fn preserve_ids(&mut self) {
+        self.options.preserves_ids = true;
+    }
+
+    pub fn preserves_ids(&self) -> bool {
+        self.options.preserves_ids
     }
 
     /// Where `run` serves its metrics and health.
@@ -175,10 +194,16 @@ impl Job {
         }
     }
 
-    /// A client for `url`. It has a side's credentials and context only if the URL is that side's.
+    /// A client for `url`. It has a side's credentials only if the URL is that side's, and then also its context,
+    /// unless the URL names one.
     pub fn registry_at(&self, url: &str) -> Result<Registry, Error> {
         let plain = Registry::builder(url).build()?;
-        Ok(self.registries.iter().flatten().rfind(|it| it.in_context("").is_same(&plain)).cloned().unwrap_or(plain))
+        let own = self.registries.iter().flatten().rfind(|side| side.in_context(plain.context()).is_same(&plain));
+        Ok(match own {
+            Some(side) if plain.context().is_empty() => side.clone(),
+            Some(side) => side.in_context(plain.context()),
+            None => plain,
+        })
     }
 
     /// The source's and the target's.
@@ -201,7 +226,7 @@ impl Job {
             Err(missing) if options.encodings.contains(&Encoding::Avro) => return Err(missing),
             // Without Avro no registry is ever called.
             _ => {
-                options.encodings = options.encodings.map(|it| if it == Encoding::Auto { Encoding::Bytes } else { it });
+                options.encodings = options.encodings.map(|it| if it == Encoding::Json { it } else { Encoding::Bytes });
                 let none = Registry::builder("http://none.invalid")
                     .build()
                     .map_err(|why| ConfigError::new("value.format", why.to_string()))?;
@@ -217,7 +242,7 @@ impl Job {
         }
         let [key, value] = options.encodings.map(|encoding| match encoding {
             Encoding::Json => Some(Format::Json),
-            Encoding::Bytes => Some(Format::Bytes),
+            Encoding::Bytes | Encoding::AssumedBytes => Some(Format::Bytes),
             _ => Some(Format::Avro),
         });
         self.chain.check_formats(key, value)?;
@@ -243,71 +268,4 @@ fn read_selection(keys: &mut Keys<'_>) -> Result<Option<Selection>, ConfigError>
         (Some(_), Some(_)) => Err(ConfigError::new("topics.regex", "cannot be used together with `topics`; keep one")),
         (list, regex) => Ok(list.map(Selection::List).or(regex.map(|it| Selection::Regex(it.into())))),
     }
-}
-
-fn read_options(keys: &mut Keys<'_>, warnings: &mut Vec<String>) -> Result<RewriterOptions, ConfigError> {
-    const STRATEGIES: [(&str, SubjectStrategy); 3] = [
-        ("TopicNameStrategy", SubjectStrategy::TopicName),
-        ("RecordNameStrategy", SubjectStrategy::RecordName),
-        ("TopicRecordNameStrategy", SubjectStrategy::TopicRecordName),
-    ];
-    let mut options = RewriterOptions::default();
-    options.target_topic = keys.text("target.topic")?.unwrap_or(options.target_topic);
-    options.check_target_topic().map_err(|it| ConfigError::new("target.topic", it))?;
-    options.new_subject_level =
-        keys.parse("target.compatibility", |text| text.parse::<Level>().map_err(|it| it.to_string()))?;
-    options.local_schemas = read_local_schemas(keys)?;
-    for part in Part::BOTH {
-        options.encodings[part] = read_encoding(keys, part, warnings)?.unwrap_or(options.encodings[part]);
-        let in_converter = keys.choice(&format!("{part}.converter.{part}.subject.name.strategy"), &STRATEGIES)?;
-        let chosen = keys.choice(&format!("{part}.subject.name.strategy"), &STRATEGIES)?.or(in_converter);
-        options.strategies[part] = chosen.unwrap_or(options.strategies[part]);
-    }
-    Ok(options)
-}
-
-fn read_local_schemas(keys: &mut Keys<'_>) -> Result<Vec<LocalSchema>, ConfigError> {
-    const PREFIX: &str = "missing.schemas.";
-    let given = keys.under(PREFIX)?;
-    let read = |(key, path): (String, String)| {
-        let place =
-            key[PREFIX.len()..].rsplit_once('.').and_then(|(subject, id)| Some((subject.to_owned(), id.parse().ok()?)));
-        let (subject, id) =
-            place.ok_or_else(|| ConfigError::new(&key, "write missing.schemas.<subject>.<id>=<file>"))?;
-        let text = keys.host.schema_text(&path).map_err(|why| ConfigError::new(&key, why))?;
-        Schema::parse(&text).map_err(|why| ConfigError::new(&key, format!("{path}, {why}")))?;
-        Ok(LocalSchema { subject, id, text })
-    };
-    let mut schemas = given.into_iter().map(read).collect::<Result<Vec<_>, _>>()?;
-    schemas.sort_by_key(|it| it.id);
-    Ok(schemas)
-}
-
-fn read_encoding(keys: &mut Keys<'_>, part: Part, warnings: &mut Vec<String>) -> Result<Option<Encoding>, ConfigError> {
-    use Encoding::{Auto, Avro, Bytes, Json};
-    let formats = [("avro", Avro), ("json", Json), ("string", Bytes), ("bytes", Bytes), ("auto", Auto)];
-    let format = keys.choice(&format!("{part}.format"), &formats[..if part == Part::Key { 5 } else { 4 }])?;
-    let converter_key = format!("{part}.converter");
-    if format.is_some() {
-        return keys.text(&converter_key).map(|_| format);
-    }
-    let numbers = ["IntegerConverter", "LongConverter", "ShortConverter", "FloatConverter", "DoubleConverter"]
-        .map(|it| (it, Bytes));
-    let others =
-        [("AvroConverter", Avro), ("JsonConverter", Json), ("StringConverter", Bytes), ("ByteArrayConverter", Bytes)];
-    let converter = keys.choice(&converter_key, &[&others[..], &numbers[..]].concat())?;
-    if converter == Some(Json) {
-        let key = format!("{converter_key}.schemas.enable");
-        match keys.flag(&key)? {
-            Some(true) => {
-                return Err(ConfigError::new(
-                    key,
-                    "JSON with an embedded schema is not supported, only schemaless JSON",
-                ));
-            }
-            None => warnings.push(format!("{key} is not set; {part}s are read as schemaless JSON, unlike in Connect")),
-            Some(false) => {}
-        }
-    }
-    Ok(converter)
 }

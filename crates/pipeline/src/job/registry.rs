@@ -1,9 +1,10 @@
 //! `source.schema.registry.*` and `target.schema.registry.*`: how to reach a registry.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use reschema_transform::ConfigError;
-use reschema_wire::Registry;
+use reschema_wire::{Registry, RegistryBuilder};
 
 use super::keys::Keys;
 use super::tls::Tls;
@@ -14,7 +15,23 @@ const HEADERS: [(&str, &str); 2] = [
     ("bearer.auth.identity.pool.id", "confluent-identity-pool-id"),
 ];
 
-/// It has no `Debug`, as it holds secrets.
+/// A key that takes milliseconds.
+struct DurationKey {
+    name: &'static str,
+    range: RangeInclusive<u64>,
+    set: fn(RegistryBuilder, Duration) -> RegistryBuilder,
+}
+
+/// All but the last are Java's keys.
+const DURATIONS: [DurationKey; 5] = [
+    DurationKey { name: "retries.wait.ms", range: 0..=20_000, set: RegistryBuilder::first_wait },
+    DurationKey { name: "retries.max.wait.ms", range: 0..=60_000, set: RegistryBuilder::longest_wait },
+    DurationKey { name: "http.connect.timeout.ms", range: 1..=600_000, set: RegistryBuilder::connect_timeout },
+    DurationKey { name: "http.read.timeout.ms", range: 1..=600_000, set: RegistryBuilder::read_timeout },
+    DurationKey { name: "max.lag.ms", range: 0..=60_000, set: RegistryBuilder::max_lag },
+];
+
+/// How to reach one registry. It has no `Debug`, as it holds secrets.
 #[derive(Clone)]
 pub(super) struct RegistrySettings {
     url: Option<String>,
@@ -23,7 +40,8 @@ pub(super) struct RegistrySettings {
     headers: Vec<(&'static str, String)>,
     tls: Tls,
     retries: Option<usize>,
-    wait_ms: Option<u64>,
+    /// One for each of [`DURATIONS`].
+    durations_ms: Vec<Option<u64>>,
 }
 
 #[derive(Clone)]
@@ -52,7 +70,10 @@ impl RegistrySettings {
             login: read_login(keys, &prefix)?,
             tls: Tls::read(keys, &prefix)?,
             retries: keys.number(&key("max.retries"), 0..=10)?,
-            wait_ms: keys.number(&key("retries.wait.ms"), 0..=20_000)?,
+            durations_ms: DURATIONS
+                .iter()
+                .map(|it| keys.number(&key(it.name), it.range.clone()))
+                .collect::<Result<_, _>>()?,
             headers,
         };
         match keys.under(&prefix)?.keys().next() {
@@ -78,7 +99,12 @@ impl RegistrySettings {
                 verifies_hostname: self.tls.verifies_hostname.or(source.tls.verifies_hostname),
             },
             retries: self.retries.or(source.retries),
-            wait_ms: self.wait_ms.or(source.wait_ms),
+            durations_ms: self
+                .durations_ms
+                .into_iter()
+                .zip(source.durations_ms)
+                .map(|(own, source)| own.or(source))
+                .collect(),
         }
     }
 
@@ -100,9 +126,14 @@ impl RegistrySettings {
         builder = self.tls.identity.iter().fold(builder, |it, (chain, key)| it.identity(chain, key));
         builder = self.tls.verifies_hostname.into_iter().fold(builder, |it, verifies| it.verify_hostname(verifies));
         builder = self.retries.into_iter().fold(builder, |it, retries| it.retries(retries));
-        builder = self.wait_ms.into_iter().fold(builder, |it, wait| it.first_wait(Duration::from_millis(wait)));
+        for (key, milliseconds) in DURATIONS.iter().zip(&self.durations_ms) {
+            if let Some(milliseconds) = milliseconds {
+                builder = (key.set)(builder, Duration::from_millis(*milliseconds));
+            }
+        }
         let registry = builder.build().map_err(|why| error(&why.to_string()))?;
-        Ok(Some(registry.in_context(self.context.as_deref().unwrap_or_default())))
+        // The key wins over a context in the URL, which a target may have taken over from the source.
+        Ok(Some(self.context.as_ref().map_or(registry.clone(), |name| registry.in_context(name))))
     }
 }
 

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, HashMap};
 
 use reschema_schema_model::Schema;
 use reschema_transform::{Finding, Part};
-use reschema_wire::internal::Standing;
+use reschema_wire::internal::{Standing, TopicSurvey, is_record_name, unless_forbidden};
 use reschema_wire::{Encoding, SubjectStrategy};
 
 use super::{TopicPlan, Version};
-use crate::Job;
 use crate::placement::Partitioning;
+use crate::{Error, Job};
 
-pub(super) fn on_topic(job: &Job, topic: &mut TopicPlan, has_no_subject: bool) {
+pub(super) fn on_flat_names(topic: &mut TopicPlan) {
     let mut found = Vec::new();
     let mut paths = HashMap::new();
     for Version { image, .. } in topic.versions.iter().filter(|it| !it.image.is_deleted) {
@@ -35,41 +35,56 @@ pub(super) fn on_topic(job: &Job, topic: &mut TopicPlan, has_no_subject: bool) {
         found
             .extend(changes.notes.iter().filter(|_| image.is_latest).map(|note| (image.version.clone(), note.clone())));
     }
+    found.into_iter().for_each(|(version, finding)| topic.report(version, finding));
+}
+
+pub(super) fn on_key_bytes(job: &Job, topic: &mut TopicPlan) {
     if job.partitioning().is_ok_and(|it| it == Partitioning::Source)
         && topic.versions.iter().any(|it| changes_key(job, it))
     {
         let message = "the key's bytes change, so a producer that writes straight to the target will hash a key to another partition";
-        found.push((
-            None,
-            Finding::warning(
-                "key-bytes-change",
-                message,
-                "set partitioning=key, which places records as such a producer would, or keep the ids with `migrate --preserve-ids`",
-            ),
-        ));
+        let remedy = "set partitioning=key, which places records as such a producer would, or keep the ids with `migrate --preserve-ids`";
+        topic.report(None, Finding::warning("key-bytes-change", message, remedy));
     }
-    if has_no_subject && job.options.encodings[Part::Value] == Encoding::Avro {
-        let remedy = match job.options.strategies[Part::Value] {
-            SubjectStrategy::TopicName => {
-                "if its values are not Avro, leave it out or set value.format; --scan shows what it holds"
-            }
-            _ => "under this strategy only records tell a topic's subjects; --scan and --sample try the chain on them",
-        };
-        found.push((
-            None,
-            Finding::warning("no-subject", "no subject is known for it, so its schemas were not checked", remedy),
-        ));
-    }
-    found.into_iter().for_each(|(version, finding)| topic.report(version, finding));
 }
 
-/// A key's bytes begin with its schema's id.
+/// A key's bytes begin with its schema's id, unless that is in a header.
 fn changes_key(job: &Job, Version { image, standing, .. }: &Version) -> bool {
     let keeps_id = match standing {
         Standing::Registered(ids) => Some(ids.id) == image.source_id,
-        _ => job.has_one_registry(),
+        _ => job.has_one_registry() || job.preserves_ids(),
     };
     image.part == Part::Key && (image.is_changed() || !keeps_id)
+}
+
+/// The source's subjects, in every context, if some topic has none that is named as expected.
+pub(super) fn subjects_for_hints(job: &Job, topics: &[TopicSurvey]) -> Result<Vec<String>, Error> {
+    if job.options.encodings[Part::Value] != Encoding::Avro || topics.iter().all(|it| !it.subjects.is_empty()) {
+        return Ok(Vec::new());
+    }
+    let [source, _] = job.registries()?;
+    Ok(unless_forbidden(source.list_subjects(false))?.map_or(Vec::new(), |list| [list.own, list.elsewhere].concat()))
+}
+
+pub(super) fn on_missing_subject(job: &Job, topic: &mut TopicPlan, subjects: &[String]) {
+    if job.options.encodings[Part::Value] != Encoding::Avro {
+        return;
+    }
+    let otherwise = match job.options.strategies[Part::Value] {
+        SubjectStrategy::TopicName if subjects.iter().any(|subject| is_record_name(subject)) => {
+            "if its subjects are named after records, as some in the registry are, set \
+             value.subject.name.strategy=RecordNameStrategy; --scan shows what it holds"
+        }
+        SubjectStrategy::TopicName => {
+            "if its values are not Avro, leave it out or set value.format; --scan shows what it holds"
+        }
+        _ => "under this strategy only records tell a topic's subjects; --scan and --sample try the chain on them",
+    };
+    let remedy = job.options.overlooked_subject(&topic.name, Part::Value, subjects).unwrap_or(otherwise.to_owned());
+    topic.report(
+        None,
+        Finding::warning("no-subject", "no subject is known for it, so its schemas were not checked", remedy),
+    );
 }
 
 /// One full name with different shapes breaks generated code and record-name strategies.

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use reschema_schema_model::Level;
 use reschema_transform::Finding;
 use reschema_wire::Problem;
-use reschema_wire::internal::{Image, Standing};
+use reschema_wire::internal::{Image, Purpose, Standing, Step};
 
 pub use self::records::{Sample, Scan};
 use crate::job::Access;
@@ -77,11 +77,15 @@ pub fn plan(job: &Job, options: &PlanOptions<'_>) -> Result<Plan, Error> {
     let is_new: HashMap<_, _> = targets.iter().map(|it| (&it.name, it.existing.is_none())).collect();
     let mut versions = HashMap::<_, Vec<_>>::new();
     for subject in survey.subjects {
-        for (image, standing) in subject.images {
-            versions.entry(image.topic.clone()).or_default().push(Version { image, standing, level: subject.level });
+        let level = subject.settings.level;
+        for Step { image, standing, .. } in
+            subject.steps.into_iter().filter(|it| it.image.purpose != Purpose::Reference)
+        {
+            versions.entry(image.topic.clone()).or_default().push(Version { image, standing, level });
         }
     }
     let mut look = reads_records.then(|| records::Look::new(&connected, &partitions, options)).transpose()?;
+    let subjects = advice::subjects_for_hints(job, &survey.topics)?;
     let mut topics = Vec::new();
     for surveyed in survey.topics {
         let targets = surveyed
@@ -99,10 +103,17 @@ pub fn plan(job: &Job, options: &PlanOptions<'_>) -> Result<Plan, Error> {
             scan: None,
             samples: Vec::new(),
         };
-        advice::on_topic(job, &mut topic, surveyed.subjects.is_empty());
+        advice::on_flat_names(&mut topic);
+        if surveyed.subjects.is_empty() {
+            advice::on_missing_subject(job, &mut topic, &subjects);
+        }
+        let mut keys_keep_their_bytes = false;
         if let Some(look) = &mut look {
-            look.at(&mut topic, &surveyed.ids)?;
+            keys_keep_their_bytes = look.at(&mut topic, &surveyed.ids)?.keys_keep_their_bytes();
             step();
+        }
+        if !keys_keep_their_bytes {
+            advice::on_key_bytes(job, &mut topic);
         }
         topics.push(topic);
     }

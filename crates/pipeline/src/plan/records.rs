@@ -7,7 +7,7 @@ use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
 use reschema_schema_model::Schema;
 use reschema_schema_model::graph::Json;
-use reschema_transform::{Finding, Part};
+use reschema_transform::{Finding, Part, Record};
 use reschema_wire::internal::Inspection;
 use reschema_wire::{Encoding, Frame, Rewriter, SchemaId};
 
@@ -39,6 +39,27 @@ pub struct Sample {
     pub after: Result<Option<[Json; 2]>, String>,
 }
 
+/// What the keys that were read show about their bytes.
+#[derive(Default)]
+pub(super) struct SeenKeys {
+    /// Those that have their id in a header and leave the chain as they came.
+    unchanged: u64,
+    others: u64,
+}
+
+impl SeenKeys {
+    pub fn keys_keep_their_bytes(&self) -> bool {
+        self.unchanged > 0 && self.others == 0
+    }
+
+    fn note(&mut self, record: &Record<'_>, Inspection { before, after }: &Inspection) {
+        let Some([Some((new, _)), _]) = after else { return };
+        let frame = record.part(Part::Key).and_then(|key| Frame::read(Part::Key, key, record.headers()).ok());
+        let is_same = before[Part::Key].as_ref().is_some_and(|(old, _)| old == new);
+        if is_same && frame.is_some_and(|it| it.in_header) { self.unchanged += 1 } else { self.others += 1 }
+    }
+}
+
 pub(super) struct Look<'a> {
     connected: &'a Connected<'a>,
     options: &'a PlanOptions<'a>,
@@ -62,41 +83,36 @@ impl<'a> Look<'a> {
     }
 
     /// `listed` has the ids of the versions that were planned.
-    pub fn at(&mut self, topic: &mut TopicPlan, listed: &BTreeSet<i32>) -> Result<(), Error> {
+    pub fn at(&mut self, topic: &mut TopicPlan, listed: &BTreeSet<i32>) -> Result<SeenKeys, Error> {
         let (job, options, name) = (self.connected.job, self.options, topic.name.clone());
-        let catalog = self.connected.rewriter.registrar().source();
-        let has_key_subject = topic.versions.iter().any(|it| it.image.outcome.origin(it.image.part) == Some(Part::Key));
-        let is_avro = job.options.encodings.map(|it| it == Encoding::Avro || it == Encoding::Auto && has_key_subject);
-        let (mut scan, mut first_bad) = (Scan::default(), None);
+        let registrar = self.connected.rewriter.registrar();
+        let mut encodings = job.options.encodings;
+        if encodings[Part::Key] == Encoding::Auto && job.registries().is_ok() {
+            encodings[Part::Key] = registrar.encoding(&name, Part::Key)?;
+        }
+        let (mut scan, mut keys, mut first_bad) = (Scan::default(), SeenKeys::default(), None);
         self.reader.read(&name, &self.spans[&name], |input| {
             let headers = headers_of(input);
             let record = record_of(input, headers.as_deref().unwrap_or_default());
             scan.records += 1;
             scan.tombstones += u64::from(input.payload().is_none());
-            let mut missing = None;
-            for (part, payload) in
-                Part::BOTH.into_iter().filter(|it| is_avro[*it]).filter_map(|it| Some((it, record.part(it)?)))
-            {
+            for part in Part::BOTH.into_iter().filter(|part| encodings[*part] == Encoding::Avro) {
+                let Some(payload) = record.part(part) else { continue };
                 let Ok(Frame { id, .. }) = Frame::read(part, payload, record.headers()) else {
                     scan.unframed += 1;
                     continue;
                 };
                 let count = scan.ids.entry((part, id)).or_default();
                 *count += 1;
-                if *count == 1 && catalog.schema(id)?.is_none() {
+                if *count == 1 && !registrar.has_schema(&name, part, id)? {
                     scan.missing.insert(id);
                 }
-                // The rewriter would ask the registry again for every such record.
-                missing = missing.or(scan
-                    .missing
-                    .contains(&id)
-                    .then(|| format!("the {part} names schema {id}, which the registry lacks")));
             }
-            let result = match missing
-                .or(headers.as_ref().err().cloned())
-                .map_or_else(|| Ok(self.rewriter.inspect(&name, record)), Err)
-            {
-                Ok(Ok(inspection)) => Ok(inspection),
+            let result = match headers.as_ref().map(|_| self.rewriter.inspect(&name, record)).map_err(String::clone) {
+                Ok(Ok(inspection)) => {
+                    keys.note(&record, &inspection);
+                    Ok(inspection)
+                }
                 Ok(Err(reschema_wire::Error::Registry(error))) => return Err(error.into()),
                 Ok(Err(reschema_wire::Error::Schema(problems))) => {
                     let new: Vec<_> = problems
@@ -130,32 +146,21 @@ impl<'a> Look<'a> {
             let message =
                 format!("{} of the {} records read cannot be rewritten, the first at {first}", scan.bad, scan.records);
             let finding = if job.errors.tolerates_bad_records { Finding::warning } else { Finding::error };
-            topic.report(
-                None,
-                finding(
-                    "bad-records",
-                    message,
-                    "correct the format or the producer, or pass over them with errors.tolerance=all",
-                ),
-            );
+            let mut remedy =
+                "correct the format or the producer, or pass over them with errors.tolerance=all".to_owned();
+            if !scan.missing.is_empty() {
+                remedy
+                    .insert_str(0, "name a file for each (missing) id with missing.schemas.<subject>.<id>. Otherwise ");
+            }
+            topic.report(None, finding("bad-records", message, remedy));
         }
-        for (part, id) in scan
-            .ids
-            .keys()
-            .filter(|(_, id)| matches!(id, SchemaId::Id(it) if !listed.contains(it)) && !scan.missing.contains(id))
-        {
-            let message = format!("{part}s use schema {id}, which is no version of the topic's subject");
-            topic.report(
-                None,
-                Finding::warning(
-                    "unlisted-schema",
-                    message,
-                    "none, if `run` may register it after the others, as the target's latest",
-                ),
-            );
+        for (part, id) in scan.ids.keys() {
+            if matches!(id, SchemaId::Id(id) if !listed.contains(id)) && !scan.missing.contains(id) {
+                topic.report(None, registrar.unlisted(&name, *part, *id)?);
+            }
         }
         topic.scan = options.scan.then_some(scan);
-        Ok(())
+        Ok(keys)
     }
 }
 

@@ -235,6 +235,10 @@ impl<'a> Session<'a> {
             }
             Err(reschema_wire::Error::Schema(problems)) => Err(Setback::Refused(problems)),
             Err(error @ reschema_wire::Error::Record { .. }) => Err(Setback::Bad(error.to_string())),
+            // A service waits for its login to be mended. A run that is meant to end must end.
+            Err(reschema_wire::Error::Registry(error)) if self.board.ends.is_some() && !error.is_transient() => {
+                Err(Setback::Fatal(error.into()))
+            }
             Err(error) => Err(Setback::Later(Some((Trouble::Registry, error.to_string())))),
         }
     }

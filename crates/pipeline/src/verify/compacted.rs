@@ -28,7 +28,8 @@ struct Key {
     expected: Option<Last>,
     /// With its offset in the target.
     found: Option<(Last, i64)>,
-    is_framed: [bool; 2],
+    /// Whether consumers would misread even the expected copy.
+    is_faulty: bool,
     /// Whether it has records past the job's commit, so that the target may hold any of them.
     is_moving: bool,
     may_have_expired: bool,
@@ -74,7 +75,7 @@ impl Verifier<'_> {
                 let may_have_expired = self.is_past_retention(&copy)?;
                 let expected = Some(Last::new(partition, offset, &copy.content));
                 let [key, _] = copy.content.parts;
-                let last = Key { expected, found: None, is_framed: copy.is_framed, is_moving, may_have_expired };
+                let last = Key { expected, found: None, is_faulty: copy.fault.is_some(), is_moving, may_have_expired };
                 all.entry(copy.place).or_default().insert(key.unwrap_or_default(), last);
             }
             (self.advance)((stretch.commit - stretch.span.low).max(0) as u64);
@@ -96,12 +97,7 @@ impl Verifier<'_> {
                 Content::of_copy(&record, &headers),
                 keys.entry(record.key().unwrap_or_default().to_vec()).or_default(),
             );
-            let mut last = Last::new(from.partition, from.offset, &content);
-            if key.expected.is_some_and(|it| it.digest == last.digest)
-                && self.judge.decode(&content, key.is_framed)?.is_some()
-            {
-                last.digest = !last.digest;
-            }
+            let last = Last::new(from.partition, from.offset, &content);
             key.is_moving |= from.offset >= stretch.commit;
             key.found = Some((last, record.offset()));
         }
@@ -119,7 +115,9 @@ impl Verifier<'_> {
         let is_gone =
             |it: Last| it.is_tombstone || it.offset < stretches[it.partition as usize].span.low || !follows_deletions;
         match (key.expected, key.found) {
-            (Some(expected), Some((found, _))) if expected.digest == found.digest => self.report.counts.matched += 1,
+            (Some(expected), Some((found, _))) if expected.digest == found.digest && !key.is_faulty => {
+                self.report.counts.matched += 1
+            }
             (Some(expected), Some((found, at))) => {
                 let fault = match (found.partition, found.offset) == (expected.partition, expected.offset) {
                     true => self.explain(place, at, expected, stretches)?,

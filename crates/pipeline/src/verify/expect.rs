@@ -6,7 +6,9 @@ use reschema_transform::Part;
 use reschema_wire::Rewriter;
 
 use super::Target;
+use super::audit::Audit;
 use super::content::Content;
+use super::judge::Fault;
 use crate::Error;
 use crate::kafka::{Cursor, Place, Span, headers_of, record_of};
 use crate::placement::{Partitioning, timestamp};
@@ -21,17 +23,22 @@ pub(super) enum Expected {
     Bad(String),
     /// The chain refuses its schema, so `run` cannot have passed it.
     Refused(String),
+    /// `run` filters it or takes it for bad, and is wrong.
+    Lost(String),
 }
 
 pub(super) struct Copy {
     pub place: Place,
     pub content: Content,
     pub is_framed: [bool; 2],
+    /// What consumers would get wrong even if the target holds exactly this.
+    pub fault: Option<Fault>,
 }
 
 pub(super) struct Source<'a> {
     pub cursor: Cursor<'a>,
     rewriter: Rewriter,
+    audit: Option<Audit<'a>>,
     partitioning: Partitioning,
     /// For `at`: the last offset asked for, and the record that was read in its place.
     overshoot: Option<(i64, (i64, Expected))>,
@@ -40,13 +47,19 @@ pub(super) struct Source<'a> {
 impl<'a> Source<'a> {
     pub fn new(connected: &'a Connected<'a>) -> Result<Self, Error> {
         let (cursor, rewriter) = (Cursor::new(&connected.clusters.source)?, connected.rewriter.fork());
-        Ok(Self { cursor, rewriter, partitioning: connected.job.partitioning()?, overshoot: None })
+        Ok(Self {
+            cursor,
+            rewriter,
+            audit: Audit::new(connected),
+            partitioning: connected.job.partitioning()?,
+            overshoot: None,
+        })
     }
 
     /// The next record's offset, and its fate.
     pub fn next(&mut self, target: &mut Target<'_>) -> Result<Option<(i64, Expected)>, Error> {
         let Some(input) = self.cursor.next()? else { return Ok(None) };
-        Ok(Some((input.offset(), expect(&mut self.rewriter, self.partitioning, &input, target)?)))
+        Ok(Some((input.offset(), expect(&mut self.rewriter, self.audit.as_mut(), self.partitioning, &input, target)?)))
     }
 
     /// The fate of one record, if the source still has it. It is quick for ascending offsets.
@@ -80,6 +93,7 @@ impl<'a> Source<'a> {
 
 fn expect(
     rewriter: &mut Rewriter,
+    audit: Option<&mut Audit<'_>>,
     partitioning: Partitioning,
     input: &BorrowedMessage<'_>,
     target: &mut Target<'_>,
@@ -88,12 +102,18 @@ fn expect(
         Ok(headers) => headers,
         Err(reason) => return Ok(Expected::Bad(reason)),
     };
-    let output = match rewriter.rewrite(input.topic(), record_of(input, &headers)) {
-        Ok(Some(output)) => output,
-        Ok(None) => return Ok(Expected::Filtered),
+    let (source_topic, record) = (input.topic(), record_of(input, &headers));
+    let output = match rewriter.rewrite(source_topic, record) {
+        Ok(Some(output)) => Ok(output),
+        Ok(None) => Err(Expected::Filtered),
         Err(reschema_wire::Error::Registry(error)) => return Err(error.into()),
-        Err(error @ reschema_wire::Error::Record { .. }) => return Ok(Expected::Bad(error.to_string())),
+        Err(error @ reschema_wire::Error::Record { .. }) => Err(Expected::Bad(error.to_string())),
         Err(error) => return Ok(Expected::Refused(error.to_string())),
+    };
+    let fault = audit.map_or(Ok(None), |audit| audit.check(source_topic, record, output.as_ref().ok()))?;
+    let output = match output {
+        Ok(output) => output,
+        Err(fate) => return Ok(fault.map_or(fate, |(_, why)| Expected::Lost(why))),
     };
     let topic = target.topic(output.topic())?;
     if let Some(reason) = topic.and_then(|it| it.refusal(output.topic(), output.key())) {
@@ -106,5 +126,6 @@ fn expect(
         place: (output.topic().to_owned(), partition),
         content: Content::new([output.key(), output.value()], output.headers(), timestamp),
         is_framed: Part::BOTH.map(|part| output.is_framed(part)),
+        fault,
     }))
 }

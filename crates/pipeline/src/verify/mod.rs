@@ -1,12 +1,16 @@
 //! Reruns the chain over the source, up to the job's commits, and compares the target with the result.
 //!
 //! A record of the target is matched by its provenance. `stream` walks source and target side by side;
-//! `compacted` compares the last value of each key.
+//! `compacted` compares the last value of each key. The bytes that a copy should have come from `run`'s own
+//! code, so `audit` checks them by reading both sides as consumers do.
 
+mod agreement;
+mod audit;
 mod compacted;
 mod content;
 mod dead_letters;
 mod decoder;
+mod deserializer;
 mod expect;
 mod judge;
 mod stream;
@@ -174,7 +178,7 @@ pub fn verify(job: &Job, progress: &dyn Fn(u64, u64)) -> Result<Vec<TopicReport>
             swept: HashSet::new(),
             spare_cursors: Vec::new(),
         },
-        judge: Judge::new(connected.rewriter.registrar().target_catalog()),
+        judge: Judge::new(job),
         dead_letters: None,
         report: TopicReport::default(),
         advance,

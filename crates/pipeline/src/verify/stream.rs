@@ -88,6 +88,7 @@ impl<'a> Verifier<'a> {
     pub(super) fn account(&mut self, partition: i32, offset: i64, expected: Expected) -> Result<Option<Copy>, Error> {
         match expected {
             Expected::Copy(copy) => return Ok(Some(copy)),
+            Expected::Lost(why) => self.report.missing(partition, offset, why),
             Expected::Filtered => self.report.counts.filtered += 1,
             Expected::Bad(_) if self.job.errors.tolerates_bad_records => self.account_for_bad(partition, offset)?,
             Expected::Bad(why) | Expected::Refused(why) => {

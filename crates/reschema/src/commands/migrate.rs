@@ -17,7 +17,7 @@ pub struct Args {
     /// Write to the target registry
     #[arg(long)]
     apply: bool,
-    /// Keep each schema's id and version number, through the target's IMPORT mode
+    /// Keep each schema's id and version number, through the target's IMPORT mode. Sets preserve.ids
     #[arg(long)]
     preserve_ids: bool,
     /// The form of the report
@@ -30,15 +30,15 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> Result<(), Failure> {
-    let loaded = LoadedJob::new(&args.job, &args.kafka)?;
+    let mut loaded = LoadedJob::new(&args.job, &args.kafka)?;
+    if args.preserve_ids {
+        loaded.job.preserve_ids();
+    }
     // Only an import has something to put back. All else can be killed at any point.
-    let stop = if args.apply && args.preserve_ids { stop_flag()? } else { Default::default() };
+    let stop = if args.apply && loaded.job.preserves_ids() { stop_flag()? } else { Default::default() };
     let (bar, done) = (Progress::start("subjects", false), AtomicU64::new(0));
     let progress = &|| bar.show(done.fetch_add(1, Relaxed) + 1, None);
-    let migration = migrate(
-        &loaded.job,
-        &MigrateOptions { apply: args.apply, preserve_ids: args.preserve_ids, stop: &stop, progress },
-    );
+    let migration = migrate(&loaded.job, &MigrateOptions { apply: args.apply, stop: &stop, progress });
     drop(bar);
     let migration = migration.map_err(|error| loaded.failure(error))?;
     let findings = Findings::new(&migration.findings, migration.problems.iter());

@@ -9,7 +9,9 @@ use uuid::Uuid;
 
 use super::{Refusal, Result};
 
-/// A `ruleSet` is dropped without a word, as the community edition does.
+/// The property in which Confluent notes a version's number, if the client posted one.
+pub(super) const NUMBERED: &str = "confluent:version";
+
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Posted {
@@ -17,6 +19,7 @@ pub(super) struct Posted {
     pub schema_type: Option<String>,
     pub references: Vec<Reference>,
     pub metadata: Option<Value>,
+    pub rule_set: Option<Value>,
     pub id: Option<i32>,
     pub version: Option<i32>,
 }
@@ -47,12 +50,11 @@ impl Content {
 
     /// Equal for contents that share an id.
     pub fn guid(&self) -> Uuid {
-        let Posted { references, metadata, .. } = &self.posted;
-        let metadata = metadata.clone().map(|mut it| {
-            it.sort_all_objects();
-            it
-        });
-        let rest = (!references.is_empty() || metadata.is_some()).then(|| format!("{references:?}{metadata:?}"));
+        let Posted { references, metadata, rule_set, .. } = &self.posted;
+        let mut attached = json!([metadata, rule_set]);
+        attached.sort_all_objects();
+        let is_bare = references.is_empty() && metadata.is_none() && rule_set.is_none();
+        let rest = (!is_bare).then(|| format!("{references:?}{attached}"));
         Uuid::from_bytes(Md5::digest(self.spelling() + &rest.unwrap_or_default()).into())
     }
 
@@ -62,7 +64,8 @@ impl Content {
         let unordered =
             |it: &Self| serde_json::from_str(&it.spelling()).map(sort_aliases).unwrap_or_else(|_| json!(it.spelling()));
         (mine.references.is_empty() || mine.references == theirs.references)
-            && mine.metadata == theirs.metadata
+            && (mine.metadata == theirs.metadata || mine.metadata == held.unnumbered_metadata())
+            && mine.rule_set == theirs.rule_set
             && unordered(self) == unordered(held)
     }
 
@@ -91,7 +94,7 @@ impl Content {
     }
 
     pub fn reply(&self) -> Value {
-        let Posted { schema, schema_type, references, metadata, .. } = &self.posted;
+        let Posted { schema, schema_type, references, metadata, rule_set, .. } = &self.posted;
         let schema_type = schema_type.as_deref().unwrap_or("AVRO");
         let mut reply = json!({ "guid": self.guid().to_string(), "schemaType": schema_type, "schema": schema });
         if !references.is_empty() {
@@ -100,7 +103,18 @@ impl Content {
         if let Some(metadata) = metadata {
             reply["metadata"] = metadata.clone();
         }
+        if let Some(rule_set) = rule_set {
+            reply["ruleSet"] = rule_set.clone();
+        }
         reply
+    }
+
+    fn unnumbered_metadata(&self) -> Option<Value> {
+        let mut metadata = self.posted.metadata.clone()?;
+        if let Some(properties) = metadata["properties"].as_object_mut() {
+            properties.remove(NUMBERED);
+        }
+        Some(metadata).filter(|it| *it != json!({ "properties": {} }))
     }
 
     fn spelling(&self) -> String {

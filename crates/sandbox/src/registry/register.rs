@@ -3,19 +3,17 @@
 use reschema_schema_model::Level;
 use serde_json::{Value, json};
 
-use super::content::{Content, Posted, invalid};
+use super::content::{Content, NUMBERED, Posted, invalid};
+use super::normalize::normalize;
 use super::settings::context_of;
 use super::store::{Store, Version, no_schema, referred_subject};
 use super::{Refusal, Result};
-
-const NUMBERED: &str = "confluent:version";
 
 impl Store {
     /// An unqualified subject that does not exist is looked for in the other contexts.
     pub fn lookup(&self, subject: &str, posted: Posted, deleted: bool) -> Result<Value> {
         let content = self.read(subject, posted, true)?;
-        let elsewhere =
-            self.contexts.keys().map(|it| format!("{it}{subject}")).find(|it| self.list(it, deleted).is_ok());
+        let elsewhere = self.in_any_context(subject).find(|it| self.list(it, deleted).is_ok());
         let subject = elsewhere.as_deref().unwrap_or(subject);
         self.list(subject, deleted)?;
         let found = self.equivalent(subject, &content, deleted);
@@ -48,8 +46,10 @@ impl Store {
             return self.import(subject, id, number, own).map(|it| self.reply(subject, it));
         }
         let mut content = self.with_metadata(subject, own.clone());
-        let is_asked_for =
-            |it: &Version| id.is_none_or(|id| id == it.id) && number.is_none_or(|n| n == it.number || n == -1);
+        // Version -1 asks for the schema as the latest, even if an earlier version has it.
+        let latest = self.find(subject, "latest", false).ok().map(|it| it.number);
+        let wanted = if number == Some(-1) { latest } else { number };
+        let is_asked_for = |it: &Version| id.is_none_or(|id| id == it.id) && wanted.is_none_or(|n| n == it.number);
         if let Some(known) =
             [&content, &own].into_iter().find_map(|it| self.equivalent(subject, it, false)).filter(is_asked_for)
         {
@@ -75,8 +75,10 @@ impl Store {
         }
         let context = self.contexts.entry(context_of(subject).to_owned()).or_default();
         let id = context.ids.get(&content.guid()).copied().unwrap_or(context.last_id + 1);
-        // A soft-deleted version of the same content gives way to the new one.
-        self.subjects.entry(subject.to_owned()).or_default().retain(|it| it.id != id);
+        // A soft-deleted version of the same content gives way to the new one, unless something refers to it.
+        let mut versions = self.subjects.get(subject).cloned().unwrap_or_default();
+        versions.retain(|it| it.id != id || self.is_referred_to(subject, &[it.number], true));
+        self.subjects.insert(subject.to_owned(), versions);
         self.import(subject, id, Some(next), content).map(|it| self.reply(subject, it))
     }
 
@@ -99,6 +101,12 @@ impl Store {
     }
 
     pub fn read(&self, subject: &str, mut posted: Posted, refers_to_deleted: bool) -> Result<Content> {
+        if !self.keeps_rule_sets {
+            posted.rule_set = None;
+        }
+        if self.settings.effective(subject)["normalize"] == true && !self.settings.is_importing(subject) {
+            posted.schema = normalize(&posted.schema, posted.schema_type.as_deref());
+        }
         let mut schemas = Vec::new();
         for reference in &mut posted.references {
             let referred = referred_subject(subject, reference);
@@ -119,12 +127,13 @@ impl Store {
         self.list(subject, deleted).ok()?.into_iter().rfind(|it| content.is_equivalent(self.content(subject, *it)))
     }
 
-    /// Omitted metadata is the latest version's. Configured properties go under and over it.
+    /// Omitted metadata and rules are the latest version's. Configured properties go under and over them.
     fn with_metadata(&self, subject: &str, mut content: Content) -> Content {
-        let latest =
-            self.find(subject, "latest", false).ok().and_then(|it| self.content(subject, it).posted.metadata.clone());
+        let latest = self.find(subject, "latest", false).map(|it| self.content(subject, it).posted.clone());
+        let latest = latest.unwrap_or_default();
+        content.posted.rule_set = content.posted.rule_set.or(latest.rule_set);
         let (metadata, config) = (&mut content.posted.metadata, self.settings.effective(subject));
-        *metadata = metadata.take().or(latest);
+        *metadata = metadata.take().or(latest.metadata);
         for (key, overrides) in [("defaultMetadata", false), ("overrideMetadata", true)] {
             for (name, value) in config[key]["properties"].as_object().into_iter().flatten() {
                 let property = &mut metadata.get_or_insert(json!({}))["properties"][name];

@@ -4,39 +4,114 @@ use percent_encoding::percent_decode_str;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::settings::context_of;
 use super::store::{Store, canonical};
 use super::{Refusal, Result};
 
-pub(super) fn route(store: &mut Store, method: &str, path: &str, query: &str, body: &[u8]) -> Result<Value> {
-    let decode = |text: &str| canonical(&percent_decode_str(text).decode_utf8_lossy());
-    let segments: Vec<_> = path.split('/').skip(1).map(decode).collect();
+/// Confluent's `/schemas` gives no more than this in one reply.
+const SCHEMAS_PER_PAGE: usize = 1000;
+
+pub(super) struct Request<'a> {
+    pub method: &'a str,
+    pub segments: Vec<String>,
+    pub parameters: Vec<(String, String)>,
+    pub body: &'a [u8],
+}
+
+impl<'a> Request<'a> {
+    pub fn new(method: &'a str, path: &str, query: &str, body: &'a [u8]) -> Self {
+        let decode = |text: &str| canonical(&percent_decode_str(text).decode_utf8_lossy());
+        let parameters = query.split('&').filter_map(|it| it.split_once('='));
+        let mut request = Self {
+            method,
+            segments: path.split('/').skip(1).map(decode).collect(),
+            parameters: parameters.map(|(name, value)| (name.to_owned(), decode(&value.replace('+', " ")))).collect(),
+            body,
+        };
+        request.move_context_into_subjects();
+        request
+    }
+
+    pub fn changes_nothing(&self) -> bool {
+        let is_registration = self.segments[0] == "subjects" && self.segments.len() == 3;
+        self.method == "GET" || self.method == "POST" && !is_registration
+    }
+
+    fn parameter(&self, name: &str) -> Option<&str> {
+        self.parameters.iter().find(|(given, _)| given == name).map(|(_, value)| value.as_str())
+    }
+
+    /// `/contexts/.stage/subjects/s` stands for `/subjects/:.stage:s`.
+    fn move_context_into_subjects(&mut self) {
+        if self.segments.len() < 3 || self.segments[0] != "contexts" {
+            return;
+        }
+        let context = canonical(&format!(":.{}:", self.segments[1].trim_matches([':', '.'])));
+        let qualify = |name: &str| if context_of(name).is_empty() { format!("{context}{name}") } else { name.into() };
+        self.segments.drain(..2);
+        if let [setting] = &self.segments[..]
+            && matches!(setting.as_str(), "config" | "mode")
+        {
+            self.segments.push(String::new());
+        }
+        let before = self.segments.iter().position(|it| matches!(it.as_str(), "subjects" | "config" | "mode"));
+        if let Some(subject) = before.and_then(|at| self.segments.get_mut(at + 1)) {
+            *subject = qualify(subject);
+        }
+        for name in ["subject", "subjectPrefix"] {
+            let value = qualify(self.parameter(name).unwrap_or_default());
+            self.parameters.insert(0, (name.to_owned(), value));
+        }
+    }
+
+    /// The part of a list that `offset` and `limit` ask for.
+    fn page<T: Into<Value>>(&self, items: Vec<T>, most: usize) -> Result<Value> {
+        let number = |name| self.parameter(name).map_or(Ok(0), str::parse::<i32>).map_err(|_| no_route());
+        let offset = usize::try_from(number("offset")?).map_err(|_| Refusal::new(500, "Internal Server Error"))?;
+        let limit = usize::try_from(number("limit")?).ok().filter(|it| (1..=most).contains(it));
+        Ok(items.into_iter().skip(offset).take(limit.unwrap_or(most)).collect())
+    }
+}
+
+pub(super) fn route(store: &mut Store, request: &Request<'_>) -> Result<Value> {
+    let Request { method, body, .. } = *request;
+    let mut segments = request.segments.clone();
+    // An alias counts where a subject is read or written, and not for its configuration or its mode.
+    if let Some(subject) = segments.iter().position(|it| it == "subjects").and_then(|at| segments.get_mut(at + 1)) {
+        *subject = store.settings.follow_alias(subject);
+    }
     let segments: Vec<&str> = segments.iter().map(AsRef::as_ref).collect();
-    let parameter = |name: &str| {
-        query.split('&').find_map(|it| it.strip_prefix(name)?.strip_prefix('=')).map(|it| decode(&it.replace('+', " ")))
-    };
-    let flag = |name: &str| parameter(name).is_some_and(|it| it == "true");
+    let asked_subject = store.settings.follow_alias(request.parameter("subject").unwrap_or_default());
+    let flag = |name: &str| request.parameter(name) == Some("true");
     let (deleted, inherits) = (flag("deleted"), flag("defaultToGlobal"));
     let scope = segments.get(1).copied().unwrap_or_default();
-    let no_route = || Refusal::new(404, "HTTP 404 Not Found");
     let unset = |code| Refusal::new(code, format!("Subject '{scope}' has no such setting of its own"));
     if scope.contains(|c: char| c == '\\' || c.is_control()) {
         return Err(Refusal::new(400, "Bad Request"));
     }
 
     match (method, &segments[..]) {
-        ("GET", ["schemas", "ids", id]) => {
-            store.by_id(id.parse().map_err(|_| no_route())?, &parameter("subject").unwrap_or_default())
+        ("GET", ["schemas", "ids", id]) => store.by_id(id.parse().map_err(|_| no_route())?, &asked_subject),
+        ("GET", ["schemas", "ids", id, "versions"]) => {
+            store.versions_of_id(id.parse().map_err(|_| no_route())?, &asked_subject, deleted)
         }
         ("GET", ["schemas", "guids", guid]) => store.by_guid(guid),
+        ("GET", ["schemas"]) if flag("aliases") && flag("latestOnly") => {
+            let prefix = request.parameter("subjectPrefix").unwrap_or_default();
+            request.page(store.latest_with_aliases(prefix), SCHEMAS_PER_PAGE)
+        }
+        ("GET", ["associations", "resources", _, topic]) => {
+            let part = request.parameter("associationType").unwrap_or_default();
+            let subject = store.associations.get(&((*topic).to_owned(), part.to_owned()));
+            Ok(subject.iter().map(|it| json!({ "subject": it, "associationType": part })).collect())
+        }
         ("GET", ["subjects"]) => {
-            Ok(store.names(parameter("subjectPrefix").as_deref().unwrap_or(":*:"), deleted).into())
+            request.page(store.names(request.parameter("subjectPrefix").unwrap_or(":*:"), deleted), usize::MAX)
         }
         ("GET", ["subjects", subject, "versions"]) => {
             Ok(store.list(subject, deleted)?.iter().map(|it| it.number).collect())
         }
-        ("GET", ["subjects", subject, "versions", version]) => {
-            Ok(store.reply(subject, store.find(subject, version, deleted)?))
-        }
+        ("GET", ["subjects", subject, "versions", version]) => store.version(subject, version, deleted),
         ("POST", ["subjects", subject]) => store.lookup(subject, parse(body)?, deleted),
         ("POST", ["subjects", subject, "versions"]) => store.register(subject, parse(body)?),
         ("DELETE", ["subjects", subject]) => Ok(store.delete(subject, None, flag("permanent"))?.into()),
@@ -69,6 +144,24 @@ pub(super) fn route(store: &mut Store, method: &str, path: &str, query: &str, bo
         }
         _ => Err(no_route()),
     }
+}
+
+/// Karapace reports a mode, and cannot change it. It does not page, and has no settings for a subject that
+/// it does not know.
+pub(super) fn route_as_karapace(store: &mut Store, mut request: Request<'_>) -> Result<Value> {
+    request.parameters.retain(|(name, _)| matches!(name.as_str(), "deleted" | "permanent" | "defaultToGlobal"));
+    let segments: Vec<&str> = request.segments.iter().map(AsRef::as_ref).collect();
+    match (request.method, &segments[..]) {
+        ("GET", ["mode", subject]) => store.list(subject, true).map(|_| json!({ "mode": "READWRITE" })),
+        ("PUT" | "DELETE", ["mode", ..]) => Err(Refusal::new(405, "Method Not Allowed")),
+        ("GET", ["config", subject]) if store.list(subject, true).is_err() => Err(Refusal::new(40401, "No subject")),
+        (_, ["associations", ..] | ["schemas", "guids", _]) => Err(no_route()),
+        _ => route(store, &request),
+    }
+}
+
+fn no_route() -> Refusal {
+    Refusal::new(404, "HTTP 404 Not Found")
 }
 
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {

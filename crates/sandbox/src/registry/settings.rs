@@ -6,11 +6,15 @@ use std::collections::HashMap;
 use reschema_schema_model::Level;
 use serde_json::{Map, Value, json};
 
+use super::store::canonical;
 use super::{Refusal, Result};
 
 const GLOBAL: &str = ":.__GLOBAL:";
 
-#[derive(Default)]
+/// The fields that a subject with a configuration of its own still takes from the global one.
+const INHERITED: [&str; 3] = ["compatibilityGroup", "normalize", "validateNewSchemas"];
+
+#[derive(Clone, Default)]
 pub(super) struct Settings {
     pub configs: HashMap<String, Map<String, Value>>,
     pub modes: HashMap<String, String>,
@@ -37,7 +41,23 @@ impl Settings {
     }
 
     pub fn effective(&self, subject: &str) -> Value {
-        self.config(subject, true).unwrap_or_default()
+        let mut config = self.config(subject, true).unwrap_or_default();
+        let global = self.config("", false).unwrap_or_default();
+        for field in INHERITED {
+            if self.configs.contains_key(subject) && config[field].is_null() {
+                config[field] = global[field].clone();
+            }
+        }
+        config
+    }
+
+    /// The subject that calls about `subject` are really about.
+    pub fn follow_alias(&self, subject: &str) -> String {
+        match self.configs.get(subject).and_then(|config| config.get("alias")?.as_str()) {
+            Some(alias) if context_of(alias).is_empty() => format!("{}{alias}", context_of(subject)),
+            Some(alias) => canonical(alias),
+            None => subject.to_owned(),
+        }
     }
 
     pub fn configure(&mut self, scope: &str, mut request: Map<String, Value>) -> Result<Value> {

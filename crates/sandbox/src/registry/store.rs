@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::content::{Content, Reference};
@@ -17,15 +17,19 @@ pub(super) struct Version {
 }
 
 /// Ids are unique only within a context.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Context {
     pub contents: HashMap<i32, Content>,
     pub ids: HashMap<Uuid, i32>,
     pub last_id: i32,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Store {
+    /// The community edition drops a posted `ruleSet` without a word.
+    pub keeps_rule_sets: bool,
+    /// The subject that is associated with a topic and `key` or `value`.
+    pub associations: HashMap<(String, String), String>,
     pub settings: Settings,
     pub contexts: BTreeMap<String, Context>,
     /// Each subject's versions, by number.
@@ -38,17 +42,65 @@ impl Store {
         &self.contexts[context_of(subject)].contents[&version.id]
     }
 
-    /// `scope` selects the context. An unqualified subject is looked for in the others too.
+    /// The subject as it is named, and then, if it names no context, the same name in each of the others.
+    pub fn in_any_context<'a>(&'a self, subject: &'a str) -> impl Iterator<Item = String> + 'a {
+        let others = self.contexts.keys().filter(move |it| !it.is_empty() && context_of(subject).is_empty());
+        std::iter::once(subject.to_owned()).chain(others.map(move |context| format!("{context}{subject}")))
+    }
+
     pub fn by_id(&self, id: i32, scope: &str) -> Result<Value> {
-        let holds = |subject: &str| self.subjects.get(subject).is_some_and(|all| all.iter().any(|it| it.id == id));
-        let context = match context_of(scope) {
-            "" if !scope.is_empty() => {
-                self.contexts.keys().find(|it| holds(&format!("{it}{scope}"))).map_or("", |it| it)
-            }
-            context if context == scope || holds(scope) => context,
-            _ => return Err(no_schema()),
+        let (subject, version) = self.holder(id, scope)?;
+        let mut reply = self.content(&subject, version).reply();
+        (reply["subject"], reply["version"]) = (subject.into(), version.number.into());
+        Ok(reply)
+    }
+
+    /// Every subject that has the id, in the context where `scope` finds it.
+    pub fn versions_of_id(&self, id: i32, scope: &str, deleted: bool) -> Result<Value> {
+        let (subject, _) = self.holder(id, scope)?;
+        let holders = self.holders(id, context_of(&subject)).filter(|(_, version)| deleted || !version.is_deleted);
+        let last_of_each: BTreeMap<_, _> = holders.map(|(subject, version)| (subject, version.number)).collect();
+        Ok(last_of_each.into_iter().map(|(subject, number)| json!({ "subject": subject, "version": number })).collect())
+    }
+
+    /// `scope` is a subject or a context. A subject without a context is looked for in all of them, and
+    /// if none has the id under that name, any subject of the default context will do.
+    fn holder(&self, id: i32, scope: &str) -> Result<(String, Version)> {
+        let context = context_of(scope);
+        let under_subject = |subject: String| {
+            let version = *self.subjects.get(&subject)?.iter().find(|it| it.id == id)?;
+            Some((subject, version))
         };
-        self.contexts.get(context).and_then(|it| it.contents.get(&id)).map(Content::reply).ok_or_else(no_schema)
+        let mut found = self.in_any_context(scope).find_map(under_subject);
+        if found.is_none() && (context.is_empty() || context == scope) {
+            found = self.holders(id, context).next().map(|(subject, version)| (subject.clone(), version));
+        }
+        // An id outlives a version that an import has overwritten.
+        let is_orphan = context.is_empty() && self.contexts.get("").is_some_and(|it| it.contents.contains_key(&id));
+        let orphan = is_orphan.then(|| (String::new(), Version { number: 0, id, is_deleted: true }));
+        found.or(orphan).ok_or_else(no_schema)
+    }
+
+    fn holders<'a>(&'a self, id: i32, context: &'a str) -> impl Iterator<Item = (&'a String, Version)> {
+        let subjects = self.subjects.iter().filter(move |(subject, _)| context_of(subject) == context);
+        subjects.flat_map(move |(subject, all)| all.iter().filter(move |it| it.id == id).map(move |it| (subject, *it)))
+    }
+
+    /// A version that the subject lacks is looked for under the same name in the other contexts.
+    pub fn version(&self, subject: &str, version: &str, deleted: bool) -> Result<Value> {
+        let read = |subject: &str| Ok(self.reply(subject, self.find(subject, version, deleted)?));
+        self.in_any_context(subject).find_map(|it| read(&it).ok()).map_or_else(|| read(subject), Ok)
+    }
+
+    /// The latest version of each subject, with the aliases that stand for it.
+    pub fn latest_with_aliases(&self, prefix: &str) -> Vec<Value> {
+        let entry = |subject: &str| {
+            let mut reply = self.version(subject, "latest", false).ok()?;
+            let stands_for_it = |alias: &&String| *alias != subject && self.settings.follow_alias(alias) == subject;
+            reply["aliases"] = json!(self.settings.configs.keys().filter(stands_for_it).collect::<Vec<_>>());
+            Some(reply)
+        };
+        self.names(prefix, false).into_iter().filter_map(entry).collect()
     }
 
     pub fn by_guid(&self, guid: &str) -> Result<Value> {
@@ -140,7 +192,7 @@ impl Store {
         Ok(())
     }
 
-    fn is_referred_to(&self, subject: &str, numbers: &[i32], by_deleted: bool) -> bool {
+    pub fn is_referred_to(&self, subject: &str, numbers: &[i32], by_deleted: bool) -> bool {
         self.subjects.iter().any(|(user, versions)| {
             let mut references = versions
                 .iter()

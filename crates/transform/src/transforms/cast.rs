@@ -65,8 +65,8 @@ impl Transform for Cast {
             return cast(&mut editor, root, "", self.targets[0]).map(|it| editor.set_root(it));
         }
         rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |editor, path, member| {
-            let Some(at) = self.paths.iter().rposition(|it| it.steps == path) else { return Ok(Some(member)) };
-            self.paths.iter().zip(&self.usages).filter(|(it, _)| it.steps == path).for_each(|(_, usage)| usage.note());
+            let Some(at) = self.paths.iter().rposition(|it| it.is_at(path)) else { return Ok(Some(member)) };
+            self.paths.iter().zip(&self.usages).filter(|(it, _)| it.is_at(path)).for_each(|(_, usage)| usage.note());
             cast(editor, member, &self.paths[at].text, self.targets[at]).map(Some)
         })
     }

@@ -1,8 +1,11 @@
 //! A field that an option names, in Connect's two syntaxes.
 
+use std::collections::HashSet;
+
 use reschema_schema_model::graph::{Field, Json, Primitive};
 
 use crate::Finding;
+use crate::changes::{ConcealedField, Concealment};
 use crate::config::{ConfigError, Options, suggestion};
 use crate::draft::Stop;
 use crate::editor::{Editor, Member, Nulls, distinct, nullable};
@@ -14,6 +17,15 @@ pub(super) struct FieldPath {
     pub steps: Vec<String>,
     alias: String,
     key: String,
+    /// Whether the step hides the field. It then also finds a field that has the name as an alias.
+    conceals: bool,
+}
+
+/// One field on the way down from the root of a schema.
+pub(super) struct Step {
+    name: String,
+    /// Without those that are the name of a field beside it, as such a name wins.
+    aliases: Vec<String>,
 }
 
 impl FieldPath {
@@ -23,7 +35,29 @@ impl FieldPath {
         let steps = if nested { split(&text) } else { Some(vec![text.clone()]) };
         let steps =
             steps.ok_or_else(|| options.error(option, format!("`{text}` has a backtick that is not closed")))?;
-        Ok(Self { text, steps, alias: options.alias().to_owned(), key: options.key(option) })
+        Ok(Self { text, steps, alias: options.alias().to_owned(), key: options.key(option), conceals: false })
+    }
+
+    /// For a field that is masked or excluded, and must not slip through under a new name.
+    pub fn concealing(self) -> Self {
+        Self { conceals: true, ..self }
+    }
+
+    /// Whether it names this field.
+    pub fn is_at(&self, path: &[Step]) -> bool {
+        self.steps.len() == path.len() && self.overlaps(path)
+    }
+
+    /// Whether it names this field, one inside it or one around it.
+    pub fn overlaps(&self, path: &[Step]) -> bool {
+        self.matches(path, self.conceals)
+    }
+
+    fn matches(&self, path: &[Step], by_alias: bool) -> bool {
+        self.steps
+            .iter()
+            .zip(path)
+            .all(|(wanted, step)| *wanted == step.name || by_alias && step.aliases.contains(wanted))
     }
 
     pub fn usage(&self) -> Usage {
@@ -79,7 +113,7 @@ impl FieldPath {
 }
 
 /// Says what becomes of the field at a path: itself, something else, or nothing.
-type Visit<'a> = dyn FnMut(&mut Editor<'_>, &[String], Member) -> Result<Option<Member>, Stop> + 'a;
+type Visit<'a> = dyn FnMut(&mut Editor<'_>, &[Step], Member) -> Result<Option<Member>, Stop> + 'a;
 
 /// Visits the root's fields, and those of every record on the way to one of `paths`, the inner ones first.
 pub(super) fn rewrite_along(
@@ -89,30 +123,97 @@ pub(super) fn rewrite_along(
     nulls: Nulls,
     visit: &mut Visit<'_>,
 ) -> Result<(), Stop> {
-    let root = descend(editor, editor.root_record(alias)?, &[], (alias, paths, nulls), visit)?;
+    let mut walk = Walk { alias, paths, nulls, path: Vec::new(), found: vec![None; paths.len()], passed: Vec::new() };
+    let root = walk.descend(editor, editor.root_record(alias)?, visit)?;
     editor.set_root(root);
+    if !editor.is_json() {
+        walk.report(editor);
+    }
     Ok(())
 }
 
-fn descend(
-    editor: &mut Editor<'_>,
-    parent: Member,
-    prefix: &[String],
-    step: (&str, &[FieldPath], Nulls),
-    visit: &mut Visit<'_>,
-) -> Result<Member, Stop> {
-    let (alias, paths, nulls) = step;
-    editor.rewrite_records(parent, &mut |editor, id, record| {
-        let mut kept = Vec::new();
-        for mut member in editor.members(id, record, nulls) {
-            let path = [prefix, std::slice::from_ref(&member.field.name)].concat();
-            if paths.iter().any(|it| it.steps.len() > path.len() && it.steps.starts_with(&path)) {
-                member = descend(editor, member, &path, step, visit)?;
+struct Walk<'a> {
+    alias: &'a str,
+    paths: &'a [FieldPath],
+    nulls: Nulls,
+    /// The way to the field at hand.
+    path: Vec<Step>,
+    /// One for each of `paths`.
+    found: Vec<Option<Match>>,
+    /// See [`Concealment::passed`].
+    passed: Vec<HashSet<String>>,
+}
+
+/// A field that a path names.
+#[derive(Clone)]
+struct Match {
+    /// Its name, and then its aliases.
+    names: Vec<String>,
+    is_by_alias: bool,
+}
+
+impl Walk<'_> {
+    fn descend(&mut self, editor: &mut Editor<'_>, parent: Member, visit: &mut Visit<'_>) -> Result<Member, Stop> {
+        editor.rewrite_records(parent, &mut |editor, id, record| {
+            let members = editor.members(id, record, self.nulls);
+            let names: HashSet<_> = members.iter().map(|it| it.field.name.clone()).collect();
+            let mut kept = Vec::new();
+            for mut member in members {
+                let aliases = member.field.aliases.iter().filter(|it| !names.contains(*it)).cloned().collect();
+                self.enter(Step { name: member.field.name.clone(), aliases });
+                if self.paths.iter().any(|it| it.steps.len() > self.path.len() && it.overlaps(&self.path)) {
+                    member = self.descend(editor, member, visit)?;
+                }
+                kept.extend(visit(editor, &self.path, member)?);
+                self.path.pop();
             }
-            kept.extend(visit(editor, &path, member)?);
+            distinct(kept, self.alias)
+        })
+    }
+
+    fn enter(&mut self, step: Step) {
+        let names: Vec<_> = [&step.name].into_iter().chain(&step.aliases).cloned().collect();
+        if self.passed.len() == self.path.len() {
+            self.passed.push(HashSet::new());
         }
-        distinct(kept, alias)
-    })
+        self.passed[self.path.len()].extend(names.iter().cloned());
+        self.path.push(step);
+        for (wanted, found) in self.paths.iter().zip(&mut self.found) {
+            if wanted.steps.len() == self.path.len() && wanted.matches(&self.path, true) {
+                *found = Some(Match { names: names.clone(), is_by_alias: !wanted.matches(&self.path, false) });
+            }
+        }
+    }
+
+    fn report(self, editor: &mut Editor<'_>) {
+        let mut concealment = Concealment { fields: Vec::new(), passed: self.passed };
+        for (FieldPath { text, steps, key, conceals, .. }, found) in self.paths.iter().zip(self.found) {
+            if *conceals {
+                let names = found.map(|it| it.names).unwrap_or_default();
+                concealment.fields.push(ConcealedField {
+                    option: key.clone(),
+                    path: text.clone(),
+                    depth: steps.len() - 1,
+                    names,
+                });
+            } else if let Some(Match { names, is_by_alias: true }) = found
+                && !self.paths.iter().any(|it| it.key == *key && it.text != *text && it.steps.last() == names.first())
+            {
+                let message = format!(
+                    "{key} names `{text}`, which is only an alias here, so it does not apply to `{}`",
+                    names[0]
+                );
+                editor.warnings.push(Finding::warning(
+                    "renamed-field",
+                    message,
+                    format!("name that field in {key} too"),
+                ));
+            }
+        }
+        if !concealment.fields.is_empty() {
+            editor.datum.concealments.push(concealment);
+        }
+    }
 }
 
 fn split(text: &str) -> Option<Vec<String>> {

@@ -51,7 +51,7 @@ impl Transform for HeaderFrom {
         }
         if self.moves {
             rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |_, path, member| {
-                Ok(self.paths.iter().all(|it| it.steps != path).then_some(member))
+                Ok(self.paths.iter().all(|it| !it.is_at(path)).then_some(member))
             })?;
         }
         draft.headers.added.extend(added);

@@ -30,7 +30,7 @@ pub(super) fn build(part: Part, options: &mut Options) -> Built {
     let paths = options
         .required_list("fields")?
         .into_iter()
-        .map(|it| FieldPath::new(it, "fields", options))
+        .map(|it| FieldPath::new(it, "fields", options).map(FieldPath::concealing))
         .collect::<Result<Vec<_>, _>>()?;
     let (usages, replacement) = (paths.iter().map(|it| it.usage().vital()).collect(), options.text("replacement"));
     Ok(Box::new(MaskField {
@@ -56,8 +56,8 @@ impl Transform for MaskField {
         let Some(mut editor) = draft.edit(self.part) else { return Ok(()) };
         let mut missed: Vec<_> = self.paths.iter().zip(&self.usages).collect();
         rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |editor, path, member| {
-            let Some(wanted) = self.paths.iter().find(|it| it.steps == path) else { return Ok(Some(member)) };
-            missed.extract_if(.., |(it, _)| it.steps == path).for_each(|(_, usage)| usage.note());
+            let Some(wanted) = self.paths.iter().find(|it| it.is_at(path)) else { return Ok(Some(member)) };
+            missed.extract_if(.., |(it, _)| it.is_at(path)).for_each(|(_, usage)| usage.note());
             self.mask(editor, member, &wanted.text).map(Some)
         })?;
         for (path, usage) in missed {

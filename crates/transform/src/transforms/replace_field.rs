@@ -31,8 +31,9 @@ pub(super) fn build(part: Part, options: &mut Options) -> Built {
     options.text("field.syntax.version");
     for option in ["exclude", "blacklist", "include", "whitelist"] {
         for name in options.list(option) {
-            paths.push(FieldPath::new(name, option, options)?);
-            rules.push(if matches!(option, "exclude" | "blacklist") { Rule::Exclude } else { Rule::Include });
+            let (path, excludes) = (FieldPath::new(name, option, options)?, matches!(option, "exclude" | "blacklist"));
+            paths.push(if excludes { path.concealing() } else { path });
+            rules.push(if excludes { Rule::Exclude } else { Rule::Include });
         }
     }
     for item in options.list("renames") {
@@ -83,12 +84,11 @@ impl Transform for ReplaceField {
 
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
         let Some(mut editor) = draft.edit(self.part) else { return Ok(()) };
-        let rules = || self.paths.iter().map(|it| &it.steps[..]).zip(&self.rules);
-        let included = || rules().filter(|(_, rule)| **rule == Rule::Include).map(|(steps, _)| steps);
+        let rules = || self.paths.iter().zip(&self.rules);
+        let included = || rules().filter(|(_, rule)| **rule == Rule::Include).map(|(wanted, _)| wanted);
         rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |_, path, mut member| {
-            let mut is_kept =
-                included().next().is_none() || included().any(|it| it.starts_with(path) || path.starts_with(it));
-            for ((_, rule), usage) in rules().zip(&self.usages).filter(|((steps, _), _)| *steps == path) {
+            let mut is_kept = included().next().is_none() || included().any(|it| it.overlaps(path));
+            for ((_, rule), usage) in rules().zip(&self.usages).filter(|((wanted, _), _)| wanted.is_at(path)) {
                 usage.note();
                 is_kept &= *rule != Rule::Exclude;
                 if let Rule::Rename(new) = rule {

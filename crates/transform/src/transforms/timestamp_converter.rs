@@ -66,7 +66,7 @@ impl Transform for TimestampConverter {
             return self.convert(&mut editor, root, "").map(|it| editor.set_root(it));
         };
         rewrite_along(&mut editor, &self.alias, self.path.as_slice(), self.nulls, &mut |editor, path, member| {
-            if wanted.steps != path {
+            if !wanted.is_at(path) {
                 return Ok(Some(member));
             }
             self.usage.iter().for_each(Usage::note);

@@ -17,6 +17,25 @@ fn debezium(primitive: &str, name: &str) -> String {
 }
 
 #[test]
+fn masks_and_exclusions_follow_aliases_and_other_steps_warn_of_them() {
+    let schema = |beside: &str| {
+        format!(
+            r#"{{"type":"record","name":"U","fields":[{{"name":"person","aliases":["user"],"type":{{"type":"record","name":"P",
+            "fields":[{{"name":"mail","aliases":["email"],"type":"string"}},{{"name":"{beside}","type":"string"}}]}}}}]}}"#
+        )
+    };
+    let step = |step: &str| format!("{step} field.syntax.version=V2");
+    let (mask, exclude) = (step("MaskField$Value fields=user.email"), step("ReplaceField$Value exclude=user.email"));
+    assert_body(&[&mask], &schema("name"), "0261 0262", "00 0262");
+    assert_body(&[&exclude], &schema("name"), "0261 0262", "0262");
+    // A field that has the name wins over one that has it as an alias.
+    assert_body(&[&exclude], &schema("email"), "0261 0262", "0261");
+
+    let renamed = outcome(&[&step("Cast$Value spec=person.email:int32")], &schema("name"));
+    assert_eq!(renamed.warnings().iter().map(|it| it.code()).collect::<Vec<_>>(), ["renamed-field"]);
+}
+
+#[test]
 fn fine_timestamps_and_debeziums_types_are_understood() {
     let (text, micros) = ("Cast$Value spec=v:string", r#"{"type":"long","logicalType":"timestamp-micros"}"#);
     let variable = record("io.debezium.data.VariableScaleDecimal", &[("scale", r#""int""#), ("value", r#""bytes""#)]);

@@ -1,115 +1,58 @@
-//! The calls that only migration and checking need: configuration, modes, import and deleted versions.
+//! The calls that only a migration needs: import, soft deletion, and asking before a write.
 
 use reqwest::Method;
-use reschema_schema_model::Level;
-use serde_json::{Map, Value, json};
+use serde::Deserialize;
+use serde_json::Value;
 
-use super::{Registry, RegistryError, Result, SchemaText, Version, found};
+use super::dialect::NO_SUCH_SUBJECT;
+use super::{Registry, Result, SchemaText, found};
 
-/// A subject's or a context's configuration.
-#[derive(Clone, Debug)]
-pub struct Config {
-    pub level: Level,
-    /// Only versions that agree in this property of their metadata are compared.
-    pub group: Option<String>,
-    /// The names of all that is set beside the level.
-    pub others: Vec<String>,
+#[derive(Deserialize)]
+struct Verdict {
+    is_compatible: bool,
+    messages: Option<Vec<String>>,
 }
 
-#[doc(hidden)]
 impl Registry {
-    /// What is set on the subject itself.
-    pub fn config(&self, subject: &str) -> Result<Option<Config>> {
-        self.get(&format!("/config/{}", self.segment(subject)))?.map(|it| self.read_config(it)).transpose()
-    }
-
-    /// What holds for subjects that have none of their own.
-    pub fn default_config(&self) -> Result<Config> {
-        let scoped =
-            (!self.context.is_empty()).then(|| self.get(&format!("/config/{}?defaultToGlobal=true", self.segment(""))));
-        let config = scoped
-            .transpose()?
-            .flatten()
-            .map_or_else(|| self.http.call(Method::GET, "/config?defaultToGlobal=true", None), Ok);
-        self.read_config(config?)
-    }
-
-    /// The subjects of this context, sorted, and how many there are in others.
-    pub fn list_subjects(&self, deleted: bool) -> Result<(Vec<String>, usize)> {
-        let all: Vec<String> =
-            self.http.call(Method::GET, if deleted { "/subjects?deleted=true" } else { "/subjects" }, None)?;
-        let mut own: Vec<_> = all.iter().filter_map(|it| self.unqualified(it)).map(str::to_owned).collect();
-        own.sort();
-        let others = all.len() - own.len();
-        Ok((own, others))
-    }
-
-    /// The numbers of all of a subject's versions, in order, and whether each is soft-deleted.
-    pub(crate) fn all_versions(&self, subject: &str) -> Result<Vec<(i32, bool)>> {
-        let mut all: Vec<i32> =
-            self.get(&format!("/subjects/{}/versions?deleted=true", self.segment(subject)))?.unwrap_or_default();
-        all.sort_unstable();
-        let live = if all.is_empty() { Vec::new() } else { self.versions(subject)? };
-        Ok(all.into_iter().map(|it| (it, live.binary_search(&it).is_err())).collect())
-    }
-
-    /// A registry without `/mode` also lacks IMPORT, and erases what it is told to delete.
-    pub(crate) fn has_modes(&self) -> Result<bool> {
-        match self.http.call::<Value>(Method::GET, "/mode", None) {
-            Err(RegistryError::Refused { status: 404 | 405 | 501, .. }) => Ok(false),
-            // The route is there, although these credentials may not read it.
-            Ok(_) | Err(RegistryError::Refused { status: 403, .. }) => Ok(true),
-            Err(error) => Err(error),
-        }
-    }
-
-    /// The subject's own mode or, with `inherited`, the one that holds for it.
-    pub(crate) fn mode(&self, subject: &str, inherited: bool) -> Result<Option<String>> {
-        let reply: Option<Value> = self.get(&format!("/mode/{}?defaultToGlobal={inherited}", self.segment(subject)))?;
-        Ok(reply.and_then(|it| it["mode"].as_str().map(str::to_owned)))
-    }
-
-    /// `None` unsets it. Without `force`, entering IMPORT would erase the soft-deleted versions.
-    pub(crate) fn set_mode(&self, subject: &str, mode: Option<&str>) -> Result<()> {
-        let path = format!("/mode/{}", self.segment(subject));
-        match mode {
-            Some(mode) => self
-                .http
-                .call::<Value>(Method::PUT, &format!("{path}?force=true"), Some(&json!({ "mode": mode })))
-                .map(drop),
-            None => found(self.http.call::<Value>(Method::DELETE, &path, None)).map(drop),
-        }
-    }
-
-    /// Some registries ignore the id and the version, so this gives back what was stored.
-    pub(crate) fn import(&self, subject: &str, schema: &SchemaText, id: i32, number: i32) -> Result<Option<Version>> {
+    /// Some registries ignore the id and the version, so the result must be read back.
+    pub(crate) fn import(&self, subject: &str, schema: &SchemaText, id: i32, number: i32) -> Result<i32> {
         let mut body = schema.body();
         (body["id"], body["version"]) = (id.into(), number.into());
-        self.http.call::<Value>(Method::POST, &format!("/subjects/{}/versions", self.segment(subject)), Some(&body))?;
-        self.version(subject, number)
+        self.post_version(subject, &body)
     }
 
+    /// Makes the schema the subject's latest version, even if an earlier version has it.
+    pub(crate) fn register_as_latest(&self, subject: &str, schema: &SchemaText) -> Result<i32> {
+        let mut body = schema.body();
+        body["version"] = (-1).into();
+        self.post_version(subject, &body)
+    }
+
+    #[doc(hidden)]
     pub fn soft_delete(&self, subject: &str, number: i32) -> Result<()> {
-        found(self.http.call::<Value>(
-            Method::DELETE,
-            &format!("/subjects/{}/versions/{number}", self.segment(subject)),
-            None,
-        ))
-        .map(drop)
+        let path = format!("/subjects/{}/versions/{number}", self.segment(subject));
+        found(self.http.call::<Value>(Method::DELETE, &path, None)).map(drop)
     }
 
-    fn read_config(&self, mut config: Map<String, Value>) -> Result<Config> {
-        config.retain(|_, value| !value.is_null());
-        let level = config.remove("compatibilityLevel");
-        let level = level.as_ref().and_then(Value::as_str).map_or(Ok(Level::default()), str::parse);
-        Ok(Config {
-            level: level.map_err(|it| RegistryError::Unavailable {
-                url: self.url().to_owned(),
-                status: None,
-                reason: format!("{it}"),
-            })?,
-            group: config.get("compatibilityGroup").and_then(Value::as_str).map(str::to_owned),
-            others: config.into_iter().map(|(key, _)| key).collect(),
-        })
+    /// Why the schema cannot follow the subject's latest version, if the registry says that it cannot.
+    pub(crate) fn objection_to_successor(&self, subject: &str, schema: &SchemaText) -> Result<Option<String>> {
+        self.objection(&format!("{}/versions/latest", self.segment(subject)), schema)
+    }
+
+    /// Why no subject would take the schema, if the registry says so. Only Confluent's can be asked this.
+    pub(crate) fn objection_to_schema(&self, schema: &SchemaText) -> Result<Option<String>> {
+        self.objection(&format!("{}/versions", self.segment(NO_SUCH_SUBJECT)), schema)
+    }
+
+    fn objection(&self, path: &str, schema: &SchemaText) -> Result<Option<String>> {
+        let path = format!("/compatibility/subjects/{path}?verbose=true");
+        match self.http.call::<Verdict>(Method::POST, &path, Some(&schema.body())) {
+            Ok(Verdict { is_compatible: false, messages }) => {
+                let first = messages.into_iter().flatten().next();
+                Ok(Some(first.map_or("it gives no reason".to_owned(), |it| it.chars().take(300).collect())))
+            }
+            Err(error) if !error.is_verdict() => Err(error),
+            _ => Ok(None),
+        }
     }
 }

@@ -9,9 +9,13 @@ use reqwest::blocking::Client;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Certificate, Identity, redirect};
 
-use super::http::{Credentials, Endpoint, Http, describe};
+use super::endpoint::{Credentials, Endpoint};
+use super::http::{Http, State, describe};
 use super::oauth::OAuth;
 use super::{Registry, RegistryError};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const READ_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The settings of a [`Registry`].
 #[derive(Clone)]
@@ -20,6 +24,10 @@ pub struct RegistryBuilder {
     credentials: Option<Credentials>,
     retries: usize,
     first_wait: Duration,
+    longest_wait: Duration,
+    connect_timeout: Duration,
+    read_timeout: Duration,
+    max_lag: Duration,
     headers: Vec<(String, String)>,
     authorities: Option<String>,
     identity: Option<(String, String)>,
@@ -33,6 +41,10 @@ impl RegistryBuilder {
             credentials: None,
             retries: 3,
             first_wait: Duration::from_millis(250),
+            longest_wait: Duration::from_secs(20),
+            connect_timeout: CONNECT_TIMEOUT,
+            read_timeout: READ_TIMEOUT,
+            max_lag: Duration::from_secs(3),
             headers: Vec::new(),
             authorities: None,
             identity: None,
@@ -81,7 +93,7 @@ impl RegistryBuilder {
     }
 
     /// How often a call is repeated after a network failure or a status of 408, 429, 500, 502, 503 or
-    /// 504. The default is 3.
+    /// 504. The default is 3. Each time, every URL is tried. Waiting for a `Retry-After` does not count.
     pub fn retries(self, retries: usize) -> Self {
         Self { retries, ..self }
     }
@@ -91,10 +103,35 @@ impl RegistryBuilder {
         Self { first_wait, ..self }
     }
 
+    /// The longest wait before a retry. The default is 20 s.
+    pub fn longest_wait(self, longest_wait: Duration) -> Self {
+        Self { longest_wait, ..self }
+    }
+
+    /// How long connecting may take. The default is 3 s.
+    pub fn connect_timeout(self, connect_timeout: Duration) -> Self {
+        Self { connect_timeout, ..self }
+    }
+
+    /// How long an answer may take. The default is 15 s.
+    pub fn read_timeout(self, read_timeout: Duration) -> Self {
+        Self { read_timeout, ..self }
+    }
+
+    /// How far a replica of the registry may lag behind a write. A rewriter keeps asking for this long before it
+    /// believes that something is not there. The default is 3 s.
+    pub fn max_lag(self, max_lag: Duration) -> Self {
+        Self { max_lag, ..self }
+    }
+
     /// Checks the settings. It makes no call.
     pub fn build(self) -> Result<Registry, RegistryError> {
         let endpoints = self.urls.split(',').map(|url| Endpoint::new(url.trim(), self.credentials.clone()));
-        let endpoints = endpoints.collect::<Result<_, _>>()?;
+        let endpoints: Vec<_> = endpoints.collect::<Result<_, _>>()?;
+        let context = endpoints[0].context.clone();
+        if endpoints.iter().any(|endpoint| endpoint.context != context) {
+            return Err(RegistryError::Settings("the URLs name different contexts; give them all the same".into()));
+        }
         let header = |(name, value): &(String, String)| {
             Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?))
         };
@@ -103,17 +140,21 @@ impl RegistryBuilder {
             headers.ok_or_else(|| RegistryError::Settings("a header has characters that HTTP forbids".into()))?;
         // Loading the machine's authorities takes some 40 ms, so all that need nothing else share one client.
         static USUAL: OnceLock<Result<Client, String>> = OnceLock::new();
-        let client = match (&self.authorities, &self.identity, self.verifies_hostname) {
-            (None, None, true) => USUAL.get_or_init(|| self.client().map_err(describe)).clone(),
+        let client = match (&self.authorities, &self.identity, self.verifies_hostname, self.connect_timeout) {
+            (None, None, true, CONNECT_TIMEOUT) => USUAL.get_or_init(|| self.client().map_err(describe)).clone(),
             _ => self.client().map_err(describe),
         };
         let client = client.map_err(RegistryError::Settings)?;
         let backoff = ExponentialBuilder::new()
-            .with_min_delay(self.first_wait)
-            .with_max_delay(Duration::from_secs(20))
+            .with_min_delay(self.first_wait.min(self.longest_wait))
+            .with_max_delay(self.longest_wait)
             .with_max_times(self.retries)
             .with_jitter();
-        Ok(Registry { http: Http { client, endpoints, headers, backoff }.into(), context: String::new() })
+        let http =
+            Http { client, endpoints, headers, backoff, read_timeout: self.read_timeout, state: State::default() };
+        let registry =
+            Registry { http: http.into(), context: String::new(), max_lag: self.max_lag, dialect: Arc::default() };
+        Ok(registry.in_context(&context))
     }
 
     fn client(&self) -> reqwest::Result<Client> {
@@ -127,6 +168,6 @@ impl RegistryBuilder {
         if let Some((chain, key)) = &self.identity {
             client = client.identity(Identity::from_pkcs8_pem(chain.as_bytes(), key.as_bytes())?);
         }
-        client.connect_timeout(Duration::from_secs(3)).timeout(Duration::from_secs(15)).build()
+        client.connect_timeout(self.connect_timeout).timeout(READ_TIMEOUT).build()
     }
 }

@@ -36,6 +36,11 @@ pub enum RegistryError {
 }
 
 impl RegistryError {
+    /// Whether waiting may mend it. A bare 404 counts, as gateways give it while the registry is away.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Unavailable { .. } | Self::Refused { status: 404, .. })
+    }
+
     /// Whether the answer was about the thing asked for, not about the server or our credentials.
     pub(crate) fn is_verdict(&self) -> bool {
         matches!(self, Self::Refused { status: 400 | 403 | 404 | 405 | 409 | 413 | 422, .. })

@@ -1,68 +1,32 @@
-//! HTTP for the registry client: addresses, credentials, retries and limits.
+//! HTTP for the registry client: failover, retries and limits.
 
 use std::error::Error as _;
 use std::io::Read;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
-use backon::{BlockingRetryable, ExponentialBuilder};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use reqwest::blocking::Client;
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap};
-use reqwest::{Method, StatusCode, Url};
+use backon::{BackoffBuilder, ExponentialBuilder};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::blocking::{Client, Response};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, RETRY_AFTER};
+use reqwest::{Method, StatusCode};
 use reschema_schema_model::limits::REPLY_BYTES;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::RegistryError;
-use super::oauth::OAuth;
+use super::endpoint::{Credentials, Endpoint};
+use super::throttle::Throttle;
 
 const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
-#[derive(Clone)]
-pub(super) enum Credentials {
-    Basic(String, String),
-    Bearer(String),
-    OAuth(Arc<OAuth>),
-}
-
-pub(super) struct Endpoint {
-    /// Without credentials and without a final slash.
-    base: String,
-    /// The same for every spelling of this machine's own address.
-    identity: String,
-    credentials: Option<Credentials>,
-}
-
-impl Endpoint {
-    pub fn new(text: &str, credentials: Option<Credentials>) -> Result<Self, RegistryError> {
-        // The text is not repeated, as it may hold a password. A stray `@` means that one was
-        // taken for a path.
-        let usable = |url: &Url| {
-            matches!(url.scheme(), "http" | "https")
-                && url.query().is_none()
-                && url.fragment().is_none()
-                && !url.path().contains('@')
-        };
-        let url = Url::parse(text).ok().filter(usable).ok_or_else(|| {
-            RegistryError::Settings(
-                "not a URL such as http://localhost:8081; a password in it must be percent-encoded".into(),
-            )
-        })?;
-        let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let in_url = (!url.username().is_empty())
-            .then(|| Credentials::Basic(decode(url.username()), decode(url.password().unwrap_or_default())));
-        let path = url.path().trim_end_matches('/');
-        let host = url.host_str().map(|host| if matches!(host, "127.0.0.1" | "[::1]") { "localhost" } else { host });
-        Ok(Self {
-            base: format!("{}{path}", url.origin().ascii_serialization()),
-            identity: format!("{host:?} {:?} {path}", url.port_or_known_default()),
-            credentials: credentials.or(in_url),
-        })
-    }
-}
+/// How long one call waits in all because of `Retry-After`. A Kafka consumer may be waiting for the call.
+const LONGEST_THROTTLE: Duration = Duration::from_secs(60);
+/// For a `Retry-After` of 0, or one that gives a date.
+const SHORTEST_THROTTLE: Duration = Duration::from_secs(1);
 
 pub(super) struct Http {
     pub client: Client,
@@ -70,6 +34,48 @@ pub(super) struct Http {
     pub endpoints: Vec<Endpoint>,
     pub headers: HeaderMap,
     pub backoff: ExponentialBuilder,
+    pub read_timeout: Duration,
+    pub state: State,
+}
+
+/// What earlier calls have taught.
+#[derive(Default)]
+pub(super) struct State {
+    /// The index of the endpoint that answered last.
+    current: AtomicUsize,
+    has_answered: AtomicBool,
+    throttle: Throttle,
+}
+
+struct Request<'a> {
+    method: Method,
+    path: &'a str,
+    body: Option<&'a Value>,
+}
+
+/// One attempt that failed.
+struct Failure {
+    error: RegistryError,
+    cause: Cause,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Cause {
+    /// The registry has answered, and would say the same again.
+    Lasting,
+    Away,
+    TimedOut,
+    /// It has said how long to wait.
+    Busy(Duration),
+    /// An OAuth token was revoked before its time.
+    StaleToken,
+}
+
+impl From<RegistryError> for Failure {
+    fn from(error: RegistryError) -> Self {
+        let cause = if matches!(error, RegistryError::Unavailable { .. }) { Cause::Away } else { Cause::Lasting };
+        Self { error, cause }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -88,82 +94,140 @@ impl Http {
         self.endpoints.iter().any(|mine| other.endpoints.iter().any(|theirs| mine.identity == theirs.identity))
     }
 
-    /// Each attempt goes to the next URL.
     pub fn call<T: DeserializeOwned>(
         &self,
         method: Method,
         path: &str,
         body: Option<&Value>,
     ) -> Result<T, RegistryError> {
-        let mut endpoints = (0..).map(|attempt| &self.endpoints[attempt % self.endpoints.len()]);
-        let attempt = || self.attempt(endpoints.next().unwrap_or(&self.endpoints[0]), &method, path, body);
-        attempt.retry(self.backoff).when(|error| matches!(error, RegistryError::Unavailable { .. })).call()
+        let request = Request { method, path, body };
+        let mut delays = self.backoff.build();
+        let mut throttled = Duration::ZERO;
+        let mut has_renewed_token = false;
+        loop {
+            let Failure { error, cause } = match self.try_each_endpoint(&request) {
+                Ok(reply) => return Ok(reply),
+                Err(failure) => failure,
+            };
+            match cause {
+                Cause::Busy(pause) if pause <= LONGEST_THROTTLE - throttled => throttled += pause,
+                Cause::StaleToken if !has_renewed_token => has_renewed_token = true,
+                // Silence from the first call on points to a wrong address, which should show soon.
+                Cause::TimedOut if !self.state.has_answered.load(Relaxed) => return Err(error),
+                Cause::Away | Cause::TimedOut => std::thread::sleep(delays.next().ok_or(error)?),
+                Cause::Lasting | Cause::Busy(_) | Cause::StaleToken => return Err(error),
+            }
+        }
     }
 
-    fn attempt<T: DeserializeOwned>(
-        &self,
-        endpoint: &Endpoint,
-        method: &Method,
-        path: &str,
-        body: Option<&Value>,
-    ) -> Result<T, RegistryError> {
-        let url = &endpoint.base;
-        let unavailable = |status: Option<StatusCode>, reason| RegistryError::Unavailable {
-            url: url.clone(),
-            status: status.map(u16::from),
-            reason,
-        };
-        let mut request = self
-            .client
-            .request(method.clone(), format!("{url}{path}"))
-            .headers(self.headers.clone())
-            .header(ACCEPT, format!("{MEDIA_TYPE}, application/json"));
-        request = match &endpoint.credentials {
-            Some(Credentials::Basic(user, password)) => request.basic_auth(user, Some(password)),
-            Some(Credentials::Bearer(token)) => request.bearer_auth(token),
-            Some(Credentials::OAuth(issuer)) => request.bearer_auth(issuer.token(&self.client)?),
-            None => request,
-        };
-        if let Some(body) = body {
-            request = request.header(CONTENT_TYPE, MEDIA_TYPE).body(body.to_string());
+    /// Starts with the endpoint that answered last, and stays with the one that answers now.
+    fn try_each_endpoint<T: DeserializeOwned>(&self, request: &Request<'_>) -> Result<T, Failure> {
+        let first = self.state.current.load(Relaxed);
+        let mut index = first;
+        loop {
+            let result = self.attempt(&self.endpoints[index], request);
+            if !matches!(result, Err(Failure { cause: Cause::Away | Cause::TimedOut, .. })) {
+                self.state.current.store(index, Relaxed);
+                self.state.has_answered.store(true, Relaxed);
+                return result;
+            }
+            index = (index + 1) % self.endpoints.len();
+            if index == first {
+                return result;
+            }
         }
-        let response = request.send().map_err(|error| unavailable(None, describe(error)))?;
+    }
+
+    fn attempt<T: DeserializeOwned>(&self, endpoint: &Endpoint, request: &Request<'_>) -> Result<T, Failure> {
+        let (url, Request { method, path, .. }) = (&endpoint.base, request);
+        let permit = self.state.throttle.acquire();
+        let response = self.send(endpoint, request)?;
         let status = response.status();
+        if matches!(status.as_u16(), 408 | 429 | 500 | 502..=504) {
+            let reason = format!("it answered {status} to {method} {path}");
+            let Some(pause) = retry_after(&response) else {
+                if status == StatusCode::TOO_MANY_REQUESTS {
+                    permit.slow_down(Duration::ZERO);
+                }
+                return Err(unavailable(url, Some(status), reason).into());
+            };
+            if pause <= LONGEST_THROTTLE {
+                permit.slow_down(pause);
+            }
+            let reason = format!("{reason}, and asks to wait {} s", pause.as_secs());
+            return Err(Failure { error: unavailable(url, Some(status), reason), cause: Cause::Busy(pause) });
+        }
+
         let mut reply = Vec::new();
         response
             .take(REPLY_BYTES.get() as u64 + 1)
             .read_to_end(&mut reply)
-            .map_err(|error| unavailable(None, error.to_string()))?;
+            .map_err(|error| unavailable(url, None, error.to_string()))?;
         if reply.len() > REPLY_BYTES.get() {
-            return Err(RegistryError::Settings(format!(
-                "the reply of {url} to {method} {path} is over {REPLY_BYTES}"
-            )));
-        } else if status.is_success() {
-            let why = "is not a schema registry's; check the URL";
-            return serde_json::from_slice(&reply)
-                .map_err(|_| unavailable(Some(status), format!("its reply to {method} {path} {why}")));
+            let message = format!("the reply of {url} to {method} {path} is over {REPLY_BYTES}");
+            return Err(RegistryError::Settings(message).into());
         }
+        if status.is_success() {
+            return serde_json::from_slice(&reply).map_err(|_| {
+                let reason = format!("its reply to {method} {path} is not a schema registry's; check the URL");
+                unavailable(url, Some(status), reason).into()
+            });
+        }
+
+        let error = refused(url, request, status, &reply);
         if let (StatusCode::UNAUTHORIZED, Some(Credentials::OAuth(issuer))) = (status, &endpoint.credentials) {
             issuer.forget();
+            return Err(Failure { error, cause: Cause::StaleToken });
         }
-        let Refusal { error_code: code, message } = serde_json::from_slice(&reply).unwrap_or_default();
-        let message = match status.as_u16() {
-            408 | 429 | 500 | 502..=504 => {
-                return Err(unavailable(Some(status), format!("it answered {status} to {method} {path}")));
-            }
-            401 => "the credentials are missing or wrong".to_owned(),
-            300..=399 => "redirects are not followed; use the final URL".to_owned(),
-            404 if code == 0 => "there is no such route; check the URL and its path".to_owned(),
-            _ => message.chars().take(600).collect(),
+        Err(error.into())
+    }
+
+    fn send(&self, endpoint: &Endpoint, request: &Request<'_>) -> Result<Response, Failure> {
+        let mut builder = self
+            .client
+            .request(request.method.clone(), format!("{}{}", endpoint.base, request.path))
+            .timeout(self.read_timeout)
+            .headers(self.headers.clone())
+            .header(ACCEPT, format!("{MEDIA_TYPE}, application/json"));
+        builder = match &endpoint.credentials {
+            Some(Credentials::Basic(user, password)) => builder.basic_auth(user, Some(password)),
+            Some(Credentials::Bearer(token)) => builder.bearer_auth(token),
+            Some(Credentials::OAuth(issuer)) => builder.bearer_auth(issuer.token(&self.client)?),
+            None => builder,
         };
-        Err(RegistryError::Refused {
-            url: url.clone(),
-            request: format!("{method} {path}"),
-            status: status.into(),
-            code,
-            message,
+        if let Some(body) = request.body {
+            builder = builder.header(CONTENT_TYPE, MEDIA_TYPE).body(body.to_string());
+        }
+        builder.send().map_err(|error| {
+            if error.is_timeout() && !error.is_connect() {
+                let reason =
+                    format!("no answer came within {} ms (http.read.timeout.ms)", self.read_timeout.as_millis());
+                return Failure { error: unavailable(&endpoint.base, None, reason), cause: Cause::TimedOut };
+            }
+            unavailable(&endpoint.base, None, describe(error)).into()
         })
     }
+}
+
+fn retry_after(response: &Response) -> Option<Duration> {
+    let seconds = response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim().parse().unwrap_or(0);
+    Some(Duration::from_secs(seconds).max(SHORTEST_THROTTLE))
+}
+
+fn unavailable(url: &str, status: Option<StatusCode>, reason: String) -> RegistryError {
+    RegistryError::Unavailable { url: url.to_owned(), status: status.map(u16::from), reason }
+}
+
+fn refused(url: &str, Request { method, path, .. }: &Request<'_>, status: StatusCode, reply: &[u8]) -> RegistryError {
+    let Refusal { error_code: code, message } = serde_json::from_slice(reply).unwrap_or_default();
+    let message = match status.as_u16() {
+        401 => "the credentials are missing or wrong".to_owned(),
+        300..=399 => "redirects are not followed; use the final URL".to_owned(),
+        404 if code == 0 => "there is no such route; check the URL and its path".to_owned(),
+        _ => message.chars().take(600).collect(),
+    };
+    let request = format!("{method} {path}");
+    RegistryError::Refused { url: url.to_owned(), request, status: status.into(), code, message }
 }
 
 /// Text as one segment of a path.

@@ -1,15 +1,22 @@
 //! A client for Confluent's registry API and its dialects.
 
-#[allow(missing_docs, reason = "exported only through the hidden `internal`")]
 mod admin;
 mod builder;
+#[allow(missing_docs, reason = "exported only through the hidden `internal`")]
+mod config;
+mod dialect;
+mod endpoint;
 mod error;
 mod http;
+#[allow(missing_docs, reason = "exported only through the hidden `internal`")]
+mod lists;
 mod oauth;
 mod text;
+mod throttle;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use reqwest::Method;
 use reschema_schema_model::Level;
@@ -17,27 +24,36 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-pub use self::admin::Config;
 pub use self::builder::RegistryBuilder;
+pub use self::config::Config;
+pub(crate) use self::dialect::Dialect;
 pub use self::error::RegistryError;
 use self::http::{Http, segment};
-pub(crate) use self::text::is_within;
-pub use self::text::{Reference, SchemaText, Version};
+pub(crate) use self::lists::Listed;
+pub use self::lists::{Alias, SubjectList};
+pub use self::text::{Found, Reference, SchemaText, Version};
 use self::text::{SchemaReply, VersionReply};
+pub(crate) use self::text::{is_alike, is_within};
 use crate::SchemaId;
 
 type Result<T> = std::result::Result<T, RegistryError>;
 
-/// A connection to one context of a schema registry. Cheap to clone; it caches nothing.
+/// What a subject of the default context begins with, where that must be said.
+const DEFAULT_CONTEXT: &str = ":.:";
+
+/// A connection to one context of a schema registry. Cheap to clone; it caches no schema and no setting.
 #[derive(Clone)]
 pub struct Registry {
     http: Arc<Http>,
     /// What its subjects begin with: `:.name:`, or nothing in the default context.
     context: String,
+    max_lag: Duration,
+    dialect: Arc<OnceLock<Dialect>>,
 }
 
 impl Registry {
-    /// `urls` is one URL or several with commas between. Each may have a path, a user and a password.
+    /// `urls` is one URL or several with commas between. Each may have a path, a user and a password. A path that
+    /// ends in `/contexts/NAME` selects that context.
     pub fn builder(urls: &str) -> RegistryBuilder {
         RegistryBuilder::new(urls)
     }
@@ -45,43 +61,50 @@ impl Registry {
     /// The same registry, with subjects and ids taken in the context `name`, such as `.stage`.
     pub fn in_context(&self, name: &str) -> Self {
         let name = name.trim_matches(':').trim_start_matches('.');
-        Self { http: self.http.clone(), context: if name.is_empty() { String::new() } else { format!(":.{name}:") } }
+        Self { context: if name.is_empty() { String::new() } else { format!(":.{name}:") }, ..self.clone() }
     }
 
-    /// The first URL, without credentials.
+    /// What the subjects of its context begin with: `:.name:`, or nothing in the default context.
+    #[doc(hidden)]
+    pub fn context(&self) -> &str {
+        &self.context
+    }
+
+    /// The first URL, without credentials and without a context.
     pub fn url(&self) -> &str {
         self.http.url()
     }
 
     /// Whether both have a URL in common, and the same context.
     pub fn is_same(&self, other: &Self) -> bool {
-        self.context == other.context && self.http.shares_endpoint(&other.http)
+        self.context == other.context && self.is_same_server(other)
     }
 
-    /// The schema with this id, if there is one.
+    /// The schema with this id in this context, if there is one.
     pub fn schema(&self, id: SchemaId) -> Result<Option<SchemaText>> {
-        Ok(self.schema_and_guid(id)?.map(|(text, _)| text))
+        Ok(self.find_schema(id, "")?.map(|found| found.schema))
     }
 
     /// The live subjects of the context, sorted.
     pub fn subjects(&self) -> Result<Vec<String>> {
-        Ok(self.list_subjects(false)?.0)
+        let list = self.list_subjects(false)?;
+        if list.may_be_cut {
+            tracing::warn!(
+                "{} lists exactly 1,000 subjects and cannot be asked for more, so it may have others",
+                self.url()
+            );
+        }
+        Ok(list.own)
     }
 
     /// The numbers of a subject's live versions, in order; none if there is no such subject.
     pub fn versions(&self, subject: &str) -> Result<Vec<i32>> {
-        let mut versions: Vec<i32> =
-            self.get(&format!("/subjects/{}/versions", self.segment(subject)))?.unwrap_or_default();
-        versions.sort_unstable();
-        Ok(versions)
+        self.version_numbers(subject, false)
     }
 
     /// One version of a subject, even if it is soft-deleted. -1 is the latest.
     pub fn version(&self, subject: &str, number: i32) -> Result<Option<Version>> {
-        let version = if number == -1 { "latest".to_owned() } else { format!("{number}?deleted=true") };
-        let reply: Option<VersionReply> =
-            self.get(&format!("/subjects/{}/versions/{version}", self.segment(subject)))?;
-        Ok(reply.map(|it| it.into_version(|referred| self.respell(referred, subject))))
+        Ok(self.version_in_any_context(subject, number)?.filter(|found| !self.is_elsewhere(found, subject)))
     }
 
     /// The live version of a subject that holds this schema.
@@ -91,12 +114,7 @@ impl Registry {
 
     /// Registers a schema, unless the subject has it, and returns its id.
     pub fn register(&self, subject: &str, schema: &SchemaText) -> Result<i32> {
-        #[derive(Deserialize)]
-        struct Reply {
-            id: i32,
-        }
-        let path = format!("/subjects/{}/versions", self.segment(subject));
-        self.http.call(Method::POST, &path, Some(&schema.body())).map(|reply: Reply| reply.id)
+        self.post_version(subject, &schema.body())
     }
 
     /// The level that is set on the subject itself.
@@ -115,32 +133,107 @@ impl Registry {
         self.http.call::<Value>(Method::PUT, &format!("/config/{}", self.segment(subject)), Some(&body)).map(drop)
     }
 
-    pub(crate) fn search(&self, subject: &str, schema: &SchemaText, deleted: bool) -> Result<Option<Version>> {
-        let path = format!("/subjects/{}{}", self.segment(subject), if deleted { "?deleted=true" } else { "" });
-        let reply: Option<VersionReply> = found(self.http.call(Method::POST, &path, Some(&schema.body())))?;
-        // Confluent may answer from another context, whose ids mean nothing here.
-        let is_ours = |it: &VersionReply| {
-            it.subject.as_ref().is_none_or(|it| split_context(it).0 == split_context(&self.qualified(subject)).0)
-        };
-        Ok(reply.filter(is_ours).map(|it| it.into_version(|referred| self.respell(referred, subject))))
-    }
-
-    pub(crate) fn schema_and_guid(&self, id: SchemaId) -> Result<Option<(SchemaText, Option<[u8; 16]>)>> {
-        let reply: Option<SchemaReply> = match id {
-            SchemaId::Id(_) if self.context.is_empty() => self.get(&format!("/schemas/ids/{id}"))?,
-            SchemaId::Id(_) => self.get(&format!("/schemas/ids/{id}?subject={}", self.segment("")))?,
-            SchemaId::Guid(_) => match self.get(&format!("/schemas/guids/{id}")) {
+    /// Asks for a schema as Java's deserializer does, with the subject that it expects to find it under. Ids are
+    /// unique only within a context. Confluent's registry looks for the id under that name in every context,
+    /// and only then anywhere in the default one. An empty `subject` asks for this client's context alone.
+    #[doc(hidden)]
+    pub fn find_schema(&self, id: SchemaId, subject: &str) -> Result<Option<Found>> {
+        let reply: Option<SchemaReply> = match (id, self.segment(subject).as_str()) {
+            (SchemaId::Id(_), "") => self.get(&format!("/schemas/ids/{id}"))?,
+            (SchemaId::Id(_), subject) => self.get(&format!("/schemas/ids/{id}?subject={subject}"))?,
+            (SchemaId::Guid(_), _) => match self.get(&format!("/schemas/guids/{id}")) {
                 // Confluent answers 500 for a GUID that was hard-deleted, and a registry without GUIDs
                 // has no such route. If it is otherwise well, the schema is not to be had.
                 Err(
                     RegistryError::Unavailable { status: Some(500), .. } | RegistryError::Refused { status: 404, .. },
-                ) => self.global_level().map(|_| None)?,
+                ) => unless_forbidden(self.global_level()).map(|_| None)?,
                 other => other?,
             },
         };
-        Ok(reply
-            .map(|it| (it.guid(), it))
-            .map(|(guid, it)| (it.into_text(|referred| self.respell(referred, "")), guid)))
+        Ok(reply.map(|reply| {
+            let holder = reply.subject.as_deref().map(|it| self.own_name(it));
+            let guid = reply.guid();
+            let schema = reply.into_text(|referred| self.respell(referred, holder.as_deref().unwrap_or_default()));
+            Found { schema, guid, subject: holder }
+        }))
+    }
+
+    /// Confluent looks for a version that the subject lacks under the same name in the other contexts.
+    pub(crate) fn version_in_any_context(&self, subject: &str, number: i32) -> Result<Option<Version>> {
+        let version = if number == -1 { "latest".to_owned() } else { format!("{number}?deleted=true") };
+        let reply = self.get(&format!("/subjects/{}/versions/{version}", self.segment(subject)))?;
+        Ok(reply.map(|it| self.read_version(it, subject)))
+    }
+
+    pub(crate) fn search(&self, subject: &str, schema: &SchemaText, deleted: bool) -> Result<Option<Version>> {
+        let path = format!("/subjects/{}{}", self.segment(subject), if deleted { "?deleted=true" } else { "" });
+        let reply = found(self.http.call(Method::POST, &path, Some(&schema.body())))?;
+        Ok(reply.map(|it| self.read_version(it, subject)).filter(|found| !self.is_elsewhere(found, subject)))
+    }
+
+    /// Asks until something is found, or for as long as a replica may lag behind a write.
+    pub(crate) fn eventually<T>(&self, mut ask: impl FnMut() -> Result<Option<T>>) -> Result<Option<T>> {
+        let deadline = Instant::now() + self.max_lag;
+        let mut pause = Duration::from_millis(20);
+        loop {
+            let answer = ask()?;
+            let left = deadline.saturating_duration_since(Instant::now());
+            if answer.is_some() || left.is_zero() {
+                return Ok(answer);
+            }
+            std::thread::sleep(pause.min(left));
+            pause = (2 * pause).min(Duration::from_secs(1));
+        }
+    }
+
+    /// The error for something that has not come [`eventually`](Self::eventually).
+    pub(crate) fn lagging(&self, what: &str) -> RegistryError {
+        let reason = format!(
+            "after {} ms it does not show {what}. If its replicas lag, raise schema.registry.max.lag.ms for that side",
+            self.max_lag.as_millis()
+        );
+        RegistryError::Unavailable { url: self.url().to_owned(), status: None, reason }
+    }
+
+    /// Whether `subject` here and `theirs` in `other` are one and the same.
+    #[doc(hidden)]
+    pub fn is_same_subject(&self, subject: &str, other: &Self, theirs: &str) -> bool {
+        self.is_same_server(other) && self.qualified(subject) == other.qualified(theirs)
+    }
+
+    /// Whether both have a URL in common, whatever their contexts.
+    pub(crate) fn is_same_server(&self, other: &Self) -> bool {
+        self.http.shares_endpoint(&other.http)
+    }
+
+    /// The name that a subject has on the server, with its context unless that is the default one.
+    pub(crate) fn qualified(&self, subject: &str) -> String {
+        match split_context(subject) {
+            ("", name) => format!("{}{name}", self.context),
+            (DEFAULT_CONTEXT, name) => name.to_owned(),
+            _ => subject.to_owned(),
+        }
+    }
+
+    fn post_version(&self, subject: &str, body: &Value) -> Result<i32> {
+        #[derive(Deserialize)]
+        struct Reply {
+            id: i32,
+        }
+        let path = format!("/subjects/{}/versions", self.segment(subject));
+        self.http.call(Method::POST, &path, Some(body)).map(|reply: Reply| reply.id)
+    }
+
+    /// Whether the registry has answered from another context, whose ids and versions mean nothing here.
+    fn is_elsewhere(&self, found: &Version, asked: &str) -> bool {
+        is_namesake(&self.qualified(asked), &self.qualified(&found.subject))
+    }
+
+    fn read_version(&self, reply: VersionReply, asked: &str) -> Version {
+        let subject = reply.schema.subject.as_deref().map_or(asked.to_owned(), |it| self.own_name(it));
+        let guid = reply.schema.guid();
+        let schema = reply.schema.into_text(|referred| self.respell(referred, &subject));
+        Version { number: reply.version, id: reply.id, guid, schema, subject }
     }
 
     fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
@@ -151,20 +244,25 @@ impl Registry {
         segment(&self.qualified(subject)).to_string()
     }
 
-    fn qualified(&self, subject: &str) -> String {
-        if split_context(subject).0.is_empty() { format!("{}{subject}", self.context) } else { subject.to_owned() }
-    }
-
     fn unqualified<'a>(&self, subject: &'a str) -> Option<&'a str> {
         let (context, name) = split_context(subject);
         (context == self.context).then_some(name)
+    }
+
+    /// The name by which this client reaches a subject that the server has named.
+    fn own_name(&self, subject: &str) -> String {
+        match self.unqualified(subject) {
+            Some(name) => name.to_owned(),
+            None if split_context(subject).0.is_empty() => format!("{DEFAULT_CONTEXT}{subject}"),
+            None => subject.to_owned(),
+        }
     }
 
     /// A reference stays in the context of the subject that makes it, unless it names its own.
     fn respell(&self, referred: &str, user: &str) -> String {
         match split_context(referred).0 {
             "" => format!("{}{referred}", split_context(user).0),
-            _ => self.unqualified(referred).unwrap_or(referred).to_owned(),
+            _ => self.own_name(&self.qualified(referred)),
         }
     }
 }
@@ -178,6 +276,19 @@ impl fmt::Debug for Registry {
 /// `:.stage:orders` gives `:.stage:` and `orders`.
 pub fn split_context(subject: &str) -> (&str, &str) {
     subject.split_at(subject.strip_prefix(":.").and_then(|rest| rest.find(':')).map_or(0, |end| end + 3))
+}
+
+/// Whether two subjects have one name in different contexts.
+pub(crate) fn is_namesake(a: &str, b: &str) -> bool {
+    a != b && split_context(a).1 == split_context(b).1
+}
+
+/// `None` if these credentials may not make the call.
+pub fn unless_forbidden<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(RegistryError::Refused { status: 403, .. }) => Ok(None),
+        other => other.map(Some),
+    }
 }
 
 /// Only the registry's own codes mean "absent". A bare 404 may be a proxy's, and must not make a

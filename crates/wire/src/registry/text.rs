@@ -4,6 +4,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
+/// The property in which Confluent notes a version's number, if the client posted one.
+const NUMBER: &str = "confluent:version";
+const ENCRYPT_FIELDS: &str = "ENCRYPT";
+const ENCRYPT_PAYLOAD: &str = "ENCRYPT_PAYLOAD";
+
 /// A schema as a registry holds it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -43,6 +48,18 @@ pub struct Version {
     pub guid: Option<[u8; 16]>,
     /// The schema.
     pub schema: SchemaText,
+    /// The subject that has it. It differs from the one that was asked for if that is an alias.
+    pub subject: String,
+}
+
+/// A registry's answer about an id.
+pub struct Found {
+    /// The schema.
+    pub schema: SchemaText,
+    /// Its GUID, if the registry has them.
+    pub guid: Option<[u8; 16]>,
+    /// The subject that the registry found it under, if it says.
+    pub subject: Option<String>,
 }
 
 impl SchemaText {
@@ -62,6 +79,56 @@ impl SchemaText {
         self.schema_type == "AVRO"
     }
 
+    #[doc(hidden)]
+    pub fn is_protobuf(&self) -> bool {
+        self.schema_type == "PROTOBUF"
+    }
+
+    /// Whether a rule encrypts fields, or the whole payload.
+    #[doc(hidden)]
+    pub fn is_encrypted(&self) -> bool {
+        !self.encryption().is_empty()
+    }
+
+    /// Whether a rule encrypts the whole payload, so that a record's body is no datum.
+    #[doc(hidden)]
+    pub fn is_payload_encrypted(&self) -> bool {
+        self.encryption().iter().any(|rule| rule["type"] == ENCRYPT_PAYLOAD)
+    }
+
+    /// Whether both have the same rules of encryption, or none.
+    #[doc(hidden)]
+    pub fn encrypts_like(&self, other: &Self) -> bool {
+        is_alike(&self.encryption().into(), &other.encryption().into())
+    }
+
+    /// The rules of all kinds, in one spelling. An empty rule set is the same as none.
+    pub(crate) fn rules(&self) -> Vec<Value> {
+        let rule_set = parse(&self.rule_set).unwrap_or_default();
+        let lists = ["migrationRules", "domainRules", "encodingRules"].map(|kind| rule_set[kind].as_array());
+        let mut rules: Vec<_> = lists.into_iter().flatten().flatten().cloned().collect();
+        for rule in &mut rules {
+            if let Some(members) = rule.as_object_mut() {
+                members.retain(|_, value| !value.is_null() && *value != false);
+            }
+            rule.sort_all_objects();
+        }
+        rules
+    }
+
+    fn encryption(&self) -> Vec<Value> {
+        let mut rules = self.rules();
+        rules.retain(|rule| {
+            (rule["type"] == ENCRYPT_FIELDS || rule["type"] == ENCRYPT_PAYLOAD) && rule["disabled"] != true
+        });
+        rules
+    }
+
+    /// Whether it was registered under a version number of the client's choice, as a return to an earlier schema is.
+    pub(crate) fn is_numbered(&self) -> bool {
+        self.property(NUMBER).is_some()
+    }
+
     /// A property of the metadata.
     #[doc(hidden)]
     pub fn property(&self, name: &str) -> Option<String> {
@@ -79,7 +146,7 @@ impl SchemaText {
             && metadata
                 .get_mut("properties")
                 .and_then(Value::as_object_mut)
-                .and_then(|it| it.shift_remove("confluent:version"))
+                .and_then(|it| it.shift_remove(NUMBER))
                 .is_some()
         {
             self.metadata = (metadata != json!({ "properties": {} })).then(|| metadata.to_string());
@@ -87,10 +154,10 @@ impl SchemaText {
         self
     }
 
-    /// Whether `stored` lacks any of the metadata, and any of the rules.
-    pub(crate) fn losses(&self, stored: &Self) -> [bool; 2] {
-        [(&self.metadata, &stored.metadata), (&self.rule_set, &stored.rule_set)]
-            .map(|(sent, kept)| parse(sent).is_some_and(|sent| !is_within(&sent, &parse(kept).unwrap_or_default())))
+    /// Whether `stored` has all of the metadata, but for the version number.
+    pub(crate) fn keeps_metadata_in(&self, stored: &Self) -> bool {
+        let kept = parse(&stored.metadata).unwrap_or_default();
+        parse(&self.clone().unnumbered().metadata).is_none_or(|sent| is_within(&sent, &kept))
     }
 
     pub(super) fn body(&self) -> Value {
@@ -120,9 +187,15 @@ pub(crate) fn is_within(part: &Value, whole: &Value) -> bool {
     }
 }
 
+/// Whether both are the same but for the order of members and the spelling of numbers.
+pub(crate) fn is_alike(a: &Value, b: &Value) -> bool {
+    is_within(a, b) && is_within(b, a)
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct SchemaReply {
+    pub subject: Option<String>,
     schema: String,
     schema_type: Option<String>,
     references: Option<Vec<ReferenceReply>>,
@@ -140,11 +213,10 @@ struct ReferenceReply {
 
 #[derive(Deserialize)]
 pub(super) struct VersionReply {
-    pub subject: Option<String>,
-    id: i32,
-    version: i32,
+    pub id: i32,
+    pub version: i32,
     #[serde(flatten)]
-    schema: SchemaReply,
+    pub schema: SchemaReply,
 }
 
 impl SchemaReply {
@@ -164,11 +236,5 @@ impl SchemaReply {
             metadata,
             rule_set,
         }
-    }
-}
-
-impl VersionReply {
-    pub fn into_version(self, respell: impl Fn(&str) -> String) -> Version {
-        Version { number: self.version, id: self.id, guid: self.schema.guid(), schema: self.schema.into_text(respell) }
     }
 }

@@ -1,168 +1,273 @@
 //! Plays a subject's registrations through without writing.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
-use reschema_schema_model::{Direction, Schema};
+use reschema_schema_model::Level;
 use reschema_transform::Finding;
 
-use super::{Ids, Standing, SubjectPlan, Target};
-use crate::catalog::{Entry, Identity};
-use crate::survey::Image;
-use crate::{RegistryError, Version};
+use super::compatibility::{Conflict, Held, Origin, conflicts};
+use super::settings::source_of;
+use super::{Ids, Standing, Step, SubjectPlan, Target};
+use crate::catalog::Entry;
+use crate::image::{Image, Purpose};
+use crate::registry::Dialect;
+use crate::stored::Identity;
+use crate::{RegistryError, SchemaText};
 
-/// A live version that the subject has, or will have by the time that the next image comes.
-struct Held {
-    number: Option<i32>,
-    id: Option<i32>,
+/// Images with equal occurrences become one version.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Occurrence {
     identity: Identity,
-    schema: Option<Schema>,
-    label: String,
+    /// How often the source has returned to this schema so far.
+    rollbacks: usize,
+}
+
+/// A subject while its images are added one by one.
+struct Assessment<'a> {
+    target: &'a Target<'a>,
+    plan: SubjectPlan,
+    history: Vec<Entry>,
+    held: Vec<Held>,
+    /// Whether the subject holds only this job's images, at the level that this job would give it. A break that
+    /// the source has may then be copied.
+    copies_breaks: bool,
 }
 
 impl Target<'_> {
     pub fn assess(&self, subject: &str, mut images: Vec<Image>) -> Result<SubjectPlan, RegistryError> {
-        let history = self.target.history(subject)?;
-        let live = history.iter().filter(|it| !it.is_deleted);
-        let mut held: Vec<_> = live
-            .map(|it| Held::registered(subject, &it.version, it.stored.identity(), it.stored.parsed.clone().ok()))
-            .collect();
-        let mut plan = self.plan_for(subject, held.is_empty(), &images)?;
-        let mut present = HashMap::<_, Vec<_>>::new();
-        history.iter().for_each(|it| present.entry(it.stored.identity()).or_default().push(it));
+        let (plan, history) = self.look_at(subject, &images)?;
+        let live = history.iter().filter(|entry| !entry.is_deleted);
+        let held = live.map(|entry| Held::registered(&entry.version, &entry.stored)).collect();
+        let mut assessment = Assessment { target: self, plan, history, held, copies_breaks: false };
 
         // A deleted version that becomes the same schema as a live one is a mere repeat of it.
-        let wanted: HashSet<_> = images.iter().filter(|it| !it.is_deleted).map(Image::identity).collect();
-        images.sort_by_cached_key(|it| it.is_deleted && wanted.contains(&it.identity()));
+        if images.iter().any(|image| image.is_deleted) {
+            let wanted: HashSet<_> = images.iter().filter(|image| !image.is_deleted).map(Image::identity).collect();
+            images.sort_by_cached_key(|image| image.is_deleted && wanted.contains(&image.identity()));
+        }
+        let occurrences = self.occurrences(&images)?;
+        let mut present = HashMap::new();
+        for (image, occurrence) in images.iter().zip(&occurrences) {
+            if !present.contains_key(occurrence) {
+                present.insert(occurrence, assessment.locate(image, occurrence)?);
+            }
+        }
+        assessment.decide_on_breaks(&images, present.values().any(Option::is_none))?;
 
         let mut earlier = HashMap::new();
-        for (index, image) in images.iter().enumerate() {
-            let identity = image.identity();
-            // Of several ids for one schema, the source's keeps the bytes of keys.
-            let candidates =
-                present.get(&identity).into_iter().flatten().filter(|it| image.is_deleted || !it.is_deleted);
-            let known = candidates.max_by_key(|it| (Some(it.version.id) == image.source_id, !it.is_deleted));
-            let standing = if let Some(index) = earlier.get(&identity) {
-                Standing::Repeat(*index)
-            } else if let Some(Entry { version, .. }) = known {
-                Standing::Registered(Ids::of(version))
-            } else if let Some(found) = if history.is_empty() { None } else { self.lookup(subject, image)? } {
-                // Another instance may have added it since the history was read.
-                if !image.is_deleted && held.iter().all(|it| it.number < Some(found.number)) {
-                    held.push(Held::registered(subject, &found, identity.clone(), image.schema.clone()));
+        for (index, (image, occurrence)) in images.iter().zip(&occurrences).enumerate() {
+            let mut step = Step::new(image.clone(), Standing::New);
+            step.is_rollback = occurrence.rollbacks > 0;
+            match (earlier.get(occurrence), &present[occurrence]) {
+                (Some(first), _) => step.standing = Standing::Repeat(*first),
+                (None, Some(entry)) => assessment.accept_present(&mut step, entry),
+                (None, None) if image.is_deleted => {
+                    let later = images.iter().zip(&occurrences).skip(index);
+                    let successors = later.filter(|(image, it)| !image.is_deleted && present[it].is_none());
+                    assessment.admit_deleted(&mut step, &successors.map(|(image, _)| image).collect::<Vec<_>>())?;
                 }
-                Standing::Registered(Ids::of(&found))
-            } else if image.is_deleted {
-                let successors =
-                    images[index..].iter().filter(|it| !it.is_deleted && !present.contains_key(&it.identity()));
-                plan.admit_deleted(image, &mut held, self.has_modes()?, &successors.collect::<Vec<_>>())
-            } else {
-                plan.admit(image, &mut held)
-            };
-            if !matches!(standing, Standing::Refused | Standing::Skipped) {
-                earlier.entry(identity).or_insert(index);
+                (None, None) => assessment.admit(&mut step)?,
             }
-            plan.images.push((image.clone(), standing));
+            self.check_encryption(&mut assessment.plan, &mut step);
+            if !matches!(step.standing, Standing::Refused | Standing::Skipped) {
+                earlier.entry(occurrence).or_insert(index);
+            }
+            assessment.plan.steps.push(step);
         }
-        plan.note_surprises(held.last());
-        Ok(plan)
+        self.check_mode(&mut assessment.plan)?;
+        assessment.note_collapsed_versions();
+        assessment.note_latest();
+        assessment.note_kept_ids()?;
+        Ok(assessment.plan)
     }
 
-    /// The registry's own opinion, for a schema that it may have re-spelled.
-    fn lookup(&self, subject: &str, image: &Image) -> Result<Option<Version>, RegistryError> {
-        let is_portable = image.text.references.is_empty() || self.is_one_registry();
-        let Some(text) = is_portable.then(|| image.text.clone()).or_else(|| image.inlined()) else { return Ok(None) };
-        let found = match self.target.registry.search(subject, &text, image.is_deleted) {
-            Err(RegistryError::Refused { status: 422, .. }) => None,
-            other => other?,
+    /// Confluent's registry lets a subject return to an earlier schema, in a version with `confluent:version`.
+    fn occurrences(&self, images: &[Image]) -> Result<Vec<Occurrence>, RegistryError> {
+        let can_roll_back = images.iter().any(|image| image.text.is_numbered())
+            && self.target.registry.dialect()? == Dialect::Confluent;
+        let mut counts = HashMap::new();
+        let mut occurrences: Vec<Occurrence> = Vec::new();
+        let mut previous = None;
+        for image in images {
+            let identity = image.identity();
+            let mut rollbacks = 0;
+            if can_roll_back && !image.is_deleted {
+                let is_return = image.text.is_numbered() && previous.as_ref() != Some(&identity);
+                let count = counts.entry((&image.source_subject, identity.clone()));
+                rollbacks = *count.and_modify(|count| *count += usize::from(is_return)).or_insert(0);
+                previous = Some(identity.clone());
+            }
+            occurrences.push(Occurrence { identity, rollbacks });
+        }
+        Ok(occurrences)
+    }
+}
+
+impl Assessment<'_> {
+    /// The version that the subject already has for an image.
+    fn locate(&mut self, image: &Image, occurrence: &Occurrence) -> Result<Option<Entry>, RegistryError> {
+        let equal = self
+            .history
+            .iter()
+            .filter(|it| (image.is_deleted || !it.is_deleted) && it.stored.identity() == occurrence.identity);
+        let found = if occurrence.rollbacks > 0 {
+            equal.clone().nth(occurrence.rollbacks).cloned()
+        } else {
+            // Of several ids for one schema, the source's keeps the bytes of keys.
+            match equal.min_by_key(|it| (Some(it.version.id) != image.source_id, it.is_deleted)) {
+                Some(entry) => Some(entry.clone()),
+                None => self.look_up(image)?,
+            }
         };
-        let Some(found) = found else { return Ok(None) };
-        Ok(self.target.read(found.schema.clone())?.decodes_like(image).then_some(found))
-    }
-}
-
-impl Ids {
-    pub(super) fn of(version: &Version) -> Self {
-        Self { id: version.id, guid: version.guid }
-    }
-}
-
-impl Held {
-    fn registered(subject: &str, version: &Version, identity: Identity, schema: Option<Schema>) -> Self {
-        let label = format!("version {} of {subject}", version.number);
-        Self { number: Some(version.number), id: Some(version.id), identity, schema, label }
+        for held in &mut self.held {
+            if held.origin.is_none()
+                && found
+                    .as_ref()
+                    .is_some_and(|it| held.id == Some(it.version.id) || held.identity == occurrence.identity)
+            {
+                held.origin = Some(Origin::of(image));
+            }
+        }
+        Ok(found)
     }
 
-    fn planned(image: &Image) -> Self {
-        let label =
-            image.version.as_ref().map(|(subject, number)| format!("the image of version {number} of {subject}"));
-        let label = label.unwrap_or_else(|| "an unlisted schema".to_owned());
-        Self { number: None, id: None, identity: image.identity(), schema: image.schema.clone(), label }
-    }
-}
-
-impl SubjectPlan {
-    /// Only the registry can judge Protobuf and JSON Schema.
-    fn conflicts(&self, image: &Image, held: &[Held]) -> Vec<Finding> {
-        let Some(schema) = &image.schema else { return Vec::new() };
-        let (labels, schemas): (Vec<_>, Vec<_>) =
-            held.iter().filter_map(|it| Some((&it.label, it.schema.clone()?))).unzip();
-        let (subject, level) = (&self.subject, self.level);
-        let remedy = match self.is_free {
-            true => "set target.compatibility=NONE, which new subjects then take".to_owned(),
-            false => format!("write to another topic with --to, or lower the level of {subject} in the registry"),
+    /// The registry's own opinion, for a schema that it may have spelled anew.
+    fn look_up(&mut self, image: &Image) -> Result<Option<Entry>, RegistryError> {
+        if self.history.is_empty() {
+            return Ok(None);
+        }
+        let Some(version) = self.target.search(&self.plan.settings.subject, image, image.is_deleted)? else {
+            return Ok(None);
         };
-        let conflicts = level.conflicts(schema, &schemas).into_iter().map(|it| {
-            let verb = if it.direction == Direction::Backward { "cannot read" } else { "cannot be read by" };
-            let message = format!(
-                "{subject} is {level}, and the rewritten schema {verb} {}: {}",
-                labels[it.index], it.incompatibility
-            );
-            Finding::error("incompatible-history", message, &remedy)
-        });
-        conflicts.collect()
+        let stored = Arc::new(self.target.target.read(version.schema.clone())?);
+        if !super::compare::may_stand_for(&stored, image) {
+            return Ok(None);
+        }
+        // Another instance may have added it since the history was read.
+        if !image.is_deleted && self.history.iter().all(|entry| entry.version.number < version.number) {
+            self.held.push(Held::registered(&version, &stored));
+            self.plan.live_ids.insert(version.id);
+        }
+        Ok(Some(Entry { version, is_deleted: false, stored }))
+    }
+
+    fn decide_on_breaks(&mut self, images: &[Image], has_new: bool) -> Result<(), RegistryError> {
+        let settings = &self.plan.settings;
+        let may_be_left_at_none = settings.level == Level::None && !self.held.is_empty();
+        if !(has_new || may_be_left_at_none) || self.held.iter().any(|held| held.origin.is_none()) {
+            return Ok(());
+        }
+        let wanted =
+            if settings.is_free { Some(settings.level) } else { self.target.wanted_level(source_of(images))? };
+        self.copies_breaks = wanted == Some(settings.level) && self.target.can_set_none()?;
+        if let (Some(wanted), Some(image)) = (wanted, images.first())
+            && may_be_left_at_none
+            && wanted != Level::None
+        {
+            let message = format!("{} is NONE in the target, and its source is {wanted}", settings.subject);
+            let remedy =
+                format!("if that is not meant, as after a kill while a break was being copied, set it to {wanted}");
+            self.plan.problems.push(image.problem(Finding::warning("level-differs", message, remedy)));
+        }
+        Ok(())
+    }
+
+    fn accept_present(&mut self, step: &mut Step, entry: &Entry) {
+        step.standing = Standing::Registered(Ids::of(&entry.version));
+        for finding in self.target.differences(&self.plan.subject, &step.image, &entry.stored) {
+            self.plan.report(step, finding);
+        }
     }
 
     /// Checks a new image against what the subject will hold by then.
-    fn admit(&mut self, image: &Image, held: &mut Vec<Held>) -> Standing {
-        let conflicts = self.conflicts(image, held);
-        let standing = if conflicts.is_empty() { Standing::New } else { Standing::Refused };
-        self.problems.extend(conflicts.into_iter().map(|it| image.problem(it)));
+    fn admit(&mut self, step: &mut Step) -> Result<(), RegistryError> {
+        let image = &step.image;
+        let settings = self.plan.settings.clone();
+        let conflicts = conflicts(&settings, image, &self.held);
+        let is_old_break = !conflicts.is_empty() && conflicts.iter().all(|it| it.is_in_source);
+        // Registries disagree about what is compatible, and the source has taken these very versions in this order.
+        let is_plain_copy = !image.is_changed() && self.held.iter().all(|held| held.predecessor_of(image).is_some());
+        step.may_break = self.copies_breaks && (is_old_break || is_plain_copy);
+
+        let mut findings: Vec<_> = match conflicts.first() {
+            Some(first) if step.may_break => vec![first.copied_break(settings.level)],
+            _ => conflicts.iter().map(|conflict| conflict.refusal(&settings)).collect(),
+        };
+        if !step.may_break {
+            findings.extend(self.ask_registry(image)?.map(|conflict| conflict.refusal(&settings)));
+        }
+        findings.extend(self.target.obstacles(&settings, image, &self.history, self.held.last())?);
+        if let Some(latest) = self.held.last().filter(|held| held.origin.is_none() && findings.is_empty()) {
+            let message = format!("it takes the place of {}, which is not this job's, as the latest", latest.label);
+            let remedy =
+                "none, unless that subject's producers set use.latest.version; else write to another topic with --to";
+            findings.push(Finding::warning("latest-replaced", message, remedy));
+        }
         // A refused image is held too, so that each later one is judged on its own.
-        held.push(Held::planned(image));
-        standing
+        self.held.push(Held::planned(image));
+        findings.into_iter().for_each(|finding| self.plan.report(step, finding));
+        Ok(())
+    }
+
+    /// The registry's verdict on Protobuf or JSON Schema. It can give one only against a version that it has.
+    fn ask_registry(&self, image: &Image) -> Result<Option<Conflict>, RegistryError> {
+        let super::Settings { subject, level, .. } = &self.plan.settings;
+        let Some(latest) = self.held.last().filter(|held| held.id.is_some()) else { return Ok(None) };
+        if image.schema.is_some() && latest.text.is_avro() || *level == Level::None {
+            return Ok(None);
+        }
+        let Some(text): Option<SchemaText> = self.target.as_in_target(image)? else { return Ok(None) };
+        Ok(self.target.target.registry.objection_to_successor(subject, &text)?.map(|why| Conflict {
+            message: format!(
+                "{subject} is {level}, and the registry finds the schema incompatible with {}: {why}",
+                latest.label
+            ),
+            is_in_source: false,
+            is_with_foreign_version: latest.origin.is_none(),
+        }))
     }
 
     /// Old records may use a deleted version, so it goes along if that harms no live one. Where the target
     /// cannot soft-delete, it stays live, and so needs a successor that takes its place as the latest.
-    fn admit_deleted(
-        &mut self,
-        image: &Image,
-        held: &mut Vec<Held>,
-        can_retire: bool,
-        successors: &[&Image],
-    ) -> Standing {
-        let conflict = self.conflicts(image, held).into_iter().next();
-        let is_succeeded = !successors.is_empty()
-            && successors.iter().all(|it| self.conflicts(it, &[Held::planned(image)]).is_empty());
-        if conflict.is_none() && can_retire {
-            return Standing::Retired;
+    fn admit_deleted(&mut self, step: &mut Step, successors: &[&Image]) -> Result<(), RegistryError> {
+        let (image, settings) = (&step.image, self.plan.settings.clone());
+        if let Some(ids) = self.target.ids_to_keep(image)? {
+            let why =
+                "it refers to a deleted version, which nothing new may do, so its records keep the id that they have";
+            self.plan.problems.push(image.left_out(why));
+            step.standing = Standing::Registered(ids);
+            return Ok(());
         }
-        let (standing, why) = match conflict {
-            _ if image.is_needed => return self.admit(image, held),
-            None if is_succeeded => (self.admit(image, held), kept_live(&self.subject)),
-            None => (Standing::Skipped, Image::skipped("the target cannot soft-delete it")),
-            Some(conflict) => (Standing::Skipped, Image::skipped(conflict.message())),
-        };
-        self.problems.push(image.problem(why));
-        standing
+        let conflict = conflicts(&settings, image, &self.held).into_iter().next();
+        // While it is being written it is the latest, which a subject that is in use should be spared.
+        let may_break = self.copies_breaks && (image.is_needed || settings.is_free);
+        if self.target.target.registry.dialect()?.can_soft_delete() && (conflict.is_none() || may_break) {
+            let obstacles = self.target.obstacles(&settings, image, &self.history, self.held.last())?;
+            (step.standing, step.may_break) = (Standing::Retired, may_break);
+            obstacles.into_iter().for_each(|finding| self.plan.report(step, finding));
+            return Ok(());
+        }
+        if image.is_needed {
+            return self.admit(step);
+        }
+        let is_succeeded = !successors.is_empty()
+            && successors.iter().all(|it| conflicts(&settings, it, &[Held::planned(image)]).is_empty());
+        if conflict.is_none() && is_succeeded {
+            self.plan.problems.push(image.problem(kept_live(image, &self.plan.subject)));
+            return self.admit(step);
+        }
+        let why = conflict.map_or("the target cannot soft-delete it".to_owned(), |it| it.message);
+        self.plan.problems.push(image.left_out(&why));
+        step.standing = Standing::Skipped;
+        Ok(())
     }
 
-    /// Versions that collapse into one, and a latest that is not the image of the source's latest.
-    fn note_surprises(&mut self, latest: Option<&Held>) {
-        let subject = &self.subject;
-        for (image, standing) in self.images.iter().filter(|(image, _)| !image.is_deleted) {
+    fn note_collapsed_versions(&mut self) {
+        let SubjectPlan { subject, steps, problems, .. } = &mut self.plan;
+        for Step { image, standing, .. } in steps.iter().filter(|step| !step.image.is_deleted) {
             if let Standing::Repeat(first) = standing
-                && let (Some((old_subject, old)), Some((new_subject, new))) = (&self.images[*first].0.version, &image.version)
+                && let (Some((old_subject, old)), Some((new_subject, new))) = (&steps[*first].image.version, &image.version)
                 && old_subject == new_subject
                 && old != new
                 // A key made from the value is meant to outlast the value's versions.
@@ -170,28 +275,55 @@ impl SubjectPlan {
             {
                 let message = format!("this version and version {old} become one version of {subject}");
                 let remedy = "none, if the chain is meant to remove their difference";
-                self.problems.push(image.problem(Finding::warning("versions-collapse", message, remedy)));
+                problems.push(image.problem(Finding::warning("versions-collapse", message, remedy)));
             }
         }
-        let Some(latest) = latest else { return };
-        let is_it = |(image, standing): &(Image, Standing)| {
-            image.is_latest
-                && (image.identity() == latest.identity
-                    || matches!(standing, Standing::Registered(it) if Some(it.id) == latest.id))
+    }
+
+    /// Warns if the subject's latest will not be the image of the source's latest.
+    fn note_latest(&mut self) {
+        let SubjectPlan { subject, steps, problems, .. } = &mut self.plan;
+        let Some(latest) = self.held.last() else { return };
+        let is_it = |Step { image, standing, .. }: &Step| {
+            let has_its_id = matches!(standing, Standing::Registered(ids) if Some(ids.id) == latest.id);
+            image.is_latest && (has_its_id || image.identity() == latest.identity)
         };
-        if let Some((image, _)) =
-            self.images.iter().rfind(|(image, _)| image.is_latest).filter(|_| !self.images.iter().any(is_it))
+        if let Some(Step { image, .. }) = steps.iter().rfind(|step| step.image.is_latest)
+            && !steps.iter().any(is_it)
         {
             let message = format!("the latest of {subject} will be {}, not the image of this version", latest.label);
             let remedy =
                 "check readers that set use.latest.version; those that follow each record's id are not affected";
-            self.problems.push(image.problem(Finding::warning("stale-latest", message, remedy)));
+            problems.push(image.problem(Finding::warning("stale-latest", message, remedy)));
         }
+    }
+
+    /// Warns if the subject has the source's ids so far, as after `migrate --preserve-ids`, which this job would end.
+    fn note_kept_ids(&mut self) -> Result<(), RegistryError> {
+        let SubjectPlan { steps, problems, .. } = &mut self.plan;
+        let mut present = steps.iter().filter_map(|step| match step.standing {
+            Standing::Registered(ids) => Some((&step.image, ids.id)),
+            _ => None,
+        });
+        if let Some((first, _)) = present.clone().next()
+            && present.all(|(image, id)| image.source_id == Some(id))
+            && !self.target.is_one_registry()
+            && self.target.target.registry.dialect()?.can_import()
+        {
+            let message = "its versions have the source's ids in the target, and a new version will get another id";
+            let remedy = "if the ids are meant to stay the same, set preserve.ids=true";
+            let finding = Finding::warning("ids-not-preserved", message, remedy);
+            problems.push(crate::Problem::new(&first.topic, None, finding));
+        }
+        Ok(())
     }
 }
 
-fn kept_live(subject: &str) -> Finding {
-    let message =
-        format!("it is deleted in the source, and will be live in {subject}, as the target cannot soft-delete");
+fn kept_live(image: &Image, subject: &str) -> Finding {
+    let what = match image.purpose {
+        Purpose::TombstoneKeys => "it is the old key, which tombstones keep",
+        _ => "it is deleted in the source",
+    };
+    let message = format!("{what}, and will be live in {subject}, as the target cannot soft-delete");
     Finding::warning("deleted-version-live", message, "none: it is not the latest, and old records may need it")
 }

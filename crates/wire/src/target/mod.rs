@@ -1,23 +1,37 @@
 //! One subject of the target registry: whether it will take a run of images, and giving them to it.
 
 mod assess;
+mod compare;
+mod compatibility;
 mod import;
+mod obstacles;
+mod references;
+mod settings;
 mod write;
 
+use std::collections::HashSet;
 use std::sync::OnceLock;
 
-use reschema_schema_model::Level;
 use reschema_transform::Finding;
 
+pub use self::settings::Settings;
+pub(crate) use self::write::Writer;
 use crate::catalog::Catalog;
-use crate::survey::Image;
-use crate::{Problem, RegistryError};
+use crate::image::Image;
+use crate::registry::Config;
+use crate::{Problem, RegistryError, RewriterOptions, Version};
 
 /// What a record needs in order to name a registered schema.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Ids {
     pub id: i32,
     pub guid: Option<[u8; 16]>,
+}
+
+impl Ids {
+    fn of(version: &Version) -> Self {
+        Self { id: version.id, guid: version.guid }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,16 +47,61 @@ pub enum Standing {
     Refused,
 }
 
+impl Standing {
+    pub(crate) fn is_written(self) -> bool {
+        matches!(self, Self::New | Self::Retired)
+    }
+}
+
+/// An image, and what is to be done with it.
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub image: Image,
+    pub standing: Standing,
+    /// Whether the subject's level may be lifted for it, if the registry finds it incompatible.
+    may_break: bool,
+    /// Whether it returns to the schema of an earlier version, and must still become a version of its own.
+    is_rollback: bool,
+    /// The version number that it is imported under.
+    number: i32,
+}
+
+impl Step {
+    fn new(image: Image, standing: Standing) -> Self {
+        Self { image, standing, may_break: false, is_rollback: false, number: 0 }
+    }
+}
+
 #[derive(Debug)]
 pub struct SubjectPlan {
     pub subject: String,
-    /// The level that its images are checked at.
-    pub level: Level,
-    sets_level: bool,
-    /// Whether `target.compatibility` decides the level.
-    is_free: bool,
-    pub images: Vec<(Image, Standing)>,
+    pub settings: Settings,
+    pub steps: Vec<Step>,
     pub problems: Vec<Problem>,
+    /// The ids of the versions that are live already.
+    live_ids: HashSet<i32>,
+}
+
+impl SubjectPlan {
+    /// Reports a finding about a step. An error keeps its image from being written.
+    fn report(&mut self, step: &mut Step, finding: Finding) {
+        if !finding.is_error() {
+            self.problems.push(step.image.problem(finding));
+        } else if step.image.is_dispensable() {
+            self.problems.push(step.image.left_out(finding.message()));
+            step.standing = Standing::Skipped;
+        } else {
+            self.problems.push(step.image.problem(finding));
+            step.standing = Standing::Refused;
+        }
+    }
+}
+
+/// An image that has been written and read back.
+pub(crate) struct Written {
+    pub ids: Ids,
+    /// How what the registry stored differs from it.
+    pub findings: Vec<Finding>,
 }
 
 /// A failure to register: the registry's refusal, or its absence.
@@ -65,51 +124,14 @@ impl From<RegistryError> for Failure {
 pub(crate) struct Target<'a> {
     source: &'a Catalog,
     target: &'a Catalog,
-    new_subject_level: Option<Level>,
-    global_levels: [OnceLock<Result<Level, RegistryError>>; 2],
-    has_modes: OnceLock<Result<bool, RegistryError>>,
+    options: &'a RewriterOptions,
+    source_defaults: OnceLock<Result<Option<Config>, RegistryError>>,
+    target_defaults: OnceLock<Result<Option<Config>, RegistryError>>,
 }
 
 impl<'a> Target<'a> {
-    pub fn new(source: &'a Catalog, target: &'a Catalog, new_subject_level: Option<Level>) -> Self {
-        Self { source, target, new_subject_level, global_levels: Default::default(), has_modes: OnceLock::new() }
-    }
-
-    pub fn has_modes(&self) -> Result<bool, RegistryError> {
-        self.has_modes.get_or_init(|| self.target.registry.has_modes()).clone()
-    }
-
-    /// A plan with no images yet. A new subject takes the level of `source`, and no other level changes.
-    fn plan(&self, subject: &str, is_new: bool, source: Option<&str>) -> Result<SubjectPlan, RegistryError> {
-        let global = |side: usize, catalog: &Catalog| {
-            self.global_levels[side].get_or_init(|| catalog.registry.global_level()).clone()
-        };
-        let own = self.target.registry.level(subject)?;
-        let is_free = is_new && own.is_none();
-        let current = own.map_or_else(|| global(1, self.target), Ok)?;
-        let explicit = match (self.new_subject_level, source) {
-            _ if !is_free => None,
-            (None, Some(source)) => self.source.registry.level(source)?,
-            (chosen, _) => chosen,
-        };
-        let level = explicit.map_or_else(|| if is_free { global(0, self.source) } else { Ok(current) }, Ok)?;
-        let sets_level = explicit.is_some() || level != current;
-        Ok(SubjectPlan {
-            subject: subject.to_owned(),
-            level,
-            sets_level,
-            is_free,
-            images: Vec::new(),
-            problems: Vec::new(),
-        })
-    }
-
-    fn plan_for(&self, subject: &str, is_new: bool, images: &[Image]) -> Result<SubjectPlan, RegistryError> {
-        self.plan(
-            subject,
-            is_new,
-            images.iter().find_map(|it| it.version.as_ref()).map(|(subject, _)| subject.as_str()),
-        )
+    pub fn new(source: &'a Catalog, target: &'a Catalog, options: &'a RewriterOptions) -> Self {
+        Self { source, target, options, source_defaults: OnceLock::new(), target_defaults: OnceLock::new() }
     }
 
     fn is_one_registry(&self) -> bool {

@@ -117,8 +117,10 @@ pub(super) fn registered(registry: &Registry, subjects: &[&str]) -> Result<Vec<H
             ("", _) => (registry.clone(), *subject, default.clone()),
             (context, name) => (registry.in_context(context), name, registry.in_context(context).default_config()?),
         };
-        let (config, source) = registry.config(subject)?.map_or((default, "registry"), |own| (own, "subject"));
-        let mut entries = Catalog::new(registry).history(subject)?;
+        let (config, source) = registry
+            .config(subject)?
+            .map_or((default.clone(), "registry"), |own| (own.inheriting(&default), "subject"));
+        let mut entries = Catalog::new(registry).history(subject)?.entries;
         entries.retain(|it| !it.is_deleted);
         // A new version inherits the latest's metadata, and with that its compatibility group.
         if let Some((group, latest)) = config.group.zip(entries.last().map(|it| it.stored.clone())) {

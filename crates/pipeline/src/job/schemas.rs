@@ -1,0 +1,131 @@
+//! The keys that say how records are framed, how subjects are named, and what becomes of schemas.
+
+use reschema_schema_model::{Level, Schema};
+use reschema_transform::internal::split_list;
+use reschema_transform::{ConfigError, Part};
+use reschema_wire::internal::{ALLOW_KEY, OVERRIDABLE};
+use reschema_wire::{Encoding, LocalSchema, RewriterOptions, SubjectStrategy};
+
+use super::keys::Keys;
+
+/// A strategy's class. `None` is the one that asks the registry first.
+const STRATEGIES: [(&str, Option<SubjectStrategy>); 4] = [
+    ("TopicNameStrategy", Some(SubjectStrategy::TopicName)),
+    ("RecordNameStrategy", Some(SubjectStrategy::RecordName)),
+    ("TopicRecordNameStrategy", Some(SubjectStrategy::TopicRecordName)),
+    ("AssociatedNameStrategy", None),
+];
+
+const FALLBACKS: [(&str, SubjectStrategy); 3] = [
+    ("TOPIC", SubjectStrategy::TopicName),
+    ("RECORD", SubjectStrategy::RecordName),
+    ("TOPIC_RECORD", SubjectStrategy::TopicRecordName),
+];
+
+/// A connector that does not look at keys or values names one of the two loose converters, whatever they hold.
+const CONVERTERS: [(&str, Encoding); 11] = [
+    ("AvroConverter", Encoding::Avro),
+    ("ProtobufConverter", Encoding::Avro),
+    ("JsonSchemaConverter", Encoding::Avro),
+    ("JsonConverter", Encoding::Json),
+    ("StringConverter", Encoding::AssumedBytes),
+    ("ByteArrayConverter", Encoding::AssumedBytes),
+    ("IntegerConverter", Encoding::Bytes),
+    ("LongConverter", Encoding::Bytes),
+    ("ShortConverter", Encoding::Bytes),
+    ("FloatConverter", Encoding::Bytes),
+    ("DoubleConverter", Encoding::Bytes),
+];
+
+pub(super) fn read_options(keys: &mut Keys<'_>, warnings: &mut Vec<String>) -> Result<RewriterOptions, ConfigError> {
+    let mut options = RewriterOptions::default();
+    options.target_topic = keys.text("target.topic")?.unwrap_or(options.target_topic);
+    options.check_target_topic().map_err(|it| ConfigError::new("target.topic", it))?;
+    options.new_subject_level =
+        keys.parse("target.compatibility", |text| text.parse::<Level>().map_err(|it| it.to_string()))?;
+    options.local_schemas = read_local_schemas(keys)?;
+    options.preserves_ids = keys.flag("preserve.ids")?.unwrap_or(false);
+    options.allowed = keys.parse(ALLOW_KEY, parse_allowed)?.unwrap_or_default();
+    for part in Part::BOTH {
+        options.encodings[part] = read_encoding(keys, part, warnings)?.unwrap_or(options.encodings[part]);
+        read_strategy(keys, part, &mut options, warnings)?;
+    }
+    Ok(options)
+}
+
+fn parse_allowed(list: &str) -> Result<Vec<String>, String> {
+    let codes = split_list(list);
+    match codes.iter().find(|code| !OVERRIDABLE.contains(&code.as_str())) {
+        Some(code) => Err(format!("`{code}` cannot be allowed; the choices are {}", OVERRIDABLE.join(", "))),
+        None => Ok(codes),
+    }
+}
+
+fn read_strategy(
+    keys: &mut Keys<'_>,
+    part: Part,
+    options: &mut RewriterOptions,
+    warnings: &mut Vec<String>,
+) -> Result<(), ConfigError> {
+    let in_converter = keys.choice(&format!("{part}.converter.{part}.subject.name.strategy"), &STRATEGIES)?;
+    let chosen = keys.choice(&format!("{part}.subject.name.strategy"), &STRATEGIES)?.or(in_converter);
+    let fallback_key = format!("{part}.subject.name.strategy.fallback.type");
+    let fallback = keys.choice(&fallback_key, &FALLBACKS)?;
+    match chosen.unwrap_or(Some(SubjectStrategy::TopicName)) {
+        Some(strategy) => {
+            options.strategies[part] = strategy;
+            if fallback.is_some() {
+                warnings.push(format!("{fallback_key} has no effect without AssociatedNameStrategy"));
+            }
+        }
+        None => {
+            let in_converter =
+                keys.choice(&format!("{part}.converter.subject.name.strategy.fallback.type"), &FALLBACKS)?;
+            options.strategies[part] = fallback.or(in_converter).unwrap_or(SubjectStrategy::TopicName);
+            options.follows_associations[part] = true;
+        }
+    }
+    Ok(())
+}
+
+fn read_local_schemas(keys: &mut Keys<'_>) -> Result<Vec<LocalSchema>, ConfigError> {
+    const PREFIX: &str = "missing.schemas.";
+    let given = keys.under(PREFIX)?;
+    let read = |(key, path): (String, String)| {
+        let place =
+            key[PREFIX.len()..].rsplit_once('.').and_then(|(subject, id)| Some((subject.to_owned(), id.parse().ok()?)));
+        let (subject, id) =
+            place.ok_or_else(|| ConfigError::new(&key, "write missing.schemas.<subject>.<id>=<file>"))?;
+        let text = keys.host.schema_text(&path).map_err(|why| ConfigError::new(&key, why))?;
+        Schema::parse(&text).map_err(|why| ConfigError::new(&key, format!("{path}, {why}")))?;
+        Ok(LocalSchema { subject, id, text })
+    };
+    let mut schemas = given.into_iter().map(read).collect::<Result<Vec<_>, _>>()?;
+    schemas.sort_by_key(|it| it.id);
+    Ok(schemas)
+}
+
+fn read_encoding(keys: &mut Keys<'_>, part: Part, warnings: &mut Vec<String>) -> Result<Option<Encoding>, ConfigError> {
+    use Encoding::{Auto, Avro, Bytes, Json};
+    let formats = [("avro", Avro), ("json", Json), ("string", Bytes), ("bytes", Bytes), ("auto", Auto)];
+    let format = keys.choice(&format!("{part}.format"), &formats[..if part == Part::Key { 5 } else { 4 }])?;
+    let converter_key = format!("{part}.converter");
+    if format.is_some() {
+        return keys.text(&converter_key).map(|_| format);
+    }
+    let converter = keys.choice(&converter_key, &CONVERTERS)?;
+    if converter == Some(Json) {
+        let key = format!("{converter_key}.schemas.enable");
+        match keys.flag(&key)? {
+            Some(true) => {
+                return Err(ConfigError::new(
+                    key,
+                    "JSON with an embedded schema is not supported, only schemaless JSON",
+                ));
+            }
+            None => warnings.push(format!("{key} is not set; {part}s are read as schemaless JSON, unlike in Connect")),
+            Some(false) => {}
+        }
+    }
+    Ok(converter)
+}

@@ -1,0 +1,69 @@
+//! What shows only when the versions of a subject are laid side by side.
+
+use std::collections::{HashMap, HashSet};
+
+use reschema_transform::internal::Concealment;
+use reschema_transform::{Finding, Part};
+
+use crate::image::Image;
+use crate::overrides::MASK_MISSES_FIELD;
+use crate::{Problem, RewriterOptions};
+
+pub(crate) fn check(images: &[Image], options: &RewriterOptions) -> Vec<Problem> {
+    let mut problems = missed_fields(images, options);
+    problems.extend(moving_keys(images));
+    problems
+}
+
+/// A key that is made from the value takes a new id, and so new bytes, whenever its schema changes.
+fn moving_keys(images: &[Image]) -> Option<Problem> {
+    let is_made = |image: &&Image| image.part == Part::Key && image.outcome.origin(Part::Key) == Some(Part::Value);
+    let keys: Vec<_> = images.iter().filter(is_made).collect();
+    let pair = keys.windows(2).find(|pair| pair[0].subject == pair[1].subject && pair[0].text != pair[1].text)?;
+    let message = "the key's schema changes with this version, so equal keys get other bytes and may part ways";
+    let remedy = "make the key of fields whose types do not change, or do not rely on its partition";
+    Some(pair[1].problem(Finding::warning("key-schema-varies", message, remedy)))
+}
+
+/// A field that is masked or excluded in some versions, and that others lack. They may have it by another name.
+fn missed_fields(images: &[Image], options: &RewriterOptions) -> Vec<Problem> {
+    let mut known_names = HashMap::<_, HashSet<&String>>::new();
+    for image in images {
+        for concealment in concealments(image) {
+            for field in concealment.fields.iter().filter(|field| !field.names.is_empty()) {
+                known_names
+                    .entry((&image.source_subject, &field.option, &field.path))
+                    .or_default()
+                    .extend(&field.names);
+            }
+        }
+    }
+    let mut problems = Vec::new();
+    for image in images {
+        for concealment in concealments(image) {
+            for field in concealment.fields.iter().filter(|field| field.names.is_empty()) {
+                let (option, path) = (&field.option, &field.path);
+                let Some(names) = known_names.get(&(&image.source_subject, option, path)) else { continue };
+                let other_name = names.iter().filter(|name| concealment.has(field.depth, name)).min();
+                let finding = match other_name {
+                    Some(name) if !image.is_dispensable() => options.refusal(
+                        MASK_MISSES_FIELD,
+                        format!("{option} names `{path}`, and an alias shows that this version calls it `{name}`"),
+                        &format!("add `{name}` to {option}"),
+                    ),
+                    _ => Finding::warning(
+                        "field-not-in-version",
+                        format!("{option} names `{path}`, which other versions have and this one lacks"),
+                        format!("if this version has it under another name, add that name to {option}; else none"),
+                    ),
+                };
+                problems.push(image.problem(finding));
+            }
+        }
+    }
+    problems
+}
+
+fn concealments(image: &Image) -> &[Concealment] {
+    image.outcome.changes(image.part).map_or(&[], |changes| &changes.concealments)
+}

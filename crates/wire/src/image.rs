@@ -1,0 +1,100 @@
+//! An *image* is what one source version becomes on one path through the chain.
+
+use std::sync::Arc;
+
+use reschema_schema_model::Schema;
+use reschema_transform::{Finding, Outcome, Part};
+
+use crate::naming::Destination;
+use crate::stored::{Identity, Stored};
+use crate::{Problem, SchemaText};
+
+#[derive(Clone, Debug)]
+pub struct Image {
+    pub topic: String,
+    /// The source subject and version. A record may use a schema that is in no live version.
+    pub version: Option<(String, i32)>,
+    pub source_id: Option<i32>,
+    pub(crate) source: Arc<Stored>,
+    /// The subject that holds the source's history, which is not the one in `version` if that is an alias.
+    pub(crate) source_subject: String,
+    pub is_latest: bool,
+    /// Whether it is to be soft-deleted in the target.
+    pub is_deleted: bool,
+    pub purpose: Purpose,
+    /// Whether a record is waiting for it.
+    pub(crate) is_needed: bool,
+    pub part: Part,
+    pub subject: String,
+    /// `None` for Protobuf and JSON Schema.
+    pub schema: Option<Schema>,
+    /// What is registered. References are still the source's.
+    pub text: SchemaText,
+    pub outcome: Arc<Outcome>,
+}
+
+/// What a schema is in the target for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Purpose {
+    Records,
+    /// The old key, which only tombstones keep where the chain makes a new one.
+    TombstoneKeys,
+    /// Another schema refers to it.
+    Reference,
+}
+
+impl Image {
+    pub fn is_changed(&self) -> bool {
+        self.outcome.schema_changed(self.part)
+    }
+
+    pub fn problem(&self, finding: Finding) -> Problem {
+        Problem::new(&self.topic, self.version.clone(), finding)
+    }
+
+    pub(crate) fn number(&self) -> Option<i32> {
+        self.version.as_ref().map(|(_, number)| *number)
+    }
+
+    pub(crate) fn identity(&self) -> Identity {
+        Identity::new(self.schema.as_ref(), &self.text)
+    }
+
+    pub(crate) fn destination(&self) -> Destination {
+        Destination { subject: self.subject.clone(), text: self.text.clone() }
+    }
+
+    pub(crate) fn inlined(&self) -> Option<SchemaText> {
+        Some(self.text.with_text(self.schema.as_ref()?.to_string()))
+    }
+
+    pub(crate) fn decodes_like(&self, stored: &Stored) -> bool {
+        stored.decodes_like(self.schema.as_ref(), &self.text)
+    }
+
+    /// A fault of a deleted version stops nothing until a record uses that version.
+    pub(crate) fn is_dispensable(&self) -> bool {
+        self.is_deleted && !self.is_needed
+    }
+
+    /// What is reported in place of an error about a dispensable image.
+    pub(crate) fn left_out(&self, why: &str) -> Problem {
+        if self.purpose != Purpose::TombstoneKeys {
+            return self.problem(Self::skipped(why));
+        }
+        let message = format!("the old key's schema is left out, so a tombstone would pause the topic: {why}");
+        let remedy = "drop tombstones before the key is replaced, with a Filter whose predicate is RecordIsTombstone";
+        self.problem(Finding::warning("tombstone-keeps-key", message, remedy))
+    }
+
+    pub(crate) fn skipped(why: &str) -> Finding {
+        let message = format!("this deleted version is left out: {why}");
+        Finding::warning("deleted-version-skipped", message, "none, unless records still use it; `plan --scan` tells")
+    }
+
+    pub(crate) fn clash(why: &str) -> Finding {
+        let remedy = "import into an empty context with target.schema.registry.context, \
+                      or leave out --preserve-ids and preserve.ids";
+        Finding::error("import-clash", why, remedy)
+    }
+}

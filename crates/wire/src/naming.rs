@@ -1,0 +1,219 @@
+//! Which subject a topic's records belong to, and which schema a record's id stands for.
+
+use std::sync::Arc;
+
+use reschema_schema_model::Schema;
+use reschema_transform::{Finding, Input, Outcome, Part};
+
+use crate::catalog::Catalog;
+use crate::options::topic_subject;
+use crate::registrar::Registrar;
+use crate::registry::{is_namesake, split_context};
+use crate::stored::Stored;
+use crate::{RegistryError, RewriterOptions, SchemaId, SchemaText, SubjectStrategy};
+
+/// The schema that a key or value was written with.
+pub(crate) struct WriterSchema {
+    pub id: SchemaId,
+    pub stored: Arc<Stored>,
+    /// The source subjects that it should be a version of. A Protobuf file has one for each message in use.
+    pub subjects: Vec<String>,
+}
+
+impl WriterSchema {
+    /// The schema of the record's body, if that is an Avro datum.
+    pub fn avro_schema(&self) -> Option<Schema> {
+        if let Ok(Input::Avro(schema)) = self.stored.input() { Some(schema) } else { None }
+    }
+}
+
+/// Where a schema is registered in the target, and as what.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Destination {
+    pub subject: String,
+    pub text: SchemaText,
+}
+
+/// One part of the records that go from one topic to another.
+pub(crate) struct Passage<'a> {
+    pub source_topic: &'a str,
+    pub target_topic: &'a str,
+    pub part: Part,
+    pub outcome: &'a Outcome,
+}
+
+/// Whether to wait for an id that a lagging replica may lack.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Lag {
+    Await,
+    Ignore,
+}
+
+/// The subject of a topic's keys or values in one registry, unless it depends on each record's schema.
+pub fn fixed_subject(
+    catalog: &Catalog,
+    options: &RewriterOptions,
+    topic: &str,
+    part: Part,
+) -> Result<Option<String>, RegistryError> {
+    if options.follows_associations[part]
+        && let Some(associated) = catalog.associated_subject(topic, part)?
+    {
+        return Ok(Some(associated));
+    }
+    Ok((options.strategies[part] == SubjectStrategy::TopicName).then(|| topic_subject(topic, part)))
+}
+
+impl Registrar {
+    /// Asks as Java's deserializer does: under the topic's subject, or where the subject depends on the schema,
+    /// first without one and then with it.
+    pub(crate) fn writer_schema(
+        &self,
+        topic: &str,
+        part: Part,
+        id: SchemaId,
+        lag: Lag,
+    ) -> Result<Option<WriterSchema>, RegistryError> {
+        let ask = |subject: &str| match lag {
+            Lag::Await => self.source.await_schema(id, subject),
+            Lag::Ignore => self.source.schema(id, subject),
+        };
+        let subject = match fixed_subject(&self.source, &self.options, topic, part)? {
+            Some(subject) => subject,
+            None => {
+                let Some(stored) = ask("")? else { return Ok(None) };
+                let strategy = self.options.strategies[part];
+                match stored.parsed.as_ref().ok().and_then(|schema| strategy.subject(topic, part, schema)) {
+                    Some(subject) => subject,
+                    None => {
+                        let subjects = self.subjects_by_id(topic, part, id, &stored)?;
+                        return Ok(Some(WriterSchema { id, stored, subjects }));
+                    }
+                }
+            }
+        };
+        Ok(ask(&subject)?.map(|stored| {
+            let in_other_context = stored.subject.clone().filter(|holder| is_namesake(holder, &subject));
+            WriterSchema { id, subjects: vec![in_other_context.unwrap_or(subject)], stored }
+        }))
+    }
+
+    /// The subjects that hold a schema which is no Avro record, as far as they fit the topic's strategy.
+    fn subjects_by_id(
+        &self,
+        topic: &str,
+        part: Part,
+        id: SchemaId,
+        stored: &Stored,
+    ) -> Result<Vec<String>, RegistryError> {
+        let mut subjects = self.subjects_of(id, "", stored)?;
+        let of_topic = topic_subject(topic, part);
+        subjects.retain(|subject| match self.options.strategies[part] {
+            _ if *subject == of_topic => true,
+            SubjectStrategy::TopicRecordName => is_topic_record_name(subject, topic),
+            _ => is_record_name(subject),
+        });
+        subjects.sort_by_key(|subject| *subject == of_topic);
+        Ok(subjects)
+    }
+
+    /// Every source subject that has this schema. `subject` selects the context.
+    fn subjects_of(&self, id: SchemaId, subject: &str, stored: &Stored) -> Result<Vec<String>, RegistryError> {
+        let mut subjects = match id {
+            SchemaId::Id(id) => self.source.registry.subjects_of(id, subject)?,
+            SchemaId::Guid(_) => Vec::new(),
+        };
+        if subjects.is_empty() {
+            subjects.extend(stored.subject.clone());
+        }
+        Ok(subjects)
+    }
+
+    /// A changed schema has its references inlined; an unchanged one keeps its text.
+    pub(crate) fn destination(
+        &self,
+        passage: &Passage<'_>,
+        source: &Stored,
+        source_subject: Option<&str>,
+    ) -> Result<Result<Destination, Finding>, RegistryError> {
+        let Passage { source_topic, target_topic, part, outcome } = *passage;
+        let is_changed = outcome.schema_changed(part);
+        let schema = outcome.schema(part).or(source.parsed.as_ref().ok());
+        let by_name = || self.options.strategies[part].subject(target_topic, part, schema?);
+        // The strategy can name only an Avro record. Any other schema keeps the subject that it has.
+        let as_in_source = || {
+            let subject = source_subject.filter(|_| !is_changed)?;
+            Some(strip_topic(subject, source_topic).map_or(subject.to_owned(), |rest| format!("{target_topic}-{rest}")))
+        };
+        let fixed = fixed_subject(&self.target, &self.options, target_topic, part)?;
+        let Some(subject) = fixed.or_else(by_name).or_else(as_in_source) else {
+            return Ok(Err(Finding::error(
+                "not-a-record",
+                format!("the {part} is not an Avro record, so it has no name to give a subject"),
+                format!("set {part}.subject.name.strategy=TopicNameStrategy"),
+            )));
+        };
+        let text = match schema {
+            Some(changed) if is_changed && outcome.origin(part) == Some(part) => {
+                source.text.with_text(changed.to_string())
+            }
+            Some(made) if is_changed => SchemaText::new(made.to_string()),
+            _ => source.text.clone(),
+        };
+        Ok(Ok(Destination { subject, text }))
+    }
+
+    /// Whether the source has the schema that a record names.
+    pub fn has_schema(&self, topic: &str, part: Part, id: SchemaId) -> Result<bool, RegistryError> {
+        Ok(self.writer_schema(topic, part, id, Lag::Await)?.is_some())
+    }
+
+    /// The warning about records whose schema is no version of their topic's subject. It names the likely cause.
+    pub fn unlisted(&self, topic: &str, part: Part, id: SchemaId) -> Result<Finding, RegistryError> {
+        let mut holders = Vec::new();
+        if let Some(writer) = self.writer_schema(topic, part, id, Lag::Ignore)? {
+            holders = self.subjects_of(id, &topic_subject(topic, part), &writer.stored)?;
+        }
+        let by_name = holders.iter().find(|subject| is_record_name(subject));
+        let as_record_name =
+            by_name.filter(|_| self.options.strategies[part] == SubjectStrategy::TopicName).map(|subject| {
+                format!("it is a version of {subject}, so set {part}.subject.name.strategy=RecordNameStrategy")
+            });
+        let remedy = self.options.overlooked_subject(topic, part, &holders).or(as_record_name);
+        let remedy = remedy.unwrap_or("none, if `run` may register it after the others, as the target's latest".into());
+        let message = format!("{part}s use schema {id}, which is no version of the topic's subject");
+        Ok(Finding::warning("unlisted-schema", message, remedy))
+    }
+}
+
+impl RewriterOptions {
+    /// What to set, if one of `subjects` looks like the topic's own under another strategy or in another context.
+    #[doc(hidden)]
+    pub fn overlooked_subject(&self, topic: &str, part: Part, subjects: &[String]) -> Option<String> {
+        if self.strategies[part] != SubjectStrategy::TopicName {
+            return None;
+        }
+        let expected = topic_subject(topic, part);
+        if let Some(subject) = subjects.iter().find(|subject| is_namesake(subject, &expected)) {
+            let context = split_context(subject).0.trim_matches(':');
+            return Some(format!("the registry has {subject}, so set source.schema.registry.context={context}"));
+        }
+        let subject = subjects.iter().find(|subject| is_topic_record_name(subject, topic))?;
+        Some(format!("the registry has {subject}, so set {part}.subject.name.strategy=TopicRecordNameStrategy"))
+    }
+}
+
+/// Whether `RecordNameStrategy` could have named this subject.
+pub fn is_record_name(subject: &str) -> bool {
+    !subject.contains('-')
+}
+
+/// Whether `TopicRecordNameStrategy` could have named this subject, for this topic.
+pub(crate) fn is_topic_record_name(subject: &str, topic: &str) -> bool {
+    strip_topic(subject, topic).is_some_and(|name| is_record_name(name) && !matches!(name, "key" | "value"))
+}
+
+/// What follows `<topic>-` in a subject.
+fn strip_topic<'a>(subject: &'a str, topic: &str) -> Option<&'a str> {
+    subject.strip_prefix(topic)?.strip_prefix('-')
+}

@@ -1,0 +1,238 @@
+//! Just enough of Protobuf to copy its records.
+//!
+//! A record names its message by *indexes*: its place among the messages of the schema's text, level by level.
+//! A registry that prints the text anew may leave out the messages that spell out a map's entry. The indexes of
+//! those that follow then change, and a reader would take one message for another.
+
+use std::collections::{BTreeMap, HashMap};
+
+use reschema_transform::internal::{read_long, write_long};
+
+/// Deeper nesting than `protoc` takes.
+const MAX_DEPTH: usize = 64;
+
+const SCALARS: [&str; 15] = [
+    "double", "float", "int32", "int64", "uint32", "uint64", "sint32", "sint64", "fixed32", "fixed64", "sfixed32",
+    "sfixed64", "bool", "string", "bytes",
+];
+
+/// The messages of a schema, in the order of its text.
+#[derive(Debug, Default)]
+pub struct Messages(Vec<Message>);
+
+#[derive(Debug, Default)]
+struct Message {
+    indexes: Vec<i64>,
+    /// With its package and the messages around it.
+    name: String,
+    /// The name of each field by its number, and its type if that is a scalar.
+    fields: BTreeMap<String, String>,
+    is_map_entry: bool,
+}
+
+/// A pair of braces that is open.
+struct Block {
+    /// The message that fields declared here belong to. A `oneof` has that of the block around it.
+    message: Option<usize>,
+    /// How many messages it holds so far.
+    nested: i64,
+}
+
+/// The indexes that each message of one text has in another.
+pub(crate) struct IndexMap(HashMap<Vec<i64>, Vec<i64>>);
+
+impl Messages {
+    /// `None` unless it is the text of a `.proto` file. Some clients register a descriptor in Base64.
+    pub fn parse(text: &str) -> Option<Self> {
+        if !text.contains([';', '{']) {
+            return None;
+        }
+        let (mut messages, mut package) = (Vec::<Message>::new(), String::new());
+        let mut blocks = vec![Block { message: None, nested: 0 }];
+        let mut statement = Vec::new();
+        for token in tokens(text) {
+            let depth = blocks.len();
+            let block = blocks.last_mut().filter(|_| depth <= MAX_DEPTH)?;
+            match (token, &statement[..]) {
+                ("{", ["message", name] | ["export" | "local", "message", name])
+                    if depth == 1 || block.message.is_some() =>
+                {
+                    let outer = block.message.map(|at| &messages[at]);
+                    let mut indexes = outer.map_or(Vec::new(), |it| it.indexes.clone());
+                    indexes.push(block.nested);
+                    block.nested += 1;
+                    let name = outer.map_or((*name).to_owned(), |it| format!("{}.{name}", it.name));
+                    blocks.push(Block { message: Some(messages.len()), nested: 0 });
+                    messages.push(Message { indexes, name, ..Message::default() });
+                }
+                ("{", words) => {
+                    let message = block.message.filter(|_| matches!(words, ["oneof", _]));
+                    blocks.push(Block { message, nested: 0 });
+                }
+                ("}", _) => drop(blocks.pop()),
+                (";", ["package", name]) if depth == 1 => package = format!("{name}."),
+                (";", words) => block.message.into_iter().for_each(|at| messages[at].declare(words)),
+                _ => {
+                    statement.push(token);
+                    continue;
+                }
+            }
+            statement.clear();
+        }
+        messages.iter_mut().for_each(|message| message.name.insert_str(0, &package));
+        Some(Self(messages))
+    }
+
+    /// The full name of the message that these indexes stand for.
+    pub fn name_at(&self, indexes: &[i64]) -> Option<&str> {
+        // The order of the text is also that of the indexes.
+        let at = self.0.binary_search_by(|message| message.indexes[..].cmp(indexes)).ok()?;
+        Some(&self.0[at].name)
+    }
+
+    /// Whether both have the same messages with the same fields, in any order and however maps are spelled.
+    pub(crate) fn decodes_like(&self, other: &Self) -> bool {
+        self.fields_by_name() == other.fields_by_name()
+    }
+
+    fn fields_by_name(&self) -> BTreeMap<&str, &BTreeMap<String, String>> {
+        self.0.iter().filter(|it| !it.is_map_entry).map(|it| (it.name.as_str(), &it.fields)).collect()
+    }
+}
+
+impl Message {
+    fn declare(&mut self, statement: &[&str]) {
+        match statement {
+            ["option", "map_entry", "=", "true"] => self.is_map_entry = true,
+            ["option", ..] => {}
+            [.., ty, name, "=", number] => {
+                let scalar = if SCALARS.contains(ty) { ty } else { "" };
+                self.fields.insert((*number).to_owned(), format!("{scalar} {name}"));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl IndexMap {
+    /// `None` if every message keeps its indexes.
+    pub fn new(from: &Messages, to: &Messages) -> Option<Self> {
+        let by_name: HashMap<_, _> = to.0.iter().map(|it| (&it.name, &it.indexes)).collect();
+        let pairs = from.0.iter().filter_map(|it| Some((it.indexes.clone(), (*by_name.get(&it.name)?).clone())));
+        let map: HashMap<_, _> = pairs.collect();
+        map.iter().any(|(old, new)| old != new).then_some(Self(map))
+    }
+
+    /// Replaces the indexes that begin at `start`. Returns false if they stand for no message.
+    pub fn apply(&self, bytes: &mut Vec<u8>, start: usize) -> bool {
+        let Some((old, rest)) = read_indexes(&bytes[start..]) else { return false };
+        let Some(new) = self.0.get(&old) else { return false };
+        let mut written = Vec::new();
+        if new[..] == [0] {
+            written.push(0);
+        } else {
+            write_long(new.len() as i64, &mut written);
+            new.iter().for_each(|index| write_long(*index, &mut written));
+        }
+        bytes.splice(start..bytes.len() - rest.len(), written);
+        true
+    }
+}
+
+/// The indexes that `bytes` begin with, and what follows them. A count of 0 is short for the first message.
+pub fn read_indexes(bytes: &[u8]) -> Option<(Vec<i64>, &[u8])> {
+    let (count, mut at) = read_long(bytes, 0)?;
+    let mut indexes = if count == 0 { vec![0] } else { Vec::new() };
+    for _ in 0..usize::try_from(count).ok().filter(|it| *it <= MAX_DEPTH)? {
+        let (index, next) = read_long(bytes, at)?;
+        indexes.push(index);
+        at = next;
+    }
+    Some((indexes, &bytes[at..]))
+}
+
+/// Words and punctuation, without comments, strings, and the options in square brackets.
+fn tokens(text: &str) -> Vec<&str> {
+    let is_word = |c: char| c.is_alphanumeric() || matches!(c, '_' | '.');
+    let (mut tokens, mut rest, mut brackets) = (Vec::new(), text.trim_start(), 0_usize);
+    while let Some(first) = rest.chars().next() {
+        let (length, is_token) = match first {
+            '/' if rest.starts_with("//") => (rest.find('\n'), false),
+            '/' if rest.starts_with("/*") => (rest[2..].find("*/").map(|end| end + 4), false),
+            '"' | '\'' => (string_length(rest, first), false),
+            '[' | ']' => {
+                brackets = if first == '[' { brackets + 1 } else { brackets.saturating_sub(1) };
+                (Some(1), false)
+            }
+            _ if is_word(first) => (rest.find(|c| !is_word(c)), true),
+            _ => (Some(first.len_utf8()), true),
+        };
+        let (token, after) = rest.split_at(length.unwrap_or(rest.len()));
+        if is_token && brackets == 0 {
+            tokens.push(token);
+        }
+        rest = after.trim_start();
+    }
+    tokens
+}
+
+/// The length of the string that `text` begins with, its quotes included.
+fn string_length(text: &str, quote: char) -> Option<usize> {
+    let mut is_escaped = false;
+    for (at, c) in text.char_indices().skip(1) {
+        if c == quote && !is_escaped {
+            return Some(at + 1);
+        }
+        is_escaped = c == '\\' && !is_escaped;
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TRICKY: &str = r#"
+        syntax = "proto3"; // message Commented {
+        option (note) = { message: "message Quoted { \" }" inner { message: 1 } };
+        /* message Hidden { } */
+        message Outer {
+          enum Kind { message = 0; }
+          string message = 1 [(rule) = { a: [1, 2] }, json_name = "]"];
+          oneof choice { Inner inner = 2; }
+          message Inner { message Deep {} }
+          message Second { map<string, int32> counts = 1; }
+        }
+        package shop.v1;
+        message Last {}"#;
+
+    #[test]
+    fn only_messages_count_towards_an_index() {
+        let messages = Messages::parse(TRICKY).unwrap();
+        let names = [&[0][..], &[0, 0], &[0, 0, 0], &[0, 1], &[1], &[2], &[0, 2]].map(|it| messages.name_at(it));
+        let expected =
+            ["Outer", "Outer.Inner", "Outer.Inner.Deep", "Outer.Second", "Last"].map(|it| format!("shop.v1.{it}"));
+        assert_eq!(names.iter().flatten().collect::<Vec<_>>(), expected.iter().collect::<Vec<_>>());
+        assert_eq!(messages.0[0].fields.values().collect::<Vec<_>>(), ["string message", " inner"]);
+    }
+
+    #[test]
+    fn a_changed_field_is_another_schema() {
+        let parse = |text: &str| Messages::parse(text).unwrap();
+        for (old, new) in [("string message", "bytes message"), ("inner = 2", "inner = 3"), ("Last", "Final")] {
+            assert!(!parse(TRICKY).decodes_like(&parse(&TRICKY.replace(old, new))), "{new}");
+        }
+        assert!(parse(TRICKY).decodes_like(&parse(&TRICKY.replace("Inner inner", ".shop.v1.Outer.Inner inner"))));
+    }
+
+    #[test]
+    fn damaged_text_and_indexes_cause_no_panic() {
+        for end in 0..TRICKY.len() {
+            Messages::parse(&TRICKY[..end]);
+            Messages::parse(&TRICKY[end..]);
+        }
+        assert!(Messages::parse(&"message A {".repeat(1000)).is_none());
+        assert!(Messages::parse("CgdhLnByb3RvIgMKAUE=").is_none());
+        assert!([&[][..], &[1], &[4, 0], &[0xfe, 0xff, 0xff, 0x7f]].iter().all(|it| read_indexes(it).is_none()));
+    }
+}

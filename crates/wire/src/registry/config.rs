@@ -1,0 +1,128 @@
+//! A subject's configuration and its mode.
+
+use reqwest::Method;
+use reschema_schema_model::Level;
+use serde_json::{Map, Value, json};
+
+use super::{Dialect, Registry, RegistryError, Result, found, unless_forbidden};
+
+/// A subject's or a context's configuration.
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub level: Level,
+    /// Only versions that agree in this property of their metadata are compared.
+    pub group: Option<String>,
+    /// The subject that this one stands for.
+    pub alias: Option<String>,
+    /// Whether a new schema's names and defaults are checked, if that is set.
+    pub validates: Option<bool>,
+    /// The names of all that is set beside the level and the group.
+    pub others: Vec<String>,
+}
+
+impl Config {
+    /// A subject with a configuration of its own still takes these fields from the global one.
+    pub fn inheriting(self, global: &Self) -> Self {
+        Self { group: self.group.or(global.group.clone()), validates: self.validates.or(global.validates), ..self }
+    }
+}
+
+#[doc(hidden)]
+impl Registry {
+    /// What is set on the subject itself.
+    pub fn config(&self, subject: &str) -> Result<Option<Config>> {
+        let path = format!("/config/{}", self.segment(subject));
+        let Some(own) = self.get(&path)? else { return Ok(None) };
+        let mut own = self.read_config(own)?;
+        own.alias = own.alias.map(|alias| self.respell(&alias, subject));
+        if own.group.is_some() || !own.others.is_empty() {
+            return Ok(Some(own));
+        }
+        // Apicurio reports a level for a subject that has none, although the global level applies to it.
+        // Version 3 then gives the true one when asked this way, and version 2 has no NONE of a subject's own.
+        let effective = unless_forbidden(self.get(&format!("{path}?defaultToGlobal=true")))?.flatten();
+        let is_own = match effective.map(|it| self.read_config(it)).transpose()? {
+            Some(effective) if effective.level != own.level => false,
+            _ => own.level != Level::None || self.dialect()? != Dialect::Apicurio2,
+        };
+        Ok(is_own.then_some(own))
+    }
+
+    /// What holds for subjects that have none of their own.
+    pub fn default_config(&self) -> Result<Config> {
+        let scoped =
+            (!self.context.is_empty()).then(|| self.get(&format!("/config/{}?defaultToGlobal=true", self.segment(""))));
+        let config = scoped
+            .transpose()?
+            .flatten()
+            .map_or_else(|| self.http.call(Method::GET, "/config?defaultToGlobal=true", None), Ok);
+        self.read_config(config?)
+    }
+
+    /// Whether the registry kept it. Only Confluent's has groups.
+    pub(crate) fn set_group(&self, subject: &str, level: Level, group: &str) -> Result<bool> {
+        let body = json!({ "compatibility": level.to_string(), "compatibilityGroup": group });
+        match self.http.call::<Value>(Method::PUT, &format!("/config/{}", self.segment(subject)), Some(&body)) {
+            Err(error) if error.is_verdict() => Ok(false),
+            reply => Ok(reply?["compatibilityGroup"] == group),
+        }
+    }
+
+    /// Leaves the subject to the global configuration.
+    pub(crate) fn unset_config(&self, subject: &str) -> Result<()> {
+        found(self.http.call::<Value>(Method::DELETE, &format!("/config/{}", self.segment(subject)), None)).map(drop)
+    }
+
+    /// The subject's own mode, if it has one and these credentials may see it.
+    pub fn own_mode(&self, subject: &str) -> Result<Option<String>> {
+        if self.dialect()? != Dialect::Apicurio3 {
+            return self.mode(subject, false);
+        }
+        // Apicurio gives the global mode for a subject that has none.
+        let (mode, global) = (self.mode(subject, false)?, self.mode(super::dialect::NO_SUCH_SUBJECT, false)?);
+        Ok(mode.filter(|mode| Some(mode) != global.as_ref()))
+    }
+
+    /// The mode that holds for the subject.
+    pub(crate) fn effective_mode(&self, subject: &str) -> Result<Option<String>> {
+        self.mode(subject, true)
+    }
+
+    /// `None` unsets it. Without `force`, entering IMPORT would erase the soft-deleted versions.
+    pub(crate) fn set_mode(&self, subject: &str, mode: Option<&str>) -> Result<()> {
+        let path = format!("/mode/{}", self.segment(subject));
+        match mode {
+            Some(mode) => self
+                .http
+                .call::<Value>(Method::PUT, &format!("{path}?force=true"), Some(&json!({ "mode": mode })))
+                .map(drop),
+            None => found(self.http.call::<Value>(Method::DELETE, &path, None)).map(drop),
+        }
+    }
+
+    fn mode(&self, subject: &str, inherited: bool) -> Result<Option<String>> {
+        if !matches!(self.dialect()?, Dialect::Confluent | Dialect::Apicurio3) {
+            return Ok(None);
+        }
+        let reply = self.get::<Value>(&format!("/mode/{}?defaultToGlobal={inherited}", self.segment(subject)));
+        Ok(unless_forbidden(reply)?.flatten().and_then(|it| it["mode"].as_str().map(str::to_owned)))
+    }
+
+    fn read_config(&self, mut config: Map<String, Value>) -> Result<Config> {
+        config.retain(|_, value| !value.is_null());
+        let level = config.remove("compatibilityLevel");
+        let level = level.as_ref().and_then(Value::as_str).map_or(Ok(Level::default()), str::parse);
+        let text = |value: &Value| value.as_str().filter(|it| !it.is_empty()).map(str::to_owned);
+        Ok(Config {
+            level: level.map_err(|it| RegistryError::Unavailable {
+                url: self.url().to_owned(),
+                status: None,
+                reason: format!("{it}"),
+            })?,
+            group: config.remove("compatibilityGroup").as_ref().and_then(text),
+            alias: config.get("alias").and_then(text),
+            validates: config.get("validateNewSchemas").and_then(Value::as_bool),
+            others: config.into_iter().map(|(key, _)| key).collect(),
+        })
+    }
+}

@@ -1,0 +1,67 @@
+//! Which kind of registry answers. They share an API, and differ in what they do with a write, often without
+//! a word. How each answers about the mode of a subject that does not exist tells them apart.
+
+use reqwest::Method;
+use serde_json::Value;
+
+use super::{Registry, RegistryError, Result};
+
+/// A name that is only ever asked about.
+pub(super) const NO_SUCH_SUBJECT: &str = "reschema-no-such-subject";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Dialect {
+    /// Confluent's, and Redpanda's: a subject has a mode of its own or inherits one, even before it exists.
+    Confluent,
+    /// It stores any mode, and acts on none.
+    Apicurio3,
+    /// It has no modes, and erases what it is told to delete. The level NONE removes a subject's own level.
+    Apicurio2,
+    /// It reports a mode, and cannot change it.
+    Karapace,
+    /// Some other registry without modes.
+    Other,
+}
+
+impl Dialect {
+    /// Whether a subject can be put in IMPORT mode, and then takes a posted id.
+    pub fn can_import(self) -> bool {
+        self == Self::Confluent
+    }
+
+    pub fn can_soft_delete(self) -> bool {
+        self.has_modes()
+    }
+
+    pub fn has_modes(self) -> bool {
+        !matches!(self, Self::Apicurio2 | Self::Other)
+    }
+}
+
+impl Registry {
+    /// It asks once, and writes nothing.
+    pub(crate) fn dialect(&self) -> Result<Dialect> {
+        if let Some(known) = self.dialect.get() {
+            return Ok(*known);
+        }
+        let ask = |inherited: bool| {
+            let path = format!("/mode/{}?defaultToGlobal={inherited}", self.segment(NO_SUCH_SUBJECT));
+            self.http.call::<Value>(Method::GET, &path, None)
+        };
+        let dialect = match ask(false) {
+            Ok(_) => Dialect::Apicurio3,
+            // With 403 the route is there, although these credentials may not read it.
+            Err(RegistryError::Refused { code: 40409, .. } | RegistryError::Refused { status: 403, .. }) => {
+                Dialect::Confluent
+            }
+            Err(RegistryError::Refused { code: 40401, .. }) => match super::found(ask(true))? {
+                Some(_) => Dialect::Confluent,
+                None => Dialect::Karapace,
+            },
+            Err(RegistryError::Refused { status: 404, code: 0, .. }) => Dialect::Apicurio2,
+            Err(RegistryError::Refused { status: 404 | 405 | 501, .. }) => Dialect::Other,
+            Err(error) => return Err(error),
+        };
+        Ok(*self.dialect.get_or_init(|| dialect))
+    }
+}

@@ -1,0 +1,169 @@
+//! Lists of subjects and versions, read whole. Registries cut long lists short without a word.
+
+use std::collections::BTreeSet;
+
+use reqwest::Method;
+use reschema_transform::Part;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::http::segment;
+use super::{Dialect, Registry, RegistryError, Result, unless_forbidden};
+
+/// Apicurio drops what is no schema from a page after it has cut it, so a small page could come back empty
+/// before the end. A registry that finds this too many uses a limit of its own.
+const PAGE: usize = 100_000;
+/// Where Apicurio ends the list of subjects, unless it is asked for more. Its older versions cannot be asked.
+const APICURIO_SUBJECTS: usize = 1000;
+/// Where Apicurio 3 ends a list of versions, whatever it is asked for.
+const APICURIO_VERSIONS: usize = 500;
+
+/// The subjects of a registry.
+pub struct SubjectList {
+    /// Those of the client's context, sorted.
+    pub own: Vec<String>,
+    /// Those of other contexts, with the context before each name.
+    pub elsewhere: Vec<String>,
+    /// Whether the registry gave the number of subjects at which some stop, and cannot be asked for more.
+    pub may_be_cut: bool,
+}
+
+/// A name that stands for a subject.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Alias {
+    pub name: String,
+    pub subject: String,
+}
+
+/// The number of a version.
+#[derive(Clone, Copy)]
+pub(crate) struct Listed {
+    pub number: i32,
+    pub is_deleted: bool,
+}
+
+#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+struct Named {
+    subject: String,
+    #[serde(default)]
+    aliases: Option<Vec<String>>,
+}
+
+struct Pages<T> {
+    items: BTreeSet<T>,
+    /// Whether the registry gave the same list again when it was asked for the rest.
+    is_unpaged: bool,
+}
+
+#[doc(hidden)]
+impl Registry {
+    pub fn list_subjects(&self, deleted: bool) -> Result<SubjectList> {
+        let Pages { items, is_unpaged } = self.pages::<String>(&format!("/subjects?deleted={deleted}"))?;
+        let may_be_cut = is_unpaged && items.len() == APICURIO_SUBJECTS && self.dialect()? == Dialect::Apicurio2;
+        let mut list = SubjectList { own: Vec::new(), elsewhere: Vec::new(), may_be_cut };
+        for subject in items {
+            match self.unqualified(&subject) {
+                Some(name) => list.own.push(name.to_owned()),
+                None => list.elsewhere.push(subject),
+            }
+        }
+        Ok(list)
+    }
+
+    /// The aliases of this context's subjects. They are not listed among the subjects.
+    pub fn aliases(&self) -> Result<Vec<Alias>> {
+        if self.dialect()? != Dialect::Confluent {
+            return Ok(Vec::new());
+        }
+        let path = format!("/schemas?aliases=true&latestOnly=true&subjectPrefix={}", self.segment(""));
+        let mut aliases = Vec::new();
+        for Named { subject, aliases: names } in if_offered(self.pages(&path).map(|pages| pages.items))? {
+            for name in names.into_iter().flatten() {
+                aliases.push(Alias { name: self.own_name(&name), subject: self.own_name(&subject) });
+            }
+        }
+        aliases.sort();
+        Ok(aliases)
+    }
+
+    /// The subjects that have this id, sorted. `subject` selects the context, as it does for the schema.
+    pub(crate) fn subjects_of(&self, id: i32, subject: &str) -> Result<Vec<String>> {
+        let path = format!("/schemas/ids/{id}/versions?deleted=true&subject={}", self.segment(subject));
+        let holders: BTreeSet<Named> = if_offered(self.http.call(Method::GET, &path, None))?;
+        Ok(holders.iter().map(|it| self.own_name(&it.subject)).collect())
+    }
+
+    /// The subject that the registry associates with a topic's keys or values. Java's clients also take a
+    /// registry without that route for one without associations.
+    pub(crate) fn associated_subject(&self, topic: &str, part: Part) -> Result<Option<String>> {
+        let path = format!("/associations/resources/-/{}?resourceType=topic&associationType={part}", segment(topic));
+        let associations: Vec<Named> = match self.http.call(Method::GET, &path, None) {
+            Err(RegistryError::Refused { status: 404, .. }) => Vec::new(),
+            other => other?,
+        };
+        match &associations[..] {
+            [] => Ok(None),
+            [only] => Ok(Some(self.own_name(&only.subject))),
+            _ => Err(RegistryError::Settings(format!(
+                "the schema registry at {} associates several subjects with the {part}s of {topic}. \
+                 Set {part}.subject.name.strategy to a strategy that names the subject",
+                self.url()
+            ))),
+        }
+    }
+
+    /// All of a subject's versions, in order.
+    pub(crate) fn all_versions(&self, subject: &str) -> Result<Vec<Listed>> {
+        let all = self.version_numbers(subject, true)?;
+        let live = if all.is_empty() { Vec::new() } else { self.version_numbers(subject, false)? };
+        let mut listed: Vec<_> = all
+            .iter()
+            .map(|number| Listed { number: *number, is_deleted: live.binary_search(number).is_err() })
+            .collect();
+        // A version may have come between the two calls.
+        let newer = live.iter().filter(|number| Some(*number) > all.last());
+        listed.extend(newer.map(|number| Listed { number: *number, is_deleted: false }));
+        Ok(listed)
+    }
+
+    /// Sorted. Past the end of a list that may be cut, each number is asked for.
+    pub(super) fn version_numbers(&self, subject: &str, deleted: bool) -> Result<Vec<i32>> {
+        let path = format!("/subjects/{}/versions", self.segment(subject));
+        let query = if deleted { "?deleted=true" } else { "" };
+        let mut numbers: Vec<i32> = self.get(&format!("{path}{query}"))?.unwrap_or_default();
+        numbers.sort_unstable();
+        if numbers.len() == APICURIO_VERSIONS {
+            let latest = self.version(subject, -1)?.map_or(0, |it| it.number);
+            for number in numbers[APICURIO_VERSIONS - 1].saturating_add(1)..i32::MAX {
+                match self.get::<serde::de::IgnoredAny>(&format!("{path}/{number}{query}"))? {
+                    Some(_) => numbers.push(number),
+                    None if number > latest => break,
+                    None => {}
+                }
+            }
+        }
+        Ok(numbers)
+    }
+
+    /// Asks for more until nothing new comes. Karapace and Redpanda ignore `offset`, and give all each time.
+    fn pages<T: DeserializeOwned + Ord>(&self, path: &str) -> Result<Pages<T>> {
+        let (mut items, mut offset) = (BTreeSet::new(), 0);
+        loop {
+            let page: Vec<T> = self.http.call(Method::GET, &format!("{path}&offset={offset}&limit={PAGE}"), None)?;
+            let (known, length) = (items.len(), page.len());
+            items.extend(page);
+            if items.len() == known {
+                return Ok(Pages { items, is_unpaged: length == known });
+            }
+            offset += length;
+        }
+    }
+}
+
+/// Nothing, if the registry lacks the route or these credentials may not use it.
+fn if_offered<T: Default>(result: Result<T>) -> Result<T> {
+    match result {
+        Err(RegistryError::Refused { status: 404 | 405, .. }) => Ok(T::default()),
+        other => Ok(unless_forbidden(other)?.unwrap_or_default()),
+    }
+}

@@ -1,0 +1,76 @@
+//! Holds back all calls to a registry that has answered 429.
+
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::catalog::lock;
+
+/// After so many calls without a 429, one more may be under way at a time.
+const CALLS_PER_STEP: usize = 100;
+
+#[derive(Default)]
+pub(super) struct Throttle {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    under_way: usize,
+    /// The most calls that may be under way. There is no limit before the first 429.
+    limit: Option<usize>,
+    paused_until: Option<Instant>,
+    calls_since_step: usize,
+}
+
+/// The right to make one call.
+pub(super) struct Permit<'a>(&'a Throttle);
+
+impl State {
+    fn pause_left(&self) -> Duration {
+        self.paused_until.map_or(Duration::ZERO, |until| until.saturating_duration_since(Instant::now()))
+    }
+}
+
+impl Throttle {
+    pub fn acquire(&self) -> Permit<'_> {
+        let mut state = lock(&self.state);
+        loop {
+            let pause = state.pause_left();
+            if !pause.is_zero() {
+                state = self.changed.wait_timeout(state, pause).unwrap_or_else(PoisonError::into_inner).0;
+            } else if state.limit.is_some_and(|limit| state.under_way >= limit) {
+                state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
+            } else {
+                state.under_way += 1;
+                return Permit(self);
+            }
+        }
+    }
+}
+
+impl Permit<'_> {
+    /// Pauses all calls, and halves their number afterwards.
+    pub fn slow_down(&self, pause: Duration) {
+        let mut state = lock(&self.0.state);
+        // The calls that were under way together get their 429 together, and count as one.
+        if state.pause_left().is_zero() {
+            state.limit = Some((state.under_way / 2).max(1));
+        }
+        state.paused_until = state.paused_until.max(Some(Instant::now() + pause));
+        state.calls_since_step = 0;
+    }
+}
+
+impl Drop for Permit<'_> {
+    fn drop(&mut self) {
+        let mut state = lock(&self.0.state);
+        state.under_way -= 1;
+        state.calls_since_step += 1;
+        if state.calls_since_step >= CALLS_PER_STEP {
+            state.calls_since_step = 0;
+            state.limit = state.limit.map(|limit| limit + 1);
+        }
+        self.0.changed.notify_all();
+    }
+}

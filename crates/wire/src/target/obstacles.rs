@@ -1,0 +1,116 @@
+//! What stands in an image's way, other than compatibility. All of it is known before the first write.
+
+use reschema_schema_model::FlawKind;
+use reschema_transform::Finding;
+
+use super::compatibility::Held;
+use super::{Settings, Standing, Step, SubjectPlan, Target};
+use crate::RegistryError;
+use crate::catalog::Entry;
+use crate::image::Image;
+use crate::overrides::{ENCRYPTION_BREAKS, ENCRYPTION_DIFFERS, HIDDEN_LOOP, INVALID_SCHEMA, TARGET_MODE};
+use crate::registry::{Dialect, split_context};
+
+impl Target<'_> {
+    /// For an image that is to be registered after `latest`.
+    pub(super) fn obstacles(
+        &self,
+        settings: &Settings,
+        image: &Image,
+        history: &[Entry],
+        latest: Option<&Held>,
+    ) -> Result<Vec<Finding>, RegistryError> {
+        let mut findings = Vec::new();
+        findings.extend(self.invalid_schema(settings, image)?);
+        findings.extend(self.own_source(settings, image, history));
+        if let Some(latest) = latest.filter(|it| it.text.is_encrypted() && image.text.rule_set.is_none()) {
+            let message =
+                format!("it would inherit the encryption rule of {}, and its records are not encrypted", latest.label);
+            findings.push(self.options.refusal(ENCRYPTION_DIFFERS, message, "write to another topic with --to"));
+        }
+        Ok(findings)
+    }
+
+    /// Data keys are stored in the registry, by subject, and a rule finds its fields by their full names.
+    pub(super) fn check_encryption(&self, plan: &mut SubjectPlan, step: &mut Step) {
+        let (image, source, target) = (&step.image, &self.source.registry, &self.target.registry);
+        if !image.source.text.is_encrypted() || step.standing == Standing::Skipped {
+            return;
+        }
+        let why = if !source.is_same_server(target) {
+            "its data keys are not copied to another registry".to_owned()
+        } else if !source.is_same_subject(&image.source_subject, target, &plan.settings.subject) {
+            format!("its data keys belong to {}, and not to {}", image.source_subject, plan.settings.subject)
+        } else if image.is_changed() {
+            "the rule finds its fields by names that the chain may change".to_owned()
+        } else {
+            return;
+        };
+        let message = format!("a rule encrypts its records, and readers of the target could not decrypt them: {why}");
+        let remedy = "leave the topic out, or first give the target subject the same data keys";
+        plan.report(step, self.options.refusal(ENCRYPTION_BREAKS, message, remedy));
+    }
+
+    /// A subject takes new schemas only in the mode READWRITE.
+    pub(super) fn check_mode(&self, plan: &mut SubjectPlan) -> Result<(), RegistryError> {
+        if !plan.steps.iter().any(|step| step.standing.is_written()) {
+            return Ok(());
+        }
+        let Some(mode) = self.target.registry.effective_mode(&plan.settings.subject)?.filter(|it| it != "READWRITE")
+        else {
+            return Ok(());
+        };
+        let remedy = match mode.as_str() {
+            "IMPORT" => "set preserve.ids=true to import with the source's ids, or put the target in READWRITE mode",
+            _ => "put the target in READWRITE mode",
+        };
+        let finding = self.options.refusal(
+            TARGET_MODE,
+            format!("the target subject is in {mode} mode, and takes no new schema"),
+            remedy,
+        );
+        let mut steps = std::mem::take(&mut plan.steps);
+        for step in steps.iter_mut().filter(|step| step.standing.is_written()) {
+            plan.report(step, finding.clone());
+        }
+        plan.steps = steps;
+        Ok(())
+    }
+
+    /// A source may hold a schema that no registry would take today.
+    fn invalid_schema(&self, settings: &Settings, image: &Image) -> Result<Option<Finding>, RegistryError> {
+        let (Some(schema), true) = (&image.schema, settings.validates) else { return Ok(None) };
+        let flaws = schema.flaws();
+        let Some(flaw) = flaws.iter().find(|flaw| flaw.is_refused_by_registry()) else { return Ok(None) };
+        let registry = &self.target.registry;
+        let is_refused = match (registry.dialect()?, image.inlined()) {
+            (Dialect::Confluent, Some(text)) => registry.objection_to_schema(&text.unnumbered())?.is_some(),
+            (Dialect::Apicurio2 | Dialect::Apicurio3, _) => {
+                flaws.iter().any(|it| it.kind() == FlawKind::InvalidDefault)
+            }
+            _ => false,
+        };
+        let transform = if flaw.kind() == FlawKind::InvalidDefault { "RepairSchema" } else { "SanitizeNames" };
+        let mut remedy = format!("add a {transform} step, which repairs it");
+        if registry.dialect()?.can_import() {
+            remedy.push_str(", or copy it as it is with preserve.ids=true");
+        }
+        let message = format!("the target registry would refuse the schema: {flaw}");
+        Ok(is_refused.then(|| self.options.refusal(INVALID_SCHEMA, message, &remedy)))
+    }
+
+    /// One registry can have two URLs. It shows when the target subject has the very version that is being changed.
+    fn own_source(&self, settings: &Settings, image: &Image, history: &[Entry]) -> Option<Finding> {
+        let is_original = |Entry { version, stored, .. }: &Entry| {
+            (Some(version.id), Some(version.number)) == (image.source_id, image.number())
+                && stored.identity() == image.source.identity()
+        };
+        let is_suspect = image.is_changed()
+            && !self.source.registry.is_same_server(&self.target.registry)
+            && split_context(&settings.subject).1 == split_context(&image.source_subject).1
+            && history.iter().any(is_original);
+        let message = "the target subject has this very version unchanged, with the same id. If both URLs lead to one \
+                       registry, the changed schema would become a version of the source";
+        is_suspect.then(|| self.options.refusal(HIDDEN_LOOP, message, "write to another topic with --to"))
+    }
+}

@@ -1,0 +1,172 @@
+//! What a schema refers to. A reference names a version by its number, which differs between registries.
+
+use std::collections::{HashMap, HashSet};
+
+use reschema_transform::Finding;
+
+use super::{Failure, Ids, Target};
+use crate::catalog::MAX_REFERENCE_DEPTH;
+use crate::image::Image;
+use crate::registry::Listed;
+use crate::{Reference, RegistryError, SchemaId, SchemaText, Version};
+
+/// Copies referred versions to the target, each once.
+pub(super) struct References<'a> {
+    target: &'a Target<'a>,
+    /// The target's number for each source subject and version.
+    copied: HashMap<(String, i32), i32>,
+    /// Versions that are deleted in the source, and live in the target until all that refer to them are written.
+    revived: Vec<Version>,
+}
+
+impl<'a> References<'a> {
+    pub fn new(target: &'a Target<'a>) -> Self {
+        Self { target, copied: HashMap::new(), revived: Vec::new() }
+    }
+
+    /// Copies what `text` refers to, dependencies first, and points it at the copies.
+    pub fn copy_for(&mut self, text: &SchemaText) -> Result<SchemaText, Failure> {
+        self.copy_within(text, MAX_REFERENCE_DEPTH)
+    }
+
+    pub fn retire_revived(self) -> Result<(), RegistryError> {
+        if self.revived.is_empty() || !self.target.target.registry.dialect()?.can_soft_delete() {
+            return Ok(());
+        }
+        for version in self.revived.iter().rev() {
+            match self.target.retire(&version.subject, version.id) {
+                // A live version refers to it.
+                Err(error) if error.is_verdict() => {
+                    tracing::warn!(
+                        "version {} of {} stays live in the target: {error}",
+                        version.number,
+                        version.subject
+                    );
+                }
+                other => other?,
+            }
+        }
+        Ok(())
+    }
+
+    fn copy_within(&mut self, text: &SchemaText, room: usize) -> Result<SchemaText, Failure> {
+        let mut text = text.clone().unnumbered();
+        if !self.target.is_one_registry() {
+            for reference in &mut text.references {
+                reference.version = self.copy(reference, room.checked_sub(1).ok_or_else(|| lost(reference))?)?;
+            }
+        }
+        Ok(text)
+    }
+
+    /// Earlier versions go first, so that the subject's history stays in order.
+    fn copy(&mut self, reference: &Reference, room: usize) -> Result<i32, Failure> {
+        let (subject, source) = (&reference.subject, &self.target.source.registry);
+        let read = |number| source.version_in_any_context(subject, number)?.ok_or_else(|| lost(reference));
+        let key = |number| (subject.clone(), number);
+        let wanted = if reference.version == -1 { read(-1)?.number } else { reference.version };
+        if let Some(copy) = self.copied.get(&key(wanted)) {
+            return Ok(*copy);
+        }
+        for Listed { number, is_deleted } in source.all_versions(subject)? {
+            if (number == wanted || number < wanted && !is_deleted) && !self.copied.contains_key(&key(number)) {
+                let version = read(number)?;
+                let text = self.copy_within(&version.schema, room)?;
+                let copy = self.register(subject, &version.subject, &text, is_deleted)?;
+                self.copied.insert(key(number), copy.number);
+            }
+        }
+        self.copied.get(&key(wanted)).copied().ok_or_else(|| lost(reference))
+    }
+
+    fn register(
+        &mut self,
+        subject: &str,
+        source_subject: &str,
+        text: &SchemaText,
+        is_deleted: bool,
+    ) -> Result<Version, Failure> {
+        let (target, registry) = (self.target, &self.target.target.registry);
+        let (real, own) = target.follow_alias(subject)?;
+        if let Some(copy) = registry.lookup(&real, text)? {
+            return Ok(copy);
+        }
+        let live = registry.versions(&real)?;
+        let settings = target.settings(real, own, live.is_empty(), Some(source_subject))?;
+        // As for any subject, a break is copied only among the source's own versions.
+        let ours: HashSet<_> = self.copied.iter().filter(|((it, _), _)| it == subject).map(|(_, copy)| copy).collect();
+        let may_break = (is_deleted || live.iter().all(|number| ours.contains(number)))
+            && target.wanted_level(Some(source_subject))? == Some(settings.level)
+            && target.can_set_none()?;
+        target.configuring(&settings, || target.post(&settings, text, may_break, false))?;
+        let copy = registry.eventually(|| registry.lookup(&settings.subject, text))?;
+        let copy = copy.ok_or_else(|| registry.lagging(&format!("the version that it has just added to {subject}")))?;
+        if is_deleted {
+            self.revived.push(copy.clone());
+        }
+        Ok(copy)
+    }
+}
+
+impl Target<'_> {
+    /// The source's own ids, for an image that cannot be registered in the same registry again. It refers to a
+    /// deleted version, which is the source's and must stay deleted. Avro is inlined instead.
+    pub(super) fn ids_to_keep(&self, image: &Image) -> Result<Option<Ids>, RegistryError> {
+        let registry = &self.source.registry;
+        let Some(id) = image.source_id.filter(|_| self.is_one_registry() && image.schema.is_none()) else {
+            return Ok(None);
+        };
+        for Reference { subject, version, .. } in &image.text.references {
+            if !registry.versions(subject)?.contains(version) {
+                let found = registry.find_schema(SchemaId::Id(id), &image.source_subject)?;
+                return Ok(found.map(|found| Ids { id, guid: found.guid }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The image's text with the target's numbers in its references, if the target has them all. It writes nothing.
+    pub(super) fn as_in_target(&self, image: &Image) -> Result<Option<SchemaText>, RegistryError> {
+        self.renumber(&image.text, &mut HashMap::new(), MAX_REFERENCE_DEPTH)
+    }
+
+    fn renumber(
+        &self,
+        text: &SchemaText,
+        known: &mut HashMap<Reference, i32>,
+        room: usize,
+    ) -> Result<Option<SchemaText>, RegistryError> {
+        let mut text = text.clone().unnumbered();
+        if self.is_one_registry() {
+            return Ok(Some(text));
+        }
+        for reference in &mut text.references {
+            if !known.contains_key(reference) {
+                let Some(number) = self.number_in_target(reference, known, room)? else { return Ok(None) };
+                known.insert(reference.clone(), number);
+            }
+            reference.version = known[reference];
+        }
+        Ok(Some(text))
+    }
+
+    fn number_in_target(
+        &self,
+        reference: &Reference,
+        known: &mut HashMap<Reference, i32>,
+        room: usize,
+    ) -> Result<Option<i32>, RegistryError> {
+        let referred = self.source.registry.version_in_any_context(&reference.subject, reference.version)?;
+        let (Some(referred), Some(room)) = (referred, room.checked_sub(1)) else { return Ok(None) };
+        let Some(text) = self.renumber(&referred.schema, known, room)? else { return Ok(None) };
+        match self.target.registry.search(&reference.subject, &text, true) {
+            Err(RegistryError::Refused { status: 422, .. }) => Ok(None),
+            found => Ok(found?.map(|copy| copy.number)),
+        }
+    }
+}
+
+fn lost(Reference { subject, version, .. }: &Reference) -> Failure {
+    let message = format!("version {version} of {subject}, which the schema refers to, could not be copied");
+    Failure::Refused(Finding::error("registry-refused", message, "register that subject in the target first"))
+}

@@ -1,0 +1,228 @@
+//! A target subject's level and group. A new subject takes those of its source, and no other changes them.
+
+use std::sync::OnceLock;
+
+use reschema_schema_model::Level;
+use reschema_transform::Finding;
+
+use super::{SubjectPlan, Target};
+use crate::catalog::{Catalog, Entry};
+use crate::image::Image;
+use crate::registry::{Config, Dialect, unless_forbidden};
+use crate::{RegistryError, SchemaText};
+
+/// What holds for a subject of the target, or will hold once it is made.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The subject that the versions go to. It is not the one that was asked for if that is an alias.
+    pub subject: String,
+    /// The level that its images are checked at.
+    pub level: Level,
+    pub(super) group: Option<String>,
+    /// Whether the registry checks the names and defaults of new schemas.
+    pub(super) validates: bool,
+    /// Whether it has no live version and no configuration, so that this job decides its level.
+    pub(super) is_free: bool,
+    /// Whether it has a level of its own, or is to be given one.
+    has_own_level: bool,
+    sets_group: bool,
+    /// The level that it should have, and that the registry cannot give it.
+    unsettable: Option<Level>,
+}
+
+/// What a new subject takes from its source.
+struct Wanted {
+    level: Level,
+    /// Whether the level was chosen for this subject, and does not just follow the global one.
+    is_explicit: bool,
+    group: Option<String>,
+}
+
+impl Target<'_> {
+    /// A plan with no steps yet, and the versions that the subject has.
+    pub(super) fn look_at(&self, subject: &str, images: &[Image]) -> Result<(SubjectPlan, Vec<Entry>), RegistryError> {
+        let (real, own) = self.follow_alias(subject)?;
+        let history = self.target.history(&real)?.entries;
+        let live = history.iter().filter(|entry| !entry.is_deleted);
+        let live_ids: std::collections::HashSet<_> = live.map(|entry| entry.version.id).collect();
+        let settings = self.settings(real, own, live_ids.is_empty(), source_of(images))?;
+
+        let mut findings = Vec::new();
+        if settings.subject != subject {
+            let message = format!("{subject} is an alias in the target, so its versions go to {}", settings.subject);
+            findings.push(Finding::warning("target-alias", message, "none, if that is meant; else change --to"));
+        }
+        if let Some(wanted) = settings.unsettable {
+            let message = format!(
+                "{subject} will be {}, the target's global level, as Apicurio 2 cannot give one subject the level {wanted}",
+                settings.level
+            );
+            findings.push(Finding::warning(
+                "level-differs",
+                message,
+                "change the global level, if the subject needs that",
+            ));
+        }
+        let problems =
+            images.first().map_or(Vec::new(), |image| findings.into_iter().map(|it| image.problem(it)).collect());
+        Ok((SubjectPlan { subject: subject.to_owned(), settings, steps: Vec::new(), problems, live_ids }, history))
+    }
+
+    /// The subject that `subject` stands for, and its own configuration.
+    pub(super) fn follow_alias(&self, subject: &str) -> Result<(String, Option<Config>), RegistryError> {
+        match self.target.registry.config(subject)? {
+            Some(Config { alias: Some(real), .. }) => {
+                let own = self.target.registry.config(&real)?;
+                Ok((real, own))
+            }
+            own => Ok((subject.to_owned(), own)),
+        }
+    }
+
+    pub(super) fn settings(
+        &self,
+        subject: String,
+        own: Option<Config>,
+        is_new: bool,
+        source: Option<&str>,
+    ) -> Result<Settings, RegistryError> {
+        let global = self.defaults(&self.target_defaults, self.target, own.is_none())?;
+        let mut settings = Settings {
+            subject,
+            level: self.options.new_subject_level.unwrap_or_default(),
+            group: None,
+            validates: true,
+            is_free: is_new && own.is_none(),
+            has_own_level: own.is_some(),
+            sets_group: false,
+            unsettable: None,
+        };
+        let current = match (own, &global) {
+            (Some(own), Some(global)) => Some(own.inheriting(global)),
+            (own, _) => own.or(global.clone()),
+        };
+        if let Some(Config { level, group, validates, .. }) = current {
+            (settings.level, settings.group, settings.validates) = (level, group, validates != Some(false));
+        }
+        if !settings.is_free {
+            return Ok(settings);
+        }
+        let wanted = self.wanted(source)?;
+        if wanted.level == Level::None && settings.level != Level::None && !self.can_set_none()? {
+            settings.unsettable = Some(wanted.level);
+            return Ok(settings);
+        }
+        settings.sets_group = wanted.group.is_some() && wanted.group != settings.group;
+        settings.has_own_level = wanted.is_explicit || wanted.level != settings.level || settings.sets_group;
+        settings.level = wanted.level;
+        settings.group = wanted.group.or(settings.group);
+        Ok(settings)
+    }
+
+    /// The level that the subject would get if it were new.
+    pub(super) fn wanted_level(&self, source: Option<&str>) -> Result<Option<Level>, RegistryError> {
+        match self.wanted(source) {
+            Err(RegistryError::Settings(_) | RegistryError::Refused { status: 403, .. }) => Ok(None),
+            other => Ok(Some(other?.level)),
+        }
+    }
+
+    /// Whether a subject can be given the level NONE.
+    pub(super) fn can_set_none(&self) -> Result<bool, RegistryError> {
+        if self.target.registry.dialect()? != Dialect::Apicurio2 {
+            return Ok(true);
+        }
+        Ok(self.defaults(&self.target_defaults, self.target, false)?.is_none_or(|it| it.level == Level::None))
+    }
+
+    fn wanted(&self, source: Option<&str>) -> Result<Wanted, RegistryError> {
+        let chosen = self.options.new_subject_level;
+        let own = match (source, chosen) {
+            (None, _) => None,
+            (Some(source), None) => self.source.registry.config(source)?,
+            (Some(source), Some(_)) => unless_forbidden(self.source.registry.config(source))?.flatten(),
+        };
+        let global = self.defaults(&self.source_defaults, self.source, own.is_none())?;
+        let explicit = chosen.or(own.as_ref().map(|it| it.level));
+        Ok(Wanted {
+            level: explicit.or(global.as_ref().map(|it| it.level)).unwrap_or_default(),
+            is_explicit: explicit.is_some(),
+            group: own.and_then(|it| it.group).or(global.and_then(|it| it.group)),
+        })
+    }
+
+    /// A registry's global configuration. Credentials that are limited to some subjects may not read it, which
+    /// matters only if it `decides_level` and the job names no level.
+    fn defaults(
+        &self,
+        cell: &OnceLock<Result<Option<Config>, RegistryError>>,
+        catalog: &Catalog,
+        decides_level: bool,
+    ) -> Result<Option<Config>, RegistryError> {
+        let config = cell.get_or_init(|| unless_forbidden(catalog.registry.default_config())).clone()?;
+        if config.is_none() && decides_level && self.options.new_subject_level.is_none() {
+            return Err(RegistryError::Settings(format!(
+                "the schema registry at {} answered 403 when asked for its global compatibility level. \
+                 Grant the right to read it, or name the level of the target's subjects with target.compatibility",
+                catalog.registry.url()
+            )));
+        }
+        Ok(config)
+    }
+
+    /// Gives a new subject its level and group, around its first write. They go first, so that no crash leaves
+    /// the subject without them. Registries that know no subject before its first version get them afterwards.
+    pub(super) fn configuring<T>(
+        &self,
+        settings: &Settings,
+        write: impl FnOnce() -> Result<T, RegistryError>,
+    ) -> Result<T, RegistryError> {
+        if !(settings.is_free && settings.has_own_level) {
+            return write();
+        }
+        let is_postponed = match self.configure(settings) {
+            Err(RegistryError::Refused { status: 404, .. }) => true,
+            other => other.map(|()| false)?,
+        };
+        let written = write()?;
+        // Apicurio 2 refuses to remove a level that is not there, and that is what NONE means to it.
+        if is_postponed && !(settings.level == Level::None && self.target.registry.dialect()? == Dialect::Apicurio2) {
+            self.configure(settings)?;
+        }
+        Ok(written)
+    }
+
+    fn configure(&self, Settings { subject, level, group, sets_group, .. }: &Settings) -> Result<(), RegistryError> {
+        self.target.registry.set_level(subject, *level)?;
+        if let Some(group) = group.as_ref().filter(|_| *sets_group)
+            && !self.target.registry.set_group(subject, *level, group)?
+        {
+            tracing::warn!(
+                "the target did not keep compatibilityGroup={group} for {subject}, and will compare all its versions"
+            );
+        }
+        Ok(())
+    }
+
+    /// Registers one version under the level NONE, and puts the subject's level back.
+    pub(super) fn register_unchecked(
+        &self,
+        settings: &Settings,
+        text: &SchemaText,
+        register: impl Fn(&str, &SchemaText) -> Result<i32, RegistryError>,
+    ) -> Result<i32, RegistryError> {
+        let (registry, Settings { subject, level, .. }) = (&self.target.registry, settings);
+        let id = registry.set_level(subject, Level::None).and_then(|()| register(subject, text));
+        let restored =
+            if settings.has_own_level { registry.set_level(subject, *level) } else { registry.unset_config(subject) };
+        if restored.is_err() {
+            tracing::error!("{subject} may be left at the level NONE in the target; set it to {level} again");
+        }
+        id.and_then(|id| restored.map(|()| id))
+    }
+}
+
+/// The source subject that a target subject takes after.
+pub(super) fn source_of(images: &[Image]) -> Option<&str> {
+    images.iter().find(|image| image.version.is_some()).map(|image| image.source_subject.as_str())
+}
