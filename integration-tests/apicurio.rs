@@ -5,7 +5,7 @@ use reschema_testkit::record;
 use reschema_wire::{Registry, SchemaText};
 use serde_json::{Value, json};
 
-use crate::support::{Apicurio, Folder, Pair, Stage, ask_java, call, one, protobuf};
+use crate::support::{Apicurio, Folder, Pair, Stage, ask_java, avro, call, frame, importing, one, protobuf};
 
 fn migrate(from: &Registry, to: &Registry, flags: &str) -> crate::support::Finished {
     Folder::new().run(&format!(
@@ -95,6 +95,11 @@ fn the_global_level_holds_for_a_subject_without_its_own() {
         } else {
             moved.expect(0, &["Registered 2 versions"]);
             assert_eq!(source.level("b-value").unwrap(), Some(Level::None));
+            // A level that was lifted for a break holds again, although it is the global one.
+            call(&pair.source, "DELETE", "/config/b-value", Value::Null);
+            call(&pair.source, "PUT", "/config", json!({ "compatibility": "FULL" }));
+            migrate(&pair.source, &source, "--to full.${topic} --apply").expect(0, &["history-break"]);
+            assert!(source.register("full.b-value", &SchemaText::new(one("B", "double"))).is_err());
         }
     }
 }
@@ -126,6 +131,26 @@ fn an_old_break_in_protobuf_is_copied_and_a_new_one_is_foreseen() {
     apicurio.registry.set_level("team.broken-value", Level::Backward).unwrap();
     migrate(&pair.source, &apicurio.registry, "--to team.${topic}")
         .expect(1, &["incompatible-history", "not this job's"]);
+}
+
+#[test]
+fn subjects_that_are_deleted_whole_stay_readable_in_version_3() {
+    let (apicurio, pair) = (Stage::with_apicurio_3(), Pair::new([&[], &[]]));
+    pair.source.register("whole.proto", &protobuf("message Money {}")).unwrap();
+    pair.source.register("whole-value", &importing("whole.proto", "message P { Money m = 1; }")).unwrap();
+    for subject in ["whole-value", "whole.proto"] {
+        pair.source.soft_delete(subject, 1).unwrap();
+    }
+    let (stage, _) = pair.job("whole", &[avro("whole", &frame(2), &[0])]);
+    let job = format!(
+        "--name whole --topics whole --to out.whole --set target.schema.registry.url={}",
+        apicurio.registry.url()
+    );
+    stage.run(&format!("run {job} --until-end")).expect(0, &["whole.proto is deleted in the source, and stays live"]);
+    stage.run(&format!("verify {job}")).expect(0, &["1 record matched"]);
+
+    apicurio.registry.soft_delete("whole.proto", 1).unwrap();
+    stage.run(&format!("verify {job}")).expect(1, &["refers to version 1 of whole.proto"]);
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn a_break_that_the_source_has_is_copied_and_the_level_holds_afterwards() {
     let versions = ["int", "string", "bytes"].map(|ty| one("A", ty));
     let pair = Pair::new([&[1, 2, 3].map(|id| ("a-value", id, versions[id as usize - 1].as_str())), &[]]);
     pair.migrate("--namespace n --apply").expect(0, &["history-break", "Registered 3 versions"]);
-    assert_eq!(pair.target.level("a-value").unwrap(), None);
+    assert_eq!(pair.target.level("a-value").unwrap(), Some(Level::Backward));
     assert!(pair.target.register("a-value", &SchemaText::new(one("n.A", "boolean"))).is_err());
 
     // One that comes later, in a subject with a level of its own.
@@ -51,7 +51,7 @@ fn a_break_in_a_referred_subject_is_copied_too() {
     pair.source.register("parted-value", &whole).unwrap();
     let (stage, job) = pair.job("parted", &[avro("parted", &frame(3), &[2])]);
     stage.run(&format!("run {job} --until-end")).expect(0, &[]);
-    assert_eq!((pair.ids("x.Part"), pair.target.level("x.Part").unwrap()), (vec![1, 2], None));
+    assert_eq!((pair.ids("x.Part"), pair.target.level("x.Part").unwrap()), (vec![1, 2], Some(Level::Backward)));
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn a_compatibility_group_is_inherited_honoured_and_copied() {
         pair.source.register("a-value", &with_property(&one("A", ty), "major", major)).unwrap();
     }
     let migrated = pair.migrate("--apply").expect(0, &["Registered 2 versions"]);
-    assert!(!migrated.out.contains("history-break") && !pair.writes().iter().any(|it| it.starts_with("DELETE")));
+    assert!(!migrated.out.contains("history-break") && pair.writes().len() == 4);
     let config = call(&pair.target, "GET", "/config/a-value", Value::Null);
     assert_eq!(config, json!({ "compatibilityLevel": "FULL_TRANSITIVE", "compatibilityGroup": "major" }));
 
@@ -107,11 +107,23 @@ fn aliases_modes_and_settings_that_stay_behind_are_listed() {
     call(&pair.source, "PUT", "/mode/a-value", json!({ "mode": "READONLY" }));
     pair.migrate("")
         .expect(0, &["nick-value is an alias of a-value", "the mode READONLY", "global configuration", "normalize"]);
+    pair.source.register("shop.Order", &SchemaText::new(one("shop.Order", "int"))).unwrap();
+    pair.migrate("--flatten").expect(0, &["copied-unchanged", "shop.Order"]);
     pair.migrate("--topics a,b").expect(0, &["no subject is named after the topic b"]);
 
     call(&pair.target, "PUT", "/config/a-value", json!({ "alias": "real" }));
     pair.migrate("--apply").expect(0, &["target-alias"]);
-    assert_eq!(pair.target.subjects().unwrap(), ["real"]);
+    assert_eq!(pair.target.subjects().unwrap(), ["real", "shop.Order"]);
+}
+
+#[test]
+fn check_takes_the_level_of_the_subject_behind_an_alias_and_names_other_contexts() {
+    let pair = Pair::new([&[("a-value", 1, &one("A", "int")), (":.stage:b-value", 1, &one("B", "int"))], &[]]);
+    pair.source.set_level("a-value", Level::Full).unwrap();
+    call(&pair.source, "PUT", "/config/nick-value", json!({ "alias": "a-value" }));
+    pair.folder.write("nick-value.avsc", one("A", "long"));
+    pair.folder.run(&format!("check nick-value.avsc --against {}", pair.source.url())).expect(1, &["FULL"]);
+    pair.folder.run(&format!("check --against {}", pair.source.url())).expect(0, &["1 subject in other contexts"]);
 }
 
 #[test]

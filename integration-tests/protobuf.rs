@@ -1,10 +1,9 @@
 //! Protobuf, whose records are copied with a new id.
 
 use reschema_sandbox::CapturedRecord;
-use reschema_wire::{Reference, SchemaText};
 use serde_json::json;
 
-use crate::support::{Pair, avro, call, frame, one, protobuf};
+use crate::support::{Pair, avro, call, frame, importing, one, protobuf};
 
 /// As Confluent prints what Python's serializer has registered: the map's entry is spelled out, and counts.
 const ENTRY: &str = "message Entry {
@@ -23,12 +22,6 @@ const ENTRY: &str = "message Entry {
     int64 cents = 1;
   }
 }";
-
-fn importing(subject: &str, messages: &str) -> SchemaText {
-    let mut schema = protobuf(&format!("import \"{subject}\";\n{messages}"));
-    schema.references.push(Reference { name: subject.into(), subject: subject.into(), version: 1 });
-    schema
-}
 
 #[test]
 fn a_record_keeps_its_message_when_the_target_folds_a_map_entry_away() {

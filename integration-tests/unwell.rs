@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use reschema_wire::{Reference, SchemaText};
 
-use crate::support::{Pair, avro, frame, free_ports, one, reschema, wait_until};
+use crate::support::{Pair, avro, frame, free_ports, one, reschema, serve, wait_until};
 
 #[test]
 fn a_new_id_is_waited_for_and_an_unknown_one_is_asked_for_only_a_few_times() {
@@ -59,6 +59,19 @@ fn retry_after_is_honoured_without_using_up_the_retries() {
     let pair = Pair::new([&subjects.iter().map(|it| (it.as_str(), 1, r#""int""#)).collect::<Vec<_>>(), &[]]);
     pair.servers.iter().for_each(|server| server.limit_rate(75));
     pair.migrate("--apply --set source.schema.registry.max.retries=0").expect(0, &["Registered 60 versions"]);
+}
+
+#[test]
+fn a_list_that_ends_at_a_thousand_and_cannot_be_paged_is_named() {
+    let subjects = serde_json::Value::from_iter((0..1000).map(|n| format!("s{n}"))).to_string();
+    let port = serve(None, move |request| match request.split(['?', ' ']).nth(1).unwrap() {
+        "/subjects" => ("200 OK".into(), subjects.clone()),
+        "/config" => ("200 OK".into(), "{}".into()),
+        path if path.starts_with("/mode") => ("404 Not Found".into(), "{}".into()),
+        _ => ("404 Not Found".into(), r#"{"error_code":40401}"#.into()),
+    });
+    reschema(&format!("migrate --registry http://127.0.0.1:{port} --set subjects.regex=s1"))
+        .expect(0, &["subject-list-cut"]);
 }
 
 #[test]

@@ -12,7 +12,7 @@ mod stage;
 pub use command::{Finished, Folder, Running, job_file, reschema, wait_until};
 pub use http::{get, serve};
 pub use java::{SERVICES, ask_java, class_path, java, succeed};
-pub use pair::{Pair, call, frame, keyed, one, protobuf};
+pub use pair::{Pair, call, frame, importing, keyed, one, protobuf};
 pub use python::run_python;
 pub use servers::{Apicurio, Kafka, free_ports};
 pub use snapshot::{assert_shape, assert_snapshot};

@@ -3,7 +3,7 @@
 use reschema_sandbox::{Capture, CapturedRecord, CapturedSchema, RegistryServer};
 use reschema_schema_model::Level;
 use reschema_testkit::record;
-use reschema_wire::{Registry, SchemaText};
+use reschema_wire::{Reference, Registry, SchemaText};
 use serde_json::Value;
 
 use super::{Finished, Folder, Running, Stage, avro};
@@ -91,6 +91,13 @@ pub fn keyed(topic: &str, key: &[&[u8]], value: &[&[u8]]) -> CapturedRecord {
 pub fn protobuf(messages: &str) -> SchemaText {
     let mut schema = SchemaText::new(format!("syntax = \"proto3\";\n{messages}\n"));
     schema.schema_type = "PROTOBUF".into();
+    schema
+}
+
+/// Protobuf that imports version 1 of `subject`.
+pub fn importing(subject: &str, messages: &str) -> SchemaText {
+    let mut schema = protobuf(&format!("import \"{subject}\";\n{messages}"));
+    schema.references.push(Reference { name: subject.into(), subject: subject.into(), version: 1 });
     schema
 }
 

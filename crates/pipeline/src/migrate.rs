@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use reschema_transform::{ConfigError, Finding, Part};
 use reschema_wire::internal::{
-    Alias, Assignment, Image, Standing, Step, SubjectList, parallel_map, split_context, unless_forbidden,
+    Alias, Assignment, Image, Standing, Step, SubjectList, TopicSurvey, parallel_map, split_context, unless_forbidden,
 };
 use reschema_wire::{Problem, Registry};
 
@@ -48,6 +48,8 @@ pub fn migrate(job: &Job, options: &MigrateOptions<'_>) -> Result<Migration, Err
     let mut survey = registrar.survey_subjects(select(job, &listed.own)?, options.progress)?;
     let read: Vec<_> = survey.topics.iter().map(|it| it.topic.clone()).collect();
     survey.attach(parallel_map(&read, |it| settings_left_behind(&source, it))?.into_iter().flatten().collect());
+
+    survey.attach(copied_unchanged(job, &survey.topics));
 
     let mut findings = job.chain.leaks();
     let is_applied = options.apply && findings.is_empty() && !survey.topics.iter().any(|it| it.is_refused());
@@ -108,12 +110,7 @@ fn select(job: &Job, subjects: &[String]) -> Result<Vec<Assignment>, ConfigError
 
 /// What the source has, beside the settings of single subjects, that the migration does not copy.
 fn left_behind(job: &Job, source: &Registry, listed: &SubjectList, read: &[String]) -> Result<Vec<Finding>, Error> {
-    let mut findings = Vec::new();
-    if listed.may_be_cut {
-        let message = "the source lists exactly 1,000 subjects and cannot be asked for more, so it may have others";
-        let remedy = "raise the registry's own limit on listed subjects, and run this again";
-        findings.push(Finding::warning("subject-list-cut", message, remedy));
-    }
+    let mut findings = Vec::from_iter(listed.cut_warning());
     let is_everything = job.selection.is_none() && job.subjects.is_none();
     let mut elsewhere = 0;
     for subject in &listed.elsewhere {
@@ -154,6 +151,18 @@ fn left_behind(job: &Job, source: &Registry, listed: &SubjectList, read: &[Strin
         findings.extend(not_copied("the source's global configuration", &global.others));
     }
     Ok(findings)
+}
+
+/// The chain runs only on subjects that belong to a topic. It is right to pass over one that others refer to.
+fn copied_unchanged(job: &Job, surveys: &[TopicSurvey]) -> Vec<Problem> {
+    let images = surveys.iter().flat_map(|survey| &survey.images);
+    let referred: HashSet<_> = images.flat_map(|image| &image.text.references).map(|it| &it.subject).collect();
+    let is_passed_over = |subject: &&String| job.options.place_of(subject).is_none() && !referred.contains(subject);
+    let subjects =
+        surveys.iter().map(|survey| &survey.topic).filter(|subject| !job.chain.is_empty() && is_passed_over(subject));
+    let message = "it is not named after a topic, so it is copied without the transforms";
+    let remedy = "if subjects are named after records, set value.subject.name.strategy";
+    subjects.map(|subject| Problem::new(subject, None, Finding::warning("copied-unchanged", message, remedy))).collect()
 }
 
 fn settings_left_behind(source: &Registry, subject: &str) -> Result<Option<Problem>, Error> {

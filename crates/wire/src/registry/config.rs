@@ -68,11 +68,6 @@ impl Registry {
         }
     }
 
-    /// Leaves the subject to the global configuration.
-    pub(crate) fn unset_config(&self, subject: &str) -> Result<()> {
-        found(self.http.call::<Value>(Method::DELETE, &format!("/config/{}", self.segment(subject)), None)).map(drop)
-    }
-
     /// The subject's own mode, if it has one and these credentials may see it.
     pub fn own_mode(&self, subject: &str) -> Result<Option<String>> {
         if self.dialect()? != Dialect::Apicurio3 {

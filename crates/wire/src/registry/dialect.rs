@@ -29,12 +29,14 @@ impl Dialect {
         self == Self::Confluent
     }
 
-    pub fn can_soft_delete(self) -> bool {
-        self.has_modes()
-    }
-
-    pub fn has_modes(self) -> bool {
-        !matches!(self, Self::Apicurio2 | Self::Other)
+    /// Whether a version can be deleted and still be read. Apicurio 3 gives out nothing of a subject whose
+    /// versions are all deleted.
+    pub fn can_soft_delete(self, leaves_live_version: bool) -> bool {
+        match self {
+            Self::Confluent | Self::Karapace => true,
+            Self::Apicurio3 => leaves_live_version,
+            Self::Apicurio2 | Self::Other => false,
+        }
     }
 }
 

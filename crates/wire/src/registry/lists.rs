@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use reqwest::Method;
-use reschema_transform::Part;
+use reschema_transform::{Finding, Part};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -25,7 +25,15 @@ pub struct SubjectList {
     /// Those of other contexts, with the context before each name.
     pub elsewhere: Vec<String>,
     /// Whether the registry gave the number of subjects at which some stop, and cannot be asked for more.
-    pub may_be_cut: bool,
+    may_be_cut: bool,
+}
+
+impl SubjectList {
+    pub fn cut_warning(&self) -> Option<Finding> {
+        let message = "the registry lists exactly 1,000 subjects and cannot be asked for more, so it may have others";
+        let remedy = "raise the registry's own limit on listed subjects, and run this again";
+        self.may_be_cut.then(|| Finding::warning("subject-list-cut", message, remedy))
+    }
 }
 
 /// A name that stands for a subject.

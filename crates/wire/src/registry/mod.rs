@@ -88,11 +88,8 @@ impl Registry {
     /// The live subjects of the context, sorted.
     pub fn subjects(&self) -> Result<Vec<String>> {
         let list = self.list_subjects(false)?;
-        if list.may_be_cut {
-            tracing::warn!(
-                "{} lists exactly 1,000 subjects and cannot be asked for more, so it may have others",
-                self.url()
-            );
+        if let Some(finding) = list.cut_warning() {
+            tracing::warn!("{finding}");
         }
         Ok(list.own)
     }
@@ -159,7 +156,8 @@ impl Registry {
     }
 
     /// Confluent looks for a version that the subject lacks under the same name in the other contexts.
-    pub(crate) fn version_in_any_context(&self, subject: &str, number: i32) -> Result<Option<Version>> {
+    #[doc(hidden)]
+    pub fn version_in_any_context(&self, subject: &str, number: i32) -> Result<Option<Version>> {
         let version = if number == -1 { "latest".to_owned() } else { format!("{number}?deleted=true") };
         let reply = self.get(&format!("/subjects/{}/versions/{version}", self.segment(subject)))?;
         Ok(reply.map(|it| self.read_version(it, subject)))

@@ -242,18 +242,17 @@ impl Assessment<'_> {
         let conflict = conflicts(&settings, image, &self.held).into_iter().next();
         // While it is being written it is the latest, which a subject that is in use should be spared.
         let may_break = self.copies_breaks && (image.is_needed || settings.is_free);
-        if self.target.target.registry.dialect()?.can_soft_delete() && (conflict.is_none() || may_break) {
+        let has_live_version = !self.held.is_empty() || !successors.is_empty();
+        if self.target.target.registry.dialect()?.can_soft_delete(has_live_version) && (conflict.is_none() || may_break)
+        {
             let obstacles = self.target.obstacles(&settings, image, &self.history, self.held.last())?;
             (step.standing, step.may_break) = (Standing::Retired, may_break);
             obstacles.into_iter().for_each(|finding| self.plan.report(step, finding));
             return Ok(());
         }
-        if image.is_needed {
-            return self.admit(step);
-        }
         let is_succeeded = !successors.is_empty()
             && successors.iter().all(|it| conflicts(&settings, it, &[Held::planned(image)]).is_empty());
-        if conflict.is_none() && is_succeeded {
+        if image.is_needed || conflict.is_none() && is_succeeded {
             self.plan.problems.push(image.problem(kept_live(image, &self.plan.subject)));
             return self.admit(step);
         }
@@ -324,6 +323,6 @@ fn kept_live(image: &Image, subject: &str) -> Finding {
         Purpose::TombstoneKeys => "it is the old key, which tombstones keep",
         _ => "it is deleted in the source",
     };
-    let message = format!("{what}, and will be live in {subject}, as the target cannot soft-delete");
-    Finding::warning("deleted-version-live", message, "none: it is not the latest, and old records may need it")
+    let message = format!("{what}, and will be live in {subject}, as the target cannot soft-delete it");
+    Finding::warning("deleted-version-live", message, "none: old records need it, or may")
 }

@@ -30,21 +30,19 @@ impl<'a> References<'a> {
     }
 
     pub fn retire_revived(self) -> Result<(), RegistryError> {
-        if self.revived.is_empty() || !self.target.target.registry.dialect()?.can_soft_delete() {
-            return Ok(());
-        }
-        for version in self.revived.iter().rev() {
-            match self.target.retire(&version.subject, version.id) {
-                // A live version refers to it.
-                Err(error) if error.is_verdict() => {
-                    tracing::warn!(
-                        "version {} of {} stays live in the target: {error}",
-                        version.number,
-                        version.subject
-                    );
+        let registry = &self.target.target.registry;
+        for Version { subject, number, id, .. } in self.revived.iter().rev() {
+            let mut why_not = "the target cannot soft-delete it".to_owned();
+            if registry.dialect()?.can_soft_delete(registry.versions(subject)?.len() > 1) {
+                match self.target.retire(subject, *id) {
+                    Ok(()) => continue,
+                    Err(error) if error.is_verdict() => why_not = error.to_string(),
+                    Err(error) => return Err(error),
                 }
-                other => other?,
             }
+            tracing::warn!(
+                "version {number} of {subject} is deleted in the source, and stays live in the target: {why_not}"
+            );
         }
         Ok(())
     }
@@ -95,7 +93,8 @@ impl<'a> References<'a> {
         let settings = target.settings(real, own, live.is_empty(), Some(source_subject))?;
         // As for any subject, a break is copied only among the source's own versions.
         let ours: HashSet<_> = self.copied.iter().filter(|((it, _), _)| it == subject).map(|(_, copy)| copy).collect();
-        let may_break = (is_deleted || live.iter().all(|number| ours.contains(number)))
+        let is_ours = live.iter().all(|number| ours.contains(number));
+        let may_break = (is_deleted || is_ours)
             && target.wanted_level(Some(source_subject))? == Some(settings.level)
             && target.can_set_none()?;
         target.configuring(&settings, || target.post(&settings, text, may_break, false))?;
@@ -103,6 +102,12 @@ impl<'a> References<'a> {
         let copy = copy.ok_or_else(|| registry.lagging(&format!("the version that it has just added to {subject}")))?;
         if is_deleted {
             self.revived.push(copy.clone());
+        } else if !is_ours {
+            tracing::warn!(
+                "a schema refers to {subject}, so version {} was added to it in the target. That takes the place of \
+                 another version as the latest",
+                copy.number
+            );
         }
         Ok(copy)
     }

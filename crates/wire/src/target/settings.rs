@@ -1,5 +1,6 @@
 //! A target subject's level and group. A new subject takes those of its source, and no other changes them.
 
+use std::collections::HashSet;
 use std::sync::OnceLock;
 
 use reschema_schema_model::Level;
@@ -23,8 +24,8 @@ pub struct Settings {
     pub(super) validates: bool,
     /// Whether it has no live version and no configuration, so that this job decides its level.
     pub(super) is_free: bool,
-    /// Whether it has a level of its own, or is to be given one.
-    has_own_level: bool,
+    /// Whether it is to be given a level, and a group, of its own.
+    sets_level: bool,
     sets_group: bool,
     /// The level that it should have, and that the registry cannot give it.
     unsettable: Option<Level>,
@@ -44,7 +45,7 @@ impl Target<'_> {
         let (real, own) = self.follow_alias(subject)?;
         let history = self.target.history(&real)?.entries;
         let live = history.iter().filter(|entry| !entry.is_deleted);
-        let live_ids: std::collections::HashSet<_> = live.map(|entry| entry.version.id).collect();
+        let live_ids: HashSet<_> = live.map(|entry| entry.version.id).collect();
         let settings = self.settings(real, own, live_ids.is_empty(), source_of(images))?;
 
         let mut findings = Vec::new();
@@ -93,7 +94,7 @@ impl Target<'_> {
             group: None,
             validates: true,
             is_free: is_new && own.is_none(),
-            has_own_level: own.is_some(),
+            sets_level: false,
             sets_group: false,
             unsettable: None,
         };
@@ -113,7 +114,7 @@ impl Target<'_> {
             return Ok(settings);
         }
         settings.sets_group = wanted.group.is_some() && wanted.group != settings.group;
-        settings.has_own_level = wanted.is_explicit || wanted.level != settings.level || settings.sets_group;
+        settings.sets_level = wanted.is_explicit || wanted.level != settings.level || settings.sets_group;
         settings.level = wanted.level;
         settings.group = wanted.group.or(settings.group);
         Ok(settings)
@@ -177,7 +178,7 @@ impl Target<'_> {
         settings: &Settings,
         write: impl FnOnce() -> Result<T, RegistryError>,
     ) -> Result<T, RegistryError> {
-        if !(settings.is_free && settings.has_own_level) {
+        if !settings.sets_level {
             return write();
         }
         let is_postponed = match self.configure(settings) {
@@ -213,8 +214,8 @@ impl Target<'_> {
     ) -> Result<i32, RegistryError> {
         let (registry, Settings { subject, level, .. }) = (&self.target.registry, settings);
         let id = registry.set_level(subject, Level::None).and_then(|()| register(subject, text));
-        let restored =
-            if settings.has_own_level { registry.set_level(subject, *level) } else { registry.unset_config(subject) };
+        // Apicurio does not remove a level of NONE, so the subject cannot go back to following the global one.
+        let restored = registry.set_level(subject, *level);
         if restored.is_err() {
             tracing::error!("{subject} may be left at the level NONE in the target; set it to {level} again");
         }

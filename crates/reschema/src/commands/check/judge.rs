@@ -15,6 +15,7 @@ use super::{Args, Checked, Found, Rules};
 use crate::failure::Failure;
 use crate::job_file::LoadedJob;
 use crate::schema_files::{self, Library, SchemaFile, stem};
+use crate::terminal::count;
 
 /// A file of NEW, after the chain.
 struct Candidate {
@@ -130,7 +131,7 @@ fn judge(args: &Args, Candidate { file, subject, schema, .. }: Candidate, histor
 }
 
 fn audit(args: &Args, registry: &Registry) -> Result<Vec<Checked>, Failure> {
-    let subjects = args.subject.clone().map_or_else(|| registry.subjects(), |it| Ok(vec![it]))?;
+    let subjects = args.subject.clone().map_or_else(|| all_subjects(registry), |it| Ok(vec![it]))?;
     let histories = baseline::registered(registry, &subjects.iter().map(String::as_str).collect::<Vec<_>>())?;
     let mut all = Vec::new();
     for (subject, history) in subjects.into_iter().zip(histories) {
@@ -148,6 +149,18 @@ fn audit(args: &Args, registry: &Registry) -> Result<Vec<Checked>, Failure> {
         all.push(checked);
     }
     Ok(all)
+}
+
+fn all_subjects(registry: &Registry) -> Result<Vec<String>, Failure> {
+    let listed = registry.list_subjects(false)?;
+    if let Some(finding) = listed.cut_warning() {
+        tracing::warn!("{finding}");
+    }
+    if !listed.elsewhere.is_empty() {
+        let others = count(listed.elsewhere.len(), "subject");
+        tracing::warn!("the audit leaves out {others} in other contexts; end the URL with /contexts/NAME for those");
+    }
+    Ok(listed.own)
 }
 
 fn compare(args: &Args, new: &Schema, history: &[Earlier], level: Level) -> Vec<Violation> {
