@@ -122,7 +122,7 @@ fn an_old_break_in_protobuf_is_copied_and_a_new_one_is_foreseen() {
     for field in ["int32 n = 1;", "string n = 1;"] {
         pair.source.register("broken-value", &protobuf(&format!("message P {{ {field} }}"))).unwrap();
     }
-    migrate(&pair.source, &apicurio.registry, "--apply").expect(0, &["Registered 2 versions"]);
+    migrate(&pair.source, &apicurio.registry, "--apply").expect(0, &["history-break", "Registered 2 versions"]);
     assert_eq!(apicurio.history("broken-value").len(), 2);
     assert_eq!(apicurio.registry.level("broken-value").unwrap(), Some(Level::Backward));
     assert!(apicurio.registry.register("broken-value", &protobuf("message P { double n = 1; }")).is_err());
@@ -149,8 +149,10 @@ fn subjects_that_are_deleted_whole_stay_readable_in_version_3() {
     stage.run(&format!("run {job} --until-end")).expect(0, &["whole.proto is deleted in the source, and stays live"]);
     stage.run(&format!("verify {job}")).expect(0, &["1 record matched"]);
 
-    apicurio.registry.soft_delete("whole.proto", 1).unwrap();
-    stage.run(&format!("verify {job}")).expect(1, &["refers to version 1 of whole.proto"]);
+    for subject in ["out.whole-value", "whole.proto"] {
+        apicurio.registry.soft_delete(subject, 1).unwrap();
+    }
+    stage.run(&format!("verify {job}")).expect(1, &["1 different"]);
 }
 
 #[test]

@@ -23,9 +23,9 @@ fn pair(subject: &str, second: &SchemaText) -> Pair {
 #[test]
 fn a_version_that_only_adds_a_rule_stays_a_version_of_its_own() {
     let encrypted = with_rule("domainRules", "ENCRYPT");
-    let pair = pair("secret-value", &encrypted);
+    let pair = pair("ciphered-value", &encrypted);
     pair.servers[1].keep_rule_sets();
-    let (stage, job) = pair.job("secret", &[1, 2].map(|id| avro("secret", &frame(id), &[2, b'x'])));
+    let (stage, job) = pair.job("ciphered", &[1, 2].map(|id| avro("ciphered", &frame(id), &[2, b'x'])));
     for command in ["plan", "migrate --apply", "run --until-end"] {
         stage.run(&format!("{command} {job}")).expect(1, &["data keys", "findings.allow=encryption-breaks"]);
     }
@@ -33,7 +33,7 @@ fn a_version_that_only_adds_a_rule_stays_a_version_of_its_own() {
 
     let allowed = format!("{job} --set findings.allow=encryption-breaks");
     stage.run(&format!("run {allowed} --until-end")).expect(0, &["encryption-breaks"]);
-    assert_eq!(stage.read("out.secret").into_iter().map(|it| it.value.unwrap()[4]).collect::<Vec<_>>(), [11, 12]);
+    assert_eq!(stage.read("out.ciphered").into_iter().map(|it| it.value.unwrap()[4]).collect::<Vec<_>>(), [11, 12]);
     assert_eq!(pair.target.schema(SchemaId::Id(12)).unwrap().unwrap().rule_set, encrypted.rule_set);
     stage.run(&format!("verify {allowed}")).expect(0, &["2 records matched"]);
     stage.run(&format!("verify {job}")).expect(1, &["not a true copy"]);

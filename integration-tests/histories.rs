@@ -160,3 +160,50 @@ fn the_global_configuration_is_not_needed_when_the_job_names_the_level() {
     pair.migrate("--set target.compatibility=FULL --apply").expect(0, &[]);
     assert_eq!(pair.target.level("a-value").unwrap(), Some(Level::Full));
 }
+
+#[test]
+fn a_return_to_an_earlier_schema_is_recognised_in_a_target_that_stores_it_otherwise() {
+    let pair = Pair::new([&[], &[]]);
+    call(&pair.source, "PUT", "/config", json!({ "compatibility": "NONE" }));
+    call(&pair.target, "PUT", "/config", json!({ "normalize": true }));
+    for (ty, version) in [("int", None), ("string", None), ("int", Some(-1)), ("long", None)] {
+        let schema = one("A", ty).replace(r#""fields""#, r#""y":1,"x":2,"fields""#);
+        call(&pair.source, "POST", "/subjects/a-value/versions", json!({ "schema": schema, "version": version }));
+    }
+    pair.migrate("--apply").expect(0, &["Registered 4 versions"]);
+    pair.migrate("--apply").expect(0, &["Registered 0 versions"]);
+    assert_eq!(pair.ids("a-value"), [1, 2, 3, 4]);
+}
+
+#[test]
+fn a_repeated_migration_names_what_the_source_has_deleted_or_set_since() {
+    for flags in ["--apply", "--apply --preserve-ids"] {
+        let pair = Pair::new([&[("a-value", 1, &one("A", "int")), ("a-value", 2, &one("A", "long"))], &[]]);
+        pair.migrate(flags).expect(0, &[]);
+        pair.source.soft_delete("a-value", 2).unwrap();
+        pair.source.set_level("a-value", Level::Full).unwrap();
+        pair.migrate(flags).expect(0, &["deleted-version-live", "stale-latest", "level-differs"]);
+    }
+}
+
+#[test]
+fn what_stands_in_the_way_of_a_referred_subject_is_foreseen() {
+    let pair = Pair::new([&[("x.Part", 1, &one("x.Part", "string"))], &[("x.Part", 1, &one("x.Part", "int"))]]);
+    let mut whole = SchemaText::new(one("A", "x.Part"));
+    whole.references.push(Reference { name: "x.Part".into(), subject: "x.Part".into(), version: 1 });
+    pair.source.register("blocked-value", &whole).unwrap();
+    let (stage, job) = pair.job("blocked", &[]);
+    stage.run(&format!("plan {job}")).expect(1, &["x.Part v1", "not this job's"]);
+}
+
+#[test]
+fn lists_that_a_registry_cuts_short_are_read_to_their_end() {
+    let versions: Vec<_> = (0..7).map(|n| json!({ "type": "int", "n": n }).to_string()).collect();
+    let mut source: Vec<_> = (1..).zip(&versions).map(|(id, it)| ("long", id, it.as_str())).collect();
+    source.extend(["a", "b", "c", "d"].map(|subject| (subject, 1, versions[0].as_str())));
+    let pair = Pair::new([&source, &[]]);
+    pair.source.soft_delete("long", 5).unwrap();
+    pair.servers.iter().for_each(|server| server.limit_pages(3));
+    pair.migrate("--apply").expect(0, &["Registered 11 versions under 5 subjects"]);
+    assert_eq!(pair.target.versions("long").unwrap(), [1, 2, 3, 4, 6, 7]);
+}

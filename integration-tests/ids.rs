@@ -122,16 +122,16 @@ fn converters_of_other_schema_types_mean_framed_and_the_byte_converter_is_watche
 fn value_to_key_replaces_an_avro_key_and_a_tombstone_keeps_its_own() {
     let value = record("V", &[("id", r#""long""#)]);
     let pair =
-        Pair::new([&[("rekey-key", 1, &one("K", "string")), ("rekey-value", 2, &value)], &[("b", 5, r#""int""#)]]);
-    let live = keyed("rekey", &[&frame(1), &[2, b'k']], &[&frame(2), &[0x54]]);
-    let (stage, job) = pair.job("rekey", &[live.clone(), CapturedRecord { value: None, ..live }]);
+        Pair::new([&[("new-key-key", 1, &one("K", "string")), ("new-key-value", 2, &value)], &[("b", 5, r#""int""#)]]);
+    let live = keyed("new-key", &[&frame(1), &[2, b'k']], &[&frame(2), &[0x54]]);
+    let (stage, job) = pair.job("new-key", &[live.clone(), CapturedRecord { value: None, ..live }]);
     stage.folder.write("job", job_file(&["ValueToKey fields=id"]));
     let job = format!("{job} -c job --set partitioning=key");
     stage.run(&format!("plan {job}")).expect(0, &["tombstone-keeps-key"]);
     stage.run(&format!("run {job} --until-end")).expect(0, &[]);
-    let keys: Vec<_> = stage.read("out.rekey").into_iter().map(|it| it.key.unwrap()[4..].to_vec()).collect();
-    assert_eq!((keys, pair.ids("out.rekey-key")), (vec![vec![7, 0x54], vec![6, 2, b'k']], vec![7]));
-    assert_eq!(pair.target.level("out.rekey-key").unwrap(), None);
+    let keys: Vec<_> = stage.read("out.new-key").into_iter().map(|it| it.key.unwrap()[4..].to_vec()).collect();
+    assert_eq!((keys, pair.ids("out.new-key-key")), (vec![vec![7, 0x54], vec![6, 2, b'k']], vec![7]));
+    assert_eq!(pair.target.level("out.new-key-key").unwrap(), None);
     stage.run(&format!("verify {job}")).expect(0, &["2 records matched"]);
 }
 
@@ -147,6 +147,8 @@ fn a_mask_follows_aliases_and_a_version_without_the_field_is_named() {
     let (stage, job) = pair.job("masked", &[1, 2].map(|id| avro("masked", &frame(id), &[2, b'@'])));
     stage.folder.write("new", job_file(&["MaskField$Value fields=mail"]));
     let refusal = ["mask-misses-field", "calls it `email`", "findings.allow=mask-misses-field"];
+    stage.run(&format!("run {job} -c new --until-end")).expect(1, &refusal);
+    pair.source.soft_delete("masked-value", 1).unwrap();
     stage.run(&format!("run {job} -c new --until-end")).expect(1, &refusal);
     assert_eq!(pair.writes(), [""; 0]);
 
@@ -208,4 +210,24 @@ fn a_schema_file_wins_over_an_id_that_a_rebuilt_registry_has_given_away() {
     stage.run(&format!("run {job} --until-end")).expect(0, &["schema-file-differs"]);
     assert!(call(&pair.target, "GET", "/schemas/ids/1", Value::Null)["schema"].as_str().unwrap().contains("Old"));
     stage.run(&format!("verify {job}")).expect(0, &["1 record matched"]);
+}
+
+#[test]
+fn a_renamed_record_in_a_subject_of_its_own_that_lacks_a_masked_field_is_named() {
+    let renamed = record("U2", &[("mail", r#""string""#)]).replace(r#""fields""#, r#""aliases":["U"],"fields""#);
+    let pair = Pair::new([&[("U", 1, &record("U", &[("email", r#""string""#)])), ("U2", 2, &renamed)], &[]]);
+    let (stage, job) = pair.job("moved", &[1, 2].map(|id| avro("moved", &frame(id), &[2, b'@'])));
+    stage.folder.write("job", job_file(&["MaskField$Value fields=email"]));
+    let job = format!("{job} -c job --set value.subject.name.strategy=RecordNameStrategy");
+    stage.run(&format!("run {job} --until-end")).expect(0, &["subject U2, version 1: ", "field-not-in-version"]);
+}
+
+#[test]
+fn a_key_that_names_a_lost_schema_is_not_copied_in_silence() {
+    let pair = Pair::new([&[("lost-key-value", 1, &one("V", "int"))], &[("other", 5, &one("Other", "int"))]]);
+    let (stage, job) = pair.job("lost-key", &[keyed("lost-key", &[&frame(5), &[2]], &[&frame(1), &[2]])]);
+    for command in ["plan --scan", "run --until-end"] {
+        let line = format!("{command} {job} --set source.schema.registry.max.lag.ms=0");
+        stage.run(&line).expect(0, &["id-copied", "missing.schemas.<subject>.5"]);
+    }
 }

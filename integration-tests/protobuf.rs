@@ -119,7 +119,7 @@ fn an_import_with_another_number_in_the_target_is_recognised_again() {
 fn an_unrelated_schema_under_the_same_id_and_version_is_a_clash() {
     for (theirs, words) in [
         ("message Q { string s = 1; }", "id 1 stands for another schema"),
-        ("message P { int32 n = 1; enum E { A = 0; } }", "findings.allow=import-differs"),
+        ("message P { int32 n = 1 [deprecated = true]; }", "findings.allow=import-differs"),
     ] {
         let pair = Pair::new([&[], &[]]);
         pair.source.register("p-value", &protobuf("message P { int32 n = 1; }")).unwrap();
@@ -128,4 +128,27 @@ fn an_unrelated_schema_under_the_same_id_and_version_is_a_clash() {
         pair.migrate("--preserve-ids --apply").expect(1, &[words]);
         assert_eq!(pair.writes(), [""; 0]);
     }
+}
+
+#[test]
+fn equal_texts_with_other_imports_stay_apart_although_the_target_numbers_the_imports_otherwise() {
+    let pair = Pair::new([&[], &[]]);
+    for field in ["", "int32 cents = 1;", "int32 euros = 1;"] {
+        pair.source.register("money.proto", &protobuf(&format!("message Money {{ {field} }}"))).unwrap();
+    }
+    pair.source.soft_delete("money.proto", 1).unwrap();
+    let mut schema = importing("money.proto", "message P { Money m = 1; }");
+    for version in [2, 3] {
+        schema.references[0].version = version;
+        pair.source.register("twins-value", &schema).unwrap();
+    }
+    let (stage, job) = pair.job("twins", &[]);
+    for _restart in 0..2 {
+        stage.produce(&[4, 5].map(|id| avro("twins", &frame(id), &[0])));
+        stage.run(&format!("run {job} --until-end")).expect(0, &[]);
+    }
+    assert_eq!(stage.read("out.twins").into_iter().map(|it| it.value.unwrap()[4]).collect::<Vec<_>>(), [3, 4, 3, 4]);
+    stage.run(&format!("verify {job}")).expect(0, &["4 records matched"]);
+    pair.servers[1].redirect("/schemas/ids/3?subject=out.twins-value", "/schemas/ids/4");
+    stage.run(&format!("verify {job}")).expect(1, &["2 different"]);
 }

@@ -26,11 +26,19 @@ fn a_new_id_is_waited_for_and_an_unknown_one_is_asked_for_only_a_few_times() {
 
     stage.produce(&vec![avro("lag", &frame(99), &[2]); 300]);
     let job = format!(
-        "{job} --set errors.tolerance=all --set source.schema.registry.max.lag.ms=100 --until-end --format json"
+        "{job} --set errors.tolerance=all --set source.schema.registry.max.lag.ms=300 --until-end --format json"
     );
     assert_eq!(stage.run(&format!("run {job}")).expect(0, &[]).json()["topics"][0]["skipped"], 300);
     let calls = pair.servers[0].take_requests().iter().filter(|it| it.starts_with("GET /schemas/ids/99")).count();
     assert!((2..10).contains(&calls), "{calls}");
+
+    // Many unknown ids do not use up the patience for one that may be new. Unlikely ones do.
+    stage.produce(&Vec::from_iter((100..110).map(|id| avro("lag", &frame(id), &[2]))));
+    stage.produce(&Vec::from_iter((0..10).map(|id| avro("lag", &[0, 0x7f, 0, 0, id], &[2]))));
+    stage.run(&format!("run {job}")).expect(0, &[]);
+    let requests = pair.servers[0].take_requests();
+    let calls = |id: i32| requests.iter().filter(|it| it.starts_with(&format!("GET /schemas/ids/{id}?"))).count();
+    assert!(calls(109) > 1 && calls(0x7f00_0009) == 1, "{requests:?}");
 }
 
 #[test]

@@ -189,9 +189,10 @@ fn a_wrong_schema_that_verify_shares_with_run_is_caught_too() {
 
 #[test]
 fn a_readable_record_that_was_passed_over_as_bad_is_missing() {
-    let pair = Pair::new([&[("unfit-value", 1, &one("Text", "string")), ("p-value", 2, &one("Payment", "long"))], &[]]);
-    let (stage, job) = pair.job("unfit", &[avro("unfit", &frame(1), &[0x54])]);
-    pair.servers[0].redirect("/schemas/ids/1?subject=unfit-value", "/schemas/ids/2");
+    let pair =
+        Pair::new([&[("misread-value", 1, &one("Text", "string")), ("p-value", 2, &one("Payment", "long"))], &[]]);
+    let (stage, job) = pair.job("misread", &[avro("misread", &frame(1), &[0x54])]);
+    pair.servers[0].redirect("/schemas/ids/1?subject=misread-value", "/schemas/ids/2");
     let job = format!("{job} --set errors.tolerance=all");
     stage.run(&format!("run {job} --until-end")).expect(0, &["passed over"]);
     stage.run(&format!("verify {job}")).expect(1, &["a consumer can read it", "1 missing"]);

@@ -143,20 +143,22 @@ impl Kafka {
 impl Apicurio {
     /// Version 2.3.1.
     pub fn start() -> Self {
-        Self::out_of("java", "apicurio-2.3.1.Final/apicurio-registry-app-2.3.1.Final-runner.jar", "v6", &[])
+        let [port] = free_ports();
+        Self::out_of("java", "apicurio-2.3.1.Final/apicurio-registry-app-2.3.1.Final-runner.jar", "v6", port, &[])
     }
 
     pub fn version_3() -> Self {
+        let [port, management_port] = free_ports();
         let settings = [
             "-Dquarkus.management.host=127.0.0.1",
-            &format!("-Dquarkus.management.port={}", free_ports::<1>()[0]),
+            &format!("-Dquarkus.management.port={management_port}"),
             "-Dquarkus.otel.sdk.disabled=true",
         ];
-        Self::out_of(&RECENT_JAVA, "apicurio-3.3.3/quarkus-run.jar", "v7", &settings)
+        Self::out_of(&RECENT_JAVA, "apicurio-3.3.3/quarkus-run.jar", "v7", port, &settings)
     }
 
-    fn out_of(java: &str, jar: &str, api: &str, settings: &[&str]) -> Self {
-        let ([port], jar) = (free_ports(), SERVICES.join(jar));
+    fn out_of(java: &str, jar: &str, api: &str, port: u16, settings: &[&str]) -> Self {
+        let jar = SERVICES.join(jar);
         let listener = ["-Dquarkus.http.host=127.0.0.1", &format!("-Dquarkus.http.port={port}")];
         let arguments = [&listener, settings, &["-jar", jar.to_str().unwrap()]].concat();
         let server = Server::new(java, port, Folder::new(), &arguments);

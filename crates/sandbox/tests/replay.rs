@@ -7,10 +7,8 @@ use reschema_testkit::{json_lines, path};
 use serde_json::{Value, json};
 
 /// Exchanges whose path holds one of these are left out: reschema never makes such a call.
-const NOT_CALLED: [(&str, &str); 11] = [
-    ("/versions?limit=", "lists of versions are read whole"),
-    ("/versions?offset=", "lists of versions are read whole"),
-    ("/versions?deleted=true&", "lists of versions are read whole"),
+const NOT_CALLED: [(&str, &str); 9] = [
+    ("/ids/1/versions?offset=", "the subjects of an id are read whole"),
     ("deletedOnly", "deleted versions are found by comparing two lists"),
     ("normalize=", "it would change the text"),
     ("format=", "references are resolved by the client"),

@@ -1,21 +1,21 @@
 //! A registry's schemas, parsed, with their references resolved.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use reschema_schema_model::Schema;
 use reschema_transform::{Finding, Part};
 
-use crate::registry::{Found, Listed};
-use crate::stored::Stored;
+use crate::registry::{Found, Listed, VersionList};
+use crate::stored::{Import, Stored};
 use crate::{LocalSchema, Reference, Registry, RegistryError, SchemaId, SchemaText, Version};
 
 const MAX_CACHED: usize = 10_000;
 pub(crate) const MAX_REFERENCE_DEPTH: usize = 64;
 /// How long an id that the registry lacks is not asked for again.
 const UNKNOWN_MEMORY: Duration = Duration::from_secs(30);
-/// How many of a subject's ids are waited for in vain within that time. Bytes that only look framed name
+/// How many of a subject's unlikely ids are waited for in vain within that time. Bytes that only look framed name
 /// countless ids, and a wait for each would stall their topic.
 const MAX_VAIN_WAITS: usize = 5;
 
@@ -54,6 +54,8 @@ struct Cache {
     unknown: HashMap<Question, Instant>,
     /// By subject, when each recent wait for an id ended in vain.
     vain_waits: HashMap<String, Vec<Instant>>,
+    /// By subject, the highest id that the registry has had.
+    newest: HashMap<String, SchemaId>,
     associations: HashMap<(String, Part), Option<String>>,
 }
 
@@ -107,10 +109,12 @@ impl Catalog {
             let waits = cache.vain_waits.entry(subject.to_owned()).or_default();
             waits.retain(|ended| ended.elapsed() < UNKNOWN_MEMORY);
             let has_waits_left = waits.len() < MAX_VAIN_WAITS;
+            // A replica that lags lacks the newest ids. Those are always waited for.
+            let is_likely = id.is_plausible() && Some(&id) > cache.newest.get(subject);
             match cache.unknown.get(&question) {
                 Some(asked) if asked.elapsed() < UNKNOWN_MEMORY => return Ok(None),
                 Some(_) => false,
-                None => has_waits_left && !matches!(id, SchemaId::Id(..=0)),
+                None => is_likely || has_waits_left && !matches!(id, SchemaId::Id(..=0)),
             }
         };
         let ask = || self.schema(id, subject);
@@ -131,10 +135,16 @@ impl Catalog {
     /// A subject's versions as they are now.
     pub fn history(&self, subject: &str) -> Result<History, RegistryError> {
         let mut history = History::default();
-        for Listed { number, is_deleted } in self.registry.all_versions(subject)? {
+        let VersionList { versions, mut latest } = self.registry.all_versions(subject)?;
+        for Listed { number, is_deleted } in versions {
             // The list says that the subject has it. If the answer is from another context, the subject is an alias.
             let ask = || self.registry.version_in_any_context(subject, number);
-            let Some(version) = (if is_deleted { ask()? } else { self.registry.eventually(ask)? }) else {
+            let found = match latest.take_if(|it| it.number == number) {
+                Some(latest) => Some(latest),
+                None if is_deleted => ask()?,
+                None => self.registry.eventually(ask)?,
+            };
+            let Some(version) = found else {
                 if !is_deleted {
                     return Err(self.registry.lagging(&format!("version {number} of {subject}, which it lists")));
                 }
@@ -161,7 +171,8 @@ impl Catalog {
 
     /// Parses a schema whose references lie in this registry.
     pub fn read(&self, text: SchemaText) -> Result<Stored, RegistryError> {
-        Ok(Stored { parsed: self.parse_within(&text, &mut Resolved::new(), MAX_REFERENCE_DEPTH)?, text, subject: None })
+        let parsed = self.parse_within(&text, &mut Resolved::new(), MAX_REFERENCE_DEPTH)?;
+        Ok(Stored { parsed, imports: self.imports(&text)?, text, subject: None })
     }
 
     /// The subject that the registry associates with a topic's keys or values. It asks once.
@@ -174,12 +185,30 @@ impl Catalog {
         Ok(lock(&self.cache).associations.entry(key).or_insert(subject).clone())
     }
 
+    fn imports(&self, schema: &SchemaText) -> Result<Vec<Import>, RegistryError> {
+        let mut pending = if schema.is_avro() { Vec::new() } else { schema.references.clone() };
+        let (mut seen, mut imports) = (HashSet::new(), BTreeSet::new());
+        while let Some(reference) = pending.pop() {
+            if seen.insert(reference.clone()) {
+                let found =
+                    self.registry.version_in_any_context(&reference.subject, reference.version)?.map(|it| it.schema);
+                pending.extend(found.iter().flat_map(|it| it.references.clone()));
+                imports.insert(Import { name: reference.name, text: found.map(|it| it.text) });
+            }
+        }
+        Ok(imports.into_iter().collect())
+    }
+
     fn remember(&self, question: Question, stored: &Arc<Stored>) {
         let mut cache = lock(&self.cache);
         if cache.known.len() >= MAX_CACHED {
             cache.known.clear();
         }
         cache.unknown.remove(&question);
+        if question.id.is_plausible() {
+            let newest = cache.newest.entry(question.subject.clone()).or_insert(question.id);
+            *newest = question.id.max(*newest);
+        }
         if stored.input().is_ok() {
             cache.known.insert(question, stored.clone());
         }

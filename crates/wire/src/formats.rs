@@ -16,8 +16,6 @@ use crate::{Encoding, Error, Frame, Problem, RegistryError, SchemaId};
 /// Binary keys begin with a magic byte by chance, and each then names another id. After so many ids that the
 /// registry lacks, a topic's keys or values are known to be of that kind, and the registry is left in peace.
 pub const MAX_UNKNOWN_IDS: usize = 100;
-/// Registries count ids up from 1 or from 100,001. Random bytes seldom give one below this.
-const PLAUSIBLE_IDS: std::ops::Range<i32> = 1..1 << 24;
 
 /// Watches one part of one topic for schema ids in bytes that are copied.
 #[derive(Default)]
@@ -25,6 +23,8 @@ pub(crate) struct IdGuard {
     /// The ids that may be copied: they stand for nothing, or for the same on both sides.
     harmless: HashSet<SchemaId>,
     unknown: usize,
+    has_warned: bool,
+    /// Whether there is nothing more to look for.
     is_retired: bool,
 }
 
@@ -85,7 +85,7 @@ impl IdGuard {
             return Ok(());
         }
         // A producer may just have registered its first schema. Once there is an unknown id, more will follow.
-        let may_be_new = self.unknown == 0 && matches!(id, SchemaId::Id(id) if PLAUSIBLE_IDS.contains(&id));
+        let may_be_new = self.unknown == 0 && id.is_plausible();
         let Some(writer) =
             registrar.writer_schema(topic, part, id, if may_be_new { Lag::Await } else { Lag::Ignore })?
         else {
@@ -113,6 +113,16 @@ impl IdGuard {
     fn note_unknown(&mut self, registrar: &Registrar, topic: &str, part: Part, id: SchemaId) {
         self.harmless.insert(id);
         self.unknown += 1;
+        if id.is_plausible() && !self.has_warned && !registrar.source.registry.is_same(&registrar.target.registry) {
+            self.has_warned = true;
+            let message =
+                format!("a {part} begins like schema id {id}, which the source registry lacks, and is copied as it is");
+            let remedy = format!(
+                "if the {part}s are framed, set {part}.format=avro and missing.schemas.<subject>.{id}, as the id may stand \
+                 for any schema in the target; otherwise set {part}.format=bytes"
+            );
+            registrar.warn(&Problem::new(topic, None, Finding::warning("id-copied", message, remedy)));
+        }
         if self.unknown == MAX_UNKNOWN_IDS {
             self.is_retired = true;
             let message = format!(

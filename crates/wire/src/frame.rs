@@ -81,6 +81,11 @@ impl SchemaId {
         out.extend_from_slice(id);
     }
 
+    /// Registries count ids up from 1 or from 100,001. Random bytes seldom give one that is so small.
+    pub(crate) fn is_plausible(self) -> bool {
+        matches!(self, Self::Id(1..0x100_0000))
+    }
+
     fn read(bytes: &[u8]) -> Result<(Self, &[u8]), FrameError> {
         match bytes.split_first().ok_or(FrameError::Empty)? {
             (0, rest) => rest.split_first_chunk().map(|(id, rest)| (Self::Id(i32::from_be_bytes(*id)), rest)),

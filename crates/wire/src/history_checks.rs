@@ -2,12 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
+use reschema_schema_model::Schema;
 use reschema_transform::internal::Concealment;
 use reschema_transform::{Finding, Part};
 
 use crate::image::Image;
 use crate::overrides::MASK_MISSES_FIELD;
-use crate::{Problem, RewriterOptions};
+use crate::{Problem, RewriterOptions, SubjectStrategy};
 
 pub(crate) fn check(images: &[Image], options: &RewriterOptions) -> Vec<Problem> {
     let mut problems = missed_fields(images, options);
@@ -43,25 +44,33 @@ fn missed_fields(images: &[Image], options: &RewriterOptions) -> Vec<Problem> {
         for concealment in concealments(image) {
             for field in concealment.fields.iter().filter(|field| field.names.is_empty()) {
                 let (option, path) = (&field.option, &field.path);
-                let Some(names) = known_names.get(&(&image.source_subject, option, path)) else { continue };
-                let other_name = names.iter().filter(|name| concealment.has(field.depth, name)).min();
+                let names = known_names.get(&(&image.source_subject, option, path));
+                let other_name = names.into_iter().flatten().filter(|name| concealment.has(field.depth, name)).min();
                 let finding = match other_name {
-                    Some(name) if !image.is_dispensable() => options.refusal(
+                    Some(name) => options.refusal(
                         MASK_MISSES_FIELD,
                         format!("{option} names `{path}`, and an alias shows that this version calls it `{name}`"),
                         &format!("add `{name}` to {option}"),
                     ),
-                    _ => Finding::warning(
+                    None if names.is_some() || has_moved_subject(image, options) => Finding::warning(
                         "field-not-in-version",
-                        format!("{option} names `{path}`, which other versions have and this one lacks"),
+                        format!("{option} names `{path}`, which this version lacks although another may have it"),
                         format!("if this version has it under another name, add that name to {option}; else none"),
                     ),
+                    None => continue,
                 };
                 problems.push(image.problem(finding));
             }
         }
     }
     problems
+}
+
+/// Where subjects are named after records, the earlier versions of a renamed record are in another subject.
+fn has_moved_subject(image: &Image, options: &RewriterOptions) -> bool {
+    let graph = image.source.parsed.as_ref().map(Schema::graph);
+    options.strategies[image.part] != SubjectStrategy::TopicName
+        && graph.is_ok_and(|graph| graph.definition(&graph.root).is_some_and(|record| !record.aliases.is_empty()))
 }
 
 fn concealments(image: &Image) -> &[Concealment] {

@@ -57,7 +57,7 @@ impl Image {
     }
 
     pub(crate) fn identity(&self) -> Identity {
-        Identity::new(self.schema.as_ref(), &self.text)
+        Identity::new(self.schema.as_ref(), &self.text, &self.source.imports)
     }
 
     pub(crate) fn destination(&self) -> Destination {
@@ -69,7 +69,7 @@ impl Image {
     }
 
     pub(crate) fn decodes_like(&self, stored: &Stored) -> bool {
-        stored.decodes_like(self.schema.as_ref(), &self.text)
+        stored.decodes_like(&self.source, self.schema.as_ref())
     }
 
     /// A fault of a deleted version stops nothing until a record uses that version.

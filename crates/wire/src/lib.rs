@@ -73,7 +73,7 @@ pub mod internal {
     pub use crate::registrar::{Registrar, Survey};
     pub use crate::registry::{Alias, Config, Found, SubjectList, split_context, unless_forbidden};
     pub use crate::rewriter::{Inspection, is_plain_bytes};
-    pub use crate::stored::Stored;
+    pub use crate::stored::{Import, Stored};
     pub use crate::survey::TopicSurvey;
     pub use crate::target::{Ids, Settings, Standing, Step, SubjectPlan};
 }

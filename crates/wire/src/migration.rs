@@ -45,7 +45,10 @@ impl Registrar {
             }
             surveys.extend(round);
         }
-        self.assess(surveys)
+        let (mut survey, target) = (self.assess(surveys)?, self.target());
+        let differences = parallel_map(&survey.subjects, |plan| target.compare_levels(plan))?;
+        survey.attach(differences.into_iter().flatten().collect());
+        Ok(survey)
     }
 
     /// Imports each version after those that it refers to.

@@ -4,7 +4,7 @@
 //! A registry that prints the text anew may leave out the messages that spell out a map's entry. The indexes of
 //! those that follow then change, and a reader would take one message for another.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use reschema_transform::internal::{read_long, write_long};
 
@@ -18,22 +18,31 @@ const SCALARS: [&str; 15] = [
 
 /// The messages of a schema, in the order of its text.
 #[derive(Debug, Default)]
-pub struct Messages(Vec<Message>);
+pub struct Messages {
+    messages: Vec<Message>,
+    /// By full name, the number and name of each value.
+    enums: BTreeMap<String, Members>,
+}
+
+type Members = BTreeSet<(i64, String)>;
 
 #[derive(Debug, Default)]
 struct Message {
     indexes: Vec<i64>,
     /// With its package and the messages around it.
     name: String,
-    /// The name of each field by its number, and its type if that is a scalar.
-    fields: BTreeMap<String, String>,
+    /// The number and name of each field, with its type if that is a scalar.
+    fields: Members,
     is_map_entry: bool,
 }
 
 /// A pair of braces that is open.
+#[derive(Default)]
 struct Block {
     /// The message that fields declared here belong to. A `oneof` has that of the block around it.
     message: Option<usize>,
+    /// The enum that it is.
+    enum_name: Option<String>,
     /// How many messages it holds so far.
     nested: i64,
 }
@@ -48,7 +57,8 @@ impl Messages {
             return None;
         }
         let (mut messages, mut package) = (Vec::<Message>::new(), String::new());
-        let mut blocks = vec![Block { message: None, nested: 0 }];
+        let mut blocks = vec![Block::default()];
+        let mut enums = BTreeMap::<_, Members>::new();
         let mut statement = Vec::new();
         for token in tokens(text) {
             let depth = blocks.len();
@@ -62,16 +72,29 @@ impl Messages {
                     indexes.push(block.nested);
                     block.nested += 1;
                     let name = outer.map_or((*name).to_owned(), |it| format!("{}.{name}", it.name));
-                    blocks.push(Block { message: Some(messages.len()), nested: 0 });
+                    blocks.push(Block { message: Some(messages.len()), ..Block::default() });
                     messages.push(Message { indexes, name, ..Message::default() });
+                }
+                ("{", [.., "enum", name]) => {
+                    let outer = block.message.map_or("", |at| &messages[at].name);
+                    blocks.push(Block { enum_name: Some(format!("{outer}.{name}")), ..Block::default() });
                 }
                 ("{", words) => {
                     let message = block.message.filter(|_| matches!(words, ["oneof", _]));
-                    blocks.push(Block { message, nested: 0 });
+                    blocks.push(Block { message, ..Block::default() });
                 }
                 ("}", _) => drop(blocks.pop()),
                 (";", ["package", name]) if depth == 1 => package = format!("{name}."),
-                (";", words) => block.message.into_iter().for_each(|at| messages[at].declare(words)),
+                (";", words) => match (&block.enum_name, block.message, words) {
+                    (Some(name), _, [value, "=", number]) => {
+                        enums
+                            .entry(name.clone())
+                            .or_default()
+                            .extend(integer(number).map(|it| (it, (*value).to_owned())));
+                    }
+                    (None, Some(at), _) => messages[at].declare(words),
+                    _ => {}
+                },
                 _ => {
                     statement.push(token);
                     continue;
@@ -80,23 +103,23 @@ impl Messages {
             statement.clear();
         }
         messages.iter_mut().for_each(|message| message.name.insert_str(0, &package));
-        Some(Self(messages))
+        Some(Self { messages, enums })
     }
 
     /// The full name of the message that these indexes stand for.
     pub fn name_at(&self, indexes: &[i64]) -> Option<&str> {
         // The order of the text is also that of the indexes.
-        let at = self.0.binary_search_by(|message| message.indexes[..].cmp(indexes)).ok()?;
-        Some(&self.0[at].name)
+        let at = self.messages.binary_search_by(|message| message.indexes[..].cmp(indexes)).ok()?;
+        Some(&self.messages[at].name)
     }
 
-    /// Whether both have the same messages with the same fields, in any order and however maps are spelled.
+    /// Whether both have the same messages and enums with the same members, in any order and however maps are spelled.
     pub(crate) fn decodes_like(&self, other: &Self) -> bool {
-        self.fields_by_name() == other.fields_by_name()
+        self.fields_by_name() == other.fields_by_name() && self.enums == other.enums
     }
 
-    fn fields_by_name(&self) -> BTreeMap<&str, &BTreeMap<String, String>> {
-        self.0.iter().filter(|it| !it.is_map_entry).map(|it| (it.name.as_str(), &it.fields)).collect()
+    fn fields_by_name(&self) -> BTreeMap<&str, &Members> {
+        self.messages.iter().filter(|it| !it.is_map_entry).map(|it| (it.name.as_str(), &it.fields)).collect()
     }
 }
 
@@ -107,7 +130,7 @@ impl Message {
             ["option", ..] => {}
             [.., ty, name, "=", number] => {
                 let scalar = if SCALARS.contains(ty) { ty } else { "" };
-                self.fields.insert((*number).to_owned(), format!("{scalar} {name}"));
+                self.fields.extend(integer(number).map(|it| (it, format!("{scalar} {name}"))));
             }
             _ => {}
         }
@@ -117,8 +140,8 @@ impl Message {
 impl IndexMap {
     /// `None` if every message keeps its indexes.
     pub fn new(from: &Messages, to: &Messages) -> Option<Self> {
-        let by_name: HashMap<_, _> = to.0.iter().map(|it| (&it.name, &it.indexes)).collect();
-        let pairs = from.0.iter().filter_map(|it| Some((it.indexes.clone(), (*by_name.get(&it.name)?).clone())));
+        let by_name: HashMap<_, _> = to.messages.iter().map(|it| (&it.name, &it.indexes)).collect();
+        let pairs = from.messages.iter().filter_map(|it| Some((it.indexes.clone(), (*by_name.get(&it.name)?).clone())));
         let map: HashMap<_, _> = pairs.collect();
         map.iter().any(|(old, new)| old != new).then_some(Self(map))
     }
@@ -151,9 +174,19 @@ pub fn read_indexes(bytes: &[u8]) -> Option<(Vec<i64>, &[u8])> {
     Some((indexes, &bytes[at..]))
 }
 
+/// In decimal, octal or hexadecimal.
+fn integer(text: &str) -> Option<i64> {
+    let (sign, digits) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
+    let (digits, radix) = match digits.strip_prefix("0x").or(digits.strip_prefix("0X")) {
+        Some(digits) => (digits, 16),
+        None => (digits, if digits.starts_with('0') { 8 } else { 10 }),
+    };
+    u32::from_str_radix(digits, radix).ok().map(|number| sign * i64::from(number))
+}
+
 /// Words and punctuation, without comments, strings, and the options in square brackets.
 fn tokens(text: &str) -> Vec<&str> {
-    let is_word = |c: char| c.is_alphanumeric() || matches!(c, '_' | '.');
+    let is_word = |c: char| c.is_alphanumeric() || matches!(c, '_' | '.' | '-');
     let (mut tokens, mut rest, mut brackets) = (Vec::new(), text.trim_start(), 0_usize);
     while let Some(first) = rest.chars().next() {
         let (length, is_token) = match first {
@@ -213,16 +246,25 @@ mod tests {
         let expected =
             ["Outer", "Outer.Inner", "Outer.Inner.Deep", "Outer.Second", "Last"].map(|it| format!("shop.v1.{it}"));
         assert_eq!(names.iter().flatten().collect::<Vec<_>>(), expected.iter().collect::<Vec<_>>());
-        assert_eq!(messages.0[0].fields.values().collect::<Vec<_>>(), ["string message", " inner"]);
+        assert_eq!(messages.messages[0].fields, [(1, "string message".into()), (2, " inner".into())].into());
     }
 
     #[test]
     fn a_changed_field_is_another_schema() {
         let parse = |text: &str| Messages::parse(text).unwrap();
-        for (old, new) in [("string message", "bytes message"), ("inner = 2", "inner = 3"), ("Last", "Final")] {
+        for (old, new) in [
+            ("string message", "bytes message"),
+            ("inner = 2", "inner = 3"),
+            ("Last", "Final"),
+            ("message = 0", "message = -1"),
+        ] {
             assert!(!parse(TRICKY).decodes_like(&parse(&TRICKY.replace(old, new))), "{new}");
         }
-        assert!(parse(TRICKY).decodes_like(&parse(&TRICKY.replace("Inner inner", ".shop.v1.Outer.Inner inner"))));
+        for (old, new) in
+            [("Inner inner", ".shop.v1.Outer.Inner inner"), ("inner = 2", "inner = 0x2"), ("inner = 2", "inner = 02")]
+        {
+            assert!(parse(TRICKY).decodes_like(&parse(&TRICKY.replace(old, new))), "{new}");
+        }
     }
 
     #[test]

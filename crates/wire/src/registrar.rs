@@ -36,7 +36,7 @@ pub struct Registrar {
     registered: Mutex<HashMap<Registration, Ids>>,
     /// Held while catching up, so that two threads do not interleave one history.
     writing: Mutex<()>,
-    warned: Mutex<HashSet<(String, Finding)>>,
+    warned: Mutex<HashMap<String, HashSet<Finding>>>,
     registrations: AtomicU64,
 }
 
@@ -193,9 +193,17 @@ impl Registrar {
         Ok(stored.messages().and_then(|new| IndexMap::new(&old, &new)))
     }
 
-    /// Logs a warning, once for each topic.
+    /// The warnings that a topic's records have given so far.
+    pub fn warnings(&self, topic: &str) -> Vec<Finding> {
+        let mut warnings = Vec::from_iter(lock(&self.warned).get(topic).cloned().unwrap_or_default());
+        warnings.sort_by_key(Finding::to_string);
+        warnings
+    }
+
+    /// Logs a warning, once for each topic. A command that only reads has a report to put it in.
     pub(crate) fn warn(&self, problem: &Problem) {
-        if !self.is_read_only && lock(&self.warned).insert((problem.topic.clone(), problem.finding.clone())) {
+        let is_new = lock(&self.warned).entry(problem.topic.clone()).or_default().insert(problem.finding.clone());
+        if is_new && !self.is_read_only {
             tracing::warn!(topic = problem.topic, code = problem.finding.code(), "{problem}");
         }
     }
@@ -266,7 +274,7 @@ impl Registrar {
         sighting: Option<&Sighting<'_>>,
     ) -> Result<TopicSurvey, RegistryError> {
         let mut survey = surveyor.topic(topic, sighting)?;
-        if self.options.preserves_ids {
+        if self.options.preserves_ids || !self.source.registry.is_same(&self.target.registry) {
             surveyor.add_references(&mut survey)?;
         }
         Ok(survey)
@@ -332,7 +340,7 @@ impl Registrar {
         problems
     }
 
-    fn target(&self) -> Target<'_> {
+    pub(crate) fn target(&self) -> Target<'_> {
         Target::new(&self.source, &self.target, &self.options)
     }
 }

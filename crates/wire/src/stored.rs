@@ -15,24 +15,40 @@ pub struct Stored {
     pub text: SchemaText,
     /// The Avro schema, or why there is none.
     pub parsed: Result<Schema, Finding>,
+    /// Sorted.
+    pub imports: Vec<Import>,
     /// The subject that the registry found it under, if it said.
     pub(crate) subject: Option<String>,
 }
 
-/// Equal for schemas that a registry takes for one.
+/// A Protobuf or JSON Schema text that another refers to, directly or not. Avro has its references inlined.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Import {
+    /// The name that it is referred to by.
+    pub name: String,
+    /// `None` if the registry lacks it.
+    pub text: Option<String>,
+}
+
+/// Equal for schemas that are one, in whichever registry. The numbers in references are no part of it, as they
+/// differ between registries.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Identity {
     pub schema: String,
+    imports: Vec<Import>,
     metadata: Option<String>,
     rules: Vec<Value>,
 }
 
 impl Identity {
-    /// Avro has its references inlined. Of other types only the text is known.
-    pub fn new(schema: Option<&Schema>, text: &SchemaText) -> Self {
-        let spelled = || format!("{}{}{:?}", text.schema_type, text.text, text.references);
-        let schema = schema.map_or_else(spelled, Schema::to_string);
-        Self { schema, metadata: text.clone().unnumbered().metadata, rules: text.rules() }
+    /// `schema` is `text` parsed, if it is Avro.
+    pub fn new(schema: Option<&Schema>, text: &SchemaText, imports: &[Import]) -> Self {
+        Self {
+            schema: schema.map_or_else(|| format!("{}{}", text.schema_type, text.text), Schema::to_string),
+            imports: imports.to_vec(),
+            metadata: text.clone().unnumbered().metadata,
+            rules: text.rules(),
+        }
     }
 }
 
@@ -51,22 +67,34 @@ impl Stored {
         self.text.is_protobuf().then(|| Messages::parse(&self.text.text))?
     }
 
-    /// Whether a reader gets the same values with this schema as with `text`, which is `schema` if it is Avro.
-    pub fn decodes_like(&self, schema: Option<&Schema>, text: &SchemaText) -> bool {
-        if self.text.schema_type != text.schema_type {
+    /// Whether a reader gets the same values with this schema as with `original`, or with `rewritten` if the chain
+    /// has made that of it.
+    pub fn decodes_like(&self, original: &Self, rewritten: Option<&Schema>) -> bool {
+        if self.text.schema_type != original.text.schema_type {
             return false;
         }
-        if text.is_avro() {
-            return self.parsed.as_ref().is_ok_and(|mine| schema.is_some_and(|theirs| mine.decodes_like(theirs)));
+        if self.text.is_avro() {
+            let theirs = rewritten.or(original.parsed.as_ref().ok());
+            return self.parsed.as_ref().is_ok_and(|mine| theirs.is_some_and(|theirs| mine.decodes_like(theirs)));
         }
-        if self.text.text == text.text {
+        // A registry may leave out a reference that it has built in, as to Protobuf's well-known types.
+        let agrees = |theirs: &Import| {
+            let namesakes = self.imports.iter().filter(|mine| mine.name == theirs.name);
+            let mut pairs = namesakes.filter_map(|mine| mine.text.as_ref().zip(theirs.text.as_ref())).peekable();
+            pairs.peek().is_none() || pairs.any(|(mine, theirs)| self.is_text_alike(mine, theirs))
+        };
+        self.is_text_alike(&self.text.text, &original.text.text) && original.imports.iter().all(agrees)
+    }
+
+    /// For two texts of this schema's type, which is not Avro.
+    fn is_text_alike(&self, a: &str, b: &str) -> bool {
+        if a == b {
             return true;
         }
-        if text.is_protobuf() {
-            return self.messages().zip(Messages::parse(&text.text)).is_some_and(|(a, b)| a.decodes_like(&b));
+        if self.text.is_protobuf() {
+            return Messages::parse(a).zip(Messages::parse(b)).is_some_and(|(a, b)| a.decodes_like(&b));
         }
-        let [mine, theirs] = [&self.text, text].map(|it| serde_json::from_str(&it.text).ok());
-        mine.zip(theirs).is_some_and(|(a, b)| is_alike(&a, &b))
+        serde_json::from_str(a).ok().zip(serde_json::from_str(b).ok()).is_some_and(|(a, b)| is_alike(&a, &b))
     }
 
     /// Puts the true cause in place of a step's complaint that it cannot look inside.
@@ -84,6 +112,6 @@ impl Stored {
     }
 
     pub(crate) fn identity(&self) -> Identity {
-        Identity::new(self.parsed.as_ref().ok(), &self.text)
+        Identity::new(self.parsed.as_ref().ok(), &self.text, &self.imports)
     }
 }

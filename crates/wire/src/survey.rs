@@ -1,18 +1,18 @@
 //! What the chain makes of a topic's whole history. It writes nothing.
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, OnceLock};
+use std::collections::{BTreeMap, BTreeSet, HashMap, btree_map};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use reschema_transform::{Chain, Finding, Input, Outcome, Part};
 
-use crate::catalog::{Entry, History};
+use crate::catalog::{Entry, History, lock};
 use crate::image::{Image, Purpose};
 use crate::naming::{Destination, Passage, WriterSchema, fixed_subject, is_topic_record_name};
 use crate::options::topic_subject;
 use crate::registrar::Registrar;
 use crate::registry::split_context;
 use crate::stored::Stored;
-use crate::{Encoding, Problem, RegistryError, SchemaId, SubjectStrategy, history_checks};
+use crate::{Encoding, Problem, Reference, RegistryError, SchemaId, SchemaText, SubjectStrategy, history_checks};
 
 #[derive(Debug, Default)]
 pub struct TopicSurvey {
@@ -50,7 +50,7 @@ impl TopicSurvey {
     }
 
     /// Lists all that was found under another name.
-    pub(crate) fn rename(&mut self, name: &str) {
+    fn rename(&mut self, name: &str) {
         self.images.iter_mut().for_each(|image| name.clone_into(&mut image.topic));
         self.problems.iter_mut().for_each(|problem| name.clone_into(&mut problem.topic));
         name.clone_into(&mut self.topic);
@@ -69,6 +69,7 @@ pub(crate) struct Surveyor<'a> {
     pub model: Option<&'a Outcome>,
     /// Every subject of the source, fetched when a strategy needs the list.
     all_subjects: OnceLock<Result<Vec<String>, RegistryError>>,
+    referred: Mutex<HashMap<String, Arc<TopicSurvey>>>,
 }
 
 /// The source version that images are being made of.
@@ -116,7 +117,7 @@ impl Origin<'_> {
 
 impl<'a> Surveyor<'a> {
     pub fn new(registrar: &'a Registrar) -> Self {
-        Self { registrar, model: None, all_subjects: OnceLock::new() }
+        Self { registrar, model: None, all_subjects: OnceLock::new(), referred: Mutex::default() }
     }
 
     /// One subject, taken for a part of `topic`. The survey goes by the subject's name.
@@ -176,19 +177,46 @@ impl<'a> Surveyor<'a> {
         Ok(survey)
     }
 
-    /// Adds the subjects that a topic's schemas refer to. Where ids are preserved, theirs must be too.
+    /// Adds the versions that a topic's schemas refer to, with the live ones before them. Where ids are preserved,
+    /// it adds their whole subjects. Otherwise a deleted one is left to the write that needs it.
     pub fn add_references(&self, survey: &mut TopicSurvey) -> Result<(), RegistryError> {
-        let mut copied = BTreeSet::new();
-        loop {
-            let Some(subject) = survey.referred_subjects().find(|it| !copied.contains(*it)).cloned() else {
-                return Ok(());
-            };
-            let mut referred = self.copy(&subject, Purpose::Reference)?;
-            referred.rename(&survey.topic);
-            survey.images.extend(referred.images);
-            survey.problems.extend(referred.problems);
-            copied.insert(subject);
+        let is_whole = self.registrar.options.preserves_ids;
+        let references =
+            |image: &Image| if is_whole || !image.is_deleted { image.text.references.clone() } else { Vec::new() };
+        let mut pending: Vec<_> = survey.images.iter().flat_map(references).collect();
+        let mut added = BTreeMap::new();
+        while let Some(Reference { subject, version, .. }) = pending.pop() {
+            if !split_context(&subject).0.is_empty() {
+                continue;
+            }
+            let referred = self.referred(&subject)?;
+            let is_wanted = |number: i32| is_whole || version == -1 || number <= version;
+            for image in
+                referred.images.iter().filter(|it| it.number().is_some_and(is_wanted) && (is_whole || !it.is_deleted))
+            {
+                if let btree_map::Entry::Vacant(place) = added.entry(image.version.clone()) {
+                    pending.extend(references(image));
+                    place.insert(Image { topic: survey.topic.clone(), ..image.clone() });
+                }
+            }
+            for problem in
+                referred.problems.iter().filter(|it| it.version.as_ref().is_some_and(|(_, number)| is_wanted(*number)))
+            {
+                survey.report(problem.version.clone(), problem.finding.clone());
+            }
         }
+        survey.images.extend(added.into_values());
+        Ok(())
+    }
+
+    /// Many topics may refer to one subject.
+    fn referred(&self, subject: &str) -> Result<Arc<TopicSurvey>, RegistryError> {
+        if let Some(known) = lock(&self.referred).get(subject) {
+            return Ok(known.clone());
+        }
+        let survey = Arc::new(self.copy(subject, Purpose::Reference)?);
+        lock(&self.referred).insert(subject.to_owned(), survey.clone());
+        Ok(survey)
     }
 
     /// The record at hand may use a deleted version, or another subject's schema.
@@ -258,8 +286,8 @@ impl<'a> Surveyor<'a> {
         }
         for file in source.local.iter().filter(|file| file.subject == subject) {
             let Some(found) = source.registry.find_schema(SchemaId::Id(file.id), subject)? else { continue };
-            let supplied = source.read(crate::SchemaText::new(&file.text))?;
-            if !source.read(found.schema)?.decodes_like(supplied.parsed.as_ref().ok(), &supplied.text) {
+            let supplied = source.read(SchemaText::new(&file.text))?;
+            if !source.read(found.schema)?.decodes_like(&supplied, None) {
                 let key = format!("missing.schemas.{subject}.{}", file.id);
                 let message =
                     format!("the source registry has another schema as id {}, and {key} is used in its place", file.id);

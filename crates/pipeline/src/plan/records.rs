@@ -159,6 +159,7 @@ impl<'a> Look<'a> {
                 topic.report(None, registrar.unlisted(&name, *part, *id)?);
             }
         }
+        registrar.warnings(&name).into_iter().for_each(|warning| topic.report(None, warning));
         topic.scan = options.scan.then_some(scan);
         Ok(keys)
     }

@@ -28,7 +28,7 @@ impl Sides<'_> {
         let found = found.ok_or_else(|| unreadable(format!("there is no schema {id}")))?;
         let (old, new) = (&original.stored, &found.stored);
         let expected = rewritten.or(old.parsed.as_ref().ok());
-        if !new.decodes_like(expected, &old.text) {
+        if !new.decodes_like(old, rewritten) {
             let name =
                 |schema: Option<&Schema>| schema.and_then(Schema::name).map_or(String::new(), |it| format!(" ({it})"));
             return Err(format!(

@@ -3,10 +3,10 @@
 
 use std::rc::Rc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use reschema_transform::{Input, Part};
 use reschema_wire::internal::{Catalog, Found, Messages, Stored, fixed_subject, is_plain_bytes, read_indexes};
-use reschema_wire::{Frame, LocalSchema, Reference, Registry, RewriterOptions, SchemaId, SchemaText};
+use reschema_wire::{Frame, LocalSchema, Registry, RewriterOptions, SchemaId, SchemaText};
 
 use super::decoder::Decoder;
 use crate::Error;
@@ -85,29 +85,10 @@ impl<'a> Deserializer<'a> {
         if let Some(Found { schema, subject, .. }) = self.fetch(id, &question.1)? {
             let stored = self.catalog.read(schema)?;
             let subject = subject.unwrap_or(question.1.clone());
-            let body = self.lost_reference(&stored.text)?.map_or_else(|| Body::of(&stored), Body::Unreadable);
-            answer = Some(Rc::new(WriterSchema { body, stored, subject }));
+            answer = Some(Rc::new(WriterSchema { body: Body::of(&stored), stored, subject }));
         }
         self.answers.insert(question, answer.clone());
         Ok(answer)
-    }
-
-    /// A consumer also fetches all that a schema refers to. For Avro, parsing has done that.
-    fn lost_reference(&self, schema: &SchemaText) -> Result<Option<String>, Error> {
-        let mut pending = if schema.is_avro() { Vec::new() } else { schema.references.clone() };
-        let mut seen = HashSet::default();
-        while let Some(reference) = pending.pop() {
-            let Reference { subject, version, .. } = &reference;
-            if seen.insert(reference.clone()) {
-                let Some(found) = self.registry.version_in_any_context(subject, *version)? else {
-                    return Ok(Some(format!(
-                        "the schema refers to version {version} of {subject}, which the registry lacks"
-                    )));
-                };
-                pending.extend(found.schema.references);
-            }
-        }
-        Ok(None)
     }
 
     fn fetch(&self, id: SchemaId, subject: &str) -> Result<Option<Found>, Error> {
@@ -129,6 +110,9 @@ impl<'a> Deserializer<'a> {
 
 impl Body {
     fn of(stored: &Stored) -> Self {
+        if let Some(lost) = stored.imports.iter().find(|import| import.text.is_none()) {
+            return Self::Unreadable(format!("the schema refers to {}, which the registry lacks", lost.name));
+        }
         match (stored.input(), stored.messages()) {
             (Ok(Input::Avro(schema)), _) if is_plain_bytes(&schema) => Self::PlainBytes,
             (Ok(Input::Avro(schema)), _) => Decoder::new(schema.graph()).map_or_else(Self::Unreadable, Self::Avro),

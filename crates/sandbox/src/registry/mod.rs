@@ -144,6 +144,11 @@ impl RegistryServer {
         self.shared.lock().store.keeps_rule_sets = true;
     }
 
+    /// Gives no more subjects or versions than this in one reply.
+    pub fn limit_pages(&self, most: usize) {
+        self.shared.lock().store.page_limit = Some(most);
+    }
+
     /// Makes `subject` that of the topic's `key` or `value`, for `AssociatedNameStrategy`.
     pub fn associate(&self, topic: &str, part: &str, subject: &str) {
         self.shared.lock().store.associations.insert((topic.to_owned(), part.to_owned()), subject.to_owned());

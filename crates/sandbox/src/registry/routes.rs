@@ -84,6 +84,7 @@ pub(super) fn route(store: &mut Store, request: &Request<'_>) -> Result<Value> {
     let asked_subject = store.settings.follow_alias(request.parameter("subject").unwrap_or_default());
     let flag = |name: &str| request.parameter(name) == Some("true");
     let (deleted, inherits) = (flag("deleted"), flag("defaultToGlobal"));
+    let most = store.page_limit.unwrap_or(usize::MAX);
     let scope = segments.get(1).copied().unwrap_or_default();
     let unset = |code| Refusal::new(code, format!("Subject '{scope}' has no such setting of its own"));
     if scope.contains(|c: char| c == '\\' || c.is_control()) {
@@ -106,10 +107,10 @@ pub(super) fn route(store: &mut Store, request: &Request<'_>) -> Result<Value> {
             Ok(subject.iter().map(|it| json!({ "subject": it, "associationType": part })).collect())
         }
         ("GET", ["subjects"]) => {
-            request.page(store.names(request.parameter("subjectPrefix").unwrap_or(":*:"), deleted), usize::MAX)
+            request.page(store.names(request.parameter("subjectPrefix").unwrap_or(":*:"), deleted), most)
         }
         ("GET", ["subjects", subject, "versions"]) => {
-            Ok(store.list(subject, deleted)?.iter().map(|it| it.number).collect())
+            request.page(store.list(subject, deleted)?.iter().map(|it| it.number).collect(), most)
         }
         ("GET", ["subjects", subject, "versions", version]) => store.version(subject, version, deleted),
         ("POST", ["subjects", subject]) => store.lookup(subject, parse(body)?, deleted),

@@ -28,6 +28,8 @@ pub(super) struct Context {
 pub(super) struct Store {
     /// The community edition drops a posted `ruleSet` without a word.
     pub keeps_rule_sets: bool,
+    /// The most subjects or versions in one reply.
+    pub page_limit: Option<usize>,
     /// The subject that is associated with a topic and `key` or `value`.
     pub associations: HashMap<(String, String), String>,
     pub settings: Settings,

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::http::segment;
-use super::{Dialect, Registry, RegistryError, Result, unless_forbidden};
+use super::{Dialect, Registry, RegistryError, Result, Version, found, unless_forbidden};
 
 /// Apicurio drops what is no schema from a page after it has cut it, so a small page could come back empty
 /// before the end. A registry that finds this too many uses a limit of its own.
@@ -41,6 +41,12 @@ impl SubjectList {
 pub struct Alias {
     pub name: String,
     pub subject: String,
+}
+
+pub(crate) struct VersionList {
+    /// In order.
+    pub versions: Vec<Listed>,
+    pub latest: Option<Version>,
 }
 
 /// The number of a version.
@@ -120,26 +126,29 @@ impl Registry {
         }
     }
 
-    /// All of a subject's versions, in order.
-    pub(crate) fn all_versions(&self, subject: &str) -> Result<Vec<Listed>> {
-        let all = self.version_numbers(subject, true)?;
-        let live = if all.is_empty() { Vec::new() } else { self.version_numbers(subject, false)? };
-        let mut listed: Vec<_> = all
-            .iter()
-            .map(|number| Listed { number: *number, is_deleted: live.binary_search(number).is_err() })
-            .collect();
-        // A version may have come between the two calls.
-        let newer = live.iter().filter(|number| Some(*number) > all.last());
-        listed.extend(newer.map(|number| Listed { number: *number, is_deleted: false }));
-        Ok(listed)
+    /// All of a subject's versions. Most lists fit in one page, which the latest version shows at no cost: a
+    /// reader of the history needs it anyway.
+    pub(crate) fn all_versions(&self, subject: &str) -> Result<VersionList> {
+        let path = format!("/subjects/{}/versions", self.segment(subject));
+        let mut all: BTreeSet<i32> = self.get(&format!("{path}?deleted=true"))?.unwrap_or_default();
+        let mut live: BTreeSet<i32> = if all.is_empty() { None } else { self.get(&path)? }.unwrap_or_default();
+        let latest = if live.is_empty() { None } else { self.version_in_any_context(subject, -1)? };
+        let number = latest.as_ref().map(|it| &it.number);
+        if number != live.last() || number != all.last() && !all.is_empty() {
+            all = self.version_numbers(subject, true)?.into_iter().collect();
+            live = self.version_numbers(subject, false)?.into_iter().collect();
+        }
+        // A version may have come between the calls.
+        let versions = all.union(&live).map(|number| Listed { number: *number, is_deleted: !live.contains(number) });
+        Ok(VersionList { versions: versions.collect(), latest })
     }
 
-    /// Sorted. Past the end of a list that may be cut, each number is asked for.
+    /// Sorted. Past the end of a list that Apicurio may have cut, each number is asked for.
     pub(super) fn version_numbers(&self, subject: &str, deleted: bool) -> Result<Vec<i32>> {
         let path = format!("/subjects/{}/versions", self.segment(subject));
-        let query = if deleted { "?deleted=true" } else { "" };
-        let mut numbers: Vec<i32> = self.get(&format!("{path}{query}"))?.unwrap_or_default();
-        numbers.sort_unstable();
+        let query = format!("?deleted={deleted}");
+        let mut numbers =
+            Vec::from_iter(found(self.pages::<i32>(&format!("{path}{query}")))?.into_iter().flat_map(|it| it.items));
         if numbers.len() == APICURIO_VERSIONS {
             let latest = self.version(subject, -1)?.map_or(0, |it| it.number);
             for number in numbers[APICURIO_VERSIONS - 1].saturating_add(1)..i32::MAX {
@@ -157,7 +166,12 @@ impl Registry {
     fn pages<T: DeserializeOwned + Ord>(&self, path: &str) -> Result<Pages<T>> {
         let (mut items, mut offset) = (BTreeSet::new(), 0);
         loop {
-            let page: Vec<T> = self.http.call(Method::GET, &format!("{path}&offset={offset}&limit={PAGE}"), None)?;
+            let page: Vec<T> = match self.http.call(Method::GET, &format!("{path}&offset={offset}&limit={PAGE}"), None)
+            {
+                // Some registries take the end of a list of versions for a subject that is not there.
+                Err(RegistryError::Refused { code: 40401, .. }) if offset > 0 => Vec::new(),
+                other => other?,
+            };
             let (known, length) = (items.len(), page.len());
             items.extend(page);
             if items.len() == known {

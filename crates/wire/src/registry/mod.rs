@@ -29,8 +29,8 @@ pub use self::config::Config;
 pub(crate) use self::dialect::Dialect;
 pub use self::error::RegistryError;
 use self::http::{Http, segment};
-pub(crate) use self::lists::Listed;
 pub use self::lists::{Alias, SubjectList};
+pub(crate) use self::lists::{Listed, VersionList};
 pub use self::text::{Found, Reference, SchemaText, Version};
 use self::text::{SchemaReply, VersionReply};
 pub(crate) use self::text::{is_alike, is_within};
@@ -156,8 +156,7 @@ impl Registry {
     }
 
     /// Confluent looks for a version that the subject lacks under the same name in the other contexts.
-    #[doc(hidden)]
-    pub fn version_in_any_context(&self, subject: &str, number: i32) -> Result<Option<Version>> {
+    pub(crate) fn version_in_any_context(&self, subject: &str, number: i32) -> Result<Option<Version>> {
         let version = if number == -1 { "latest".to_owned() } else { format!("{number}?deleted=true") };
         let reply = self.get(&format!("/subjects/{}/versions/{version}", self.segment(subject)))?;
         Ok(reply.map(|it| self.read_version(it, subject)))

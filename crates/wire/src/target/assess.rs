@@ -6,7 +6,7 @@ use std::sync::Arc;
 use reschema_schema_model::Level;
 use reschema_transform::Finding;
 
-use super::compatibility::{Conflict, Held, Origin, conflicts};
+use super::compatibility::{Conflict, Held, Origin, conflicts, copied_break, stale_latest};
 use super::settings::source_of;
 use super::{Ids, Standing, Step, SubjectPlan, Target};
 use crate::catalog::Entry;
@@ -76,6 +76,7 @@ impl Target<'_> {
             assessment.plan.steps.push(step);
         }
         self.check_mode(&mut assessment.plan)?;
+        assessment.plan.note_undeleted_versions();
         assessment.note_collapsed_versions();
         assessment.note_latest();
         assessment.note_kept_ids()?;
@@ -107,29 +108,29 @@ impl Target<'_> {
 impl Assessment<'_> {
     /// The version that the subject already has for an image.
     fn locate(&mut self, image: &Image, occurrence: &Occurrence) -> Result<Option<Entry>, RegistryError> {
-        let equal = self
-            .history
-            .iter()
-            .filter(|it| (image.is_deleted || !it.is_deleted) && it.stored.identity() == occurrence.identity);
-        let found = if occurrence.rollbacks > 0 {
-            equal.clone().nth(occurrence.rollbacks).cloned()
-        } else {
-            // Of several ids for one schema, the source's keeps the bytes of keys.
-            match equal.min_by_key(|it| (Some(it.version.id) != image.source_id, it.is_deleted)) {
-                Some(entry) => Some(entry.clone()),
-                None => self.look_up(image)?,
-            }
+        let is_usable = |entry: &&Entry| image.is_deleted || !entry.is_deleted;
+        let with_identity = |history: &[Entry], identity: &Identity| -> Vec<Entry> {
+            history.iter().filter(is_usable).filter(|entry| entry.stored.identity() == *identity).cloned().collect()
         };
-        for held in &mut self.held {
-            if held.origin.is_none()
-                && found
-                    .as_ref()
-                    .is_some_and(|it| held.id == Some(it.version.id) || held.identity == occurrence.identity)
-            {
+        let mut equal = with_identity(&self.history, &occurrence.identity);
+        if equal.is_empty()
+            && let Some(respelled) = self.look_up(image)?
+        {
+            equal = with_identity(&self.history, &respelled.stored.identity());
+            if equal.is_empty() {
+                equal.push(respelled);
+            }
+        }
+        for held in self.held.iter_mut().filter(|held| held.origin.is_none()) {
+            if equal.iter().any(|entry| held.id == Some(entry.version.id)) {
                 held.origin = Some(Origin::of(image));
             }
         }
-        Ok(found)
+        if occurrence.rollbacks > 0 {
+            return Ok(equal.into_iter().nth(occurrence.rollbacks));
+        }
+        // Of several ids for one schema, the source's keeps the bytes of keys.
+        Ok(equal.into_iter().min_by_key(|entry| (Some(entry.version.id) != image.source_id, entry.is_deleted)))
     }
 
     /// The registry's own opinion, for a schema that it may have spelled anew.
@@ -137,9 +138,16 @@ impl Assessment<'_> {
         if self.history.is_empty() {
             return Ok(None);
         }
-        let Some(version) = self.target.search(&self.plan.settings.subject, image, image.is_deleted)? else {
-            return Ok(None);
-        };
+        let subject = &self.plan.settings.subject;
+        let mut found = self.target.search(subject, image, image.is_deleted)?;
+        // A question without metadata inherits the latest's, and a version number in that matches no earlier version.
+        if found.is_none() && image.text.metadata.is_none() && self.held.last().is_some_and(|it| it.text.is_numbered())
+        {
+            let mut bare = image.clone();
+            bare.text.metadata = Some("{}".to_owned());
+            found = self.target.search(subject, &bare, image.is_deleted)?;
+        }
+        let Some(version) = found else { return Ok(None) };
         let stored = Arc::new(self.target.target.read(version.schema.clone())?);
         if !super::compare::may_stand_for(&stored, image) {
             return Ok(None);
@@ -154,6 +162,7 @@ impl Assessment<'_> {
 
     fn decide_on_breaks(&mut self, images: &[Image], has_new: bool) -> Result<(), RegistryError> {
         let settings = &self.plan.settings;
+        // A kill while a break was being copied leaves the subject at NONE.
         let may_be_left_at_none = settings.level == Level::None && !self.held.is_empty();
         if !(has_new || may_be_left_at_none) || self.held.iter().any(|held| held.origin.is_none()) {
             return Ok(());
@@ -161,14 +170,8 @@ impl Assessment<'_> {
         let wanted =
             if settings.is_free { Some(settings.level) } else { self.target.wanted_level(source_of(images))? };
         self.copies_breaks = wanted == Some(settings.level) && self.target.can_set_none()?;
-        if let (Some(wanted), Some(image)) = (wanted, images.first())
-            && may_be_left_at_none
-            && wanted != Level::None
-        {
-            let message = format!("{} is NONE in the target, and its source is {wanted}", settings.subject);
-            let remedy =
-                format!("if that is not meant, as after a kill while a break was being copied, set it to {wanted}");
-            self.plan.problems.push(image.problem(Finding::warning("level-differs", message, remedy)));
+        if let Some(image) = images.first().filter(|_| may_be_left_at_none) {
+            self.plan.problems.extend(settings.level_difference(wanted).map(|finding| image.problem(finding)));
         }
         Ok(())
     }
@@ -191,7 +194,10 @@ impl Assessment<'_> {
         step.may_break = self.copies_breaks && (is_old_break || is_plain_copy);
 
         let mut findings: Vec<_> = match conflicts.first() {
-            Some(first) if step.may_break => vec![first.copied_break(settings.level)],
+            Some(first) if step.may_break => {
+                step.is_known_break = true;
+                vec![copied_break(&first.message, settings.level)]
+            }
             _ => conflicts.iter().map(|conflict| conflict.refusal(&settings)).collect(),
         };
         if !step.may_break {
@@ -290,10 +296,7 @@ impl Assessment<'_> {
         if let Some(Step { image, .. }) = steps.iter().rfind(|step| step.image.is_latest)
             && !steps.iter().any(is_it)
         {
-            let message = format!("the latest of {subject} will be {}, not the image of this version", latest.label);
-            let remedy =
-                "check readers that set use.latest.version; those that follow each record's id are not affected";
-            problems.push(image.problem(Finding::warning("stale-latest", message, remedy)));
+            problems.push(image.problem(stale_latest(subject, &latest.label)));
         }
     }
 

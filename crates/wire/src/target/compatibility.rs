@@ -123,10 +123,21 @@ impl Conflict {
         };
         Finding::error("incompatible-history", &self.message, remedy)
     }
+}
 
-    pub fn copied_break(&self, level: Level) -> Finding {
-        let message = format!("{}. The source has this break too, so it is copied", self.message);
-        let remedy = format!("none: the subject is NONE for this one version, and then {level} again");
-        Finding::warning("history-break", message, remedy)
-    }
+pub(super) fn copied_break(conflict: &str, level: Level) -> Finding {
+    let message = format!("{conflict}. The source has taken these versions, so the break is copied");
+    let remedy = format!("none: the subject is NONE for this one version, and then {level} again");
+    Finding::warning("history-break", message, remedy)
+}
+
+pub(super) fn stale_latest(subject: &str, latest: &str) -> Finding {
+    let message = format!("the latest of {subject} will be {latest}, not the image of this version");
+    let remedy = "check readers that set use.latest.version; those that follow each record's id are not affected";
+    Finding::warning("stale-latest", message, remedy)
+}
+
+/// For a break that only the registry can see, as in Protobuf.
+pub(super) fn unforeseen_break(Settings { subject, level, .. }: &Settings) -> Finding {
+    copied_break(&format!("{subject} is {level}, and the registry finds this version incompatible"), *level)
 }

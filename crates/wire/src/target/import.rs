@@ -8,6 +8,7 @@ use std::collections::{BTreeSet, HashMap};
 use reschema_transform::Finding;
 
 use super::compare::may_stand_for;
+use super::compatibility::stale_latest;
 use super::{Failure, Ids, Standing, Step, SubjectPlan, Target, Written};
 use crate::catalog::Entry;
 use crate::image::Image;
@@ -92,6 +93,12 @@ impl<'a> Target<'a> {
                 self.check_encryption(&mut plan, &mut step);
             }
             plan.steps.push(step);
+        }
+        plan.note_undeleted_versions();
+        if let Some(Step { image, number, .. }) = plan.steps.iter().rfind(|step| step.image.is_latest)
+            && let Some(latest) = history.iter().rfind(|entry| !entry.is_deleted && entry.version.number > *number)
+        {
+            plan.problems.push(image.problem(stale_latest(subject, &format!("its version {}", latest.version.number))));
         }
         if let Some(step) = plan.steps.first().filter(|_| was_interrupted) {
             plan.problems.push(step.image.problem(left_in_import(subject)));

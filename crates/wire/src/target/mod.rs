@@ -17,7 +17,7 @@ use reschema_transform::Finding;
 pub use self::settings::Settings;
 pub(crate) use self::write::Writer;
 use crate::catalog::Catalog;
-use crate::image::Image;
+use crate::image::{Image, Purpose};
 use crate::registry::Config;
 use crate::{Problem, RegistryError, RewriterOptions, Version};
 
@@ -60,6 +60,8 @@ pub struct Step {
     pub standing: Standing,
     /// Whether the subject's level may be lifted for it, if the registry finds it incompatible.
     may_break: bool,
+    /// Whether that has been foreseen, and reported.
+    is_known_break: bool,
     /// Whether it returns to the schema of an earlier version, and must still become a version of its own.
     is_rollback: bool,
     /// The version number that it is imported under.
@@ -68,7 +70,7 @@ pub struct Step {
 
 impl Step {
     fn new(image: Image, standing: Standing) -> Self {
-        Self { image, standing, may_break: false, is_rollback: false, number: 0 }
+        Self { image, standing, may_break: false, is_known_break: false, is_rollback: false, number: 0 }
     }
 }
 
@@ -93,6 +95,21 @@ impl SubjectPlan {
         } else {
             self.problems.push(step.image.problem(finding));
             step.standing = Standing::Refused;
+        }
+    }
+
+    /// Warns of versions that were copied while they were live, and have been deleted in the source since.
+    fn note_undeleted_versions(&mut self) {
+        let id_of = |step: &Step| if let Standing::Registered(ids) = step.standing { Some(ids.id) } else { None };
+        let wanted: HashSet<_> = self.steps.iter().filter(|step| !step.image.is_deleted).filter_map(id_of).collect();
+        for step in
+            self.steps.iter().filter(|step| step.image.is_deleted && step.image.purpose != Purpose::TombstoneKeys)
+        {
+            if id_of(step).is_some_and(|id| self.live_ids.contains(&id) && !wanted.contains(&id)) {
+                let message = format!("it is deleted in the source, and live in {}", self.subject);
+                let remedy = "soft-delete it in the target too, if that registry can; reschema deletes only what it has just added";
+                self.problems.push(step.image.problem(Finding::warning("deleted-version-live", message, remedy)));
+            }
         }
     }
 }

@@ -7,7 +7,7 @@ use super::compatibility::Held;
 use super::{Settings, Standing, Step, SubjectPlan, Target};
 use crate::RegistryError;
 use crate::catalog::Entry;
-use crate::image::Image;
+use crate::image::{Image, Purpose};
 use crate::overrides::{ENCRYPTION_BREAKS, ENCRYPTION_DIFFERS, HIDDEN_LOOP, INVALID_SCHEMA, TARGET_MODE};
 use crate::registry::{Dialect, split_context};
 
@@ -34,7 +34,11 @@ impl Target<'_> {
     /// Data keys are stored in the registry, by subject, and a rule finds its fields by their full names.
     pub(super) fn check_encryption(&self, plan: &mut SubjectPlan, step: &mut Step) {
         let (image, source, target) = (&step.image, &self.source.registry, &self.target.registry);
-        if !image.source.text.is_encrypted() || step.standing == Standing::Skipped {
+        // Only the rules of a record's own schema apply to it.
+        if !image.source.text.is_encrypted()
+            || image.purpose == Purpose::Reference
+            || step.standing == Standing::Skipped
+        {
             return;
         }
         let why = if !source.is_same_server(target) {

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use reschema_transform::Finding;
 
+use super::compatibility::unforeseen_break;
 use super::{Failure, Ids, Target};
 use crate::catalog::MAX_REFERENCE_DEPTH;
 use crate::image::Image;
@@ -66,7 +67,7 @@ impl<'a> References<'a> {
         if let Some(copy) = self.copied.get(&key(wanted)) {
             return Ok(*copy);
         }
-        for Listed { number, is_deleted } in source.all_versions(subject)? {
+        for Listed { number, is_deleted } in source.all_versions(subject)?.versions {
             if (number == wanted || number < wanted && !is_deleted) && !self.copied.contains_key(&key(number)) {
                 let version = read(number)?;
                 let text = self.copy_within(&version.schema, room)?;
@@ -97,7 +98,11 @@ impl<'a> References<'a> {
         let may_break = (is_deleted || is_ours)
             && target.wanted_level(Some(source_subject))? == Some(settings.level)
             && target.can_set_none()?;
-        target.configuring(&settings, || target.post(&settings, text, may_break, false))?;
+        if target.configuring(&settings, || target.post(&settings, text, may_break, false))?.was_unchecked
+            && !is_deleted
+        {
+            tracing::warn!("{}", unforeseen_break(&settings));
+        }
         let copy = registry.eventually(|| registry.lookup(&settings.subject, text))?;
         let copy = copy.ok_or_else(|| registry.lagging(&format!("the version that it has just added to {subject}")))?;
         if is_deleted {

@@ -10,7 +10,7 @@ use super::{SubjectPlan, Target};
 use crate::catalog::{Catalog, Entry};
 use crate::image::Image;
 use crate::registry::{Config, Dialect, unless_forbidden};
-use crate::{RegistryError, SchemaText};
+use crate::{Problem, RegistryError, SchemaText};
 
 /// What holds for a subject of the target, or will hold once it is made.
 #[derive(Clone, Debug)]
@@ -39,7 +39,24 @@ struct Wanted {
     group: Option<String>,
 }
 
+impl Settings {
+    pub(super) fn level_difference(&self, wanted: Option<Level>) -> Option<Finding> {
+        let wanted = wanted.filter(|wanted| *wanted != self.level && !self.is_free)?;
+        let message = format!("{} is {} in the target, and a new subject would be {wanted}", self.subject, self.level);
+        let remedy =
+            format!("none, if that is meant; else set it to {wanted} there, as an existing level is never changed");
+        Some(Finding::warning("level-differs", message, remedy))
+    }
+}
+
 impl Target<'_> {
+    /// Warns if a subject that exists is not at its source's level.
+    pub fn compare_levels(&self, plan: &SubjectPlan) -> Result<Option<Problem>, RegistryError> {
+        let Some(step) = plan.steps.first().filter(|_| !plan.settings.is_free) else { return Ok(None) };
+        let wanted = self.wanted_level(Some(&step.image.source_subject))?;
+        Ok(plan.settings.level_difference(wanted).map(|finding| step.image.problem(finding)))
+    }
+
     /// A plan with no steps yet, and the versions that the subject has.
     pub(super) fn look_at(&self, subject: &str, images: &[Image]) -> Result<(SubjectPlan, Vec<Entry>), RegistryError> {
         let (real, own) = self.follow_alias(subject)?;

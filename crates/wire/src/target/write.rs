@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::compatibility::unforeseen_break;
 use super::references::References;
 use super::{Failure, Settings, Standing, Step, SubjectPlan, Target, Written};
 use crate::{RegistryError, SchemaText};
@@ -13,6 +14,12 @@ pub(crate) struct Writer<'a> {
     /// The subject at hand, and the ids that this has made live in it.
     subject: String,
     live_ids: HashSet<i32>,
+}
+
+pub(super) struct Posted {
+    id: i32,
+    /// Whether the subject's level had to be lifted for it.
+    pub was_unchecked: bool,
 }
 
 impl<'a> Writer<'a> {
@@ -33,8 +40,12 @@ impl<'a> Writer<'a> {
         };
         let post = || target.post(settings, &text, step.may_break, step.is_rollback);
         // Some registries forget a subject's level when its last live version is deleted.
-        let id = if self.live_ids.is_empty() { target.configuring(settings, post) } else { post() }?;
-        let written = target.read_back(&settings.subject, id, image)?;
+        let Posted { id, was_unchecked } =
+            if self.live_ids.is_empty() { target.configuring(settings, post) } else { post() }?;
+        let mut written = target.read_back(&settings.subject, id, image)?;
+        if was_unchecked && !step.is_known_break && step.standing != Standing::Retired {
+            written.findings.push(unforeseen_break(settings));
+        }
         if step.standing != Standing::Retired {
             self.live_ids.insert(id);
         } else if !self.live_ids.contains(&id) {
@@ -57,7 +68,7 @@ impl Target<'_> {
         text: &SchemaText,
         may_break: bool,
         is_rollback: bool,
-    ) -> Result<i32, RegistryError> {
+    ) -> Result<Posted, RegistryError> {
         let registry = &self.target.registry;
         let register = |subject: &str, text: &SchemaText| match is_rollback {
             true => registry.register_as_latest(subject, text),
@@ -65,9 +76,9 @@ impl Target<'_> {
         };
         match register(&settings.subject, text) {
             Err(RegistryError::Refused { status: 409, .. }) if may_break => {
-                self.register_unchecked(settings, text, register)
+                Ok(Posted { id: self.register_unchecked(settings, text, register)?, was_unchecked: true })
             }
-            other => other,
+            other => Ok(Posted { id: other?, was_unchecked: false }),
         }
     }
 
