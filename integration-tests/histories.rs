@@ -84,15 +84,15 @@ fn a_teams_own_schema_is_not_buried() {
 
 #[test]
 fn an_alias_of_the_source_subject_is_a_loop_and_so_is_a_second_url() {
-    let pair = Pair::new([&[("loop-value", 1, &one("A", "int"))], &[("loop-value", 1, &one("A", "int"))]]);
-    call(&pair.source, "PUT", "/config/out.loop-value", json!({ "alias": "loop-value" }));
-    call(&pair.source, "PUT", "/config/nick-value", json!({ "alias": "loop-value" }));
-    let (stage, _) = pair.job("loop", &[avro("loop", &frame(1), &[2])]);
+    let pair = Pair::new([&[("looped-value", 1, &one("A", "int"))], &[("looped-value", 1, &one("A", "int"))]]);
+    call(&pair.source, "PUT", "/config/out.looped-value", json!({ "alias": "looped-value" }));
+    call(&pair.source, "PUT", "/config/nick-value", json!({ "alias": "looped-value" }));
+    let (stage, _) = pair.job("looped", &[avro("looped", &frame(1), &[2])]);
     pair.job("nick", &[avro("nick", &frame(1), &[2])]);
-    let refusal = ["an alias of loop-value", "findings.allow=hidden-loop"];
-    stage.run("run --name loop --topics loop --to out.loop --namespace n --until-end").expect(1, &refusal);
-    stage.run("run --name nick --topics nick --to loop --namespace n --until-end").expect(2, &["[loop]"]);
-    assert_eq!(pair.source.versions("loop-value").unwrap(), [1]);
+    let refusal = ["an alias of looped-value", "findings.allow=hidden-loop"];
+    stage.run("run --name looped --topics looped --to out.looped --namespace n --until-end").expect(1, &refusal);
+    stage.run("run --name nick --topics nick --to looped --namespace n --until-end").expect(2, &["[loop]"]);
+    assert_eq!(pair.source.versions("looped-value").unwrap(), [1]);
 
     pair.migrate("--namespace n --apply").expect(1, &["If both URLs lead to one registry"]);
     pair.migrate("--namespace n --apply --set findings.allow=hidden-loop").expect(0, &[]);

@@ -184,7 +184,7 @@ fn a_wrong_schema_that_verify_shares_with_run_is_caught_too() {
     // `run` takes its schemas from the subject's history. A consumer asks for the id, and is told otherwise.
     pair.servers[0].redirect("/schemas/ids/1?subject=shared-value", "/schemas/ids/2");
     stage.run(&format!("run {job} --until-end")).expect(0, &[]);
-    stage.run(&format!("verify {job}")).expect(1, &["(Refund), which is not the expected one (Payment)"]);
+    stage.run(&format!("verify {job}")).expect(1, &["gets a schema (Payment) for its id 1", "for a schema (Refund)"]);
 }
 
 #[test]
@@ -195,5 +195,5 @@ fn a_readable_record_that_was_passed_over_as_bad_is_missing() {
     pair.servers[0].redirect("/schemas/ids/1?subject=misread-value", "/schemas/ids/2");
     let job = format!("{job} --set errors.tolerance=all");
     stage.run(&format!("run {job} --until-end")).expect(0, &["passed over"]);
-    stage.run(&format!("verify {job}")).expect(1, &["a consumer can read it", "1 missing"]);
+    stage.run(&format!("verify {job}")).expect(1, &["the job has left it out", "1 missing"]);
 }

@@ -37,8 +37,9 @@ impl<'a> Provenance<'a> {
 
     pub fn read(headers: &[Header<'a>]) -> Option<Self> {
         let text = str::from_utf8(headers.iter().rfind(|(name, _)| *name == PROVENANCE)?.1?).ok()?;
-        let (place, offset) = text.rsplit_once(':')?;
-        let (topic, partition) = place.rsplit_once(':')?;
+        // In text this short, a set of characters is found sooner than a single one, whose search has a setup.
+        let (place, offset) = text.rsplit_once([':'])?;
+        let (topic, partition) = place.rsplit_once([':'])?;
         Some(Self {
             topic,
             partition: partition.parse().ok().filter(|it| *it >= 0)?,

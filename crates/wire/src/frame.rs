@@ -59,6 +59,7 @@ pub enum FrameError {
 
 impl<'a> Frame<'a> {
     /// The last id header wins, unless it is null; a malformed one is an error.
+    #[inline]
     pub fn read(part: Part, payload: &'a [u8], headers: &[Header<'a>]) -> Result<Self, FrameError> {
         match id_header(part, headers) {
             None => SchemaId::read(payload).map(|(id, body)| Self { id, in_header: false, body, tail: &[] }),
@@ -86,6 +87,7 @@ impl SchemaId {
         matches!(self, Self::Id(1..0x100_0000))
     }
 
+    #[inline]
     fn read(bytes: &[u8]) -> Result<(Self, &[u8]), FrameError> {
         match bytes.split_first().ok_or(FrameError::Empty)? {
             (0, rest) => rest.split_first_chunk().map(|(id, rest)| (Self::Id(i32::from_be_bytes(*id)), rest)),
@@ -109,6 +111,7 @@ pub(crate) fn header_name(part: Part) -> &'static str {
     ["__key_schema_id", "__value_schema_id"][part]
 }
 
+#[inline]
 pub(crate) fn id_header<'a>(part: Part, headers: &[Header<'a>]) -> Option<&'a [u8]> {
     headers.iter().rev().find(|(name, _)| *name == header_name(part))?.1
 }

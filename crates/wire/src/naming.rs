@@ -163,9 +163,9 @@ impl Registrar {
         Ok(Ok(Destination { subject, text }))
     }
 
-    /// Whether the source has the schema that a record names.
-    pub fn has_schema(&self, topic: &str, part: Part, id: SchemaId) -> Result<bool, RegistryError> {
-        Ok(self.writer_schema(topic, part, id, Lag::Await)?.is_some())
+    /// The schema that the job reads a record with, if the source has one for its id.
+    pub fn source_schema(&self, topic: &str, part: Part, id: SchemaId) -> Result<Option<Arc<Stored>>, RegistryError> {
+        Ok(self.writer_schema(topic, part, id, Lag::Await)?.map(|writer| writer.stored))
     }
 
     /// The warning about records whose schema is no version of their topic's subject. It names the likely cause.

@@ -64,6 +64,7 @@ pub struct Inspection {
 
 /// A rewritten record.
 pub struct Output<'a> {
+    outcome: &'a Outcome,
     topic: &'a str,
     buffers: &'a [Buffer; 2],
     headers: &'a [Header<'a>],
@@ -86,6 +87,12 @@ impl<'a> Output<'a> {
     /// The value, framed if it is Avro.
     pub fn value(&self) -> Option<&'a [u8]> {
         self.part(Part::Value)
+    }
+
+    /// What the chain has made of the record's schemas.
+    #[doc(hidden)]
+    pub fn outcome(&self) -> &'a Outcome {
+        self.outcome
     }
 
     /// Whether the part names a schema of the target registry.
@@ -196,6 +203,7 @@ impl Rewriter {
             *is_there = rewritten.write_header(index, value).map_err(fault)?;
         }
         Ok(Some(Output {
+            outcome,
             topic: &route.topic,
             buffers: &self.buffers,
             headers: record.headers(),

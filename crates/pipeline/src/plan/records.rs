@@ -104,7 +104,7 @@ impl<'a> Look<'a> {
                 };
                 let count = scan.ids.entry((part, id)).or_default();
                 *count += 1;
-                if *count == 1 && !registrar.has_schema(&name, part, id)? {
+                if *count == 1 && registrar.source_schema(&name, part, id)?.is_none() {
                     scan.missing.insert(id);
                 }
             }

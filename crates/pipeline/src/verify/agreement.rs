@@ -1,9 +1,9 @@
-//! Whether a consumer of the target gets what it should, and if not, what it gets instead.
+//! Whether consumers get what they should, and if not, what they get instead.
 
 use std::rc::Rc;
 
 use reschema_schema_model::Schema;
-use reschema_wire::internal::{ALLOW_KEY, ENCRYPTION_BREAKS, ENCRYPTION_DIFFERS};
+use reschema_wire::internal::{ALLOW_KEY, ENCRYPTION_BREAKS, ENCRYPTION_DIFFERS, Stored};
 use reschema_wire::{Frame, SchemaId};
 
 use super::deserializer::{Datum, Deserializer, WriterSchema};
@@ -29,8 +29,6 @@ impl Sides<'_> {
         let (old, new) = (&original.stored, &found.stored);
         let expected = rewritten.or(old.parsed.as_ref().ok());
         if !new.decodes_like(old, rewritten) {
-            let name =
-                |schema: Option<&Schema>| schema.and_then(Schema::name).map_or(String::new(), |it| format!(" ({it})"));
             return Err(format!(
                 "a consumer of the target reads it with schema {id}{}, which is not the expected one{}",
                 name(new.parsed.as_ref().ok()),
@@ -54,15 +52,42 @@ impl Sides<'_> {
     }
 }
 
-pub(super) fn compare_datums(schema: &WriterSchema, frame: &Frame<'_>, expected: &Datum<'_>) -> Result<(), String> {
+/// Whether the job reads an id of the source with the schema that a consumer gets for it.
+pub(super) fn compare_sources(id: SchemaId, consumers: Option<&Stored>, jobs: Option<&Stored>) -> Result<(), String> {
+    let describe = |stored: Option<&Stored>| {
+        stored.map_or("no schema".to_owned(), |it| format!("a schema{}", name(it.parsed.as_ref().ok())))
+    };
+    // Defaults and aliases count too, as the chain may use them.
+    let text = |stored: &Stored| stored.parsed.as_ref().ok().map(Schema::to_string);
+    match (consumers, jobs) {
+        (None, None) => Ok(()),
+        (Some(a), Some(b)) if text(a) == text(b) && (a.text.is_avro() || a.decodes_like(b, None)) => Ok(()),
+        _ => Err(format!(
+            "a consumer of the source gets {} for its id {id}, and the job has taken that id for {}",
+            describe(consumers),
+            describe(jobs)
+        )),
+    }
+}
+
+/// Decodes a copy. `original` is what it must be, unless the chain has made it.
+pub(super) fn compare_datums(
+    schema: &WriterSchema,
+    frame: &Frame<'_>,
+    original: Option<Datum<'_>>,
+) -> Result<(), String> {
     let found = schema.decode(frame).map_err(unreadable)?;
-    match (found.message, expected.message) {
-        _ if found == *expected => Ok(()),
+    let Some(original) = original.filter(|original| *original != found) else { return Ok(()) };
+    match (found.message, original.message) {
         (Some(new), Some(old)) if new != old => {
             Err(format!("a consumer of the target reads it as the message {new}, and one of the source as {old}"))
         }
-        _ => Err("a consumer of the target does not get the value that the chain makes of the source's".into()),
+        _ => Err("a consumer of the target gets another value than one of the source".into()),
     }
+}
+
+fn name(schema: Option<&Schema>) -> String {
+    schema.and_then(Schema::name).map_or(String::new(), |name| format!(" ({name})"))
 }
 
 pub(super) fn unreadable(why: impl std::fmt::Display) -> String {

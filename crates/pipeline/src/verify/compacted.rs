@@ -39,7 +39,7 @@ type Keys = BTreeMap<Vec<u8>, Key>;
 
 impl Last {
     fn new(partition: i32, offset: i64, content: &Content) -> Self {
-        Self { partition, offset, digest: content.digest(), is_tombstone: content.parts[Part::Value].is_none() }
+        Self { partition, offset, digest: content.digest(), is_tombstone: content.part(Part::Value).is_none() }
     }
 }
 
@@ -74,9 +74,9 @@ impl Verifier<'_> {
                 let Some(copy) = self.account(partition, offset, expected)? else { continue };
                 let may_have_expired = self.is_past_retention(&copy)?;
                 let expected = Some(Last::new(partition, offset, &copy.content));
-                let [key, _] = copy.content.parts;
+                let key = copy.content.part(Part::Key).unwrap_or_default().to_vec();
                 let last = Key { expected, found: None, is_faulty: copy.fault.is_some(), is_moving, may_have_expired };
-                all.entry(copy.place).or_default().insert(key.unwrap_or_default(), last);
+                all.entry(copy.place).or_default().insert(key, last);
             }
             (self.advance)((stretch.commit - stretch.span.low).max(0) as u64);
         }

@@ -124,22 +124,19 @@ impl Body {
 }
 
 impl WriterSchema {
-    /// Takes what is left of the framing off, without a look at the rest.
-    pub fn datum<'a>(&'a self, frame: &Frame<'a>) -> Result<Datum<'a>, String> {
-        let Body::Protobuf(messages) = &self.body else { return Ok(Datum { message: None, bytes: frame.body }) };
-        let (indexes, rest) = read_indexes(if frame.in_header { frame.tail } else { frame.body })
-            .ok_or("it does not name a Protobuf message")?;
-        let message = messages.name_at(&indexes).ok_or("it names a message that its Protobuf schema lacks")?;
-        Ok(Datum { message: Some(message), bytes: if frame.in_header { frame.body } else { rest } })
-    }
-
-    /// Also decodes the datum to its last byte.
+    /// Takes what is left of the framing off, and decodes an Avro datum to its last byte.
     pub fn decode<'a>(&'a self, frame: &Frame<'a>) -> Result<Datum<'a>, String> {
+        let whole = Datum { message: None, bytes: frame.body };
         match &self.body {
-            Body::Avro(decoder) => decoder.check(frame.body)?,
-            Body::Unreadable(why) => return Err(why.clone()),
-            Body::PlainBytes | Body::Protobuf(_) | Body::Opaque => {}
+            Body::Avro(decoder) => decoder.check(frame.body).map(|()| whole),
+            Body::PlainBytes | Body::Opaque => Ok(whole),
+            Body::Protobuf(messages) => {
+                let (indexes, rest) = read_indexes(if frame.in_header { frame.tail } else { frame.body })
+                    .ok_or("it does not name a Protobuf message")?;
+                let message = messages.name_at(&indexes).ok_or("it names a message that its Protobuf schema lacks")?;
+                Ok(Datum { message: Some(message), bytes: if frame.in_header { frame.body } else { rest } })
+            }
+            Body::Unreadable(why) => Err(why.clone()),
         }
-        self.datum(frame)
     }
 }

@@ -32,7 +32,7 @@ pub(super) struct Copy {
     pub content: Content,
     pub is_framed: [bool; 2],
     /// What consumers would get wrong even if the target holds exactly this.
-    pub fault: Option<Fault>,
+    pub fault: Option<Box<Fault>>,
 }
 
 pub(super) struct Source<'a> {
@@ -110,10 +110,12 @@ fn expect(
         Err(error @ reschema_wire::Error::Record { .. }) => Err(Expected::Bad(error.to_string())),
         Err(error) => return Ok(Expected::Refused(error.to_string())),
     };
-    let fault = audit.map_or(Ok(None), |audit| audit.check(source_topic, record, output.as_ref().ok()))?;
+    let fault = audit.map_or(Ok(None), |audit| audit.check(source_topic, &record, output.as_ref().ok()))?;
     let output = match output {
         Ok(output) => output,
-        Err(fate) => return Ok(fault.map_or(fate, |(_, why)| Expected::Lost(why))),
+        Err(fate) => {
+            return Ok(fault.map_or(fate, |(_, why)| Expected::Lost(format!("the job has left it out, but {why}"))));
+        }
     };
     let topic = target.topic(output.topic())?;
     if let Some(reason) = topic.and_then(|it| it.refusal(output.topic(), output.key())) {
@@ -126,6 +128,6 @@ fn expect(
         place: (output.topic().to_owned(), partition),
         content: Content::new([output.key(), output.value()], output.headers(), timestamp),
         is_framed: Part::BOTH.map(|part| output.is_framed(part)),
-        fault,
+        fault: fault.map(Box::new),
     }))
 }

@@ -26,7 +26,11 @@ impl<'a> Judge<'a> {
     }
 
     pub fn compare(&mut self, expected: &Copy, found: &Content) -> Result<Option<Fault>, Error> {
-        if expected.content == *found { Ok(expected.fault.clone()) } else { self.explain(expected, found).map(Some) }
+        if expected.content == *found {
+            Ok(expected.fault.as_deref().cloned())
+        } else {
+            self.explain(expected, found).map(Some)
+        }
     }
 
     fn explain(&mut self, expected: &Copy, found: &Content) -> Result<Fault, Error> {
@@ -57,7 +61,7 @@ impl<'a> Judge<'a> {
     }
 
     fn show(&mut self, expected: &Copy, content: &Content, part: Part) -> Result<(Option<SchemaId>, Json), Error> {
-        let Some(bytes) = &content.parts[part] else { return Ok((None, Json::Null)) };
+        let Some(bytes) = content.part(part) else { return Ok((None, Json::Null)) };
         let Some(frame) = Frame::read(part, bytes, &content.headers()).ok().filter(|_| expected.is_framed[part]) else {
             return Ok((
                 None,

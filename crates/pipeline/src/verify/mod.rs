@@ -15,7 +15,9 @@ mod expect;
 mod judge;
 mod stream;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::{HashMap, HashSet};
 
 use self::dead_letters::DeadLetterIndex;
 use self::expect::Source;
@@ -173,9 +175,9 @@ pub fn verify(job: &Job, progress: &dyn Fn(u64, u64)) -> Result<Vec<TopicReport>
         lookback: Source::new(connected)?,
         target: Target {
             connected,
-            topics: HashMap::new(),
-            spans: HashMap::new(),
-            swept: HashSet::new(),
+            topics: HashMap::default(),
+            spans: HashMap::default(),
+            swept: HashSet::default(),
             spare_cursors: Vec::new(),
         },
         judge: Judge::new(job),

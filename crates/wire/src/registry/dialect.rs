@@ -5,6 +5,7 @@ use reqwest::Method;
 use serde_json::Value;
 
 use super::{Registry, RegistryError, Result};
+use crate::catalog::lock;
 
 /// A name that is only ever asked about.
 pub(super) const NO_SUCH_SUBJECT: &str = "reschema-no-such-subject";
@@ -43,8 +44,10 @@ impl Dialect {
 impl Registry {
     /// It asks once, and writes nothing.
     pub(crate) fn dialect(&self) -> Result<Dialect> {
-        if let Some(known) = self.dialect.get() {
-            return Ok(*known);
+        // The lock is held during the call, so that many threads make only one.
+        let mut known = lock(&self.dialect);
+        if let Some(known) = *known {
+            return Ok(known);
         }
         let ask = |inherited: bool| {
             let path = format!("/mode/{}?defaultToGlobal={inherited}", self.segment(NO_SUCH_SUBJECT));
@@ -64,6 +67,6 @@ impl Registry {
             Err(RegistryError::Refused { status: 404 | 405 | 501, .. }) => Dialect::Other,
             Err(error) => return Err(error),
         };
-        Ok(*self.dialect.get_or_init(|| dialect))
+        Ok(*known.insert(dialect))
     }
 }

@@ -15,7 +15,7 @@ mod text;
 mod throttle;
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use reqwest::Method;
@@ -48,7 +48,7 @@ pub struct Registry {
     /// What its subjects begin with: `:.name:`, or nothing in the default context.
     context: String,
     max_lag: Duration,
-    dialect: Arc<OnceLock<Dialect>>,
+    dialect: Arc<Mutex<Option<Dialect>>>,
 }
 
 impl Registry {

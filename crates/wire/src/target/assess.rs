@@ -291,7 +291,7 @@ impl Assessment<'_> {
         let Some(latest) = self.held.last() else { return };
         let is_it = |Step { image, standing, .. }: &Step| {
             let has_its_id = matches!(standing, Standing::Registered(ids) if Some(ids.id) == latest.id);
-            image.is_latest && (has_its_id || image.identity() == latest.identity)
+            image.is_latest && (has_its_id || latest.is(image))
         };
         if let Some(Step { image, .. }) = steps.iter().rfind(|step| step.image.is_latest)
             && !steps.iter().any(is_it)

@@ -7,17 +7,17 @@ use reschema_transform::Finding;
 
 use super::Settings;
 use crate::image::Image;
-use crate::stored::{Identity, Stored};
+use crate::stored::{Identity, Import, Stored};
 use crate::{SchemaText, Version};
 
 /// A live version that the subject has, or will have by the time that the next image comes.
 pub(super) struct Held {
     /// `None` until it is registered.
     pub id: Option<i32>,
-    pub identity: Identity,
     pub label: String,
     pub text: SchemaText,
     schema: Option<Schema>,
+    imports: Vec<Import>,
     /// `None` if it is no image of this job, as when a team has registered its own schema.
     pub origin: Option<Origin>,
 }
@@ -47,10 +47,10 @@ impl Held {
     pub fn registered(version: &Version, stored: &Stored) -> Self {
         Self {
             id: Some(version.id),
-            identity: stored.identity(),
             label: format!("version {} of {}", version.number, version.subject),
             text: stored.text.clone(),
             schema: stored.parsed.clone().ok(),
+            imports: stored.imports.clone(),
             origin: None,
         }
     }
@@ -60,12 +60,17 @@ impl Held {
             image.version.as_ref().map(|(subject, number)| format!("the image of version {number} of {subject}"));
         Self {
             id: None,
-            identity: image.identity(),
             label: label.unwrap_or_else(|| "an unlisted schema".to_owned()),
             text: image.text.clone(),
             schema: image.schema.clone(),
+            imports: image.source.imports.clone(),
             origin: Some(Origin::of(image)),
         }
+    }
+
+    /// Whether it is this very schema.
+    pub fn is(&self, image: &Image) -> bool {
+        Identity::new(self.schema.as_ref(), &self.text, &self.imports) == image.identity()
     }
 
     /// The source version that it was made from, if that came before the image's in one subject.

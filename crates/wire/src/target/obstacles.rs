@@ -83,7 +83,9 @@ impl Target<'_> {
 
     /// A source may hold a schema that no registry would take today.
     fn invalid_schema(&self, settings: &Settings, image: &Image) -> Result<Option<Finding>, RegistryError> {
-        let (Some(schema), true) = (&image.schema, settings.validates) else { return Ok(None) };
+        // The chain has warned of every flaw, so most schemas need no second look.
+        let may_be_refused = settings.validates && !image.outcome.warnings().is_empty();
+        let Some(schema) = image.schema.as_ref().filter(|_| may_be_refused) else { return Ok(None) };
         let flaws = schema.flaws();
         let Some(flaw) = flaws.iter().find(|flaw| flaw.is_refused_by_registry()) else { return Ok(None) };
         let registry = &self.target.registry;
