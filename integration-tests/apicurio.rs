@@ -5,7 +5,7 @@ use reschema_testkit::record;
 use reschema_wire::{Registry, SchemaText};
 use serde_json::{Value, json};
 
-use crate::support::{Apicurio, Folder, Pair, Stage, ask_java, avro, call, frame, importing, one, protobuf};
+use crate::support::{Apicurio, Folder, Pair, Stage, ask_java, avro, call, frame, importing, job_file, one, protobuf};
 
 fn migrate(from: &Registry, to: &Registry, flags: &str) -> crate::support::Finished {
     Folder::new().run(&format!(
@@ -153,6 +153,20 @@ fn subjects_that_are_deleted_whole_stay_readable_in_version_3() {
         apicurio.registry.soft_delete(subject, 1).unwrap();
     }
     stage.run(&format!("verify {job}")).expect(1, &["1 different"]);
+}
+
+#[test]
+fn value_to_key_takes_tombstones_although_version_2_cannot_soft_delete_their_key() {
+    let stage = Stage::new();
+    stage.load("shop-debezium", "vk.");
+    stage.folder.write("job", job_file(&["ValueToKey fields=op"]));
+    let job = "-c job --name vk --topics vk.shop.public.orders --to vk.out --set partitioning=source";
+    stage.run(&format!("run {job} --until-end")).expect(0, &["tombstone-keeps-key", "history-break"]);
+    stage.run(&format!("verify {job}")).expect(0, &["records matched"]);
+    assert_eq!(
+        (stage.history("vk.out-key").len(), stage.registry.level("vk.out-key").unwrap()),
+        (2, Some(Level::Backward))
+    );
 }
 
 #[test]

@@ -82,7 +82,9 @@ impl Image {
         if self.purpose != Purpose::TombstoneKeys {
             return self.problem(Self::skipped(why));
         }
-        let message = format!("the old key's schema is left out, so a tombstone would pause the topic: {why}");
+        let message = format!(
+            "the old key's schema is left out until a tombstone needs it, and then becomes the latest or pauses the topic: {why}"
+        );
         let remedy = "drop tombstones before the key is replaced, with a Filter whose predicate is RecordIsTombstone";
         self.problem(Finding::warning("tombstone-keeps-key", message, remedy))
     }

@@ -188,7 +188,7 @@ impl Assessment<'_> {
         let image = &step.image;
         let settings = self.plan.settings.clone();
         let conflicts = conflicts(&settings, image, &self.held);
-        let is_old_break = !conflicts.is_empty() && conflicts.iter().all(|it| it.is_in_source);
+        let is_old_break = !conflicts.is_empty() && conflicts.iter().all(|it| it.is_unavoidable);
         // Registries disagree about what is compatible, and the source has taken these very versions in this order.
         let is_plain_copy = !image.is_changed() && self.held.iter().all(|held| held.predecessor_of(image).is_some());
         step.may_break = self.copies_breaks && (is_old_break || is_plain_copy);
@@ -229,7 +229,7 @@ impl Assessment<'_> {
                 "{subject} is {level}, and the registry finds the schema incompatible with {}: {why}",
                 latest.label
             ),
-            is_in_source: false,
+            is_unavoidable: false,
             is_with_foreign_version: latest.origin.is_none(),
         }))
     }

@@ -6,7 +6,7 @@ use reschema_schema_model::{Direction, Level, Schema};
 use reschema_transform::Finding;
 
 use super::Settings;
-use crate::image::Image;
+use crate::image::{Image, Purpose};
 use crate::stored::{Identity, Import, Stored};
 use crate::{SchemaText, Version};
 
@@ -27,19 +27,25 @@ pub(super) struct Origin {
     subject: String,
     number: Option<i32>,
     stored: Arc<Stored>,
+    purpose: Purpose,
 }
 
 /// One reason why the level forbids an image.
 pub(super) struct Conflict {
     pub message: String,
-    /// Whether the two source versions conflict as well, so that the break is not the chain's doing.
-    pub is_in_source: bool,
+    /// Whether no chain could avoid it: the two source versions conflict as well, or one is a tombstone's old key.
+    pub is_unavoidable: bool,
     pub is_with_foreign_version: bool,
 }
 
 impl Origin {
     pub fn of(image: &Image) -> Self {
-        Self { subject: image.source_subject.clone(), number: image.number(), stored: image.source.clone() }
+        Self {
+            subject: image.source_subject.clone(),
+            number: image.number(),
+            stored: image.source.clone(),
+            purpose: image.purpose,
+        }
     }
 }
 
@@ -91,13 +97,16 @@ pub(super) fn conflicts(settings: &Settings, image: &Image, held: &[Held]) -> Ve
         held.iter().filter(is_in_group).filter_map(|it| Some((it, it.schema.clone()?))).unzip();
     let describe = |conflict: reschema_schema_model::Conflict| {
         let (peer, direction) = (peers[conflict.index], conflict.direction);
+        let is_between_keys =
+            peer.origin.as_ref().is_some_and(|it| [it.purpose, image.purpose].contains(&Purpose::TombstoneKeys));
         let verb = if direction == Direction::Backward { "cannot read" } else { "cannot be read by" };
         Conflict {
             message: format!(
                 "{subject} is {level}, and the rewritten schema {verb} {}: {}",
                 peer.label, conflict.incompatibility
             ),
-            is_in_source: peer.predecessor_of(image).is_some_and(|old| is_break(&image.source, old, direction)),
+            is_unavoidable: is_between_keys
+                || peer.predecessor_of(image).is_some_and(|old| is_break(&image.source, old, direction)),
             is_with_foreign_version: peer.origin.is_none(),
         }
     };
@@ -117,7 +126,7 @@ impl Conflict {
                 "write to another topic with --to, or change the chain until its result fits: {subject} has a schema \
                  that is not this job's, and its readers rely on that"
             )
-        } else if *is_free && self.is_in_source {
+        } else if *is_free && self.is_unavoidable {
             "set the target's global level to NONE until the subject is copied, as it cannot do that for one subject"
                 .into()
         } else if *is_free {
@@ -131,7 +140,7 @@ impl Conflict {
 }
 
 pub(super) fn copied_break(conflict: &str, level: Level) -> Finding {
-    let message = format!("{conflict}. The source has taken these versions, so the break is copied");
+    let message = format!("{conflict}. Both schemas are in the source, so the break is copied");
     let remedy = format!("none: the subject is NONE for this one version, and then {level} again");
     Finding::warning("history-break", message, remedy)
 }

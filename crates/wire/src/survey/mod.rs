@@ -1,18 +1,20 @@
 //! What the chain makes of a topic's whole history. It writes nothing.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, btree_map};
+mod copies;
+
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use reschema_transform::{Chain, Finding, Input, Outcome, Part};
+use reschema_transform::{Finding, Input, Outcome, Part};
 
-use crate::catalog::{Entry, History, lock};
+use crate::catalog::{Entry, History};
 use crate::image::{Image, Purpose};
 use crate::naming::{Destination, Passage, WriterSchema, fixed_subject, is_topic_record_name};
 use crate::options::topic_subject;
 use crate::registrar::Registrar;
 use crate::registry::split_context;
 use crate::stored::Stored;
-use crate::{Encoding, Problem, Reference, RegistryError, SchemaId, SchemaText, SubjectStrategy, history_checks};
+use crate::{Encoding, Problem, RegistryError, SchemaId, SchemaText, SubjectStrategy, history_checks};
 
 #[derive(Debug, Default)]
 pub struct TopicSurvey {
@@ -129,31 +131,6 @@ impl<'a> Surveyor<'a> {
         Ok(survey)
     }
 
-    /// One subject that is copied as it is, under its own name.
-    pub fn copy(&self, subject: &str, purpose: Purpose) -> Result<TopicSurvey, RegistryError> {
-        let mut survey = TopicSurvey::new(subject);
-        let history = self.read(&mut survey, subject)?;
-        for mut origin in origins(&history, subject, Part::Value) {
-            origin.purpose = purpose;
-            let outcomes = origin
-                .stored
-                .input()
-                .map_err(|finding| vec![finding])
-                .and_then(|input| Chain::default().plan(subject, Input::Bytes, input).outcomes(&[Part::Value]));
-            match outcomes {
-                Ok(outcomes) => {
-                    for outcome in outcomes {
-                        outcome.warnings().iter().for_each(|it| origin.report(&mut survey, it.clone()));
-                        let destination = Destination { subject: subject.to_owned(), text: origin.stored.text.clone() };
-                        survey.images.push(origin.image(subject, Part::Value, destination, &Arc::new(outcome)));
-                    }
-                }
-                Err(findings) => findings.into_iter().for_each(|it| origin.report(&mut survey, it)),
-            }
-        }
-        Ok(survey)
-    }
-
     pub fn topic(&self, topic: &str, sighting: Option<&Sighting<'_>>) -> Result<TopicSurvey, RegistryError> {
         let mut survey = TopicSurvey::new(topic);
         // JSON stands for a value whose shape is not known: it leaves only the routes.
@@ -174,48 +151,6 @@ impl<'a> Surveyor<'a> {
             }
         }
         self.check_history(&mut survey);
-        Ok(survey)
-    }
-
-    /// Adds the versions that a topic's schemas refer to, with the live ones before them. Where ids are preserved,
-    /// it adds their whole subjects. Otherwise a deleted one is left to the write that needs it.
-    pub fn add_references(&self, survey: &mut TopicSurvey) -> Result<(), RegistryError> {
-        let is_whole = self.registrar.options.preserves_ids;
-        let references =
-            |image: &Image| if is_whole || !image.is_deleted { image.text.references.clone() } else { Vec::new() };
-        let mut pending: Vec<_> = survey.images.iter().flat_map(references).collect();
-        let mut added = BTreeMap::new();
-        while let Some(Reference { subject, version, .. }) = pending.pop() {
-            if !split_context(&subject).0.is_empty() {
-                continue;
-            }
-            let referred = self.referred(&subject)?;
-            let is_wanted = |number: i32| is_whole || version == -1 || number <= version;
-            for image in
-                referred.images.iter().filter(|it| it.number().is_some_and(is_wanted) && (is_whole || !it.is_deleted))
-            {
-                if let btree_map::Entry::Vacant(place) = added.entry(image.version.clone()) {
-                    pending.extend(references(image));
-                    place.insert(Image { topic: survey.topic.clone(), ..image.clone() });
-                }
-            }
-            for problem in
-                referred.problems.iter().filter(|it| it.version.as_ref().is_some_and(|(_, number)| is_wanted(*number)))
-            {
-                survey.report(problem.version.clone(), problem.finding.clone());
-            }
-        }
-        survey.images.extend(added.into_values());
-        Ok(())
-    }
-
-    /// Many topics may refer to one subject.
-    fn referred(&self, subject: &str) -> Result<Arc<TopicSurvey>, RegistryError> {
-        if let Some(known) = lock(&self.referred).get(subject) {
-            return Ok(known.clone());
-        }
-        let survey = Arc::new(self.copy(subject, Purpose::Reference)?);
-        lock(&self.referred).insert(subject.to_owned(), survey.clone());
         Ok(survey)
     }
 
