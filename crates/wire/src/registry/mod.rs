@@ -173,8 +173,9 @@ impl Registry {
         let deadline = Instant::now() + self.max_lag;
         let mut pause = Duration::from_millis(20);
         loop {
-            let answer = ask()?;
+            // Taken before the call: a slow answer may tell of a time before the deadline.
             let left = deadline.saturating_duration_since(Instant::now());
+            let answer = ask()?;
             if answer.is_some() || left.is_zero() {
                 return Ok(answer);
             }
