@@ -76,7 +76,7 @@ impl IdGuard {
     ) -> Result<(), Error> {
         if registrar.encoding(topic, part)? != Encoding::AssumedBytes {
             self.is_retired = true;
-            if !registrar.source.registry.is_same(&registrar.target.registry) {
+            if !registrar.target().is_one_registry() {
                 let message =
                     format!("some {part}s look as if they name a schema, and are copied with the source's id");
                 let remedy = format!("none, if they are not framed; otherwise set {part}.format=avro");
@@ -113,7 +113,7 @@ impl IdGuard {
     fn note_unknown(&mut self, registrar: &Registrar, topic: &str, part: Part, id: SchemaId) {
         self.harmless.insert(id);
         self.unknown += 1;
-        if id.is_plausible() && !self.has_warned && !registrar.source.registry.is_same(&registrar.target.registry) {
+        if id.is_plausible() && !self.has_warned && !registrar.target().is_one_registry() {
             self.has_warned = true;
             let message =
                 format!("a {part} begins like schema id {id}, which the source registry lacks, and is copied as it is");

@@ -72,6 +72,14 @@ impl<'a> Frame<'a> {
 }
 
 impl SchemaId {
+    /// The id as a number, which a GUID is not.
+    pub(crate) fn number(self) -> Option<i32> {
+        match self {
+            Self::Id(id) => Some(id),
+            Self::Guid(_) => None,
+        }
+    }
+
     /// Appends the magic byte and the id: a prefix, or the value of a header.
     pub fn write(&self, out: &mut Vec<u8>) {
         let (magic, id): (u8, &[u8]) = match self {

@@ -157,7 +157,7 @@ impl Registrar {
         source_id: SchemaId,
         sighting: &Sighting<'_>,
     ) -> Result<Ids, Error> {
-        let source_id = if let SchemaId::Id(id) = source_id { Some(id) } else { None };
+        let source_id = source_id.number();
         let registration = self.registration(destination.clone(), source_id);
         let known = || lock(&self.registered).get(&registration).copied();
         if let Some(ids) = known() {
@@ -274,7 +274,7 @@ impl Registrar {
         sighting: Option<&Sighting<'_>>,
     ) -> Result<TopicSurvey, RegistryError> {
         let mut survey = surveyor.topic(topic, sighting)?;
-        if self.options.preserves_ids || !self.source.registry.is_same(&self.target.registry) {
+        if self.options.preserves_ids || !self.target().is_one_registry() {
             surveyor.add_references(&mut survey)?;
         }
         Ok(survey)

@@ -48,6 +48,17 @@ impl Registry {
         Ok(is_own.then_some(own))
     }
 
+    /// The subject that `subject` stands for, and its own configuration.
+    pub fn follow_alias(&self, subject: &str) -> Result<(String, Option<Config>)> {
+        match self.config(subject)? {
+            Some(Config { alias: Some(real), .. }) => {
+                let own = self.config(&real)?;
+                Ok((real, own))
+            }
+            own => Ok((subject.to_owned(), own)),
+        }
+    }
+
     /// What holds for subjects that have none of their own.
     pub fn default_config(&self) -> Result<Config> {
         let scoped =

@@ -134,7 +134,7 @@ impl Registry {
         let mut live: BTreeSet<i32> = if all.is_empty() { None } else { self.get(&path)? }.unwrap_or_default();
         let latest = if live.is_empty() { None } else { self.version_in_any_context(subject, -1)? };
         let number = latest.as_ref().map(|it| &it.number);
-        if number != live.last() || number != all.last() && !all.is_empty() {
+        if number != live.last() || number != all.last() {
             all = self.version_numbers(subject, true)?.into_iter().collect();
             live = self.version_numbers(subject, false)?.into_iter().collect();
         }

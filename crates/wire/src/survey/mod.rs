@@ -167,7 +167,7 @@ impl<'a> Surveyor<'a> {
             stored: &writer.stored,
             subject: writer.subjects.first().map(String::as_str),
             version: None,
-            id: if let SchemaId::Id(id) = writer.id { Some(id) } else { None },
+            id: writer.id.number(),
             is_latest: false,
             is_deleted: false,
             purpose: Purpose::Records,

@@ -9,11 +9,11 @@ use reschema_transform::Finding;
 use super::compatibility::{Conflict, Held, Origin, conflicts, copied_break, stale_latest};
 use super::settings::source_of;
 use super::{Ids, Standing, Step, SubjectPlan, Target};
+use crate::RegistryError;
 use crate::catalog::Entry;
 use crate::image::{Image, Purpose};
 use crate::registry::Dialect;
 use crate::stored::Identity;
-use crate::{RegistryError, SchemaText};
 
 /// Images with equal occurrences become one version.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -28,6 +28,8 @@ struct Assessment<'a> {
     target: &'a Target<'a>,
     plan: SubjectPlan,
     history: Vec<Entry>,
+    /// The history again, as working out an identity prints the whole schema.
+    by_identity: HashMap<Identity, Vec<Entry>>,
     held: Vec<Held>,
     /// Whether the subject holds only this job's images, at the level that this job would give it. A break that
     /// the source has may then be copied.
@@ -39,7 +41,11 @@ impl Target<'_> {
         let (plan, history) = self.look_at(subject, &images)?;
         let live = history.iter().filter(|entry| !entry.is_deleted);
         let held = live.map(|entry| Held::registered(&entry.version, &entry.stored)).collect();
-        let mut assessment = Assessment { target: self, plan, history, held, copies_breaks: false };
+        let mut by_identity: HashMap<Identity, Vec<Entry>> = HashMap::new();
+        for entry in &history {
+            by_identity.entry(entry.stored.identity()).or_default().push(entry.clone());
+        }
+        let mut assessment = Assessment { target: self, plan, history, by_identity, held, copies_breaks: false };
 
         // A deleted version that becomes the same schema as a live one is a mere repeat of it.
         if images.iter().any(|image| image.is_deleted) {
@@ -108,15 +114,11 @@ impl Target<'_> {
 impl Assessment<'_> {
     /// The version that the subject already has for an image.
     fn locate(&mut self, image: &Image, occurrence: &Occurrence) -> Result<Option<Entry>, RegistryError> {
-        let is_usable = |entry: &&Entry| image.is_deleted || !entry.is_deleted;
-        let with_identity = |history: &[Entry], identity: &Identity| -> Vec<Entry> {
-            history.iter().filter(is_usable).filter(|entry| entry.stored.identity() == *identity).cloned().collect()
-        };
-        let mut equal = with_identity(&self.history, &occurrence.identity);
+        let mut equal = self.usable_versions(image, &occurrence.identity);
         if equal.is_empty()
             && let Some(respelled) = self.look_up(image)?
         {
-            equal = with_identity(&self.history, &respelled.stored.identity());
+            equal = self.usable_versions(image, &respelled.stored.identity());
             if equal.is_empty() {
                 equal.push(respelled);
             }
@@ -131,6 +133,12 @@ impl Assessment<'_> {
         }
         // Of several ids for one schema, the source's keeps the bytes of keys.
         Ok(equal.into_iter().min_by_key(|entry| (Some(entry.version.id) != image.source_id, entry.is_deleted)))
+    }
+
+    /// The versions with this identity. A deleted one will do only for an image that is deleted too.
+    fn usable_versions(&self, image: &Image, identity: &Identity) -> Vec<Entry> {
+        let equal = self.by_identity.get(identity).into_iter().flatten();
+        equal.filter(|entry| image.is_deleted || !entry.is_deleted).cloned().collect()
     }
 
     /// The registry's own opinion, for a schema that it may have spelled anew.
@@ -223,7 +231,7 @@ impl Assessment<'_> {
         if image.schema.is_some() && latest.text.is_avro() || *level == Level::None {
             return Ok(None);
         }
-        let Some(text): Option<SchemaText> = self.target.as_in_target(image)? else { return Ok(None) };
+        let Some(text) = self.target.as_in_target(image)? else { return Ok(None) };
         Ok(self.target.target.registry.objection_to_successor(subject, &text)?.map(|why| Conflict {
             message: format!(
                 "{subject} is {level}, and the registry finds the schema incompatible with {}: {why}",

@@ -151,7 +151,7 @@ impl<'a> Target<'a> {
         Self { source, target, options, source_defaults: OnceLock::new(), target_defaults: OnceLock::new() }
     }
 
-    fn is_one_registry(&self) -> bool {
+    pub(crate) fn is_one_registry(&self) -> bool {
         self.source.registry.is_same(&self.target.registry)
     }
 }

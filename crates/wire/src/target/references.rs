@@ -86,7 +86,7 @@ impl<'a> References<'a> {
         is_deleted: bool,
     ) -> Result<Version, Failure> {
         let (target, registry) = (self.target, &self.target.target.registry);
-        let (real, own) = target.follow_alias(subject)?;
+        let (real, own) = registry.follow_alias(subject)?;
         if let Some(copy) = registry.lookup(&real, text)? {
             return Ok(copy);
         }

@@ -59,7 +59,7 @@ impl Target<'_> {
 
     /// A plan with no steps yet, and the versions that the subject has.
     pub(super) fn look_at(&self, subject: &str, images: &[Image]) -> Result<(SubjectPlan, Vec<Entry>), RegistryError> {
-        let (real, own) = self.follow_alias(subject)?;
+        let (real, own) = self.target.registry.follow_alias(subject)?;
         let history = self.target.history(&real)?.entries;
         let live = history.iter().filter(|entry| !entry.is_deleted);
         let live_ids: HashSet<_> = live.map(|entry| entry.version.id).collect();
@@ -84,17 +84,6 @@ impl Target<'_> {
         let problems =
             images.first().map_or(Vec::new(), |image| findings.into_iter().map(|it| image.problem(it)).collect());
         Ok((SubjectPlan { subject: subject.to_owned(), settings, steps: Vec::new(), problems, live_ids }, history))
-    }
-
-    /// The subject that `subject` stands for, and its own configuration.
-    pub(super) fn follow_alias(&self, subject: &str) -> Result<(String, Option<Config>), RegistryError> {
-        match self.target.registry.config(subject)? {
-            Some(Config { alias: Some(real), .. }) => {
-                let own = self.target.registry.config(&real)?;
-                Ok((real, own))
-            }
-            own => Ok((subject.to_owned(), own)),
-        }
     }
 
     pub(super) fn settings(

@@ -118,10 +118,7 @@ pub(super) fn registered(registry: &Registry, subjects: &[&str]) -> Result<Vec<H
             (context, name) => (registry.in_context(context), name, registry.in_context(context).default_config()?),
         };
         // An alias has the versions, and so the level, of the subject that it stands for.
-        let mut own = registry.config(subject)?;
-        if let Some(real) = own.as_ref().and_then(|it| it.alias.clone()) {
-            own = registry.config(&real)?;
-        }
+        let (_, own) = registry.follow_alias(subject)?;
         let (config, source) = own.map_or((default.clone(), "registry"), |own| (own.inheriting(&default), "subject"));
         let mut entries = Catalog::new(registry).history(subject)?.entries;
         entries.retain(|it| !it.is_deleted);
