@@ -11,13 +11,14 @@ pub mod offsets;
 mod placement;
 pub mod plan;
 mod preflight;
-mod readable;
+
 pub mod run;
 pub mod verify;
 
 pub use error::Error;
 pub use job::{Host, Isolated, Job};
 pub use kafka::default_client_configs;
+use reschema_transform::internal::readable;
 
 /// Datums nest up to the scanner's limit, which unoptimised builds need room for.
 pub const STACK_BYTES: usize = 32 << 20;

@@ -31,6 +31,8 @@ mod logical;
 mod name;
 mod parse;
 mod print;
+#[allow(missing_docs, reason = "exported only through the hidden `graph`")]
+mod resolve;
 mod schema;
 #[allow(missing_docs, reason = "exported only through the hidden `graph`")]
 mod types;
@@ -48,5 +50,6 @@ pub mod graph {
     pub use crate::json::{Attributes, Json};
     pub use crate::logical::Temporal;
     pub use crate::name::is_portable_name;
+    pub use crate::resolve::Resolver;
     pub use crate::types::{Body, Definition, Field, Graph, Kind, Primitive, Type, TypeId};
 }

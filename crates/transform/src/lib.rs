@@ -44,6 +44,7 @@ mod pattern;
 mod plan;
 mod predicate;
 mod program;
+mod readable;
 mod record;
 mod rewritten;
 mod transforms;
@@ -66,4 +67,9 @@ pub mod internal {
     pub use crate::config::{closest, parse_boolean, split_list};
     pub use crate::pattern::Pattern;
     pub use crate::transforms::catalog::{CATALOG, Entry, PREDICATES};
+
+    /// Keys and values as JSON for people.
+    pub mod readable {
+        pub use crate::readable::{avro, opaque, value};
+    }
 }

@@ -3,12 +3,11 @@
 
 use std::ops::Range;
 
-use reschema_schema_model::graph::{Body, Graph, Json, Kind, Primitive, Type, TypeId};
+use reschema_schema_model::graph::{Body, Graph, Json, Kind, Primitive, Resolver, Type, TypeId};
+use reschema_transform::internal::readable;
 
 use super::hazards::{Hazard, symbol_reader};
-use super::resolve::Resolver;
 use super::values::{long, telling};
-use crate::readable;
 
 /// A type that is reused at 40 levels has no record small enough to build.
 const MAX_VALUES: u32 = 10_000;

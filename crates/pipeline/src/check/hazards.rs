@@ -4,10 +4,9 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use reschema_schema_model::Direction;
-use reschema_schema_model::graph::{Body, Field, Graph, Json, Kind, Type, TypeId};
+use reschema_schema_model::graph::{Body, Field, Graph, Json, Kind, Resolver, Type, TypeId};
 
 use super::example::{Hop, Probe, Reading};
-use super::resolve::Resolver;
 use super::rules::{self, Rule};
 use super::values::{self, long};
 

@@ -3,18 +3,17 @@
 
 mod example;
 mod hazards;
-mod resolve;
 pub mod rules;
 mod values;
 
 use std::collections::{HashMap, HashSet};
 
+use reschema_schema_model::graph::Resolver;
 use reschema_schema_model::{Direction, Level, Schema};
 
 pub use self::example::Example;
 use self::example::Reading;
 use self::hazards::Hazard;
-use self::resolve::Resolver;
 use self::rules::{Rule, Weight};
 
 /// An earlier version, with the name that reports give it.

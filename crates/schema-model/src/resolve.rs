@@ -4,12 +4,13 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use reschema_schema_model::Name;
-use reschema_schema_model::graph::{Body, Field, Graph, Kind, Type, TypeId};
+use crate::name::Name;
+use crate::types::{Body, Field, Graph, Kind, Type, TypeId};
 
 type Pairs = HashMap<(TypeId, TypeId), bool>;
 
-pub(super) struct Resolver<'a> {
+/// Schema resolution for one writer's schema and one reader's.
+pub struct Resolver<'a> {
     pub writer: &'a Graph,
     pub reader: &'a Graph,
     /// The decoder first renames the writer's types by the reader's aliases,

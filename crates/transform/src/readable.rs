@@ -5,7 +5,8 @@ use jiff::Timestamp;
 use num_bigint::BigInt;
 use reschema_schema_model::Schema;
 use reschema_schema_model::graph::{Attributes, Body, Graph, Json, Kind, Primitive, Temporal, Type};
-use reschema_transform::internal::read_long;
+
+use crate::avro::varint::read_long;
 
 /// Values of no width can be countless, and nobody reads this many.
 const MAX_VALUES: u32 = 100_000;
@@ -14,16 +15,17 @@ const MAX_DECIMAL_BYTES: usize = 1024;
 const MAX_SCALE: i64 = 2000;
 
 /// `datum` must have passed a plan, which bounds its depth.
-pub(crate) fn avro(schema: &Schema, datum: &[u8]) -> Json {
+pub fn avro(schema: &Schema, datum: &[u8]) -> Json {
     value(schema.graph(), &schema.graph().root, datum)
 }
 
-pub(crate) fn value(graph: &Graph, ty: &Type, datum: &[u8]) -> Json {
+/// Like [`avro`], for the bytes of one type inside a schema.
+pub fn value(graph: &Graph, ty: &Type, datum: &[u8]) -> Json {
     Cursor { graph, rest: datum, values: 0 }.value(ty).unwrap_or_else(|| Json::String("(too large to show)".into()))
 }
 
 /// Text if it is text, else hex.
-pub(crate) fn opaque(bytes: &[u8]) -> Json {
+pub fn opaque(bytes: &[u8]) -> Json {
     str::from_utf8(bytes)
         .ok()
         .filter(|it| !it.contains('\0'))
