@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 
-use reschema_pipeline::check::rules::{self, Weight};
-use reschema_pipeline::check::{Earlier, violations};
+use reschema_check::rules::{self, Impact};
+use reschema_check::{EarlierVersion, violations};
 use reschema_sandbox::RegistryServer;
 use reschema_schema_model::{Level, Schema};
 use reschema_testkit::{evolved_pair, json_lines, path, record};
@@ -43,7 +43,7 @@ fn java_agrees_on_generated_pairs_and_confirms_every_example() {
         let sound = |text: &str| Schema::parse(text).ok().filter(|it| it.flaws().is_empty());
         let Some((old, new)) = sound(&writer).zip(sound(&reader)) else { continue };
         let kinds: BTreeSet<_> = new.incompatibilities(&old).iter().map(|it| it.kind().as_str()).collect();
-        let found = violations(&new, &[Earlier { label: String::new(), schema: old }], Level::Backward);
+        let found = violations(&new, &[EarlierVersion { label: String::new(), schema: old }], Level::Backward);
         let examples = found.iter().filter_map(|it| {
             let example = it.example.as_ref()?;
             let read = example.read.as_ref().ok().map(|it| serde_json::from_str::<Value>(&it.to_string()).unwrap());
@@ -59,7 +59,7 @@ fn java_agrees_on_generated_pairs_and_confirms_every_example() {
     let (mut shown, mut disagreements) = (BTreeMap::<_, [u32; 2]>::new(), Vec::new());
     for ((question, java), (kinds, found)) in questions.iter().zip(ask_java(questions.clone())).zip(claims) {
         let is_readable = found.iter().all(|it| {
-            it.rule.weight != Weight::Refusal
+            it.rule.impact != Impact::Refusal
                 && ![rules::READER_FAILS, rules::UNION_BRANCH_RENAMED, rules::ALIAS_IGNORED].contains(&it.rule)
         });
         let is_confirmed = java["unconfirmed"].as_array().unwrap().is_empty();

@@ -1,7 +1,6 @@
-//! reschema's jobs: over Kafka ([`plan`], [`run`], [`verify`], [`offsets`]), over registries ([`migrate`],
-//! [`check`]) and over files ([`file`](mod@file)).
+//! reschema's jobs: over Kafka ([`plan`], [`run`], [`verify`], [`offsets`]), over registries ([`migrate`])
+//! and over files ([`file`](mod@file)).
 
-pub mod check;
 mod error;
 pub mod file;
 mod job;

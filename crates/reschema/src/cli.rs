@@ -1,10 +1,8 @@
 //! The command line.
 
-use std::path::PathBuf;
+use clap::{Parser, Subcommand};
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
-use reschema_transform::Part;
-
+use crate::args::ReportFormat;
 use crate::commands::{check, demo, file, migrate, offsets, plan, run, schema, shell, transforms, verify};
 
 /// Rewrites Avro schemas and data together, from Kafka to Kafka.
@@ -64,74 +62,4 @@ pub enum Command {
     /// Write the man pages
     #[command(after_help = "Example:\n  reschema man ~/.local/share/man/man1")]
     Man(shell::ManArgs),
-}
-
-/// Where a job's keys come from. Later sources win: files in order, then flags, then `--set`.
-#[derive(Args, Default)]
-#[command(next_help_heading = "Job")]
-pub struct JobArgs {
-    /// A job file: properties, JSON or YAML. May be repeated
-    #[arg(short, long, value_name = "JOB")]
-    pub config: Vec<PathBuf>,
-    /// Set one key of the job. May be repeated
-    #[arg(long, value_name = "KEY=VALUE")]
-    pub set: Vec<String>,
-    /// Append a Flatten$Value step
-    #[arg(long)]
-    pub flatten: bool,
-    /// Append a step that gives values this namespace
-    #[arg(long, value_name = "NS")]
-    pub namespace: Option<String>,
-}
-
-/// Shorthand for the keys of a job over Kafka.
-#[derive(Args, Default)]
-#[command(next_help_heading = "Job")]
-pub struct KafkaArgs {
-    /// Sets source.bootstrap.servers
-    #[arg(long, value_name = "HOST:PORT")]
-    pub bootstrap_server: Option<String>,
-    /// Sets source.schema.registry.url
-    #[arg(long, value_name = "URL")]
-    pub registry: Option<String>,
-    /// Sets name, which is also the consumer group
-    #[arg(long)]
-    pub name: Option<String>,
-    /// Sets topics, a list with commas
-    #[arg(long, value_name = "LIST", conflicts_with = "topics_regex")]
-    pub topics: Option<String>,
-    /// Sets topics.regex, which must match whole names
-    #[arg(long, value_name = "REGEX")]
-    pub topics_regex: Option<String>,
-    /// Sets target.topic, in which ${topic} stands for the source's name
-    #[arg(long, value_name = "TOPIC")]
-    pub to: Option<String>,
-}
-
-/// What a file would be in Kafka.
-#[derive(Args)]
-pub struct PlaceArgs {
-    /// The topic that predicates and ${topic} see [default: the file's name without its extension]
-    #[arg(long)]
-    topic: Option<String>,
-    /// Treat the input as keys, not values
-    #[arg(long)]
-    key: bool,
-}
-
-impl PlaceArgs {
-    pub fn topic(&self, file: &std::path::Path) -> String {
-        self.topic.clone().unwrap_or_else(|| file.file_stem().unwrap_or_default().to_string_lossy().into_owned())
-    }
-
-    pub fn part(&self) -> Part {
-        if self.key { Part::Key } else { Part::Value }
-    }
-}
-
-#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
-pub enum ReportFormat {
-    #[default]
-    Text,
-    Json,
 }

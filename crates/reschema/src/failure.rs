@@ -31,7 +31,7 @@ impl Failure {
         }
     }
 
-    pub fn into_message(self) -> String {
+    fn into_message(self) -> String {
         match self {
             Self::Found(message) | Self::Unable(message) => message,
             Self::ClosedPipe => String::new(),
@@ -55,6 +55,15 @@ impl From<Error> for Failure {
             Error::Io { source, .. } if source.kind() == ErrorKind::BrokenPipe => Self::ClosedPipe,
             _ if error.is_about_data() => Self::Found(error.to_string()),
             _ => Self::Unable(error.to_string()),
+        }
+    }
+}
+
+impl From<reschema_files::Error> for Failure {
+    fn from(error: reschema_files::Error) -> Self {
+        match error {
+            reschema_files::Error::Reference { path, source } => Self::Found(source.to_string()).in_file(&path),
+            other => Self::Unable(other.to_string()),
         }
     }
 }

@@ -10,7 +10,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
-use crate::cli::ReportFormat;
+use crate::args::ReportFormat;
 use crate::terminal::{log, plain};
 
 pub fn start(level: Level, format: ReportFormat) {

@@ -1,5 +1,6 @@
 //! The `reschema` command: arguments, job files and reports.
 
+mod args;
 mod cli;
 mod commands;
 mod failure;
@@ -7,13 +8,11 @@ mod findings;
 mod http;
 mod job_file;
 mod logging;
-mod schema_files;
 mod terminal;
-mod text_file;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use tracing::Level;
 
 use crate::cli::{Cli, Command};
@@ -48,7 +47,7 @@ fn execute(command: &Command) -> Result<(), Failure> {
         Command::Schema(args) => commands::schema::main(args),
         Command::Transforms(args) => commands::transforms::main(args),
         Command::File(args) => commands::file::main(args),
-        Command::Completions(args) => commands::shell::completions(args),
-        Command::Man(args) => commands::shell::man(args),
+        Command::Completions(args) => commands::shell::completions(args, Cli::command()),
+        Command::Man(args) => commands::shell::man(args, Cli::command()),
     }
 }

@@ -117,7 +117,7 @@ impl Chain {
 
     /// The steps that bear on one part of records that have no headers, as in a file.
     #[doc(hidden)]
-    pub fn for_lone(&self, part: Part) -> Self {
+    pub fn for_part(&self, part: Part) -> Self {
         let relevant = |step: &&Step| {
             step.transform.reads().map_or(!step.transform.routes_by_data(), |it| it == part)
                 && !step.transform.replaces_key()

@@ -2,17 +2,7 @@
 
 use std::io::{self, BufRead, ErrorKind, Read};
 
-use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
-
-/// By its byte order mark, or else by its first character, which is ASCII in all that reschema reads.
-pub fn encoding_of(start: &[u8]) -> &'static Encoding {
-    match (Encoding::for_bom(start), start) {
-        (Some((encoding, _)), _) => encoding,
-        (None, [1..=127, 0, ..]) => UTF_16LE,
-        (None, [0, 1..=127, ..]) => UTF_16BE,
-        _ => UTF_8,
-    }
-}
+use encoding_rs::{Decoder, DecoderResult, Encoding};
 
 /// Reads as UTF-8. Unlike `encoding_rs_io`, it fails on broken text and does not replace it.
 pub(super) struct Transcoder<R> {

@@ -7,70 +7,34 @@ mod encoding;
 
 use std::io::{BufRead, BufReader, Read, Write};
 
+use reschema_files::text_file::encoding_of;
+use reschema_files::{ChainError, FileChain, RewrittenSchema};
 use reschema_schema_model::Schema;
 use reschema_schema_model::graph::{Graph, Kind, Primitive, Type};
-
-use reschema_transform::{Chain, ConfigError, Finding, Format, Input, Outcome, Part, Plan, Record};
+use reschema_transform::{Format, Input, Part, Record};
 
 use self::blocks::Rewrite;
 use self::container::Reader;
 use self::documents::Documents;
 use self::encoding::Transcoder;
-pub use self::encoding::encoding_of;
 use crate::run::Tally;
 use crate::{Error, Job};
 
-/// The chain, for one part of the records of one topic.
-pub struct Lone<'a> {
-    chain: Chain,
-    topic: &'a str,
-    part: Part,
+/// Rewrites files that hold the keys, or the values, of one topic.
+pub struct FileRewriter<'a> {
+    chain: FileChain<'a>,
 }
 
-/// What a schema becomes.
-pub struct Rewritten {
-    /// `None` if no datum passes the chain.
-    pub outcome: Option<Outcome>,
-    /// Whether some datums become null.
-    makes_nulls: bool,
-}
-
-impl<'a> Lone<'a> {
+impl<'a> FileRewriter<'a> {
     pub fn new(job: &Job, topic: &'a str, part: Part) -> Result<Self, Error> {
-        if part == Part::Key && job.chain.replaces_key() {
-            return Err(ConfigError::new(
-                "transforms",
-                "the chain builds the key from the value, so --key has nothing to work on",
-            )
-            .into());
-        }
-        Ok(Self { chain: job.chain.for_lone(part), topic, part })
+        Ok(Self { chain: FileChain::new(&job.chain, topic, part)? })
     }
 
-    pub fn schema(&self, schema: &Schema) -> Result<Rewritten, Error> {
-        self.check_format(Format::Avro)?;
-        let outcomes = self.plan(Input::Avro(schema.clone())).outcomes(&Part::BOTH).map_err(Error::Schema)?;
-        let (mut present, null): (Vec<_>, Vec<_>) = outcomes.into_iter().partition(|it| it.schema(self.part).is_some());
-        present.dedup_by_key(|it| it.schema(self.part).map(Schema::to_string));
-        if present.len() > 1 {
-            let message = "the chain gives several schemas, depending on the data, and a file has room for one";
-            return Err(Error::Schema(vec![Finding::error(
-                "several-schemas",
-                message,
-                "remove the predicate that tells them apart",
-            )]));
-        }
-        present.iter().flat_map(Outcome::warnings).for_each(|it| tracing::warn!("{it}"));
-
-        Ok(Rewritten { outcome: present.pop(), makes_nulls: !null.is_empty() })
-    }
-
-    /// Logs the parts of the chain that have matched nothing so far. A mask that has is an error.
-    pub fn check_unmatched(&self) -> Result<(), Error> {
-        let (errors, warnings): (Vec<_>, Vec<_>) =
-            self.chain.unmatched(&[self.part]).into_iter().partition(Finding::is_error);
-        warnings.iter().for_each(|it| tracing::warn!("{it}"));
-        if errors.is_empty() { Ok(()) } else { Err(Error::Schema(errors)) }
+    /// What a schema becomes; `None` if no datum passes the chain.
+    pub fn schema(&self, schema: &Schema) -> Result<Option<Schema>, Error> {
+        let RewrittenSchema { outcome, .. } = self.chain.rewrite_schema(schema)?;
+        self.chain.check_unmatched()?;
+        Ok(outcome.and_then(|outcome| outcome.schema(self.chain.part()).cloned()))
     }
 
     /// Rewrites an Avro container file or JSON, whichever `input` holds.
@@ -94,12 +58,12 @@ impl<'a> Lone<'a> {
 
     fn container(&self, reader: Reader<impl BufRead>, mut output: impl Write) -> Result<Tally, Error> {
         let schema = reader.schema()?;
-        let Rewritten { outcome, makes_nulls } = self.schema(&schema)?;
-        self.check_unmatched()?;
+        let RewrittenSchema { outcome, makes_nulls } = self.chain.rewrite_schema(&schema)?;
+        self.chain.check_unmatched()?;
         let changed = outcome
             .as_ref()
-            .filter(|it| it.schema_changed(self.part) || makes_nulls)
-            .and_then(|it| it.schema(self.part));
+            .filter(|it| it.schema_changed(self.chain.part()) || makes_nulls)
+            .and_then(|it| it.schema(self.chain.part()));
         // A file has no tombstones: where the chain makes them, its schema gains a last branch for null.
         let branches = changed.map_or(0, |it| it.graph().root.branches().len());
         let needs_index = makes_nulls && changed.is_some_and(|it| !it.graph().root.is_union());
@@ -107,21 +71,22 @@ impl<'a> Lone<'a> {
         output.write_all(&reader.header().encode(written.as_ref())).map_err(write_error)?;
         let rewrite = Rewrite {
             header: reader.header().clone(),
-            part: self.part,
+            part: self.chain.part(),
             null_index: branches as i64,
             needs_index,
             empty_records: 0.into(),
         };
-        rewrite.run(|| self.plan(Input::Avro(schema.clone())), reader, output)
+        rewrite.run(|| self.chain.plan(Input::Avro(schema.clone())), reader, output)
     }
 
     fn json(&self, mut documents: Documents<impl BufRead>, mut output: impl Write) -> Result<Tally, Error> {
-        self.check_format(Format::Json)?;
-        let mut plan = self.plan(Input::Json);
+        self.chain.check_format(Format::Json)?;
+        let mut plan = self.chain.plan(Input::Json);
         let (mut tally, mut line, mut outcomes_seen) = (Tally::default(), Vec::new(), 0);
         while let Some((line_number, document)) = documents.next()? {
-            let [key, value] = Part::BOTH
-                .map(|part| if part == self.part { Some(document).filter(|it| it != b"null") } else { Some(&[][..]) });
+            let [key, value] = Part::BOTH.map(|part| {
+                if part == self.chain.part() { Some(document).filter(|it| it != b"null") } else { Some(&[][..]) }
+            });
             let hint = if document.starts_with(b"[{") {
                 ". If the array is a list of records, split it with `jq -c '.[]'`"
             } else {
@@ -137,7 +102,7 @@ impl<'a> Lone<'a> {
                 rewritten.outcome().warnings().iter().for_each(|it| tracing::warn!("line {line_number}: {it}"));
             }
             line.clear();
-            if !rewritten.write(self.part, &mut line).map_err(bad)? {
+            if !rewritten.write(self.chain.part(), &mut line).map_err(bad)? {
                 line.extend_from_slice(b"null");
             }
             line.push(b'\n');
@@ -145,45 +110,19 @@ impl<'a> Lone<'a> {
             tally.written += 1;
         }
         if tally.read() > 0 {
-            self.check_unmatched()?;
+            self.chain.check_unmatched()?;
         }
         output.flush().map_err(write_error).map(|()| tally)
     }
-
-    fn check_format(&self, format: Format) -> Result<(), ConfigError> {
-        let [key, value] = Part::BOTH.map(|part| (part == self.part).then_some(format));
-        self.chain.check_formats(key, value)
-    }
-
-    fn plan(&self, input: Input) -> Plan {
-        let [key, value] = Part::BOTH.map(|part| if part == self.part { input.clone() } else { Input::Bytes });
-        self.chain.plan(self.topic, key, value)
-    }
 }
 
-/// The subject that `run` would register a version of `subject` under, and the schema.
-pub fn rewrite_subject(job: &Job, subject: &str, schema: &Schema) -> Result<(String, Schema), Error> {
-    let place = job.options.place_of(subject);
-    let (topic, part) = place.clone().unwrap_or((subject.to_owned(), Part::Value));
-    let (routed, schema) = match job.chain.is_empty() {
-        true => (topic, schema.clone()),
-        false => {
-            let outcome = Lone::new(job, &topic, part)?.schema(schema)?.outcome;
-            let dropped = || {
-                Finding::error(
-                    "all-dropped",
-                    format!("no {part} of topic {topic} passes the chain"),
-                    "leave the file out",
-                )
-            };
-            outcome
-                .and_then(|it| Some((it.topic().to_owned(), it.schema(part)?.clone())))
-                .ok_or_else(|| Error::Schema(vec![dropped()]))?
+impl From<ChainError> for Error {
+    fn from(error: ChainError) -> Self {
+        match error {
+            ChainError::Config(error) => Self::Config(error),
+            ChainError::Schema(findings) => Self::Schema(findings),
         }
-    };
-    let target =
-        place.and_then(|_| job.options.strategies[part].subject(&job.options.target_of(&routed).ok()?, part, &schema));
-    Ok((target.unwrap_or_else(|| subject.to_owned()), schema))
+    }
 }
 
 fn or_null(schema: Option<&Schema>) -> Schema {

@@ -152,6 +152,15 @@ impl Job {
         self.known_keys.iter().map(String::as_str)
     }
 
+    pub fn chain(&self) -> &Chain {
+        &self.chain
+    }
+
+    /// How topics and subjects are named, and how records are encoded.
+    pub fn rewriter_options(&self) -> &RewriterOptions {
+        &self.options
+    }
+
     /// Has the effect of `preserve.ids=true`.
     pub fn preserve_ids(&mut self) {
         self.options.preserves_ids = true;

@@ -12,7 +12,7 @@ use reschema_wire::Registry;
 use schema_registry_converter::blocking::avro::AvroDecoder;
 use schema_registry_converter::blocking::schema_registry::SrSettings;
 
-use crate::cli::{JobArgs, KafkaArgs};
+use crate::args::{JobArgs, KafkaArgs};
 use crate::failure::Failure;
 use crate::job_file::LoadedJob;
 use crate::terminal::{print, stop_flag, table};

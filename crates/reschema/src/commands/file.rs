@@ -5,15 +5,15 @@ use std::io::{BufReader, BufWriter, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use reschema_pipeline::file::Lone;
+use reschema_files::text_file::{is_standard_stream, open};
+use reschema_pipeline::file::FileRewriter;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use crate::cli::{JobArgs, KafkaArgs, PlaceArgs};
+use crate::args::{JobArgs, KafkaArgs, TopicArgs};
 use crate::failure::Failure;
 use crate::job_file::LoadedJob;
 use crate::terminal::count;
-use crate::text_file::{is_standard_stream, open};
 
 const BUFFER_BYTES: usize = 128 << 10;
 
@@ -26,18 +26,19 @@ pub struct Args {
     #[arg(value_name = "OUT")]
     output: PathBuf,
     #[command(flatten)]
-    place: PlaceArgs,
+    source: TopicArgs,
     #[command(flatten)]
     job: JobArgs,
 }
 
 pub fn main(args: &Args) -> Result<(), Failure> {
     let loaded = LoadedJob::new(&args.job, &KafkaArgs::default())?;
-    let topic = args.place.topic(&args.input);
-    let lone = Lone::new(&loaded.job, &topic, args.place.part()).map_err(|error| loaded.failure(error))?;
+    let topic = args.source.topic(&args.input);
+    let rewriter = FileRewriter::new(&loaded.job, &topic, args.source.part()).map_err(|error| loaded.failure(error))?;
     let input = BufReader::with_capacity(BUFFER_BYTES, open(&args.input)?);
     let tally = write_whole(&args.output, |output| {
-        lone.file(input, BufWriter::with_capacity(BUFFER_BYTES, output))
+        rewriter
+            .file(input, BufWriter::with_capacity(BUFFER_BYTES, output))
             .map_err(|error| loaded.failure(error).in_file(&args.input))
     })?;
     tracing::info!("{} read, {} written, {} filtered", count(tally.read(), "record"), tally.written, tally.filtered);

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use reschema_pipeline::migrate::{MigrateOptions, Migration, Version, migrate};
 use serde_json::json;
 
-use crate::cli::{JobArgs, KafkaArgs, ReportFormat};
+use crate::args::{JobArgs, KafkaArgs, ReportFormat};
 use crate::failure::Failure;
 use crate::findings::{Findings, action};
 use crate::job_file::LoadedJob;

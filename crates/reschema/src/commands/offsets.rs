@@ -3,7 +3,7 @@
 use reschema_pipeline::offsets::{Translation, offsets};
 use serde_json::json;
 
-use crate::cli::{JobArgs, KafkaArgs, ReportFormat};
+use crate::args::{JobArgs, KafkaArgs, ReportFormat};
 use crate::failure::Failure;
 use crate::job_file::LoadedJob;
 use crate::terminal::{Progress, count, or_dash, plain, print, table};

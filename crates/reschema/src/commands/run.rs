@@ -7,7 +7,7 @@ use std::time::Duration;
 use reschema_pipeline::run::{Monitor, RunOptions, Summary, Tally, run};
 use serde_json::json;
 
-use crate::cli::{JobArgs, KafkaArgs, ReportFormat};
+use crate::args::{JobArgs, KafkaArgs, ReportFormat};
 use crate::failure::Failure;
 use crate::job_file::LoadedJob;
 use crate::terminal::{Progress, count, print, stop_flag, table};

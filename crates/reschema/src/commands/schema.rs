@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use reschema_pipeline::file::Lone;
+use reschema_files::schema_files::References;
+use reschema_pipeline::file::FileRewriter;
 
-use crate::cli::{JobArgs, KafkaArgs, PlaceArgs};
+use crate::args::{JobArgs, KafkaArgs, TopicArgs};
 use crate::failure::Failure;
 use crate::job_file::LoadedJob;
-use crate::schema_files::Library;
 use crate::terminal::print;
 
 #[derive(clap::Args)]
@@ -18,20 +18,20 @@ pub struct Args {
     #[arg(long = "ref", value_name = "PATH")]
     references: Vec<PathBuf>,
     #[command(flatten)]
-    place: PlaceArgs,
+    source: TopicArgs,
     #[command(flatten)]
     job: JobArgs,
 }
 
 pub fn main(args: &Args) -> Result<(), Failure> {
     let loaded = LoadedJob::new(&args.job, &KafkaArgs::default())?;
-    let (topic, part) = (args.place.topic(&args.file), args.place.part());
-    let schema = Library::read(&args.references)?.read_files(std::slice::from_ref(&args.file), &[])?.remove(0).parsed;
+    let (topic, part) = (args.source.topic(&args.file), args.source.part());
+    let schema =
+        References::read(&args.references)?.read_files(std::slice::from_ref(&args.file), &[])?.remove(0).parsed;
     let schema = schema.map_err(|error| Failure::Found(error.to_string()).in_file(&args.file))?;
-    let rewritten = Lone::new(&loaded.job, &topic, part)
-        .and_then(|lone| lone.schema(&schema).and_then(|it| lone.check_unmatched().map(|()| it)));
+    let rewritten = FileRewriter::new(&loaded.job, &topic, part).and_then(|rewriter| rewriter.schema(&schema));
     let rewritten = rewritten.map_err(|error| loaded.failure(error).in_file(&args.file))?;
-    match rewritten.outcome.as_ref().and_then(|it| it.schema(part)) {
+    match rewritten {
         Some(schema) => print(format_args!("{schema:#}")),
         None => Err(Failure::Found(format!(
             "no {part} of topic {topic} passes the chain, so there is no schema; see --topic"

@@ -4,7 +4,7 @@ use console::style;
 use reschema_transform::internal::{CATALOG, PREDICATES};
 use serde_json::json;
 
-use crate::cli::ReportFormat;
+use crate::args::ReportFormat;
 use crate::failure::Failure;
 use crate::terminal::print;
 

@@ -3,7 +3,7 @@
 use reschema_pipeline::verify::{Counts, Difference, TopicReport, verify};
 use serde_json::{Value, json};
 
-use crate::cli::{JobArgs, KafkaArgs, ReportFormat};
+use crate::args::{JobArgs, KafkaArgs, ReportFormat};
 use crate::failure::Failure;
 use crate::job_file::LoadedJob;
 use crate::terminal::{Progress, count, plain, print, table};

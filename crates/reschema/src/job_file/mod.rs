@@ -6,12 +6,12 @@ mod secrets;
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
+use reschema_files::{schema_files, text_file};
 use reschema_pipeline::{Error, Host, Job};
 use reschema_transform::internal::split_list;
 
-use crate::cli::{JobArgs, KafkaArgs};
+use crate::args::{JobArgs, KafkaArgs};
 use crate::failure::Failure;
-use crate::{schema_files, text_file};
 
 /// A job, and which file each key came from.
 pub struct LoadedJob {
@@ -30,11 +30,11 @@ impl Host for ThisMachine {
     }
 
     fn file(&self, path: &str) -> Result<Vec<u8>, String> {
-        text_file::read_bytes(path.as_ref()).map_err(Failure::into_message)
+        text_file::read_bytes(path.as_ref()).map_err(|error| error.to_string())
     }
 
     fn schema_text(&self, path: &str) -> Result<String, String> {
-        text_file::read(path.as_ref()).map(schema_files::unwrap_reply).map_err(Failure::into_message)
+        text_file::read(path.as_ref()).map(schema_files::unwrap_reply).map_err(|error| error.to_string())
     }
 }
 

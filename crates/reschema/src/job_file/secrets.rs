@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
+use reschema_files::text_file;
+
 use super::formats;
-use crate::failure::Failure;
-use crate::text_file;
 
 /// What is filled in is not searched again, and other `${…}`, such as `${topic}`, stay.
 pub(super) fn resolve(value: &str) -> Result<String, String> {
@@ -27,7 +27,7 @@ pub(super) fn resolve(value: &str) -> Result<String, String> {
 
 fn from_file(place: &str) -> Result<String, String> {
     let (path, key) = place.rsplit_once(':').ok_or("write ${file:PATH:KEY}")?;
-    let text = text_file::read(Path::new(path)).map_err(Failure::into_message)?;
+    let text = text_file::read(Path::new(path)).map_err(|error| error.to_string())?;
     let pairs = formats::properties(&text).map_err(|_| format!("{path} is not a properties file"))?;
     pairs
         .into_iter()

@@ -1,25 +1,25 @@
 //! The reports that programs read. `docs/check.md` describes them; keys may be added, and none is ever changed.
 
-use reschema_pipeline::check::Example;
+use reschema_check::{Example, LevelSource, Report, ReportedViolation, Severity, SubjectReport, Totals};
 use reschema_schema_model::Direction;
 use serde_json::{Value, json};
 
 use super::text::explanation;
-use super::{Checked, Found, Report};
+use super::{label, severity_name, status_name};
 use crate::terminal::{as_value, plain};
 
 pub(super) fn json(report: &Report) -> String {
-    let [errors, warnings, waived] = report.totals();
-    let subject = |it: &Checked| {
+    let Totals { errors, warnings, waived } = report.totals();
+    let subject = |it: &SubjectReport| {
         json!({
             "subject": it.subject,
             "file": it.file.as_ref().map(|it| it.display().to_string()),
-            "status": it.status,
+            "status": status_name(it.status),
             "level": it.level.to_string(),
-            "level_source": it.level_source,
+            "level_source": level_source_name(it.level_source),
             "levels_met": it.file.is_none().then(|| it.levels_met.iter().map(ToString::to_string).collect::<Vec<_>>()),
             "accepted": it.is_accepted(),
-            "safe": report.minds_readers.then(|| it.is_safe()),
+            "safe": report.checks_readers.then(|| it.is_safe()),
             "findings": it.findings.iter().map(finding).collect::<Vec<_>>(),
         })
     };
@@ -34,13 +34,22 @@ pub(super) fn json(report: &Report) -> String {
     )
 }
 
-fn finding(found @ Found { violation: it, place, is_waived }: &Found) -> Value {
+fn level_source_name(source: LevelSource) -> &'static str {
+    match source {
+        LevelSource::Flag => "flag",
+        LevelSource::Subject => "subject",
+        LevelSource::Registry => "registry",
+        LevelSource::Default => "default",
+    }
+}
+
+fn finding(found @ ReportedViolation { violation: it, location, is_waived }: &ReportedViolation) -> Value {
     let example = |Example { datum, written, read }: &Example| json!({ "datum": hex::encode(datum), "written": as_value(written), "read": read.as_ref().ok().map(as_value), "error": read.as_ref().err() });
     json!({
         "rule": it.rule.name,
-        "severity": found.severity(),
+        "severity": severity_name(found.severity()),
         "waived": is_waived,
-        "place": place,
+        "place": location,
         "line": it.line,
         "path": it.path,
         "against": it.against,
@@ -52,7 +61,7 @@ fn finding(found @ Found { violation: it, place, is_waived }: &Found) -> Value {
 }
 
 /// One test case for each subject and each notice. A case fails where the exit status would.
-pub(super) fn junit(report: &Report) -> String {
+pub(super) fn junit(report: &Report, is_strict: bool) -> String {
     let escape = |text: &str| {
         plain(text)
             .replace('&', "&amp;")
@@ -77,15 +86,14 @@ pub(super) fn junit(report: &Report) -> String {
         let cause = subject
             .findings
             .iter()
-            .find(|it| it.standing() == "error" || it.standing() == "warning" && report.is_strict);
+            .find(|finding| !finding.is_waived && (is_strict || finding.severity() == Severity::Error));
         let lines = subject.findings.iter().flat_map(|it| {
-            let heading = format!("{}:{}: {} {}", it.place, it.violation.line, it.standing(), it.violation.rule.name);
+            let heading = format!("{}:{}: {} {}", it.location, it.violation.line, label(it), it.violation.rule.name);
             [heading].into_iter().chain(explanation(&it.violation))
         });
         case(&subject.subject, cause.map(|it| it.violation.rule.name), lines.collect())
     });
-    let notices =
-        report.notices.iter().map(|it| case(it.rule, report.is_strict.then_some(it.rule), vec![it.message.clone()]));
+    let notices = report.notices.iter().map(|it| case(it.rule, is_strict.then_some(it.rule), vec![it.message.clone()]));
     let (failed, cases): (Vec<_>, String) = subjects.chain(notices).unzip();
     let counts = format!(
         "name=\"reschema check\" tests=\"{}\" failures=\"{}\"",
@@ -100,11 +108,12 @@ pub(super) fn junit(report: &Report) -> String {
 /// Workflow commands, which GitHub shows on the lines of a pull request.
 pub(super) fn github(report: &Report) -> String {
     let data = |text: &str| plain(text).replace('%', "%25");
-    let command = |severity: &str, title: &str, place: Option<(String, usize)>, lines: &[String]| {
+    let command = |severity: &str, title: &str, location: Option<(String, usize)>, lines: &[String]| {
         let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
-        let place = place.map(|(file, line)| format!("file={},line={line},", property(&file))).unwrap_or_default();
+        let location =
+            location.map(|(file, line)| format!("file={},line={line},", property(&file))).unwrap_or_default();
         format!(
-            "::{severity} {place}title={}::{}\n",
+            "::{severity} {location}title={}::{}\n",
             property(title),
             lines.iter().map(|it| data(it)).collect::<Vec<_>>().join("%0A")
         )
@@ -112,12 +121,12 @@ pub(super) fn github(report: &Report) -> String {
     let mut text = String::new();
     for subject in &report.subjects {
         for it in subject.findings.iter().filter(|it| !it.is_waived) {
-            let place = subject.file.as_ref().map(|_| (it.place.clone(), it.violation.line as usize));
-            let version = if place.is_some() { String::new() } else { format!(", {}", it.place) };
+            let location = subject.file.as_ref().map(|_| (it.location.clone(), it.violation.line as usize));
+            let version = if location.is_some() { String::new() } else { format!(", {}", it.location) };
             text += &command(
-                it.severity(),
+                severity_name(it.severity()),
                 &format!("{} in {}{version}", it.violation.rule.name, subject.subject),
-                place,
+                location,
                 &explanation(&it.violation),
             );
         }
@@ -130,6 +139,6 @@ pub(super) fn github(report: &Report) -> String {
             std::slice::from_ref(&it.message),
         );
     }
-    let [errors, warnings, waived] = report.totals();
+    let Totals { errors, warnings, waived } = report.totals();
     text + &format!("subjects: {}, errors: {errors}, warnings: {warnings}, waived: {waived}", report.subjects.len())
 }

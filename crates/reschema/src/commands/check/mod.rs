@@ -1,20 +1,15 @@
 //! `reschema check`.
 
-mod baseline;
 mod ci;
-mod git;
-mod judge;
 mod text;
-mod waivers;
 
 use std::path::PathBuf;
 
 use clap::ValueEnum;
-use reschema_pipeline::check::Violation;
-use reschema_pipeline::check::rules::Weight;
+use reschema_check::{Baseline, Check, Error, ReportedViolation, Severity, Status, Totals, Waivers};
 use reschema_schema_model::Level;
 
-use crate::cli::{JobArgs, KafkaArgs};
+use crate::args::{JobArgs, KafkaArgs};
 use crate::failure::Failure;
 use crate::job_file::LoadedJob;
 use crate::terminal::{count, print};
@@ -69,93 +64,67 @@ enum Format {
     Github,
 }
 
-struct Report {
-    subjects: Vec<Checked>,
-    /// Warnings about the check as a whole.
-    notices: Vec<Notice>,
-    minds_readers: bool,
-    is_strict: bool,
-}
-
-struct Checked {
-    subject: String,
-    /// `None` in an audit.
-    file: Option<PathBuf>,
-    level: Level,
-    /// Who chose the level: `flag`, `subject`, `registry` or `default`.
-    level_source: &'static str,
-    /// `new`, `unchanged`, `changed`, `unreadable` or `audited`.
-    status: &'static str,
-    /// In an audit, strictest first.
-    levels_met: Vec<Level>,
-    findings: Vec<Found>,
-}
-
-struct Found {
-    violation: Violation,
-    /// The file that its line is in, or in an audit the version.
-    place: String,
-    is_waived: bool,
-}
-
-struct Notice {
-    rule: &'static str,
-    file: Option<(PathBuf, usize)>,
-    message: String,
-}
-
 pub fn main(args: &Args) -> Result<(), Failure> {
     let loaded = LoadedJob::new(&args.job, &KafkaArgs::default())?;
-    let waivers = args.waivers.as_deref().map(waivers::read).transpose()?.unwrap_or_default();
-    let mut subjects = judge::all(args, &loaded)?;
-    let mut notices = waivers::apply(&waivers, &mut subjects);
-    if subjects.iter().all(|it| it.status == "new") {
-        let message = "nothing was compared, as no earlier version was found. A file is named <subject>.avsc, unless --subject names it";
-        notices.push(Notice { rule: "nothing-compared", file: None, message: message.to_owned() });
-    }
-    let report = Report { subjects, notices, minds_readers: args.rules == Rules::Safe, is_strict: args.strict };
+    let failure = |error| match error {
+        Error::Config(error) => loaded.failure(error.into()),
+        Error::File(error) => error.into(),
+        other => Failure::Unable(other.to_string()),
+    };
+    let waivers = match &args.waivers {
+        Some(file) => Waivers::read(file).map_err(failure)?,
+        None => Waivers::default(),
+    };
+    let baseline = match Baseline::registry_url(&args.against).map_err(failure)? {
+        Some(url) => Baseline::Registry(loaded.job.registry_at(url)?),
+        None => Baseline::Stored(args.against.clone()),
+    };
+    let check = Check {
+        new: &args.new,
+        baseline,
+        references: &args.references,
+        subject: args.subject.as_deref(),
+        level: args.level,
+        checks_readers: args.rules == Rules::Safe,
+        waivers,
+        chain: loaded.job.chain(),
+        naming: loaded.job.rewriter_options(),
+    };
+    let report = check.run().map_err(failure)?;
     let printed = print(match args.format {
         Format::Text => text::report(&report),
         Format::Json => ci::json(&report),
-        Format::Junit => ci::junit(&report),
+        Format::Junit => ci::junit(&report, args.strict),
         Format::Github => ci::github(&report),
     });
-    match report.totals() {
-        [errors, ..] if errors > 0 => Err(Failure::Found(format!("the check found {}", count(errors, "error")))),
-        [_, warnings, _] if warnings > 0 && args.strict => {
-            Err(Failure::Found(format!("the check found {}, and --strict is set", count(warnings, "warning"))))
-        }
-        _ => printed,
+    let Totals { errors, warnings, .. } = report.totals();
+    if errors > 0 {
+        return Err(Failure::Found(format!("the check found {}", count(errors, "error"))));
+    }
+    if warnings > 0 && args.strict {
+        return Err(Failure::Found(format!("the check found {}, and --strict is set", count(warnings, "warning"))));
+    }
+    printed
+}
+
+fn status_name(status: Status) -> &'static str {
+    match status {
+        Status::New => "new",
+        Status::Unchanged => "unchanged",
+        Status::Changed => "changed",
+        Status::Unreadable => "unreadable",
+        Status::Audited => "audited",
     }
 }
 
-impl Report {
-    /// Errors, warnings and waived findings.
-    fn totals(&self) -> [usize; 3] {
-        let all = || self.subjects.iter().flat_map(|it| &it.findings);
-        let [errors, warnings, waived] =
-            ["error", "warning", "waived"].map(|kind| all().filter(|it| it.standing() == kind).count());
-        [errors, warnings + self.notices.len(), waived]
+fn severity_name(severity: Severity) -> &'static str {
+    match severity {
+        Severity::Error => "error",
+        Severity::Warning => "warning",
     }
 }
 
-/// A waiver changes the exit status, and never a verdict.
-impl Checked {
-    fn is_accepted(&self) -> bool {
-        self.findings.iter().all(|it| it.violation.rule.weight != Weight::Refusal)
-    }
-
-    fn is_safe(&self) -> bool {
-        self.findings.iter().all(|it| it.violation.rule.weight == Weight::Warning)
-    }
-}
-
-impl Found {
-    fn severity(&self) -> &'static str {
-        if self.violation.rule.weight == Weight::Warning { "warning" } else { "error" }
-    }
-
-    fn standing(&self) -> &'static str {
-        if self.is_waived { "waived" } else { self.severity() }
-    }
+/// The word that heads a finding.
+fn label(finding: &ReportedViolation) -> &'static str {
+    if finding.is_waived { "waived" } else { severity_name(finding.severity()) }
 }

@@ -1,10 +1,12 @@
 //! The report for people: the findings, and then the verdicts.
 
-use console::{style, truncate_str};
-use reschema_pipeline::check::{Example, Violation};
+use console::{StyledObject, style, truncate_str};
+use reschema_check::{
+    Example, LevelSource, Notice, Report, ReportedViolation, Severity, SubjectReport, Totals, Violation,
+};
 use reschema_schema_model::Direction;
 
-use super::{Checked, Found, Notice, Report};
+use super::{label, severity_name, status_name};
 use crate::terminal::{count, plain, table};
 
 /// With more subjects than this, those without findings are only counted.
@@ -15,15 +17,15 @@ pub(super) fn report(report: &Report) -> String {
         report.subjects.iter().flat_map(|subject| subject.findings.iter().map(move |it| finding(subject, it)));
     let mut sections: Vec<_> = findings.chain(report.notices.iter().map(notice)).collect();
     let is_shown =
-        |it: &&Checked| report.subjects.len() <= SUBJECTS_SHOWN || it.file.is_none() || !it.findings.is_empty();
-    let rows: Vec<_> = report.subjects.iter().filter(is_shown).map(|it| verdicts(it, report.minds_readers)).collect();
+        |it: &&SubjectReport| report.subjects.len() <= SUBJECTS_SHOWN || it.file.is_none() || !it.findings.is_empty();
+    let rows: Vec<_> = report.subjects.iter().filter(is_shown).map(|it| verdicts(it, report.checks_readers)).collect();
     let is_audit = report.subjects.iter().any(|it| it.file.is_none());
     if !rows.is_empty() {
         let heading =
             ["subject", if is_audit { "strictest level met" } else { "status" }, "level", "registry", "readers"];
         sections.push(table("", heading, rows));
     }
-    let [errors, warnings, waived] = report.totals();
+    let Totals { errors, warnings, waived } = report.totals();
     let waived = if waived > 0 { format!(", {waived} waived") } else { String::new() };
     sections.push(format!(
         "{}: {}, {}{waived}.",
@@ -34,14 +36,14 @@ pub(super) fn report(report: &Report) -> String {
     sections.join("\n\n")
 }
 
-fn verdicts(it: &Checked, minds_readers: bool) -> [String; 5] {
+fn verdicts(it: &SubjectReport, checks_readers: bool) -> [String; 5] {
     let source = match it.level_source {
-        "flag" => "--level",
-        "subject" => "the subject's",
-        "registry" => "the registry's default",
-        _ => "the default",
+        LevelSource::Flag => "--level",
+        LevelSource::Subject => "the subject's",
+        LevelSource::Registry => "the registry's default",
+        LevelSource::Default => "the default",
     };
-    let readers = match (minds_readers, it.is_safe(), it.findings.is_empty()) {
+    let readers = match (checks_readers, it.is_safe(), it.findings.is_empty()) {
         (false, ..) => "not checked",
         (_, false, _) => "at risk",
         (_, _, false) => "see warnings",
@@ -49,38 +51,36 @@ fn verdicts(it: &Checked, minds_readers: bool) -> [String; 5] {
     };
     [
         it.subject.clone(),
-        it.levels_met.first().map_or(it.status.to_owned(), ToString::to_string),
+        it.levels_met.first().map_or(status_name(it.status).to_owned(), ToString::to_string),
         format!("{} ({source})", it.level),
         if it.is_accepted() { "accepts" } else { "refuses" }.to_owned(),
         readers.to_owned(),
     ]
 }
 
-fn finding(subject: &Checked, found: &Found) -> String {
-    let Found { violation, place, .. } = found;
-    let place = if subject.file.is_some() {
-        format!("{place}:{}", violation.line)
+fn finding(subject: &SubjectReport, found: &ReportedViolation) -> String {
+    let ReportedViolation { violation, location, .. } = found;
+    let location = if subject.file.is_some() {
+        format!("{location}:{}", violation.line)
     } else {
-        format!("{}, {place}", subject.subject)
+        format!("{}, {location}", subject.subject)
+    };
+    let label = match found.severity() {
+        _ if found.is_waived => style(label(found)).dim(),
+        Severity::Error => style(label(found)).red(),
+        Severity::Warning => style(label(found)).yellow(),
     };
     let lines = explanation(violation).into_iter().take(if found.is_waived { 1 } else { usize::MAX });
-    lines.fold(heading(&place, found.standing(), violation.rule.name), |text, line| {
-        format!("{text}\n  {}", plain(&line))
-    })
+    lines.fold(heading(&location, label, violation.rule.name), |text, line| format!("{text}\n  {}", plain(&line)))
 }
 
 fn notice(Notice { rule, file, message }: &Notice) -> String {
-    let place = file.as_ref().map_or("check".to_owned(), |(file, line)| format!("{}:{line}", file.display()));
-    format!("{}\n  {}", heading(&place, "warning", rule), plain(message))
+    let location = file.as_ref().map_or("check".to_owned(), |(file, line)| format!("{}:{line}", file.display()));
+    format!("{}\n  {}", heading(&location, style(severity_name(Severity::Warning)).yellow(), rule), plain(message))
 }
 
-fn heading(place: &str, standing: &str, rule: &str) -> String {
-    let label = match standing {
-        "error" => style(standing).red(),
-        "warning" => style(standing).yellow(),
-        _ => style(standing).dim(),
-    };
-    format!("{}: {} {}", plain(place), label.bold(), style(rule).bold())
+fn heading(location: &str, label: StyledObject<&str>, rule: &str) -> String {
+    format!("{}: {} {}", plain(location), label.bold(), style(rule).bold())
 }
 
 /// What is wrong, who reads whom, an example and the remedy, as far as there are any.

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use reschema_pipeline::plan::{Plan, PlanOptions, TopicPlan, Version, plan};
 
-use crate::cli::{JobArgs, KafkaArgs, ReportFormat};
+use crate::args::{JobArgs, KafkaArgs, ReportFormat};
 use crate::failure::Failure;
 use crate::findings::Findings;
 use crate::job_file::LoadedJob;

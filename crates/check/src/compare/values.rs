@@ -3,20 +3,19 @@
 use reschema_schema_model::graph::{Attributes, Body, Graph, Json, Kind, Primitive, Temporal, Type};
 use reschema_transform::internal::write_long;
 
-use super::example::{Probe, Reading};
-use super::hazards::Fault;
-use super::rules;
+use super::hazard::{Hazard, Probe, ReadResult};
+use crate::rules;
 
 const NEW_FIELD: &str = "keep the field as it was and add a new one, or write the new version to another topic";
 
 /// Both types are single branches, and the decoder pairs them.
-pub(super) fn compare(writer: &Graph, w: &Type, reader: &Graph, r: &Type) -> Vec<Fault> {
+pub(super) fn compare(writer: &Graph, w: &Type, reader: &Graph, r: &Type) -> Vec<Hazard> {
     let (was, is) = (writer.attributes(w), reader.attributes(r));
     let misread = |rule, message| {
         let keeps_bytes =
             !matches!(r.kind, Kind::Primitive(Primitive::Float | Primitive::Double)) && writer.record(w).is_none();
-        let probe = keeps_bytes.then(|| Probe { written: telling(writer, w), read: Reading::As(r.clone()) });
-        Fault { rule, message, remedy: NEW_FIELD.to_owned(), probe }
+        let probe = keeps_bytes.then(|| Probe { written: sample_value(writer, w), read: ReadResult::As(r.clone()) });
+        Hazard { rule, message, remedy: NEW_FIELD.to_owned(), probe }
     };
     let mut faults = Vec::new();
     match (was.decimal_scale().zip(is.decimal_scale()), was.temporal().zip(is.temporal())) {
@@ -30,15 +29,15 @@ pub(super) fn compare(writer: &Graph, w: &Type, reader: &Graph, r: &Type) -> Vec
             if let Some((written, read)) = precision(was).zip(precision(is)).filter(|(written, read)| read < written) {
                 let message =
                     format!("a decimal of {written} digits is read as one of {read}, so some readers round it or fail");
-                faults.push(Fault { probe: None, ..misread(rules::PRECISION_NARROWED, message) });
+                faults.push(Hazard { probe: None, ..misread(rules::PRECISION_NARROWED, message) });
             }
         }
         (_, Some((written, read))) if written == read => {}
         (_, Some((written, read))) if written.0 == read.0 => {
-            faults.push(misread(rules::TIME_UNIT_CHANGED, retelling(was, is)))
+            faults.push(misread(rules::TIME_UNIT_CHANGED, describe_change(was, is)))
         }
         _ if was.logical_name() != is.logical_name() => {
-            faults.push(misread(rules::MEANING_CHANGED, retelling(was, is)))
+            faults.push(misread(rules::MEANING_CHANGED, describe_change(was, is)))
         }
         _ => {}
     }
@@ -48,7 +47,7 @@ pub(super) fn compare(writer: &Graph, w: &Type, reader: &Graph, r: &Type) -> Vec
     faults
 }
 
-fn retelling(was: &Attributes, is: &Attributes) -> String {
+fn describe_change(was: &Attributes, is: &Attributes) -> String {
     let [was, is] = [was, is].map(|it| it.logical_name().unwrap_or("a plain value"));
     format!("what is written as {was} is read as {is}")
 }
@@ -59,7 +58,7 @@ fn precision(attributes: &Attributes) -> Option<i64> {
     attributes.get("precision").and_then(Json::as_i64).or_else(in_parameters).filter(|it| *it > 0)
 }
 
-fn lossy_promotion(writer: Primitive, reader: Primitive, is_plain: bool) -> Option<Fault> {
+fn lossy_promotion(writer: Primitive, reader: Primitive, is_plain: bool) -> Option<Hazard> {
     let (written, read, what) = match (writer, reader) {
         (Primitive::Int | Primitive::Long, Primitive::Float) => {
             (long((1 << 24) + 1), Json::Number(format!("{}.0", 1 << 24)), "large numbers are rounded")
@@ -72,16 +71,16 @@ fn lossy_promotion(writer: Primitive, reader: Primitive, is_plain: bool) -> Opti
         }
         _ => return None,
     };
-    Some(Fault {
+    Some(Hazard {
         rule: rules::LOSSY_PROMOTION,
         message: format!("{} is read as {}, so {what}", writer.name(), reader.name()),
         remedy: "keep the type, unless no such value is ever written".to_owned(),
-        probe: is_plain.then_some(Probe { written: Some(written), read: Reading::Value(read) }),
+        probe: is_plain.then_some(Probe { written: Some(written), read: ReadResult::Value(read) }),
     })
 }
 
 /// A value of a primitive or fixed type that shows its scale or unit, encoded.
-pub(super) fn telling(graph: &Graph, ty: &Type) -> Option<Vec<u8>> {
+pub(super) fn sample_value(graph: &Graph, ty: &Type) -> Option<Vec<u8>> {
     const SECOND: i64 = 1_000_000_000;
     let attributes = graph.attributes(ty);
     let decimal: &[u8] = if precision(attributes).is_some_and(|it| it < 5) { &[7] } else { &[0, 0xaa, 0x5c] };

@@ -6,27 +6,11 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use reschema_schema_model::Direction;
 use reschema_schema_model::graph::{Body, Field, Graph, Json, Kind, Resolver, Type, TypeId};
 
-use super::example::{Hop, Probe, Reading};
-use super::rules::{self, Rule};
+use super::hazard::{Hazard, LocatedHazard, PathStep, Probe, ReadResult, symbol_reader};
 use super::values::{self, long};
+use crate::rules;
 
-pub(super) struct Fault {
-    pub rule: &'static Rule,
-    pub message: String,
-    pub remedy: String,
-    /// How to show it, if a record can.
-    pub probe: Option<Probe>,
-}
-
-pub(super) struct Hazard {
-    pub fault: Fault,
-    /// The way through the writer's types to the value that shows it.
-    pub route: Vec<Hop>,
-    pub reader_path: String,
-    pub writer_path: String,
-}
-
-pub(super) fn find(resolver: &Resolver<'_>, direction: Direction) -> Vec<Hazard> {
+pub(super) fn find(resolver: &Resolver<'_>, direction: Direction) -> Vec<LocatedHazard> {
     let mut walk =
         Walk { resolver, direction, route: Vec::new(), names: Vec::new(), seen: HashSet::new(), found: Vec::new() };
     walk.types(&resolver.writer.root, &resolver.reader.root);
@@ -36,17 +20,17 @@ pub(super) fn find(resolver: &Resolver<'_>, direction: Direction) -> Vec<Hazard>
 struct Walk<'r, 'a> {
     resolver: &'r Resolver<'a>,
     direction: Direction,
-    route: Vec<Hop>,
+    route: Vec<PathStep>,
     /// The fields that lead here, by the writer's name and the reader's.
     names: Vec<(&'a str, &'a str)>,
     seen: HashSet<(TypeId, TypeId)>,
-    found: Vec<Hazard>,
+    found: Vec<LocatedHazard>,
 }
 
 impl<'a> Walk<'_, 'a> {
     fn types(&mut self, writer: &'a Type, reader: &'a Type) {
         for (index, (w, r)) in writer.branches().iter().zip(self.resolver.branches(writer, reader)).enumerate() {
-            self.within(writer.is_union().then_some(Hop::Branch(index)), None, |this| match r {
+            self.within(writer.is_union().then_some(PathStep::Branch(index)), None, |this| match r {
                 Some(r) => this.pair(w, r),
                 None => this.no_branch(w, reader),
             });
@@ -62,16 +46,18 @@ impl<'a> Walk<'_, 'a> {
         {
             return;
         }
-        values::compare(writer, w, reader, r).into_iter().for_each(|it| self.report(it));
+        for hazard in values::compare(writer, w, reader, r) {
+            self.report(hazard);
+        }
         match (&w.kind, &r.kind) {
             (Kind::Array(w), Kind::Array(r)) | (Kind::Map(w), Kind::Map(r)) => {
-                self.within(Some(Hop::Item), None, |this| this.types(w, r))
+                self.within(Some(PathStep::Item), None, |this| this.types(w, r))
             }
             (Kind::Named(w), Kind::Named(r)) => {
                 if self.resolver.name(*w) != &reader[*r].name {
                     let (new, old) = self.direction.reader_and_writer(&reader[*r].name, &writer[*w].name);
                     let message = format!("`{old}` is now `{new}`, so generated classes and strict readers may fail");
-                    self.report(Fault {
+                    self.report(Hazard {
                         rule: rules::FULL_NAME_CHANGED,
                         message,
                         remedy: alias_remedy(old.as_str()),
@@ -97,7 +83,7 @@ impl<'a> Walk<'_, 'a> {
 
     fn no_branch(&mut self, w: &Type, union: &Type) {
         let Resolver { writer, reader, .. } = *self.resolver;
-        let mut fault = failure(format!("the reader's union has no branch for {}", writer.label(w)), None);
+        let mut hazard = failure(format!("the reader's union has no branch for {}", writer.label(w)), None);
         if let Some(written) = writer.definition(w)
             && let Some(namesake) = union
                 .branches()
@@ -106,12 +92,12 @@ impl<'a> Walk<'_, 'a> {
                 .find(|it| it.name.simple() == written.name.simple() && it.name != written.name)
         {
             let (new, old) = self.direction.reader_and_writer(&namesake.name, &written.name);
-            fault.rule = rules::UNION_BRANCH_RENAMED;
-            fault.message =
+            hazard.rule = rules::UNION_BRANCH_RENAMED;
+            hazard.message =
                 format!("`{old}` is now `{new}`, and Java's decoder picks a union's branch by its full name");
-            fault.remedy = alias_remedy(old.as_str());
+            hazard.remedy = alias_remedy(old.as_str());
         }
-        self.report(fault);
+        self.report(hazard);
     }
 
     fn fields(&mut self, w: TypeId, r: TypeId) {
@@ -124,7 +110,7 @@ impl<'a> Walk<'_, 'a> {
                 dropped_by_type.entry(signature(writer, &written.ty)).or_default().push_back(written.name.as_str());
                 continue;
             };
-            self.within(Some(Hop::Field(index)), Some((&written.name, &read.name)), |this| {
+            self.within(Some(PathStep::Field(index)), Some((&written.name, &read.name)), |this| {
                 this.defaults(written, read);
                 this.types(&written.ty, &read.ty);
             });
@@ -133,35 +119,35 @@ impl<'a> Walk<'_, 'a> {
             let aliased = field.aliases.iter().find_map(|it| dropped.remove(it.as_str()));
             let mut likes = std::iter::from_fn(|| dropped_by_type.get_mut(&signature(reader, &field.ty))?.pop_front());
             if let Some((index, lost)) = aliased.or_else(|| likes.find_map(|it| dropped.remove(it))) {
-                let fault = self.lost_value(lost, field, aliased.map(|_| writer[w].name.as_str()));
-                self.within(Some(Hop::Field(index)), Some((&lost.name, &field.name)), |this| this.report(fault));
+                let hazard = self.lost_value(lost, field, aliased.map(|_| writer[w].name.as_str()));
+                self.within(Some(PathStep::Field(index)), Some((&lost.name, &field.name)), |this| this.report(hazard));
             }
             if let Some(why) = self.resolver.unfillable(field).filter(|_| aliased.is_none()) {
-                let fault = failure(format!("the writer lacks `{}`, {why}", field.name), None);
-                self.within(None, Some((&field.name, &field.name)), |this| this.report(fault));
+                let hazard = failure(format!("the writer lacks `{}`, {why}", field.name), None);
+                self.within(None, Some((&field.name, &field.name)), |this| this.report(hazard));
             }
         }
     }
 
     /// The value of `lost` does not reach `field`. `renamed` is their record, if an alias was meant to join them.
-    fn lost_value(&self, lost: &Field, field: &Field, renamed: Option<&str>) -> Fault {
-        let read = field
-            .default
-            .clone()
-            .map_or_else(|| Reading::Fails(format!("`{}` has no value and no default", field.name)), Reading::Value);
+    fn lost_value(&self, lost: &Field, field: &Field, renamed: Option<&str>) -> Hazard {
+        let read = field.default.clone().map_or_else(
+            || ReadResult::Fails(format!("`{}` has no value and no default", field.name)),
+            ReadResult::Value,
+        );
         let probe = Some(Probe { written: None, read });
         if let Some(record) = renamed {
             let message = format!(
                 "Java's decoder ignores the alias `{}`, as the record's full name differs from `{record}`",
                 lost.name
             );
-            return Fault { rule: rules::ALIAS_IGNORED, message, remedy: alias_remedy(record), probe };
+            return Hazard { rule: rules::ALIAS_IGNORED, message, remedy: alias_remedy(record), probe };
         }
         let (new, old) = self.direction.reader_and_writer(&field.name, &lost.name);
         let message = format!(
             "`{old}` is gone and `{new}` is new, with the same type. If that is a rename, readers lose its values"
         );
-        Fault { rule: rules::PROBABLE_RENAME, message, remedy: alias_remedy(old), probe }
+        Hazard { rule: rules::PROBABLE_RENAME, message, remedy: alias_remedy(old), probe }
     }
 
     fn defaults(&mut self, written: &Field, read: &Field) {
@@ -171,7 +157,7 @@ impl<'a> Walk<'_, 'a> {
             && new != old
             && !is_same_number(new, old)
         {
-            self.report(Fault {
+            self.report(Hazard {
                 rule: rules::DEFAULT_CHANGED,
                 message: format!(
                     "the default was {old} and is now {new}, so readers disagree about records that lack the field"
@@ -182,19 +168,19 @@ impl<'a> Walk<'_, 'a> {
         }
     }
 
-    fn within(&mut self, hop: Option<Hop>, names: Option<(&'a str, &'a str)>, visit: impl FnOnce(&mut Self)) {
-        let (hops, depth) = (self.route.len(), self.names.len());
-        self.route.extend(hop);
+    fn within(&mut self, step: Option<PathStep>, names: Option<(&'a str, &'a str)>, visit: impl FnOnce(&mut Self)) {
+        let (steps, depth) = (self.route.len(), self.names.len());
+        self.route.extend(step);
         self.names.extend(names);
         visit(self);
-        self.route.truncate(hops);
+        self.route.truncate(steps);
         self.names.truncate(depth);
     }
 
-    fn report(&mut self, fault: Fault) {
+    fn report(&mut self, hazard: Hazard) {
         let (writer, reader): (Vec<_>, Vec<_>) = self.names.iter().copied().unzip();
-        self.found.push(Hazard {
-            fault,
+        self.found.push(LocatedHazard {
+            hazard,
             route: self.route.clone(),
             reader_path: reader.join("."),
             writer_path: writer.join("."),
@@ -202,24 +188,13 @@ impl<'a> Walk<'_, 'a> {
     }
 }
 
-/// Tells which symbols the reader's enum reads: its own, or all if it has a default.
-pub(super) fn symbol_reader(reader: &Graph, id: TypeId) -> impl Fn(&str) -> bool {
-    let known: HashSet<_> = if let Body::Enum { symbols } = &reader[id].body {
-        symbols.iter().map(String::as_str).collect()
-    } else {
-        HashSet::new()
-    };
-    let has_default = reader[id].attributes.text("default").is_some_and(|it| known.contains(it));
-    move |symbol| has_default || known.contains(symbol)
-}
-
-fn failure(why: String, written: Option<Vec<u8>>) -> Fault {
+fn failure(why: String, written: Option<Vec<u8>>) -> Hazard {
     let remedy = "undo the change, or write the new version to another topic".to_owned();
-    Fault {
+    Hazard {
         rule: rules::READER_FAILS,
         message: why.clone(),
         remedy,
-        probe: Some(Probe { written, read: Reading::Fails(why) }),
+        probe: Some(Probe { written, read: ReadResult::Fails(why) }),
     }
 }
 

@@ -2,9 +2,9 @@
 //! values that were written. No I/O.
 
 mod example;
-mod hazards;
-pub mod rules;
+mod hazard;
 mod values;
+mod walk;
 
 use std::collections::{HashMap, HashSet};
 
@@ -12,13 +12,12 @@ use reschema_schema_model::graph::Resolver;
 use reschema_schema_model::{Direction, Level, Schema};
 
 pub use self::example::Example;
-use self::example::Reading;
-use self::hazards::Hazard;
-use self::rules::{Rule, Weight};
+use self::hazard::{LocatedHazard, ReadResult};
+use crate::rules::{self, Impact, Rule};
 
 /// An earlier version, with the name that reports give it.
 #[derive(Clone)]
-pub struct Earlier {
+pub struct EarlierVersion {
     pub label: String,
     pub schema: Schema,
 }
@@ -41,7 +40,7 @@ pub struct Violation {
 
 impl Violation {
     /// A fault of the schema itself.
-    pub fn new(rule: &'static Rule, message: &str, remedy: &str) -> Self {
+    pub(crate) fn new(rule: &'static Rule, message: &str, remedy: &str) -> Self {
         let (message, remedy) = (message.to_owned(), remedy.to_owned());
         Self {
             rule,
@@ -61,25 +60,25 @@ impl Violation {
 }
 
 /// What makes a registry refuse the schema whatever its history.
-pub fn flaws(new: &Schema) -> Vec<Violation> {
+pub(crate) fn flaws(new: &Schema) -> Vec<Violation> {
     let flaws = new.flaws().into_iter().filter(|it| it.is_refused_by_registry());
     let remedy = "correct it; SanitizeNames and RepairSchema mend names and defaults";
     flaws.map(|it| Violation::new(rules::INVALID_SCHEMA, it.message(), remedy).at(it.path(), new)).collect()
 }
 
 /// The registry's reasons to refuse `new` after `history`, which is oldest first.
-pub fn refusals(new: &Schema, history: &[Earlier], level: Level) -> Vec<Violation> {
+pub(crate) fn refusals(new: &Schema, history: &[EarlierVersion], level: Level) -> Vec<Violation> {
     compare(new, history, level, level, false)
 }
 
 /// Those reasons, and all that bears on readers. Readers do not care that a level is NONE, so there the
 /// new schema still has to read the latest.
-pub fn violations(new: &Schema, history: &[Earlier], level: Level) -> Vec<Violation> {
+pub fn violations(new: &Schema, history: &[EarlierVersion], level: Level) -> Vec<Violation> {
     compare(new, history, level, if level == Level::None { Level::Backward } else { level }, true)
 }
 
 /// The levels that each version of a history meets, strictest first.
-pub fn levels_met(history: &[Earlier]) -> Vec<Level> {
+pub(crate) fn levels_met(history: &[EarlierVersion]) -> Vec<Level> {
     use Level::*;
     let mut known = HashMap::new();
     let mut reads = |pair: (usize, usize)| {
@@ -97,16 +96,22 @@ pub fn levels_met(history: &[Earlier]) -> Vec<Level> {
         .collect()
 }
 
-fn compare(new: &Schema, history: &[Earlier], level: Level, reach: Level, minds_readers: bool) -> Vec<Violation> {
+fn compare(
+    new: &Schema,
+    history: &[EarlierVersion],
+    level: Level,
+    reach: Level,
+    checks_readers: bool,
+) -> Vec<Violation> {
     let (mut all, mut places) = (Vec::<Violation>::new(), HashMap::new());
     let mut backward = HashSet::new();
     for (index, direction) in reach.comparisons(history.len()) {
-        for violation in pair(new, &history[index], direction, level != Level::None, minds_readers) {
+        for violation in pair(new, &history[index], direction, level != Level::None, checks_readers) {
             // A change that misleads in both directions is one finding.
             let change = (index, violation.rule.name, violation.path.clone());
             if direction == Direction::Backward {
                 backward.insert(change);
-            } else if violation.rule.weight != Weight::Refusal && backward.contains(&change) {
+            } else if violation.rule.impact != Impact::Refusal && backward.contains(&change) {
                 continue;
             }
             let key = (
@@ -126,32 +131,40 @@ fn compare(new: &Schema, history: &[Earlier], level: Level, reach: Level, minds_
     all
 }
 
-fn pair(new: &Schema, old: &Earlier, direction: Direction, is_checked: bool, minds_readers: bool) -> Vec<Violation> {
+fn pair(
+    new: &Schema,
+    old: &EarlierVersion,
+    direction: Direction,
+    is_checked: bool,
+    checks_readers: bool,
+) -> Vec<Violation> {
     let (reader, writer) = direction.reader_and_writer(new, &old.schema);
     let refusals = if is_checked { reader.incompatibilities(writer) } else { Vec::new() };
-    if refusals.is_empty() && !minds_readers {
+    if refusals.is_empty() && !checks_readers {
         return Vec::new();
     }
     let resolver = Resolver::new(writer.graph(), reader.graph());
-    let hazards = hazards::find(&resolver, direction);
-    let violation = |rule, message: &str, remedy: &str, path: &str, hazard: Option<&Hazard>| Violation {
+    let hazards = walk::find(&resolver, direction);
+    let violation = |rule, message: &str, remedy: &str, path: &str, hazard: Option<&LocatedHazard>| Violation {
         against: vec![old.label.clone()],
         direction: Some(direction),
         example: hazard.and_then(|it| example::build(&resolver, it)),
         ..Violation::new(rule, message, remedy).at(path, new)
     };
-    let is_failure = |it: &&Hazard| {
-        it.fault.rule.weight == Weight::Error
-            && it.fault.probe.as_ref().is_some_and(|it| matches!(it.read, Reading::Fails(_)))
+    let is_failure = |it: &&LocatedHazard| {
+        it.hazard.rule.impact == Impact::Error
+            && it.hazard.probe.as_ref().is_some_and(|it| matches!(it.read, ReadResult::Fails(_)))
     };
     let mut failures = HashMap::<_, Vec<_>>::new();
-    hazards.iter().filter(is_failure).for_each(|it| failures.entry(it.reader_path.as_str()).or_default().push(it));
+    for located in hazards.iter().filter(is_failure) {
+        failures.entry(located.reader_path.as_str()).or_default().push(located);
+    }
 
     let mut found = Vec::new();
     for refusal in &refusals {
         let (rule, remedies) = rules::of_refusal(refusal.kind());
         let here = failures.get(refusal.path()).map_or(&[][..], Vec::as_slice);
-        let shown = here.iter().find(|it| it.fault.message == refusal.message()).or(here.first()).copied();
+        let shown = here.iter().find(|it| it.hazard.message == refusal.message()).or(here.first()).copied();
         found.push(violation(
             rule,
             refusal.message(),
@@ -160,20 +173,21 @@ fn pair(new: &Schema, old: &Earlier, direction: Direction, is_checked: bool, min
             shown,
         ));
     }
+    if !checks_readers {
+        return found;
+    }
     // Where the registry objects, that the decoder fails or that the name changed is no news.
     let refused: HashSet<_> = refusals.iter().map(|it| it.path()).collect();
-    let is_news = |it: &&Hazard| {
-        !refused.contains(it.reader_path.as_str()) || !is_failure(it) && it.fault.rule != rules::FULL_NAME_CHANGED
+    let is_unreported = |it: &&LocatedHazard| {
+        !refused.contains(it.reader_path.as_str()) || !is_failure(it) && it.hazard.rule != rules::FULL_NAME_CHANGED
     };
-    for hazard @ Hazard { fault, reader_path, writer_path, .. } in
-        hazards.iter().filter(|_| minds_readers).filter(is_news)
-    {
+    for located @ LocatedHazard { hazard, reader_path, writer_path, .. } in hazards.iter().filter(is_unreported) {
         found.push(violation(
-            fault.rule,
-            &fault.message,
-            &fault.remedy,
+            hazard.rule,
+            &hazard.message,
+            &hazard.remedy,
             direction.reader_and_writer(reader_path, writer_path).0,
-            Some(hazard),
+            Some(located),
         ));
     }
     found

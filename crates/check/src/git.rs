@@ -4,21 +4,18 @@ use std::io::{BufRead, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use crate::failure::Failure;
+use crate::error::Error;
 
 /// The name and content of each file that `is_wanted`.
-pub(super) fn files_at(
+pub(crate) fn files_at(
     revision: &str,
     folder: &Path,
     is_wanted: impl Fn(&Path) -> bool,
-) -> Result<Vec<(String, Vec<u8>)>, Failure> {
-    let failure = |why: String| {
-        let hint = "A shallow clone has to fetch the revision first";
-        Failure::Unable(format!(
-            "could not read git:{revision} in {}: {}. {hint}",
-            folder.display(),
-            why.trim().trim_end_matches('.')
-        ))
+) -> Result<Vec<(String, Vec<u8>)>, Error> {
+    let failure = |reason: String| Error::Git {
+        revision: revision.to_owned(),
+        folder: folder.to_owned(),
+        reason: reason.trim().trim_end_matches('.').to_owned(),
     };
     let listing = git(folder, &["ls-tree", "-z", "--end-of-options", revision], String::new()).map_err(failure)?;
     let listing = String::from_utf8_lossy(&listing);
@@ -31,7 +28,10 @@ pub(super) fn files_at(
     let mut next = || {
         let mut size = String::new();
         rest.read_line(&mut size).ok()?;
-        Some(rest.split_off(..size.trim().parse().ok()?)?.to_vec()).filter(|_| rest.split_off_first().is_some())
+        let content = rest.split_off(..size.trim().parse().ok()?)?;
+        // A line break follows each object.
+        rest.split_off_first()?;
+        Some(content.to_vec())
     };
     names
         .into_iter()

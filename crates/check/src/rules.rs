@@ -3,7 +3,7 @@
 use reschema_schema_model::IncompatibilityKind;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Weight {
+pub enum Impact {
     /// The registry refuses the schema.
     Refusal,
     /// The registry may take it, and readers fail or get wrong values.
@@ -14,12 +14,12 @@ pub enum Weight {
 #[derive(Debug, PartialEq)]
 pub struct Rule {
     pub name: &'static str,
-    pub weight: Weight,
+    pub impact: Impact,
 }
 
 macro_rules! rules {
-    ($($constant:ident $name:literal $weight:ident)*) => {
-        $(pub const $constant: &Rule = &Rule { name: $name, weight: Weight::$weight };)*
+    ($($constant:ident $name:literal $impact:ident)*) => {
+        $(pub const $constant: &Rule = &Rule { name: $name, impact: Impact::$impact };)*
         pub const ALL: &[&Rule] = &[$($constant),*];
     };
 }
@@ -49,7 +49,7 @@ rules! {
 }
 
 /// The rule for one of the registry's reasons, and its remedies where the new schema reads and where it is read.
-pub(super) fn of_refusal(kind: IncompatibilityKind) -> (&'static Rule, [&'static str; 2]) {
+pub(crate) fn of_refusal(kind: IncompatibilityKind) -> (&'static Rule, [&'static str; 2]) {
     const NEW_FIELD: &str = "keep the field as it was, and add a new one with a default";
     match kind {
         IncompatibilityKind::NameMismatch => {

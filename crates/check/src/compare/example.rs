@@ -6,33 +6,13 @@ use std::ops::Range;
 use reschema_schema_model::graph::{Body, Graph, Json, Kind, Primitive, Resolver, Type, TypeId};
 use reschema_transform::internal::readable;
 
-use super::hazards::{Hazard, symbol_reader};
-use super::values::{long, telling};
+use super::hazard::{LocatedHazard, PathStep, Probe, ReadResult, symbol_reader};
+use super::values::{long, sample_value};
 
 /// A type that is reused at 40 levels has no record small enough to build.
 const MAX_VALUES: u32 = 10_000;
 const MAX_DEPTH: u32 = 64;
 const MAX_FIXED_BYTES: usize = 1024;
-
-#[derive(Clone, Copy)]
-pub(super) enum Hop {
-    Field(usize),
-    Branch(usize),
-    Item,
-}
-
-pub(super) struct Probe {
-    /// The encoded value, if only this one will do.
-    pub written: Option<Vec<u8>>,
-    pub read: Reading,
-}
-
-pub(super) enum Reading {
-    Fails(String),
-    /// The same bytes, as this type of the reader.
-    As(Type),
-    Value(Json),
-}
 
 #[derive(Clone, Debug)]
 pub struct Example {
@@ -44,17 +24,17 @@ pub struct Example {
     pub read: Result<Json, String>,
 }
 
-pub(super) fn build(resolver: &Resolver<'_>, hazard: &Hazard) -> Option<Example> {
-    let (probe, writer, reader) = (hazard.fault.probe.as_ref()?, resolver.writer, resolver.reader);
+pub(super) fn build(resolver: &Resolver<'_>, located: &LocatedHazard) -> Option<Example> {
+    let (probe, writer, reader) = (located.hazard.probe.as_ref()?, resolver.writer, resolver.reader);
     let mut builder = Builder { resolver, probe, datum: Vec::new(), site: None, fails: false, values: 0 };
-    builder.value(&writer.root, Some(&reader.root), Some(&hazard.route), 0)?;
+    builder.value(&writer.root, Some(&reader.root), Some(&located.route), 0)?;
     let Builder { datum, site, fails, .. } = builder;
     let (ty, range) = site?;
     let show = |graph: &Graph, ty: &Type| readable::value(graph, ty, &datum[range.clone()]);
     let read = match (&probe.read, fails) {
-        (Reading::Fails(why), true) => Err(why.clone()),
-        (Reading::As(ty), false) => Ok(show(reader, ty)),
-        (Reading::Value(value), false) => Ok(value.clone()),
+        (ReadResult::Fails(why), true) => Err(why.clone()),
+        (ReadResult::As(ty), false) => Ok(show(reader, ty)),
+        (ReadResult::Value(value), false) => Ok(value.clone()),
         _ => return None,
     };
     let written = show(writer, ty);
@@ -72,14 +52,20 @@ struct Builder<'r, 'a> {
 
 impl<'a> Builder<'_, 'a> {
     /// `reader` is `None` for what the decoder skips. `route` is what is left of the way, if this is on it.
-    fn value(&mut self, writer: &'a Type, reader: Option<&'a Type>, route: Option<&[Hop]>, depth: u32) -> Option<()> {
+    fn value(
+        &mut self,
+        writer: &'a Type,
+        reader: Option<&'a Type>,
+        route: Option<&[PathStep]>,
+        depth: u32,
+    ) -> Option<()> {
         self.values += 1;
         if self.values > MAX_VALUES || depth > MAX_DEPTH {
             return None;
         }
         let paired = reader.map(|it| self.resolver.branches(writer, it));
         let (mut choices, route): (Vec<_>, _) = match route {
-            Some([Hop::Branch(index), rest @ ..]) => (vec![*index], Some(rest)),
+            Some([PathStep::Branch(index), rest @ ..]) => (vec![*index], Some(rest)),
             _ => ((0..writer.branches().len()).collect(), route),
         };
         // Null is the least, and shows the least. Records come last, as they may recur.
@@ -114,13 +100,13 @@ impl<'a> Builder<'_, 'a> {
         None
     }
 
-    fn single(&mut self, w: &'a Type, r: Option<&'a Type>, route: Option<&[Hop]>, depth: u32) -> Option<()> {
+    fn single(&mut self, w: &'a Type, r: Option<&'a Type>, route: Option<&[PathStep]>, depth: u32) -> Option<()> {
         let Resolver { writer, reader, .. } = *self.resolver;
         let is_site = route.is_some_and(<[_]>::is_empty);
-        let chosen = self.probe.written.clone().or_else(|| telling(writer, w)).filter(|_| is_site);
+        let chosen = self.probe.written.clone().or_else(|| sample_value(writer, w)).filter(|_| is_site);
         let r_id = r.and_then(|it| if let Kind::Named(id) = it.kind { Some(id) } else { None });
         let least = match (&w.kind, route) {
-            (Kind::Array(item) | Kind::Map(item), Some([Hop::Item, rest @ ..])) => {
+            (Kind::Array(item) | Kind::Map(item), Some([PathStep::Item, rest @ ..])) => {
                 self.datum.extend(if matches!(w.kind, Kind::Map(_)) { &[2, 2, b'k'][..] } else { &[2] });
                 self.value(item, r.and_then(|it| it.children().first()), Some(rest), depth)?;
                 vec![0]
@@ -147,12 +133,12 @@ impl<'a> Builder<'_, 'a> {
         Some(())
     }
 
-    fn record(&mut self, w: TypeId, r: Option<TypeId>, route: Option<&[Hop]>, depth: u32) -> Option<()> {
+    fn record(&mut self, w: TypeId, r: Option<TypeId>, route: Option<&[PathStep]>, depth: u32) -> Option<()> {
         let (pairs, added) = r.map(|r| self.resolver.fields(w, r)).unwrap_or_default();
         self.fails |= added.iter().any(|it| self.resolver.unfillable(it).is_some());
         for (index, field) in self.resolver.writer.fields(w).iter().enumerate() {
             let rest = match route {
-                Some([Hop::Field(on_route), rest @ ..]) if *on_route == index => Some(rest),
+                Some([PathStep::Field(on_route), rest @ ..]) if *on_route == index => Some(rest),
                 _ => None,
             };
             self.value(&field.ty, pairs.get(index).copied().flatten().map(|it| &it.ty), rest, depth)?;

@@ -1,0 +1,88 @@
+//! A chain for data that comes from a file: one part of the records of one topic, with no headers.
+
+use reschema_schema_model::Schema;
+use reschema_transform::{Chain, ConfigError, Finding, Format, Input, Outcome, Part, Plan};
+
+/// The steps of a chain that bear on the keys, or on the values, of one topic.
+pub struct FileChain<'a> {
+    chain: Chain,
+    topic: &'a str,
+    part: Part,
+}
+
+/// What a schema becomes.
+pub struct RewrittenSchema {
+    /// `None` if no datum passes the chain.
+    pub outcome: Option<Outcome>,
+    /// Whether some datums become null.
+    pub makes_nulls: bool,
+}
+
+/// Why a chain cannot be applied.
+#[derive(Debug)]
+pub enum ChainError {
+    /// It could not work on any schema.
+    Config(ConfigError),
+    /// It cannot work on this schema.
+    Schema(Vec<Finding>),
+}
+
+impl From<ConfigError> for ChainError {
+    fn from(error: ConfigError) -> Self {
+        Self::Config(error)
+    }
+}
+
+impl<'a> FileChain<'a> {
+    pub fn new(chain: &Chain, topic: &'a str, part: Part) -> Result<Self, ConfigError> {
+        if part == Part::Key && chain.replaces_key() {
+            let why = "the chain builds the key from the value, so --key has nothing to work on";
+            return Err(ConfigError::new("transforms", why));
+        }
+        Ok(Self { chain: chain.for_part(part), topic, part })
+    }
+
+    pub fn part(&self) -> Part {
+        self.part
+    }
+
+    /// The one schema that the chain makes of `schema`. Its warnings are logged.
+    pub fn rewrite_schema(&self, schema: &Schema) -> Result<RewrittenSchema, ChainError> {
+        self.check_format(Format::Avro)?;
+        let outcomes = self.plan(Input::Avro(schema.clone())).outcomes(&Part::BOTH).map_err(ChainError::Schema)?;
+        let (mut present, null): (Vec<_>, Vec<_>) =
+            outcomes.into_iter().partition(|outcome| outcome.schema(self.part).is_some());
+        present.dedup_by_key(|outcome| outcome.schema(self.part).map(Schema::to_string));
+        if present.len() > 1 {
+            let message = "the chain gives several schemas, depending on the data, and a file has room for one";
+            let remedy = "remove the predicate that tells them apart";
+            return Err(ChainError::Schema(vec![Finding::error("several-schemas", message, remedy)]));
+        }
+        for warning in present.iter().flat_map(Outcome::warnings) {
+            tracing::warn!("{warning}");
+        }
+        Ok(RewrittenSchema { outcome: present.pop(), makes_nulls: !null.is_empty() })
+    }
+
+    /// Logs the options that have matched nothing so far. For a mask that is an error.
+    pub fn check_unmatched(&self) -> Result<(), ChainError> {
+        let (errors, warnings): (Vec<_>, Vec<_>) =
+            self.chain.unmatched(&[self.part]).into_iter().partition(Finding::is_error);
+        for warning in warnings {
+            tracing::warn!("{warning}");
+        }
+        if errors.is_empty() { Ok(()) } else { Err(ChainError::Schema(errors)) }
+    }
+
+    /// Refuses a chain that cannot work on data of this format.
+    pub fn check_format(&self, format: Format) -> Result<(), ConfigError> {
+        let [key, value] = Part::BOTH.map(|part| (part == self.part).then_some(format));
+        self.chain.check_formats(key, value)
+    }
+
+    /// A plan for records whose other part is opaque.
+    pub fn plan(&self, input: Input) -> Plan {
+        let [key, value] = Part::BOTH.map(|part| if part == self.part { input.clone() } else { Input::Bytes });
+        self.chain.plan(self.topic, key, value)
+    }
+}

@@ -1,0 +1,66 @@
+//! Why a file cannot be used.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use reschema_schema_model::{Name, ParseError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("could not {action} {}: {source}", path.display())]
+    Io { action: &'static str, path: PathBuf, source: std::io::Error },
+    #[error("{} {source}", path.display())]
+    Text { path: PathBuf, source: TextError },
+    /// A file that was given for the types that it defines holds no schema.
+    #[error("{}: {source}", path.display())]
+    Reference { path: PathBuf, source: SchemaError },
+}
+
+impl Error {
+    pub(crate) fn io(action: &'static str, path: &Path, source: std::io::Error) -> Self {
+        Self::Io { action, path: path.to_owned(), source }
+    }
+}
+
+/// Why bytes are not taken as text. It reads as the rest of a sentence about the file.
+#[derive(Debug, thiserror::Error)]
+pub enum TextError {
+    #[error("is over {}", reschema_schema_model::limits::SCHEMA_BYTES)]
+    TooLong,
+    #[error("is not text in UTF-8 or UTF-16; save it as UTF-8")]
+    NotUnicode,
+}
+
+/// Why a text is not a schema.
+#[derive(Clone, Debug)]
+pub struct SchemaError {
+    pub line: u32,
+    pub message: String,
+    /// The type that is missing, if that is the fault.
+    pub undefined: Option<Name>,
+}
+
+impl SchemaError {
+    pub fn new(message: &str) -> Self {
+        Self { line: 1, message: message.to_owned(), undefined: None }
+    }
+}
+
+impl From<ParseError> for SchemaError {
+    fn from(error: ParseError) -> Self {
+        Self {
+            line: error.line() as u32,
+            message: error.message().to_owned(),
+            undefined: error.undefined_type().cloned(),
+        }
+    }
+}
+
+impl fmt::Display for SchemaError {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let hint = if self.undefined.is_some() { "; if another file defines it, pass that with --ref" } else { "" };
+        write!(out, "line {}: {}{hint}", self.line, self.message)
+    }
+}
+
+impl std::error::Error for SchemaError {}
