@@ -10,7 +10,7 @@ pub mod offsets;
 mod placement;
 pub mod plan;
 mod preflight;
-
+mod rewriter;
 pub mod run;
 pub mod verify;
 

@@ -42,8 +42,7 @@ pub struct Version {
 
 pub fn migrate(job: &Job, options: &MigrateOptions<'_>) -> Result<Migration, Error> {
     let [source, _] = job.registries()?;
-    let rewriter = job.rewriter(Access::Write)?;
-    let registrar = rewriter.registrar();
+    let registrar = job.registrar(Access::Write)?;
     let listed = source.list_subjects(true)?;
     let mut survey = registrar.survey_subjects(select(job, &listed.own)?, options.progress)?;
     let read: Vec<_> = survey.topics.iter().map(|it| it.topic.clone()).collect();

@@ -9,6 +9,7 @@ use crate::job::Access;
 use crate::kafka::{Cluster, Cursor, Place, Span, headers_of, record_of};
 use crate::placement::Provenance;
 use crate::preflight::{Connected, places};
+use crate::rewriter::Rewriter;
 use crate::{Error, Job};
 
 /// Where the group goes on in one partition of a target.
@@ -35,7 +36,7 @@ pub fn offsets(job: &Job, group: &str, apply: bool, progress: &dyn Fn(u64, u64))
         )
         .into());
     }
-    let connected = Connected::new(job, job.name()?, Access::Read)?;
+    let connected = Connected::new(job, job.name()?, Access::Lookup)?;
     let (source, target) = (Cluster::connect(&job.source, group)?, Cluster::connect(&job.target, group)?);
     let refuse = |why: String| Error::CutOver { group: group.to_owned(), why };
     let live = || refuse("has live members. Stop them, and run this again".into());
@@ -105,7 +106,7 @@ fn routed_targets(connected: &Connected<'_>, places: &[Place], spans: &[Span]) -
     if !connected.job.chain.routes_by_data() {
         return Ok(targets);
     }
-    let (mut cursor, mut rewriter) = (Cursor::new(&connected.clusters.source)?, connected.rewriter.fork());
+    let (mut cursor, mut rewriter) = (Cursor::new(&connected.clusters.source)?, Rewriter::new(&connected.registrar));
     for (place, span) in places.iter().zip(spans) {
         cursor.open(place, *span)?;
         while let Some(input) = cursor.next()? {

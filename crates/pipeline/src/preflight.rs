@@ -2,11 +2,12 @@
 //! first half, and `run` does both.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
 
 use reschema_transform::internal::closest;
 use reschema_transform::{ConfigError, Finding, Input, Part};
-use reschema_wire::internal::{Survey, TopicSurvey};
-use reschema_wire::{Encoding, Rewriter, SubjectStrategy};
+use reschema_wire::internal::{Registrar, Survey, TopicSurvey};
+use reschema_wire::{Encoding, SubjectStrategy};
 
 use crate::job::{Access, DEAD_LETTER_KEY, Selection};
 use crate::kafka::{Cluster, Place, TargetPlan, Targets};
@@ -16,7 +17,7 @@ use crate::{Error, Job};
 /// A job, connected to its servers.
 pub(crate) struct Connected<'a> {
     pub job: &'a Job,
-    pub rewriter: Rewriter,
+    pub registrar: Arc<Registrar>,
     pub clusters: Targets,
     selection: &'a Selection,
 }
@@ -32,7 +33,7 @@ pub(crate) struct Preflight {
 impl<'a> Connected<'a> {
     /// Every fault of the job's keys is found before the first call.
     pub fn new(job: &'a Job, group: &str, access: Access) -> Result<Self, Error> {
-        let (selection, rewriter) = (job.selection()?, job.rewriter(access)?);
+        let (selection, registrar) = (job.selection()?, Arc::new(job.registrar(access)?));
         let keeps_partitions = job.partitioning()? == Partitioning::Source;
         let (source, target) = (Cluster::connect(&job.source, group)?, Cluster::connect(&job.target, group)?);
         if job.is_exactly_once && !source.is_same(&target) {
@@ -47,7 +48,7 @@ impl<'a> Connected<'a> {
         }
         Ok(Self {
             job,
-            rewriter,
+            registrar,
             clusters: Targets::new(source, target, job.target_rules, keeps_partitions)?,
             selection,
         })
@@ -92,7 +93,7 @@ impl<'a> Connected<'a> {
 
     /// Writes nothing.
     pub fn preflight(&self, topics: &[String], progress: &(dyn Fn() + Sync)) -> Result<Preflight, Error> {
-        let mut survey = self.rewriter.registrar().survey(topics, progress)?;
+        let mut survey = self.registrar.survey(topics, progress)?;
         let mut routes = BTreeMap::<_, Vec<_>>::new();
         for topic in &mut survey.topics {
             for target in topic.targets.clone() {
@@ -115,7 +116,7 @@ impl<'a> Connected<'a> {
         &self,
         topics: impl Iterator<Item = &'t String>,
     ) -> Result<BTreeMap<String, BTreeSet<String>>, Error> {
-        let registrar = self.rewriter.registrar();
+        let registrar = &self.registrar;
         let mut survey = registrar.survey(&topics.cloned().collect::<Vec<_>>(), &|| {})?;
         // Being read-only, this only notes the ids that the target has.
         registrar.register(&mut survey)?;
@@ -143,8 +144,8 @@ impl<'a> Connected<'a> {
 
     /// Registers schemas and creates targets for the topics that have no error.
     pub fn make_ready(&self, preflight: &mut Preflight) -> Result<(), Error> {
-        self.rewriter.registrar().register(&mut preflight.survey)?;
-        self.rewriter.registrar().log_warnings(&preflight.survey);
+        self.registrar.register(&mut preflight.survey)?;
+        self.registrar.log_warnings(&preflight.survey);
         let ready: HashSet<_> =
             preflight.survey.topics.iter().filter(|it| !it.is_refused()).map(|it| &it.topic).collect();
         preflight.targets.retain(|plan| plan.sources.iter().any(|it| ready.contains(it)));

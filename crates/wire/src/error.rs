@@ -14,7 +14,7 @@ pub enum Error {
     #[error(transparent)]
     Registry(#[from] RegistryError),
     /// A schema of the topic cannot be rewritten or registered.
-    #[error("{}", .0.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n"))]
+    #[error("{}", lines(.0))]
     Schema(Vec<Problem>),
     /// This one record is at fault.
     #[error("the {part} {reason}")]
@@ -53,4 +53,13 @@ impl fmt::Display for Problem {
             None => write!(out, "topic {}: {}", self.topic, self.finding),
         }
     }
+}
+
+/// The errors among `findings`, as problems of a topic.
+pub(crate) fn refusals(topic: &str, findings: Vec<Finding>) -> Vec<Problem> {
+    findings.into_iter().filter(Finding::is_error).map(|finding| Problem::new(topic, None, finding)).collect()
+}
+
+pub(crate) fn lines(problems: &[Problem]) -> String {
+    problems.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n")
 }

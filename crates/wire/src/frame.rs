@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+use reschema_schema_model::Schema;
+use reschema_schema_model::graph::{Kind, Primitive};
+use reschema_transform::internal::write_long;
 use reschema_transform::{Header, Part};
 use uuid::Uuid;
 
@@ -13,6 +16,15 @@ pub enum SchemaId {
     Id(i32),
     /// Magic byte 1.
     Guid([u8; 16]),
+}
+
+/// What a record needs in order to name a registered schema.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Ids {
+    /// Its number.
+    pub id: i32,
+    /// `None` if the registry has no GUIDs.
+    pub guid: Option<[u8; 16]>,
 }
 
 /// A key or value, taken apart.
@@ -122,4 +134,15 @@ pub(crate) fn header_name(part: Part) -> &'static str {
 #[inline]
 pub(crate) fn id_header<'a>(part: Part, headers: &[Header<'a>]) -> Option<&'a [u8]> {
     headers.iter().rev().find(|(name, _)| *name == header_name(part))?.1
+}
+
+/// Whether datums of this schema travel without their length.
+pub fn is_plain_bytes(schema: &Schema) -> bool {
+    schema.graph().root.kind == Kind::Primitive(Primitive::Bytes)
+}
+
+/// Appends the Avro datum that a body of plain `bytes` stands for.
+pub(crate) fn write_with_length(body: &[u8], out: &mut Vec<u8>) {
+    write_long(body.len() as i64, out);
+    out.extend_from_slice(body);
 }

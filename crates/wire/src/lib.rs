@@ -29,51 +29,39 @@
 
 #![warn(missing_docs)]
 
-mod catalog;
+mod codec;
 mod error;
-mod formats;
 mod frame;
-mod history_checks;
-#[allow(missing_docs, reason = "exported only through the hidden `internal`")]
-mod image;
-mod migration;
-mod naming;
+mod lock;
 mod options;
 mod overrides;
 mod parallel;
-mod plans;
 mod protobuf;
-mod registrar;
 mod registry;
 mod rewriter;
 mod stored;
-#[allow(missing_docs, reason = "exported only through the hidden `internal`")]
-mod survey;
-#[allow(missing_docs, reason = "exported only through the hidden `internal`")]
-mod target;
+mod sync;
 
+pub use codec::Output;
 pub use error::{Error, Problem};
 pub use frame::{Frame, FrameError, SchemaId};
 pub use options::{Encoding, LocalSchema, RewriterOptions, SubjectStrategy};
 pub use registry::{Reference, Registry, RegistryBuilder, RegistryError, SchemaText, Version};
-pub use rewriter::{Output, Rewriter};
+pub use rewriter::Rewriter;
 
 /// What reschema's own crates need beyond the above. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::catalog::{Catalog, Entry, History};
-    pub use crate::formats::MAX_UNKNOWN_IDS;
-    pub use crate::image::{Image, Purpose};
-    pub use crate::migration::Assignment;
-    pub use crate::naming::{fixed_subject, is_record_name};
+    pub use crate::codec::{Codec, CodecError, Datum, Need, OutputBuffer, Resolution};
+    pub use crate::frame::{Ids, is_plain_bytes};
     pub use crate::options::is_topic_name;
     pub use crate::overrides::{ALLOW_KEY, ENCRYPTION_BREAKS, ENCRYPTION_DIFFERS, OVERRIDABLE};
     pub use crate::parallel::parallel_map;
     pub use crate::protobuf::{Messages, read_indexes};
-    pub use crate::registrar::{Registrar, Survey};
     pub use crate::registry::{Alias, Config, Found, SubjectList, split_context, unless_forbidden};
-    pub use crate::rewriter::{Inspection, is_plain_bytes};
     pub use crate::stored::{Import, Stored};
-    pub use crate::survey::TopicSurvey;
-    pub use crate::target::{Ids, Settings, Standing, Step, SubjectPlan};
+    pub use crate::sync::{
+        Access, Assignment, Catalog, Entry, History, Image, MAX_UNKNOWN_IDS, Purpose, Registrar, Registries, Settings,
+        Standing, Step, SubjectPlan, Survey, TopicSurvey, fixed_subject, is_record_name,
+    };
 }

@@ -14,7 +14,9 @@ use std::time::Duration;
 use reschema_schema_model::limits;
 use reschema_transform::internal::{Pattern, split_list};
 use reschema_transform::{Chain, ConfigError, Format, Part};
-use reschema_wire::{Encoding, Registry, Rewriter, RewriterOptions, SubjectStrategy};
+pub(crate) use reschema_wire::internal::Access;
+use reschema_wire::internal::{Registrar, Registries};
+use reschema_wire::{Encoding, Registry, RewriterOptions, SubjectStrategy};
 
 use self::client::client_settings;
 pub(crate) use self::errors::{DEAD_LETTER_KEY, DeadLetters, ErrorPolicy};
@@ -56,13 +58,6 @@ pub struct Job {
 pub(crate) enum Selection {
     List(Vec<String>),
     Regex(Box<Pattern>),
-}
-
-/// What a command may do to the target registry.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Access {
-    Read,
-    Write,
 }
 
 impl Selection {
@@ -227,24 +222,20 @@ impl Job {
         matches!(&self.registries, [Some(source), Some(target)] if source.is_same(target))
     }
 
-    /// Checks what a job over Kafka needs beyond its topics, and makes its rewriter.
-    pub(crate) fn rewriter(&self, access: Access) -> Result<Rewriter, ConfigError> {
+    /// Checks what a job over Kafka needs beyond its topics, and makes its registrar.
+    pub(crate) fn registrar(&self, access: Access) -> Result<Registrar, ConfigError> {
         let mut options = self.options.clone();
-        let [source, target] = match self.registries() {
-            Ok(registries) => registries,
+        let registries = match self.registries() {
+            Ok([source, target]) => Some(Registries { source, target }),
             Err(missing) if options.encodings.contains(&Encoding::Avro) => return Err(missing),
-            // Without Avro no registry is ever called.
-            _ => {
+            Err(_) => {
                 options.encodings = options.encodings.map(|it| if it == Encoding::Json { it } else { Encoding::Bytes });
-                let none = Registry::builder("http://none.invalid")
-                    .build()
-                    .map_err(|why| ConfigError::new("value.format", why.to_string()))?;
-                [none.clone(), none]
+                None
             }
         };
         if options.encodings[Part::Key] == Encoding::Auto
             && options.strategies[Part::Key] != SubjectStrategy::TopicName
-            && !source.is_same(&target)
+            && !self.has_one_registry()
         {
             let why = "is required with two registries and a record-name strategy: Avro keys could pass for bytes and keep the source's ids";
             return Err(ConfigError::new("key.format", why));
@@ -255,8 +246,7 @@ impl Job {
             _ => Some(Format::Avro),
         });
         self.chain.check_formats(key, value)?;
-        let new = if access == Access::Write { Rewriter::new } else { Rewriter::read_only };
-        Ok(new(self.chain.clone(), source, target, options))
+        Ok(Registrar::new(self.chain.clone(), registries, options, access))
     }
 }
 

@@ -66,14 +66,16 @@ impl TopicPlan {
 
 pub fn plan(job: &Job, options: &PlanOptions<'_>) -> Result<Plan, Error> {
     // The group is never joined, so a job without a name can be planned.
-    let connected = Connected::new(job, job.name().unwrap_or("reschema-plan"), Access::Read)?;
+    let connected = Connected::new(job, job.name().unwrap_or("reschema-plan"), Access::DryRun)?;
     let partitions = connected.first_topics(false)?;
     let names: Vec<_> = partitions.keys().cloned().collect();
     let reads_records = options.scan || options.samples > 0;
     let (done, total) = (AtomicU64::new(0), names.len() as u64 * (1 + u64::from(reads_records)));
     let step = || (options.progress)(done.fetch_add(1, Relaxed) + 1, total);
 
-    let Preflight { survey, targets, mut unmatched } = connected.preflight(&names, &step)?;
+    let Preflight { mut survey, targets, mut unmatched } = connected.preflight(&names, &step)?;
+    // In a dry run this writes nothing, and spares records of the surveyed schemas a second survey.
+    connected.registrar.register(&mut survey)?;
     let is_new: HashMap<_, _> = targets.iter().map(|it| (&it.name, it.existing.is_none())).collect();
     let mut versions = HashMap::<_, Vec<_>>::new();
     for subject in survey.subjects {

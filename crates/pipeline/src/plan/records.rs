@@ -5,15 +5,15 @@ use std::ops::ControlFlow;
 
 use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
-use reschema_schema_model::Schema;
 use reschema_schema_model::graph::Json;
 use reschema_transform::{Finding, Part, Record};
-use reschema_wire::internal::Inspection;
-use reschema_wire::{Encoding, Frame, Rewriter, SchemaId};
+use reschema_wire::internal::Datum;
+use reschema_wire::{Encoding, Frame, SchemaId};
 
 use super::{PlanOptions, TopicPlan};
 use crate::kafka::{Reader, Span, headers_of, record_of};
 use crate::preflight::{Connected, places};
+use crate::rewriter::Rewriter;
 use crate::{Error, readable};
 
 #[derive(Default)]
@@ -39,6 +39,17 @@ pub struct Sample {
     pub after: Result<Option<[Json; 2]>, String>,
 }
 
+/// A record before and after the chain.
+struct Inspection {
+    before: [Option<Datum>; 2],
+    after: Option<[Option<Datum>; 2]>,
+}
+
+fn inspect(rewriter: &mut Rewriter, topic: &str, record: Record<'_>) -> Result<Inspection, reschema_wire::Error> {
+    let after = rewriter.rewrite(topic, record)?.map(|output| Part::BOTH.map(|part| output.datum(part)));
+    Ok(Inspection { before: rewriter.datums(topic, record)?, after })
+}
+
 /// What the keys that were read show about their bytes.
 #[derive(Default)]
 pub(super) struct SeenKeys {
@@ -53,9 +64,9 @@ impl SeenKeys {
     }
 
     fn note(&mut self, record: &Record<'_>, Inspection { before, after }: &Inspection) {
-        let Some([Some((new, _)), _]) = after else { return };
+        let Some([Some(new), _]) = after else { return };
         let frame = record.part(Part::Key).and_then(|key| Frame::read(Part::Key, key, record.headers()).ok());
-        let is_same = before[Part::Key].as_ref().is_some_and(|(old, _)| old == new);
+        let is_same = before[Part::Key].as_ref().is_some_and(|old| old.bytes == new.bytes);
         if is_same && frame.is_some_and(|it| it.in_header) { self.unchanged += 1 } else { self.others += 1 }
     }
 }
@@ -79,13 +90,19 @@ impl<'a> Look<'a> {
         for (span, (topic, _)) in source.spans(&places)?.into_iter().zip(places) {
             spans.entry(topic).or_default().push(span);
         }
-        Ok(Self { connected, options, reader: Reader::new(source)?, rewriter: connected.rewriter.fork(), spans })
+        Ok(Self {
+            connected,
+            options,
+            reader: Reader::new(source)?,
+            rewriter: Rewriter::new(&connected.registrar),
+            spans,
+        })
     }
 
     /// `listed` has the ids of the versions that were planned.
     pub fn at(&mut self, topic: &mut TopicPlan, listed: &BTreeSet<i32>) -> Result<SeenKeys, Error> {
         let (job, options, name) = (self.connected.job, self.options, topic.name.clone());
-        let registrar = self.connected.rewriter.registrar();
+        let registrar = &*self.connected.registrar;
         let mut encodings = job.options.encodings;
         if encodings[Part::Key] == Encoding::Auto && job.registries().is_ok() {
             encodings[Part::Key] = registrar.encoding(&name, Part::Key)?;
@@ -108,24 +125,25 @@ impl<'a> Look<'a> {
                     scan.missing.insert(id);
                 }
             }
-            let result = match headers.as_ref().map(|_| self.rewriter.inspect(&name, record)).map_err(String::clone) {
-                Ok(Ok(inspection)) => {
-                    keys.note(&record, &inspection);
-                    Ok(inspection)
-                }
-                Ok(Err(reschema_wire::Error::Registry(error))) => return Err(error.into()),
-                Ok(Err(reschema_wire::Error::Schema(problems))) => {
-                    let new: Vec<_> = problems
-                        .iter()
-                        .filter(|new| topic.problems.iter().all(|old| old.finding != new.finding))
-                        .cloned()
-                        .collect();
-                    topic.problems.extend(new);
-                    Err((false, "its schema cannot be rewritten".to_owned()))
-                }
-                Ok(Err(error)) => Err((true, error.to_string())),
-                Err(reason) => Err((true, reason)),
-            };
+            let result =
+                match headers.as_ref().map(|_| inspect(&mut self.rewriter, &name, record)).map_err(String::clone) {
+                    Ok(Ok(inspection)) => {
+                        keys.note(&record, &inspection);
+                        Ok(inspection)
+                    }
+                    Ok(Err(reschema_wire::Error::Registry(error))) => return Err(error.into()),
+                    Ok(Err(reschema_wire::Error::Schema(problems))) => {
+                        let new: Vec<_> = problems
+                            .iter()
+                            .filter(|new| topic.problems.iter().all(|old| old.finding != new.finding))
+                            .cloned()
+                            .collect();
+                        topic.problems.extend(new);
+                        Err((false, "its schema cannot be rewritten".to_owned()))
+                    }
+                    Ok(Err(error)) => Err((true, error.to_string())),
+                    Err(reason) => Err((true, reason)),
+                };
             if let Err((true, reason)) = &result {
                 scan.bad += 1;
                 first_bad.get_or_insert_with(|| {
@@ -159,18 +177,22 @@ impl<'a> Look<'a> {
                 topic.report(None, registrar.unlisted(&name, *part, *id)?);
             }
         }
-        registrar.warnings(&name).into_iter().for_each(|warning| topic.report(None, warning));
+        for warning in registrar.warnings(&name) {
+            if topic.problems.iter().all(|problem| problem.finding != warning) {
+                topic.report(None, warning);
+            }
+        }
         topic.scan = options.scan.then_some(scan);
         Ok(keys)
     }
 }
 
 fn sample(input: &BorrowedMessage<'_>, result: Result<Inspection, String>, encodings: [Encoding; 2]) -> Sample {
-    let show = |datums: &[Option<(Vec<u8>, Option<Schema>)>; 2]| {
+    let show = |datums: &[Option<Datum>; 2]| {
         Part::BOTH.map(|part| match &datums[part] {
             None => Json::Null,
-            Some((bytes, Some(schema))) => readable::avro(schema, bytes),
-            Some((bytes, None)) => {
+            Some(Datum { bytes, schema: Some(schema) }) => readable::avro(schema, bytes),
+            Some(Datum { bytes, schema: None }) => {
                 let json =
                     str::from_utf8(bytes).ok().filter(|_| encodings[part] == Encoding::Json).and_then(Json::parse);
                 json.unwrap_or_else(|| readable::opaque(bytes))

@@ -65,7 +65,7 @@ pub fn run(job: &Job, options: &RunOptions<'_>) -> Result<Summary, Error> {
     board.admit(preflight);
     if topics.is_empty() {
         // A wrong address or password must show now, and not when the first topic comes.
-        connected.rewriter.registrar().survey(&[job.name()?.to_owned()], &|| {})?;
+        connected.registrar.survey(&[job.name()?.to_owned()], &|| {})?;
         tracing::warn!("no topic matches topics.regex yet; waiting for one");
     } else if !options.until_end {
         tracing::info!("reading as group {}; topics: {}", job.name()?, board.subscription().len());
@@ -96,7 +96,7 @@ fn supervise(connected: &Connected<'_>, board: &Board<'_>, topics: BTreeMap<Stri
             if threads.iter().any(|it| it.is_finished()) {
                 board.stop();
             }
-            board.monitor.set_progress(!board.is_stopping(), connected.rewriter.registrar().registrations());
+            board.monitor.set_progress(!board.is_stopping(), connected.registrar.registrations());
             progress();
             thread::sleep(Duration::from_millis(20));
         }

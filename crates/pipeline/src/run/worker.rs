@@ -7,7 +7,6 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset};
-use reschema_wire::Rewriter;
 
 use super::board::Board;
 use super::ledger::{Batch, Flow, Ledger};
@@ -19,6 +18,7 @@ use super::{REFUSAL_PAUSE, Tally, dead_letter};
 use crate::kafka::{Place, committed, headers_of, is_weather, list_of, record_of};
 use crate::placement::Provenance;
 use crate::preflight::Connected;
+use crate::rewriter::Rewriter;
 use crate::{Error, readable};
 
 const TICK: Duration = Duration::from_millis(50);
@@ -91,7 +91,7 @@ struct Session<'a> {
 
 impl<'a> Session<'a> {
     fn new(connected: &'a Connected<'a>, board: &'a Board<'a>, index: usize, sink: Sink<'a>) -> Self {
-        let (rewriter, now) = (connected.rewriter.fork(), Instant::now());
+        let (rewriter, now) = (Rewriter::new(&connected.registrar), Instant::now());
         Self {
             connected,
             board,

@@ -78,7 +78,7 @@ impl<'a> Audit<'a> {
         let (job, [source, target]) = (connected.job, connected.job.registries().ok()?);
         Some(Self {
             job,
-            registrar: connected.rewriter.registrar(),
+            registrar: &connected.registrar,
             source: Deserializer::new(source, &job.options, Side::Source),
             target: Deserializer::new(target, &job.options, Side::Target),
             topic: Topic::default(),

@@ -3,7 +3,6 @@
 use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
 use reschema_transform::Part;
-use reschema_wire::Rewriter;
 
 use super::Target;
 use super::audit::Audit;
@@ -13,6 +12,7 @@ use crate::Error;
 use crate::kafka::{Cursor, Place, Span, headers_of, record_of};
 use crate::placement::{Partitioning, timestamp};
 use crate::preflight::Connected;
+use crate::rewriter::Rewriter;
 
 /// A jump ahead of more records than this is quicker by a new fetch than by reading on.
 const LONGEST_WALK: i64 = 10_000;
@@ -46,7 +46,7 @@ pub(super) struct Source<'a> {
 
 impl<'a> Source<'a> {
     pub fn new(connected: &'a Connected<'a>) -> Result<Self, Error> {
-        let (cursor, rewriter) = (Cursor::new(&connected.clusters.source)?, connected.rewriter.fork());
+        let (cursor, rewriter) = (Cursor::new(&connected.clusters.source)?, Rewriter::new(&connected.registrar));
         Ok(Self {
             cursor,
             rewriter,

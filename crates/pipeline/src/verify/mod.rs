@@ -153,7 +153,7 @@ struct Verifier<'a> {
 /// `progress` is called with the records read so far, and about how many there are.
 pub fn verify(job: &Job, progress: &dyn Fn(u64, u64)) -> Result<Vec<TopicReport>, Error> {
     job.require_provenance()?;
-    let connected = &Connected::new(job, job.name()?, Access::Read)?;
+    let connected = &Connected::new(job, job.name()?, Access::Lookup)?;
     let topics = &connected.first_topics(false)?;
     // Commits before any end of the target: all that they cover is then in sight.
     let (cluster, all) = (&connected.clusters.source, places(topics));

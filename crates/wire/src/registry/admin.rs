@@ -31,7 +31,7 @@ impl Registry {
     #[doc(hidden)]
     pub fn soft_delete(&self, subject: &str, number: i32) -> Result<()> {
         let path = format!("/subjects/{}/versions/{number}", self.segment(subject));
-        found(self.http.call::<Value>(Method::DELETE, &path, None)).map(drop)
+        found(self.call::<Value>(Method::DELETE, &path, None)).map(drop)
     }
 
     /// Why the schema cannot follow the subject's latest version, if the registry says that it cannot.
@@ -46,7 +46,7 @@ impl Registry {
 
     fn objection(&self, path: &str, schema: &SchemaText) -> Result<Option<String>> {
         let path = format!("/compatibility/subjects/{path}?verbose=true");
-        match self.http.call::<Verdict>(Method::POST, &path, Some(&schema.body())) {
+        match self.call::<Verdict>(Method::POST, &path, Some(&schema.body())) {
             Ok(Verdict { is_compatible: false, messages }) => {
                 let first = messages.into_iter().flatten().next();
                 Ok(Some(first.map_or("it gives no reason".to_owned(), |it| it.chars().take(300).collect())))

@@ -11,6 +11,7 @@ use reqwest::{Certificate, Identity, redirect};
 
 use super::endpoint::{Credentials, Endpoint};
 use super::http::{Http, State, describe};
+use super::interrupt::Interrupt;
 use super::oauth::OAuth;
 use super::{Registry, RegistryError};
 
@@ -152,8 +153,13 @@ impl RegistryBuilder {
             .with_jitter();
         let http =
             Http { client, endpoints, headers, backoff, read_timeout: self.read_timeout, state: State::default() };
-        let registry =
-            Registry { http: http.into(), context: String::new(), max_lag: self.max_lag, dialect: Arc::default() };
+        let registry = Registry {
+            http: http.into(),
+            context: String::new(),
+            max_lag: self.max_lag,
+            dialect: Arc::default(),
+            interrupt: Interrupt::default(),
+        };
         Ok(registry.in_context(&context))
     }
 

@@ -66,14 +66,14 @@ impl Registry {
         let config = scoped
             .transpose()?
             .flatten()
-            .map_or_else(|| self.http.call(Method::GET, "/config?defaultToGlobal=true", None), Ok);
+            .map_or_else(|| self.call(Method::GET, "/config?defaultToGlobal=true", None), Ok);
         self.read_config(config?)
     }
 
     /// Whether the registry kept it. Only Confluent's has groups.
     pub(crate) fn set_group(&self, subject: &str, level: Level, group: &str) -> Result<bool> {
         let body = json!({ "compatibility": level.to_string(), "compatibilityGroup": group });
-        match self.http.call::<Value>(Method::PUT, &format!("/config/{}", self.segment(subject)), Some(&body)) {
+        match self.call::<Value>(Method::PUT, &format!("/config/{}", self.segment(subject)), Some(&body)) {
             Err(error) if error.is_verdict() => Ok(false),
             reply => Ok(reply?["compatibilityGroup"] == group),
         }
@@ -98,11 +98,10 @@ impl Registry {
     pub(crate) fn set_mode(&self, subject: &str, mode: Option<&str>) -> Result<()> {
         let path = format!("/mode/{}", self.segment(subject));
         match mode {
-            Some(mode) => self
-                .http
-                .call::<Value>(Method::PUT, &format!("{path}?force=true"), Some(&json!({ "mode": mode })))
-                .map(drop),
-            None => found(self.http.call::<Value>(Method::DELETE, &path, None)).map(drop),
+            Some(mode) => {
+                self.call::<Value>(Method::PUT, &format!("{path}?force=true"), Some(&json!({ "mode": mode }))).map(drop)
+            }
+            None => found(self.call::<Value>(Method::DELETE, &path, None)).map(drop),
         }
     }
 

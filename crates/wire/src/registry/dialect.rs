@@ -5,7 +5,7 @@ use reqwest::Method;
 use serde_json::Value;
 
 use super::{Registry, RegistryError, Result};
-use crate::catalog::lock;
+use crate::lock::lock;
 
 /// A name that is only ever asked about.
 pub(super) const NO_SUCH_SUBJECT: &str = "reschema-no-such-subject";
@@ -51,7 +51,7 @@ impl Registry {
         }
         let ask = |inherited: bool| {
             let path = format!("/mode/{}?defaultToGlobal={inherited}", self.segment(NO_SUCH_SUBJECT));
-            self.http.call::<Value>(Method::GET, &path, None)
+            self.call::<Value>(Method::GET, &path, None)
         };
         let dialect = match ask(false) {
             Ok(_) => Dialect::Apicurio3,

@@ -17,7 +17,8 @@ use serde_json::Value;
 
 use super::RegistryError;
 use super::endpoint::{Credentials, Endpoint};
-use super::throttle::Throttle;
+use super::interrupt::{Interrupt, interrupted};
+use super::throttle::{Permit, Throttle};
 
 const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
 
@@ -47,10 +48,11 @@ pub(super) struct State {
     throttle: Throttle,
 }
 
-struct Request<'a> {
-    method: Method,
-    path: &'a str,
-    body: Option<&'a Value>,
+pub(super) struct Request<'a> {
+    pub method: Method,
+    pub path: &'a str,
+    pub body: Option<&'a Value>,
+    pub interrupt: &'a Interrupt,
 }
 
 /// One attempt that failed.
@@ -94,18 +96,12 @@ impl Http {
         self.endpoints.iter().any(|mine| other.endpoints.iter().any(|theirs| mine.identity == theirs.identity))
     }
 
-    pub fn call<T: DeserializeOwned>(
-        &self,
-        method: Method,
-        path: &str,
-        body: Option<&Value>,
-    ) -> Result<T, RegistryError> {
-        let request = Request { method, path, body };
+    pub fn call<T: DeserializeOwned>(&self, request: &Request<'_>) -> Result<T, RegistryError> {
         let mut delays = self.backoff.build();
         let mut throttled = Duration::ZERO;
         let mut has_renewed_token = false;
         loop {
-            let Failure { error, cause } = match self.try_each_endpoint(&request) {
+            let Failure { error, cause } = match self.try_each_endpoint(request) {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
             };
@@ -114,7 +110,7 @@ impl Http {
                 Cause::StaleToken if !has_renewed_token => has_renewed_token = true,
                 // Silence from the first call on points to a wrong address, which should show soon.
                 Cause::TimedOut if !self.state.has_answered.load(Relaxed) => return Err(error),
-                Cause::Away | Cause::TimedOut => std::thread::sleep(delays.next().ok_or(error)?),
+                Cause::Away | Cause::TimedOut => request.interrupt.sleep(delays.next().ok_or(error)?),
                 Cause::Lasting | Cause::Busy(_) | Cause::StaleToken => return Err(error),
             }
         }
@@ -125,7 +121,9 @@ impl Http {
         let first = self.state.current.load(Relaxed);
         let mut index = first;
         loop {
-            let result = self.attempt(&self.endpoints[index], request);
+            let permit = self.state.throttle.acquire(request.interrupt);
+            let permit = permit.ok_or_else(|| Failure { error: interrupted(self.url()), cause: Cause::Lasting })?;
+            let result = self.attempt(&self.endpoints[index], request, &permit);
             if !matches!(result, Err(Failure { cause: Cause::Away | Cause::TimedOut, .. })) {
                 self.state.current.store(index, Relaxed);
                 self.state.has_answered.store(true, Relaxed);
@@ -138,9 +136,13 @@ impl Http {
         }
     }
 
-    fn attempt<T: DeserializeOwned>(&self, endpoint: &Endpoint, request: &Request<'_>) -> Result<T, Failure> {
+    fn attempt<T: DeserializeOwned>(
+        &self,
+        endpoint: &Endpoint,
+        request: &Request<'_>,
+        permit: &Permit<'_>,
+    ) -> Result<T, Failure> {
         let (url, Request { method, path, .. }) = (&endpoint.base, request);
-        let permit = self.state.throttle.acquire();
         let response = self.send(endpoint, request)?;
         let status = response.status();
         if matches!(status.as_u16(), 408 | 429 | 500 | 502..=504) {

@@ -103,7 +103,7 @@ impl Registry {
     /// The subjects that have this id, sorted. `subject` selects the context, as it does for the schema.
     pub(crate) fn subjects_of(&self, id: i32, subject: &str) -> Result<Vec<String>> {
         let path = format!("/schemas/ids/{id}/versions?deleted=true&subject={}", self.segment(subject));
-        let holders: BTreeSet<Named> = if_offered(self.http.call(Method::GET, &path, None))?;
+        let holders: BTreeSet<Named> = if_offered(self.call(Method::GET, &path, None))?;
         Ok(holders.iter().map(|it| self.own_name(&it.subject)).collect())
     }
 
@@ -111,7 +111,7 @@ impl Registry {
     /// registry without that route for one without associations.
     pub(crate) fn associated_subject(&self, topic: &str, part: Part) -> Result<Option<String>> {
         let path = format!("/associations/resources/-/{}?resourceType=topic&associationType={part}", segment(topic));
-        let associations: Vec<Named> = match self.http.call(Method::GET, &path, None) {
+        let associations: Vec<Named> = match self.call(Method::GET, &path, None) {
             Err(RegistryError::Refused { status: 404, .. }) => Vec::new(),
             other => other?,
         };
@@ -166,8 +166,7 @@ impl Registry {
     fn pages<T: DeserializeOwned + Ord>(&self, path: &str) -> Result<Pages<T>> {
         let (mut items, mut offset) = (BTreeSet::new(), 0);
         loop {
-            let page: Vec<T> = match self.http.call(Method::GET, &format!("{path}&offset={offset}&limit={PAGE}"), None)
-            {
+            let page: Vec<T> = match self.call(Method::GET, &format!("{path}&offset={offset}&limit={PAGE}"), None) {
                 // Some registries take the end of a list of versions for a subject that is not there.
                 Err(RegistryError::Refused { code: 40401, .. }) if offset > 0 => Vec::new(),
                 other => other?,

@@ -8,6 +8,7 @@ mod dialect;
 mod endpoint;
 mod error;
 mod http;
+mod interrupt;
 #[allow(missing_docs, reason = "exported only through the hidden `internal`")]
 mod lists;
 mod oauth;
@@ -28,7 +29,8 @@ pub use self::builder::RegistryBuilder;
 pub use self::config::Config;
 pub(crate) use self::dialect::Dialect;
 pub use self::error::RegistryError;
-use self::http::{Http, segment};
+use self::http::{Http, Request, segment};
+pub(crate) use self::interrupt::Interrupt;
 pub use self::lists::{Alias, SubjectList};
 pub(crate) use self::lists::{Listed, VersionList};
 pub use self::text::{Found, Reference, SchemaText, Version};
@@ -49,6 +51,7 @@ pub struct Registry {
     context: String,
     max_lag: Duration,
     dialect: Arc<Mutex<Option<Dialect>>>,
+    interrupt: Interrupt,
 }
 
 impl Registry {
@@ -127,7 +130,7 @@ impl Registry {
     /// Sets a subject's level.
     pub fn set_level(&self, subject: &str, level: Level) -> Result<()> {
         let body = json!({ "compatibility": level.to_string() });
-        self.http.call::<Value>(Method::PUT, &format!("/config/{}", self.segment(subject)), Some(&body)).map(drop)
+        self.call::<Value>(Method::PUT, &format!("/config/{}", self.segment(subject)), Some(&body)).map(drop)
     }
 
     /// Asks for a schema as Java's deserializer does, with the subject that it expects to find it under. Ids are
@@ -164,8 +167,18 @@ impl Registry {
 
     pub(crate) fn search(&self, subject: &str, schema: &SchemaText, deleted: bool) -> Result<Option<Version>> {
         let path = format!("/subjects/{}{}", self.segment(subject), if deleted { "?deleted=true" } else { "" });
-        let reply = found(self.http.call(Method::POST, &path, Some(&schema.body())))?;
+        let reply = found(self.call(Method::POST, &path, Some(&schema.body())))?;
         Ok(reply.map(|it| self.read_version(it, subject)).filter(|found| !self.is_elsewhere(found, subject)))
+    }
+
+    /// The same client, whose calls and waits fail once `interrupt` is raised.
+    pub(crate) fn interrupted_by(&self, interrupt: &Interrupt) -> Self {
+        Self { interrupt: interrupt.clone(), ..self.clone() }
+    }
+
+    /// The same client, for the calls that complete a write and so must be made even after an interrupt.
+    pub(crate) fn uninterruptible(&self) -> Self {
+        self.interrupted_by(&Interrupt::default())
     }
 
     /// Asks until something is found, or for as long as a replica may lag behind a write.
@@ -179,7 +192,8 @@ impl Registry {
             if answer.is_some() || left.is_zero() {
                 return Ok(answer);
             }
-            std::thread::sleep(pause.min(left));
+            self.interrupt.sleep(pause.min(left));
+            self.interrupt.check(self.url())?;
             pause = (2 * pause).min(Duration::from_secs(1));
         }
     }
@@ -219,7 +233,7 @@ impl Registry {
             id: i32,
         }
         let path = format!("/subjects/{}/versions", self.segment(subject));
-        self.http.call(Method::POST, &path, Some(body)).map(|reply: Reply| reply.id)
+        self.call(Method::POST, &path, Some(body)).map(|reply: Reply| reply.id)
     }
 
     /// Whether the registry has answered from another context, whose ids and versions mean nothing here.
@@ -234,8 +248,12 @@ impl Registry {
         Version { number: reply.version, id: reply.id, guid, schema, subject }
     }
 
+    fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: Option<&Value>) -> Result<T> {
+        self.http.call(&Request { method, path, body, interrupt: &self.interrupt })
+    }
+
     fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
-        found(self.http.call(Method::GET, path, None))
+        found(self.call(Method::GET, path, None))
     }
 
     fn segment(&self, subject: &str) -> String {

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::RegistryError;
 use super::http::{describe, segment};
-use crate::catalog::lock;
+use crate::lock::lock;
 
 const MAX_REPLY_BYTES: u64 = 1 << 20;
 

@@ -3,7 +3,8 @@
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::catalog::lock;
+use super::interrupt::{Interrupt, POLL_INTERVAL};
+use crate::lock::lock;
 
 /// After so many calls without a 429, one more may be under way at a time.
 const CALLS_PER_STEP: usize = 100;
@@ -33,19 +34,17 @@ impl State {
 }
 
 impl Throttle {
-    pub fn acquire(&self) -> Permit<'_> {
+    /// Waits until a call may be made. `None` if it is interrupted.
+    pub fn acquire(&self, interrupt: &Interrupt) -> Option<Permit<'_>> {
         let mut state = lock(&self.state);
-        loop {
-            let pause = state.pause_left();
-            if !pause.is_zero() {
-                state = self.changed.wait_timeout(state, pause).unwrap_or_else(PoisonError::into_inner).0;
-            } else if state.limit.is_some_and(|limit| state.under_way >= limit) {
-                state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
-            } else {
+        while !interrupt.is_raised() {
+            if state.pause_left().is_zero() && state.limit.is_none_or(|limit| state.under_way < limit) {
                 state.under_way += 1;
-                return Permit(self);
+                return Some(Permit(self));
             }
+            state = self.changed.wait_timeout(state, POLL_INTERVAL).unwrap_or_else(PoisonError::into_inner).0;
         }
+        None
     }
 }
 

@@ -6,8 +6,8 @@ use reschema_schema_model::{Direction, Level, Schema};
 use reschema_transform::Finding;
 
 use super::Settings;
-use crate::image::{Image, Purpose};
 use crate::stored::{Identity, Import, Stored};
+use crate::sync::image::{Image, Purpose};
 use crate::{SchemaText, Version};
 
 /// A live version that the subject has, or will have by the time that the next image comes.

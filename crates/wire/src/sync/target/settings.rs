@@ -7,10 +7,10 @@ use reschema_schema_model::Level;
 use reschema_transform::Finding;
 
 use super::{SubjectPlan, Target};
-use crate::catalog::{Catalog, Entry};
-use crate::image::Image;
 use crate::registry::{Config, Dialect, unless_forbidden};
-use crate::{Problem, RegistryError, SchemaText};
+use crate::sync::catalog::{Catalog, Entry};
+use crate::sync::image::Image;
+use crate::{Problem, Registry, RegistryError, SchemaText};
 
 /// What holds for a subject of the target, or will hold once it is made.
 #[derive(Clone, Debug)]
@@ -187,28 +187,17 @@ impl Target<'_> {
         if !settings.sets_level {
             return write();
         }
-        let is_postponed = match self.configure(settings) {
+        let is_postponed = match configure(&self.target.registry, settings) {
             Err(RegistryError::Refused { status: 404, .. }) => true,
             other => other.map(|()| false)?,
         };
         let written = write()?;
+        let registry = self.target.registry.uninterruptible();
         // Apicurio 2 refuses to remove a level that is not there, and that is what NONE means to it.
-        if is_postponed && !(settings.level == Level::None && self.target.registry.dialect()? == Dialect::Apicurio2) {
-            self.configure(settings)?;
+        if is_postponed && !(settings.level == Level::None && registry.dialect()? == Dialect::Apicurio2) {
+            configure(&registry, settings)?;
         }
         Ok(written)
-    }
-
-    fn configure(&self, Settings { subject, level, group, sets_group, .. }: &Settings) -> Result<(), RegistryError> {
-        self.target.registry.set_level(subject, *level)?;
-        if let Some(group) = group.as_ref().filter(|_| *sets_group)
-            && !self.target.registry.set_group(subject, *level, group)?
-        {
-            tracing::warn!(
-                "the target did not keep compatibilityGroup={group} for {subject}, and will compare all its versions"
-            );
-        }
-        Ok(())
     }
 
     /// Registers one version under the level NONE, and puts the subject's level back.
@@ -221,7 +210,7 @@ impl Target<'_> {
         let (registry, Settings { subject, level, .. }) = (&self.target.registry, settings);
         let id = registry.set_level(subject, Level::None).and_then(|()| register(subject, text));
         // Apicurio does not remove a level of NONE, so the subject cannot go back to following the global one.
-        let restored = registry.set_level(subject, *level);
+        let restored = registry.uninterruptible().set_level(subject, *level);
         if restored.is_err() {
             tracing::error!("{subject} may be left at the level NONE in the target; set it to {level} again");
         }
@@ -232,4 +221,18 @@ impl Target<'_> {
 /// The source subject that a target subject takes after.
 pub(super) fn source_of(images: &[Image]) -> Option<&str> {
     images.iter().find(|image| image.version.is_some()).map(|image| image.source_subject.as_str())
+}
+
+fn configure(registry: &Registry, settings: &Settings) -> Result<(), RegistryError> {
+    let Settings { subject, level, group, sets_group, .. } = settings;
+    // A subject that has a level is never configured again, so its group must follow.
+    registry.set_level(subject, *level)?;
+    if let Some(group) = group.as_ref().filter(|_| *sets_group)
+        && !registry.uninterruptible().set_group(subject, *level, group)?
+    {
+        tracing::warn!(
+            "the target did not keep compatibilityGroup={group} for {subject}, and will compare all its versions"
+        );
+    }
+    Ok(())
 }

@@ -1,12 +1,13 @@
 //! A registry's schemas, parsed, with their references resolved.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use reschema_schema_model::Schema;
 use reschema_transform::{Finding, Part};
 
+use crate::lock::lock;
 use crate::registry::{Found, Listed, VersionList};
 use crate::stored::{Import, Stored};
 use crate::{LocalSchema, Reference, Registry, RegistryError, SchemaId, SchemaText, Version};
@@ -264,9 +265,4 @@ impl Catalog {
 
 fn unreadable(message: String) -> Finding {
     Finding::error("unreadable-schema", message, "correct or delete that version, or leave the topic out of the job")
-}
-
-/// Caches stay whole even if a holder panics.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -4,11 +4,11 @@ use reschema_transform::Finding;
 use serde_json::Value;
 
 use super::{Failure, Ids, Target, Written};
-use crate::image::Image;
 use crate::overrides::{ENCRYPTION_DIFFERS, MESSAGE_ORDER_UNKNOWN};
 use crate::protobuf::Messages;
 use crate::registry::is_within;
 use crate::stored::Stored;
+use crate::sync::image::Image;
 use crate::{RegistryError, SchemaId, Version};
 
 impl Target<'_> {

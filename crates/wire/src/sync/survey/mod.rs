@@ -5,16 +5,17 @@ mod copies;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use reschema_transform::{Finding, Input, Outcome, Part};
+use reschema_transform::{Chain, Finding, Input, Outcome, Part};
 
-use crate::catalog::{Entry, History};
-use crate::image::{Image, Purpose};
-use crate::naming::{Destination, Passage, WriterSchema, fixed_subject, is_topic_record_name};
+use crate::codec::WriterSchema;
 use crate::options::topic_subject;
-use crate::registrar::Registrar;
 use crate::registry::split_context;
 use crate::stored::Stored;
-use crate::{Encoding, Problem, RegistryError, SchemaId, SchemaText, SubjectStrategy, history_checks};
+use crate::sync::catalog::{Entry, History};
+use crate::sync::history_checks;
+use crate::sync::image::{Image, Purpose};
+use crate::sync::naming::{Catalogs, Destination, Passage, fixed_subject, is_topic_record_name};
+use crate::{Encoding, Problem, RegistryError, RewriterOptions, SchemaId, SchemaText, SubjectStrategy};
 
 #[derive(Debug, Default)]
 pub struct TopicSurvey {
@@ -32,6 +33,41 @@ pub struct TopicSurvey {
 impl TopicSurvey {
     fn new(topic: &str) -> Self {
         Self { topic: topic.to_owned(), ..Self::default() }
+    }
+
+    /// Only where the topic's records go, which takes no registry.
+    pub(crate) fn of_routes(topic: &str, chain: &Chain, options: &RewriterOptions, model: Option<&Outcome>) -> Self {
+        let mut survey = Self::new(topic);
+        // JSON stands for a value whose shape is not known: it leaves only the routes.
+        match chain.plan(topic, Input::Bytes, Input::Json).outcomes_like(&[Part::Value], model) {
+            Ok(outcomes) => {
+                for outcome in outcomes {
+                    survey.add_target(options, model, &outcome);
+                }
+            }
+            Err(findings) => findings.into_iter().for_each(|finding| survey.report(None, finding)),
+        }
+        survey
+    }
+
+    /// Notes the topic that an outcome goes to. `None` if only a record can tell, or if the name is illegal.
+    fn add_target(&mut self, options: &RewriterOptions, model: Option<&Outcome>, outcome: &Outcome) -> Option<String> {
+        if outcome.is_routed_by_data() && model.is_none_or(|model| model.topic() != outcome.topic()) {
+            let message = "its targets are named after its records, so each is created, and its schemas registered, when the first comes";
+            let remedy = "none; --sample and --scan try the chain on records";
+            self.report(None, Finding::warning("routed-by-data", message, remedy));
+            return None;
+        }
+        match options.target_of(outcome.topic()) {
+            Ok(target) => {
+                self.targets.insert(target.clone());
+                Some(target)
+            }
+            Err(finding) => {
+                self.report(None, finding);
+                None
+            }
+        }
     }
 
     pub fn is_refused(&self) -> bool {
@@ -66,7 +102,8 @@ pub(crate) struct Sighting<'a> {
 }
 
 pub(crate) struct Surveyor<'a> {
-    registrar: &'a Registrar,
+    chain: &'a Chain,
+    catalogs: &'a Catalogs,
     /// Where data names the topic, the outcome whose topic is meant.
     pub model: Option<&'a Outcome>,
     /// Every subject of the source, fetched when a strategy needs the list.
@@ -118,8 +155,8 @@ impl Origin<'_> {
 }
 
 impl<'a> Surveyor<'a> {
-    pub fn new(registrar: &'a Registrar) -> Self {
-        Self { registrar, model: None, all_subjects: OnceLock::new(), referred: Mutex::default() }
+    pub fn new(chain: &'a Chain, catalogs: &'a Catalogs) -> Self {
+        Self { chain, catalogs, model: None, all_subjects: OnceLock::new(), referred: Mutex::default() }
     }
 
     /// One subject, taken for a part of `topic`. The survey goes by the subject's name.
@@ -132,11 +169,9 @@ impl<'a> Surveyor<'a> {
     }
 
     pub fn topic(&self, topic: &str, sighting: Option<&Sighting<'_>>) -> Result<TopicSurvey, RegistryError> {
-        let mut survey = TopicSurvey::new(topic);
-        // JSON stands for a value whose shape is not known: it leaves only the routes.
-        self.explore(&mut survey, None, [Input::Bytes, Input::Json], &[Part::Value])?;
+        let mut survey = TopicSurvey::of_routes(topic, self.chain, &self.catalogs.options, self.model);
         for part in Part::BOTH {
-            if matches!(self.registrar.options.encodings[part], Encoding::Avro | Encoding::Auto) {
+            if matches!(self.catalogs.options.encodings[part], Encoding::Avro | Encoding::Auto) {
                 let seen = sighting.and_then(|it| it.schemas[part].as_ref());
                 for subject in self.subjects(topic, part, seen)? {
                     self.history(&mut survey, part, &subject)?;
@@ -151,6 +186,9 @@ impl<'a> Surveyor<'a> {
             }
         }
         self.check_history(&mut survey);
+        if self.catalogs.options.preserves_ids || !self.catalogs.is_one_registry() {
+            self.add_references(&mut survey)?;
+        }
         Ok(survey)
     }
 
@@ -173,17 +211,17 @@ impl<'a> Surveyor<'a> {
             purpose: Purpose::Records,
         };
         let mut own = TopicSurvey::new(&survey.topic);
-        self.add(&mut own, Some(&origin), outcome.clone())?;
+        self.add(&mut own, &origin, outcome.clone())?;
         for new in own.images {
             let is_same = |old: &&mut Image| (&old.subject, &old.text) == (&new.subject, &new.text);
             // Where ids are kept, another id for the same schema is another image.
             let needs_own_id =
-                self.registrar.options.preserves_ids && origin.id.is_some_and(|id| !survey.ids.contains(&id));
+                self.catalogs.options.preserves_ids && origin.id.is_some_and(|id| !survey.ids.contains(&id));
             match survey.images.iter_mut().find(is_same) {
                 Some(old) if !needs_own_id => old.is_needed = true,
                 _ => {
                     if origin.id.is_none_or(|id| !survey.ids.contains(&id)) {
-                        survey.report(None, self.registrar.unlisted(&survey.topic, part, writer.id)?);
+                        survey.report(None, self.catalogs.unlisted(&survey.topic, part, writer.id)?);
                     }
                     survey.images.push(new);
                 }
@@ -194,7 +232,7 @@ impl<'a> Surveyor<'a> {
     }
 
     fn subjects(&self, topic: &str, part: Part, seen: Option<&WriterSchema>) -> Result<Vec<String>, RegistryError> {
-        let Registrar { options, source, .. } = self.registrar;
+        let Catalogs { options, source, .. } = self.catalogs;
         let fixed = fixed_subject(source, options, topic, part)?;
         // Where keys and values are both named after records, only a record tells whose a subject is.
         let can_list = fixed.is_none()
@@ -213,7 +251,7 @@ impl<'a> Surveyor<'a> {
 
     /// Reads a subject's history, and notes in the survey what was read.
     fn read(&self, survey: &mut TopicSurvey, subject: &str) -> Result<History, RegistryError> {
-        let source = &self.registrar.source;
+        let source = &self.catalogs.source;
         let history = source.history(subject)?;
         for number in &history.withheld {
             let why = "the source registry lists it, and does not give it out";
@@ -244,10 +282,10 @@ impl<'a> Surveyor<'a> {
             match (origin.stored.input(), part) {
                 (Err(finding), _) => origin.report(survey, finding),
                 (Ok(schema), Part::Value) => {
-                    self.explore(survey, Some(&origin), [Input::Bytes, schema], &[Part::Value])?;
+                    self.explore(survey, &origin, [Input::Bytes, schema], &[Part::Value])?;
                 }
                 (Ok(schema), Part::Key) => {
-                    self.explore(survey, Some(&origin), [schema.clone(), Input::Json], &Part::BOTH)?;
+                    self.explore(survey, &origin, [schema.clone(), Input::Json], &Part::BOTH)?;
                     self.explore_tombstones(survey, origin, schema)?;
                 }
             }
@@ -263,7 +301,7 @@ impl<'a> Surveyor<'a> {
         mut origin: Origin<'_>,
         key: Input,
     ) -> Result<(), RegistryError> {
-        let chain = &self.registrar.chain;
+        let chain = self.chain;
         if chain.replaces_key() {
             let tombstones = chain.plan(&survey.topic, key.clone(), Input::Json).outcomes(&[Part::Key]);
             for warning in tombstones.iter().flatten().flat_map(Outcome::warnings).filter(|it| it.part().is_none()) {
@@ -271,11 +309,11 @@ impl<'a> Surveyor<'a> {
             }
             origin = Origin { is_latest: false, is_deleted: true, purpose: Purpose::TombstoneKeys, ..origin };
         }
-        self.explore(survey, Some(&origin), [key, Input::Json], &[Part::Key])
+        self.explore(survey, &origin, [key, Input::Json], &[Part::Key])
     }
 
     fn check_history(&self, survey: &mut TopicSurvey) {
-        for problem in history_checks::check(&survey.images, &self.registrar.options) {
+        for problem in history_checks::check(&survey.images, &self.catalogs.options) {
             survey.report(problem.version, problem.finding);
         }
     }
@@ -283,48 +321,24 @@ impl<'a> Surveyor<'a> {
     fn explore(
         &self,
         survey: &mut TopicSurvey,
-        origin: Option<&Origin<'_>>,
+        origin: &Origin<'_>,
         [key, value]: [Input; 2],
         present: &[Part],
     ) -> Result<(), RegistryError> {
-        match self.registrar.chain.plan(&survey.topic, key, value).outcomes_like(present, self.model) {
+        match self.chain.plan(&survey.topic, key, value).outcomes_like(present, self.model) {
             Ok(outcomes) => outcomes.into_iter().try_for_each(|outcome| self.add(survey, origin, outcome))?,
-            Err(findings) => findings.into_iter().for_each(|it| match origin {
-                Some(origin) => origin.report(survey, it),
-                None => survey.report(None, it),
-            }),
+            Err(findings) => findings.into_iter().for_each(|finding| origin.report(survey, finding)),
         }
         Ok(())
     }
 
-    fn add(
-        &self,
-        survey: &mut TopicSurvey,
-        origin: Option<&Origin<'_>>,
-        outcome: Outcome,
-    ) -> Result<(), RegistryError> {
-        if let Some(origin) = origin {
-            outcome.warnings().iter().for_each(|it| origin.report(survey, it.clone()));
-        }
-        if outcome.is_routed_by_data() && self.model.is_none_or(|it| it.topic() != outcome.topic()) {
-            let message = "its targets are named after its records, so each is created, and its schemas registered, when the first comes";
-            let remedy = "none; --sample and --scan try the chain on records";
-            survey.report(None, Finding::warning("routed-by-data", message, remedy));
-            return Ok(());
-        }
-        let target_topic = match self.registrar.options.target_of(outcome.topic()) {
-            Ok(target) => target,
-            Err(finding) => {
-                survey.report(None, finding);
-                return Ok(());
-            }
-        };
-        survey.targets.insert(target_topic.clone());
-        let Some(origin) = origin else { return Ok(()) };
+    fn add(&self, survey: &mut TopicSurvey, origin: &Origin<'_>, outcome: Outcome) -> Result<(), RegistryError> {
+        outcome.warnings().iter().for_each(|warning| origin.report(survey, warning.clone()));
+        let Some(target_topic) = survey.add_target(&self.catalogs.options, self.model, &outcome) else { return Ok(()) };
         let outcome = Arc::new(outcome);
         for part in Part::BOTH.into_iter().filter(|part| outcome.origin(*part) == Some(origin.part)) {
             let passage = Passage { source_topic: &survey.topic, target_topic: &target_topic, part, outcome: &outcome };
-            let image = match self.registrar.destination(&passage, origin.stored, origin.subject)? {
+            let image = match self.catalogs.destination(&passage, origin.stored, origin.subject)? {
                 Ok(destination) => origin.image(&survey.topic, part, destination, &outcome),
                 Err(finding) => {
                     origin.report(survey, finding);

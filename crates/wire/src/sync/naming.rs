@@ -1,30 +1,19 @@
 //! Which subject a topic's records belong to, and which schema a record's id stands for.
 
-use std::sync::Arc;
+use reschema_transform::{Finding, Outcome, Part};
 
-use reschema_schema_model::Schema;
-use reschema_transform::{Finding, Input, Outcome, Part};
-
-use crate::catalog::Catalog;
+use crate::codec::WriterSchema;
 use crate::options::topic_subject;
-use crate::registrar::Registrar;
 use crate::registry::{is_namesake, split_context};
 use crate::stored::Stored;
+use crate::sync::catalog::Catalog;
 use crate::{RegistryError, RewriterOptions, SchemaId, SchemaText, SubjectStrategy};
 
-/// The schema that a key or value was written with.
-pub(crate) struct WriterSchema {
-    pub id: SchemaId,
-    pub stored: Arc<Stored>,
-    /// The source subjects that it should be a version of. A Protobuf file has one for each message in use.
-    pub subjects: Vec<String>,
-}
-
-impl WriterSchema {
-    /// The schema of the record's body, if that is an Avro datum.
-    pub fn avro_schema(&self) -> Option<Schema> {
-        if let Ok(Input::Avro(schema)) = self.stored.input() { Some(schema) } else { None }
-    }
+/// The two registries of a job, and the options that name their subjects.
+pub(crate) struct Catalogs {
+    pub source: Catalog,
+    pub target: Catalog,
+    pub options: RewriterOptions,
 }
 
 /// Where a schema is registered in the target, and as what.
@@ -64,7 +53,11 @@ pub fn fixed_subject(
     Ok((options.strategies[part] == SubjectStrategy::TopicName).then(|| topic_subject(topic, part)))
 }
 
-impl Registrar {
+impl Catalogs {
+    pub fn is_one_registry(&self) -> bool {
+        self.source.registry.is_same(&self.target.registry)
+    }
+
     /// Asks as Java's deserializer does: under the topic's subject, or where the subject depends on the schema,
     /// first without one and then with it.
     pub(crate) fn writer_schema(
@@ -161,11 +154,6 @@ impl Registrar {
             _ => source.text.clone(),
         };
         Ok(Ok(Destination { subject, text }))
-    }
-
-    /// The schema that the job reads a record with, if the source has one for its id.
-    pub fn source_schema(&self, topic: &str, part: Part, id: SchemaId) -> Result<Option<Arc<Stored>>, RegistryError> {
-        Ok(self.writer_schema(topic, part, id, Lag::Await)?.map(|writer| writer.stored))
     }
 
     /// The warning about records whose schema is no version of their topic's subject. It names the likely cause.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use reschema_schema_model::Schema;
 use reschema_transform::{Finding, Outcome, Part};
 
-use crate::naming::Destination;
 use crate::stored::{Identity, Stored};
+use crate::sync::naming::Destination;
 use crate::{Problem, SchemaText};
 
 #[derive(Clone, Debug)]

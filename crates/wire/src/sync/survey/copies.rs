@@ -6,10 +6,10 @@ use std::sync::Arc;
 use reschema_transform::{Chain, Input, Part};
 
 use super::{Surveyor, TopicSurvey, origins};
-use crate::catalog::lock;
-use crate::image::{Image, Purpose};
-use crate::naming::Destination;
+use crate::lock::lock;
 use crate::registry::split_context;
+use crate::sync::image::{Image, Purpose};
+use crate::sync::naming::Destination;
 use crate::{Reference, RegistryError};
 
 impl Surveyor<'_> {
@@ -40,8 +40,8 @@ impl Surveyor<'_> {
 
     /// Adds the versions that a topic's schemas refer to, with the live ones before them. Where ids are preserved,
     /// it adds their whole subjects. Otherwise a deleted one is left to the write that needs it.
-    pub fn add_references(&self, survey: &mut TopicSurvey) -> Result<(), RegistryError> {
-        let is_whole = self.registrar.options.preserves_ids;
+    pub(super) fn add_references(&self, survey: &mut TopicSurvey) -> Result<(), RegistryError> {
+        let is_whole = self.catalogs.options.preserves_ids;
         let references =
             |image: &Image| if is_whole || !image.is_deleted { image.text.references.clone() } else { Vec::new() };
         let mut pending: Vec<_> = survey.images.iter().flat_map(references).collect();

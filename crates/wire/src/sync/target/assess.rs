@@ -10,10 +10,10 @@ use super::compatibility::{Conflict, Held, Origin, conflicts, copied_break, stal
 use super::settings::source_of;
 use super::{Ids, Standing, Step, SubjectPlan, Target};
 use crate::RegistryError;
-use crate::catalog::Entry;
-use crate::image::{Image, Purpose};
 use crate::registry::Dialect;
 use crate::stored::Identity;
+use crate::sync::catalog::Entry;
+use crate::sync::image::{Image, Purpose};
 
 /// Images with equal occurrences become one version.
 #[derive(Clone, PartialEq, Eq, Hash)]

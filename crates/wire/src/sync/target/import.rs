@@ -10,12 +10,12 @@ use reschema_transform::Finding;
 use super::compare::may_stand_for;
 use super::compatibility::stale_latest;
 use super::{Failure, Ids, Standing, Step, SubjectPlan, Target, Written};
-use crate::catalog::Entry;
-use crate::image::Image;
 use crate::overrides::{ALLOW_KEY, IMPORT_DIFFERS, NO_IMPORT_MODE, TARGET_MODE};
 use crate::protobuf::{IndexMap, Messages};
 use crate::registry::split_context;
 use crate::stored::Stored;
+use crate::sync::catalog::Entry;
+use crate::sync::image::Image;
 use crate::{Registry, RegistryError, SchemaId};
 
 /// Where version numbers begin that the source will never use.
@@ -24,7 +24,7 @@ const IMPORT: &str = "IMPORT";
 
 /// Holds a subject in IMPORT mode, and puts back the mode that it had however the import ends.
 pub(crate) struct Importing<'a> {
-    registry: &'a Registry,
+    registry: Registry,
     pub subject: &'a str,
     /// The subject's own mode before, which may be none; `None` if nothing was switched.
     earlier: Option<Option<String>>,
@@ -170,7 +170,7 @@ impl<'a> Target<'a> {
     /// Switches the one subject, and so never a scope that holds other people's.
     pub fn begin_import(&self, plan: &'a SubjectPlan) -> Result<Importing<'a>, RegistryError> {
         let (registry, subject) = (&self.target.registry, plan.settings.subject.as_str());
-        let mut importing = Importing { registry, subject, earlier: None };
+        let mut importing = Importing { registry: registry.uninterruptible(), subject, earlier: None };
         let is_importing = || Ok(registry.effective_mode(subject)?.filter(|mode| mode == IMPORT));
         if is_importing()?.is_none() {
             // Noted first, as a call that timed out may still have had its effect. If the subject is in IMPORT
@@ -200,6 +200,8 @@ impl<'a> Target<'a> {
         if registry.import(subject, &text, id, number)? != id {
             return Err(Failure::Registry(RegistryError::Settings(self.lacks_import())));
         }
+        // A deleted version must not stay live because of an interrupt.
+        let registry = if step.standing == Standing::Retired { &registry.uninterruptible() } else { registry };
         let Some(version) = registry.eventually(|| registry.version(subject, number))? else {
             return Err(registry.lagging(&format!("version {number} of {subject}, which it has just taken")).into());
         };

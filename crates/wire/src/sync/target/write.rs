@@ -42,15 +42,20 @@ impl<'a> Writer<'a> {
         // Some registries forget a subject's level when its last live version is deleted.
         let Posted { id, was_unchecked } =
             if self.live_ids.is_empty() { target.configuring(settings, post) } else { post() }?;
-        let mut written = target.read_back(&settings.subject, id, image)?;
-        if was_unchecked && !step.is_known_break && step.standing != Standing::Retired {
-            written.findings.push(unforeseen_break(settings));
+        let written = target.read_back(&settings.subject, id, image);
+        if matches!(written, Err(Failure::Refused(_))) {
+            return written;
         }
+        // A deleted version must not stay live because reading it back was interrupted.
         if step.standing != Standing::Retired {
             self.live_ids.insert(id);
         } else if !self.live_ids.contains(&id) {
             // A registry that normalizes may have answered with a live version, which must stay.
             target.retire(&settings.subject, id)?;
+        }
+        let mut written = written?;
+        if was_unchecked && !step.is_known_break && step.standing != Standing::Retired {
+            written.findings.push(unforeseen_break(settings));
         }
         Ok(written)
     }
@@ -84,7 +89,7 @@ impl Target<'_> {
 
     /// Soft-deletes the version that was just registered under this id. Another instance may have added later ones.
     pub(super) fn retire(&self, subject: &str, id: i32) -> Result<(), RegistryError> {
-        let registry = &self.target.registry;
+        let registry = self.target.registry.uninterruptible();
         let find = || {
             for number in registry.versions(subject)?.into_iter().rev() {
                 if registry.version(subject, number)?.is_some_and(|it| it.id == id) {

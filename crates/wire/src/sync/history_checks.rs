@@ -6,11 +6,11 @@ use reschema_schema_model::Schema;
 use reschema_transform::internal::Concealment;
 use reschema_transform::{Finding, Part};
 
-use crate::image::Image;
 use crate::overrides::MASK_MISSES_FIELD;
+use crate::sync::image::Image;
 use crate::{Problem, RewriterOptions, SubjectStrategy};
 
-pub(crate) fn check(images: &[Image], options: &RewriterOptions) -> Vec<Problem> {
+pub(super) fn check(images: &[Image], options: &RewriterOptions) -> Vec<Problem> {
     let mut problems = missed_fields(images, options);
     problems.extend(moving_keys(images));
     problems

@@ -6,9 +6,9 @@ use reschema_transform::Finding;
 
 use super::compatibility::unforeseen_break;
 use super::{Failure, Ids, Target};
-use crate::catalog::MAX_REFERENCE_DEPTH;
-use crate::image::Image;
 use crate::registry::Listed;
+use crate::sync::catalog::MAX_REFERENCE_DEPTH;
+use crate::sync::image::Image;
 use crate::{Reference, RegistryError, SchemaId, SchemaText, Version};
 
 /// Copies referred versions to the target, each once.
@@ -31,7 +31,7 @@ impl<'a> References<'a> {
     }
 
     pub fn retire_revived(self) -> Result<(), RegistryError> {
-        let registry = &self.target.target.registry;
+        let registry = self.target.target.registry.uninterruptible();
         for Version { subject, number, id, .. } in self.revived.iter().rev() {
             let mut why_not = "the target cannot soft-delete it".to_owned();
             if registry.dialect()?.can_soft_delete(registry.versions(subject)?.len() > 1) {
@@ -103,6 +103,8 @@ impl<'a> References<'a> {
         {
             tracing::warn!("{}", unforeseen_break(&settings));
         }
+        // A revived version must be known in order to be deleted again.
+        let registry = if is_deleted { &registry.uninterruptible() } else { registry };
         let copy = registry.eventually(|| registry.lookup(&settings.subject, text))?;
         let copy = copy.ok_or_else(|| registry.lagging(&format!("the version that it has just added to {subject}")))?;
         if is_deleted {

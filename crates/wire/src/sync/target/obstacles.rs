@@ -6,10 +6,10 @@ use reschema_transform::Finding;
 use super::compatibility::Held;
 use super::{Settings, Standing, Step, SubjectPlan, Target};
 use crate::RegistryError;
-use crate::catalog::Entry;
-use crate::image::{Image, Purpose};
 use crate::overrides::{ENCRYPTION_BREAKS, ENCRYPTION_DIFFERS, HIDDEN_LOOP, INVALID_SCHEMA, TARGET_MODE};
 use crate::registry::{Dialect, split_context};
+use crate::sync::catalog::Entry;
+use crate::sync::image::{Image, Purpose};
 
 impl Target<'_> {
     /// For an image that is to be registered after `latest`.

@@ -1,55 +1,14 @@
 //! Framing, the client and registration, against the sandbox's registry.
 
-use std::time::Duration;
-
 use reschema_sandbox::RegistryServer;
 use reschema_schema_model::Level;
-use reschema_testkit::{bytes, chain, record};
-use reschema_transform::{Chain, Header, Part, Record};
+use reschema_testkit::{bytes, record};
+use reschema_transform::{Header, Part, Record};
 use reschema_wire::{
     Error, Reference, Registry, RegistryError, Rewriter, RewriterOptions, SchemaId, SchemaText, SubjectStrategy,
 };
 
-const NS: &str = "SetSchemaMetadata$Value schema.namespace=com.shop";
-
-/// Two registries whose ids differ: the target's start at 2.
-struct Pair {
-    servers: [RegistryServer; 2],
-    source: Registry,
-    target: Registry,
-}
-
-impl Pair {
-    fn new() -> Self {
-        let servers = [(); 2].map(|()| RegistryServer::start().unwrap());
-        let [source, target] = servers
-            .each_ref()
-            .map(|it| Registry::builder(&it.url()).first_wait(Duration::from_millis(1)).build().unwrap());
-        target.register("other", &SchemaText::new(r#""double""#)).unwrap();
-        Self { servers, source, target }
-    }
-
-    fn add(&self, subject: &str, schema: &str) {
-        self.source.register(subject, &SchemaText::new(schema)).unwrap();
-    }
-
-    fn rewriter(&self, steps: &[&str], options: RewriterOptions) -> Rewriter {
-        Rewriter::new(Chain::from_config(chain(steps)).unwrap(), self.source.clone(), self.target.clone(), options)
-    }
-
-    fn history(&self, subject: &str) -> Vec<String> {
-        self.target
-            .versions(subject)
-            .unwrap()
-            .into_iter()
-            .map(|it| self.target.version(subject, it).unwrap().unwrap().schema.text)
-            .collect()
-    }
-}
-
-fn m(ty: &str) -> String {
-    record("M", &[("n", &format!("\"{ty}\""))])
-}
+use crate::support::{NS, Pair, m};
 
 fn value(rewriter: &mut Rewriter, topic: &str, frame: &str) -> Result<Vec<u8>, Error> {
     Ok(rewriter.rewrite(topic, Record::new(None, Some(&bytes(frame))))?.unwrap().value().unwrap().to_vec())

@@ -16,17 +16,12 @@ use reschema_transform::Finding;
 
 pub use self::settings::Settings;
 pub(crate) use self::write::Writer;
-use crate::catalog::Catalog;
-use crate::image::{Image, Purpose};
+use crate::frame::Ids;
 use crate::registry::Config;
+use crate::sync::catalog::Catalog;
+use crate::sync::image::{Image, Purpose};
+use crate::sync::naming::Catalogs;
 use crate::{Problem, RegistryError, RewriterOptions, Version};
-
-/// What a record needs in order to name a registered schema.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Ids {
-    pub id: i32,
-    pub guid: Option<[u8; 16]>,
-}
 
 impl Ids {
     fn of(version: &Version) -> Self {
@@ -147,7 +142,7 @@ pub(crate) struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
-    pub fn new(source: &'a Catalog, target: &'a Catalog, options: &'a RewriterOptions) -> Self {
+    pub fn new(Catalogs { source, target, options }: &'a Catalogs) -> Self {
         Self { source, target, options, source_defaults: OnceLock::new(), target_defaults: OnceLock::new() }
     }
 

@@ -1,0 +1,100 @@
+//! The path of one record: take its framing off, run its plan, and frame the result.
+//!
+//! Nothing here does I/O, reads a clock or logs. Where a record takes something that only a registry knows, the
+//! codec returns a [`Need`]. The caller has that resolved, hands the [`Resolution`] to the codec, and offers the
+//! record again.
+
+mod answers;
+mod error;
+mod guard;
+mod need;
+mod output;
+mod plans;
+mod route;
+
+use reschema_transform::{Chain, Part, Record};
+
+use self::answers::Answers;
+pub use self::error::CodecError;
+pub(crate) use self::need::{Answer, CopiedId, Question, RouteQuestion, TargetSchema, WriterSchema};
+pub use self::need::{Need, Resolution};
+pub use self::output::{Datum, Output, OutputBuffer};
+use self::plans::{Plans, Prepared};
+use self::route::Router;
+use crate::{RewriterOptions, SchemaId};
+
+/// Rewrites records without I/O. Each worker has its own.
+pub struct Codec {
+    plans: Plans,
+    router: Router,
+    answers: Answers,
+}
+
+impl Codec {
+    pub(crate) fn new(chain: Chain, options: RewriterOptions) -> Self {
+        Self { plans: Plans::new(chain, options.encodings), router: Router::new(options), answers: Answers::default() }
+    }
+
+    /// Rewrites one record of `topic` into `buffer`; `None` if the chain drops it. Once a record of its kind has
+    /// been rewritten, this allocates nothing.
+    pub fn rewrite<'a>(
+        &'a mut self,
+        topic: &str,
+        record: Record<'a>,
+        buffer: &'a mut OutputBuffer,
+    ) -> Result<Option<Output<'a>>, CodecError> {
+        self.fill(topic, record, buffer)?;
+        Ok(buffer.output(record.headers()))
+    }
+
+    /// Takes in the answer to a need. The record that raised it then gets further, if only to another need.
+    pub fn learn(&mut self, resolution: Resolution) {
+        self.answers.learn(resolution);
+    }
+
+    /// Forgets that ids were unknown to the source registry, so that they are asked for again.
+    #[inline]
+    pub fn forget_unknown_ids(&mut self) {
+        self.answers.forget_unknown_ids();
+    }
+
+    /// The record's key and value without their framing.
+    pub fn datums(&mut self, topic: &str, record: Record<'_>) -> Result<[Option<Datum>; 2], CodecError> {
+        let Prepared { compiled, datums, .. } = self.plans.prepare(&self.answers, topic, record)?;
+        Ok(Part::BOTH.map(|part| {
+            let schema = compiled.schemas[part].as_ref().and_then(WriterSchema::avro_schema);
+            datums.part(part).map(|bytes| Datum { bytes: bytes.to_vec(), schema })
+        }))
+    }
+
+    /// The id of this record's key or value, if the codec has learnt that the source registry lacks it.
+    pub fn unknown_id(&self, topic: &str, record: &Record<'_>) -> Option<SchemaId> {
+        Part::BOTH.into_iter().find_map(|part| self.answers.unknown_id(topic, part, record))
+    }
+
+    /// The work of [`rewrite`](Self::rewrite). Its result borrows nothing, so a caller can retry it in a loop and
+    /// still return the output.
+    pub(crate) fn fill(
+        &mut self,
+        topic: &str,
+        record: Record<'_>,
+        buffer: &mut OutputBuffer,
+    ) -> Result<(), CodecError> {
+        let Prepared { frames, compiled, datums, guards } = self.plans.prepare(&self.answers, topic, record)?;
+        let blame = |error| CodecError::from_transform(topic, &compiled.schemas, error);
+        let Some(rewritten) = compiled.plan.apply(datums).map_err(blame)? else {
+            buffer.clear();
+            return Ok(());
+        };
+        let outcome = rewritten.outcome();
+        self.router.check_name(&mut compiled.routes, topic, outcome)?;
+        // This comes before the route, so that nothing is registered for a record that the guard refuses.
+        for part in Part::BOTH {
+            if frames[part].is_none() && outcome.origin(part) == Some(part) {
+                guards[part].check(&self.answers, topic, outcome.topic(), part, &record)?;
+            }
+        }
+        let route = self.router.route(&mut compiled.routes, &self.answers, topic, &compiled.schemas, outcome)?;
+        buffer.write(route, &rewritten, &frames, record.headers(), blame)
+    }
+}

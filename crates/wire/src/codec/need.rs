@@ -1,0 +1,166 @@
+//! What a codec asks of the registries, and what it is told.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use reschema_schema_model::Schema;
+use reschema_transform::{Finding, Input, Outcome, Part};
+
+use crate::frame::Ids;
+use crate::protobuf::IndexMap;
+use crate::stored::Stored;
+use crate::{Encoding, SchemaId};
+
+/// Something that a codec must learn before it can rewrite a record. Two codecs that meet the same thing make equal
+/// needs.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Need {
+    topic: Arc<str>,
+    pub(crate) question: Question,
+}
+
+/// A need with its answer. Any codec of the registrar that gave it can learn it.
+#[derive(Clone)]
+pub struct Resolution {
+    pub(crate) need: Need,
+    pub(crate) answer: Answer,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Question {
+    /// What [`Encoding::Auto`] stands for.
+    Encoding(Part),
+    /// Which schema an id of the source stands for.
+    Schema { part: Part, id: SchemaId },
+    /// Whether bytes that begin like this id may be copied to the topic `routed` as they are.
+    CopiedId { part: Part, id: SchemaId, routed: Arc<str> },
+    /// Which ids the target has for the schemas of an outcome.
+    Route(Arc<RouteQuestion>),
+}
+
+#[derive(Clone)]
+pub(crate) enum Answer {
+    Encoding(Encoding),
+    Schema(WriterSchema),
+    /// The source registry lacks the id. Holds the reason that its records are given.
+    UnknownId(String),
+    CopiedId(CopiedId),
+    /// `None` for a part that is not framed.
+    Route([Option<TargetSchema>; 2]),
+}
+
+/// Why bytes that begin like a schema id may be copied.
+#[derive(Clone, Copy)]
+pub(crate) enum CopiedId {
+    /// This id stands for nothing, or for the same schema on both sides.
+    Harmless,
+    /// This part of the topic is binary data, so no id in it is worth asking about.
+    StopAsking,
+}
+
+/// The schema that a key or value was written with.
+#[derive(Clone)]
+pub(crate) struct WriterSchema {
+    pub id: SchemaId,
+    pub stored: Arc<Stored>,
+    /// The source subjects that it should be a version of. A Protobuf file has one for each message in use.
+    pub subjects: Vec<String>,
+}
+
+/// How the target registry holds the schema of a rewritten key or value.
+#[derive(Clone)]
+pub(crate) struct TargetSchema {
+    /// `None` if the target lacks the schema, and the registrar may not write.
+    pub ids: Option<Ids>,
+    /// For Protobuf whose messages the target has in another order.
+    pub indexes: Option<Arc<IndexMap>>,
+}
+
+/// A record's schemas, and what the chain made of them.
+pub(crate) struct RouteQuestion {
+    pub schemas: [Option<WriterSchema>; 2],
+    pub outcome: Arc<Outcome>,
+    pub target_topic: String,
+    key: RouteKey,
+}
+
+/// Tells outcomes apart by their content, as each plan numbers them in the order in which it meets them.
+#[derive(PartialEq, Eq, Hash)]
+struct RouteKey {
+    routed: String,
+    is_routed_by_data: bool,
+    parts: [PartKey; 2],
+    warnings: Vec<Finding>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct PartKey {
+    input: Option<SchemaId>,
+    origin: Option<Part>,
+    is_changed: bool,
+    output: Option<String>,
+}
+
+impl Need {
+    pub(super) fn new(topic: &str, question: Question) -> Self {
+        Self { topic: topic.into(), question }
+    }
+
+    /// The source topic of the record that raised it.
+    pub fn topic(&self) -> &str {
+        &self.topic
+    }
+}
+
+impl WriterSchema {
+    /// The schema of the record's body, if that is an Avro datum.
+    pub fn avro_schema(&self) -> Option<Schema> {
+        if let Ok(Input::Avro(schema)) = self.stored.input() { Some(schema) } else { None }
+    }
+}
+
+impl RouteQuestion {
+    pub(super) fn new(schemas: &[Option<WriterSchema>; 2], outcome: &Outcome, target_topic: String) -> Self {
+        let parts = Part::BOTH.map(|part| PartKey {
+            input: schemas[part].as_ref().map(|writer| writer.id),
+            origin: outcome.origin(part),
+            is_changed: outcome.schema_changed(part),
+            output: outcome.schema(part).map(Schema::to_string),
+        });
+        let key = RouteKey {
+            routed: outcome.topic().to_owned(),
+            is_routed_by_data: outcome.is_routed_by_data(),
+            parts,
+            warnings: outcome.warnings().to_vec(),
+        };
+        Self { schemas: schemas.clone(), outcome: Arc::new(outcome.clone()), target_topic, key }
+    }
+}
+
+impl PartialEq for RouteQuestion {
+    fn eq(&self, other: &Self) -> bool {
+        self.key == other.key
+    }
+}
+
+impl Eq for RouteQuestion {}
+
+impl Hash for RouteQuestion {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key.hash(state);
+    }
+}
+
+impl fmt::Debug for RouteQuestion {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ids = self.key.parts.each_ref().map(|part| part.input);
+        out.debug_struct("RouteQuestion").field("ids", &ids).field("target_topic", &self.target_topic).finish()
+    }
+}
+
+impl fmt::Debug for Resolution {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Resolution").field("need", &self.need).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,180 @@
+//! Takes a record's framing off, and finds or makes the plan for its schemas.
+
+use std::collections::hash_map::Entry;
+
+use foldhash::HashMap;
+use reschema_transform::{Chain, Input, Part, Plan, Record};
+
+use super::answers::Answers;
+use super::error::CodecError;
+use super::guard::IdGuard;
+use super::need::WriterSchema;
+use super::route::Routes;
+use crate::frame::{is_plain_bytes, write_with_length};
+use crate::{Encoding, Frame, SchemaId};
+
+/// At this many plans all are forgotten, and those still in use are made again.
+const MAX_PLANS: usize = 10_000;
+
+pub(super) struct Plans {
+    chain: Chain,
+    encodings: [Encoding; 2],
+    /// Two topics can share an id and still need different names and subjects.
+    topics: Vec<Topic>,
+    topic_indexes: HashMap<String, usize>,
+    count: usize,
+    /// For datums of plain `bytes`, which travel without their length.
+    with_length: [Vec<u8>; 2],
+}
+
+struct Topic {
+    encodings: [Encoding; 2],
+    guards: [IdGuard; 2],
+    plans: HashMap<[Option<SchemaId>; 2], Compiled>,
+}
+
+/// The plan for one topic and one pair of schemas.
+pub(super) struct Compiled {
+    pub plan: Plan,
+    pub schemas: [Option<WriterSchema>; 2],
+    pub routes: Routes,
+    inputs: [Input; 2],
+    is_plain_bytes: [bool; 2],
+}
+
+/// A record that is ready for its plan.
+pub(super) struct Prepared<'a> {
+    pub frames: [Option<Frame<'a>>; 2],
+    pub compiled: &'a mut Compiled,
+    pub datums: Record<'a>,
+    pub guards: &'a mut [IdGuard; 2],
+}
+
+impl Plans {
+    pub fn new(chain: Chain, encodings: [Encoding; 2]) -> Self {
+        Self {
+            chain,
+            encodings,
+            topics: Vec::new(),
+            topic_indexes: HashMap::default(),
+            count: 0,
+            with_length: Default::default(),
+        }
+    }
+
+    pub fn prepare<'a>(
+        &'a mut self,
+        answers: &Answers,
+        topic: &str,
+        record: Record<'a>,
+    ) -> Result<Prepared<'a>, CodecError> {
+        if self.count >= MAX_PLANS {
+            self.topics.iter_mut().for_each(|state| state.plans.clear());
+            self.count = 0;
+        }
+        let index = self.topic_index(topic);
+        let state = &mut self.topics[index];
+        let frames =
+            [state.frame(answers, topic, Part::Key, &record)?, state.frame(answers, topic, Part::Value, &record)?];
+        let compiled = match state.plans.entry(frames.map(|frame| Some(frame?.id))) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => {
+                let compiled = Compiled::new(&self.chain, answers, topic, state.encodings, *place.key())?;
+                self.count += 1;
+                place.insert(compiled)
+            }
+        };
+        if compiled.routes.has_too_many_illegal_names() {
+            compiled.start_over(&self.chain, topic);
+        }
+
+        for part in Part::BOTH {
+            if frames[part].is_some_and(|frame| !frame.tail.is_empty()) && !compiled.is_protobuf(part) {
+                return Err(CodecError::bad_record(part, "has an id header with bytes after the id"));
+            }
+        }
+        let datum = |part: Part, scratch: &'a mut Vec<u8>| match frames[part] {
+            Some(frame) if compiled.is_plain_bytes[part] => {
+                scratch.clear();
+                write_with_length(frame.body, scratch);
+                Some(&scratch[..])
+            }
+            Some(frame) => Some(frame.body),
+            None => record.part(part),
+        };
+        let [key_scratch, value_scratch] = &mut self.with_length;
+        let datums = record.with_parts(datum(Part::Key, key_scratch), datum(Part::Value, value_scratch));
+        Ok(Prepared { frames, compiled, datums, guards: &mut state.guards })
+    }
+
+    fn topic_index(&mut self, topic: &str) -> usize {
+        if let Some(index) = self.topic_indexes.get(topic) {
+            return *index;
+        }
+        let index = self.topics.len();
+        self.topics.push(Topic { encodings: self.encodings, guards: Default::default(), plans: HashMap::default() });
+        self.topic_indexes.insert(topic.to_owned(), index);
+        index
+    }
+}
+
+impl Topic {
+    /// `None` unless the part is there and is Avro.
+    #[inline]
+    fn frame<'a>(
+        &mut self,
+        answers: &Answers,
+        topic: &str,
+        part: Part,
+        record: &Record<'a>,
+    ) -> Result<Option<Frame<'a>>, CodecError> {
+        let Some(payload) = record.part(part) else { return Ok(None) };
+        if self.encodings[part] == Encoding::Auto {
+            self.encodings[part] = answers.encoding(topic, part)?;
+        }
+        if self.encodings[part] != Encoding::Avro {
+            return Ok(None);
+        }
+        Frame::read(part, payload, record.headers()).map(Some).map_err(|error| {
+            let reason =
+                format!("is not Confluent-framed Avro: {error}. If the topic holds something else, set {part}.format");
+            CodecError::bad_record(part, reason)
+        })
+    }
+}
+
+impl Compiled {
+    #[cold]
+    fn new(
+        chain: &Chain,
+        answers: &Answers,
+        topic: &str,
+        encodings: [Encoding; 2],
+        ids: [Option<SchemaId>; 2],
+    ) -> Result<Self, CodecError> {
+        let mut schemas = [None, None];
+        let mut inputs = encodings.map(|encoding| if encoding == Encoding::Json { Input::Json } else { Input::Bytes });
+        for part in Part::BOTH {
+            let Some(id) = ids[part] else { continue };
+            let writer = answers.schema(topic, part, id)?;
+            inputs[part] = writer.stored.input().map_err(|finding| CodecError::refused(topic, finding))?;
+            schemas[part] = Some(writer.clone());
+        }
+        let is_plain_bytes =
+            inputs.each_ref().map(|input| matches!(input, Input::Avro(schema) if is_plain_bytes(schema)));
+        let [key, value] = inputs.clone();
+        Ok(Self { plan: chain.plan(topic, key, value), schemas, routes: Routes::default(), inputs, is_plain_bytes })
+    }
+
+    /// Drops the outcomes that the plan has gathered, and their routes.
+    #[cold]
+    fn start_over(&mut self, chain: &Chain, topic: &str) {
+        let [key, value] = self.inputs.clone();
+        self.plan = chain.plan(topic, key, value);
+        self.routes = Routes::default();
+    }
+
+    fn is_protobuf(&self, part: Part) -> bool {
+        self.schemas[part].as_ref().is_some_and(|writer| writer.stored.text.is_protobuf())
+    }
+}

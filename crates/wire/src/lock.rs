@@ -1,0 +1,8 @@
+//! Locking that ignores poison.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Caches stay whole even if a holder panics.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,246 @@
+//! Looks before it writes: surveys topics, checks their subjects as wholes, and only then registers.
+//! `plan` stops after the survey; `run` goes on.
+
+mod assess;
+mod migration;
+mod register;
+mod resolve;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use reschema_transform::{Chain, Finding, Part};
+
+use self::assess::Rehearsed;
+pub use self::migration::Assignment;
+use self::register::WriteLog;
+use super::catalog::Catalog;
+use super::copied_ids::CopiedIds;
+use super::image::Image;
+use super::naming::{Catalogs, Destination, Lag, fixed_subject};
+use super::survey::{Surveyor, TopicSurvey};
+use super::target::SubjectPlan;
+use super::warnings::Warnings;
+use crate::codec::{Answer, Codec, Need};
+use crate::frame::Ids;
+use crate::lock::lock;
+use crate::options::topic_subject;
+use crate::parallel::parallel_map;
+use crate::registry::Interrupt;
+use crate::stored::Stored;
+use crate::{Encoding, Error, Problem, Registry, RegistryError, RewriterOptions, SchemaId};
+
+/// What a registrar does about a schema that the target lacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// It registers the schema.
+    Write,
+    /// It writes nothing, and refuses what `Write` would refuse.
+    DryRun,
+    /// It writes nothing, and does not ask whether it could. Ids that the target has are used even if their topic
+    /// is refused now.
+    Lookup,
+}
+
+/// The registries of a job. They may be the same.
+#[derive(Clone, Debug)]
+pub struct Registries {
+    /// Where the ids of input records are looked up.
+    pub source: Registry,
+    /// Where rewritten schemas are registered.
+    pub target: Registry,
+}
+
+/// Does the I/O for all the codecs of a job.
+pub struct Registrar {
+    chain: Chain,
+    options: RewriterOptions,
+    /// `None` for a job without Avro.
+    catalogs: Option<Catalogs>,
+    access: Access,
+    interrupt: Interrupt,
+    /// What [`Encoding::Auto`] has turned out to be, by topic.
+    encodings: Mutex<HashMap<(String, Part), Encoding>>,
+    copied_ids: CopiedIds,
+    /// The subjects that the job reads, by their names on the server.
+    source_subjects: Mutex<HashSet<String>>,
+    registered: Mutex<HashMap<Registration, Presence>>,
+    resolved: Mutex<HashMap<Need, Result<Answer, Error>>>,
+    /// Held for all writes, and for the whole of catching up, so that two threads do not interleave one history.
+    writing: Mutex<WriteLog>,
+    warnings: Warnings,
+    registrations: AtomicU64,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Registration {
+    destination: Destination,
+    /// Where ids are preserved, equal schemas with different ids stay apart.
+    source_id: Option<i32>,
+}
+
+/// How the target holds a schema that records may use.
+#[derive(Clone, Copy)]
+enum Presence {
+    Registered(Ids),
+    /// A real run would have registered it.
+    Planned,
+}
+
+impl Presence {
+    fn ids(self) -> Option<Ids> {
+        match self {
+            Self::Registered(ids) => Some(ids),
+            Self::Planned => None,
+        }
+    }
+}
+
+/// What would happen to some topics. Every problem is listed under its topic.
+#[derive(Debug)]
+pub struct Survey {
+    /// In the order asked for.
+    pub topics: Vec<TopicSurvey>,
+    /// The target's subjects, by name.
+    pub subjects: Vec<SubjectPlan>,
+}
+
+impl Survey {
+    /// Lists each problem under its topic, if that is one of the survey.
+    pub fn attach(&mut self, problems: Vec<Problem>) {
+        let indexes: HashMap<_, _> =
+            self.topics.iter().enumerate().map(|(index, topic)| (topic.topic.clone(), index)).collect();
+        for problem in problems {
+            if let Some(index) = indexes.get(&problem.topic) {
+                self.topics[*index].report(problem.version, problem.finding);
+            }
+        }
+    }
+}
+
+impl Registrar {
+    /// Makes no call yet. `registries` is `None` for a job without Avro, whose surveys only yield routes.
+    pub fn new(chain: Chain, registries: Option<Registries>, mut options: RewriterOptions, access: Access) -> Self {
+        let interrupt = Interrupt::default();
+        if registries.is_none() {
+            for encoding in &mut options.encodings {
+                if matches!(encoding, Encoding::Auto | Encoding::AssumedBytes) {
+                    *encoding = Encoding::Bytes;
+                }
+            }
+        }
+        let catalogs = registries.map(|Registries { source, target }| {
+            let mut source = Catalog::new(source.interrupted_by(&interrupt));
+            source.local.clone_from(&options.local_schemas);
+            Catalogs { source, target: Catalog::new(target.interrupted_by(&interrupt)), options: options.clone() }
+        });
+        Self {
+            chain,
+            options,
+            catalogs,
+            access,
+            interrupt,
+            encodings: Mutex::default(),
+            copied_ids: CopiedIds::default(),
+            source_subjects: Mutex::default(),
+            registered: Mutex::default(),
+            resolved: Mutex::default(),
+            writing: Mutex::default(),
+            warnings: Warnings::new(access == Access::Write),
+            registrations: AtomicU64::new(0),
+        }
+    }
+
+    /// A codec that has learnt nothing yet.
+    pub fn codec(&self) -> Codec {
+        Codec::new(self.chain.clone(), self.options.clone())
+    }
+
+    /// Makes every call that is under way, and every later one, end soon with a transient error. An HTTP request
+    /// that has been sent is waited for. So is what completes a write: putting back a mode or a level, or deleting a
+    /// version that must not stay live.
+    pub fn interrupt(&self) {
+        self.interrupt.raise();
+    }
+
+    /// Writes nothing. `progress` is called as each topic has been read.
+    pub fn survey(&self, topics: &[String], progress: &(dyn Fn() + Sync)) -> Result<Survey, RegistryError> {
+        self.check_interrupt()?;
+        let Some(catalogs) = &self.catalogs else {
+            let routes = topics.iter().map(|topic| TopicSurvey::of_routes(topic, &self.chain, &self.options, None));
+            return Ok(Survey { topics: routes.inspect(|_| progress()).collect(), subjects: Vec::new() });
+        };
+        let surveyor = Surveyor::new(&self.chain, catalogs);
+        let surveyed = parallel_map(topics, |topic| surveyor.topic(topic, None).inspect(|_| progress()))?;
+        self.assess(catalogs, surveyed, &Rehearsed::default())
+    }
+
+    /// How a topic's keys or values are read. It is never [`Encoding::Auto`], which is settled on the first call
+    /// and then stays, for all the codecs of a job.
+    pub fn encoding(&self, topic: &str, part: Part) -> Result<Encoding, RegistryError> {
+        if self.options.encodings[part] != Encoding::Auto {
+            return Ok(self.options.encodings[part]);
+        }
+        let key = (topic.to_owned(), part);
+        if let Some(settled) = lock(&self.encodings).get(&key) {
+            return Ok(*settled);
+        }
+        let source = &self.catalogs()?.source;
+        let subject = fixed_subject(source, &self.options, topic, part)?.unwrap_or(topic_subject(topic, part));
+        let has_subject = !source.registry.versions(&subject)?.is_empty();
+        let encoding = if has_subject { Encoding::Avro } else { Encoding::AssumedBytes };
+        Ok(*lock(&self.encodings).entry(key).or_insert(encoding))
+    }
+
+    /// The schema that the job reads a record with, if the source has one for its id.
+    pub fn source_schema(&self, topic: &str, part: Part, id: SchemaId) -> Result<Option<Arc<Stored>>, RegistryError> {
+        Ok(self.catalogs()?.writer_schema(topic, part, id, Lag::Await)?.map(|writer| writer.stored))
+    }
+
+    /// The warning about records whose schema is no version of their topic's subject. It names the likely cause.
+    pub fn unlisted(&self, topic: &str, part: Part, id: SchemaId) -> Result<Finding, RegistryError> {
+        self.catalogs()?.unlisted(topic, part, id)
+    }
+
+    /// How many schemas it has registered.
+    pub fn registrations(&self) -> u64 {
+        self.registrations.load(Relaxed)
+    }
+
+    /// The ids of an image that has been registered, or found there.
+    pub fn known(&self, image: &Image) -> Option<Ids> {
+        self.presence(image)?.ids()
+    }
+
+    /// For commands that have no report to put them in.
+    pub fn log_warnings(&self, survey: &Survey) {
+        for problem in survey.topics.iter().flat_map(|topic| &topic.problems) {
+            if !problem.finding.is_error() {
+                self.warnings.raise(problem);
+            }
+        }
+    }
+
+    /// The warnings that a topic's records have given so far.
+    pub fn warnings(&self, topic: &str) -> Vec<Finding> {
+        self.warnings.of_topic(topic)
+    }
+
+    fn catalogs(&self) -> Result<&Catalogs, RegistryError> {
+        let missing = || RegistryError::Settings("Avro needs a schema registry; set source.schema.registry.url".into());
+        self.catalogs.as_ref().ok_or_else(missing)
+    }
+
+    fn check_interrupt(&self) -> Result<(), RegistryError> {
+        self.interrupt.check(self.catalogs.as_ref().map_or("no URL", |catalogs| catalogs.source.registry.url()))
+    }
+
+    fn presence(&self, image: &Image) -> Option<Presence> {
+        lock(&self.registered).get(&self.registration(image.destination(), image.source_id)).copied()
+    }
+
+    fn registration(&self, destination: Destination, source_id: Option<i32>) -> Registration {
+        Registration { destination, source_id: if self.options.preserves_ids { source_id } else { None } }
+    }
+}

@@ -1,0 +1,161 @@
+//! Does the I/O for what a codec needs.
+
+use std::sync::Arc;
+
+use reschema_transform::Part;
+
+use super::{Access, Registrar};
+use crate::codec::{Answer, CopiedId, Need, Question, Resolution, RouteQuestion, TargetSchema, WriterSchema};
+use crate::error::refusals;
+use crate::frame::Ids;
+use crate::lock::lock;
+use crate::protobuf::IndexMap;
+use crate::stored::Stored;
+use crate::sync::copied_ids::{Suspect, declared_unframed};
+use crate::sync::naming::{Destination, Lag, Passage};
+use crate::sync::survey::{Sighting, Surveyor};
+use crate::{Encoding, Error, Problem, RegistryError, SchemaId};
+
+/// At this many resolved needs all are forgotten. What has been read or registered is still known then.
+const MAX_RESOLVED: usize = 20_000;
+
+impl Registrar {
+    /// Does the I/O for one need. [`Error::Schema`] is a refusal, and [`Error::Registry`] an outage. A need that
+    /// was resolved before costs no call, so several workers may ask for the same.
+    pub fn resolve(&self, need: &Need) -> Result<Resolution, Error> {
+        self.check_interrupt()?;
+        let earlier = lock(&self.resolved).get(need).cloned();
+        let answer = earlier.unwrap_or_else(|| {
+            let result = self.answer(need);
+            self.remember(need, &result);
+            result
+        })?;
+        Ok(Resolution { need: need.clone(), answer })
+    }
+
+    fn remember(&self, need: &Need, result: &Result<Answer, Error>) {
+        let is_lasting = match result {
+            // The catalog decides when to ask for an unknown id again.
+            Ok(answer) => !matches!(answer, Answer::UnknownId(_)),
+            // A job that writes tries again, as the cause may be mended. One that only reads goes on to the next
+            // record, and would pay a survey for each.
+            Err(Error::Schema(_)) => self.access != Access::Write,
+            Err(_) => false,
+        };
+        if is_lasting {
+            let mut resolved = lock(&self.resolved);
+            if resolved.len() >= MAX_RESOLVED {
+                resolved.clear();
+            }
+            resolved.insert(need.clone(), result.clone());
+        }
+    }
+
+    fn answer(&self, need: &Need) -> Result<Answer, Error> {
+        let topic = need.topic();
+        match &need.question {
+            Question::Encoding(part) => Ok(Answer::Encoding(self.encoding(topic, *part)?)),
+            Question::Schema { part, id } => self.read_schema(topic, *part, *id),
+            Question::CopiedId { part, id, routed } => {
+                self.judge_copied_id(&Suspect { topic, routed, part: *part, id: *id }).map(Answer::CopiedId)
+            }
+            Question::Route(question) => self.target_schemas(topic, question).map(Answer::Route),
+        }
+    }
+
+    fn read_schema(&self, topic: &str, part: Part, id: SchemaId) -> Result<Answer, Error> {
+        let catalogs = self.catalogs()?;
+        let Some(writer) = catalogs.writer_schema(topic, part, id, Lag::Await)? else {
+            return Ok(Answer::UnknownId(format!(
+                "names schema {id}, which {} lacks. If you have it in a file, set missing.schemas.<subject>.{id}=<file>",
+                catalogs.source.registry.url()
+            )));
+        };
+        // It is refused here and not by the codec, so that it is read again once what it refers to is mended.
+        match writer.stored.input() {
+            Ok(_) => Ok(Answer::Schema(writer)),
+            Err(finding) => Err(Error::Schema(refusals(topic, vec![finding]))),
+        }
+    }
+
+    fn judge_copied_id(&self, suspect: &Suspect<'_>) -> Result<CopiedId, Error> {
+        let Some(catalogs) = &self.catalogs else { return Ok(CopiedId::StopAsking) };
+        if self.encoding(suspect.topic, suspect.part)? == Encoding::AssumedBytes {
+            return self.copied_ids.judge(catalogs, &self.warnings, suspect);
+        }
+        if !catalogs.is_one_registry() {
+            self.warnings.raise(&declared_unframed(suspect.topic, suspect.part));
+        }
+        Ok(CopiedId::StopAsking)
+    }
+
+    fn target_schemas(&self, topic: &str, question: &RouteQuestion) -> Result<[Option<TargetSchema>; 2], Error> {
+        let RouteQuestion { schemas, outcome, target_topic, .. } = question;
+        for warning in outcome.warnings() {
+            self.warnings.raise(&Problem::new(topic, None, warning.clone()));
+        }
+        let mut targets = [None, None];
+        for part in Part::BOTH {
+            let Some(writer) = outcome.origin(part).and_then(|origin| schemas[origin].as_ref()) else { continue };
+            let passage = Passage { source_topic: topic, target_topic, part, outcome };
+            let source_subject = writer.subjects.first().map(String::as_str);
+            let destination = self.catalogs()?.destination(&passage, &writer.stored, source_subject)?;
+            let destination = destination.map_err(|finding| Error::Schema(refusals(topic, vec![finding])))?;
+            let ids = self.ids(topic, &destination, writer, &Sighting { schemas, outcome })?;
+            let indexes = match ids {
+                Some(ids) => self.moved_messages(&writer.stored, &destination.subject, ids)?,
+                None => None,
+            };
+            targets[part] = Some(TargetSchema { ids, indexes: indexes.map(Arc::new) });
+        }
+
+        let leaks = self.chain.leaks();
+        if leaks.is_empty() { Ok(targets) } else { Err(Error::Schema(refusals(topic, leaks))) }
+    }
+
+    /// The ids of a record's output schema, after catching up with its topic's history if it is new. `None` if the
+    /// target lacks it and may not be written to.
+    fn ids(
+        &self,
+        topic: &str,
+        destination: &Destination,
+        writer: &WriterSchema,
+        sighting: &Sighting<'_>,
+    ) -> Result<Option<Ids>, Error> {
+        let registration = self.registration(destination.clone(), writer.id.number());
+        let known = || lock(&self.registered).get(&registration).copied();
+        if let Some(presence) = known() {
+            return Ok(presence.ids());
+        }
+        let mut log = lock(&self.writing);
+        // Another worker may have registered it meanwhile.
+        if let Some(presence) = known() {
+            return Ok(presence.ids());
+        }
+        let catalogs = self.catalogs()?;
+        let mut surveyor = Surveyor::new(&self.chain, catalogs);
+        surveyor.model = Some(sighting.outcome);
+        let surveyed = surveyor.topic(topic, Some(sighting))?;
+        let mut survey = self.assess(catalogs, vec![surveyed], &log.rehearsed)?;
+        self.write(&mut log, &mut survey, &|| false)?;
+        self.log_warnings(&survey);
+        match known() {
+            Some(presence) => Ok(presence.ids()),
+            None if self.access == Access::Lookup => Ok(None),
+            None => {
+                let problems = survey.topics.into_iter().flat_map(|surveyed| surveyed.problems);
+                Err(Error::Schema(problems.filter(|problem| problem.finding.is_error()).collect()))
+            }
+        }
+    }
+
+    /// How records must be changed if the target has the messages of a Protobuf schema in another order.
+    fn moved_messages(&self, source: &Stored, subject: &str, ids: Ids) -> Result<Option<IndexMap>, RegistryError> {
+        let Some(old) = source.messages() else { return Ok(None) };
+        let target = &self.catalogs()?.target;
+        let id = SchemaId::Id(ids.id);
+        let stored = target.registry.eventually(|| target.schema(id, subject))?;
+        let stored = stored.ok_or_else(|| target.registry.lagging(&format!("id {id} of {subject}")))?;
+        Ok(stored.messages().and_then(|new| IndexMap::new(&old, &new)))
+    }
+}

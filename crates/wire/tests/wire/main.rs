@@ -1,0 +1,6 @@
+//! The crate's tests, against the sandbox's registry.
+
+mod access;
+mod codec;
+mod rewriter;
+mod support;
