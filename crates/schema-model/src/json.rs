@@ -3,7 +3,20 @@
 use std::fmt::{self, Write};
 use std::sync::Arc;
 
-use jsonc_parser::ast;
+use jsonc_parser::{ParseOptions, ast};
+
+pub(crate) const JSON_WITH_COMMENTS: ParseOptions = ParseOptions {
+    allow_comments: true,
+    allow_loose_object_property_names: false,
+    allow_trailing_commas: false,
+    allow_missing_commas: false,
+    allow_single_quoted_strings: false,
+    allow_hexadecimal_numbers: false,
+    allow_unary_plus_numbers: false,
+    allow_bare_decimal_point_numbers: false,
+    allow_non_finite_numbers: false,
+    allow_extended_string_escapes: false,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Json {
@@ -18,7 +31,7 @@ pub enum Json {
 impl Json {
     /// `None` unless `text` is one JSON value.
     pub fn parse(text: &str) -> Option<Self> {
-        let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &crate::parse::JSON_WITH_COMMENTS);
+        let parsed = jsonc_parser::parse_to_ast(text, &Default::default(), &JSON_WITH_COMMENTS);
         parsed.ok()?.value.as_ref().map(Self::from_ast)
     }
 

@@ -6,25 +6,13 @@ use std::sync::Arc;
 
 use jsonc_parser::ast::{Object, Value};
 use jsonc_parser::common::Ranged;
-use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
+use jsonc_parser::errors::ParseErrorKind;
+use jsonc_parser::{CollectOptions, parse_to_ast};
 
-use crate::json::{Attributes, Json, member};
+use crate::json::{Attributes, JSON_WITH_COMMENTS, Json, member};
 use crate::limits::{SCHEMA_BYTES, SCHEMA_DEPTH};
+use crate::name::Name;
 use crate::types::{Body, Definition, Field, Graph, Kind, Primitive, Type, TypeId};
-use crate::{Name, Schema};
-
-pub(crate) const JSON_WITH_COMMENTS: ParseOptions = ParseOptions {
-    allow_comments: true,
-    allow_loose_object_property_names: false,
-    allow_trailing_commas: false,
-    allow_missing_commas: false,
-    allow_single_quoted_strings: false,
-    allow_hexadecimal_numbers: false,
-    allow_unary_plus_numbers: false,
-    allow_bare_decimal_point_numbers: false,
-    allow_non_finite_numbers: false,
-    allow_extended_string_escapes: false,
-};
 
 /// The text is not a schema.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -58,14 +46,12 @@ impl ParseError {
 
 type Result<T> = std::result::Result<T, ParseError>;
 
-pub(crate) fn parse(text: &str, references: &[Schema]) -> Result<Graph> {
+pub(crate) fn parse<'a>(text: &str, references: impl Iterator<Item = &'a Graph>) -> Result<Graph> {
     if text.len() > SCHEMA_BYTES.get() {
         return Err(ParseError::new(1, format!("the schema is over {SCHEMA_BYTES}")));
     }
     let json = parse_to_ast(text, &CollectOptions::default(), &JSON_WITH_COMMENTS)
-        .map_err(|error| ParseError::new(error.line_display(), match error.kind() {
-jsonc_parser::errors::ParseErrorKind::NestingDepthExceeded => "its JSON nests deeper than the limit of 512 levels; define inner types apart, and refer to them".to_owned(),
-kind => format!("not valid JSON: {kind}"), }))?
+        .map_err(invalid_json)?
         .value
         .ok_or_else(|| ParseError::new(1, "the schema is empty"))?;
     let mut parser = Parser {
@@ -75,10 +61,20 @@ kind => format!("not valid JSON: {kind}"), }))?
         repeats: Vec::new(),
     };
     for reference in references {
-        parser.import(reference.graph());
+        parser.import(reference);
     }
     let root = parser.ty(&json, "")?;
     parser.finish(root)
+}
+
+fn invalid_json(error: jsonc_parser::errors::ParseError) -> ParseError {
+    let message = match error.kind() {
+        ParseErrorKind::NestingDepthExceeded => {
+            "its JSON nests deeper than the limit of 512 levels; define inner types apart, and refer to them".to_owned()
+        }
+        kind => format!("not valid JSON: {kind}"),
+    };
+    ParseError::new(error.line_display(), message)
 }
 
 enum Entry {

@@ -28,7 +28,7 @@ impl Schema {
     /// # Ok::<(), reschema_schema_model::ParseError>(())
     /// ```
     pub fn parse_with(text: &str, references: &[Self]) -> Result<Self, ParseError> {
-        parse::parse(text, references).map(Self::from_graph)
+        parse::parse(text, references.iter().map(Self::graph)).map(Self::from_graph)
     }
 
     /// The full name, if the schema is a record, an enum or a fixed.

@@ -25,51 +25,38 @@
 
 #![warn(missing_docs)]
 
-mod avro;
+// Each stage uses only those before it: config, format, convert, draft, transforms, chain, exec. All of them use
+// `record`, `finding` and `error`.
 mod chain;
-#[allow(missing_docs, reason = "exported only through the hidden `internal`")]
-mod changes;
 mod config;
 mod convert;
 mod draft;
-mod editor;
 mod error;
-mod expr;
+mod exec;
 mod finding;
-mod headers;
-mod json;
-mod layout;
-mod outcome;
-mod pattern;
-mod plan;
-mod predicate;
-mod program;
-mod readable;
+mod format;
 mod record;
-mod rewritten;
 mod transforms;
-mod usage;
 
 pub use chain::Chain;
 pub use config::ConfigError;
 pub use error::Error;
+pub use exec::{Outcome, Plan, Rewritten};
 pub use finding::Finding;
-pub use outcome::Outcome;
-pub use plan::Plan;
 pub use record::{Format, Header, Input, Part, Record};
-pub use rewritten::Rewritten;
 
 /// Rules that reschema's own crates share. They may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::avro::varint::{read_long, write_long};
-    pub use crate::changes::{Change, Changes, ConcealedField, Concealment};
+    pub use crate::config::pattern::Pattern;
     pub use crate::config::{closest, parse_boolean, split_list};
-    pub use crate::pattern::Pattern;
+    pub use crate::draft::changes::{Change, Changes};
+    pub use crate::draft::concealment::{ConcealedField, Concealment};
+    pub use crate::format::avro::varint::{read_long, write_long};
     pub use crate::transforms::catalog::{CATALOG, Entry, PREDICATES};
 
     /// Keys and values as JSON for people.
     pub mod readable {
-        pub use crate::readable::{avro, opaque, value};
+        pub use crate::format::readable::{avro, opaque, value};
     }
 }

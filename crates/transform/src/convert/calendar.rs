@@ -1,5 +1,7 @@
 //! Days since 1970 as dates. Java's calendar is Julian before 15 October 1582, which no date crate has.
 
+pub(super) const MILLIS_A_DAY: i64 = 86_400_000;
+
 const FIRST_GREGORIAN_DAY: i64 = -141_427;
 /// From 1 March of the year 0 to 1970, in either calendar. Years that begin in March end with the leap day.
 const GREGORIAN_EPOCH: i64 = 719_468;

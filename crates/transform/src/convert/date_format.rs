@@ -2,8 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use super::calendar::Date;
-use super::time::MILLIS_A_DAY;
+use super::calendar::{Date, MILLIS_A_DAY};
 
 pub(super) const MONTHS: [&str; 12] = [
     "January",

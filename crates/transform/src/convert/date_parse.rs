@@ -3,9 +3,8 @@
 
 use std::ops::RangeInclusive;
 
-use super::calendar::Date;
+use super::calendar::{Date, MILLIS_A_DAY};
 use super::date_format::{DateFormat, MONTHS, Piece, WEEKDAYS};
-use super::time::MILLIS_A_DAY;
 
 impl DateFormat {
     /// Java resolves these by rules that depend on which other fields there are.

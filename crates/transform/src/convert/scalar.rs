@@ -10,7 +10,7 @@ use super::Unfit;
 use super::decimal::Decimal;
 use super::number::Java;
 use crate::Format;
-use crate::avro::varint::{read_long, write_long};
+use crate::format::avro::varint::{read_long, write_long};
 
 const DAMAGED: Unfit = "is damaged";
 

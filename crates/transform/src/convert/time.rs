@@ -4,13 +4,12 @@ use std::fmt::{self, Display};
 
 use reschema_schema_model::graph::{Json, Primitive, Temporal, Type};
 
-use super::calendar::Date;
+use super::calendar::{Date, MILLIS_A_DAY};
 use super::{DateFormat, Pen, Scalar, Unfit};
 
 /// In nanoseconds.
 pub(crate) const MILLI: i64 = 1_000_000;
 const SECOND: i64 = 1000 * MILLI;
-pub(super) const MILLIS_A_DAY: i64 = 86_400_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct TimeChange {

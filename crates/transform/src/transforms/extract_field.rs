@@ -4,9 +4,9 @@ use super::field_path::FieldPath;
 use super::{Built, Transform};
 use crate::Part;
 use crate::config::Options;
+use crate::draft::editor::{Nulls, without_null};
+use crate::draft::expr::Expr;
 use crate::draft::{Data, Draft, Stop};
-use crate::editor::{Nulls, without_null};
-use crate::expr::Expr;
 
 struct ExtractField {
     part: Part,

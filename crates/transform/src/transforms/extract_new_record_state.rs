@@ -3,12 +3,12 @@
 use reschema_schema_model::graph::{Field, Primitive};
 
 use super::{Built, Transform};
+use crate::config::usage::Usage;
 use crate::config::{ConfigError, Options};
+use crate::draft::editor::{Editor, Member, Nulls, distinct, without_null};
+use crate::draft::expr::Expr;
+use crate::draft::headers::Text;
 use crate::draft::{Data, Draft, Stop, Test};
-use crate::editor::{Editor, Member, Nulls, distinct, without_null};
-use crate::expr::Expr;
-use crate::headers::Text;
-use crate::usage::Usage;
 use crate::{Finding, Part};
 
 struct Unwrap {

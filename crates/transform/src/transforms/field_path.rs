@@ -5,12 +5,12 @@ use std::collections::HashSet;
 use reschema_schema_model::graph::{Field, Json, Primitive};
 
 use crate::Finding;
-use crate::changes::{ConcealedField, Concealment};
+use crate::config::usage::Usage;
 use crate::config::{ConfigError, Options, suggestion};
 use crate::draft::Stop;
-use crate::editor::{Editor, Member, Nulls, distinct, nullable};
-use crate::expr::Expr;
-use crate::usage::Usage;
+use crate::draft::concealment::{ConcealedField, Concealment};
+use crate::draft::editor::{Editor, Member, Nulls, distinct, nullable};
+use crate::draft::expr::Expr;
 
 pub(super) struct FieldPath {
     pub text: String,

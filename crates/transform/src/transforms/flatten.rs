@@ -5,13 +5,13 @@ use std::collections::{HashMap, HashSet};
 use reschema_schema_model::graph::{Field, Graph, Json, Kind, Type, TypeId, is_portable_name};
 use reschema_schema_model::limits::FLAT_FIELDS;
 
-use super::{Built, Misfit, Transform};
-use crate::avro::encode::value_of;
+use super::{Built, FormatMismatch, Transform};
 use crate::config::Options;
+use crate::config::usage::Usage;
+use crate::draft::defaults::value_of;
+use crate::draft::editor::{Editor, Member, Nulls, nullable};
+use crate::draft::expr::Expr;
 use crate::draft::{Draft, Stop};
-use crate::editor::{Editor, Member, Nulls, nullable};
-use crate::expr::Expr;
-use crate::usage::Usage;
 use crate::{Finding, Format, Part};
 
 struct Flatten {
@@ -49,10 +49,11 @@ impl Transform for Flatten {
         true
     }
 
-    fn check(&self, format: Format) -> Result<(), Misfit> {
+    fn check(&self, format: Format) -> Result<(), FormatMismatch> {
         match &self.delimiter {
             Some(delimiter) if format == Format::Avro && !is_portable_name(&format!("_{delimiter}")) => {
-                Err(("delimiter", format!("Avro forbids `{delimiter}` in a field name; use `_`")))
+                let reason = format!("Avro forbids `{delimiter}` in a field name; use `_`");
+                Err(FormatMismatch { option: "delimiter", reason })
             }
             _ => Ok(()),
         }

@@ -4,8 +4,8 @@ use super::field_path::{FieldPath, rewrite_along};
 use super::{Built, Transform};
 use crate::Part;
 use crate::config::Options;
+use crate::draft::editor::Nulls;
 use crate::draft::{Draft, Stop};
-use crate::editor::Nulls;
 
 struct HeaderFrom {
     part: Part,

@@ -3,8 +3,8 @@
 use super::{Built, Transform};
 use crate::Part;
 use crate::config::Options;
+use crate::draft::editor::Editor;
 use crate::draft::{Draft, Stop};
-use crate::editor::Editor;
 
 struct HoistField {
     part: Part,

@@ -6,9 +6,9 @@ use super::{Built, Transform};
 use crate::Part;
 use crate::config::Options;
 use crate::convert::TimeTarget;
+use crate::draft::editor::{Member, Nulls, distinct};
+use crate::draft::expr::Expr;
 use crate::draft::{Draft, Stop};
-use crate::editor::{Member, Nulls, distinct};
-use crate::expr::Expr;
 use crate::record::Meta;
 
 struct InsertField {

@@ -3,8 +3,8 @@
 use super::{Built, Transform};
 use crate::Part;
 use crate::config::Options;
+use crate::draft::headers::Text;
 use crate::draft::{Draft, Stop};
-use crate::headers::Text;
 
 struct InsertHeader {
     name: String,

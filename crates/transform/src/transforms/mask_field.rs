@@ -6,13 +6,13 @@ use reschema_schema_model::graph::{Body, Kind, Primitive, Type};
 
 use super::field_path::{FieldPath, rewrite_along};
 use super::{Built, Transform};
-use crate::avro::varint::write_long;
 use crate::config::Options;
+use crate::config::usage::Usage;
 use crate::convert::{Action, CastTo, Conversion, Reading, Scalar, Unfit, unscaled_bytes};
+use crate::draft::editor::{Editor, Member, Nulls};
+use crate::draft::expr::Expr;
 use crate::draft::{Draft, Stop};
-use crate::editor::{Editor, Member, Nulls};
-use crate::expr::Expr;
-use crate::usage::Usage;
+use crate::format::avro::varint::write_long;
 use crate::{Finding, Format, Part};
 
 const MISFIT: Unfit = "the replacement is no value of";

@@ -25,10 +25,10 @@ mod timestamp_converter;
 mod timestamp_router;
 mod value_to_key;
 
+use crate::config::usage::Usage;
 use crate::config::{ConfigError, Options};
+use crate::draft::editor::Nulls;
 use crate::draft::{Draft, Stop};
-use crate::editor::Nulls;
-use crate::usage::Usage;
 use crate::{Format, Part};
 
 pub(crate) trait Transform: Send + Sync {
@@ -47,8 +47,8 @@ pub(crate) trait Transform: Send + Sync {
         false
     }
 
-    /// Refuses data of this format, with the option at fault and the reason.
-    fn check(&self, _format: Format) -> Result<(), Misfit> {
+    /// Refuses data of this format.
+    fn check(&self, _format: Format) -> Result<(), FormatMismatch> {
         Ok(())
     }
 
@@ -72,7 +72,12 @@ pub(crate) trait Transform: Send + Sync {
     }
 }
 
-pub(crate) type Misfit = (&'static str, String);
+/// Why a transform cannot work on data of some format.
+pub(crate) struct FormatMismatch {
+    /// The option to change.
+    pub option: &'static str,
+    pub reason: String,
+}
 
 type Built = Result<Box<dyn Transform>, ConfigError>;
 
@@ -81,9 +86,12 @@ fn nulls(options: &mut Options) -> Result<Nulls, ConfigError> {
 }
 
 /// The [`Transform::check`] of those that work on a schema's names and attributes.
-fn needs_schema(format: Format) -> Result<(), Misfit> {
+fn needs_schema(format: Format) -> Result<(), FormatMismatch> {
     match format {
         Format::Avro => Ok(()),
-        _ => Err(("type", "it changes a schema, and schemaless data has none".to_owned())),
+        _ => Err(FormatMismatch {
+            option: "type",
+            reason: "it changes a schema, and schemaless data has none".to_owned(),
+        }),
     }
 }

@@ -3,9 +3,9 @@
 use super::{Built, Transform};
 use crate::Part;
 use crate::config::Options;
+use crate::config::pattern::{Pattern, Replacement};
+use crate::config::usage::Usage;
 use crate::draft::{Draft, Stop};
-use crate::pattern::{Pattern, Replacement};
-use crate::usage::Usage;
 
 struct RegexRouter {
     pattern: Pattern,

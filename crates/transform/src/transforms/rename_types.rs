@@ -3,11 +3,11 @@
 use reschema_schema_model::Name;
 
 use super::naming::rename;
-use super::{Built, Misfit, Transform};
+use super::{Built, FormatMismatch, Transform};
 use crate::config::Options;
+use crate::config::pattern::{Pattern, Replacement};
+use crate::config::usage::Usage;
 use crate::draft::{Draft, Stop};
-use crate::pattern::{Pattern, Replacement};
-use crate::usage::Usage;
 use crate::{Format, Part};
 
 struct RenameTypes {
@@ -37,7 +37,7 @@ impl Transform for RenameTypes {
         true
     }
 
-    fn check(&self, format: Format) -> Result<(), Misfit> {
+    fn check(&self, format: Format) -> Result<(), FormatMismatch> {
         super::needs_schema(format)
     }
 

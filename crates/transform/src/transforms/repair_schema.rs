@@ -2,7 +2,7 @@
 
 use reschema_schema_model::graph::{Attributes, Body, Field, Graph, Json, Kind, Primitive, Type};
 
-use super::{Built, Misfit, Transform};
+use super::{Built, FormatMismatch, Transform};
 use crate::config::Options;
 use crate::draft::{Draft, Stop};
 use crate::{Format, Part};
@@ -29,7 +29,7 @@ impl Transform for RepairSchema {
         true
     }
 
-    fn check(&self, format: Format) -> Result<(), Misfit> {
+    fn check(&self, format: Format) -> Result<(), FormatMismatch> {
         super::needs_schema(format)
     }
 

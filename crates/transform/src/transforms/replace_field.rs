@@ -3,10 +3,10 @@
 use super::field_path::{FieldPath, rewrite_along};
 use super::{Built, Transform};
 use crate::Part;
+use crate::config::usage::Usage;
 use crate::config::{ConfigError, Options};
+use crate::draft::editor::Nulls;
 use crate::draft::{Draft, Stop};
-use crate::editor::Nulls;
-use crate::usage::Usage;
 
 struct ReplaceField {
     part: Part,

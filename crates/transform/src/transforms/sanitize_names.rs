@@ -6,7 +6,7 @@ use reschema_schema_model::Name;
 use reschema_schema_model::graph::{Attributes, Body, Field, Graph, Json, Kind, Primitive, Type, TypeId};
 
 use super::naming::{Mode, rename};
-use super::{Built, Misfit, Transform};
+use super::{Built, FormatMismatch, Transform};
 use crate::config::Options;
 use crate::draft::{Draft, Stop};
 use crate::{Finding, Format, Part};
@@ -31,7 +31,7 @@ impl Transform for SanitizeNames {
         true
     }
 
-    fn check(&self, format: Format) -> Result<(), Misfit> {
+    fn check(&self, format: Format) -> Result<(), FormatMismatch> {
         super::needs_schema(format)
     }
 

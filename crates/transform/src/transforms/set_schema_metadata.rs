@@ -4,10 +4,10 @@ use reschema_schema_model::Name;
 use reschema_schema_model::graph::{Definition, Graph, Json, Kind, TypeId, is_portable_name};
 
 use super::naming::{Mode, rename};
-use super::{Built, Misfit, Transform};
+use super::{Built, FormatMismatch, Transform};
 use crate::config::Options;
+use crate::draft::editor::Nulls;
 use crate::draft::{Draft, Stop};
-use crate::editor::Nulls;
 use crate::{Finding, Format, Part};
 
 const TOPIC: &str = "${topic}";
@@ -62,7 +62,7 @@ impl Transform for SetSchemaMetadata {
         true
     }
 
-    fn check(&self, format: Format) -> Result<(), Misfit> {
+    fn check(&self, format: Format) -> Result<(), FormatMismatch> {
         super::needs_schema(format)
     }
 

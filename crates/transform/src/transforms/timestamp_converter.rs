@@ -4,10 +4,10 @@ use super::field_path::{FieldPath, rewrite_along};
 use super::{Built, Transform};
 use crate::Part;
 use crate::config::Options;
+use crate::config::usage::Usage;
 use crate::convert::{Action, DateFormat, MILLI, Reading, TimeChange, TimeTarget};
+use crate::draft::editor::{Editor, Member, Nulls};
 use crate::draft::{Draft, Stop};
-use crate::editor::{Editor, Member, Nulls};
-use crate::usage::Usage;
 
 /// Debezium's times that are text with an offset.
 const ISO_TYPES: [&str; 2] = ["io.debezium.time.ZonedTimestamp", "io.debezium.time.IsoTimestamp"];

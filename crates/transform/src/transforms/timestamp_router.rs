@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::{Built, Transform};
 use crate::config::Options;
 use crate::convert::{Action, Conversion, DateFormat, MILLI, Reading, TimeChange, TimeTarget};
+use crate::draft::expr::Expr;
+use crate::draft::headers::Text;
 use crate::draft::{Draft, Stop, Test};
-use crate::expr::Expr;
-use crate::headers::Text;
 use crate::record::Meta;
 use crate::{Format, Part};
 

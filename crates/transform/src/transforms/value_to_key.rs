@@ -6,9 +6,9 @@ use super::field_path::FieldPath;
 use super::{Built, Transform};
 use crate::Part;
 use crate::config::Options;
+use crate::draft::editor::{Editor, Member, Nulls};
+use crate::draft::expr::Expr;
 use crate::draft::{Data, Draft, Stop};
-use crate::editor::{Editor, Member, Nulls};
-use crate::expr::Expr;
 
 struct ValueToKey {
     paths: Vec<FieldPath>,

@@ -2,9 +2,9 @@
 
 use reschema_schema_model::graph::{Graph, Json};
 
-use crate::expr::Expr;
-use crate::layout::Layout;
-use crate::program::Program;
+use super::program::Program;
+use crate::draft::expr::Expr;
+use crate::format::layout::Layout;
 
 pub(crate) fn compile(graph: &Graph, expr: &Expr, layout: &Layout, out: &mut Program) {
     match expr {

@@ -7,7 +7,7 @@ use reschema_schema_model::graph::{Kind, Primitive, TypeId};
 
 use crate::Format;
 use crate::convert::{Conversion, Pen, Unfit};
-use crate::layout::{Layout, Slot};
+use crate::format::layout::{Layout, Slot};
 use crate::record::Meta;
 
 #[derive(Clone, Debug, PartialEq)]

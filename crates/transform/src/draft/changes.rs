@@ -4,9 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use reschema_schema_model::graph::{Body, Graph, Kind, Type, TypeId};
 
-use crate::draft::Datum;
-use crate::expr::Expr;
-use crate::layout::{Inside, Layout, Slot};
+use super::concealment::Concealment;
+use super::datum::Datum;
+use super::expr::Expr;
+use crate::format::layout::{Inside, Layout, Slot};
 use crate::{Finding, Part};
 
 /// A name before and after the chain. Without the first it is new, and without the second it is gone.
@@ -27,32 +28,6 @@ pub struct Changes {
     pub notes: Vec<Finding>,
     /// One for each step that masks or excludes fields.
     pub concealments: Vec<Concealment>,
-}
-
-/// What a step that masks or excludes fields has found in one schema.
-#[derive(Clone, Debug, Default)]
-pub struct Concealment {
-    pub fields: Vec<ConcealedField>,
-    /// The names and aliases of the fields that the step has passed, by their depth.
-    pub(crate) passed: Vec<HashSet<String>>,
-}
-
-#[derive(Clone, Debug)]
-pub struct ConcealedField {
-    /// The key that names it, and how.
-    pub option: String,
-    pub path: String,
-    /// How many records lie between the root and the field.
-    pub depth: usize,
-    /// Its name and aliases in this schema. There are none if the schema lacks it.
-    pub names: Vec<String>,
-}
-
-impl Concealment {
-    /// Whether some field at this depth goes by the name.
-    pub fn has(&self, depth: usize, name: &str) -> bool {
-        self.passed.get(depth).is_some_and(|names| names.contains(name))
-    }
 }
 
 impl Changes {

@@ -1,7 +1,7 @@
 //! A record that passed the chain.
 
-use crate::outcome::{Writer, Writers};
-use crate::program::Scanned;
+use super::outcome::{Writer, Writers};
+use super::program::Scanned;
 use crate::{Error, Outcome, Part, Record};
 
 /// A record that passed the chain, ready to be written.

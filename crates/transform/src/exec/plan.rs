@@ -3,12 +3,13 @@
 
 use foldhash::HashMap;
 
-use crate::avro::scan::Scanner;
+use super::outcome::Writers;
+use super::text::TextProgram;
 use crate::draft::{Answer, Answers, Draft, Source, Stop, Test};
-use crate::headers::TextProgram;
-use crate::layout::Layout;
-use crate::outcome::Writers;
-use crate::{Chain, Error, Finding, Format, Input, Outcome, Part, Record, Rewritten, json};
+use crate::format::avro::scan::Scanner;
+use crate::format::json;
+use crate::format::layout::Layout;
+use crate::{Chain, Error, Finding, Format, Input, Outcome, Part, Record, Rewritten};
 
 /// JSON that uses data as keys has no end of shapes. When their total size passes this, all are
 /// forgotten; what is kept for a shape is some hundred times its size.
@@ -75,8 +76,15 @@ impl Fork {
     }
 }
 
+impl Chain {
+    /// Prepares to rewrite records of one topic that share their schemas.
+    pub fn plan(&self, topic: &str, key: Input, value: Input) -> Plan {
+        Plan::new(self.clone(), topic, [key, value])
+    }
+}
+
 impl Plan {
-    pub(crate) fn new(chain: Chain, topic: &str, inputs: [Input; 2]) -> Self {
+    fn new(chain: Chain, topic: &str, inputs: [Input; 2]) -> Self {
         Self {
             context: Context {
                 chain,
@@ -317,7 +325,7 @@ impl Variant {
             Err(Stop::Refuse(findings)) => Node::Refuse(context.blame(findings)),
             Err(Stop::Reject(reason)) => Node::Refuse(Error::Record { part: Part::Value, reason }),
             Err(Stop::Ask(Test::Route(text, example))) => {
-                let program = text.compile(self.sources[text.origin].layout());
+                let program = TextProgram::new(&text, self.sources[text.origin].layout());
                 Node::Route(Box::new(Fork {
                     test: Test::Route(text, example),
                     answers,

@@ -2,10 +2,10 @@
 
 use reschema_schema_model::graph::{Graph, Kind, Type};
 
-use super::varint::write_long;
-use crate::expr::Expr;
-use crate::layout::Layout;
-use crate::program::Program;
+use super::program::Program;
+use crate::draft::expr::Expr;
+use crate::format::avro::varint::write_long;
+use crate::format::layout::Layout;
 
 /// The expression has a case that its type lacks. Only a schema with a union inside a union, which
 /// Avro forbids, leads here.

@@ -2,13 +2,14 @@
 
 use reschema_schema_model::Schema;
 
-use crate::changes::Changes;
+use super::program::Program;
+use super::text::TextProgram;
+use super::{compile_avro, compile_json};
+use crate::draft::changes::Changes;
+use crate::draft::expr::Expr;
 use crate::draft::{Data, Datum, Draft, Stop};
-use crate::expr::Expr;
-use crate::headers::TextProgram;
-use crate::layout::{Layout, Slot};
-use crate::program::Program;
-use crate::{Finding, Format, Part, avro, json};
+use crate::format::layout::{Layout, Slot};
+use crate::{Finding, Format, Part};
 
 /// One way in which records leave the chain.
 #[derive(Clone, Debug)]
@@ -107,8 +108,11 @@ impl Outcome {
             return Err(Stop::Refuse(findings));
         }
         let headers = std::mem::take(&mut draft.headers);
-        let (added_headers, header_values) =
-            headers.added.into_iter().map(|(name, it)| (name, it.compile(draft.layout(it.origin)))).unzip();
+        let (added_headers, header_values) = headers
+            .added
+            .into_iter()
+            .map(|(name, text)| (name, TextProgram::new(&text, draft.layout(text.origin))))
+            .unzip();
         let outcome = Self {
             index: 0,
             topic: draft.topic.clone(),
@@ -146,7 +150,7 @@ fn finish(part: Part, datum: &Datum, layout: &mut Layout, findings: &mut Vec<Fin
         findings.extend(flaws.iter().map(|flaw| Finding::from_flaw(flaw, part, output.changed).about(origin)));
         output.schema = Some(schema);
         output.changes = Changes::of(part, datum, layout);
-        if avro::compile::compile(graph, &graph.root, expr, layout, &mut program).is_err() {
+        if compile_avro::compile(graph, &graph.root, expr, layout, &mut program).is_err() {
             let remedy = "correct the schema where it is produced";
             findings
                 .push(Finding::error("malformed-schema", "a value has no branch in its union", remedy).about(origin));
@@ -154,7 +158,7 @@ fn finish(part: Part, datum: &Datum, layout: &mut Layout, findings: &mut Vec<Fin
     } else if *expr == Expr::Slot(Slot::ROOT) {
         return (Some(output), Writer::Copy(origin));
     } else {
-        json::compile::compile(graph, expr, layout, &mut program);
+        compile_json::compile(graph, expr, layout, &mut program);
     }
     (Some(output), Writer::Program(origin, program))
 }

@@ -6,7 +6,7 @@ use num_bigint::BigInt;
 use reschema_schema_model::Schema;
 use reschema_schema_model::graph::{Attributes, Body, Graph, Json, Kind, Primitive, Temporal, Type};
 
-use crate::avro::varint::read_long;
+use crate::format::avro::varint::read_long;
 
 /// Values of no width can be countless, and nobody reads this many.
 const MAX_VALUES: u32 = 100_000;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::convert::{Conversion, Pen};
-use crate::expr::Expr;
-use crate::layout::{Layout, Mark};
+use crate::draft::expr::Expr;
+use crate::format::layout::{Layout, Mark};
 use crate::record::Meta;
 use crate::{Error, Format, Part, Record};
 

@@ -2,8 +2,8 @@
 
 use reschema_schema_model::graph::{Body, Field, Graph, Json, Kind, Primitive, Type};
 
-use super::varint::write_long;
-use crate::expr::Expr;
+use super::expr::Expr;
+use crate::format::avro::varint::write_long;
 
 /// A default that leaves out fields takes theirs, which can go on without end or multiply.
 const MAX_VALUES: u32 = 10_000;

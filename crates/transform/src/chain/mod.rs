@@ -1,15 +1,19 @@
 //! An ordered list of transforms, each behind an optional predicate.
 
+mod predicate;
+mod step;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::config::{ConfigError, Options, suggestion};
-use crate::draft::{Data, Draft, Stop};
-use crate::predicate::Predicate;
-use crate::transforms::{Transform, catalog};
-use crate::usage::Usage;
-use crate::{Finding, Format, Input, Part, Plan};
+use self::predicate::Predicate;
+use self::step::Step;
+use crate::config::usage::Usage;
+use crate::config::{ConfigError, Options};
+use crate::draft::{Draft, Stop};
+use crate::transforms::FormatMismatch;
+use crate::{Finding, Format, Part};
 
 /// The transforms of a job. Cheap to clone; the default does nothing.
 #[derive(Clone, Default)]
@@ -17,20 +21,6 @@ pub struct Chain {
     steps: Arc<[Step]>,
     warnings: Arc<[String]>,
     has_no_headers: bool,
-}
-
-#[derive(Clone)]
-struct Step {
-    alias: String,
-    transform: Arc<dyn Transform>,
-    condition: Option<Condition>,
-    ran: Arc<Usage>,
-}
-
-#[derive(Clone)]
-struct Condition {
-    predicate: Arc<Predicate>,
-    negate: bool,
 }
 
 impl Chain {
@@ -49,15 +39,7 @@ impl Chain {
         }
         let mut steps = Vec::new();
         for mut options in Options::of_section("transforms", &config, &mut warnings)? {
-            let transform: Arc<dyn Transform> = catalog::build(&mut options)?.into();
-            let condition = Condition::new(&mut options, &predicates)?;
-            options.finish()?;
-            let complaint = match transform.reads() {
-                Some(part) => format!("finds no {part} schema to work on"),
-                None => "applies to no record".to_owned(),
-            };
-            let ran = Usage::new(format!("transforms.{}", options.alias()), complaint).into();
-            steps.push(Step { alias: options.alias().to_owned(), transform, condition, ran });
+            steps.push(Step::new(&mut options, &predicates)?);
         }
         Ok(Self { steps: steps.into(), warnings: warnings.into(), has_no_headers: false })
     }
@@ -73,13 +55,12 @@ impl Chain {
         let mut formats = [key, value];
         for Step { alias, transform, .. } in self.steps.iter() {
             let Some(part) = transform.reads() else { continue };
-            let error = |(option, message)| ConfigError::new(format!("transforms.{alias}.{option}"), message);
+            let error =
+                |FormatMismatch { option, reason }| ConfigError::new(format!("transforms.{alias}.{option}"), reason);
             match formats[part] {
                 Some(Format::Bytes) => {
-                    return Err(error((
-                        "type",
-                        format!("it looks inside the {part}, so {part}.format must be avro or json"),
-                    )));
+                    let reason = format!("it looks inside the {part}, so {part}.format must be avro or json");
+                    return Err(error(FormatMismatch { option: "type", reason }));
                 }
                 Some(format) => transform.check(format).map_err(error)?,
                 None => {}
@@ -176,23 +157,10 @@ impl Chain {
         findings
     }
 
-    /// Prepares to rewrite records of one topic that share their schemas.
-    pub fn plan(&self, topic: &str, key: Input, value: Input) -> Plan {
-        Plan::new(self.clone(), topic, [key, value])
-    }
-
     pub(crate) fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
         draft.headers.are_absent = self.has_no_headers;
         for step in self.steps.iter() {
-            if let Some(condition) = &step.condition
-                && condition.predicate.holds(draft)? == condition.negate
-            {
-                continue;
-            }
-            if step.transform.reads().is_none_or(|part| matches!(draft.data[part], Data::Structured(_))) {
-                step.ran.note();
-            }
-            draft.apply(&step.alias, &*step.transform)?;
+            step.apply(draft)?;
         }
         Ok(())
     }
@@ -201,19 +169,5 @@ impl Chain {
 impl fmt::Debug for Chain {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.debug_list().entries(self.steps.iter().map(|step| &step.alias)).finish()
-    }
-}
-
-impl Condition {
-    fn new(options: &mut Options, predicates: &BTreeMap<String, Arc<Predicate>>) -> Result<Option<Self>, ConfigError> {
-        let negate = options.flag("negate")?;
-        let Some(alias) = options.text("predicate").filter(|alias| !alias.is_empty()) else {
-            return if negate { Err(options.error("negate", "there is no `predicate` to negate")) } else { Ok(None) };
-        };
-        let predicate = predicates.get(&alias).cloned().ok_or_else(|| {
-            let hint = suggestion(&alias, predicates.keys().map(String::as_str));
-            options.error("predicate", format!("`{alias}` is not listed in `predicates`{hint}"))
-        })?;
-        Ok(Some(Self { predicate, negate }))
     }
 }

@@ -1,11 +1,11 @@
 //! Connect's predicates.
 
 use crate::Part;
+use crate::config::pattern::Pattern;
+use crate::config::usage::Usage;
 use crate::config::{ConfigError, Options, suggestion};
 use crate::draft::{Data, Draft, Stop};
-use crate::pattern::Pattern;
 use crate::transforms::catalog::PREDICATES;
-use crate::usage::Usage;
 
 const PACKAGE: &str = "org.apache.kafka.connect.transforms.predicates.";
 

@@ -4,7 +4,7 @@ use reschema_schema_model::graph::{Attributes, Body, Definition, Field, Graph, K
 use reschema_schema_model::{Name, Schema};
 
 use super::scan::{BOOLEAN, NULL, NUMBER, STRING};
-use crate::layout::{Inside, Layout, Mark, Place};
+use crate::format::layout::{Inside, Layout, Mark, Place};
 
 /// `shape` must be what the scanner made. The error says what is wrong with a key.
 pub(crate) fn layout(shape: &[u8]) -> Result<Layout, String> {

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use reschema_schema_model::Name;
 use reschema_schema_model::graph::{Attributes, Body, Definition, Field, Json, Kind, Primitive, Type, TypeId};
 
-use crate::avro::encode;
+use super::datum::Datum;
+use super::defaults;
+use super::expr::Expr;
+use super::headers::Text;
+use super::question::{Answers, Stop, Test};
 use crate::convert::{Action, CastTo, Conversion, Reading};
-use crate::draft::{Answers, Datum, Stop, Test};
-use crate::expr::Expr;
-use crate::headers::Text;
-use crate::layout::Layout;
+use crate::format::layout::Layout;
 use crate::{Finding, Format};
 
 /// What Confluent's converter calls a record that has no name.
@@ -59,7 +60,7 @@ impl Editor<'_> {
     pub fn member(&mut self, parent: &Expr, fields: &[Field], index: usize, nulls: Nulls) -> Member {
         let field = fields[index].clone();
         let default = field.default.as_ref().filter(|_| nulls == Nulls::Replace && field.ty.is_nullable());
-        let default = default.and_then(|json| encode::constant(&self.datum.graph, &field.ty, json));
+        let default = default.and_then(|json| defaults::constant(&self.datum.graph, &field.ty, json));
         // Only an explicit null is replaced: where the parent is null, so is the field.
         let expr = parent.map_cases(self.layout, &mut |case, layout| match (case.field(index, layout), &default) {
             (value, Some(default)) if *case != Expr::Null && *default != Expr::Null => {
@@ -159,7 +160,7 @@ impl Editor<'_> {
             return Ok(Member { field, expr });
         }
         let graph = &self.datum.graph;
-        field.default = field.default.and_then(|json| match encode::constant(graph, &field.ty, &json)? {
+        field.default = field.default.and_then(|json| match defaults::constant(graph, &field.ty, &json)? {
             Expr::Constant(kind, bytes) => {
                 let (mut text, conversion) = (Vec::new(), &conversions.iter().find(|it| it.0 == kind)?.1);
                 Conversion { formats: [Format::Avro, Format::Json], ..(**conversion).clone() }

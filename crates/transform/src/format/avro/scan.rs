@@ -6,7 +6,7 @@ use reschema_schema_model::graph::{Body, Graph, Kind, Primitive, Type, TypeId};
 use reschema_schema_model::limits::DATUM_DEPTH;
 
 use super::varint::{read_long, skip_long};
-use crate::layout::{Inside, Layout, Mark, Slot};
+use crate::format::layout::{Inside, Layout, Mark, Slot};
 
 const TOO_DEEP: &str = "values nest deeper than ";
 

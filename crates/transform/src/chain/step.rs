@@ -1,0 +1,112 @@
+//! One transform of a chain, and the predicate that it stands behind.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::predicate::Predicate;
+use crate::config::usage::Usage;
+use crate::config::{ConfigError, Options, suggestion};
+use crate::draft::{Data, Draft, Stop};
+use crate::transforms::{FormatMismatch, Transform, catalog};
+use crate::{Finding, Part};
+
+#[derive(Clone)]
+pub(super) struct Step {
+    pub alias: String,
+    pub transform: Arc<dyn Transform>,
+    pub condition: Option<Condition>,
+    pub ran: Arc<Usage>,
+}
+
+#[derive(Clone)]
+pub(super) struct Condition {
+    pub predicate: Arc<Predicate>,
+    negate: bool,
+}
+
+impl Step {
+    pub fn new(options: &mut Options, predicates: &BTreeMap<String, Arc<Predicate>>) -> Result<Self, ConfigError> {
+        let transform: Arc<dyn Transform> = catalog::build(options)?.into();
+        let condition = Condition::new(options, predicates)?;
+        options.finish()?;
+        let complaint = match transform.reads() {
+            Some(part) => format!("finds no {part} schema to work on"),
+            None => "applies to no record".to_owned(),
+        };
+        let ran = Usage::new(format!("transforms.{}", options.alias()), complaint).into();
+        Ok(Self { alias: options.alias().to_owned(), transform, condition, ran })
+    }
+
+    /// Runs the transform if its predicate holds, and ties what it finds to the input that it read.
+    pub fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
+        let Self { alias, transform, .. } = self;
+        if let Some(condition) = &self.condition
+            && condition.predicate.holds(draft)? == condition.negate
+        {
+            return Ok(());
+        }
+        let Some(part) = transform.reads() else {
+            self.ran.note();
+            return transform.apply(draft);
+        };
+        let (origin, format) = match &draft.data[part] {
+            Data::Null => {
+                transform.apply_to_null(draft)?;
+                if transform.replaces_key() && !matches!(draft.data[Part::Key], Data::Null) {
+                    draft.warnings.push(tombstone_keeps_key(alias));
+                }
+                return Ok(());
+            }
+            Data::Unknown(origin) => {
+                if transform.replaces_key() {
+                    draft.data[Part::Key] = Data::Unknown(*origin);
+                }
+                return Ok(());
+            }
+            Data::Opaque => {
+                let reason = format!("the {part} is read as plain bytes");
+                return Err(self.wrong_format(part, &reason, format!("set {part}.format to avro or json")));
+            }
+            Data::Structured(datum) => (datum.origin, datum.format),
+        };
+        self.ran.note();
+        if let Err(FormatMismatch { option, reason }) = transform.check(format) {
+            return Err(self.wrong_format(origin, &reason, format!("change transforms.{alias}.{option}")));
+        }
+        let earlier = draft.warnings.len();
+        let result = transform.apply(draft);
+        for warning in &mut draft.warnings[earlier..] {
+            *warning = warning.clone().about(origin);
+        }
+        result.map_err(|stop| match stop {
+            Stop::Refuse(findings) => Stop::Refuse(findings.into_iter().map(|finding| finding.about(origin)).collect()),
+            other => other,
+        })
+    }
+
+    fn wrong_format(&self, origin: Part, reason: &str, remedy: String) -> Stop {
+        Finding::error("wrong-format", format!("`{}` cannot run: {reason}", self.alias), remedy).about(origin).into()
+    }
+}
+
+impl Condition {
+    fn new(options: &mut Options, predicates: &BTreeMap<String, Arc<Predicate>>) -> Result<Option<Self>, ConfigError> {
+        let negate = options.flag("negate")?;
+        let Some(alias) = options.text("predicate").filter(|alias| !alias.is_empty()) else {
+            return if negate { Err(options.error("negate", "there is no `predicate` to negate")) } else { Ok(None) };
+        };
+        let predicate = predicates.get(&alias).cloned().ok_or_else(|| {
+            let hint = suggestion(&alias, predicates.keys().map(String::as_str));
+            options.error("predicate", format!("`{alias}` is not listed in `predicates`{hint}"))
+        })?;
+        Ok(Some(Self { predicate, negate }))
+    }
+}
+
+fn tombstone_keeps_key(alias: &str) -> Finding {
+    Finding::warning(
+        "tombstone-keeps-key",
+        format!("a tombstone has no value for `{alias}` to make a key of, so it keeps its old key and deletes nothing"),
+        "drop tombstones before this step, with a Filter whose predicate is RecordIsTombstone",
+    )
+}

@@ -1,0 +1,55 @@
+//! Reading `transforms.*` and `predicates.*`.
+
+mod options;
+pub(crate) mod pattern;
+pub(crate) mod usage;
+
+pub(crate) use options::Options;
+
+/// A key of the configuration is missing, unknown or has a wrong value.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{key}: {message}")]
+pub struct ConfigError {
+    key: String,
+    message: String,
+}
+
+impl ConfigError {
+    #[doc(hidden)]
+    pub fn new(key: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { key: key.into(), message: message.into() }
+    }
+
+    /// The key at fault.
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+}
+
+/// "; did you mean …?", or nothing.
+pub(crate) fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    closest(typed, known).map_or(String::new(), |it| format!("; did you mean `{it}`?"))
+}
+
+/// The known word that `typed` is most likely a slip for.
+pub fn closest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    let slips = if typed.len() < 6 { 1 } else { 2 };
+    known
+        .into_iter()
+        .filter(|word| word.len().abs_diff(typed.len()) <= slips)
+        .map(|word| (strsim::osa_distance(&typed, &word.to_lowercase()), word))
+        .filter(|(distance, _)| *distance <= slips)
+        .min()
+        .map(|(_, word)| word)
+}
+
+/// The items of a comma-separated list.
+pub fn split_list(list: &str) -> Vec<String> {
+    list.split(',').map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect()
+}
+
+/// `true` or `false`, in any letter case.
+pub fn parse_boolean(text: &str) -> Result<bool, String> {
+    text.to_ascii_lowercase().parse().map_err(|_| format!("`{text}` is neither true nor false"))
+}

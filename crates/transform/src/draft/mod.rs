@@ -1,0 +1,93 @@
+//! The description of an output record that transforms edit. It holds no data.
+
+#[allow(missing_docs, reason = "exported only through the hidden `internal`")]
+pub(crate) mod changes;
+#[allow(missing_docs, reason = "exported only through the hidden `internal`")]
+pub(crate) mod concealment;
+mod datum;
+pub(crate) mod defaults;
+pub(crate) mod editor;
+pub(crate) mod expr;
+pub(crate) mod headers;
+mod question;
+
+pub(crate) use self::datum::Datum;
+use self::editor::Editor;
+use self::expr::Expr;
+use self::headers::Headers;
+pub(crate) use self::question::{Answer, Answers, Stop, Test};
+use crate::format::layout::{Layout, Slot};
+use crate::record::Meta;
+use crate::{Finding, Format, Part};
+
+/// What a plan knows of one part of its input.
+pub(crate) enum Source {
+    Null,
+    Opaque,
+    /// There, but of a shape that only a record will tell. Steps that read it are taken on trust.
+    Unknown,
+    Structured(Format, Layout),
+}
+
+impl Source {
+    pub fn layout(&mut self) -> Option<&mut Layout> {
+        if let Self::Structured(_, layout) = self { Some(layout) } else { None }
+    }
+}
+
+pub(crate) enum Data {
+    Null,
+    Opaque,
+    /// Made from this part of the input, whose shape is not known.
+    Unknown(Part),
+    Structured(Datum),
+}
+
+pub(crate) struct Draft<'a> {
+    pub topic: String,
+    pub data: [Data; 2],
+    pub headers: Headers,
+    pub warnings: Vec<Finding>,
+    pub answers: Answers<'a>,
+    sources: &'a mut [Source; 2],
+}
+
+impl<'a> Draft<'a> {
+    /// A draft that copies its input.
+    pub fn new(topic: &str, sources: &'a mut [Source; 2], answers: Answers<'a>) -> Self {
+        let data = Part::BOTH.map(|origin| match &sources[origin] {
+            Source::Null => Data::Null,
+            Source::Opaque => Data::Opaque,
+            Source::Unknown => Data::Unknown(origin),
+            Source::Structured(format, layout) => Data::Structured(Datum {
+                format: *format,
+                origin,
+                graph: layout.graph().clone(),
+                expr: Expr::Slot(Slot::ROOT),
+                copies: Vec::new(),
+                notes: Vec::new(),
+                concealments: Vec::new(),
+            }),
+        });
+        Self { topic: topic.to_owned(), data, headers: Headers::default(), warnings: Vec::new(), sources, answers }
+    }
+
+    /// The part, ready to be edited, unless it is null or opaque.
+    pub fn edit(&mut self, part: Part) -> Option<Editor<'_>> {
+        let Data::Structured(datum) = &mut self.data[part] else { return None };
+        let Source::Structured(_, layout) = &mut self.sources[datum.origin] else { return None };
+        Some(Editor { datum, layout, warnings: &mut self.warnings, answers: self.answers })
+    }
+
+    pub fn has_header(&self, name: &str) -> Result<bool, Stop> {
+        self.headers.has(name).map_or_else(|| Ok(self.answers.index(Test::HasHeader(name.to_owned()))? == 1), Ok)
+    }
+
+    pub fn has(&self, meta: Meta) -> Result<bool, Stop> {
+        Ok(self.answers.index(Test::Has(meta))? == 1)
+    }
+
+    pub fn layout(&mut self, part: Part) -> Option<&mut Layout> {
+        self.sources[part].layout()
+    }
+}

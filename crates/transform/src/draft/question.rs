@@ -1,0 +1,74 @@
+//! A transform that needs to know something of the record asks a question. The chain stops there, and is run again
+//! for each answer.
+
+use super::headers::Text;
+use crate::format::layout::Slot;
+use crate::record::Meta;
+use crate::{Finding, Part};
+
+/// Something that only a record can tell.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Test {
+    /// 1 if a header has this name, else 0.
+    HasHeader(String),
+    /// The branch that a union of the input takes.
+    Branch(Part, Slot),
+    /// 1 if the record has this, else 0.
+    Has(Meta),
+    /// Text that a topic is named after, and an example for when there is no record.
+    Route(Text, String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Answer {
+    Index(usize),
+    Text(Option<String>),
+}
+
+/// What is known of the records that a draft is for.
+#[derive(Clone, Copy)]
+pub(crate) struct Answers<'a>(pub &'a [(Test, Answer)]);
+
+impl Answers<'_> {
+    pub fn index(self, test: Test) -> Result<usize, Stop> {
+        match self.find(&test) {
+            Some(Answer::Index(index)) => Ok(*index),
+            _ => Err(Stop::Ask(test)),
+        }
+    }
+
+    pub fn text(self, test: Test) -> Result<Option<String>, Stop> {
+        match self.find(&test) {
+            Some(Answer::Text(text)) => Ok(text.clone()),
+            _ => Err(Stop::Ask(test)),
+        }
+    }
+
+    /// The answers that named the topic, in order.
+    pub fn routing(self) -> Vec<Option<String>> {
+        self.0
+            .iter()
+            .filter_map(|(_, answer)| if let Answer::Text(text) = answer { Some(text.clone()) } else { None })
+            .collect()
+    }
+
+    fn find(&self, test: &Test) -> Option<&Answer> {
+        self.0.iter().find(|(asked, _)| asked == test).map(|(_, answer)| answer)
+    }
+}
+
+/// Why the chain did not run to its end.
+pub(crate) enum Stop {
+    Drop,
+    /// The chain is run again once the answer is known.
+    Ask(Test),
+    Refuse(Vec<Finding>),
+    /// The schema is fine, but records of this kind are bad.
+    Reject(String),
+}
+
+impl From<Finding> for Stop {
+    fn from(finding: Finding) -> Self {
+        Self::Refuse(vec![finding])
+    }
+}

@@ -1,0 +1,13 @@
+//! Running a chain on records: a finished draft is compiled to a program, and a plan picks the program for each record.
+
+mod compile_avro;
+mod compile_json;
+mod outcome;
+mod plan;
+mod program;
+mod rewritten;
+mod text;
+
+pub use outcome::Outcome;
+pub use plan::Plan;
+pub use rewritten::Rewritten;
