@@ -87,16 +87,16 @@ impl Schema {
     }
 }
 
-type Found = Vec<Incompatibility>;
+type Incompatibilities = Vec<Incompatibility>;
 
 struct Checker<'a> {
     reader: &'a Graph,
     writer: &'a Graph,
-    known: HashMap<(TypeId, TypeId), Found>,
+    known: HashMap<(TypeId, TypeId), Incompatibilities>,
 }
 
 impl Checker<'_> {
-    fn types(&mut self, reader: &Type, writer: &Type) -> Found {
+    fn types(&mut self, reader: &Type, writer: &Type) -> Incompatibilities {
         match (&reader.kind, &writer.kind) {
             (_, Kind::Union(branches)) => branches.iter().flat_map(|it| self.types(reader, it)).collect(),
             (Kind::Union(branches), _) => self.union(branches, writer),
@@ -112,7 +112,7 @@ impl Checker<'_> {
         }
     }
 
-    fn union(&mut self, branches: &[Type], writer: &Type) -> Found {
+    fn union(&mut self, branches: &[Type], writer: &Type) -> Incompatibilities {
         let mut meant = None;
         for branch in branches {
             let faults = self.types(branch, writer);
@@ -134,7 +134,7 @@ impl Checker<'_> {
         }
     }
 
-    fn named(&mut self, reader_id: TypeId, writer_id: TypeId) -> Found {
+    fn named(&mut self, reader_id: TypeId, writer_id: TypeId) -> Incompatibilities {
         if let Some(known) = self.known.get(&(reader_id, writer_id)) {
             return known.clone();
         }
@@ -167,7 +167,7 @@ impl Checker<'_> {
         faults
     }
 
-    fn fields(&mut self, reader: TypeId, writer: TypeId) -> Found {
+    fn fields(&mut self, reader: TypeId, writer: TypeId) -> Incompatibilities {
         let written = by_name(self.writer.fields(writer));
         let mut faults = Vec::new();
         let mut seen = HashSet::new();

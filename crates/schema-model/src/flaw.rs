@@ -72,27 +72,27 @@ impl fmt::Display for Flaw {
 }
 
 pub(crate) fn find(graph: &Graph) -> Vec<Flaw> {
-    let mut search = Search { graph, flaws: Vec::new(), used: HashSet::new() };
-    search.ty(&graph.root, "", "");
+    let mut finder = FlawFinder { graph, flaws: Vec::new(), used: HashSet::new() };
+    finder.ty(&graph.root, "", "");
     let mut first_with_name = HashMap::new();
     for (id, path) in graph.reachable() {
         let name = &graph[id].name;
         let first = *first_with_name.entry(name).or_insert(id);
         if first != id && !graph.same_definition(first, id) {
             let message = format!("the name `{name}` would stand for a second, different type");
-            search.report(FlawKind::ConflictingDefinitions, &path, message);
+            finder.report(FlawKind::ConflictingDefinitions, &path, message);
         }
     }
-    search.flaws
+    finder.flaws
 }
 
-struct Search<'a> {
+struct FlawFinder<'a> {
     graph: &'a Graph,
     flaws: Vec<Flaw>,
     used: HashSet<&'a str>,
 }
 
-impl<'a> Search<'a> {
+impl<'a> FlawFinder<'a> {
     fn ty(&mut self, ty: &'a Type, path: &str, namespace: &str) {
         match &ty.kind {
             Kind::Primitive(Primitive::Bytes) => self.decimal(&ty.attributes, None, path),

@@ -77,7 +77,7 @@ fn invalid_json(error: jsonc_parser::errors::ParseError) -> ParseError {
     ParseError::new(error.line_display(), message)
 }
 
-enum Entry {
+enum NamedType {
     Defined(Definition),
     /// Used at this place in the text; the definition may still follow.
     Awaited(Name, usize),
@@ -86,7 +86,7 @@ enum Entry {
 struct Parser {
     /// Where the lines of the text end.
     breaks: Vec<usize>,
-    entries: Vec<Entry>,
+    entries: Vec<NamedType>,
     ids: HashMap<Name, TypeId>,
     /// Second definitions of a name, each with its place in the text. They must equal the first.
     repeats: Vec<(TypeId, Definition, usize)>,
@@ -182,8 +182,8 @@ impl Parser {
             }
             let id = self.id(&definition.name, 0);
             // Where references bring two versions of one type, the first counts, as in Confluent's registry.
-            if let awaited @ Entry::Awaited(..) = &mut self.entries[id.0] {
-                *awaited = Entry::Defined(definition);
+            if let awaited @ NamedType::Awaited(..) = &mut self.entries[id.0] {
+                *awaited = NamedType::Defined(definition);
             }
         }
     }
@@ -201,15 +201,15 @@ impl Parser {
 
     fn id(&mut self, name: &Name, at: usize) -> TypeId {
         *self.ids.entry(name.clone()).or_insert_with(|| {
-            self.entries.push(Entry::Awaited(name.clone(), at));
+            self.entries.push(NamedType::Awaited(name.clone(), at));
             TypeId(self.entries.len() - 1)
         })
     }
 
     fn define(&mut self, id: TypeId, definition: Definition, at: usize) {
         match &mut self.entries[id.0] {
-            Entry::Defined(_) => self.repeats.push((id, definition, at)),
-            awaited => *awaited = Entry::Defined(definition),
+            NamedType::Defined(_) => self.repeats.push((id, definition, at)),
+            awaited => *awaited = NamedType::Defined(definition),
         }
     }
 
@@ -217,8 +217,8 @@ impl Parser {
         let mut graph = Graph { root, definitions: Vec::new() };
         for entry in std::mem::take(&mut self.entries) {
             match entry {
-                Entry::Defined(definition) => graph.definitions.push(definition),
-                Entry::Awaited(name, at) => {
+                NamedType::Defined(definition) => graph.definitions.push(definition),
+                NamedType::Awaited(name, at) => {
                     let error = self.error(at, format!("the type `{name}` is used but not defined"));
                     return Err(ParseError { undefined: Some(name), ..error });
                 }

@@ -53,7 +53,7 @@ pub mod internal {
     pub use crate::draft::changes::{Change, Changes};
     pub use crate::draft::concealment::{ConcealedField, Concealment};
     pub use crate::format::avro::varint::{read_long, write_long};
-    pub use crate::transforms::catalog::{CATALOG, Entry, PREDICATES};
+    pub use crate::transforms::catalog::{CATALOG, PREDICATES, TransformInfo};
 
     /// Keys and values as JSON for people.
     pub mod readable {

@@ -4,9 +4,9 @@ use base64::display::Base64Display;
 use base64::engine::general_purpose::STANDARD;
 use reschema_schema_model::graph::{Json, Primitive, Type};
 
-use super::number::{Java, parse_real};
-use super::time::Iso;
-use super::{Pen, Reading, Scalar, Unfit};
+use super::number::{JavaFloat, parse_real};
+use super::time::Iso8601;
+use super::{ConversionError, Decoder, Encoder, Scalar};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum CastTo {
@@ -45,47 +45,47 @@ impl CastTo {
         ty
     }
 
-    pub fn takes(self, reading: &Reading) -> bool {
-        self == Self::Text || !matches!(reading, Reading::Bytes { .. })
+    pub fn takes(self, decoder: &Decoder) -> bool {
+        self == Self::Text || !matches!(decoder, Decoder::Bytes { .. })
     }
 
-    pub fn write(self, value: Scalar<'_>, pen: Pen<'_>) -> Result<(), Unfit> {
-        const NO_NUMBER: Unfit = "is not a number";
+    pub fn write(self, value: Scalar<'_>, encoder: Encoder<'_>) -> Result<(), ConversionError> {
+        const NO_NUMBER: ConversionError = "is not a number";
         match (self, value) {
-            (Self::Text, Scalar::Boolean(it)) => pen.text(it),
-            (Self::Text, Scalar::Whole(it)) => pen.text(it),
-            (Self::Text, Scalar::Float(it)) => pen.text(Java(it)),
-            (Self::Text, Scalar::Double(it)) => pen.text(Java(it)),
-            (Self::Text, Scalar::Text(it)) => pen.text(it),
-            (Self::Text, Scalar::Bytes(it)) => pen.text(Base64Display::new(it, &STANDARD)),
-            (Self::Text, Scalar::Decimal(it)) => pen.text(it),
-            (Self::Text, Scalar::Time(count, kind, unit)) => pen.text(Iso { count, kind, unit }),
+            (Self::Text, Scalar::Boolean(it)) => encoder.text(it),
+            (Self::Text, Scalar::Whole(it)) => encoder.text(it),
+            (Self::Text, Scalar::Float(it)) => encoder.text(JavaFloat(it)),
+            (Self::Text, Scalar::Double(it)) => encoder.text(JavaFloat(it)),
+            (Self::Text, Scalar::Text(it)) => encoder.text(it),
+            (Self::Text, Scalar::Bytes(it)) => encoder.text(Base64Display::new(it, &STANDARD)),
+            (Self::Text, Scalar::Decimal(it)) => encoder.text(it),
+            (Self::Text, Scalar::Time(count, kind, unit)) => encoder.text(Iso8601 { count, kind, unit }),
             (_, Scalar::Bytes(_)) => Err(NO_NUMBER),
 
-            (Self::Boolean, Scalar::Text(it)) => pen.boolean(it.eq_ignore_ascii_case("true")),
-            (Self::Whole(bits), Scalar::Text(it)) => pen.whole(
+            (Self::Boolean, Scalar::Text(it)) => encoder.boolean(it.eq_ignore_ascii_case("true")),
+            (Self::Whole(bits), Scalar::Text(it)) => encoder.whole(
                 it.parse().ok().filter(|it| narrowed(*it, bits) == *it).ok_or("is not a whole number of that size")?,
             ),
-            (Self::Float, Scalar::Text(it)) => pen.float(parse_real(&it).ok_or(NO_NUMBER)?),
-            (Self::Double, Scalar::Text(it)) => pen.double(parse_real(&it).ok_or(NO_NUMBER)?),
+            (Self::Float, Scalar::Text(it)) => encoder.float(parse_real(&it).ok_or(NO_NUMBER)?),
+            (Self::Double, Scalar::Text(it)) => encoder.double(parse_real(&it).ok_or(NO_NUMBER)?),
 
-            (Self::Float, Scalar::Decimal(it)) => pen.float(it.real()),
-            (Self::Double, Scalar::Decimal(it)) => pen.double(it.real()),
-            (_, Scalar::Decimal(it)) => self.write(Scalar::Whole(it.whole()), pen),
-            (_, Scalar::Boolean(it)) => self.write(Scalar::Whole(it.into()), pen),
-            (_, Scalar::Time(count, ..)) => self.write(Scalar::Whole(count), pen),
-            (_, Scalar::Float(it)) => self.write(Scalar::Double(it.into()), pen),
+            (Self::Float, Scalar::Decimal(it)) => encoder.float(it.real()),
+            (Self::Double, Scalar::Decimal(it)) => encoder.double(it.real()),
+            (_, Scalar::Decimal(it)) => self.write(Scalar::Whole(it.whole()), encoder),
+            (_, Scalar::Boolean(it)) => self.write(Scalar::Whole(it.into()), encoder),
+            (_, Scalar::Time(count, ..)) => self.write(Scalar::Whole(count), encoder),
+            (_, Scalar::Float(it)) => self.write(Scalar::Double(it.into()), encoder),
 
-            (Self::Whole(bits), Scalar::Whole(it)) => pen.whole(narrowed(it, bits)),
-            (Self::Float, Scalar::Whole(it)) => pen.float(it as f32),
-            (Self::Double, Scalar::Whole(it)) => pen.double(it as f64),
-            (Self::Boolean, Scalar::Whole(it)) => pen.boolean(it != 0),
-            (Self::Whole(64), Scalar::Double(it)) => pen.whole(it as i64),
+            (Self::Whole(bits), Scalar::Whole(it)) => encoder.whole(narrowed(it, bits)),
+            (Self::Float, Scalar::Whole(it)) => encoder.float(it as f32),
+            (Self::Double, Scalar::Whole(it)) => encoder.double(it as f64),
+            (Self::Boolean, Scalar::Whole(it)) => encoder.boolean(it != 0),
+            (Self::Whole(64), Scalar::Double(it)) => encoder.whole(it as i64),
             // Java saturates at 32 bits first, and only then wraps.
-            (Self::Whole(bits), Scalar::Double(it)) => pen.whole(narrowed((it as i32).into(), bits)),
-            (Self::Float, Scalar::Double(it)) => pen.float(it as f32),
-            (Self::Double, Scalar::Double(it)) => pen.double(it),
-            (Self::Boolean, Scalar::Double(it)) => pen.boolean(it as i64 != 0),
+            (Self::Whole(bits), Scalar::Double(it)) => encoder.whole(narrowed((it as i32).into(), bits)),
+            (Self::Float, Scalar::Double(it)) => encoder.float(it as f32),
+            (Self::Double, Scalar::Double(it)) => encoder.double(it),
+            (Self::Boolean, Scalar::Double(it)) => encoder.boolean(it as i64 != 0),
         }
     }
 }

@@ -56,13 +56,13 @@ impl DateFormat {
     }
 
     pub fn at(&self, millis: i64) -> impl Display {
-        Moment(self, millis)
+        DateTime(self, millis)
     }
 }
 
-struct Moment<'a>(&'a DateFormat, i64);
+struct DateTime<'a>(&'a DateFormat, i64);
 
-impl Display for Moment<'_> {
+impl Display for DateTime<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (days, millis) = (self.1.div_euclid(MILLIS_A_DAY), self.1.rem_euclid(MILLIS_A_DAY));
         let (date, hour, weekday) = (Date::java(days), millis / 3_600_000, (days + 4).rem_euclid(7));

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use num_bigint::BigInt;
 
-use super::Unfit;
+use super::ConversionError;
 use super::number::short_text;
 
 /// Beyond these, digits take too long to work out.
@@ -19,7 +19,7 @@ pub(crate) struct Decimal<'a> {
 }
 
 impl<'a> Decimal<'a> {
-    pub(super) fn new(unscaled: &'a [u8], scale: i64) -> Result<Self, Unfit> {
+    pub(super) fn new(unscaled: &'a [u8], scale: i64) -> Result<Self, ConversionError> {
         match unscaled.len() {
             0 => Err("is a decimal of no bytes"),
             1..=MAX_BYTES if scale.unsigned_abs() <= MAX_SCALE => Ok(Self { unscaled, scale }),

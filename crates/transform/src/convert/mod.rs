@@ -13,7 +13,7 @@ mod time;
 pub(crate) use cast::CastTo;
 pub(crate) use date_format::DateFormat;
 pub(crate) use decimal::unscaled_bytes;
-pub(crate) use scalar::{Pen, Reading, Scalar};
+pub(crate) use scalar::{Decoder, Encoder, Scalar};
 pub(crate) use time::{MILLI, TimeChange, TimeTarget};
 
 use reschema_schema_model::graph::Kind;
@@ -21,13 +21,13 @@ use reschema_schema_model::graph::Kind;
 use crate::Format;
 
 /// Why a value cannot be converted. It never holds the value, which may be private.
-pub(crate) type Unfit = &'static str;
+pub(crate) type ConversionError = &'static str;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Conversion {
     /// The path of the field, for errors.
     pub field: String,
-    pub reading: Reading,
+    pub decoder: Decoder,
     pub action: Action,
     pub result: Kind,
     /// Of the input and of the output. Headers and topics are made as Avro strings.
@@ -43,14 +43,14 @@ pub(crate) enum Action {
 }
 
 impl Conversion {
-    pub fn run(&self, input: &[u8], out: &mut Vec<u8>) -> Result<(), Unfit> {
-        let (value, pen) = (self.reading.read(self.formats[0], input)?, Pen::new(self.formats[1], out));
+    pub fn run(&self, input: &[u8], out: &mut Vec<u8>) -> Result<(), ConversionError> {
+        let (value, encoder) = (self.decoder.read(self.formats[0], input)?, Encoder::new(self.formats[1], out));
         match (&self.action, value) {
-            (Action::Cast(target), value) => target.write(value, pen),
-            (Action::Time(change), value) => change.write(value, pen),
-            (Action::ReplaceNumber(_, real), Scalar::Double(_)) => pen.double(*real),
+            (Action::Cast(target), value) => target.write(value, encoder),
+            (Action::Time(change), value) => change.write(value, encoder),
+            (Action::ReplaceNumber(_, real), Scalar::Double(_)) => encoder.double(*real),
             (Action::ReplaceNumber(whole, _), _) => {
-                pen.whole(whole.ok_or("is a whole number, and its replacement is not")?)
+                encoder.whole(whole.ok_or("is a whole number, and its replacement is not")?)
             }
         }
     }

@@ -5,9 +5,9 @@ use std::io::{Cursor, Write};
 use std::str::FromStr;
 
 /// Prints as `Double.toString` does since Java 19: the shortest digits that give the number back.
-pub(super) struct Java<T>(pub T);
+pub(super) struct JavaFloat<T>(pub T);
 
-impl<T: Copy + Into<f64> + Debug + LowerExp> Display for Java<T> {
+impl<T: Copy + Into<f64> + Debug + LowerExp> Display for JavaFloat<T> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0.into() {
             f64::INFINITY => out.write_str("Infinity"),
@@ -55,9 +55,9 @@ mod tests {
     #[test]
     fn numbers_are_spelled_as_in_java() {
         let spelled =
-            [1e7, 9_999_999.0, 0.001, 9.99e-4, -0.0, 5e-324, 1.5e300, f64::NAN].map(|it| Java(it).to_string());
+            [1e7, 9_999_999.0, 0.001, 9.99e-4, -0.0, 5e-324, 1.5e300, f64::NAN].map(|it| JavaFloat(it).to_string());
         assert_eq!(spelled, ["1.0E7", "9999999.0", "0.001", "9.99E-4", "-0.0", "4.9E-324", "1.5E300", "NaN"]);
-        assert_eq!([0.1f32, 1e-45, 0.001].map(|it| Java(it).to_string()), ["0.1", "1.4E-45", "0.001"]);
+        assert_eq!([0.1f32, 1e-45, 0.001].map(|it| JavaFloat(it).to_string()), ["0.1", "1.4E-45", "0.001"]);
         assert_eq!(
             [" 1.5f ", "-Infinity", ".5", "inf", "1_0", ""].map(parse_real::<f64>),
             [Some(1.5), Some(f64::NEG_INFINITY), Some(0.5), None, None, None]

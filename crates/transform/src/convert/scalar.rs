@@ -6,17 +6,17 @@ use std::io::Write;
 
 use reschema_schema_model::graph::{Body, Graph, Json, Kind, Primitive, Temporal, Type};
 
-use super::Unfit;
+use super::ConversionError;
 use super::decimal::Decimal;
-use super::number::Java;
+use super::number::JavaFloat;
 use crate::Format;
 use crate::format::avro::varint::{read_long, write_long};
 
-const DAMAGED: Unfit = "is damaged";
+const DAMAGED: ConversionError = "is damaged";
 
 /// How the bytes of a type become a value.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Reading {
+pub(crate) enum Decoder {
     Boolean,
     Whole,
     Float,
@@ -49,7 +49,7 @@ pub(crate) enum Scalar<'a> {
     Time(i64, Temporal, i64),
 }
 
-impl Reading {
+impl Decoder {
     /// `None` for a type that holds no single value.
     pub fn of(graph: &Graph, ty: &Type) -> Option<Self> {
         let attributes = graph.attributes(ty);
@@ -83,7 +83,7 @@ impl Reading {
     }
 
     /// `bytes` must be one whole value that has been scanned.
-    pub(super) fn read<'a>(&'a self, format: Format, bytes: &'a [u8]) -> Result<Scalar<'a>, Unfit> {
+    pub(super) fn read<'a>(&'a self, format: Format, bytes: &'a [u8]) -> Result<Scalar<'a>, ConversionError> {
         if format == Format::Json {
             return self.read_json(str::from_utf8(bytes).map_err(|_| DAMAGED)?);
         }
@@ -106,7 +106,7 @@ impl Reading {
         })
     }
 
-    fn read_json<'a>(&self, text: &'a str) -> Result<Scalar<'a>, Unfit> {
+    fn read_json<'a>(&self, text: &'a str) -> Result<Scalar<'a>, ConversionError> {
         let whole = || text.parse().map_err(|_| "is a whole number of over 64 bits");
         Ok(match self {
             Self::Boolean => Scalar::Boolean(text == "true"),
@@ -123,21 +123,21 @@ impl Reading {
 }
 
 /// Writes one value.
-pub(crate) struct Pen<'a> {
+pub(crate) struct Encoder<'a> {
     is_json: bool,
     out: &'a mut Vec<u8>,
 }
 
-impl<'a> Pen<'a> {
+impl<'a> Encoder<'a> {
     pub fn new(format: Format, out: &'a mut Vec<u8>) -> Self {
         Self { is_json: format == Format::Json, out }
     }
 
-    pub fn boolean(self, value: bool) -> Result<(), Unfit> {
+    pub fn boolean(self, value: bool) -> Result<(), ConversionError> {
         if self.is_json { self.token(value) } else { self.raw(&[value.into()]) }
     }
 
-    pub fn whole(self, value: i64) -> Result<(), Unfit> {
+    pub fn whole(self, value: i64) -> Result<(), ConversionError> {
         if self.is_json {
             return self.token(value);
         }
@@ -145,16 +145,16 @@ impl<'a> Pen<'a> {
         Ok(())
     }
 
-    pub fn float(self, value: f32) -> Result<(), Unfit> {
-        if self.is_json { self.real(value.is_finite(), Java(value)) } else { self.raw(&value.to_le_bytes()) }
+    pub fn float(self, value: f32) -> Result<(), ConversionError> {
+        if self.is_json { self.real(value.is_finite(), JavaFloat(value)) } else { self.raw(&value.to_le_bytes()) }
     }
 
-    pub fn double(self, value: f64) -> Result<(), Unfit> {
-        if self.is_json { self.real(value.is_finite(), Java(value)) } else { self.raw(&value.to_le_bytes()) }
+    pub fn double(self, value: f64) -> Result<(), ConversionError> {
+        if self.is_json { self.real(value.is_finite(), JavaFloat(value)) } else { self.raw(&value.to_le_bytes()) }
     }
 
     /// The text goes in place, after one byte that most often is all that it needs before it.
-    pub fn text(self, text: impl Display) -> Result<(), Unfit> {
+    pub fn text(self, text: impl Display) -> Result<(), ConversionError> {
         let (start, out) = (self.out.len(), self.out);
         write!(out, "\"{text}").map_err(|_| DAMAGED)?;
         let length = out.len() - start - 1;
@@ -174,15 +174,15 @@ impl<'a> Pen<'a> {
         Ok(())
     }
 
-    fn real(self, is_finite: bool, value: impl Display) -> Result<(), Unfit> {
+    fn real(self, is_finite: bool, value: impl Display) -> Result<(), ConversionError> {
         if is_finite { self.token(value) } else { Err("is not finite, which JSON has no number for") }
     }
 
-    fn token(self, value: impl Display) -> Result<(), Unfit> {
+    fn token(self, value: impl Display) -> Result<(), ConversionError> {
         write!(self.out, "{value}").map_err(|_| DAMAGED)
     }
 
-    fn raw(self, bytes: &[u8]) -> Result<(), Unfit> {
+    fn raw(self, bytes: &[u8]) -> Result<(), ConversionError> {
         self.out.extend_from_slice(bytes);
         Ok(())
     }

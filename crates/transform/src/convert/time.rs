@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use reschema_schema_model::graph::{Json, Primitive, Temporal, Type};
 
 use super::calendar::{Date, MILLIS_A_DAY};
-use super::{DateFormat, Pen, Scalar, Unfit};
+use super::{ConversionError, DateFormat, Encoder, Scalar};
 
 /// In nanoseconds.
 pub(crate) const MILLI: i64 = 1_000_000;
@@ -49,7 +49,7 @@ impl TimeTarget {
 }
 
 impl TimeChange {
-    pub(super) fn write(&self, value: Scalar<'_>, pen: Pen<'_>) -> Result<(), Unfit> {
+    pub(super) fn write(&self, value: Scalar<'_>, encoder: Encoder<'_>) -> Result<(), ConversionError> {
         let format = || self.format.as_ref().ok_or("is text, and there is no format");
         let (count, unit) = match value {
             Scalar::Whole(count) => (count.into(), self.unix_unit),
@@ -62,32 +62,32 @@ impl TimeChange {
             }
             _ => return Err("is neither a whole number nor text"),
         };
-        const FAR: Unfit = "is too far from 1970 for its new type";
+        const FAR: ConversionError = "is too far from 1970 for its new type";
         // Toward zero, as Java's `TimeUnit` does it.
         let counted_in = |target: i64| {
             i64::try_from(if target == unit { count } else { count * i128::from(unit) / i128::from(target) })
                 .map_err(|_| FAR)
         };
         match self.target {
-            TimeTarget::Unix => pen.whole(counted_in(self.unix_unit)?),
-            TimeTarget::Timestamp => pen.whole(counted_in(MILLI)?),
-            TimeTarget::Time => pen.whole(counted_in(MILLI)?.rem_euclid(MILLIS_A_DAY)),
+            TimeTarget::Unix => encoder.whole(counted_in(self.unix_unit)?),
+            TimeTarget::Timestamp => encoder.whole(counted_in(MILLI)?),
+            TimeTarget::Time => encoder.whole(counted_in(MILLI)?.rem_euclid(MILLIS_A_DAY)),
             TimeTarget::Date => {
-                pen.whole(i32::try_from(counted_in(MILLI)?.div_euclid(MILLIS_A_DAY)).map_err(|_| FAR)?.into())
+                encoder.whole(i32::try_from(counted_in(MILLI)?.div_euclid(MILLIS_A_DAY)).map_err(|_| FAR)?.into())
             }
-            TimeTarget::Text => pen.text(format()?.at(counted_in(MILLI)?)),
+            TimeTarget::Text => encoder.text(format()?.at(counted_in(MILLI)?)),
         }
     }
 }
 
 /// A time as Connect's `Cast` prints it, with as many digits after the second as its unit has.
-pub(super) struct Iso {
+pub(super) struct Iso8601 {
     pub count: i64,
     pub kind: Temporal,
     pub unit: i64,
 }
 
-impl Display for Iso {
+impl Display for Iso8601 {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { count, kind, unit } = *self;
         let per_day = MILLIS_A_DAY * MILLI / unit;

@@ -7,7 +7,7 @@ use reschema_schema_model::graph::{Body, Graph, Kind, Type, TypeId};
 use super::concealment::Concealment;
 use super::datum::Datum;
 use super::expr::Expr;
-use crate::format::layout::{Inside, Layout, Slot};
+use crate::format::layout::{Children, Layout, Slot};
 use crate::{Finding, Part};
 
 /// A name before and after the chain. Without the first it is new, and without the second it is gone.
@@ -117,7 +117,7 @@ fn members(graph: &Graph, id: TypeId) -> Vec<&str> {
 fn name_slots(layout: &Layout, slot: Slot, path: &str, paths: &mut HashMap<Slot, String>) {
     paths.insert(slot, path.to_owned());
     let fields = if let Kind::Named(id) = layout[slot].ty.kind { layout.graph().fields(id) } else { &[] };
-    for (index, inner) in layout[slot].inside.slots().iter().enumerate() {
+    for (index, inner) in layout[slot].children.slots().iter().enumerate() {
         name_slots(layout, *inner, &fields.get(index).map_or(path.to_owned(), |it| Graph::path(path, &it.name)), paths);
     }
 }
@@ -146,8 +146,8 @@ fn unused(layout: &Layout, slot: Slot, used: &HashSet<Slot>) -> Option<Vec<Slot>
     if used.contains(&slot) {
         return Some(Vec::new());
     }
-    let inner: Vec<_> = layout[slot].inside.slots().iter().map(|it| (*it, unused(layout, *it, used))).collect();
-    let is_record = matches!(layout[slot].inside, Inside::Fields(_));
+    let inner: Vec<_> = layout[slot].children.slots().iter().map(|it| (*it, unused(layout, *it, used))).collect();
+    let is_record = matches!(layout[slot].children, Children::Fields(_));
     let is_touched = inner.iter().any(|(_, found)| found.is_some());
     is_touched.then(|| {
         inner

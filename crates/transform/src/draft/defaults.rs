@@ -11,15 +11,15 @@ const MAX_DEPTH: u32 = 256;
 
 /// `None` if `json` is no value of `ty`.
 pub(crate) fn constant(graph: &Graph, ty: &Type, json: &Json) -> Option<Expr> {
-    Encoder { graph, values: 0 }.expr(ty, json, 0)
+    DefaultEncoder { graph, values: 0 }.expr(ty, json, 0)
 }
 
-struct Encoder<'a> {
+struct DefaultEncoder<'a> {
     graph: &'a Graph,
     values: u32,
 }
 
-impl Encoder<'_> {
+impl DefaultEncoder<'_> {
     /// Records stay open, so that later steps can take them apart.
     fn expr(&mut self, ty: &Type, json: &Json, depth: u32) -> Option<Expr> {
         self.count(depth)?;

@@ -9,8 +9,8 @@ use super::datum::Datum;
 use super::defaults;
 use super::expr::Expr;
 use super::headers::Text;
-use super::question::{Answers, Stop, Test};
-use crate::convert::{Action, CastTo, Conversion, Reading};
+use super::question::{Answers, Question, Stop};
+use crate::convert::{Action, CastTo, Conversion, Decoder};
 use crate::format::layout::Layout;
 use crate::{Finding, Format};
 
@@ -19,12 +19,12 @@ const UNNAMED: &str = "io.confluent.connect.avro.ConnectDefault";
 
 /// A field of the output and its content.
 #[derive(Clone)]
-pub(crate) struct Member {
+pub(crate) struct OutputField {
     pub field: Field,
     pub expr: Expr,
 }
 
-impl Member {
+impl OutputField {
     /// As a new field that readers of older records take for null.
     pub fn optional(self) -> Self {
         let mut branches: Vec<_> = self.field.ty.branches().iter().filter(|it| !it.is_null()).cloned().collect();
@@ -47,8 +47,8 @@ impl Editor<'_> {
         self.datum.format == Format::Json
     }
 
-    pub fn root(&self) -> Member {
-        Member { field: Field::new(String::new(), self.datum.graph.root.clone()), expr: self.datum.expr.clone() }
+    pub fn root(&self) -> OutputField {
+        OutputField { field: Field::new(String::new(), self.datum.graph.root.clone()), expr: self.datum.expr.clone() }
     }
 
     /// The record that `ty` holds, if it is a record or an optional one.
@@ -57,7 +57,7 @@ impl Editor<'_> {
     }
 
     /// The field at `index` of the record that `parent` holds.
-    pub fn member(&mut self, parent: &Expr, fields: &[Field], index: usize, nulls: Nulls) -> Member {
+    pub fn output_field(&mut self, parent: &Expr, fields: &[Field], index: usize, nulls: Nulls) -> OutputField {
         let field = fields[index].clone();
         let default = field.default.as_ref().filter(|_| nulls == Nulls::Replace && field.ty.is_nullable());
         let default = default.and_then(|json| defaults::constant(&self.datum.graph, &field.ty, json));
@@ -68,39 +68,39 @@ impl Editor<'_> {
             }
             (value, _) => value,
         });
-        Member { field, expr }
+        OutputField { field, expr }
     }
 
-    pub fn set_root(&mut self, Member { field, expr }: Member) {
+    pub fn set_root(&mut self, OutputField { field, expr }: OutputField) {
         (self.datum.graph.root, self.datum.expr) = (field.ty, expr);
     }
 
     /// All fields of a record.
-    pub fn members(&mut self, id: TypeId, record: &Expr, nulls: Nulls) -> Vec<Member> {
+    pub fn output_fields(&mut self, id: TypeId, record: &Expr, nulls: Nulls) -> Vec<OutputField> {
         let fields = self.datum.graph.fields(id).to_vec();
-        (0..fields.len()).map(|index| self.member(record, &fields, index, nulls)).collect()
+        (0..fields.len()).map(|index| self.output_field(record, &fields, index, nulls)).collect()
     }
 
     /// The root, which must be a record unless it is null.
-    pub fn root_record(&self, alias: &str) -> Result<Member, Stop> {
+    pub fn root_record(&self, alias: &str) -> Result<OutputField, Stop> {
         let root = self.root();
         let has_record = root.field.ty.branches().iter().any(|it| self.datum.graph.record(it).is_some());
         if has_record || root.field.ty.is_null() { Ok(root) } else { Err(self.not_a_record(alias, &root.field.ty)) }
     }
 
-    /// Gives each record at the root the members that `change` returns. Other branches stay.
-    pub fn rewrite_root(&mut self, change: &mut Change<'_>) -> Result<(), Stop> {
+    /// Gives each record at the root the fields that `change` returns. Other branches stay.
+    pub fn rewrite_root(&mut self, change: &mut RecordRewrite<'_>) -> Result<(), Stop> {
         let root = self.rewrite_records(self.root(), change)?;
         self.set_root(root);
         Ok(())
     }
 
-    /// The same for the records that any member holds.
+    /// The same for the records that any field holds.
     pub fn rewrite_records(
         &mut self,
-        Member { mut field, mut expr }: Member,
-        change: &mut Change<'_>,
-    ) -> Result<Member, Stop> {
+        OutputField { mut field, mut expr }: OutputField,
+        change: &mut RecordRewrite<'_>,
+    ) -> Result<OutputField, Stop> {
         let mut branches = field.ty.branches().to_vec();
         for branch in &mut branches {
             let Some((old, _)) = self.datum.graph.record(branch) else { continue };
@@ -121,12 +121,12 @@ impl Editor<'_> {
             field.default.take_if(|it| id != old && matches!(it, Json::Object(_)));
         }
         field.ty = if field.ty.is_union() { Kind::Union(branches.into()).into() } else { branches.remove(0) };
-        Ok(Member { field, expr })
+        Ok(OutputField { field, expr })
     }
 
     /// A new record, as Connect makes one without a name.
-    pub fn unnamed_record(datum: &mut Datum, members: Vec<Member>) -> Member {
-        let (fields, values): (Vec<_>, Vec<_>) = members.into_iter().map(|it| (it.field, it.expr)).unzip();
+    pub fn unnamed_record(datum: &mut Datum, outputs: Vec<OutputField>) -> OutputField {
+        let (fields, values): (Vec<_>, Vec<_>) = outputs.into_iter().map(|it| (it.field, it.expr)).unzip();
         let body = Body::Record { fields: fields.into(), is_error: false };
         let graph = &mut datum.graph;
         let id = graph.define(Definition {
@@ -143,21 +143,21 @@ impl Editor<'_> {
             "",
         );
         graph.root = root;
-        Member { field: Field::new(String::new(), Kind::Named(id).into()), expr: Expr::Record(id, values) }
+        OutputField { field: Field::new(String::new(), Kind::Named(id).into()), expr: Expr::Record(id, values) }
     }
 
-    /// Gives every case of `member` but null the type `result`. `action` says how for a case's type, or why not.
+    /// Gives every case of `output` but null the type `result`. `action` says how for a case's type, or why not.
     /// The field's default is converted too.
     pub fn convert(
         &mut self,
-        Member { mut field, expr }: Member,
+        OutputField { mut field, expr }: OutputField,
         path: &str,
         result: &Type,
-        action: &Chooser<'_>,
-    ) -> Result<Member, Stop> {
+        action: &ActionChooser<'_>,
+    ) -> Result<OutputField, Stop> {
         let conversions = self.conversions(&field.ty, path, result, self.datum.format, action)?;
         if conversions.is_empty() {
-            return Ok(Member { field, expr });
+            return Ok(OutputField { field, expr });
         }
         let graph = &self.datum.graph;
         field.default = field.default.and_then(|json| match defaults::constant(graph, &field.ty, &json)? {
@@ -177,15 +177,15 @@ impl Editor<'_> {
             (true, true) => nullable(result),
             (true, false) => Kind::Union([result.clone(), Primitive::Null.into()].into()).into(),
         };
-        Ok(Member { field, expr: converted(&expr, &conversions, self.layout) })
+        Ok(OutputField { field, expr: converted(&expr, &conversions, self.layout) })
     }
 
-    /// A member as Connect writes it into a header.
-    pub fn text(&mut self, member: &Member, path: &str) -> Result<Text, Stop> {
-        let conversions = self.conversions(&member.field.ty, path, &CastTo::Text.ty(), Format::Avro, &|_, _| {
+    /// A field as Connect writes it into a header.
+    pub fn text(&mut self, output: &OutputField, path: &str) -> Result<Text, Stop> {
+        let conversions = self.conversions(&output.field.ty, path, &CastTo::Text.ty(), Format::Avro, &|_, _| {
             Ok(Action::Cast(CastTo::Text))
         })?;
-        Ok(Text { origin: self.datum.origin, expr: converted(&member.expr, &conversions, self.layout) })
+        Ok(Text { origin: self.datum.origin, expr: converted(&output.expr, &conversions, self.layout) })
     }
 
     fn conversions(
@@ -194,17 +194,17 @@ impl Editor<'_> {
         path: &str,
         result: &Type,
         output: Format,
-        action: &Chooser<'_>,
+        action: &ActionChooser<'_>,
     ) -> Result<Vec<(Kind, Arc<Conversion>)>, Finding> {
         let graph = &self.datum.graph;
         let conversion = |branch: &Type| {
-            let reading = Reading::of(graph, branch).ok_or_else(|| "holds no single value".to_owned());
-            let chosen = reading.and_then(|reading| Ok((action(graph.attributes(branch), &reading)?, reading)));
-            let (action, reading) = chosen.map_err(|why| self.wrong_type(path, branch, &why))?;
+            let decoder = Decoder::of(graph, branch).ok_or_else(|| "holds no single value".to_owned());
+            let chosen = decoder.and_then(|decoder| Ok((action(graph.attributes(branch), &decoder)?, decoder)));
+            let (action, decoder) = chosen.map_err(|why| self.wrong_type(path, branch, &why))?;
             let formats = [self.datum.format, output];
             Ok((
                 branch.kind.clone(),
-                Arc::new(Conversion { field: path.to_owned(), reading, action, result: result.kind.clone(), formats }),
+                Arc::new(Conversion { field: path.to_owned(), decoder, action, result: result.kind.clone(), formats }),
             ))
         };
         ty.branches().iter().filter(|it| !it.is_null()).map(conversion).collect()
@@ -233,9 +233,11 @@ impl Editor<'_> {
     }
 
     /// The one case that `expr` has in the record at hand.
-    pub fn settle(&mut self, expr: &Expr) -> Result<Expr, Stop> {
+    pub fn resolve_branch(&mut self, expr: &Expr) -> Result<Expr, Stop> {
         match expr.open(self.layout).as_ref().unwrap_or(expr) {
-            Expr::Switch(slot, arms) => self.settle(&arms[self.answers.index(Test::Branch(self.datum.origin, *slot))?]),
+            Expr::Switch(slot, arms) => {
+                self.resolve_branch(&arms[self.answers.index(Question::Branch(self.datum.origin, *slot))?])
+            }
             case => Ok(case.clone()),
         }
     }
@@ -254,9 +256,9 @@ impl Editor<'_> {
     }
 }
 
-/// Makes the members of a record from its type and its content.
-pub(crate) type Change<'a> = dyn FnMut(&mut Editor<'_>, TypeId, &Expr) -> Result<Vec<Member>, Stop> + 'a;
-type Chooser<'a> = dyn Fn(&Attributes, &Reading) -> Result<Action, String> + 'a;
+/// Makes the fields of a record from its type and its content.
+pub(crate) type RecordRewrite<'a> = dyn FnMut(&mut Editor<'_>, TypeId, &Expr) -> Result<Vec<OutputField>, Stop> + 'a;
+type ActionChooser<'a> = dyn Fn(&Attributes, &Decoder) -> Result<Action, String> + 'a;
 
 fn converted(expr: &Expr, conversions: &[(Kind, Arc<Conversion>)], layout: &mut Layout) -> Expr {
     expr.map_cases(layout, &mut |case, layout| {
@@ -271,9 +273,9 @@ fn describes_type(key: &str) -> bool {
 }
 
 /// Refuses fields of which two have one name. Connect would overwrite one in JSON.
-pub(crate) fn distinct(members: Vec<Member>, alias: &str) -> Result<Vec<Member>, Stop> {
+pub(crate) fn distinct(outputs: Vec<OutputField>, alias: &str) -> Result<Vec<OutputField>, Stop> {
     let mut seen = std::collections::HashSet::new();
-    match members.iter().find(|it| !seen.insert(&it.field.name)) {
+    match outputs.iter().find(|it| !seen.insert(&it.field.name)) {
         Some(twin) => {
             let message = format!("`{alias}` would leave two fields named `{}`", twin.field.name);
             Err(Finding::error(
@@ -283,7 +285,7 @@ pub(crate) fn distinct(members: Vec<Member>, alias: &str) -> Result<Vec<Member>,
             )
             .into())
         }
-        None => Ok(members),
+        None => Ok(outputs),
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use reschema_schema_model::graph::{Kind, Primitive, TypeId};
 
 use crate::Format;
-use crate::convert::{Conversion, Pen, Unfit};
+use crate::convert::{Conversion, ConversionError, Encoder};
 use crate::format::layout::{Layout, Slot};
 use crate::record::Meta;
 
@@ -31,14 +31,14 @@ impl Expr {
     pub fn constant(
         kind: Kind,
         format: Format,
-        write: impl FnOnce(Pen<'_>) -> Result<(), Unfit>,
-    ) -> Result<Self, Unfit> {
+        write: impl FnOnce(Encoder<'_>) -> Result<(), ConversionError>,
+    ) -> Result<Self, ConversionError> {
         let mut bytes = Vec::new();
-        write(Pen::new(format, &mut bytes)).map(|()| Self::Constant(kind, bytes))
+        write(Encoder::new(format, &mut bytes)).map(|()| Self::Constant(kind, bytes))
     }
 
     pub fn text(format: Format, text: &str) -> Self {
-        Self::constant(Kind::Primitive(Primitive::String), format, |pen| pen.text(text)).unwrap_or(Self::Null)
+        Self::constant(Kind::Primitive(Primitive::String), format, |encoder| encoder.text(text)).unwrap_or(Self::Null)
     }
 
     /// Spells out a slot that holds a union or null, so that its cases can be told apart.

@@ -15,7 +15,7 @@ pub(crate) use self::datum::Datum;
 use self::editor::Editor;
 use self::expr::Expr;
 use self::headers::Headers;
-pub(crate) use self::question::{Answer, Answers, Stop, Test};
+pub(crate) use self::question::{Answer, Answers, Question, Stop};
 use crate::format::layout::{Layout, Slot};
 use crate::record::Meta;
 use crate::{Finding, Format, Part};
@@ -80,11 +80,11 @@ impl<'a> Draft<'a> {
     }
 
     pub fn has_header(&self, name: &str) -> Result<bool, Stop> {
-        self.headers.has(name).map_or_else(|| Ok(self.answers.index(Test::HasHeader(name.to_owned()))? == 1), Ok)
+        self.headers.has(name).map_or_else(|| Ok(self.answers.index(Question::HasHeader(name.to_owned()))? == 1), Ok)
     }
 
     pub fn has(&self, meta: Meta) -> Result<bool, Stop> {
-        Ok(self.answers.index(Test::Has(meta))? == 1)
+        Ok(self.answers.index(Question::Has(meta))? == 1)
     }
 
     pub fn layout(&mut self, part: Part) -> Option<&mut Layout> {

@@ -8,7 +8,7 @@ use crate::{Finding, Part};
 
 /// Something that only a record can tell.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Test {
+pub(crate) enum Question {
     /// 1 if a header has this name, else 0.
     HasHeader(String),
     /// The branch that a union of the input takes.
@@ -27,20 +27,20 @@ pub(crate) enum Answer {
 
 /// What is known of the records that a draft is for.
 #[derive(Clone, Copy)]
-pub(crate) struct Answers<'a>(pub &'a [(Test, Answer)]);
+pub(crate) struct Answers<'a>(pub &'a [(Question, Answer)]);
 
 impl Answers<'_> {
-    pub fn index(self, test: Test) -> Result<usize, Stop> {
-        match self.find(&test) {
+    pub fn index(self, question: Question) -> Result<usize, Stop> {
+        match self.find(&question) {
             Some(Answer::Index(index)) => Ok(*index),
-            _ => Err(Stop::Ask(test)),
+            _ => Err(Stop::Ask(question)),
         }
     }
 
-    pub fn text(self, test: Test) -> Result<Option<String>, Stop> {
-        match self.find(&test) {
+    pub fn text(self, question: Question) -> Result<Option<String>, Stop> {
+        match self.find(&question) {
             Some(Answer::Text(text)) => Ok(text.clone()),
-            _ => Err(Stop::Ask(test)),
+            _ => Err(Stop::Ask(question)),
         }
     }
 
@@ -52,8 +52,8 @@ impl Answers<'_> {
             .collect()
     }
 
-    fn find(&self, test: &Test) -> Option<&Answer> {
-        self.0.iter().find(|(asked, _)| asked == test).map(|(_, answer)| answer)
+    fn find(&self, question: &Question) -> Option<&Answer> {
+        self.0.iter().find(|(asked, _)| asked == question).map(|(_, answer)| answer)
     }
 }
 
@@ -61,7 +61,7 @@ impl Answers<'_> {
 pub(crate) enum Stop {
     Drop,
     /// The chain is run again once the answer is known.
-    Ask(Test),
+    Ask(Question),
     Refuse(Vec<Finding>),
     /// The schema is fine, but records of this kind are bad.
     Reject(String),

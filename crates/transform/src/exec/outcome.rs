@@ -16,14 +16,14 @@ use crate::{Finding, Format, Part};
 pub struct Outcome {
     pub(crate) index: usize,
     topic: String,
-    parts: [Option<Output>; 2],
+    parts: [Option<OutputPart>; 2],
     warnings: Vec<Finding>,
     /// What the data gave to name the topic.
     pub(crate) routing: Vec<Option<String>>,
 }
 
 #[derive(Clone, Debug)]
-struct Output {
+struct OutputPart {
     origin: Part,
     schema: Option<Schema>,
     changed: bool,
@@ -99,7 +99,7 @@ impl Outcome {
             match draft.edit(part) {
                 Some(editor) => finish(part, editor.datum, editor.layout, &mut findings),
                 None => (
-                    Some(Output { origin, schema: None, changed: false, changes: Changes::default() }),
+                    Some(OutputPart { origin, schema: None, changed: false, changes: Changes::default() }),
                     Writer::Copy(origin),
                 ),
             }
@@ -138,9 +138,9 @@ impl Outcome {
     }
 }
 
-fn finish(part: Part, datum: &Datum, layout: &mut Layout, findings: &mut Vec<Finding>) -> (Option<Output>, Writer) {
+fn finish(part: Part, datum: &Datum, layout: &mut Layout, findings: &mut Vec<Finding>) -> (Option<OutputPart>, Writer) {
     let Datum { origin, ref graph, ref expr, .. } = *datum;
-    let mut output = Output { origin, schema: None, changed: false, changes: Changes::default() };
+    let mut output = OutputPart { origin, schema: None, changed: false, changes: Changes::default() };
     let mut program = Program::default();
     if datum.format == Format::Avro {
         let schema = Schema::from_graph(graph.clone());

@@ -1,11 +1,11 @@
 //! Runs a chain on records. The chain itself runs once for each kind of record, on a draft; what it
-//! decided is kept as a tree of tests with programs at its leaves.
+//! decided is kept as a tree of questions with programs at its leaves.
 
 use foldhash::HashMap;
 
 use super::outcome::Writers;
 use super::text::TextProgram;
-use crate::draft::{Answer, Answers, Draft, Source, Stop, Test};
+use crate::draft::{Answer, Answers, Draft, Question, Source, Stop};
 use crate::format::avro::scan::Scanner;
 use crate::format::json;
 use crate::format::layout::Layout;
@@ -21,7 +21,7 @@ const MAX_BRANCHES: usize = 4096;
 
 /// A chain, compiled for one topic and one pair of schemas.
 pub struct Plan {
-    context: Context,
+    shared: SharedState,
     variants: Vec<Variant>,
     by_signature: HashMap<Vec<u8>, usize>,
     shape_bytes: usize,
@@ -34,7 +34,7 @@ pub struct Plan {
 }
 
 /// What the variants share.
-struct Context {
+struct SharedState {
     chain: Chain,
     topic: String,
     inputs: [Input; 2],
@@ -53,26 +53,26 @@ struct Variant {
 
 enum Node {
     /// Not built yet; holds the answers that lead here.
-    Pending(Vec<(Test, Answer)>),
+    Pending(Vec<(Question, Answer)>),
     /// Its children lie side by side from this index, one for each answer.
-    Ask(Test, usize),
+    Ask(Question, usize),
     Route(Box<Fork>),
     Emit(usize, Writers),
     Drop,
     Refuse(Error),
 }
 
-/// A test with no end of answers. It gains a child for each that comes.
+/// A question with no end of answers. It gains a child for each that comes.
 struct Fork {
-    test: Test,
-    answers: Vec<(Test, Answer)>,
+    question: Question,
+    answers: Vec<(Question, Answer)>,
     program: TextProgram,
     children: HashMap<Vec<u8>, usize>,
 }
 
 impl Fork {
     fn child(&self, text: Option<String>) -> Node {
-        Node::Pending([&self.answers[..], &[(self.test.clone(), Answer::Text(text))]].concat())
+        Node::Pending([&self.answers[..], &[(self.question.clone(), Answer::Text(text))]].concat())
     }
 }
 
@@ -86,7 +86,7 @@ impl Chain {
 impl Plan {
     fn new(chain: Chain, topic: &str, inputs: [Input; 2]) -> Self {
         Self {
-            context: Context {
+            shared: SharedState {
                 chain,
                 topic: topic.to_owned(),
                 inputs,
@@ -133,8 +133,8 @@ impl Plan {
     /// Where data names the topic, it names it as it did in `model`.
     #[doc(hidden)]
     pub fn outcomes_like(&self, present: &[Part], model: Option<&Outcome>) -> Result<Vec<Outcome>, Vec<Finding>> {
-        let Context { chain, topic, inputs, .. } = &self.context;
-        let mut context = Self::new(chain.clone(), topic, inputs.clone()).context;
+        let SharedState { chain, topic, inputs, .. } = &self.shared;
+        let mut shared = Self::new(chain.clone(), topic, inputs.clone()).shared;
         let sources = Part::BOTH.map(|part| if present.contains(&part) { inputs[part].source() } else { Source::Null });
         let mut variant = Variant::new(Vec::new(), sources);
         let mut findings = Vec::new();
@@ -144,9 +144,9 @@ impl Plan {
                 let message = format!("the chain has more than {MAX_BRANCHES} branches that depend on data");
                 return Err(vec![Finding::error("limit-exceeded", message, "use fewer predicates on headers")]);
             }
-            variant.build(next, &mut context);
+            variant.build(next, &mut shared);
             if let Node::Route(fork) = &variant.nodes[next]
-                && let Test::Route(_, example) = &fork.test
+                && let Question::Route(_, example) = &fork.question
             {
                 let seen = model.and_then(|it| it.routing.get(Answers(&fork.answers).routing().len()));
                 variant.nodes.push(fork.child(seen.cloned().unwrap_or(Some(example.clone()))));
@@ -157,7 +157,7 @@ impl Plan {
             }
             next += 1;
         }
-        if findings.is_empty() { Ok(context.outcomes) } else { Err(findings) }
+        if findings.is_empty() { Ok(shared.outcomes) } else { Err(findings) }
     }
 
     fn decide<'a>(&'a mut self, record: Record<'a>, whole: bool) -> Result<(Option<Rewritten<'a>>, [usize; 2]), Error> {
@@ -167,10 +167,10 @@ impl Plan {
         let mut at = 0;
         loop {
             match &variant.nodes[at] {
-                Node::Ask(test, first) => at = first + variant.answer(test, &record, &self.marks),
+                Node::Ask(question, first) => at = first + variant.answer(question, &record, &self.marks),
                 Node::Route(_) => at = variant.route(at, &record, &self.marks, &mut self.signature)?,
                 Node::Pending(_) => {
-                    variant.build(at, &mut self.context);
+                    variant.build(at, &mut self.shared);
                     // The new branch may have opened slots that the last scan did not mark.
                     variant.renew_scanners();
                     lengths = variant.scan(&record, whole, &mut self.marks)?;
@@ -180,7 +180,7 @@ impl Plan {
         }
         match &variant.nodes[at] {
             Node::Emit(outcome, writers) => {
-                let outcome = &self.context.outcomes[*outcome];
+                let outcome = &self.shared.outcomes[*outcome];
                 Ok((Some(Rewritten { outcome, writers, record, marks: &self.marks }), lengths))
             }
             Node::Refuse(error) => Err(error.clone()),
@@ -194,12 +194,12 @@ impl Plan {
         if self.last_parts == Some(parts) {
             return Ok(());
         }
-        self.last_parts = Some(parts).filter(|_| !self.context.inputs.iter().any(|it| matches!(it, Input::Json)));
+        self.last_parts = Some(parts).filter(|_| !self.shared.inputs.iter().any(|it| matches!(it, Input::Json)));
         self.signature.clear();
         let mut shapes = [None, None];
         for part in Part::BOTH {
             self.signature.push(record.part(part).is_some().into());
-            if let (Input::Json, Some(document)) = (&self.context.inputs[part], record.part(part)) {
+            if let (Input::Json, Some(document)) = (&self.shared.inputs[part], record.part(part)) {
                 let start = self.signature.len();
                 json::scan::scan(document, &mut self.signature, &mut self.marks[part])
                     .map_err(|reason| Error::Record { part, reason })?;
@@ -217,7 +217,7 @@ impl Plan {
             (Some(shape), _) => json::shape::layout(&self.signature[shape])
                 .map(|layout| Source::Structured(Format::Json, layout))
                 .map_err(|reason| Error::Record { part, reason }),
-            (None, Some(_)) => Ok(self.context.inputs[part].source()),
+            (None, Some(_)) => Ok(self.shared.inputs[part].source()),
             (None, None) => Ok(Source::Null),
         });
         self.add_variant(Variant::new(self.signature.clone(), [key?, value?]));
@@ -279,12 +279,12 @@ impl Variant {
         Ok(lengths)
     }
 
-    fn answer(&self, test: &Test, record: &Record<'_>, marks: &[Vec<usize>; 2]) -> usize {
-        match test {
-            Test::HasHeader(name) => record.headers().iter().any(|(it, _)| it == name).into(),
-            Test::Branch(part, slot) => marks[*part][self.layout(*part).taken(*slot) as usize],
-            Test::Has(meta) => record.meta(*meta).is_some().into(),
-            Test::Route(..) => 0,
+    fn answer(&self, question: &Question, record: &Record<'_>, marks: &[Vec<usize>; 2]) -> usize {
+        match question {
+            Question::HasHeader(name) => record.headers().iter().any(|(it, _)| it == name).into(),
+            Question::Branch(part, slot) => marks[*part][self.layout(*part).taken(*slot) as usize],
+            Question::Has(meta) => record.meta(*meta).is_some().into(),
+            Question::Route(..) => 0,
         }
     }
 
@@ -316,34 +316,33 @@ impl Variant {
     }
 
     /// Runs the chain for a pending node.
-    fn build(&mut self, at: usize, context: &mut Context) {
+    fn build(&mut self, at: usize, shared: &mut SharedState) {
         let Node::Pending(answers) = std::mem::replace(&mut self.nodes[at], Node::Drop) else { return };
-        let mut draft = Draft::new(&context.topic, &mut self.sources, Answers(&answers));
-        self.nodes[at] = match context.chain.apply(&mut draft).and_then(|()| Outcome::of(&mut draft)) {
-            Ok((outcome, writers)) => Node::Emit(context.intern(outcome), writers),
+        let mut draft = Draft::new(&shared.topic, &mut self.sources, Answers(&answers));
+        self.nodes[at] = match shared.chain.apply(&mut draft).and_then(|()| Outcome::of(&mut draft)) {
+            Ok((outcome, writers)) => Node::Emit(shared.intern(outcome), writers),
             Err(Stop::Drop) => Node::Drop,
-            Err(Stop::Refuse(findings)) => Node::Refuse(context.blame(findings)),
+            Err(Stop::Refuse(findings)) => Node::Refuse(shared.attribute_failure(findings)),
             Err(Stop::Reject(reason)) => Node::Refuse(Error::Record { part: Part::Value, reason }),
-            Err(Stop::Ask(Test::Route(text, example))) => {
+            Err(Stop::Ask(Question::Route(text, example))) => {
                 let program = TextProgram::new(&text, self.sources[text.origin].layout());
                 Node::Route(Box::new(Fork {
-                    test: Test::Route(text, example),
+                    question: Question::Route(text, example),
                     answers,
                     program,
                     children: HashMap::default(),
                 }))
             }
-            Err(Stop::Ask(test)) => {
-                let count = match &test {
-                    Test::Branch(part, slot) => self.layout(*part)[*slot].ty.branches().len(),
+            Err(Stop::Ask(question)) => {
+                let count = match &question {
+                    Question::Branch(part, slot) => self.layout(*part)[*slot].ty.branches().len(),
                     _ => 2,
                 };
                 let first = self.nodes.len();
-                self.nodes
-                    .extend((0..count).map(|answer| {
-                        Node::Pending([&answers[..], &[(test.clone(), Answer::Index(answer))]].concat())
-                    }));
-                Node::Ask(test, first)
+                self.nodes.extend((0..count).map(|answer| {
+                    Node::Pending([&answers[..], &[(question.clone(), Answer::Index(answer))]].concat())
+                }));
+                Node::Ask(question, first)
             }
         };
     }
@@ -351,12 +350,12 @@ impl Variant {
     fn layout(&self, part: Part) -> &Layout {
         match &self.sources[part] {
             Source::Structured(_, layout) => layout,
-            _ => unreachable!("a test on a slot comes from a structured input"),
+            _ => unreachable!("a question about a slot comes from a structured input"),
         }
     }
 }
 
-impl Context {
+impl SharedState {
     fn intern(&mut self, mut outcome: Outcome) -> usize {
         *self.by_identity.entry(outcome.identity()).or_insert_with(|| {
             outcome.index = self.outcomes.len();
@@ -366,7 +365,7 @@ impl Context {
     }
 
     /// JSON has no schema to blame: the fault lies with the record.
-    fn blame(&self, findings: Vec<Finding>) -> Error {
+    fn attribute_failure(&self, findings: Vec<Finding>) -> Error {
         match findings.iter().filter(|it| it.is_error()).find_map(Finding::part) {
             Some(part) if matches!(self.inputs[part], Input::Json) => {
                 Error::Record { part, reason: format!("cannot be rewritten: {}", Finding::join(&findings)) }

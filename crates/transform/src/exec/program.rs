@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use crate::convert::{Conversion, Pen};
+use crate::convert::{Conversion, Encoder};
 use crate::draft::expr::Expr;
 use crate::format::layout::{Layout, Mark};
 use crate::record::Meta;
 use crate::{Error, Format, Part, Record};
 
-/// Every step has the same three parts, any of which may be empty, so that running one takes no indirect jump.
+/// Every instruction has the same three parts, any of which may be empty, so that running one takes no indirect jump.
 #[derive(Debug, Default)]
-struct Step {
+struct Instruction {
     /// Most often a union's index, or a run of nulls.
     literal: Vec<u8>,
     /// The input between two marks.
@@ -27,9 +27,9 @@ enum Op {
     Convert(Arc<Conversion>, Program),
 }
 
-/// Steps that merge with their neighbours as they are appended.
+/// Instructions that merge with their neighbours as they are appended.
 #[derive(Debug, Default)]
-pub(crate) struct Program(Vec<Step>);
+pub(crate) struct Program(Vec<Instruction>);
 
 impl Program {
     pub fn literal(&mut self, bytes: &[u8]) {
@@ -47,10 +47,10 @@ impl Program {
         self.last_if(|_| true).then = Some(op);
     }
 
-    /// The last step if it has room, else a new one.
-    fn last_if(&mut self, has_room: impl Fn(&Step) -> bool) -> &mut Step {
+    /// The last instruction if it has room, else a new one.
+    fn last_if(&mut self, has_room: impl Fn(&Instruction) -> bool) -> &mut Instruction {
         if !self.0.last().is_some_and(|it| it.then.is_none() && has_room(it)) {
-            self.0.push(Step::default());
+            self.0.push(Instruction::default());
         }
         let last = self.0.len() - 1;
         &mut self.0[last]
@@ -84,21 +84,21 @@ impl Program {
         }
     }
 
-    pub fn run(&self, scanned: &Scanned<'_>, out: &mut Vec<u8>) -> Result<(), Box<Error>> {
-        for step in &self.0 {
-            match step.literal[..] {
+    pub fn run(&self, scanned: &ScannedPart<'_>, out: &mut Vec<u8>) -> Result<(), Box<Error>> {
+        for instruction in &self.0 {
+            match instruction.literal[..] {
                 [] => {}
                 [byte] => out.push(byte),
-                _ => out.extend_from_slice(&step.literal),
+                _ => out.extend_from_slice(&instruction.literal),
             }
-            if let Some((from, to)) = step.copy {
+            if let Some((from, to)) = instruction.copy {
                 scanned.copy(from, to, out);
             }
-            let Some(op) = &step.then else { continue };
+            let Some(op) = &instruction.then else { continue };
             match op {
                 Op::Switch(mark, arms) => arms[scanned.marks[*mark as usize]].run(scanned, out)?,
                 Op::Meta(meta, format) => {
-                    Pen::new(*format, out).whole(scanned.record.meta(*meta).unwrap_or_default()).unwrap_or_default()
+                    Encoder::new(*format, out).whole(scanned.record.meta(*meta).unwrap_or_default()).unwrap_or_default()
                 }
                 Op::Convert(conversion, source) => source.convert(conversion, scanned, out)?,
             }
@@ -107,9 +107,9 @@ impl Program {
     }
 
     #[inline(never)]
-    fn convert(&self, conversion: &Conversion, scanned: &Scanned<'_>, out: &mut Vec<u8>) -> Result<(), Box<Error>> {
+    fn convert(&self, conversion: &Conversion, scanned: &ScannedPart<'_>, out: &mut Vec<u8>) -> Result<(), Box<Error>> {
         let converted = match self.0[..] {
-            [Step { ref literal, copy: Some((from, to)), then: None }] if literal.is_empty() => {
+            [Instruction { ref literal, copy: Some((from, to)), then: None }] if literal.is_empty() => {
                 conversion.run(scanned.between(from, to), out)
             }
             _ => {
@@ -126,14 +126,14 @@ impl Program {
 }
 
 /// One part of a record, with the marks of its successful scan.
-pub(crate) struct Scanned<'a> {
+pub(crate) struct ScannedPart<'a> {
     record: &'a Record<'a>,
     part: Part,
     input: &'a [u8],
     marks: &'a [usize],
 }
 
-impl<'a> Scanned<'a> {
+impl<'a> ScannedPart<'a> {
     pub fn new(record: &'a Record<'a>, part: Part, marks: &'a [Vec<usize>; 2]) -> Self {
         Self { record, part, input: record.part(part).unwrap_or_default(), marks: &marks[part] }
     }

@@ -1,7 +1,7 @@
 //! A record that passed the chain.
 
 use super::outcome::{Writer, Writers};
-use super::program::Scanned;
+use super::program::ScannedPart;
 use crate::{Error, Outcome, Part, Record};
 
 /// A record that passed the chain, ready to be written.
@@ -25,7 +25,7 @@ impl<'a> Rewritten<'a> {
             Writer::Null => return Ok(false),
             Writer::Copy(origin) => out.extend_from_slice(self.record.part(*origin).unwrap_or_default()),
             Writer::Program(origin, program) => {
-                program.run(&Scanned::new(&self.record, *origin, self.marks), out).map_err(|it| *it)?
+                program.run(&ScannedPart::new(&self.record, *origin, self.marks), out).map_err(|it| *it)?
             }
         }
         Ok(true)

@@ -4,7 +4,7 @@ use reschema_schema_model::Schema;
 use reschema_schema_model::graph::{Graph, Primitive};
 
 use super::compile_avro::compile;
-use super::program::{Program, Scanned};
+use super::program::{Program, ScannedPart};
 use crate::draft::editor::nullable;
 use crate::draft::headers::Text;
 use crate::format::avro::varint::read_long;
@@ -30,7 +30,7 @@ impl TextProgram {
     /// Appends the bare text. Returns false, and appends nothing, if it is null.
     pub fn run(&self, record: &Record<'_>, marks: &[Vec<usize>; 2], out: &mut Vec<u8>) -> Result<bool, Error> {
         let start = out.len();
-        self.program.run(&Scanned::new(record, self.origin, marks), out).map_err(|it| *it)?;
+        self.program.run(&ScannedPart::new(record, self.origin, marks), out).map_err(|it| *it)?;
         let text_start = read_long(out, start + 1).map(|(_, end)| end);
         out.drain(start..text_start.unwrap_or(out.len()));
         Ok(text_start.is_some())

@@ -17,14 +17,14 @@ impl Slot {
     pub const ROOT: Self = Self(0);
 }
 
-pub(crate) struct Place {
+pub(crate) struct SlotInfo {
     pub ty: Type,
     pub start: Mark,
     pub end: Mark,
-    pub inside: Inside,
+    pub children: Children,
 }
 
-pub(crate) enum Inside {
+pub(crate) enum Children {
     Closed,
     Fields(Vec<Slot>),
     /// `taken` holds the index of the branch, and `payload` the position after that index.
@@ -37,19 +37,19 @@ pub(crate) enum Inside {
 
 pub(crate) struct Layout {
     pub schema: Schema,
-    places: Vec<Place>,
+    infos: Vec<SlotInfo>,
     marks: Mark,
 }
 
 impl Layout {
     pub fn new(schema: Schema) -> Self {
-        let root = Place { ty: schema.graph().root.clone(), start: 0, end: 1, inside: Inside::Closed };
-        Self { schema, places: vec![root], marks: 2 }
+        let root = SlotInfo { ty: schema.graph().root.clone(), start: 0, end: 1, children: Children::Closed };
+        Self { schema, infos: vec![root], marks: 2 }
     }
 
     /// For JSON, where the scanner marks every value and the shape says where.
-    pub fn with_places(schema: Schema, places: Vec<Place>) -> Self {
-        Self { schema, places, marks: 0 }
+    pub fn with_slots(schema: Schema, infos: Vec<SlotInfo>) -> Self {
+        Self { schema, infos, marks: 0 }
     }
 
     pub fn slot_at(index: usize) -> Slot {
@@ -66,7 +66,7 @@ impl Layout {
 
     /// The fields of a slot that holds a record.
     pub fn fields(&mut self, slot: Slot) -> &[Slot] {
-        if matches!(self[slot].inside, Inside::Closed) {
+        if matches!(self[slot].children, Children::Closed) {
             let fields = self.graph().record(&self[slot].ty).map(|(_, fields)| fields.clone()).unwrap_or_default();
             let mut start = self[slot].start;
             let mut slots = Vec::new();
@@ -75,25 +75,25 @@ impl Layout {
                 slots.push(self.add(&field.ty, start, end));
                 start = end;
             }
-            self.places[slot.0].inside = Inside::Fields(slots);
+            self.infos[slot.0].children = Children::Fields(slots);
         }
-        self[slot].inside.slots()
+        self[slot].children.slots()
     }
 
     /// The branches of a slot that holds a union.
     pub fn branches(&mut self, slot: Slot) -> &[Slot] {
-        if matches!(self[slot].inside, Inside::Closed) {
+        if matches!(self[slot].children, Children::Closed) {
             let (taken, payload, end) = (self.mark(), self.mark(), self[slot].end);
             let slots = self[slot].ty.clone().branches().iter().map(|ty| self.add(ty, payload, end)).collect();
-            self.places[slot.0].inside = Inside::Branches { taken, payload, slots };
+            self.infos[slot.0].children = Children::Branches { taken, payload, slots };
         }
-        self[slot].inside.slots()
+        self[slot].children.slots()
     }
 
     /// The mark that holds the branch taken by an opened union.
     pub fn taken(&self, slot: Slot) -> Mark {
-        match self[slot].inside {
-            Inside::Branches { taken, .. } => taken,
+        match self[slot].children {
+            Children::Branches { taken, .. } => taken,
             _ => unreachable!("only `Expr::open` makes a switch, and it opens the union first"),
         }
     }
@@ -104,12 +104,12 @@ impl Layout {
     }
 
     fn add(&mut self, ty: &Type, start: Mark, end: Mark) -> Slot {
-        self.places.push(Place { ty: ty.clone(), start, end, inside: Inside::Closed });
-        Slot(self.places.len() - 1)
+        self.infos.push(SlotInfo { ty: ty.clone(), start, end, children: Children::Closed });
+        Slot(self.infos.len() - 1)
     }
 }
 
-impl Inside {
+impl Children {
     pub fn slots(&self) -> &[Slot] {
         match self {
             Self::Closed => &[],
@@ -119,9 +119,9 @@ impl Inside {
 }
 
 impl std::ops::Index<Slot> for Layout {
-    type Output = Place;
+    type Output = SlotInfo;
 
-    fn index(&self, slot: Slot) -> &Place {
-        &self.places[slot.0]
+    fn index(&self, slot: Slot) -> &SlotInfo {
+        &self.infos[slot.0]
     }
 }

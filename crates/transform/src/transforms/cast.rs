@@ -6,7 +6,7 @@ use crate::Part;
 use crate::config::Options;
 use crate::config::usage::Usage;
 use crate::convert::{Action, CastTo};
-use crate::draft::editor::{Editor, Member, Nulls};
+use crate::draft::editor::{Editor, Nulls, OutputField};
 use crate::draft::{Draft, Stop};
 
 struct Cast {
@@ -64,16 +64,16 @@ impl Transform for Cast {
             let root = editor.root();
             return cast(&mut editor, root, "", self.targets[0]).map(|it| editor.set_root(it));
         }
-        rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |editor, path, member| {
-            let Some(at) = self.paths.iter().rposition(|it| it.is_at(path)) else { return Ok(Some(member)) };
+        rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |editor, path, output| {
+            let Some(at) = self.paths.iter().rposition(|it| it.is_at(path)) else { return Ok(Some(output)) };
             self.paths.iter().zip(&self.usages).filter(|(it, _)| it.is_at(path)).for_each(|(_, usage)| usage.note());
-            cast(editor, member, &self.paths[at].text, self.targets[at]).map(Some)
+            cast(editor, output, &self.paths[at].text, self.targets[at]).map(Some)
         })
     }
 }
 
-fn cast(editor: &mut Editor<'_>, member: Member, path: &str, target: CastTo) -> Result<Member, Stop> {
-    editor.convert(member, path, &target.ty(), &|_, reading| {
-        if target.takes(reading) { Ok(Action::Cast(target)) } else { Err("can be cast to a string only".into()) }
+fn cast(editor: &mut Editor<'_>, output: OutputField, path: &str, target: CastTo) -> Result<OutputField, Stop> {
+    editor.convert(output, path, &target.ty(), &|_, decoder| {
+        if target.takes(decoder) { Ok(Action::Cast(target)) } else { Err("can be cast to a string only".into()) }
     })
 }

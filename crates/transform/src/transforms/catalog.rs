@@ -8,7 +8,7 @@ const PACKAGES: [&str; 3] = ["org.apache.kafka.connect.transforms.", "io.debeziu
 const NULLS: &str = "replace.null.with.default";
 const SYNTAX: &str = "field.syntax.version";
 
-pub struct Entry {
+pub struct TransformInfo {
     pub name: &'static str,
     pub summary: &'static str,
     pub options: &'static [&'static str],
@@ -28,26 +28,26 @@ pub const PREDICATES: [(&str, &[&str], &str); 3] = [
 ];
 
 /// Every transform, in order of name.
-pub const CATALOG: &[Entry] = &[
-    Entry {
+pub const CATALOG: &[TransformInfo] = &[
+    TransformInfo {
         name: "Cast",
         summary: "Changes the type of fields, or of the whole key or value.",
         options: &["spec", SYNTAX, NULLS],
         builder: Builder::PerPart(super::cast::build),
     },
-    Entry {
+    TransformInfo {
         name: "DropHeaders",
         summary: "Removes every header of these names.",
         options: &["headers"],
         builder: Builder::Whole(super::drop_headers::build),
     },
-    Entry {
+    TransformInfo {
         name: "ExtractField",
         summary: "Makes one field the whole key or value.",
         options: &["field", SYNTAX, NULLS],
         builder: Builder::PerPart(super::extract_field::build),
     },
-    Entry {
+    TransformInfo {
         name: "ExtractNewRecordState",
         summary: "Takes the row out of Debezium's envelope.",
         options: &[
@@ -63,26 +63,31 @@ pub const CATALOG: &[Entry] = &[
         ],
         builder: Builder::Whole(super::extract_new_record_state::build),
     },
-    Entry { name: "Filter", summary: "Drops the record.", options: &[], builder: Builder::Whole(super::filter::build) },
-    Entry {
+    TransformInfo {
+        name: "Filter",
+        summary: "Drops the record.",
+        options: &[],
+        builder: Builder::Whole(super::filter::build),
+    },
+    TransformInfo {
         name: "Flatten",
         summary: "Turns nested records into one.",
         options: &["delimiter", "keep.nested", NULLS],
         builder: Builder::PerPart(super::flatten::build),
     },
-    Entry {
+    TransformInfo {
         name: "HeaderFrom",
         summary: "Copies or moves fields into headers.",
         options: &["fields", "headers", "operation", SYNTAX, NULLS],
         builder: Builder::PerPart(super::header_from::build),
     },
-    Entry {
+    TransformInfo {
         name: "HoistField",
         summary: "Wraps the key or value in a record of one field.",
         options: &["field"],
         builder: Builder::PerPart(super::hoist_field::build),
     },
-    Entry {
+    TransformInfo {
         name: "InsertField",
         summary: "Appends the record's topic, partition, offset or timestamp, or fixed text.",
         options: &[
@@ -96,67 +101,67 @@ pub const CATALOG: &[Entry] = &[
         ],
         builder: Builder::PerPart(super::insert_field::build),
     },
-    Entry {
+    TransformInfo {
         name: "InsertHeader",
         summary: "Appends a header.",
         options: &["header", "value.literal"],
         builder: Builder::Whole(super::insert_header::build),
     },
-    Entry {
+    TransformInfo {
         name: "MaskField",
         summary: "Replaces values with zero, nothing, or a replacement.",
         options: &["fields", "replacement", SYNTAX, NULLS],
         builder: Builder::PerPart(super::mask_field::build),
     },
-    Entry {
+    TransformInfo {
         name: "RegexRouter",
         summary: "Renames topics whose whole name matches.",
         options: &["regex", "replacement"],
         builder: Builder::Whole(super::regex_router::build),
     },
-    Entry {
+    TransformInfo {
         name: "RenameTypes",
         summary: "Renames every named type whose whole full name matches.",
         options: &["regex", "replacement"],
         builder: Builder::PerPart(super::rename_types::build),
     },
-    Entry {
+    TransformInfo {
         name: "RepairSchema",
         summary: "Mends defaults and decimals.",
         options: &[],
         builder: Builder::PerPart(super::repair_schema::build),
     },
-    Entry {
+    TransformInfo {
         name: "ReplaceField",
         summary: "Drops and renames fields.",
         options: &["exclude", "include", "renames", "renames.alias", "blacklist", "whitelist", SYNTAX, NULLS],
         builder: Builder::PerPart(super::replace_field::build),
     },
-    Entry {
+    TransformInfo {
         name: "SanitizeNames",
         summary: "Makes names legal.",
         options: &["mode"],
         builder: Builder::PerPart(super::sanitize_names::build),
     },
-    Entry {
+    TransformInfo {
         name: "SetSchemaMetadata",
         summary: "Sets the root's namespace, name and version.",
         options: &["schema.namespace", "schema.name", "schema.version", "schema.alias", NULLS],
         builder: Builder::PerPart(super::set_schema_metadata::build),
     },
-    Entry {
+    TransformInfo {
         name: "TimestampConverter",
         summary: "Converts between text, numbers and time types.",
         options: &["target.type", "field", "format", "unix.precision", SYNTAX, NULLS],
         builder: Builder::PerPart(super::timestamp_converter::build),
     },
-    Entry {
+    TransformInfo {
         name: "TimestampRouter",
         summary: "Names the topic after the record's timestamp.",
         options: &["topic.format", "timestamp.format"],
         builder: Builder::Whole(super::timestamp_router::build),
     },
-    Entry {
+    TransformInfo {
         name: "ValueToKey",
         summary: "Makes the key of some fields of the value.",
         options: &["fields", SYNTAX, NULLS],
@@ -164,7 +169,7 @@ pub const CATALOG: &[Entry] = &[
     },
 ];
 
-impl Entry {
+impl TransformInfo {
     /// Whether it comes as `$Key` and `$Value`.
     pub fn is_per_part(&self) -> bool {
         matches!(self.builder, Builder::PerPart(_))

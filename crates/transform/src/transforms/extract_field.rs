@@ -26,12 +26,12 @@ impl Transform for ExtractField {
 
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
         let Some(mut editor) = draft.edit(self.part) else { return Ok(()) };
-        let member = self.path.find(&mut editor, self.nulls)?;
-        match editor.settle(&member.expr)? {
+        let output = self.path.find(&mut editor, self.nulls)?;
+        match editor.resolve_branch(&output.expr)? {
             Expr::Null => draft.data[self.part] = Data::Null,
             present => {
                 editor.datum.expr = present;
-                editor.datum.graph.root = without_null(&member.field.ty);
+                editor.datum.graph.root = without_null(&output.field.ty);
             }
         }
         Ok(())

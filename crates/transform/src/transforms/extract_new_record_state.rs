@@ -5,13 +5,13 @@ use reschema_schema_model::graph::{Field, Primitive};
 use super::{Built, Transform};
 use crate::config::usage::Usage;
 use crate::config::{ConfigError, Options};
-use crate::draft::editor::{Editor, Member, Nulls, distinct, without_null};
+use crate::draft::editor::{Editor, Nulls, OutputField, distinct, without_null};
 use crate::draft::expr::Expr;
 use crate::draft::headers::Text;
-use crate::draft::{Data, Draft, Stop, Test};
+use crate::draft::{Data, Draft, Question, Stop};
 use crate::{Finding, Part};
 
-struct Unwrap {
+struct ExtractNewRecordState {
     alias: String,
     deletes: Deletes,
     keeps_tombstones: bool,
@@ -50,7 +50,7 @@ pub(super) fn build(options: &mut Options) -> Built {
         }
     }
     let (route_by, nulls) = (options.text("route.by.field").filter(|it| !it.is_empty()), super::nulls(options)?);
-    Ok(Box::new(Unwrap {
+    Ok(Box::new(ExtractNewRecordState {
         alias: options.alias().to_owned(),
         deletes,
         keeps_tombstones,
@@ -97,7 +97,7 @@ impl Addition {
     }
 
     /// What its parent lacks is sought in the envelope itself, where an earlier step may have put it.
-    fn find(&self, editor: &mut Editor<'_>, envelope: &Member) -> Option<Member> {
+    fn find(&self, editor: &mut Editor<'_>, envelope: &OutputField) -> Option<OutputField> {
         let parent = self.parent.as_ref().and_then(|it| child(editor, envelope, it));
         match parent {
             Some(parent) if parent.field.ty.is_null() => Some(parent),
@@ -108,12 +108,12 @@ impl Addition {
     }
 }
 
-fn child(editor: &mut Editor<'_>, parent: &Member, name: &str) -> Option<Member> {
+fn child(editor: &mut Editor<'_>, parent: &OutputField, name: &str) -> Option<OutputField> {
     let (_, fields) = editor.record(&parent.field.ty)?;
-    Some(editor.member(&parent.expr, &fields, fields.iter().position(|it| it.name == name)?, Nulls::Keep))
+    Some(editor.output_field(&parent.expr, &fields, fields.iter().position(|it| it.name == name)?, Nulls::Keep))
 }
 
-impl Transform for Unwrap {
+impl Transform for ExtractNewRecordState {
     fn reads(&self) -> Option<Part> {
         Some(Part::Value)
     }
@@ -140,9 +140,9 @@ impl Transform for Unwrap {
         else {
             return Ok(());
         };
-        let (mut row, is_deleted) = match editor.settle(&after.expr)? {
-            Expr::Null => (Member { expr: editor.settle(&before.expr)?, ..before }, true),
-            expr => (Member { expr, ..after }, false),
+        let (mut row, is_deleted) = match editor.resolve_branch(&after.expr)? {
+            Expr::Null => (OutputField { expr: editor.resolve_branch(&before.expr)?, ..before }, true),
+            expr => (OutputField { expr, ..after }, false),
         };
         // An event with neither row is a truncation.
         if row.expr == Expr::Null || is_deleted && self.deletes == Deletes::Drop {
@@ -154,7 +154,7 @@ impl Transform for Unwrap {
         editor.set_root(row);
         editor.root_record(&self.alias)?;
         editor.rewrite_root(&mut |editor, id, row| {
-            distinct([editor.members(id, row, self.nulls), fields.clone()].concat(), &self.alias)
+            distinct([editor.output_fields(id, row, self.nulls), fields.clone()].concat(), &self.alias)
         })?;
         if is_deleted && self.deletes == Deletes::Tombstone {
             draft.data[Part::Value] = Data::Null;
@@ -165,30 +165,31 @@ impl Transform for Unwrap {
     }
 }
 
-type Added = (Vec<Member>, Vec<(String, Text)>);
+type Added = (Vec<OutputField>, Vec<(String, Text)>);
 
-impl Unwrap {
-    fn additions(&self, editor: &mut Editor<'_>, envelope: &Member, is_deleted: bool) -> Result<Added, Stop> {
+impl ExtractNewRecordState {
+    fn additions(&self, editor: &mut Editor<'_>, envelope: &OutputField, is_deleted: bool) -> Result<Added, Stop> {
         let (mut fields, mut headers) = (Vec::new(), Vec::new());
         if self.deletes == Deletes::Rewrite {
             let expr = Expr::text(editor.datum.format, &is_deleted.to_string());
-            fields.push(Member { field: Field::new("__deleted".into(), Primitive::String.into()), expr }.optional());
+            fields
+                .push(OutputField { field: Field::new("__deleted".into(), Primitive::String.into()), expr }.optional());
         }
         for (addition, usage) in self.additions.iter().zip(&self.usages) {
-            let Some(mut member) = addition.find(editor, envelope) else { continue };
+            let Some(mut output) = addition.find(editor, envelope) else { continue };
             usage.note();
-            member.field.name.clone_from(&addition.name);
+            output.field.name.clone_from(&addition.name);
             if addition.is_header {
-                headers.push((addition.name.clone(), editor.text(&member, &addition.field)?))
+                headers.push((addition.name.clone(), editor.text(&output, &addition.field)?))
             } else {
-                fields.push(member.optional())
+                fields.push(output.optional())
             }
         }
         Ok((fields, headers))
     }
 
     /// A null or blank value leaves the topic as it is.
-    fn route(&self, editor: &mut Editor<'_>, row: &Member) -> Result<Option<String>, Stop> {
+    fn route(&self, editor: &mut Editor<'_>, row: &OutputField) -> Result<Option<String>, Stop> {
         let Some(name) = &self.route_by else { return Ok(None) };
         let missing = || {
             Finding::error(
@@ -197,8 +198,8 @@ impl Unwrap {
                 format!("correct transforms.{}.route.by.field", self.alias),
             )
         };
-        let member = child(editor, row, name).ok_or_else(missing)?;
-        let text = editor.text(&member, name)?;
-        editor.answers.text(Test::Route(text, "example".into()))
+        let output = child(editor, row, name).ok_or_else(missing)?;
+        let text = editor.text(&output, name)?;
+        editor.answers.text(Question::Route(text, "example".into()))
     }
 }

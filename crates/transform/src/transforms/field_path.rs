@@ -9,12 +9,12 @@ use crate::config::usage::Usage;
 use crate::config::{ConfigError, Options, suggestion};
 use crate::draft::Stop;
 use crate::draft::concealment::{ConcealedField, Concealment};
-use crate::draft::editor::{Editor, Member, Nulls, distinct, nullable};
+use crate::draft::editor::{Editor, Nulls, OutputField, distinct, nullable};
 use crate::draft::expr::Expr;
 
 pub(super) struct FieldPath {
     pub text: String,
-    pub steps: Vec<String>,
+    pub segments: Vec<String>,
     alias: String,
     key: String,
     /// Whether the step hides the field. It then also finds a field that has the name as an alias.
@@ -22,20 +22,20 @@ pub(super) struct FieldPath {
 }
 
 /// One field on the way down from the root of a schema.
-pub(super) struct Step {
+pub(super) struct PathSegment {
     name: String,
     /// Without those that are the name of a field beside it, as such a name wins.
     aliases: Vec<String>,
 }
 
 impl FieldPath {
-    /// Under `field.syntax.version=V2`, dots part the steps and backticks quote them.
+    /// Under `field.syntax.version=V2`, dots part the segments and backticks quote them.
     pub fn new(text: String, option: &str, options: &mut Options) -> Result<Self, ConfigError> {
         let nested = options.choice("field.syntax.version", &[("V1", false), ("V2", true)])?;
-        let steps = if nested { split(&text) } else { Some(vec![text.clone()]) };
-        let steps =
-            steps.ok_or_else(|| options.error(option, format!("`{text}` has a backtick that is not closed")))?;
-        Ok(Self { text, steps, alias: options.alias().to_owned(), key: options.key(option), conceals: false })
+        let segments = if nested { split(&text) } else { Some(vec![text.clone()]) };
+        let segments =
+            segments.ok_or_else(|| options.error(option, format!("`{text}` has a backtick that is not closed")))?;
+        Ok(Self { text, segments, alias: options.alias().to_owned(), key: options.key(option), conceals: false })
     }
 
     /// For a field that is masked or excluded, and must not slip through under a new name.
@@ -44,20 +44,20 @@ impl FieldPath {
     }
 
     /// Whether it names this field.
-    pub fn is_at(&self, path: &[Step]) -> bool {
-        self.steps.len() == path.len() && self.overlaps(path)
+    pub fn is_at(&self, path: &[PathSegment]) -> bool {
+        self.segments.len() == path.len() && self.overlaps(path)
     }
 
     /// Whether it names this field, one inside it or one around it.
-    pub fn overlaps(&self, path: &[Step]) -> bool {
+    pub fn overlaps(&self, path: &[PathSegment]) -> bool {
         self.matches(path, self.conceals)
     }
 
-    fn matches(&self, path: &[Step], by_alias: bool) -> bool {
-        self.steps
+    fn matches(&self, path: &[PathSegment], by_alias: bool) -> bool {
+        self.segments
             .iter()
             .zip(path)
-            .all(|(wanted, step)| *wanted == step.name || by_alias && step.aliases.contains(wanted))
+            .all(|(wanted, segment)| *wanted == segment.name || by_alias && segment.aliases.contains(wanted))
     }
 
     pub fn usage(&self) -> Usage {
@@ -65,23 +65,23 @@ impl FieldPath {
     }
 
     /// The field, nullable if a record on the way to it is. JSON that lacks it gives null.
-    pub fn find(&self, editor: &mut Editor<'_>, nulls: Nulls) -> Result<Member, Stop> {
+    pub fn find(&self, editor: &mut Editor<'_>, nulls: Nulls) -> Result<OutputField, Stop> {
         let mut found = editor.root();
         let mut optional = false;
-        for (depth, step) in self.steps.iter().enumerate() {
+        for (depth, segment) in self.segments.iter().enumerate() {
             let ty = &found.field.ty;
             if editor.is_json() && ty.is_null() {
                 break;
             }
             let (_, fields) = editor.record(ty).ok_or_else(|| editor.not_a_record(&self.alias, ty))?;
             optional |= depth > 0 && ty.is_nullable();
-            let mut matching = (0..fields.len()).filter(|at| fields[*at].name == *step);
+            let mut matching = (0..fields.len()).filter(|at| fields[*at].name == *segment);
             found = match (matching.next(), matching.next()) {
-                (Some(index), None) => editor.member(&found.expr, &fields, index, nulls),
+                (Some(index), None) => editor.output_field(&found.expr, &fields, index, nulls),
                 (Some(_), Some(_)) => {
                     return Err(Finding::error(
                         "ambiguous-field",
-                        format!("`{step}` appears twice"),
+                        format!("`{segment}` appears twice"),
                         "correct the producer",
                     )
                     .into());
@@ -89,9 +89,9 @@ impl FieldPath {
                 (None, _) if editor.is_json() => {
                     let message = format!("some records have no `{}`, so `{}` takes it as null", self.text, self.alias);
                     editor.warnings.push(Finding::warning("unknown-field", message, format!("check {}", self.key)));
-                    Member { field: Field::new(step.clone(), Primitive::Null.into()), expr: Expr::Null }
+                    OutputField { field: Field::new(segment.clone(), Primitive::Null.into()), expr: Expr::Null }
                 }
-                (None, _) => return Err(self.unknown(step, &fields).into()),
+                (None, _) => return Err(self.unknown(segment, &fields).into()),
             };
         }
         if optional && !found.field.ty.is_nullable() {
@@ -101,9 +101,10 @@ impl FieldPath {
         Ok(found)
     }
 
-    fn unknown(&self, step: &str, fields: &[Field]) -> Finding {
-        let hint = suggestion(step, fields.iter().map(|it| it.name.as_str()));
-        let nested = if step.contains('.') { ", or set field.syntax.version=V2 to reach a nested field" } else { "" };
+    fn unknown(&self, segment: &str, fields: &[Field]) -> Finding {
+        let hint = suggestion(segment, fields.iter().map(|it| it.name.as_str()));
+        let nested =
+            if segment.contains('.') { ", or set field.syntax.version=V2 to reach a nested field" } else { "" };
         Finding::error(
             "unknown-field",
             format!("there is no field `{}`{hint}", self.text),
@@ -113,7 +114,7 @@ impl FieldPath {
 }
 
 /// Says what becomes of the field at a path: itself, something else, or nothing.
-type Visit<'a> = dyn FnMut(&mut Editor<'_>, &[Step], Member) -> Result<Option<Member>, Stop> + 'a;
+type Visit<'a> = dyn FnMut(&mut Editor<'_>, &[PathSegment], OutputField) -> Result<Option<OutputField>, Stop> + 'a;
 
 /// Visits the root's fields, and those of every record on the way to one of `paths`, the inner ones first.
 pub(super) fn rewrite_along(
@@ -123,7 +124,8 @@ pub(super) fn rewrite_along(
     nulls: Nulls,
     visit: &mut Visit<'_>,
 ) -> Result<(), Stop> {
-    let mut walk = Walk { alias, paths, nulls, path: Vec::new(), found: vec![None; paths.len()], passed: Vec::new() };
+    let mut walk =
+        FieldWalk { alias, paths, nulls, path: Vec::new(), found: vec![None; paths.len()], passed: Vec::new() };
     let root = walk.descend(editor, editor.root_record(alias)?, visit)?;
     editor.set_root(root);
     if !editor.is_json() {
@@ -132,12 +134,12 @@ pub(super) fn rewrite_along(
     Ok(())
 }
 
-struct Walk<'a> {
+struct FieldWalk<'a> {
     alias: &'a str,
     paths: &'a [FieldPath],
     nulls: Nulls,
     /// The way to the field at hand.
-    path: Vec<Step>,
+    path: Vec<PathSegment>,
     /// One for each of `paths`.
     found: Vec<Option<Match>>,
     /// See [`Concealment::passed`].
@@ -152,34 +154,39 @@ struct Match {
     is_by_alias: bool,
 }
 
-impl Walk<'_> {
-    fn descend(&mut self, editor: &mut Editor<'_>, parent: Member, visit: &mut Visit<'_>) -> Result<Member, Stop> {
+impl FieldWalk<'_> {
+    fn descend(
+        &mut self,
+        editor: &mut Editor<'_>,
+        parent: OutputField,
+        visit: &mut Visit<'_>,
+    ) -> Result<OutputField, Stop> {
         editor.rewrite_records(parent, &mut |editor, id, record| {
-            let members = editor.members(id, record, self.nulls);
-            let names: HashSet<_> = members.iter().map(|it| it.field.name.clone()).collect();
+            let outputs = editor.output_fields(id, record, self.nulls);
+            let names: HashSet<_> = outputs.iter().map(|it| it.field.name.clone()).collect();
             let mut kept = Vec::new();
-            for mut member in members {
-                let aliases = member.field.aliases.iter().filter(|it| !names.contains(*it)).cloned().collect();
-                self.enter(Step { name: member.field.name.clone(), aliases });
-                if self.paths.iter().any(|it| it.steps.len() > self.path.len() && it.overlaps(&self.path)) {
-                    member = self.descend(editor, member, visit)?;
+            for mut output in outputs {
+                let aliases = output.field.aliases.iter().filter(|it| !names.contains(*it)).cloned().collect();
+                self.enter(PathSegment { name: output.field.name.clone(), aliases });
+                if self.paths.iter().any(|it| it.segments.len() > self.path.len() && it.overlaps(&self.path)) {
+                    output = self.descend(editor, output, visit)?;
                 }
-                kept.extend(visit(editor, &self.path, member)?);
+                kept.extend(visit(editor, &self.path, output)?);
                 self.path.pop();
             }
             distinct(kept, self.alias)
         })
     }
 
-    fn enter(&mut self, step: Step) {
-        let names: Vec<_> = [&step.name].into_iter().chain(&step.aliases).cloned().collect();
+    fn enter(&mut self, segment: PathSegment) {
+        let names: Vec<_> = [&segment.name].into_iter().chain(&segment.aliases).cloned().collect();
         if self.passed.len() == self.path.len() {
             self.passed.push(HashSet::new());
         }
         self.passed[self.path.len()].extend(names.iter().cloned());
-        self.path.push(step);
+        self.path.push(segment);
         for (wanted, found) in self.paths.iter().zip(&mut self.found) {
-            if wanted.steps.len() == self.path.len() && wanted.matches(&self.path, true) {
+            if wanted.segments.len() == self.path.len() && wanted.matches(&self.path, true) {
                 *found = Some(Match { names: names.clone(), is_by_alias: !wanted.matches(&self.path, false) });
             }
         }
@@ -187,17 +194,20 @@ impl Walk<'_> {
 
     fn report(self, editor: &mut Editor<'_>) {
         let mut concealment = Concealment { fields: Vec::new(), passed: self.passed };
-        for (FieldPath { text, steps, key, conceals, .. }, found) in self.paths.iter().zip(self.found) {
+        for (FieldPath { text, segments, key, conceals, .. }, found) in self.paths.iter().zip(self.found) {
             if *conceals {
                 let names = found.map(|it| it.names).unwrap_or_default();
                 concealment.fields.push(ConcealedField {
                     option: key.clone(),
                     path: text.clone(),
-                    depth: steps.len() - 1,
+                    depth: segments.len() - 1,
                     names,
                 });
             } else if let Some(Match { names, is_by_alias: true }) = found
-                && !self.paths.iter().any(|it| it.key == *key && it.text != *text && it.steps.last() == names.first())
+                && !self
+                    .paths
+                    .iter()
+                    .any(|it| it.key == *key && it.text != *text && it.segments.last() == names.first())
             {
                 let message = format!(
                     "{key} names `{text}`, which is only an alias here, so it does not apply to `{}`",
@@ -217,10 +227,10 @@ impl Walk<'_> {
 }
 
 fn split(text: &str) -> Option<Vec<String>> {
-    let mut steps = Vec::new();
+    let mut segments = Vec::new();
     let mut rest = Some(text);
     while let Some(text) = rest {
-        let (step, after) = match text.strip_prefix('`') {
+        let (segment, after) = match text.strip_prefix('`') {
             Some(quoted) => {
                 let closes = |at: &usize| {
                     !quoted[..*at].ends_with('\\') && matches!(quoted.as_bytes().get(at + 1), None | Some(b'.'))
@@ -228,12 +238,12 @@ fn split(text: &str) -> Option<Vec<String>> {
                 let end = quoted.match_indices('`').map(|(at, _)| at).find(closes)?;
                 (quoted[..end].replace("\\`.", "`.").replace(".\\`", ".`"), quoted.get(end + 2..))
             }
-            None => {
-                text.split_once('.').map_or((text.to_owned(), None), |(step, after)| (step.to_owned(), Some(after)))
-            }
+            None => text
+                .split_once('.')
+                .map_or((text.to_owned(), None), |(segment, after)| (segment.to_owned(), Some(after))),
         };
-        steps.push(step);
+        segments.push(segment);
         rest = after;
     }
-    Some(steps)
+    Some(segments)
 }

@@ -9,7 +9,7 @@ use super::{Built, FormatMismatch, Transform};
 use crate::config::Options;
 use crate::config::usage::Usage;
 use crate::draft::defaults::value_of;
-use crate::draft::editor::{Editor, Member, Nulls, nullable};
+use crate::draft::editor::{Editor, Nulls, OutputField, nullable};
 use crate::draft::expr::Expr;
 use crate::draft::{Draft, Stop};
 use crate::{Finding, Format, Part};
@@ -73,7 +73,7 @@ impl Transform for Flatten {
         editor.root_record(&self.alias)?;
         let delimiter = self.delimiter.as_deref().unwrap_or(if editor.is_json() { "." } else { "_" });
         editor.rewrite_root(&mut |editor, id, record| {
-            let mut walk = Walk {
+            let mut flattener = Flattener {
                 step: self,
                 delimiter,
                 leaves: Vec::new(),
@@ -82,15 +82,15 @@ impl Transform for Flatten {
                 required_leaves: 0,
                 errors: Vec::new(),
             };
-            walk.record(editor, id, record, &Ancestry::default())?;
-            walk.finish(editor)
+            flattener.record(editor, id, record, &Inherited::default())?;
+            flattener.finish(editor)
         })
     }
 }
 
 /// What a field inherits from the records around it.
 #[derive(Default)]
-struct Ancestry {
+struct Inherited {
     path: Vec<String>,
     /// The flat name, then its aliases; empty at the root.
     names: Vec<String>,
@@ -101,10 +101,10 @@ struct Ancestry {
 
 struct Leaf {
     path: Vec<String>,
-    member: Member,
+    output: OutputField,
 }
 
-struct Walk<'a> {
+struct Flattener<'a> {
     step: &'a Flatten,
     delimiter: &'a str,
     leaves: Vec<Leaf>,
@@ -115,26 +115,26 @@ struct Walk<'a> {
     errors: Vec<Finding>,
 }
 
-impl Walk<'_> {
-    fn record(&mut self, editor: &mut Editor<'_>, id: TypeId, record: &Expr, around: &Ancestry) -> Result<(), Stop> {
+impl Flattener<'_> {
+    fn record(&mut self, editor: &mut Editor<'_>, id: TypeId, record: &Expr, around: &Inherited) -> Result<(), Stop> {
         let fields = editor.datum.graph.fields(id).to_vec();
         for index in 0..fields.len() {
-            let member = editor.member(record, &fields, index, self.step.nulls);
-            let mut here = self.inherit(around, &member.field)?;
-            match editor.record(&member.field.ty).filter(|(id, _)| !self.is_kept(&editor.datum.graph, *id, &here)) {
+            let output = editor.output_field(record, &fields, index, self.step.nulls);
+            let mut here = self.inherit(around, &output.field)?;
+            match editor.record(&output.field.ty).filter(|(id, _)| !self.is_kept(&editor.datum.graph, *id, &here)) {
                 None => {
-                    editor.datum.notes.extend(still_nested(&member.field.ty, &here));
-                    self.leaf(&mut editor.datum.graph, member, here);
+                    editor.datum.notes.extend(still_nested(&output.field.ty, &here));
+                    self.leaf(&mut editor.datum.graph, output, here);
                 }
                 Some((inner, _)) if self.open.contains(&inner) => self.cycle(&editor.datum.graph, inner, &here),
                 Some((inner, _)) => {
                     // Inside an optional record, a default would be filled in where that record was absent.
-                    here.default = here.default.or(member.field.default.filter(|_| !around.optional));
-                    here.optional |= member.field.ty.is_union();
+                    here.default = here.default.or(output.field.default.filter(|_| !around.optional));
+                    here.optional |= output.field.ty.is_union();
                     self.open.push(inner);
                     let earlier = self.required_leaves;
-                    self.record(editor, inner, &member.expr, &here)?;
-                    if member.field.ty.is_union() {
+                    self.record(editor, inner, &output.expr, &here)?;
+                    if output.field.ty.is_union() {
                         if self.required_leaves == earlier {
                             editor.datum.notes.push(self.absence_is_lost(&here));
                         }
@@ -148,7 +148,7 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn inherit(&mut self, around: &Ancestry, field: &Field) -> Result<Ancestry, Finding> {
+    fn inherit(&mut self, around: &Inherited, field: &Field) -> Result<Inherited, Finding> {
         let own = || std::iter::once(&field.name).chain(&field.aliases);
         self.names += around.names.len().max(1) * own().count();
         if self.names > FLAT_FIELDS.get() {
@@ -168,7 +168,7 @@ impl Walk<'_> {
             Some(Json::Null) if around.optional => Some(Json::Null),
             _ => None,
         };
-        Ok(Ancestry {
+        Ok(Inherited {
             path: [&around.path[..], std::slice::from_ref(&field.name)].concat(),
             names,
             optional: around.optional,
@@ -176,12 +176,12 @@ impl Walk<'_> {
         })
     }
 
-    fn is_kept(&self, graph: &Graph, id: TypeId, here: &Ancestry) -> bool {
+    fn is_kept(&self, graph: &Graph, id: TypeId, here: &Inherited) -> bool {
         let names = |(kept, _): &(&String, _)| *kept == graph[id].name.as_str() || **kept == here.path.join(".");
         self.step.keep_nested.iter().zip(&self.step.kept).filter(names).inspect(|(_, usage)| usage.note()).count() > 0
     }
 
-    fn leaf(&mut self, graph: &mut Graph, Member { mut field, expr }: Member, mut here: Ancestry) {
+    fn leaf(&mut self, graph: &mut Graph, OutputField { mut field, expr }: OutputField, mut here: Inherited) {
         self.required_leaves += usize::from(!field.ty.is_nullable());
         if here.optional {
             // A reader would fill the leaf with its own default where the parent was null.
@@ -198,10 +198,10 @@ impl Walk<'_> {
         }
         field.name = here.names.remove(0);
         field.aliases = here.names;
-        self.leaves.push(Leaf { path: here.path, member: Member { field, expr } });
+        self.leaves.push(Leaf { path: here.path, output: OutputField { field, expr } });
     }
 
-    fn absence_is_lost(&self, here: &Ancestry) -> Finding {
+    fn absence_is_lost(&self, here: &Inherited) -> Finding {
         let path = here.path.join(".");
         let message = format!(
             "every leaf of `{path}` may be null, so once it is flat, an absent record and one of nulls look the same"
@@ -209,7 +209,7 @@ impl Walk<'_> {
         Finding::warning("absence-lost", message, self.set("keep.nested", &path))
     }
 
-    fn cycle(&mut self, graph: &Graph, again: TypeId, here: &Ancestry) {
+    fn cycle(&mut self, graph: &Graph, again: TypeId, here: &Inherited) {
         let cycle = self.open.iter().skip_while(|id| **id != again).chain([&again]);
         let cycle: Vec<_> = cycle.map(|id| graph[*id].name.as_str()).collect();
         let path = here.path.join(".");
@@ -217,18 +217,18 @@ impl Walk<'_> {
         self.errors.push(Finding::error("recursive-type", message, self.set("keep.nested", &path)));
     }
 
-    fn finish(mut self, editor: &mut Editor<'_>) -> Result<Vec<Member>, Stop> {
+    fn finish(mut self, editor: &mut Editor<'_>) -> Result<Vec<OutputField>, Stop> {
         self.report_collisions();
         if !self.errors.is_empty() {
             return Err(Stop::Refuse(self.errors));
         }
         let mut users = HashMap::<String, HashSet<usize>>::new();
-        for (index, Leaf { member, .. }) in self.leaves.iter().enumerate() {
-            for name in std::iter::once(&member.field.name).chain(&member.field.aliases) {
+        for (index, Leaf { output, .. }) in self.leaves.iter().enumerate() {
+            for name in std::iter::once(&output.field.name).chain(&output.field.aliases) {
                 users.entry(name.clone()).or_default().insert(index);
             }
         }
-        for Leaf { member: Member { field, .. }, .. } in &mut self.leaves {
+        for Leaf { output: OutputField { field, .. }, .. } in &mut self.leaves {
             for alias in field.aliases.extract_if(.., |alias| users[alias].len() > 1) {
                 let message = format!("`{}` loses its alias `{alias}`, which another field goes by too", field.name);
                 editor.warnings.push(Finding::warning(
@@ -238,14 +238,14 @@ impl Walk<'_> {
                 ));
             }
         }
-        Ok(self.leaves.into_iter().map(|leaf| leaf.member).collect())
+        Ok(self.leaves.into_iter().map(|leaf| leaf.output).collect())
     }
 
     fn report_collisions(&mut self) {
         let mut owners = HashMap::new();
         let mut remedy = None;
         for leaf in &self.leaves {
-            let name = &leaf.member.field.name;
+            let name = &leaf.output.field.name;
             if let Some(first) = owners.insert(name, &leaf.path) {
                 let message = format!("`{}` and `{}` both flatten to `{name}`", first.join("."), leaf.path.join("."));
                 let remedy = remedy.get_or_insert_with(|| self.collision_remedy()).clone();
@@ -270,7 +270,7 @@ impl Walk<'_> {
     }
 }
 
-fn still_nested(ty: &Type, here: &Ancestry) -> Option<Finding> {
+fn still_nested(ty: &Type, here: &Inherited) -> Option<Finding> {
     let inner = ty.optional().unwrap_or(ty);
     let what = match inner.kind {
         Kind::Array(_) => "an array",

@@ -46,12 +46,12 @@ impl Transform for HeaderFrom {
         let Some(mut editor) = draft.edit(self.part) else { return Ok(()) };
         let mut added = Vec::new();
         for (path, header) in self.paths.iter().zip(&self.headers) {
-            let member = path.find(&mut editor, self.nulls)?;
-            added.push((header.clone(), editor.text(&member, &path.text)?));
+            let output = path.find(&mut editor, self.nulls)?;
+            added.push((header.clone(), editor.text(&output, &path.text)?));
         }
         if self.moves {
-            rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |_, path, member| {
-                Ok(self.paths.iter().all(|it| !it.is_at(path)).then_some(member))
+            rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |_, path, output| {
+                Ok(self.paths.iter().all(|it| !it.is_at(path)).then_some(output))
             })?;
         }
         draft.headers.added.extend(added);

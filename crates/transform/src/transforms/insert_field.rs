@@ -6,7 +6,7 @@ use super::{Built, Transform};
 use crate::Part;
 use crate::config::Options;
 use crate::convert::TimeTarget;
-use crate::draft::editor::{Member, Nulls, distinct};
+use crate::draft::editor::{Nulls, OutputField, distinct};
 use crate::draft::expr::Expr;
 use crate::draft::{Draft, Stop};
 use crate::record::Meta;
@@ -84,13 +84,13 @@ impl Transform for InsertField {
                 }
                 Content::Meta(_) => Expr::Null,
             };
-            let required = Member { field: Field::new(name.clone(), content.ty()), expr };
+            let required = OutputField { field: Field::new(name.clone(), content.ty()), expr };
             new.push(if *is_required { required } else { required.optional() });
         }
         let Some(mut editor) = draft.edit(self.part) else { return Ok(()) };
         editor.root_record(&self.alias)?;
         editor.rewrite_root(&mut |editor, id, record| {
-            distinct([editor.members(id, record, self.nulls), new.clone()].concat(), &self.alias)
+            distinct([editor.output_fields(id, record, self.nulls), new.clone()].concat(), &self.alias)
         })
     }
 }

@@ -8,14 +8,14 @@ use super::field_path::{FieldPath, rewrite_along};
 use super::{Built, Transform};
 use crate::config::Options;
 use crate::config::usage::Usage;
-use crate::convert::{Action, CastTo, Conversion, Reading, Scalar, Unfit, unscaled_bytes};
-use crate::draft::editor::{Editor, Member, Nulls};
+use crate::convert::{Action, CastTo, Conversion, ConversionError, Decoder, Scalar, unscaled_bytes};
+use crate::draft::editor::{Editor, Nulls, OutputField};
 use crate::draft::expr::Expr;
 use crate::draft::{Draft, Stop};
 use crate::format::avro::varint::write_long;
 use crate::{Finding, Format, Part};
 
-const MISFIT: Unfit = "the replacement is no value of";
+const BAD_REPLACEMENT: ConversionError = "the replacement is no value of";
 
 struct MaskField {
     part: Part,
@@ -55,10 +55,10 @@ impl Transform for MaskField {
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
         let Some(mut editor) = draft.edit(self.part) else { return Ok(()) };
         let mut missed: Vec<_> = self.paths.iter().zip(&self.usages).collect();
-        rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |editor, path, member| {
-            let Some(wanted) = self.paths.iter().find(|it| it.is_at(path)) else { return Ok(Some(member)) };
+        rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |editor, path, output| {
+            let Some(wanted) = self.paths.iter().find(|it| it.is_at(path)) else { return Ok(Some(output)) };
             missed.extract_if(.., |(it, _)| it.is_at(path)).for_each(|(_, usage)| usage.note());
-            self.mask(editor, member, &wanted.text).map(Some)
+            self.mask(editor, output, &wanted.text).map(Some)
         })?;
         for (path, usage) in missed {
             if editor.is_json() {
@@ -77,24 +77,24 @@ impl Transform for MaskField {
 }
 
 impl MaskField {
-    fn mask(&self, editor: &mut Editor<'_>, mut member: Member, path: &str) -> Result<Member, Stop> {
+    fn mask(&self, editor: &mut Editor<'_>, mut output: OutputField, path: &str) -> Result<OutputField, Stop> {
         // A mask is no symbol, no UUID and no JSON, so such a field becomes plain text.
-        let inner = member.field.ty.optional().unwrap_or(&member.field.ty);
+        let inner = output.field.ty.optional().unwrap_or(&output.field.ty);
         let is_plain = editor.datum.graph.attributes(inner).logical_name().is_none();
         if matches!(
-            (Reading::of(&editor.datum.graph, inner), is_plain),
-            (Some(Reading::Enum(_)), _) | (Some(Reading::Text), false)
+            (Decoder::of(&editor.datum.graph, inner), is_plain),
+            (Some(Decoder::Enum(_)), _) | (Some(Decoder::Text), false)
         ) {
-            member = editor.convert(member, path, &CastTo::Text.ty(), &|_, _| Ok(Action::Cast(CastTo::Text)))?;
+            output = editor.convert(output, path, &CastTo::Text.ty(), &|_, _| Ok(Action::Cast(CastTo::Text)))?;
         }
         let mut masks = Vec::new();
-        for ty in member.field.ty.branches().iter().filter(|it| !it.is_null()) {
+        for ty in output.field.ty.branches().iter().filter(|it| !it.is_null()) {
             masks.push((
                 ty.kind.clone(),
-                self.stand_in(editor, ty, path).map_err(|why| editor.wrong_type(path, ty, why))?,
+                self.mask_for(editor, ty, path).map_err(|why| editor.wrong_type(path, ty, why))?,
             ));
         }
-        let expr = member.expr.map_cases(editor.layout, &mut |case, layout| match masks
+        let expr = output.expr.map_cases(editor.layout, &mut |case, layout| match masks
             .iter()
             .find(|(kind, _)| *kind == case.kind(layout))
         {
@@ -102,54 +102,55 @@ impl MaskField {
             Some((_, mask)) => mask.clone(),
             None => Expr::Null,
         });
-        let is_object = editor.is_json() && editor.record(&member.field.ty).is_some();
+        let is_object = editor.is_json() && editor.record(&output.field.ty).is_some();
         if is_object {
-            editor.rewrite_records(member, &mut |_, _, _| Ok(Vec::new()))
+            editor.rewrite_records(output, &mut |_, _, _| Ok(Vec::new()))
         } else {
-            Ok(Member { expr, ..member })
+            Ok(OutputField { expr, ..output })
         }
     }
 
-    fn stand_in(&self, editor: &Editor<'_>, ty: &Type, path: &str) -> Result<Expr, Unfit> {
+    fn mask_for(&self, editor: &Editor<'_>, ty: &Type, path: &str) -> Result<Expr, ConversionError> {
         let (graph, format, replacement) = (&editor.datum.graph, editor.datum.format, self.replacement.as_deref());
         let size =
             graph.definition(ty).and_then(|it| if let Body::Fixed { size } = it.body { Some(size) } else { None });
         let raw = |bytes: &[u8]| Ok(Expr::Constant(ty.kind.clone(), bytes.to_vec()));
         let cast = |target: CastTo, zero| {
-            Expr::constant(ty.kind.clone(), format, |pen| {
-                target.write(Scalar::Text(replacement.unwrap_or(zero).into()), pen)
+            Expr::constant(ty.kind.clone(), format, |encoder| {
+                target.write(Scalar::Text(replacement.unwrap_or(zero).into()), encoder)
             })
-            .map_err(|_| MISFIT)
+            .map_err(|_| BAD_REPLACEMENT)
         };
-        match (Reading::of(graph, ty), replacement) {
-            (Some(Reading::Text), _) => cast(CastTo::Text, ""),
-            (Some(Reading::Whole), _) => cast(CastTo::Whole(bits(ty)), "0"),
-            (Some(Reading::Float), _) => cast(CastTo::Float, "0"),
-            (Some(Reading::Double), _) if format == Format::Json => {
+        match (Decoder::of(graph, ty), replacement) {
+            (Some(Decoder::Text), _) => cast(CastTo::Text, ""),
+            (Some(Decoder::Whole), _) => cast(CastTo::Whole(bits(ty)), "0"),
+            (Some(Decoder::Float), _) => cast(CastTo::Float, "0"),
+            (Some(Decoder::Double), _) if format == Format::Json => {
                 let text = replacement.unwrap_or("0");
-                let action = Action::ReplaceNumber(text.parse().ok(), text.parse().map_err(|_| MISFIT)?);
+                let action = Action::ReplaceNumber(text.parse().ok(), text.parse().map_err(|_| BAD_REPLACEMENT)?);
                 let conversion = Conversion {
                     field: path.to_owned(),
-                    reading: Reading::Double,
+                    decoder: Decoder::Double,
                     action,
                     result: ty.kind.clone(),
                     formats: [format; 2],
                 };
                 Ok(Expr::Convert(Arc::new(conversion), Box::new(Expr::Null)))
             }
-            (Some(Reading::Double), _) => cast(CastTo::Double, "0"),
-            (Some(Reading::Decimal { scale, .. }), _) => {
-                raw(&decimal(replacement.map_or(Some(vec![0]), |it| unscaled_bytes(it, scale)), size).ok_or(MISFIT)?)
+            (Some(Decoder::Double), _) => cast(CastTo::Double, "0"),
+            (Some(Decoder::Decimal { scale, .. }), _) => {
+                raw(&decimal(replacement.map_or(Some(vec![0]), |it| unscaled_bytes(it, scale)), size)
+                    .ok_or(BAD_REPLACEMENT)?)
             }
             (_, Some(_)) => Err("takes no replacement"),
-            (Some(Reading::Boolean), _) => cast(CastTo::Boolean, "false"),
-            (Some(Reading::Time(..)), _) => cast(CastTo::Whole(64), "0"),
-            (Some(Reading::Bytes { .. }), _) if size.is_some_and(|it| it > 1 << 20) => Err("is too large to mask"),
-            (Some(Reading::Bytes { .. }), _) => raw(&vec![0; size.unwrap_or(1)]),
-            (Some(Reading::VariableDecimal), _) => {
+            (Some(Decoder::Boolean), _) => cast(CastTo::Boolean, "false"),
+            (Some(Decoder::Time(..)), _) => cast(CastTo::Whole(64), "0"),
+            (Some(Decoder::Bytes { .. }), _) if size.is_some_and(|it| it > 1 << 20) => Err("is too large to mask"),
+            (Some(Decoder::Bytes { .. }), _) => raw(&vec![0; size.unwrap_or(1)]),
+            (Some(Decoder::VariableDecimal), _) => {
                 let fields = [(Primitive::Int, vec![0]), (Primitive::Bytes, vec![2, 0])]
                     .map(|(kind, bytes)| Expr::Constant(Kind::Primitive(kind), bytes));
-                editor.record(ty).map(|(id, _)| Expr::Record(id, fields.into())).ok_or(MISFIT)
+                editor.record(ty).map(|(id, _)| Expr::Record(id, fields.into())).ok_or(BAD_REPLACEMENT)
             }
             _ if format == Format::Json => raw(b"[]"),
             _ if matches!(ty.kind, Kind::Array(_) | Kind::Map(_)) => raw(&[0]),

@@ -61,9 +61,9 @@ fn rename(item: &str, options: &mut Options) -> Result<(FieldPath, String), Conf
         .filter(|it| it.iter().all(|it| !it.is_empty() && !it.contains(':')));
     let [old, new] =
         sides.ok_or_else(|| options.error("renames", format!("`{item}` is not old:new")))?.map(str::to_owned);
-    let (old, mut new) = (FieldPath::new(old, "renames", options)?, FieldPath::new(new, "renames", options)?.steps);
+    let (old, mut new) = (FieldPath::new(old, "renames", options)?, FieldPath::new(new, "renames", options)?.segments);
     match new.pop() {
-        Some(name) if new.is_empty() || new == old.steps[..old.steps.len() - 1] => Ok((old, name)),
+        Some(name) if new.is_empty() || new == old.segments[..old.segments.len() - 1] => Ok((old, name)),
         _ => Err(options
             .error("renames", format!("`{item}` would move the field to another record; give only its new name"))),
     }
@@ -86,18 +86,18 @@ impl Transform for ReplaceField {
         let Some(mut editor) = draft.edit(self.part) else { return Ok(()) };
         let rules = || self.paths.iter().zip(&self.rules);
         let included = || rules().filter(|(_, rule)| **rule == Rule::Include).map(|(wanted, _)| wanted);
-        rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |_, path, mut member| {
+        rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |_, path, mut output| {
             let mut is_kept = included().next().is_none() || included().any(|it| it.overlaps(path));
             for ((_, rule), usage) in rules().zip(&self.usages).filter(|((wanted, _), _)| wanted.is_at(path)) {
                 usage.note();
                 is_kept &= *rule != Rule::Exclude;
                 if let Rule::Rename(new) = rule {
-                    let old = std::mem::replace(&mut member.field.name, new.clone());
-                    member.field.aliases.retain(|it| it != new && *it != old);
-                    member.field.aliases.extend(self.keeps_alias.then_some(old));
+                    let old = std::mem::replace(&mut output.field.name, new.clone());
+                    output.field.aliases.retain(|it| it != new && *it != old);
+                    output.field.aliases.extend(self.keeps_alias.then_some(old));
                 }
             }
-            Ok(is_kept.then_some(member))
+            Ok(is_kept.then_some(output))
         })
     }
 }

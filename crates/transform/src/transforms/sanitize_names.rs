@@ -47,18 +47,18 @@ impl Transform for SanitizeNames {
         );
         for (id, _) in types {
             let definition = &mut graph[id];
-            let inside = |what: &str| format!("in `{}`, the {what}", old[id].name);
+            let describe = |what: &str| format!("in `{}`, the {what}", old[id].name);
             match &mut definition.body {
                 Body::Record { fields, .. } => {
                     *fields = fields.iter().map(|it| self.field(&old, it)).collect();
                     errors.extend(self.collisions(
-                        &inside("fields"),
+                        &describe("fields"),
                         old.fields(id).iter().map(|it| (&*it.name, self.mode.legal(&it.name))),
                     ));
                 }
                 Body::Enum { symbols } => {
                     errors.extend(
-                        self.collisions(&inside("symbols"), symbols.iter().map(|it| (&**it, self.mode.legal(it)))),
+                        self.collisions(&describe("symbols"), symbols.iter().map(|it| (&**it, self.mode.legal(it)))),
                     );
                     symbols.iter_mut().for_each(|it| *it = self.mode.legal(it));
                 }
@@ -98,19 +98,19 @@ impl SanitizeNames {
             (Kind::Array(item), Json::Array(items)) => {
                 Json::Array(items.iter().map(|it| self.value(graph, item, it)).collect())
             }
-            (Kind::Map(item), Json::Object(members)) => {
-                Json::Object(members.iter().map(|(key, it)| (key.clone(), self.value(graph, item, it))).collect())
+            (Kind::Map(item), Json::Object(outputs)) => {
+                Json::Object(outputs.iter().map(|(key, it)| (key.clone(), self.value(graph, item, it))).collect())
             }
             (Kind::Named(id), Json::String(symbol)) if matches!(graph[*id].body, Body::Enum { .. }) => {
                 Json::String(self.mode.legal(symbol))
             }
-            (Kind::Named(id), Json::Object(members)) => {
-                let member =
+            (Kind::Named(id), Json::Object(outputs)) => {
+                let output =
                     |(key, it): &(String, Json)| match graph.fields(*id).iter().find(|field| field.name == *key) {
                         Some(field) => (self.mode.legal(key), self.value(graph, &field.ty, it)),
                         None => (key.clone(), it.clone()),
                     };
-                Json::Object(members.iter().map(member).collect())
+                Json::Object(outputs.iter().map(output).collect())
             }
             _ => value.clone(),
         }

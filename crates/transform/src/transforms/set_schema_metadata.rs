@@ -70,7 +70,7 @@ impl Transform for SetSchemaMetadata {
         let [namespace, name] = [&self.namespace, &self.name].map(|it| it.as_ref().map(|it| fill(it, &draft.topic)));
         let Some(mut editor) = draft.edit(self.part) else { return Ok(()) };
         if self.nulls == Nulls::Replace {
-            editor.rewrite_root(&mut |editor, id, record| Ok(editor.members(id, record, self.nulls)))?;
+            editor.rewrite_root(&mut |editor, id, record| Ok(editor.output_fields(id, record, self.nulls)))?;
         }
         let graph = &mut editor.datum.graph;
         let named = |kind: &Kind| if let Kind::Named(id) = kind { Some(*id) } else { None };

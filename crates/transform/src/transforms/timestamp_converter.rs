@@ -5,8 +5,8 @@ use super::{Built, Transform};
 use crate::Part;
 use crate::config::Options;
 use crate::config::usage::Usage;
-use crate::convert::{Action, DateFormat, MILLI, Reading, TimeChange, TimeTarget};
-use crate::draft::editor::{Editor, Member, Nulls};
+use crate::convert::{Action, DateFormat, Decoder, MILLI, TimeChange, TimeTarget};
+use crate::draft::editor::{Editor, Nulls, OutputField};
 use crate::draft::{Draft, Stop};
 
 /// Debezium's times that are text with an offset.
@@ -65,29 +65,29 @@ impl Transform for TimestampConverter {
             let root = editor.root();
             return self.convert(&mut editor, root, "").map(|it| editor.set_root(it));
         };
-        rewrite_along(&mut editor, &self.alias, self.path.as_slice(), self.nulls, &mut |editor, path, member| {
+        rewrite_along(&mut editor, &self.alias, self.path.as_slice(), self.nulls, &mut |editor, path, output| {
             if !wanted.is_at(path) {
-                return Ok(Some(member));
+                return Ok(Some(output));
             }
             self.usage.iter().for_each(Usage::note);
-            self.convert(editor, member, &wanted.text).map(Some)
+            self.convert(editor, output, &wanted.text).map(Some)
         })
     }
 }
 
 impl TimestampConverter {
-    fn convert(&self, editor: &mut Editor<'_>, member: Member, path: &str) -> Result<Member, Stop> {
+    fn convert(&self, editor: &mut Editor<'_>, output: OutputField, path: &str) -> Result<OutputField, Stop> {
         let is_json = editor.is_json();
-        editor.convert(member, path, &self.change.target.ty(), &|attributes, reading| {
+        editor.convert(output, path, &self.change.target.ty(), &|attributes, decoder| {
             let reads_iso = attributes.text("connect.name").is_some_and(|it| ISO_TYPES.contains(&it));
-            match (reading, &self.change.format) {
-                (Reading::Whole | Reading::Time(..), _) => {}
-                (Reading::Double, _) if is_json => {}
-                (Reading::Text, _) if reads_iso => {}
-                (Reading::Text, Some(format)) => {
+            match (decoder, &self.change.format) {
+                (Decoder::Whole | Decoder::Time(..), _) => {}
+                (Decoder::Double, _) if is_json => {}
+                (Decoder::Text, _) if reads_iso => {}
+                (Decoder::Text, Some(format)) => {
                     format.check_parsable().map_err(|why| format!("must be parsed: {why}"))?
                 }
-                (Reading::Text, None) => return Err(format!("needs transforms.{}.format", self.alias)),
+                (Decoder::Text, None) => return Err(format!("needs transforms.{}.format", self.alias)),
                 _ => return Err("is not a time".into()),
             }
             Ok(Action::Time(TimeChange { reads_iso, ..self.change.clone() }))

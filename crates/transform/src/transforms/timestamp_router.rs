@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use super::{Built, Transform};
 use crate::config::Options;
-use crate::convert::{Action, Conversion, DateFormat, MILLI, Reading, TimeChange, TimeTarget};
+use crate::convert::{Action, Conversion, DateFormat, Decoder, MILLI, TimeChange, TimeTarget};
 use crate::draft::expr::Expr;
 use crate::draft::headers::Text;
-use crate::draft::{Draft, Stop, Test};
+use crate::draft::{Draft, Question, Stop};
 use crate::record::Meta;
 use crate::{Format, Part};
 
 struct TimestampRouter {
     template: String,
-    stamp: Test,
+    stamp: Question,
 }
 
 pub(super) fn build(options: &mut Options) -> Built {
@@ -24,14 +24,14 @@ pub(super) fn build(options: &mut Options) -> Built {
         Action::Time(TimeChange { target: TimeTarget::Text, unix_unit: MILLI, format: Some(format), reads_iso: false });
     let conversion = Conversion {
         field: "timestamp".into(),
-        reading: Reading::Whole,
+        decoder: Decoder::Whole,
         action,
         result: TimeTarget::Text.ty().kind,
         formats: [Format::Avro; 2],
     };
     let expr = Expr::Convert(Arc::new(conversion), Box::new(Expr::Meta(Meta::Timestamp, Format::Avro)));
     let template = options.text("topic.format").unwrap_or("${topic}-${timestamp}".into());
-    Ok(Box::new(TimestampRouter { template, stamp: Test::Route(Text { origin: Part::Value, expr }, example) }))
+    Ok(Box::new(TimestampRouter { template, stamp: Question::Route(Text { origin: Part::Value, expr }, example) }))
 }
 
 impl Transform for TimestampRouter {

@@ -6,7 +6,7 @@ use super::field_path::FieldPath;
 use super::{Built, Transform};
 use crate::Part;
 use crate::config::Options;
-use crate::draft::editor::{Editor, Member, Nulls};
+use crate::draft::editor::{Editor, Nulls, OutputField};
 use crate::draft::expr::Expr;
 use crate::draft::{Data, Draft, Stop};
 
@@ -36,19 +36,19 @@ impl Transform for ValueToKey {
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
         let Some(mut editor) = draft.edit(Part::Value) else { return Ok(()) };
         // A null under a root union, like a tombstone, has no fields to make a key of.
-        let value = editor.settle(&editor.root().expr)?;
+        let value = editor.resolve_branch(&editor.root().expr)?;
         if value == Expr::Null {
             return Ok(());
         }
         editor.datum.expr = value;
-        let mut members = Vec::new();
+        let mut outputs = Vec::new();
         for path in &self.paths {
-            let Member { field, expr } = path.find(&mut editor, self.nulls)?;
+            let OutputField { field, expr } = path.find(&mut editor, self.nulls)?;
             // A key's bytes begin with its schema's id, so an edited doc or default would move every key.
-            members.push(Member { field: Field::new(path.text.clone(), field.ty), expr });
+            outputs.push(OutputField { field: Field::new(path.text.clone(), field.ty), expr });
         }
         let mut key = editor.datum.clone();
-        let root = Editor::unnamed_record(&mut key, members);
+        let root = Editor::unnamed_record(&mut key, outputs);
         (key.graph.root, key.expr) = (root.field.ty, root.expr);
         key.notes.clear();
         draft.data[Part::Key] = Data::Structured(key);

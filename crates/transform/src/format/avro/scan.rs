@@ -6,7 +6,7 @@ use reschema_schema_model::graph::{Body, Graph, Kind, Primitive, Type, TypeId};
 use reschema_schema_model::limits::DATUM_DEPTH;
 
 use super::varint::{read_long, skip_long};
-use crate::format::layout::{Inside, Layout, Mark, Slot};
+use crate::format::layout::{Children, Layout, Mark, Slot};
 
 const TOO_DEEP: &str = "values nest deeper than ";
 
@@ -126,7 +126,7 @@ pub(crate) struct Malformed {
     path: Vec<String>,
 }
 
-type Scanned = Result<usize, Box<Malformed>>;
+type ScanResult = Result<usize, Box<Malformed>>;
 
 impl Scanner {
     pub fn new(layout: &Layout) -> Self {
@@ -141,14 +141,14 @@ impl Scanner {
     }
 
     /// Scans the datum at the start of `input`, and returns its length.
-    pub fn scan(&self, input: &[u8], marks: &mut Vec<usize>) -> Scanned {
+    pub fn scan(&self, input: &[u8], marks: &mut Vec<usize>) -> ScanResult {
         marks.resize(self.spare as usize + 1, 0);
         let end = self.value(&self.root, input, 0, marks, DATUM_DEPTH.get())?;
         marks[1] = end;
         Ok(end)
     }
 
-    fn record(&self, fields: &Fields, input: &[u8], mut at: usize, marks: &mut [usize], room: usize) -> Scanned {
+    fn record(&self, fields: &Fields, input: &[u8], mut at: usize, marks: &mut [usize], room: usize) -> ScanResult {
         for (index, shortcut) in fields.shortcuts.iter().enumerate() {
             at = match shortcut.skip(input, at) {
                 Some(end) => end,
@@ -170,7 +170,7 @@ impl Scanner {
         mut at: usize,
         marks: &mut [usize],
         room: usize,
-    ) -> Scanned {
+    ) -> ScanResult {
         let room = room.checked_sub(1).ok_or_else(|| fault(TOO_DEEP, at))?;
         if let Skip::Opened { taken, payload, branches } = skip {
             let index;
@@ -185,7 +185,7 @@ impl Scanner {
     }
 
     #[inline(never)]
-    fn other(&self, skip: &Skip, input: &[u8], at: usize, marks: &mut [usize], room: usize) -> Scanned {
+    fn other(&self, skip: &Skip, input: &[u8], at: usize, marks: &mut [usize], room: usize) -> ScanResult {
         let leaf = |leaf: Leaf, at| leaf.skip(input, at).ok_or_else(|| fault(leaf.fault(), at));
         match skip {
             Skip::Leaf(it) => leaf(*it, at),
@@ -252,7 +252,7 @@ fn branch(count: usize, input: &[u8], at: usize) -> Result<(usize, usize), Box<M
 }
 
 /// Walks the blocks of an array or map; `items` gets past so many items.
-fn blocks(input: &[u8], mut at: usize, mut items: impl FnMut(u64, usize) -> Scanned) -> Scanned {
+fn blocks(input: &[u8], mut at: usize, mut items: impl FnMut(u64, usize) -> ScanResult) -> ScanResult {
     let long = |at| read_long(input, at).ok_or_else(|| fault("an item count is cut short", at));
     loop {
         at = match long(at)? {
@@ -301,19 +301,19 @@ struct Builder<'a> {
 impl Builder<'_> {
     fn slot(&mut self, slot: Slot) -> Skip {
         let layout = self.layout;
-        let place = &layout[slot];
-        match (&place.inside, &place.ty.kind) {
-            (Inside::Fields(slots), Kind::Named(id)) => {
+        let info = &layout[slot];
+        match (&info.children, &info.ty.kind) {
+            (Children::Fields(slots), Kind::Named(id)) => {
                 let skips = slots.iter().map(|it| (self.slot(*it), layout[*it].end)).collect();
                 self.records.push(Fields::new(skips, self.names(*id)));
                 Skip::Record(self.records.len() - 1)
             }
-            (Inside::Branches { taken, payload, slots }, _) => Skip::Opened {
+            (Children::Branches { taken, payload, slots }, _) => Skip::Opened {
                 taken: *taken,
                 payload: *payload,
                 branches: slots.iter().map(|it| self.slot(*it)).collect(),
             },
-            _ => self.ty(&place.ty),
+            _ => self.ty(&info.ty),
         }
     }
 

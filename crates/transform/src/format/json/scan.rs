@@ -12,7 +12,7 @@ pub(super) const STRING: u8 = b's';
 pub(super) const BOOLEAN: u8 = b'b';
 pub(super) const NULL: u8 = b'n';
 
-type Scanned = Result<(), &'static str>;
+type ScanResult = Result<(), &'static str>;
 
 /// Appends the shape of `input` to `shape`, and fills `marks`.
 pub(crate) fn scan(input: &[u8], shape: &mut Vec<u8>, marks: &mut Vec<usize>) -> Result<(), String> {
@@ -37,7 +37,7 @@ struct Scanner<'a> {
 }
 
 impl Scanner<'_> {
-    fn value(&mut self, room: usize) -> Scanned {
+    fn value(&mut self, room: usize) -> ScanResult {
         let room = room.checked_sub(1).ok_or(TOO_DEEP)?;
         let first = self.next_token().ok_or("the document ends too soon")?;
         let mark = self.marks.len();
@@ -56,7 +56,7 @@ impl Scanner<'_> {
         Ok(())
     }
 
-    fn object(&mut self, room: usize) -> Scanned {
+    fn object(&mut self, room: usize) -> ScanResult {
         self.shape.push(b'{');
         self.items(b'}', |this| {
             if this.next_token() != Some(b'"') {
@@ -71,7 +71,7 @@ impl Scanner<'_> {
     }
 
     /// An array is a leaf, so what lies inside leaves no trace.
-    fn array(&mut self, room: usize) -> Scanned {
+    fn array(&mut self, room: usize) -> ScanResult {
         let (shape, marks) = (self.shape.len(), self.marks.len());
         self.items(b']', |this| {
             this.value(room)?;
@@ -81,7 +81,7 @@ impl Scanner<'_> {
         })
     }
 
-    fn items(&mut self, close: u8, mut item: impl FnMut(&mut Self) -> Scanned) -> Scanned {
+    fn items(&mut self, close: u8, mut item: impl FnMut(&mut Self) -> ScanResult) -> ScanResult {
         self.at += 1;
         if self.next_token() != Some(close) {
             item(self)?;
@@ -93,7 +93,7 @@ impl Scanner<'_> {
         if self.take(&[close]) { Ok(()) } else { Err("`,` or a closing bracket is expected") }
     }
 
-    fn string(&mut self) -> Scanned {
+    fn string(&mut self) -> ScanResult {
         self.at += 1;
         loop {
             self.skip_while(|byte| !matches!(byte, b'"' | b'\\' | ..0x20));
@@ -109,7 +109,7 @@ impl Scanner<'_> {
         Ok(())
     }
 
-    fn number(&mut self) -> Scanned {
+    fn number(&mut self) -> ScanResult {
         let digits = |this: &mut Self| this.skip_while(|byte| byte.is_ascii_digit()) > 0;
         self.take(b"-");
         let mut valid = self.take(b"0") || digits(self);
@@ -123,7 +123,7 @@ impl Scanner<'_> {
         if valid { Ok(()) } else { Err("a value is expected") }
     }
 
-    fn word(&mut self, word: &[u8]) -> Scanned {
+    fn word(&mut self, word: &[u8]) -> ScanResult {
         if !self.input[self.at..].starts_with(word) {
             return Err("a value is expected");
         }

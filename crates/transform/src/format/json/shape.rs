@@ -4,27 +4,27 @@ use reschema_schema_model::graph::{Attributes, Body, Definition, Field, Graph, K
 use reschema_schema_model::{Name, Schema};
 
 use super::scan::{BOOLEAN, NULL, NUMBER, STRING};
-use crate::format::layout::{Inside, Layout, Mark, Place};
+use crate::format::layout::{Children, Layout, Mark, SlotInfo};
 
 /// `shape` must be what the scanner made. The error says what is wrong with a key.
 pub(crate) fn layout(shape: &[u8]) -> Result<Layout, String> {
     let graph = Graph { root: Primitive::Null.into(), definitions: Vec::new() };
-    let mut reader = Reader { rest: shape, graph, places: Vec::new() };
+    let mut reader = Reader { rest: shape, graph, infos: Vec::new() };
     reader.graph.root = reader.value()?;
-    Ok(Layout::with_places(Schema::from_graph(reader.graph), reader.places))
+    Ok(Layout::with_slots(Schema::from_graph(reader.graph), reader.infos))
 }
 
 struct Reader<'a> {
     rest: &'a [u8],
     graph: Graph,
-    places: Vec<Place>,
+    infos: Vec<SlotInfo>,
 }
 
 impl Reader<'_> {
     fn value(&mut self) -> Result<Type, String> {
-        let index = self.places.len();
+        let index = self.infos.len();
         let start = 2 * index as Mark;
-        self.places.push(Place { ty: Primitive::Null.into(), start, end: start + 1, inside: Inside::Closed });
+        self.infos.push(SlotInfo { ty: Primitive::Null.into(), start, end: start + 1, children: Children::Closed });
         let ty: Type = match self.rest.split_off_first().copied() {
             Some(b'{') => return self.object(index),
             Some(NUMBER) => Primitive::Double.into(),
@@ -33,7 +33,7 @@ impl Reader<'_> {
             Some(NULL) => Primitive::Null.into(),
             _ => Kind::Array(Type::from(Primitive::Null).into()).into(),
         };
-        self.places[index].ty = ty.clone();
+        self.infos[index].ty = ty.clone();
         Ok(ty)
     }
 
@@ -41,17 +41,17 @@ impl Reader<'_> {
         let (mut fields, mut slots) = (Vec::new(), Vec::new());
         while self.rest.first() == Some(&b'"') {
             let key = self.key()?;
-            slots.push(Layout::slot_at(self.places.len()));
+            slots.push(Layout::slot_at(self.infos.len()));
             fields.push(Field::new(key, self.value()?));
         }
         self.rest.split_off_first();
         let body = Body::Record { fields: fields.into(), is_error: false };
         let object =
             Definition { name: Name::new("object", ""), aliases: Vec::new(), attributes: Attributes::default(), body };
-        let place = &mut self.places[index];
-        place.ty = Kind::Named(self.graph.define(object)).into();
-        place.inside = Inside::Fields(slots);
-        Ok(place.ty.clone())
+        let info = &mut self.infos[index];
+        info.ty = Kind::Named(self.graph.define(object)).into();
+        info.children = Children::Fields(slots);
+        Ok(info.ty.clone())
     }
 
     fn key(&mut self) -> Result<String, String> {
