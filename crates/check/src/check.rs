@@ -175,8 +175,7 @@ impl Check<'_> {
         let History { versions, unreadable: mut findings, .. } = history;
         let status = match schema {
             Ok(schema) => {
-                let text = schema.to_string();
-                let registered = versions.iter().rposition(|version| version.schema.to_string() == text);
+                let registered = versions.iter().rposition(|version| version.schema == schema);
                 // A registry takes a version that it has without looking at it again.
                 let (status, violations) = match registered {
                     Some(index) if index + 1 == versions.len() => (Status::Unchanged, Vec::new()),

@@ -52,7 +52,7 @@ impl<'a> FileChain<'a> {
         let outcomes = self.plan(Input::Avro(schema.clone())).outcomes(&Part::BOTH).map_err(ChainError::Schema)?;
         let (mut present, null): (Vec<_>, Vec<_>) =
             outcomes.into_iter().partition(|outcome| outcome.schema(self.part).is_some());
-        present.dedup_by_key(|outcome| outcome.schema(self.part).map(Schema::to_string));
+        present.dedup_by_key(|outcome| outcome.schema(self.part).cloned());
         if present.len() > 1 {
             let message = "the chain gives several schemas, depending on the data, and a file has room for one";
             let remedy = "remove the predicate that tells them apart";

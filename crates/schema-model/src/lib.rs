@@ -19,6 +19,7 @@
 
 mod compatibility;
 mod default;
+mod equality;
 mod flaw;
 #[allow(missing_docs, reason = "exported only through the hidden `graph`")]
 mod json;

@@ -2,6 +2,9 @@
 
 use crate::json::{Attributes, Json};
 
+/// The attributes that say what a value means.
+pub(crate) const MEANINGFUL: [&str; 4] = ["logicalType", "precision", "scale", "connect.name"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Temporal {
     Date,

@@ -4,18 +4,11 @@ use std::collections::HashSet;
 
 use crate::Name;
 use crate::json::{Attributes, Json};
+use crate::logical::MEANINGFUL;
 use crate::types::{Body, Definition, Field, Graph, Kind, Type, TypeId};
-
-/// The attributes that say what a value means, in the order that [`meaning`] prints them.
-const MEANINGFUL: [&str; 4] = ["logicalType", "precision", "scale", "connect.name"];
 
 pub(crate) fn whole(graph: &Graph) -> Json {
     Printer { graph, defined: HashSet::new(), whole: true }.ty(&graph.root, "")
-}
-
-/// Only what decides how bytes are decoded and understood.
-pub(crate) fn meaning(graph: &Graph) -> Json {
-    Printer { graph, defined: HashSet::new(), whole: false }.ty(&graph.root, "")
 }
 
 impl Graph {

@@ -3,12 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::equality::{Scope, are_equal};
 use crate::types::Graph;
 use crate::{Flaw, Name, ParseError, flaw, parse, print};
 
 /// An Avro schema with its references resolved. Cheap to clone.
 ///
-/// `{}` prints it as one line of self-contained JSON, and `{:#}` indents it.
+/// `{}` prints it as one line of self-contained JSON, and `{:#}` indents it. Two schemas are equal if they
+/// print alike.
 #[derive(Clone, Debug)]
 pub struct Schema(Arc<Graph>);
 
@@ -44,7 +46,7 @@ impl Schema {
     /// Whether both give the same names, values and logical types for the same bytes. Docs,
     /// defaults, aliases and other attributes may differ.
     pub fn decodes_like(&self, other: &Self) -> bool {
-        print::meaning(&self.0) == print::meaning(&other.0)
+        are_equal(&self.0, &other.0, Scope::Decoding)
     }
 
     #[doc(hidden)]
@@ -57,6 +59,14 @@ impl Schema {
         &self.0
     }
 }
+
+impl PartialEq for Schema {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || are_equal(&self.0, &other.0, Scope::Everything)
+    }
+}
+
+impl Eq for Schema {}
 
 impl fmt::Display for Schema {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -74,3 +74,31 @@ fn depth_is_limited_also_through_references() {
     let chain = format!("[{}]", (0..5000).map(link).collect::<Vec<_>>().join(","));
     assert!(Schema::parse(&chain).unwrap_err().to_string().contains("limit of 256"));
 }
+
+#[test]
+fn schemas_are_equal_just_if_they_print_alike() {
+    let mut texts: Vec<_> = [
+        r#"{"type":"fixed","name":"a.F","size":1,"doc":"d","x":1}"#,
+        r#"{"x":1,"doc":"d","type":"fixed","name":"F","namespace":"a","size":1}"#,
+        r#"{"type":"fixed","name":"a.F","size":1,"doc":"d","x":1.0}"#,
+        r#"{"type":"fixed","name":"a.F","size":1,"doc":"d","x":1,"aliases":["G"]}"#,
+        r#"{"type":"record","name":"R","fields":[{"name":"next","type":["null","R"]}]}"#,
+        r#"{"type":"record","name":"R","fields":[{"name":"next","type":["null","R"],"default":null}]}"#,
+        r#"{"type":"record","name":"R","fields":[{"name":"next","type":["null",{"type":"R","x":1}]}]}"#,
+        r#"{"type":"error","name":"R","fields":[{"name":"next","type":["null","R"]}]}"#,
+        r#""int""#,
+        r#"{"type":"int"}"#,
+        r#"{"type":"int","logicalType":"date"}"#,
+    ]
+    .map(str::to_owned)
+    .into();
+    texts.extend((0..100).map(|seed| reschema_testkit::Generator::new(seed).schema().to_string()));
+    let parse_all = || texts.iter().map(|text| Schema::parse(text).unwrap()).collect::<Vec<_>>();
+    let others: Vec<_> = parse_all().into_iter().map(|schema| (schema.to_string(), schema)).collect();
+    for schema in parse_all() {
+        let text = schema.to_string();
+        for (other_text, other) in &others {
+            assert_eq!(schema == *other, text == *other_text, "{text} and {other_text}");
+        }
+    }
+}

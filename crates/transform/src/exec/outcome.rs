@@ -1,5 +1,8 @@
 //! What a finished draft amounts to: a topic, schemas, and the programs that write the bytes.
 
+use std::sync::Arc;
+
+use foldhash::HashMap;
 use reschema_schema_model::Schema;
 
 use super::program::Program;
@@ -46,7 +49,8 @@ pub(crate) enum Writer {
 }
 
 impl Outcome {
-    /// Numbers the outcomes of one plan from 0, for callers that keep something for each.
+    /// Numbers the outcomes of one plan from 0, for callers that keep something for each. A number is never
+    /// reused, but where data names thousands of topics, an outcome that returns may get a new one.
     pub fn index(&self) -> usize {
         self.index
     }
@@ -130,11 +134,55 @@ impl Outcome {
             },
         ))
     }
+}
 
-    /// Equal for outcomes that a caller cannot tell apart.
-    pub(crate) fn identity(&self) -> String {
-        let parts = Part::BOTH.map(|part| (self.origin(part), self.schema(part).map(Schema::to_string)));
-        format!("{:?}", (&self.topic, parts, &self.warnings, &self.routing))
+/// The outcomes that a plan has come to. Those that a caller cannot tell apart are one, and share an index.
+#[derive(Default)]
+pub(crate) struct OutcomeSet {
+    /// The outcomes under one key differ in their schemas.
+    by_key: HashMap<OutcomeKey, Vec<Arc<Outcome>>>,
+    next_index: usize,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct OutcomeKey {
+    topic: String,
+    is_routed_by_data: bool,
+    origins: [Option<Part>; 2],
+    warnings: Vec<Finding>,
+}
+
+impl OutcomeSet {
+    pub fn intern(&mut self, mut outcome: Outcome) -> Arc<Outcome> {
+        let key = OutcomeKey {
+            topic: outcome.topic.clone(),
+            is_routed_by_data: outcome.is_routed_by_data(),
+            origins: Part::BOTH.map(|part| outcome.origin(part)),
+            warnings: outcome.warnings.clone(),
+        };
+        let similar = self.by_key.entry(key).or_default();
+        let has_same_schemas =
+            |known: &&Arc<Outcome>| Part::BOTH.iter().all(|part| known.schema(*part) == outcome.schema(*part));
+        if let Some(known) = similar.iter().find(has_same_schemas) {
+            return known.clone();
+        }
+        outcome.index = self.next_index;
+        self.next_index += 1;
+        let outcome = Arc::new(outcome);
+        similar.push(outcome.clone());
+        outcome
+    }
+
+    /// Frees the outcomes. Their indexes are not given out again.
+    pub fn forget(&mut self) {
+        self.by_key.clear();
+    }
+
+    /// In the order in which they came.
+    pub fn into_vec(self) -> Vec<Outcome> {
+        let mut outcomes: Vec<_> = self.by_key.into_values().flatten().map(Arc::unwrap_or_clone).collect();
+        outcomes.sort_by_key(Outcome::index);
+        outcomes
     }
 }
 
@@ -145,8 +193,8 @@ fn finish(part: Part, datum: &Datum, layout: &mut Layout, findings: &mut Vec<Fin
     if datum.format == Format::Avro {
         let schema = Schema::from_graph(graph.clone());
         let flaws = schema.flaws();
-        // Of two definitions under one name only the first is printed, so the text alone can hide a change.
-        output.changed = schema.to_string() != layout.schema.to_string() || flaws.len() != layout.schema.flaws().len();
+        // Of two definitions under one name only the first is compared, so equal schemas can hide a change.
+        output.changed = schema != layout.schema || flaws.len() != layout.schema.flaws().len();
         findings.extend(flaws.iter().map(|flaw| Finding::from_flaw(flaw, part, output.changed).about(origin)));
         output.schema = Some(schema);
         output.changes = Changes::of(part, datum, layout);

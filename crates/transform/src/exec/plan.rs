@@ -1,9 +1,11 @@
 //! Runs a chain on records. The chain itself runs once for each kind of record, on a draft; what it
 //! decided is kept as a tree of questions with programs at its leaves.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 
-use super::outcome::Writers;
+use super::outcome::{OutcomeSet, Writers};
 use super::text::TextProgram;
 use crate::draft::{Answer, Answers, Draft, Question, Source, Stop};
 use crate::format::avro::scan::Scanner;
@@ -14,7 +16,7 @@ use crate::{Chain, Error, Finding, Format, Input, Outcome, Part, Record, Rewritt
 /// JSON that uses data as keys has no end of shapes. When their total size passes this, all are
 /// forgotten; what is kept for a shape is some hundred times its size.
 const MAX_SHAPE_BYTES: usize = 128 << 10;
-/// The most topics that data may name in one plan.
+/// Data that names topics has no end of names either. When a fork has this many children, its whole tree is forgotten.
 const MAX_ROUTES: usize = 10_000;
 /// The most branches that [`Plan::outcomes`] walks.
 const MAX_BRANCHES: usize = 4096;
@@ -38,8 +40,7 @@ struct SharedState {
     chain: Chain,
     topic: String,
     inputs: [Input; 2],
-    outcomes: Vec<Outcome>,
-    by_identity: HashMap<String, usize>,
+    outcomes: OutcomeSet,
 }
 
 /// The plan for records that agree in which parts are null and in their JSON shapes.
@@ -57,7 +58,7 @@ enum Node {
     /// Its children lie side by side from this index, one for each answer.
     Ask(Question, usize),
     Route(Box<Fork>),
-    Emit(usize, Writers),
+    Emit(Arc<Outcome>, Writers),
     Drop,
     Refuse(Error),
 }
@@ -86,13 +87,7 @@ impl Chain {
 impl Plan {
     fn new(chain: Chain, topic: &str, inputs: [Input; 2]) -> Self {
         Self {
-            shared: SharedState {
-                chain,
-                topic: topic.to_owned(),
-                inputs,
-                outcomes: Vec::new(),
-                by_identity: HashMap::default(),
-            },
+            shared: SharedState { chain, topic: topic.to_owned(), inputs, outcomes: OutcomeSet::default() },
             variants: Vec::new(),
             by_signature: HashMap::default(),
             shape_bytes: 0,
@@ -157,7 +152,8 @@ impl Plan {
             }
             next += 1;
         }
-        if findings.is_empty() { Ok(shared.outcomes) } else { Err(findings) }
+        drop(variant);
+        if findings.is_empty() { Ok(shared.outcomes.into_vec()) } else { Err(findings) }
     }
 
     fn decide<'a>(&'a mut self, record: Record<'a>, whole: bool) -> Result<(Option<Rewritten<'a>>, [usize; 2]), Error> {
@@ -168,7 +164,9 @@ impl Plan {
         loop {
             match &variant.nodes[at] {
                 Node::Ask(question, first) => at = first + variant.answer(question, &record, &self.marks),
-                Node::Route(_) => at = variant.route(at, &record, &self.marks, &mut self.signature)?,
+                Node::Route(_) => {
+                    at = variant.route(at, &record, &self.marks, &mut self.signature, &mut self.shared.outcomes)?
+                }
                 Node::Pending(_) => {
                     variant.build(at, &mut self.shared);
                     // The new branch may have opened slots that the last scan did not mark.
@@ -180,7 +178,6 @@ impl Plan {
         }
         match &variant.nodes[at] {
             Node::Emit(outcome, writers) => {
-                let outcome = &self.shared.outcomes[*outcome];
                 Ok((Some(Rewritten { outcome, writers, record, marks: &self.marks }), lengths))
             }
             Node::Refuse(error) => Err(error.clone()),
@@ -288,13 +285,14 @@ impl Variant {
         }
     }
 
-    /// The child of the fork at `at` for this record.
+    /// The node that this record goes to from the fork at `at`.
     fn route(
         &mut self,
         at: usize,
         record: &Record<'_>,
         marks: &[Vec<usize>; 2],
         text: &mut Vec<u8>,
+        outcomes: &mut OutcomeSet,
     ) -> Result<usize, Error> {
         let new = self.nodes.len();
         let Node::Route(fork) = &mut self.nodes[at] else { return Ok(at) };
@@ -304,10 +302,10 @@ impl Variant {
             return Ok(*known);
         }
         if fork.children.len() == MAX_ROUTES {
-            return Err(Error::Record {
-                part: Part::Value,
-                reason: format!("names a topic past the limit of {MAX_ROUTES} for one source"),
-            });
+            // The limit bounds memory, and is no fault of this record, which starts again from the root.
+            self.nodes = vec![Node::Pending(Vec::new())];
+            outcomes.forget();
+            return Ok(0);
         }
         fork.children.insert(text.clone(), new);
         let child = fork.child(Some(String::from_utf8_lossy(text).into_owned()).filter(|it| !it.trim().is_empty()));
@@ -320,7 +318,7 @@ impl Variant {
         let Node::Pending(answers) = std::mem::replace(&mut self.nodes[at], Node::Drop) else { return };
         let mut draft = Draft::new(&shared.topic, &mut self.sources, Answers(&answers));
         self.nodes[at] = match shared.chain.apply(&mut draft).and_then(|()| Outcome::of(&mut draft)) {
-            Ok((outcome, writers)) => Node::Emit(shared.intern(outcome), writers),
+            Ok((outcome, writers)) => Node::Emit(shared.outcomes.intern(outcome), writers),
             Err(Stop::Drop) => Node::Drop,
             Err(Stop::Refuse(findings)) => Node::Refuse(shared.attribute_failure(findings)),
             Err(Stop::Reject(reason)) => Node::Refuse(Error::Record { part: Part::Value, reason }),
@@ -356,14 +354,6 @@ impl Variant {
 }
 
 impl SharedState {
-    fn intern(&mut self, mut outcome: Outcome) -> usize {
-        *self.by_identity.entry(outcome.identity()).or_insert_with(|| {
-            outcome.index = self.outcomes.len();
-            self.outcomes.push(outcome);
-            self.outcomes.len() - 1
-        })
-    }
-
     /// JSON has no schema to blame: the fault lies with the record.
     fn attribute_failure(&self, findings: Vec<Finding>) -> Error {
         match findings.iter().filter(|it| it.is_error()).find_map(Finding::part) {

@@ -172,3 +172,21 @@ fn a_made_key_outlasts_edits_to_docs_and_a_tombstone_is_warned_of() {
     let tombstone = plan(&steps, r#""int""#).outcomes(&[Part::Key]).unwrap().remove(0);
     assert_eq!(tombstone.warnings()[0].code(), "tombstone-keeps-key");
 }
+
+#[test]
+fn no_number_of_routes_makes_a_record_bad() {
+    let router = "TimestampRouter timestamp.format=yyyyMMdd";
+    let mut plan = chain(&[router]).plan("t", Input::Bytes, Input::Bytes);
+    let mut topics_by_index = std::collections::HashMap::new();
+    let mut topic_of = |day: i64| {
+        let record = Record::new(None, Some(b"x")).with_timestamp(Some(day * 86_400_000));
+        let outcome = plan.apply(record).unwrap().unwrap().outcome();
+        let first_topic = topics_by_index.entry(outcome.index()).or_insert_with(|| outcome.topic().to_owned());
+        assert_eq!(first_topic, outcome.topic(), "an index stands for one topic");
+        outcome.topic().to_owned()
+    };
+    let topics: std::collections::HashSet<_> = (0..25_000).map(&mut topic_of).collect();
+    assert_eq!(topics.len(), 25_000);
+    assert_eq!(topic_of(0), "t-19700101");
+    assert_eq!(topic_of(10_000), "t-19970519");
+}
