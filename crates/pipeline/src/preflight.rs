@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
-use reschema_transform::internal::closest;
+use reschema_transform::internal::{FindingKind, closest};
 use reschema_transform::{ConfigError, Finding, Input, Part};
 use reschema_wire::internal::{Registrar, Survey, TopicSurvey};
 use reschema_wire::{Encoding, SubjectStrategy};
@@ -158,7 +158,9 @@ impl<'a> Connected<'a> {
         }
         let loops = self.clusters.source.is_same(&self.clusters.target) && self.selection.includes(target)?;
         let remedy = "write to topics that the job does not read, for example with --to 'fixed.${topic}'";
-        Ok(loops.then(|| Finding::error("loop", format!("the job would write to {target}, which it reads"), remedy)))
+        Ok(loops.then(|| {
+            Finding::of_kind(FindingKind::Loop, format!("the job would write to {target}, which it reads"), remedy)
+        }))
     }
 }
 

@@ -16,6 +16,24 @@ pub struct Finding {
     remedy: String,
 }
 
+/// The errors that code tells apart, where the others are only reported.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FindingKind {
+    /// The job would write to a topic or a subject that it reads.
+    Loop,
+    /// A step cannot work on a key or value of this format.
+    WrongFormat,
+}
+
+impl FindingKind {
+    fn code(self) -> &'static str {
+        match self {
+            Self::Loop => "loop",
+            Self::WrongFormat => "wrong-format",
+        }
+    }
+}
+
 impl Finding {
     #[doc(hidden)]
     pub fn error(code: &'static str, message: impl Into<String>, remedy: impl Into<String>) -> Self {
@@ -25,6 +43,16 @@ impl Finding {
     #[doc(hidden)]
     pub fn warning(code: &'static str, message: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { is_error: false, ..Self::error(code, message, remedy) }
+    }
+
+    #[doc(hidden)]
+    pub fn of_kind(kind: FindingKind, message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self::error(kind.code(), message, remedy)
+    }
+
+    #[doc(hidden)]
+    pub fn is(&self, kind: FindingKind) -> bool {
+        self.code == kind.code()
     }
 
     /// A name for the kind of problem, such as `flat-name-collision`.

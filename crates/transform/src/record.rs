@@ -65,6 +65,9 @@ pub enum Input {
     Json,
     /// Opaque bytes.
     Bytes,
+    /// There, but of a shape that is not known yet. [`Plan::outcomes`](crate::Plan::outcomes) takes the steps that
+    /// read it on trust, which leaves the routes and the other part. No record can be rewritten with it.
+    Unknown,
 }
 
 /// A header's name and its value, which may be null.

@@ -1,6 +1,7 @@
 //! A schema of a registry, and when two are the same.
 
 use reschema_schema_model::Schema;
+use reschema_transform::internal::FindingKind;
 use reschema_transform::{Finding, Input};
 use serde_json::Value;
 
@@ -100,10 +101,10 @@ impl Stored {
     /// Puts the true cause in place of a step's complaint that it cannot look inside.
     pub(crate) fn explain(&self, finding: Finding) -> Finding {
         match &self.parsed {
-            _ if finding.code() != "wrong-format" => finding,
+            _ if !finding.is(FindingKind::WrongFormat) => finding,
             Err(cause) => cause.clone(),
-            Ok(_) if self.text.is_payload_encrypted() => Finding::error(
-                "wrong-format",
+            Ok(_) if self.text.is_payload_encrypted() => Finding::of_kind(
+                FindingKind::WrongFormat,
                 "an ENCRYPT_PAYLOAD rule encrypts its records, so no step can look inside them",
                 "keep the topic out of the step with a TopicNameMatches predicate",
             ),

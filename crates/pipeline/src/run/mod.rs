@@ -18,6 +18,7 @@ use std::thread;
 use std::time::Duration;
 
 use reschema_transform::Finding;
+use reschema_transform::internal::FindingKind;
 use reschema_wire::Problem;
 
 use self::board::Board;
@@ -106,7 +107,9 @@ fn supervise(connected: &Connected<'_>, board: &Board<'_>, topics: BTreeMap<Stri
 /// One problem for each kind of loop: 500 topics that loop alike need one message.
 fn loops(preflight: &Preflight) -> Vec<Problem> {
     let mut loops: Vec<Problem> = Vec::new();
-    for problem in preflight.survey.topics.iter().flat_map(|it| &it.problems).filter(|it| it.finding.code() == "loop") {
+    for problem in
+        preflight.survey.topics.iter().flat_map(|it| &it.problems).filter(|it| it.finding.is(FindingKind::Loop))
+    {
         if loops.iter().all(|it| it.finding.remedy() != problem.finding.remedy()) {
             loops.push(problem.clone());
         }

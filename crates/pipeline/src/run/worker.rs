@@ -7,6 +7,7 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset};
+use reschema_transform::internal::FindingKind;
 
 use super::board::Board;
 use super::ledger::{Batch, Flow, Ledger};
@@ -230,7 +231,9 @@ impl<'a> Session<'a> {
                 Ok(Tally { written: 1, bytes_written: size([output.key(), output.value()]), ..Tally::default() })
             }
             Ok(None) => Ok(Tally { filtered: 1, ..Tally::default() }),
-            Err(reschema_wire::Error::Schema(problems)) if problems.iter().any(|it| it.finding.code() == "loop") => {
+            Err(reschema_wire::Error::Schema(problems))
+                if problems.iter().any(|it| it.finding.is(FindingKind::Loop)) =>
+            {
                 Err(Setback::Fatal(Error::Loop(problems)))
             }
             Err(reschema_wire::Error::Schema(problems)) => Err(Setback::Refused(problems)),

@@ -50,7 +50,7 @@ impl Verifier<'_> {
         let mut places = self.target.places(&self.report.targets)?;
         places.extend(expected.keys().filter(|it| !self.target.spans.contains_key(*it)).cloned());
         // Where the chain drops tombstones, a key rightly outlives its deletion.
-        let tombstones = self.job.chain.plan(&self.report.topic, Input::Json, Input::Json).outcomes(&[Part::Key]);
+        let tombstones = self.job.chain.plan(&self.report.topic, Input::Unknown, Input::Unknown).outcomes(&[Part::Key]);
         let follows_deletions = tombstones.is_ok_and(|it| !it.is_empty());
         for place in places {
             let mut keys = expected.remove(&place).unwrap_or_default();

@@ -7,6 +7,7 @@ use super::predicate::Predicate;
 use crate::config::usage::Usage;
 use crate::config::{ConfigError, Options, suggestion};
 use crate::draft::{Data, Draft, Stop};
+use crate::finding::FindingKind;
 use crate::transforms::{FormatMismatch, Transform, catalog};
 use crate::{Finding, Part};
 
@@ -85,7 +86,9 @@ impl Step {
     }
 
     fn wrong_format(&self, origin: Part, reason: &str, remedy: String) -> Stop {
-        Finding::error("wrong-format", format!("`{}` cannot run: {reason}", self.alias), remedy).about(origin).into()
+        Finding::of_kind(FindingKind::WrongFormat, format!("`{}` cannot run: {reason}", self.alias), remedy)
+            .about(origin)
+            .into()
     }
 }
 

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use super::outcome::{OutcomeSet, Writers};
 use super::text::TextProgram;
 use crate::draft::{Answer, Answers, Draft, Question, Source, Stop};
+use crate::finding::FindingKind;
 use crate::format::avro::scan::Scanner;
 use crate::format::json;
 use crate::format::layout::Layout;
@@ -191,7 +192,9 @@ impl Plan {
         if self.last_parts == Some(parts) {
             return Ok(());
         }
-        self.last_parts = Some(parts).filter(|_| !self.shared.inputs.iter().any(|it| matches!(it, Input::Json)));
+        if self.shared.inputs.iter().all(|input| matches!(input, Input::Avro(_) | Input::Bytes)) {
+            self.last_parts = Some(parts);
+        }
         self.signature.clear();
         let mut shapes = [None, None];
         for part in Part::BOTH {
@@ -214,6 +217,12 @@ impl Plan {
             (Some(shape), _) => json::shape::layout(&self.signature[shape])
                 .map(|layout| Source::Structured(Format::Json, layout))
                 .map_err(|reason| Error::Record { part, reason }),
+            // To take the steps on trust here would let a field that is to be masked through.
+            (None, Some(_)) if matches!(self.shared.inputs[part], Input::Unknown) => {
+                let message = format!("the plan was made for a {part} of unknown shape");
+                let finding = Finding::of_kind(FindingKind::WrongFormat, message, "make a plan for its format");
+                Err(Error::Schema(vec![finding.about(part)]))
+            }
             (None, Some(_)) => Ok(self.shared.inputs[part].source()),
             (None, None) => Ok(Source::Null),
         });
@@ -238,7 +247,7 @@ impl Input {
     fn source(&self) -> Source {
         match self {
             Self::Avro(schema) => Source::Structured(Format::Avro, Layout::new(schema.clone())),
-            Self::Json => Source::Unknown,
+            Self::Json | Self::Unknown => Source::Unknown,
             Self::Bytes => Source::Opaque,
         }
     }

@@ -68,3 +68,14 @@ fn endless_shapes_give_right_results() {
         assert_eq!(flat, format!(r#"{{"user.{id}":1}}"#).as_bytes());
     }
 }
+
+#[test]
+fn a_value_of_unknown_shape_gives_the_routes_and_is_never_rewritten() {
+    let steps = ["MaskField$Value fields=a", "RegexRouter regex=t replacement=u"];
+    let mut plan = chain(&steps).plan("t", Input::Bytes, Input::Unknown);
+    assert_eq!(plan.outcomes(&[Part::Value]).unwrap()[0].topic(), "u");
+    for _ in 0..2 {
+        assert!(plan.apply(Record::new(Some(b"key"), None)).is_ok());
+        assert!(matches!(plan.apply(Record::new(None, Some(br#"{"a":1}"#))), Err(Error::Schema(_))));
+    }
+}

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use reschema_transform::Finding;
+use reschema_transform::internal::FindingKind;
 
 use super::{Registrar, Survey};
 use crate::lock::lock;
@@ -91,8 +92,8 @@ impl Registrar {
         let mut problems = Vec::new();
         for SubjectPlan { subject, settings, steps, .. } in subjects {
             let finding = if is_read(subject) {
-                Finding::error(
-                    "loop",
+                Finding::of_kind(
+                    FindingKind::Loop,
                     format!("a changed schema would be registered under {subject}, which the job reads"),
                     remedy,
                 )

@@ -38,8 +38,8 @@ impl TopicSurvey {
     /// Only where the topic's records go, which takes no registry.
     pub(crate) fn of_routes(topic: &str, chain: &Chain, options: &RewriterOptions, model: Option<&Outcome>) -> Self {
         let mut survey = Self::new(topic);
-        // JSON stands for a value whose shape is not known: it leaves only the routes.
-        match chain.plan(topic, Input::Bytes, Input::Json).outcomes_like(&[Part::Value], model) {
+        // A value whose shape is not known leaves only the routes.
+        match chain.plan(topic, Input::Bytes, Input::Unknown).outcomes_like(&[Part::Value], model) {
             Ok(outcomes) => {
                 for outcome in outcomes {
                     survey.add_target(options, model, &outcome);
@@ -285,7 +285,7 @@ impl<'a> Surveyor<'a> {
                     self.explore(survey, &origin, [Input::Bytes, schema], &[Part::Value])?;
                 }
                 (Ok(schema), Part::Key) => {
-                    self.explore(survey, &origin, [schema.clone(), Input::Json], &Part::BOTH)?;
+                    self.explore(survey, &origin, [schema.clone(), Input::Unknown], &Part::BOTH)?;
                     self.explore_tombstones(survey, origin, schema)?;
                 }
             }
@@ -303,13 +303,13 @@ impl<'a> Surveyor<'a> {
     ) -> Result<(), RegistryError> {
         let chain = self.chain;
         if chain.replaces_key() {
-            let tombstones = chain.plan(&survey.topic, key.clone(), Input::Json).outcomes(&[Part::Key]);
+            let tombstones = chain.plan(&survey.topic, key.clone(), Input::Unknown).outcomes(&[Part::Key]);
             for warning in tombstones.iter().flatten().flat_map(Outcome::warnings).filter(|it| it.part().is_none()) {
                 survey.report(None, warning.clone());
             }
             origin = Origin { is_latest: false, is_deleted: true, purpose: Purpose::TombstoneKeys, ..origin };
         }
-        self.explore(survey, &origin, [key, Input::Json], &[Part::Key])
+        self.explore(survey, &origin, [key, Input::Unknown], &[Part::Key])
     }
 
     fn check_history(&self, survey: &mut TopicSurvey) {
