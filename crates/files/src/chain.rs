@@ -1,6 +1,7 @@
 //! A chain for data that comes from a file: one part of the records of one topic, with no headers.
 
 use reschema_schema_model::Schema;
+use reschema_transform::internal::{Exploration, Usage};
 use reschema_transform::{Chain, ConfigError, Finding, Format, Input, Outcome, Part, Plan};
 
 /// The steps of a chain that bear on the keys, or on the values, of one topic.
@@ -16,6 +17,7 @@ pub struct RewrittenSchema {
     pub outcome: Option<Outcome>,
     /// Whether some datums become null.
     pub makes_nulls: bool,
+    pub usage: Usage,
 }
 
 /// Why a chain cannot be applied.
@@ -49,7 +51,8 @@ impl<'a> FileChain<'a> {
     /// The one schema that the chain makes of `schema`. Its warnings are logged.
     pub fn rewrite_schema(&self, schema: &Schema) -> Result<RewrittenSchema, ChainError> {
         self.check_format(Format::Avro)?;
-        let outcomes = self.plan(Input::Avro(schema.clone())).outcomes(&Part::BOTH).map_err(ChainError::Schema)?;
+        let Exploration { outcomes, usage } = self.plan(Input::Avro(schema.clone())).explore(&Part::BOTH, None);
+        let outcomes = outcomes.map_err(ChainError::Schema)?;
         let (mut present, null): (Vec<_>, Vec<_>) =
             outcomes.into_iter().partition(|outcome| outcome.schema(self.part).is_some());
         present.dedup_by_key(|outcome| outcome.schema(self.part).cloned());
@@ -61,13 +64,13 @@ impl<'a> FileChain<'a> {
         for warning in present.iter().flat_map(Outcome::warnings) {
             tracing::warn!("{warning}");
         }
-        Ok(RewrittenSchema { outcome: present.pop(), makes_nulls: !null.is_empty() })
+        Ok(RewrittenSchema { outcome: present.pop(), makes_nulls: !null.is_empty(), usage })
     }
 
-    /// Logs the options that have matched nothing so far. For a mask that is an error.
-    pub fn check_unmatched(&self) -> Result<(), ChainError> {
+    /// Logs the options that have matched nothing. For a mask that is an error.
+    pub fn check_unmatched(&self, usage: &Usage) -> Result<(), ChainError> {
         let (errors, warnings): (Vec<_>, Vec<_>) =
-            self.chain.unmatched(&[self.part]).into_iter().partition(Finding::is_error);
+            self.chain.unmatched(usage, &[self.part]).into_iter().partition(Finding::is_error);
         for warning in warnings {
             tracing::warn!("{warning}");
         }

@@ -50,7 +50,7 @@ pub fn migrate(job: &Job, options: &MigrateOptions<'_>) -> Result<Migration, Err
 
     survey.attach(copied_unchanged(job, &survey.topics));
 
-    let mut findings = job.chain.leaks();
+    let mut findings = job.chain.leaks(&survey.usage());
     let is_applied = options.apply && findings.is_empty() && !survey.topics.iter().any(|it| it.is_refused());
     findings.extend(left_behind(job, &source, &listed, &read)?);
     if is_applied {

@@ -125,9 +125,10 @@ impl<'a> Connected<'a> {
 
     fn unmatched(&self, survey: &Survey) -> Vec<Finding> {
         let Job { chain, options, .. } = self.job;
+        let mut usage = survey.usage();
         // A step may be meant for tombstones alone, which the survey does not follow without a key schema.
         for topic in &survey.topics {
-            chain.plan(&topic.topic, Input::Bytes, Input::Bytes).outcomes(&[]).ok();
+            usage.merge(&chain.plan(&topic.topic, Input::Bytes, Input::Bytes).explore(&[], None).usage);
         }
         // After a refusal later steps have not run, and that proves nothing against them.
         let is_cut_short =
@@ -139,7 +140,7 @@ impl<'a> Connected<'a> {
             matches!(options.encodings[*part], Encoding::Avro | Encoding::Auto)
                 && options.strategies[*part] == SubjectStrategy::TopicName
         };
-        chain.unmatched(&Part::BOTH.into_iter().filter(is_listed).collect::<Vec<_>>())
+        chain.unmatched(&usage, &Part::BOTH.into_iter().filter(is_listed).collect::<Vec<_>>())
     }
 
     /// Registers schemas and creates targets for the topics that have no error.

@@ -49,9 +49,11 @@ pub use record::{Format, Header, Input, Part, Record};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::config::pattern::Pattern;
+    pub use crate::config::usage::Usage;
     pub use crate::config::{closest, parse_boolean, split_list};
     pub use crate::draft::changes::{Change, Changes};
     pub use crate::draft::concealment::{ConcealedField, Concealment};
+    pub use crate::exec::Exploration;
     pub use crate::finding::FindingKind;
     pub use crate::format::avro::varint::{read_long, write_long};
     pub use crate::transforms::catalog::{CATALOG, PREDICATES, TransformInfo};

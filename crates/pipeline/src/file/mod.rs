@@ -32,8 +32,8 @@ impl<'a> FileRewriter<'a> {
 
     /// What a schema becomes; `None` if no datum passes the chain.
     pub fn schema(&self, schema: &Schema) -> Result<Option<Schema>, Error> {
-        let RewrittenSchema { outcome, .. } = self.chain.rewrite_schema(schema)?;
-        self.chain.check_unmatched()?;
+        let RewrittenSchema { outcome, usage, .. } = self.chain.rewrite_schema(schema)?;
+        self.chain.check_unmatched(&usage)?;
         Ok(outcome.and_then(|outcome| outcome.schema(self.chain.part()).cloned()))
     }
 
@@ -58,8 +58,8 @@ impl<'a> FileRewriter<'a> {
 
     fn container(&self, reader: Reader<impl BufRead>, mut output: impl Write) -> Result<Tally, Error> {
         let schema = reader.schema()?;
-        let RewrittenSchema { outcome, makes_nulls } = self.chain.rewrite_schema(&schema)?;
-        self.chain.check_unmatched()?;
+        let RewrittenSchema { outcome, makes_nulls, usage } = self.chain.rewrite_schema(&schema)?;
+        self.chain.check_unmatched(&usage)?;
         let changed = outcome
             .as_ref()
             .filter(|it| it.schema_changed(self.chain.part()) || makes_nulls)
@@ -110,7 +110,7 @@ impl<'a> FileRewriter<'a> {
             tally.written += 1;
         }
         if tally.read() > 0 {
-            self.chain.check_unmatched()?;
+            self.chain.check_unmatched(plan.usage())?;
         }
         output.flush().map_err(write_error).map(|()| tally)
     }

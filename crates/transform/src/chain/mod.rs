@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use self::predicate::Predicate;
 use self::step::Step;
-use crate::config::usage::Usage;
+use crate::config::usage::{ConfigItem, Usage};
 use crate::config::{ConfigError, Options};
 use crate::draft::{Draft, Stop};
 use crate::transforms::FormatMismatch;
@@ -119,39 +119,27 @@ impl Chain {
     /// Whether it hides some values.
     #[doc(hidden)]
     pub fn masks(&self) -> bool {
-        self.usages().any(Usage::is_vital)
+        self.config_items().any(ConfigItem::is_mask)
     }
 
-    /// The fields to be masked that no schema so far has had.
+    /// The fields to be masked that some schema behind `usage` has lacked, and none has had.
     #[doc(hidden)]
-    pub fn leaks(&self) -> Vec<Finding> {
-        self.usages().filter_map(Usage::leak).collect()
+    pub fn leaks(&self, usage: &Usage) -> Vec<Finding> {
+        self.config_items().filter_map(|item| usage.leak(item)).collect()
     }
 
-    fn usages(&self) -> impl Iterator<Item = &Usage> {
-        self.steps.iter().flat_map(|step| step.transform.usages())
+    fn config_items(&self) -> impl Iterator<Item = &ConfigItem> {
+        self.steps.iter().flat_map(|step| step.transform.config_items())
     }
 
-    /// What has matched nothing in any plan so far. Steps are judged only on the parts in `known`, of
-    /// which all schemas have been through a plan.
+    /// What has matched nothing in the planning behind `usage`. A step that reads a part counts only if that part is
+    /// in `known`, which says that all its schemas have been through a plan.
     #[doc(hidden)]
-    pub fn unmatched(&self, known: &[Part]) -> Vec<Finding> {
+    pub fn unmatched(&self, usage: &Usage, known: &[Part]) -> Vec<Finding> {
         let mut findings = Vec::new();
-        for step in self.steps.iter() {
-            let predicate = step.condition.iter().filter_map(|it| match &*it.predicate {
-                Predicate::TopicNameMatches(_, usage) => usage.finding(),
-                _ => None,
-            });
-            let mut found: Vec<_> = predicate.chain(step.transform.usages().iter().filter_map(Usage::leak)).collect();
-            if step.transform.reads().is_none_or(|part| known.contains(&part)) {
-                // Only the first cause is news: a step that never ran matched nothing.
-                match step.ran.finding() {
-                    Some(never) => found.extend(found.is_empty().then_some(never)),
-                    None => found.extend(step.transform.usages().iter().filter_map(Usage::finding)),
-                }
-            }
-            for finding in found {
-                findings.extend((!findings.contains(&finding)).then_some(finding));
+        for finding in self.steps.iter().flat_map(|step| step.unmatched(usage, known)) {
+            if !findings.contains(&finding) {
+                findings.push(finding);
             }
         }
         findings

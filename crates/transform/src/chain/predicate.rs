@@ -2,7 +2,7 @@
 
 use crate::Part;
 use crate::config::pattern::Pattern;
-use crate::config::usage::Usage;
+use crate::config::usage::ConfigItem;
 use crate::config::{ConfigError, Options, suggestion};
 use crate::draft::{Data, Draft, Stop};
 use crate::transforms::catalog::PREDICATES;
@@ -10,7 +10,7 @@ use crate::transforms::catalog::PREDICATES;
 const PACKAGE: &str = "org.apache.kafka.connect.transforms.predicates.";
 
 pub(crate) enum Predicate {
-    TopicNameMatches(Box<Pattern>, Usage),
+    TopicNameMatches(Box<Pattern>, ConfigItem),
     HasHeaderKey(String),
     RecordIsTombstone,
 }
@@ -20,8 +20,8 @@ impl Predicate {
         let class = options.required("type")?;
         match class.strip_prefix(PACKAGE).unwrap_or(&class) {
             "TopicNameMatches" => {
-                let usage = Usage::new(options.key("pattern"), "matches no topic's whole name");
-                Ok(Self::TopicNameMatches(options.pattern("pattern")?.into(), usage))
+                let item = ConfigItem::new(options.key("pattern"), "matches no topic's whole name");
+                Ok(Self::TopicNameMatches(options.pattern("pattern")?.into(), item))
             }
             "HasHeaderKey" => Ok(Self::HasHeaderKey(options.required("name")?)),
             "RecordIsTombstone" => Ok(Self::RecordIsTombstone),
@@ -32,12 +32,12 @@ impl Predicate {
         }
     }
 
-    pub fn holds(&self, draft: &Draft<'_>) -> Result<bool, Stop> {
+    pub fn holds(&self, draft: &mut Draft<'_>) -> Result<bool, Stop> {
         match self {
-            Self::TopicNameMatches(pattern, usage) => {
+            Self::TopicNameMatches(pattern, item) => {
                 let holds = pattern.matches(&draft.topic)?;
                 if holds {
-                    usage.note();
+                    draft.usage.note_match(item);
                 }
                 Ok(holds)
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::predicate::Predicate;
-use crate::config::usage::Usage;
+use crate::config::usage::{ConfigItem, Usage};
 use crate::config::{ConfigError, Options, suggestion};
 use crate::draft::{Data, Draft, Stop};
 use crate::finding::FindingKind;
@@ -15,13 +15,14 @@ use crate::{Finding, Part};
 pub(super) struct Step {
     pub alias: String,
     pub transform: Arc<dyn Transform>,
-    pub condition: Option<Condition>,
-    pub ran: Arc<Usage>,
+    condition: Option<Condition>,
+    /// The step itself, which matches when it runs.
+    item: ConfigItem,
 }
 
 #[derive(Clone)]
-pub(super) struct Condition {
-    pub predicate: Arc<Predicate>,
+struct Condition {
+    predicate: Arc<Predicate>,
     negate: bool,
 }
 
@@ -34,8 +35,8 @@ impl Step {
             Some(part) => format!("finds no {part} schema to work on"),
             None => "applies to no record".to_owned(),
         };
-        let ran = Usage::new(format!("transforms.{}", options.alias()), complaint).into();
-        Ok(Self { alias: options.alias().to_owned(), transform, condition, ran })
+        let item = ConfigItem::new(format!("transforms.{}", options.alias()), complaint);
+        Ok(Self { alias: options.alias().to_owned(), transform, condition, item })
     }
 
     /// Runs the transform if its predicate holds, and ties what it finds to the input that it read.
@@ -47,7 +48,7 @@ impl Step {
             return Ok(());
         }
         let Some(part) = transform.reads() else {
-            self.ran.note();
+            draft.usage.note_match(&self.item);
             return transform.apply(draft);
         };
         let (origin, format) = match &draft.data[part] {
@@ -70,7 +71,7 @@ impl Step {
             }
             Data::Structured(datum) => (datum.origin, datum.format),
         };
-        self.ran.note();
+        draft.usage.note_match(&self.item);
         if let Err(FormatMismatch { option, reason }) = transform.check(format) {
             return Err(self.wrong_format(origin, &reason, format!("change transforms.{alias}.{option}")));
         }
@@ -83,6 +84,27 @@ impl Step {
             Stop::Refuse(findings) => Stop::Refuse(findings.into_iter().map(|finding| finding.about(origin)).collect()),
             other => other,
         })
+    }
+
+    /// What of the step has matched nothing. `known` is as for [`Chain::unmatched`](super::Chain::unmatched).
+    pub fn unmatched(&self, usage: &Usage, known: &[Part]) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        if let Some(condition) = &self.condition
+            && let Predicate::TopicNameMatches(_, item) = &*condition.predicate
+        {
+            findings.extend(usage.unmatched(item));
+        }
+        let items = self.transform.config_items();
+        findings.extend(items.iter().filter_map(|item| usage.leak(item)));
+        if self.transform.reads().is_none_or(|part| known.contains(&part)) {
+            // Only the first cause is reported: a step that never ran matched nothing.
+            match usage.unmatched(&self.item) {
+                Some(never_ran) if findings.is_empty() => findings.push(never_ran),
+                Some(_) => {}
+                None => findings.extend(items.iter().filter_map(|item| usage.unmatched(item))),
+            }
+        }
+        findings
     }
 
     fn wrong_format(&self, origin: Part, reason: &str, remedy: String) -> Stop {

@@ -1,58 +1,73 @@
-//! Whether a piece of the configuration has ever matched, so that `plan` can point out one that has not.
+//! Which pieces of the configuration have matched something, so that one that has not can be pointed out.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::collections::HashSet;
+use std::sync::Arc;
 
 use crate::Finding;
 
-/// It is touched only while a plan is built, never for each record.
-pub(crate) struct Usage {
-    key: String,
-    complaint: String,
-    is_used: AtomicBool,
-    /// Whether data would leak if it matched nothing.
-    is_vital: bool,
-    is_missed_in_schema: AtomicBool,
+/// A step, or a name or pattern in its options, that is meant to match something. Cheap to clone.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct ConfigItem {
+    key: Arc<str>,
+    /// What to say after the key if it matches nothing.
+    complaint: Arc<str>,
+    /// Whether it names a field to mask, so that data would leak if it matched nothing.
+    is_mask: bool,
+}
+
+/// What planning has matched of a chain's configuration. A caller that makes several plans merges theirs.
+#[derive(Clone, Debug, Default)]
+pub struct Usage {
+    matched: HashSet<ConfigItem>,
+    missed_in_schema: HashSet<ConfigItem>,
+}
+
+impl ConfigItem {
+    pub fn new(key: String, complaint: impl Into<Arc<str>>) -> Self {
+        Self { key: key.into(), complaint: complaint.into(), is_mask: false }
+    }
+
+    pub fn for_mask(self) -> Self {
+        Self { is_mask: true, ..self }
+    }
+
+    pub fn is_mask(&self) -> bool {
+        self.is_mask
+    }
 }
 
 impl Usage {
-    pub fn new(key: String, complaint: impl Into<String>) -> Self {
-        Self {
-            key,
-            complaint: complaint.into(),
-            is_used: false.into(),
-            is_vital: false,
-            is_missed_in_schema: false.into(),
-        }
+    /// Adds what other planning has matched.
+    pub fn merge(&mut self, other: &Self) {
+        self.matched.extend(other.matched.iter().cloned());
+        self.missed_in_schema.extend(other.missed_in_schema.iter().cloned());
     }
 
-    pub fn vital(self) -> Self {
-        Self { is_vital: true, ..self }
-    }
-
-    pub fn note(&self) {
-        self.is_used.store(true, Relaxed);
+    pub(crate) fn note_match(&mut self, item: &ConfigItem) {
+        self.matched.insert(item.clone());
     }
 
     /// A document that lacks a field proves nothing; a schema does.
-    pub fn note_miss_in_schema(&self) {
-        self.is_missed_in_schema.store(true, Relaxed);
+    pub(crate) fn note_miss_in_schema(&mut self, item: &ConfigItem) {
+        self.missed_in_schema.insert(item.clone());
     }
 
-    pub fn is_vital(&self) -> bool {
-        self.is_vital
+    /// The finding for a mask that some schema has lacked and none has had.
+    pub(crate) fn leak(&self, item: &ConfigItem) -> Option<Finding> {
+        if item.is_mask && self.missed_in_schema.contains(item) { self.unmatched(item) } else { None }
     }
 
-    pub fn leak(&self) -> Option<Finding> {
-        self.finding().filter(|_| self.is_vital && self.is_missed_in_schema.load(Relaxed))
-    }
-
-    pub fn finding(&self) -> Option<Finding> {
-        let (message, remedy) = (format!("{} {}", self.key, self.complaint), format!("correct or remove {}", self.key));
-        let finding = if self.is_vital {
+    /// The finding for an item that has matched nothing.
+    pub(crate) fn unmatched(&self, item: &ConfigItem) -> Option<Finding> {
+        if self.matched.contains(item) {
+            return None;
+        }
+        let message = format!("{} {}", item.key, item.complaint);
+        let remedy = format!("correct or remove {}", item.key);
+        Some(if item.is_mask {
             Finding::error("mask-matches-nothing", message, remedy)
         } else {
             Finding::warning("matches-nothing", message, remedy)
-        };
-        (!self.is_used.load(Relaxed)).then_some(finding)
+        })
     }
 }

@@ -10,6 +10,7 @@ use super::defaults;
 use super::expr::Expr;
 use super::headers::Text;
 use super::question::{Answers, Question, Stop};
+use crate::config::usage::Usage;
 use crate::convert::{Action, CastTo, Conversion, Decoder};
 use crate::format::layout::Layout;
 use crate::{Finding, Format};
@@ -39,6 +40,7 @@ pub(crate) struct Editor<'a> {
     pub datum: &'a mut Datum,
     pub layout: &'a mut Layout,
     pub warnings: &'a mut Vec<Finding>,
+    pub usage: &'a mut Usage,
     pub answers: Answers<'a>,
 }
 

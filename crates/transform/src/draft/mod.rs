@@ -16,6 +16,7 @@ use self::editor::Editor;
 use self::expr::Expr;
 use self::headers::Headers;
 pub(crate) use self::question::{Answer, Answers, Question, Stop};
+use crate::config::usage::Usage;
 use crate::format::layout::{Layout, Slot};
 use crate::record::Meta;
 use crate::{Finding, Format, Part};
@@ -48,6 +49,7 @@ pub(crate) struct Draft<'a> {
     pub data: [Data; 2],
     pub headers: Headers,
     pub warnings: Vec<Finding>,
+    pub usage: Usage,
     pub answers: Answers<'a>,
     sources: &'a mut [Source; 2],
 }
@@ -69,14 +71,22 @@ impl<'a> Draft<'a> {
                 concealments: Vec::new(),
             }),
         });
-        Self { topic: topic.to_owned(), data, headers: Headers::default(), warnings: Vec::new(), sources, answers }
+        Self {
+            topic: topic.to_owned(),
+            data,
+            headers: Headers::default(),
+            warnings: Vec::new(),
+            usage: Usage::default(),
+            sources,
+            answers,
+        }
     }
 
     /// The part, ready to be edited, unless it is null or opaque.
     pub fn edit(&mut self, part: Part) -> Option<Editor<'_>> {
         let Data::Structured(datum) = &mut self.data[part] else { return None };
         let Source::Structured(_, layout) = &mut self.sources[datum.origin] else { return None };
-        Some(Editor { datum, layout, warnings: &mut self.warnings, answers: self.answers })
+        Some(Editor { datum, layout, warnings: &mut self.warnings, usage: &mut self.usage, answers: self.answers })
     }
 
     pub fn has_header(&self, name: &str) -> Result<bool, Stop> {

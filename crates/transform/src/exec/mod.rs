@@ -9,5 +9,5 @@ mod rewritten;
 mod text;
 
 pub use outcome::Outcome;
-pub use plan::Plan;
+pub use plan::{Exploration, Plan};
 pub use rewritten::Rewritten;

@@ -8,6 +8,7 @@ use reschema_schema_model::Schema;
 use super::program::Program;
 use super::text::TextProgram;
 use super::{compile_avro, compile_json};
+use crate::config::usage::Usage;
 use crate::draft::changes::Changes;
 use crate::draft::expr::Expr;
 use crate::draft::{Data, Datum, Draft, Stop};
@@ -23,6 +24,7 @@ pub struct Outcome {
     warnings: Vec<Finding>,
     /// What the data gave to name the topic.
     pub(crate) routing: Vec<Option<String>>,
+    usage: Usage,
 }
 
 #[derive(Clone, Debug)]
@@ -86,6 +88,12 @@ impl Outcome {
         self.parts[part].as_ref().map(|output| &output.changes)
     }
 
+    /// What the chain matched for the first record that came to this outcome.
+    #[doc(hidden)]
+    pub fn usage(&self) -> &Usage {
+        &self.usage
+    }
+
     /// What the user should know.
     pub fn warnings(&self) -> &[Finding] {
         &self.warnings
@@ -123,6 +131,7 @@ impl Outcome {
             parts: [key, value],
             warnings: findings,
             routing: draft.answers.routing(),
+            usage: draft.usage.clone(),
         };
         Ok((
             outcome,

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 
 use super::outcome::{OutcomeSet, Writers};
 use super::text::TextProgram;
+use crate::config::usage::Usage;
 use crate::draft::{Answer, Answers, Draft, Question, Source, Stop};
 use crate::finding::FindingKind;
 use crate::format::avro::scan::Scanner;
@@ -36,12 +37,21 @@ pub struct Plan {
     marks: [Vec<usize>; 2],
 }
 
+/// What a plan does to every kind of record, found without a record.
+pub struct Exploration {
+    /// As from [`Plan::outcomes`].
+    pub outcomes: Result<Vec<Outcome>, Vec<Finding>>,
+    /// What the chain matched, also where it then dropped or refused the record.
+    pub usage: Usage,
+}
+
 /// What the variants share.
 struct SharedState {
     chain: Chain,
     topic: String,
     inputs: [Input; 2],
     outcomes: OutcomeSet,
+    usage: Usage,
 }
 
 /// The plan for records that agree in which parts are null and in their JSON shapes.
@@ -88,7 +98,13 @@ impl Chain {
 impl Plan {
     fn new(chain: Chain, topic: &str, inputs: [Input; 2]) -> Self {
         Self {
-            shared: SharedState { chain, topic: topic.to_owned(), inputs, outcomes: OutcomeSet::default() },
+            shared: SharedState {
+                chain,
+                topic: topic.to_owned(),
+                inputs,
+                outcomes: OutcomeSet::default(),
+                usage: Usage::default(),
+            },
             variants: Vec::new(),
             by_signature: HashMap::default(),
             shape_bytes: 0,
@@ -123,12 +139,12 @@ impl Plan {
     /// Every way in which a record can leave the chain, if it has just the parts in `present`.
     /// JSON has no shape before there is a record, so steps that read it are taken on trust.
     pub fn outcomes(&self, present: &[Part]) -> Result<Vec<Outcome>, Vec<Finding>> {
-        self.outcomes_like(present, None)
+        self.explore(present, None).outcomes
     }
 
-    /// Where data names the topic, it names it as it did in `model`.
+    /// Like [`outcomes`](Self::outcomes). Where data names the topic, it names it as it did in `model`.
     #[doc(hidden)]
-    pub fn outcomes_like(&self, present: &[Part], model: Option<&Outcome>) -> Result<Vec<Outcome>, Vec<Finding>> {
+    pub fn explore(&self, present: &[Part], model: Option<&Outcome>) -> Exploration {
         let SharedState { chain, topic, inputs, .. } = &self.shared;
         let mut shared = Self::new(chain.clone(), topic, inputs.clone()).shared;
         let sources = Part::BOTH.map(|part| if present.contains(&part) { inputs[part].source() } else { Source::Null });
@@ -138,7 +154,8 @@ impl Plan {
         while next < variant.nodes.len() {
             if next == MAX_BRANCHES {
                 let message = format!("the chain has more than {MAX_BRANCHES} branches that depend on data");
-                return Err(vec![Finding::error("limit-exceeded", message, "use fewer predicates on headers")]);
+                findings = vec![Finding::error("limit-exceeded", message, "use fewer predicates on headers")];
+                break;
             }
             variant.build(next, &mut shared);
             if let Node::Route(fork) = &variant.nodes[next]
@@ -154,7 +171,14 @@ impl Plan {
             next += 1;
         }
         drop(variant);
-        if findings.is_empty() { Ok(shared.outcomes.into_vec()) } else { Err(findings) }
+        let outcomes = if findings.is_empty() { Ok(shared.outcomes.into_vec()) } else { Err(findings) };
+        Exploration { outcomes, usage: shared.usage }
+    }
+
+    /// What the chain has matched for the records that the plan has been applied to.
+    #[doc(hidden)]
+    pub fn usage(&self) -> &Usage {
+        &self.shared.usage
     }
 
     fn decide<'a>(&'a mut self, record: Record<'a>, whole: bool) -> Result<(Option<Rewritten<'a>>, [usize; 2]), Error> {
@@ -326,7 +350,9 @@ impl Variant {
     fn build(&mut self, at: usize, shared: &mut SharedState) {
         let Node::Pending(answers) = std::mem::replace(&mut self.nodes[at], Node::Drop) else { return };
         let mut draft = Draft::new(&shared.topic, &mut self.sources, Answers(&answers));
-        self.nodes[at] = match shared.chain.apply(&mut draft).and_then(|()| Outcome::of(&mut draft)) {
+        let result = shared.chain.apply(&mut draft).and_then(|()| Outcome::of(&mut draft));
+        shared.usage.merge(&draft.usage);
+        self.nodes[at] = match result {
             Ok((outcome, writers)) => Node::Emit(shared.outcomes.intern(outcome), writers),
             Err(Stop::Drop) => Node::Drop,
             Err(Stop::Refuse(findings)) => Node::Refuse(shared.attribute_failure(findings)),

@@ -4,7 +4,7 @@ use super::field_path::{FieldPath, rewrite_along};
 use super::{Built, Transform};
 use crate::Part;
 use crate::config::Options;
-use crate::config::usage::Usage;
+use crate::config::usage::ConfigItem;
 use crate::convert::{Action, CastTo};
 use crate::draft::editor::{Editor, Nulls, OutputField};
 use crate::draft::{Draft, Stop};
@@ -15,7 +15,7 @@ struct Cast {
     /// Empty if the whole is cast.
     paths: Vec<FieldPath>,
     targets: Vec<CastTo>,
-    usages: Vec<Usage>,
+    config_items: Vec<ConfigItem>,
     nulls: Nulls,
 }
 
@@ -38,13 +38,13 @@ pub(super) fn build(part: Part, options: &mut Options) -> Built {
         targets.push(target.ok_or_else(|| options.error("spec", form()))?.1);
         paths.extend(field.map(|it| FieldPath::new(it.to_owned(), "spec", options)).transpose()?);
     }
-    let usages = paths.iter().map(FieldPath::usage).collect();
+    let config_items = paths.iter().map(FieldPath::config_item).collect();
     Ok(Box::new(Cast {
         part,
         alias: options.alias().to_owned(),
         paths,
         targets,
-        usages,
+        config_items,
         nulls: super::nulls(options)?,
     }))
 }
@@ -54,8 +54,8 @@ impl Transform for Cast {
         Some(self.part)
     }
 
-    fn usages(&self) -> &[Usage] {
-        &self.usages
+    fn config_items(&self) -> &[ConfigItem] {
+        &self.config_items
     }
 
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
@@ -66,7 +66,11 @@ impl Transform for Cast {
         }
         rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |editor, path, output| {
             let Some(at) = self.paths.iter().rposition(|it| it.is_at(path)) else { return Ok(Some(output)) };
-            self.paths.iter().zip(&self.usages).filter(|(it, _)| it.is_at(path)).for_each(|(_, usage)| usage.note());
+            for (wanted, item) in self.paths.iter().zip(&self.config_items) {
+                if wanted.is_at(path) {
+                    editor.usage.note_match(item);
+                }
+            }
             cast(editor, output, &self.paths[at].text, self.targets[at]).map(Some)
         })
     }

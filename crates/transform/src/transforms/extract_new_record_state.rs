@@ -3,7 +3,7 @@
 use reschema_schema_model::graph::{Field, Primitive};
 
 use super::{Built, Transform};
-use crate::config::usage::Usage;
+use crate::config::usage::ConfigItem;
 use crate::config::{ConfigError, Options};
 use crate::draft::editor::{Editor, Nulls, OutputField, distinct, without_null};
 use crate::draft::expr::Expr;
@@ -17,7 +17,7 @@ struct ExtractNewRecordState {
     keeps_tombstones: bool,
     /// The fields to add, and then the headers.
     additions: Vec<Addition>,
-    usages: Vec<Usage>,
+    config_items: Vec<ConfigItem>,
     route_by: Option<String>,
     nulls: Nulls,
 }
@@ -39,14 +39,14 @@ struct Addition {
 
 pub(super) fn build(options: &mut Options) -> Built {
     let (deletes, keeps_tombstones) = mode(options)?;
-    let (mut additions, mut usages) = (Vec::new(), Vec::new());
+    let (mut additions, mut config_items) = (Vec::new(), Vec::new());
     for (option, prefix, is_header) in
         [("add.fields", "add.fields.prefix", false), ("add.headers", "add.headers.prefix", true)]
     {
         let prefix = options.text(prefix).unwrap_or("__".into());
         for item in options.list(option) {
             additions.push(Addition::new(&item, &prefix, is_header));
-            usages.push(Usage::new(options.key(option), format!("names `{item}`, which no envelope has")));
+            config_items.push(ConfigItem::new(options.key(option), format!("names `{item}`, which no envelope has")));
         }
     }
     let (route_by, nulls) = (options.text("route.by.field").filter(|it| !it.is_empty()), super::nulls(options)?);
@@ -55,7 +55,7 @@ pub(super) fn build(options: &mut Options) -> Built {
         deletes,
         keeps_tombstones,
         additions,
-        usages,
+        config_items,
         route_by,
         nulls,
     }))
@@ -122,8 +122,8 @@ impl Transform for ExtractNewRecordState {
         self.route_by.is_some()
     }
 
-    fn usages(&self) -> &[Usage] {
-        &self.usages
+    fn config_items(&self) -> &[ConfigItem] {
+        &self.config_items
     }
 
     fn apply_to_null(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
@@ -175,9 +175,9 @@ impl ExtractNewRecordState {
             fields
                 .push(OutputField { field: Field::new("__deleted".into(), Primitive::String.into()), expr }.optional());
         }
-        for (addition, usage) in self.additions.iter().zip(&self.usages) {
+        for (addition, item) in self.additions.iter().zip(&self.config_items) {
             let Some(mut output) = addition.find(editor, envelope) else { continue };
-            usage.note();
+            editor.usage.note_match(item);
             output.field.name.clone_from(&addition.name);
             if addition.is_header {
                 headers.push((addition.name.clone(), editor.text(&output, &addition.field)?))

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use reschema_schema_model::graph::{Field, Json, Primitive};
 
 use crate::Finding;
-use crate::config::usage::Usage;
+use crate::config::usage::ConfigItem;
 use crate::config::{ConfigError, Options, suggestion};
 use crate::draft::Stop;
 use crate::draft::concealment::{ConcealedField, Concealment};
@@ -60,8 +60,8 @@ impl FieldPath {
             .all(|(wanted, segment)| *wanted == segment.name || by_alias && segment.aliases.contains(wanted))
     }
 
-    pub fn usage(&self) -> Usage {
-        Usage::new(self.key.clone(), format!("names `{}`, which no record has", self.text))
+    pub fn config_item(&self) -> ConfigItem {
+        ConfigItem::new(self.key.clone(), format!("names `{}`, which no record has", self.text))
     }
 
     /// The field, nullable if a record on the way to it is. JSON that lacks it gives null.

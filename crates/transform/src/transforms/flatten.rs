@@ -7,7 +7,7 @@ use reschema_schema_model::limits::FLAT_FIELDS;
 
 use super::{Built, FormatMismatch, Transform};
 use crate::config::Options;
-use crate::config::usage::Usage;
+use crate::config::usage::ConfigItem;
 use crate::draft::defaults::value_of;
 use crate::draft::editor::{Editor, Nulls, OutputField, nullable};
 use crate::draft::expr::Expr;
@@ -20,16 +20,19 @@ struct Flatten {
     delimiter: Option<String>,
     keep_nested: Vec<String>,
     /// One for each of `keep_nested`.
-    kept: Vec<Usage>,
+    kept: Vec<ConfigItem>,
     nulls: Nulls,
 }
 
 pub(super) fn build(part: Part, options: &mut Options) -> Built {
     let (delimiter, keep_nested) = (options.text("delimiter"), options.list("keep.nested"));
-    let usage = |name| {
-        Usage::new(options.key("keep.nested"), format!("lists `{name}`, which is the path or type of no nested record"))
+    let item = |name| {
+        ConfigItem::new(
+            options.key("keep.nested"),
+            format!("lists `{name}`, which is the path or type of no nested record"),
+        )
     };
-    let kept = keep_nested.iter().map(usage).collect();
+    let kept = keep_nested.iter().map(item).collect();
     Ok(Box::new(Flatten {
         kept,
         part,
@@ -64,7 +67,7 @@ impl Transform for Flatten {
         self.delimiter.is_none().then(text)
     }
 
-    fn usages(&self) -> &[Usage] {
+    fn config_items(&self) -> &[ConfigItem] {
         &self.kept
     }
 
@@ -121,7 +124,7 @@ impl Flattener<'_> {
         for index in 0..fields.len() {
             let output = editor.output_field(record, &fields, index, self.step.nulls);
             let mut here = self.inherit(around, &output.field)?;
-            match editor.record(&output.field.ty).filter(|(id, _)| !self.is_kept(&editor.datum.graph, *id, &here)) {
+            match editor.record(&output.field.ty).filter(|(id, _)| !self.is_kept(editor, *id, &here)) {
                 None => {
                     editor.datum.notes.extend(still_nested(&output.field.ty, &here));
                     self.leaf(&mut editor.datum.graph, output, here);
@@ -176,9 +179,16 @@ impl Flattener<'_> {
         })
     }
 
-    fn is_kept(&self, graph: &Graph, id: TypeId, here: &Inherited) -> bool {
-        let names = |(kept, _): &(&String, _)| *kept == graph[id].name.as_str() || **kept == here.path.join(".");
-        self.step.keep_nested.iter().zip(&self.step.kept).filter(names).inspect(|(_, usage)| usage.note()).count() > 0
+    /// Whether `keep.nested` lists this record, by its type or its path.
+    fn is_kept(&self, editor: &mut Editor<'_>, id: TypeId, here: &Inherited) -> bool {
+        let mut is_kept = false;
+        for (name, item) in self.step.keep_nested.iter().zip(&self.step.kept) {
+            if name == editor.datum.graph[id].name.as_str() || *name == here.path.join(".") {
+                editor.usage.note_match(item);
+                is_kept = true;
+            }
+        }
+        is_kept
     }
 
     fn leaf(&mut self, graph: &mut Graph, OutputField { mut field, expr }: OutputField, mut here: Inherited) {

@@ -7,7 +7,7 @@ use reschema_schema_model::graph::{Body, Kind, Primitive, Type};
 use super::field_path::{FieldPath, rewrite_along};
 use super::{Built, Transform};
 use crate::config::Options;
-use crate::config::usage::Usage;
+use crate::config::usage::ConfigItem;
 use crate::convert::{Action, CastTo, Conversion, ConversionError, Decoder, Scalar, unscaled_bytes};
 use crate::draft::editor::{Editor, Nulls, OutputField};
 use crate::draft::expr::Expr;
@@ -21,7 +21,7 @@ struct MaskField {
     part: Part,
     alias: String,
     paths: Vec<FieldPath>,
-    usages: Vec<Usage>,
+    config_items: Vec<ConfigItem>,
     replacement: Option<String>,
     nulls: Nulls,
 }
@@ -32,12 +32,13 @@ pub(super) fn build(part: Part, options: &mut Options) -> Built {
         .into_iter()
         .map(|it| FieldPath::new(it, "fields", options).map(FieldPath::concealing))
         .collect::<Result<Vec<_>, _>>()?;
-    let (usages, replacement) = (paths.iter().map(|it| it.usage().vital()).collect(), options.text("replacement"));
+    let (config_items, replacement) =
+        (paths.iter().map(|path| path.config_item().for_mask()).collect(), options.text("replacement"));
     Ok(Box::new(MaskField {
         part,
         alias: options.alias().to_owned(),
         paths,
-        usages,
+        config_items,
         replacement,
         nulls: super::nulls(options)?,
     }))
@@ -48,19 +49,21 @@ impl Transform for MaskField {
         Some(self.part)
     }
 
-    fn usages(&self) -> &[Usage] {
-        &self.usages
+    fn config_items(&self) -> &[ConfigItem] {
+        &self.config_items
     }
 
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
         let Some(mut editor) = draft.edit(self.part) else { return Ok(()) };
-        let mut missed: Vec<_> = self.paths.iter().zip(&self.usages).collect();
+        let mut missed: Vec<_> = self.paths.iter().zip(&self.config_items).collect();
         rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |editor, path, output| {
             let Some(wanted) = self.paths.iter().find(|it| it.is_at(path)) else { return Ok(Some(output)) };
-            missed.extract_if(.., |(it, _)| it.is_at(path)).for_each(|(_, usage)| usage.note());
+            for (_, item) in missed.extract_if(.., |(wanted, _)| wanted.is_at(path)) {
+                editor.usage.note_match(item);
+            }
             self.mask(editor, output, &wanted.text).map(Some)
         })?;
-        for (path, usage) in missed {
+        for (path, item) in missed {
             if editor.is_json() {
                 let message = format!("some records have no `{}` for `{}` to mask", path.text, self.alias);
                 editor.warnings.push(Finding::warning(
@@ -69,7 +72,7 @@ impl Transform for MaskField {
                     format!("check transforms.{}.fields", self.alias),
                 ));
             } else {
-                usage.note_miss_in_schema();
+                editor.usage.note_miss_in_schema(item);
             }
         }
         Ok(())

@@ -25,7 +25,7 @@ mod timestamp_converter;
 mod timestamp_router;
 mod value_to_key;
 
-use crate::config::usage::Usage;
+use crate::config::usage::ConfigItem;
 use crate::config::{ConfigError, Options};
 use crate::draft::editor::Nulls;
 use crate::draft::{Draft, Stop};
@@ -67,7 +67,7 @@ pub(crate) trait Transform: Send + Sync {
     }
 
     /// The names and patterns in its options that may match nothing without that being an error.
-    fn usages(&self) -> &[Usage] {
+    fn config_items(&self) -> &[ConfigItem] {
         &[]
     }
 }

@@ -4,13 +4,13 @@ use super::{Built, Transform};
 use crate::Part;
 use crate::config::Options;
 use crate::config::pattern::{Pattern, Replacement};
-use crate::config::usage::Usage;
+use crate::config::usage::ConfigItem;
 use crate::draft::{Draft, Stop};
 
 struct RegexRouter {
     pattern: Pattern,
     replacement: Replacement,
-    matched: Usage,
+    pattern_item: ConfigItem,
 }
 
 pub(super) fn build(options: &mut Options) -> Built {
@@ -19,7 +19,7 @@ pub(super) fn build(options: &mut Options) -> Built {
     Ok(Box::new(RegexRouter {
         pattern,
         replacement,
-        matched: Usage::new(options.key("regex"), "matches no topic's whole name"),
+        pattern_item: ConfigItem::new(options.key("regex"), "matches no topic's whole name"),
     }))
 }
 
@@ -28,13 +28,13 @@ impl Transform for RegexRouter {
         None
     }
 
-    fn usages(&self) -> &[Usage] {
-        std::slice::from_ref(&self.matched)
+    fn config_items(&self) -> &[ConfigItem] {
+        std::slice::from_ref(&self.pattern_item)
     }
 
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
         if self.pattern.matches(&draft.topic)? {
-            self.matched.note();
+            draft.usage.note_match(&self.pattern_item);
             draft.topic = self.pattern.replace_first(&draft.topic, &self.replacement)?;
         }
         Ok(())

@@ -6,7 +6,7 @@ use super::naming::rename;
 use super::{Built, FormatMismatch, Transform};
 use crate::config::Options;
 use crate::config::pattern::{Pattern, Replacement};
-use crate::config::usage::Usage;
+use crate::config::usage::ConfigItem;
 use crate::draft::{Draft, Stop};
 use crate::{Format, Part};
 
@@ -14,7 +14,7 @@ struct RenameTypes {
     part: Part,
     pattern: Pattern,
     replacement: Replacement,
-    matched: Usage,
+    pattern_item: ConfigItem,
 }
 
 pub(super) fn build(part: Part, options: &mut Options) -> Built {
@@ -24,7 +24,7 @@ pub(super) fn build(part: Part, options: &mut Options) -> Built {
         part,
         pattern,
         replacement,
-        matched: Usage::new(options.key("regex"), "matches no type's whole full name"),
+        pattern_item: ConfigItem::new(options.key("regex"), "matches no type's whole full name"),
     }))
 }
 
@@ -41,8 +41,8 @@ impl Transform for RenameTypes {
         super::needs_schema(format)
     }
 
-    fn usages(&self) -> &[Usage] {
-        std::slice::from_ref(&self.matched)
+    fn config_items(&self) -> &[ConfigItem] {
+        std::slice::from_ref(&self.pattern_item)
     }
 
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
@@ -50,7 +50,7 @@ impl Transform for RenameTypes {
         let graph = &mut editor.datum.graph;
         for (id, _) in graph.reachable() {
             if let Some(name) = self.pattern.replace_whole(graph[id].name.as_str(), &self.replacement)? {
-                self.matched.note();
+                editor.usage.note_match(&self.pattern_item);
                 rename(&mut graph[id], Name::new(&name, ""));
             }
         }

@@ -3,7 +3,7 @@
 use super::field_path::{FieldPath, rewrite_along};
 use super::{Built, Transform};
 use crate::Part;
-use crate::config::usage::Usage;
+use crate::config::usage::ConfigItem;
 use crate::config::{ConfigError, Options};
 use crate::draft::editor::Nulls;
 use crate::draft::{Draft, Stop};
@@ -14,7 +14,7 @@ struct ReplaceField {
     paths: Vec<FieldPath>,
     /// One of each for each path.
     rules: Vec<Rule>,
-    usages: Vec<Usage>,
+    config_items: Vec<ConfigItem>,
     keeps_alias: bool,
     nulls: Nulls,
 }
@@ -41,13 +41,14 @@ pub(super) fn build(part: Part, options: &mut Options) -> Built {
         paths.push(old);
         rules.push(Rule::Rename(new));
     }
-    let (usages, keeps_alias) = (paths.iter().map(FieldPath::usage).collect(), options.flag("renames.alias")?);
+    let (config_items, keeps_alias) =
+        (paths.iter().map(FieldPath::config_item).collect(), options.flag("renames.alias")?);
     Ok(Box::new(ReplaceField {
         part,
         alias: options.alias().to_owned(),
         paths,
         rules,
-        usages,
+        config_items,
         keeps_alias,
         nulls: super::nulls(options)?,
     }))
@@ -78,18 +79,18 @@ impl Transform for ReplaceField {
         self.rules.iter().all(|it| matches!(it, Rule::Rename(_)))
     }
 
-    fn usages(&self) -> &[Usage] {
-        &self.usages
+    fn config_items(&self) -> &[ConfigItem] {
+        &self.config_items
     }
 
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
         let Some(mut editor) = draft.edit(self.part) else { return Ok(()) };
         let rules = || self.paths.iter().zip(&self.rules);
         let included = || rules().filter(|(_, rule)| **rule == Rule::Include).map(|(wanted, _)| wanted);
-        rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |_, path, mut output| {
+        rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |editor, path, mut output| {
             let mut is_kept = included().next().is_none() || included().any(|it| it.overlaps(path));
-            for ((_, rule), usage) in rules().zip(&self.usages).filter(|((wanted, _), _)| wanted.is_at(path)) {
-                usage.note();
+            for ((_, rule), item) in rules().zip(&self.config_items).filter(|((wanted, _), _)| wanted.is_at(path)) {
+                editor.usage.note_match(item);
                 is_kept &= *rule != Rule::Exclude;
                 if let Rule::Rename(new) = rule {
                     let old = std::mem::replace(&mut output.field.name, new.clone());

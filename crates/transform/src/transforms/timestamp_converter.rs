@@ -4,7 +4,7 @@ use super::field_path::{FieldPath, rewrite_along};
 use super::{Built, Transform};
 use crate::Part;
 use crate::config::Options;
-use crate::config::usage::Usage;
+use crate::config::usage::ConfigItem;
 use crate::convert::{Action, DateFormat, Decoder, MILLI, TimeChange, TimeTarget};
 use crate::draft::editor::{Editor, Nulls, OutputField};
 use crate::draft::{Draft, Stop};
@@ -17,7 +17,7 @@ struct TimestampConverter {
     alias: String,
     /// None if the whole is converted.
     path: Option<FieldPath>,
-    usage: Option<Usage>,
+    config_item: Option<ConfigItem>,
     change: TimeChange,
     nulls: Nulls,
 }
@@ -39,12 +39,12 @@ pub(super) fn build(part: Part, options: &mut Options) -> Built {
     let change = TimeChange { target, unix_unit: options.choice("unix.precision", &units)?, format, reads_iso: false };
     let path = Some(FieldPath::new(options.text("field").unwrap_or_default(), "field", options)?)
         .filter(|it| !it.text.is_empty());
-    let usage = path.as_ref().map(FieldPath::usage);
+    let config_item = path.as_ref().map(FieldPath::config_item);
     Ok(Box::new(TimestampConverter {
         part,
         alias: options.alias().to_owned(),
         path,
-        usage,
+        config_item,
         change,
         nulls: super::nulls(options)?,
     }))
@@ -55,8 +55,8 @@ impl Transform for TimestampConverter {
         Some(self.part)
     }
 
-    fn usages(&self) -> &[Usage] {
-        self.usage.as_slice()
+    fn config_items(&self) -> &[ConfigItem] {
+        self.config_item.as_slice()
     }
 
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
@@ -69,7 +69,9 @@ impl Transform for TimestampConverter {
             if !wanted.is_at(path) {
                 return Ok(Some(output));
             }
-            self.usage.iter().for_each(Usage::note);
+            if let Some(item) = &self.config_item {
+                editor.usage.note_match(item);
+            }
             self.convert(editor, output, &wanted.text).map(Some)
         })
     }

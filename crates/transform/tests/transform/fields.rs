@@ -149,13 +149,16 @@ fn no_field_is_overwritten_and_no_mask_misses_unnoticed() {
     }
     assert_body(&["ReplaceField$Value blacklist=a", "ReplaceField$Value whitelist=b"], &schema, "02 04", "04");
     let masking = chain(&["MaskField$Value fields=a,c"]);
-    let survey = |schema: &str| {
-        masking.plan("t", Input::Bytes, Input::Avro(Schema::parse(schema).unwrap())).outcomes(&[Part::Value]).unwrap()
+    let usage_of = |schema: &str| {
+        masking.plan("t", Input::Bytes, Input::Avro(Schema::parse(schema).unwrap())).explore(&[Part::Value], None).usage
     };
-    survey(&schema);
-    assert!(masking.leaks()[0].is_error() && masking.leaks()[0].message().contains("`c`"));
-    survey(&record("R", &[("c", r#""int""#)]));
-    assert_eq!(masking.leaks(), []);
+    // What another plan has matched counts only once it is merged.
+    let other_usage = usage_of(&record("R", &[("c", r#""int""#)]));
+    let mut usage = usage_of(&schema);
+    let leaks = masking.leaks(&usage);
+    assert!(leaks[0].is_error() && leaks[0].message().contains("`c`"));
+    usage.merge(&other_usage);
+    assert_eq!(masking.leaks(&usage), []);
 }
 
 #[test]

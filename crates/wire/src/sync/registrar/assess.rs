@@ -53,6 +53,9 @@ impl Registrar {
         mut topics: Vec<TopicSurvey>,
         rehearsed: &Rehearsed,
     ) -> Result<Survey, RegistryError> {
+        for topic in &topics {
+            lock(&self.usage).merge(&topic.usage);
+        }
         let target = Target::new(catalogs);
         if self.options.preserves_ids && topics.iter().any(|topic| !topic.images.is_empty()) {
             target.require_import()?;

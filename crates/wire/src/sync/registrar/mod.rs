@@ -10,6 +10,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+use reschema_transform::internal::Usage;
 use reschema_transform::{Chain, Finding, Part};
 
 use self::assess::Rehearsed;
@@ -69,6 +70,8 @@ pub struct Registrar {
     resolved: Mutex<HashMap<Need, Result<Answer, Error>>>,
     /// Held for all writes, and for the whole of catching up, so that two threads do not interleave one history.
     writing: Mutex<WriteLog>,
+    /// What the chain has matched in every survey and route so far. A mask need only match in one of them.
+    usage: Mutex<Usage>,
     warnings: Warnings,
     registrations: AtomicU64,
 }
@@ -107,6 +110,15 @@ pub struct Survey {
 }
 
 impl Survey {
+    /// What the chain has matched in any of the topics.
+    pub fn usage(&self) -> Usage {
+        let mut usage = Usage::default();
+        for topic in &self.topics {
+            usage.merge(&topic.usage);
+        }
+        usage
+    }
+
     /// Lists each problem under its topic, if that is one of the survey.
     pub fn attach(&mut self, problems: Vec<Problem>) {
         let indexes: HashMap<_, _> =
@@ -147,6 +159,7 @@ impl Registrar {
             registered: Mutex::default(),
             resolved: Mutex::default(),
             writing: Mutex::default(),
+            usage: Mutex::default(),
             warnings: Warnings::new(access == Access::Write),
             registrations: AtomicU64::new(0),
         }

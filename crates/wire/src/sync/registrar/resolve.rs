@@ -109,7 +109,9 @@ impl Registrar {
             targets[part] = Some(TargetSchema { ids, indexes: indexes.map(Arc::new) });
         }
 
-        let leaks = self.chain.leaks();
+        let mut usage = lock(&self.usage);
+        usage.merge(outcome.usage());
+        let leaks = self.chain.leaks(&usage);
         if leaks.is_empty() { Ok(targets) } else { Err(Error::Schema(refusals(topic, leaks))) }
     }
 

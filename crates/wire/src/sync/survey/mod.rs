@@ -5,6 +5,7 @@ mod copies;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use reschema_transform::internal::Usage;
 use reschema_transform::{Chain, Finding, Input, Outcome, Part};
 
 use crate::codec::WriterSchema;
@@ -28,6 +29,8 @@ pub struct TopicSurvey {
     pub subjects: Vec<String>,
     /// The ids of their versions.
     pub ids: BTreeSet<i32>,
+    /// What the chain has matched in them.
+    pub usage: Usage,
 }
 
 impl TopicSurvey {
@@ -39,7 +42,9 @@ impl TopicSurvey {
     pub(crate) fn of_routes(topic: &str, chain: &Chain, options: &RewriterOptions, model: Option<&Outcome>) -> Self {
         let mut survey = Self::new(topic);
         // A value whose shape is not known leaves only the routes.
-        match chain.plan(topic, Input::Bytes, Input::Unknown).outcomes_like(&[Part::Value], model) {
+        let exploration = chain.plan(topic, Input::Bytes, Input::Unknown).explore(&[Part::Value], model);
+        survey.usage = exploration.usage;
+        match exploration.outcomes {
             Ok(outcomes) => {
                 for outcome in outcomes {
                     survey.add_target(options, model, &outcome);
@@ -325,7 +330,9 @@ impl<'a> Surveyor<'a> {
         [key, value]: [Input; 2],
         present: &[Part],
     ) -> Result<(), RegistryError> {
-        match self.chain.plan(&survey.topic, key, value).outcomes_like(present, self.model) {
+        let exploration = self.chain.plan(&survey.topic, key, value).explore(present, self.model);
+        survey.usage.merge(&exploration.usage);
+        match exploration.outcomes {
             Ok(outcomes) => outcomes.into_iter().try_for_each(|outcome| self.add(survey, origin, outcome))?,
             Err(findings) => findings.into_iter().for_each(|finding| origin.report(survey, finding)),
         }
