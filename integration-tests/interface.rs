@@ -44,8 +44,8 @@ fn job_keys_and_the_options_of_transforms_stay() {
 #[test]
 fn the_manual_has_every_limit_with_its_default() {
     let manual = std::fs::read_to_string(path("docs/limits.md")).unwrap();
-    for limit in reschema_schema_model::limits::ALL {
-        assert!(manual.contains(&format!("| `{}` | {} |", limit.key, limit.get())), "{limit}");
+    for limit in reschema_schema_model::limits::Limits::default().all_mut() {
+        assert!(manual.contains(&format!("| `{}` | {} |", limit.key, limit.value)), "{limit}");
     }
 }
 

@@ -1,7 +1,12 @@
 //! Input past a limit is refused by that limit's name, within 1 GB of memory and 5 seconds of CPU.
 
+use reschema_pipeline::file::FileRewriter;
+use reschema_pipeline::{Isolated, Job};
+use reschema_sandbox::RegistryServer;
 use reschema_testkit::record;
+use reschema_transform::Part;
 use reschema_transform::internal::write_long;
+use reschema_wire::{Registry, SchemaText};
 
 use crate::support::{Finished, Folder, job_file, serve};
 
@@ -97,4 +102,56 @@ fn replies() {
     let port = serve(None, |_| ("200 OK".into(), format!("[{}\"a\"]", "\"a\",".repeat(20_000_000))));
     let line = format!("migrate --registry http://127.0.0.1:{port}");
     capped(&Folder::new(), &line).expect(2, &["limits.registry.reply.bytes"]);
+}
+
+fn flattening_job(limit: Option<(&str, &str)>) -> Job {
+    let keys = [("transforms", "flat"), ("transforms.flat.type", "Flatten$Value")].into_iter().chain(limit);
+    Job::new(keys.map(|(key, value)| (key.to_owned(), value.to_owned())).collect(), &Isolated).unwrap()
+}
+
+#[test]
+fn two_jobs_in_one_process_have_their_own_limits() {
+    let file = |schema: &str, datum: &[u8]| container(schema, "null", [1, datum.len()], datum);
+    let nested = file(&reused(3, r#""int""#), &[0; 4]);
+    let mut zeros = vec![0; 5000];
+    apache_avro::Codec::Snappy.compress(&mut zeros).unwrap();
+    let cases = [
+        ("limits.schema.bytes", "10", nested.clone()),
+        ("limits.schema.depth", "2", nested.clone()),
+        ("limits.flatten.fields", "2", nested.clone()),
+        ("limits.datum.depth", "2", nested),
+        ("limits.json.depth", "2", br#"{"a":{"b":{"c":1}}}"#.to_vec()),
+        ("limits.json.bytes", "5", br#"{"a":1}"#.to_vec()),
+        ("limits.block.bytes", "1000", container(&reused(1, r#""int""#), "snappy", [5000, zeros.len()], &zeros)),
+        ("limits.empty.records", "2", container(&record("R", &[]), "null", [3, 0], &[])),
+    ];
+    for (key, value, input) in cases {
+        let rewrite = |job: &Job| FileRewriter::new(job, "t", Part::Value).unwrap().file(&input[..], std::io::sink());
+        let earlier = flattening_job(None);
+        let strict = flattening_job(Some((key, value)));
+        let later = flattening_job(None);
+        rewrite(&earlier).unwrap();
+        let refusal = rewrite(&strict).unwrap_err().to_string();
+        assert!(refusal.contains(&format!("the limit of {value} ({key})")), "{refusal}");
+        rewrite(&later).unwrap();
+    }
+
+    let server = RegistryServer::start().unwrap();
+    let strict = flattening_job(Some(("limits.registry.reply.bytes", "1")));
+    let subjects = |job: &Job| job.registry_at(&server.url()).unwrap().list_subjects(false).map(|list| list.own);
+    assert!(subjects(&strict).unwrap_err().to_string().contains("limits.registry.reply.bytes"));
+    assert!(subjects(&flattening_job(None)).unwrap().is_empty());
+}
+
+#[test]
+fn check_reads_files_and_registered_schemas_under_the_limits_of_its_job() {
+    let server = RegistryServer::start().unwrap();
+    let deep = reused(3, r#""int""#);
+    Registry::builder(&server.url()).build().unwrap().register("t-value", &SchemaText::new(&deep)).unwrap();
+    let folder = Folder::new();
+    folder.write("t-value.avsc", &deep);
+    for line in [format!("check --against {}", server.url()), "check t-value.avsc --against t-value.avsc".to_owned()] {
+        capped(&folder, &line).expect(0, &[]);
+        capped(&folder, &format!("{line} --set limits.schema.depth=2")).expect(1, &["limits.schema.depth"]);
+    }
 }

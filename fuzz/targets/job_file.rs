@@ -8,7 +8,7 @@ use reschema_pipeline::{Isolated, Job};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let Ok(mut pairs) = formats::parse(text) else { return };
-    // Limits would outlast this input, and librdkafka loads files that some of its properties name.
-    pairs.retain(|(key, _)| !key.starts_with("limits.") && !key.contains("plugin"));
+    // librdkafka loads files that some of its properties name.
+    pairs.retain(|(key, _)| !key.contains("plugin"));
     Job::new(pairs.into_iter().collect(), &Isolated).ok();
 });

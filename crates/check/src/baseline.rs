@@ -119,7 +119,7 @@ fn files_in_git(
     for (folder, indexes) in folders {
         let is_wanted = |name: &Path| is_schema_file(name) || indexes.contains_key(name.as_os_str());
         let files = git::files_at(revision, &folder, is_wanted)?;
-        let texts = files.iter().map(|(_, bytes)| schema_files::decode(bytes)).collect();
+        let texts = files.iter().map(|(_, bytes)| references.decode(bytes)).collect();
         for ((name, _), parsed) in files.iter().zip(references.parse_all(texts, Vec::new)) {
             if let Some(index) = indexes.get(Path::new(name).as_os_str()) {
                 found[*index] = Some(SchemaFile { label: format!("{revision}:{name}"), parsed });

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use reschema_files::schema_files::{self, References, SchemaFile, subject_name};
 use reschema_files::{ChainError, FileChain};
+use reschema_schema_model::limits::Limits;
 use reschema_schema_model::{Level, Schema};
 use reschema_transform::{Chain, Finding, Part};
 use reschema_wire::{Registry, RewriterOptions};
@@ -34,6 +35,7 @@ pub struct Check<'a> {
     pub chain: &'a Chain,
     /// Names the subject that a rewritten schema is registered under.
     pub naming: &'a RewriterOptions,
+    pub limits: &'a Limits,
 }
 
 /// A new schema, after the chain.
@@ -70,7 +72,7 @@ impl Check<'_> {
         if files.len() > 1 && self.subject.is_some() {
             return Err(Error::SubjectOfSeveralFiles);
         }
-        let references = References::read(self.references)?;
+        let references = References::read(self.references, self.limits)?;
         let schemas = self.read_new(&files, references.clone())?;
         let mut candidates = Vec::new();
         for (file, schema) in files.into_iter().zip(schemas) {

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use reschema_files::text_file;
+use reschema_schema_model::limits::Limits;
 use reschema_transform::internal::closest;
 
 use crate::error::{Error, WaiverError};
@@ -24,9 +25,9 @@ struct Waiver {
 }
 
 impl Waivers {
-    pub fn read(file: &Path) -> Result<Self, Error> {
+    pub fn read(file: &Path, limits: &Limits) -> Result<Self, Error> {
         let mut waivers = Vec::new();
-        for (line, text) in (1..).zip(text_file::read(file)?.lines()) {
+        for (line, text) in (1..).zip(text_file::read(file, limits)?.lines()) {
             let waiver =
                 Waiver::parse(line, text).map_err(|source| Error::Waiver { file: file.to_owned(), line, source })?;
             waivers.extend(waiver);

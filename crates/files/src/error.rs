@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use reschema_schema_model::limits::Limit;
 use reschema_schema_model::{Name, ParseError};
 
 #[derive(Debug, thiserror::Error)]
@@ -25,8 +26,8 @@ impl Error {
 /// Why bytes are not taken as text. It reads as the rest of a sentence about the file.
 #[derive(Debug, thiserror::Error)]
 pub enum TextError {
-    #[error("is over {}", reschema_schema_model::limits::SCHEMA_BYTES)]
-    TooLong,
+    #[error("is over {0}")]
+    TooLong(Limit),
     #[error("is not text in UTF-8 or UTF-16; save it as UTF-8")]
     NotUnicode,
 }

@@ -4,15 +4,18 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use reschema_schema_model::graph::{Graph, Kind, TypeId};
+use reschema_schema_model::limits::Limits;
 use reschema_schema_model::{Name, Schema};
 
 use crate::error::{Error, SchemaError};
 use crate::text_file;
 
 /// Named types that schemas may use without defining them.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct References {
     by_name: HashMap<Name, (Schema, TypeId)>,
+    /// For every file that is read with them.
+    limits: Limits,
 }
 
 #[derive(Clone)]
@@ -26,10 +29,10 @@ pub type Text = Result<String, SchemaError>;
 
 impl References {
     /// Reads files and folders. They may refer to each other, in any order.
-    pub fn read(paths: &[PathBuf]) -> Result<Self, Error> {
+    pub fn read(paths: &[PathBuf], limits: &Limits) -> Result<Self, Error> {
         let files = paths.iter().map(|path| expand(path)).collect::<Result<Vec<_>, _>>()?.concat();
-        let mut references = Self::default();
-        for (file, parsed) in files.iter().zip(references.parse_all(read_texts(&files)?, Vec::new)) {
+        let mut references = Self { by_name: HashMap::new(), limits: *limits };
+        for (file, parsed) in files.iter().zip(references.parse_all(references.read_texts(&files)?, Vec::new)) {
             let schema = parsed.map_err(|source| Error::Reference { path: file.clone(), source })?;
             references.add_types(&schema, |_| true);
         }
@@ -51,9 +54,9 @@ impl References {
             let folders: BTreeSet<_> = files.iter().map(|it| folder_of(it)).collect();
             let beside = folders.iter().flat_map(|it| expand(it).unwrap_or_default());
             let beside = beside.filter(|it| it.canonicalize().is_ok_and(|it| !taken.contains(&it)));
-            beside.filter_map(|it| text_file::read_bytes(&it).ok()).map(|it| decode(&it)).collect()
+            beside.filter_map(|file| self.read_text(&file).ok()).collect()
         };
-        let parsed = files.iter().zip(self.parse_all(read_texts(files)?, siblings));
+        let parsed = files.iter().zip(self.parse_all(self.read_texts(files)?, siblings));
         Ok(parsed.map(|(file, parsed)| SchemaFile { label: file.display().to_string(), parsed }).collect())
     }
 
@@ -89,7 +92,7 @@ impl References {
     fn parse(&self, text: &Text) -> Result<Schema, SchemaError> {
         let (text, mut references) = (text.as_ref().map_err(Clone::clone)?, Vec::<Schema>::new());
         loop {
-            let error = match Schema::parse_with(text, &references) {
+            let error = match Schema::parse_limited(text, &references, &self.limits) {
                 Ok(schema) => return Ok(schema),
                 Err(error) => error,
             };
@@ -104,15 +107,21 @@ impl References {
     fn definition_of(&self, name: Option<&Name>) -> Option<&(Schema, TypeId)> {
         self.by_name.get(name?).or_else(|| self.by_name.get(&Name::new(name?.simple(), "")))
     }
-}
 
-fn read_texts(files: &[PathBuf]) -> Result<Vec<Text>, Error> {
-    files.iter().map(|it| text_file::read_bytes(it).map(|it| decode(&it))).collect()
-}
+    fn read_texts(&self, files: &[PathBuf]) -> Result<Vec<Text>, Error> {
+        files.iter().map(|file| self.read_text(file)).collect()
+    }
 
-/// The text of a schema file, which may also be a saved reply of a registry.
-pub fn decode(bytes: &[u8]) -> Text {
-    text_file::decode(bytes).map(unwrap_reply).map_err(|why| SchemaError::new(&format!("the file {why}")))
+    fn read_text(&self, file: &Path) -> Result<Text, Error> {
+        Ok(self.decode(&text_file::read_bytes(file, &self.limits)?))
+    }
+
+    /// The text of a schema file, which may also be a saved reply of a registry.
+    pub fn decode(&self, bytes: &[u8]) -> Text {
+        text_file::decode(bytes, &self.limits)
+            .map(unwrap_reply)
+            .map_err(|why| SchemaError::new(&format!("the file {why}")))
+    }
 }
 
 /// The schema inside a registry's reply. Any other text is returned as it is.

@@ -5,29 +5,29 @@ use std::io::Read;
 use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
-use reschema_schema_model::limits::SCHEMA_BYTES;
+use reschema_schema_model::limits::Limits;
 
 use crate::error::{Error, TextError};
 
 /// `-` is standard input.
-pub fn read(path: &Path) -> Result<String, Error> {
-    decode(&read_bytes(path)?).map_err(|source| Error::Text { path: path.to_owned(), source })
+pub fn read(path: &Path, limits: &Limits) -> Result<String, Error> {
+    decode(&read_bytes(path, limits)?, limits).map_err(|source| Error::Text { path: path.to_owned(), source })
 }
 
 /// Reads no more than it takes to see that a file is too long.
-pub fn read_bytes(path: &Path) -> Result<Vec<u8>, Error> {
+pub fn read_bytes(path: &Path, limits: &Limits) -> Result<Vec<u8>, Error> {
     let mut bytes = Vec::new();
     open(path)?
-        .take(SCHEMA_BYTES.get() as u64 + 1)
+        .take(limits.schema_bytes.value as u64 + 1)
         .read_to_end(&mut bytes)
         .map_err(|error| Error::io("read", path, error))?;
     Ok(bytes)
 }
 
 /// UTF-8 or UTF-16.
-pub fn decode(bytes: &[u8]) -> Result<String, TextError> {
-    if bytes.len() > SCHEMA_BYTES.get() {
-        return Err(TextError::TooLong);
+pub fn decode(bytes: &[u8], limits: &Limits) -> Result<String, TextError> {
+    if bytes.len() > limits.schema_bytes.value {
+        return Err(TextError::TooLong(limits.schema_bytes));
     }
     let (text, _, is_malformed) = encoding_of(bytes).decode(bytes);
     if is_malformed || text.contains('\0') {

@@ -10,7 +10,7 @@ use jsonc_parser::errors::ParseErrorKind;
 use jsonc_parser::{CollectOptions, parse_to_ast};
 
 use crate::json::{Attributes, JSON_WITH_COMMENTS, Json, member};
-use crate::limits::{SCHEMA_BYTES, SCHEMA_DEPTH};
+use crate::limits::{Limit, Limits};
 use crate::name::Name;
 use crate::types::{Body, Definition, Field, Graph, Kind, Primitive, Type, TypeId};
 
@@ -46,9 +46,9 @@ impl ParseError {
 
 type Result<T> = std::result::Result<T, ParseError>;
 
-pub(crate) fn parse<'a>(text: &str, references: impl Iterator<Item = &'a Graph>) -> Result<Graph> {
-    if text.len() > SCHEMA_BYTES.get() {
-        return Err(ParseError::new(1, format!("the schema is over {SCHEMA_BYTES}")));
+pub(crate) fn parse<'a>(text: &str, references: impl Iterator<Item = &'a Graph>, limits: &Limits) -> Result<Graph> {
+    if text.len() > limits.schema_bytes.value {
+        return Err(ParseError::new(1, format!("the schema is over {}", limits.schema_bytes)));
     }
     let json = parse_to_ast(text, &CollectOptions::default(), &JSON_WITH_COMMENTS)
         .map_err(invalid_json)?
@@ -64,7 +64,7 @@ pub(crate) fn parse<'a>(text: &str, references: impl Iterator<Item = &'a Graph>)
         parser.import(reference);
     }
     let root = parser.ty(&json, "")?;
-    parser.finish(root)
+    parser.finish(root, limits.schema_depth)
 }
 
 fn invalid_json(error: jsonc_parser::errors::ParseError) -> ParseError {
@@ -213,7 +213,7 @@ impl Parser {
         }
     }
 
-    fn finish(mut self, root: Type) -> Result<Graph> {
+    fn finish(mut self, root: Type, max_depth: Limit) -> Result<Graph> {
         let mut graph = Graph { root, definitions: Vec::new() };
         for entry in std::mem::take(&mut self.entries) {
             match entry {
@@ -232,8 +232,8 @@ impl Parser {
             graph.definitions.pop();
         }
         let mut heights = vec![None; graph.definitions.len()];
-        if height(&graph, &graph.root, SCHEMA_DEPTH.get(), &mut heights).is_none() {
-            return Err(self.error(0, format!("types nest deeper than {SCHEMA_DEPTH}")));
+        if height(&graph, &graph.root, max_depth.value, &mut heights).is_none() {
+            return Err(self.error(0, format!("types nest deeper than {max_depth}")));
         }
         Ok(graph)
     }

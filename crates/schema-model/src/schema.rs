@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::equality::{Scope, are_equal};
+use crate::limits::Limits;
 use crate::types::Graph;
 use crate::{Flaw, Name, ParseError, flaw, parse, print};
 
@@ -30,7 +31,13 @@ impl Schema {
     /// # Ok::<(), reschema_schema_model::ParseError>(())
     /// ```
     pub fn parse_with(text: &str, references: &[Self]) -> Result<Self, ParseError> {
-        parse::parse(text, references.iter().map(Self::graph)).map(Self::from_graph)
+        Self::parse_limited(text, references, &Limits::default())
+    }
+
+    /// Like [`parse_with`](Self::parse_with), under other limits than the defaults.
+    #[doc(hidden)]
+    pub fn parse_limited(text: &str, references: &[Self], limits: &Limits) -> Result<Self, ParseError> {
+        parse::parse(text, references.iter().map(Self::graph), limits).map(Self::from_graph)
     }
 
     /// The full name, if the schema is a record, an enum or a fixed.

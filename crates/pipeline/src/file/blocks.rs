@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, channel};
 use std::thread;
 
-use reschema_schema_model::limits::EMPTY_RECORDS;
+use reschema_schema_model::limits::Limits;
 use reschema_transform::internal::write_long;
 use reschema_transform::{Part, Plan};
 
@@ -29,6 +29,7 @@ pub(super) struct Rewrite {
     pub null_index: i64,
     /// Whether other values need an index before them, as the schema has become a union.
     pub needs_index: bool,
+    pub limits: Limits,
     pub empty_records: AtomicU64,
 }
 
@@ -89,12 +90,15 @@ impl Rewrite {
         let (mut out, mut datums, mut tally, mut in_blocks) =
             (Vec::with_capacity(2 * BATCH_BYTES), Vec::new(), Tally::default(), 0);
         for mut block in blocks {
-            self.header.decompress(&mut block)?;
+            self.header.decompress(&mut block, self.limits.block_bytes)?;
             let empty = block.records.saturating_sub(block.bytes.len() as u64);
-            if self.empty_records.fetch_add(empty, Relaxed).saturating_add(empty) > EMPTY_RECORDS.get() as u64 {
+            if self.empty_records.fetch_add(empty, Relaxed).saturating_add(empty)
+                > self.limits.empty_records.value as u64
+            {
                 let (records, size) = (block.records, block.bytes.len());
                 return Err(block.bad(format!(
-                    "it claims {records} records in {size} bytes; those of no width pass {EMPTY_RECORDS}"
+                    "it claims {records} records in {size} bytes; those of no width pass {}",
+                    self.limits.empty_records
                 )));
             }
             let mut rest = &block.bytes[..];

@@ -6,9 +6,10 @@ use std::str::FromStr;
 
 use apache_avro::Codec;
 use reschema_schema_model::Schema;
-use reschema_schema_model::limits::BLOCK_BYTES;
+use reschema_schema_model::limits::{Limit, Limits};
 use reschema_transform::internal::{read_long, write_long};
 
+use super::decompress::{DecompressError, decompress};
 use super::{read_error, write_error};
 use crate::Error;
 
@@ -37,15 +38,16 @@ pub(super) struct Block {
 
 struct Source<R> {
     input: R,
+    /// For the header, and for each block.
+    max_bytes: Limit,
     /// The block being read, from 1; 0 in the header.
     block: u64,
 }
 
 impl<R: BufRead> Reader<R> {
     /// `input` stands after the magic bytes.
-    pub fn new(input: R) -> Result<Self, Error> {
-        apache_avro::util::max_allocation_bytes(BLOCK_BYTES.get());
-        let mut source = Source { input, block: 0 };
+    pub fn new(input: R, max_bytes: Limit) -> Result<Self, Error> {
+        let mut source = Source { input, max_bytes, block: 0 };
         let (mut metadata, mut size) = (Vec::new(), 0);
         loop {
             let count = source.long()?;
@@ -57,8 +59,8 @@ impl<R: BufRead> Reader<R> {
             for _ in 0..count.unsigned_abs() {
                 let entry = (source.sized()?, source.sized()?);
                 size += size_of_val(&entry) + entry.0.len() + entry.1.len();
-                if size > BLOCK_BYTES.get() {
-                    return Err(source.bad(format!("it is over {BLOCK_BYTES}")));
+                if size > max_bytes.value {
+                    return Err(source.bad(format!("it is over {max_bytes}")));
                 }
                 metadata.push(entry);
             }
@@ -75,10 +77,11 @@ impl<R: BufRead> Reader<R> {
         &self.header
     }
 
-    pub fn schema(&self) -> Result<Schema, Error> {
+    pub fn schema(&self, limits: &Limits) -> Result<Schema, Error> {
         let text = find(&self.header.metadata, SCHEMA).and_then(|it| str::from_utf8(it).ok());
         let text = text.ok_or_else(|| self.source.bad("it holds no schema in UTF-8"))?;
-        Schema::parse(text).map_err(|error| self.source.bad(format!("its schema cannot be read: {error}")))
+        Schema::parse_limited(text, &[], limits)
+            .map_err(|error| self.source.bad(format!("its schema cannot be read: {error}")))
     }
 
     pub fn next_block(&mut self) -> Result<Option<Block>, Error> {
@@ -113,12 +116,10 @@ impl<R: BufRead> Source<R> {
 
     fn sized(&mut self) -> Result<Vec<u8>, Error> {
         let claimed = self.long()?;
-        let size = u64::try_from(claimed).ok().filter(|size| *size <= BLOCK_BYTES.get() as u64);
-        self.bytes(
-            size.ok_or_else(|| {
-                self.bad(format!("it claims {claimed} bytes, which is negative or over {BLOCK_BYTES}"))
-            })?,
-        )
+        let size = u64::try_from(claimed).ok().filter(|size| *size <= self.max_bytes.value as u64);
+        self.bytes(size.ok_or_else(|| {
+            self.bad(format!("it claims {claimed} bytes, which is negative or over {}", self.max_bytes))
+        })?)
     }
 
     /// The buffer grows with what really comes, not with what is claimed.
@@ -149,12 +150,10 @@ impl Header {
         [&out[..], &[0], &self.sync].concat()
     }
 
-    pub fn decompress(&self, block: &mut Block) -> Result<(), Error> {
-        self.codec.decompress(&mut block.bytes).map_err(|error| match error.details() {
-            apache_avro::error::Details::MemoryAllocation { .. } => {
-                block.bad(format!("it decompresses to more than {BLOCK_BYTES}"))
-            }
-            _ => block.bad(format!("it cannot be decompressed: {error}")),
+    pub fn decompress(&self, block: &mut Block, max_bytes: Limit) -> Result<(), Error> {
+        decompress(self.codec, &mut block.bytes, max_bytes.value).map_err(|error| match error {
+            DecompressError::TooLarge => block.bad(format!("it decompresses to more than {max_bytes}")),
+            DecompressError::Damaged(why) => block.bad(format!("it cannot be decompressed: {why}")),
         })
     }
 

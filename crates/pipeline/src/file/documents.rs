@@ -2,13 +2,14 @@
 
 use std::io::BufRead;
 
-use reschema_schema_model::limits::DOCUMENT_BYTES;
+use reschema_schema_model::limits::Limit;
 
 use super::read_error;
 use crate::Error;
 
 pub(super) struct Documents<R> {
     input: R,
+    max_bytes: Limit,
     line: u64,
     after_return: bool,
     document: Vec<u8>,
@@ -23,8 +24,8 @@ struct State {
 }
 
 impl<R: BufRead> Documents<R> {
-    pub fn new(input: R) -> Self {
-        Self { input, line: 1, after_return: false, document: Vec::new() }
+    pub fn new(input: R, max_bytes: Limit) -> Self {
+        Self { input, max_bytes, line: 1, after_return: false, document: Vec::new() }
     }
 
     /// The next document without the space between its tokens, and the line that it starts on. It ends
@@ -53,9 +54,10 @@ impl<R: BufRead> Documents<R> {
             self.input.consume(used);
             let bad =
                 |reason: &str| Err(Error::BadFile { place: format!("line {first_line}"), reason: reason.to_owned() });
-            if self.document.len() > DOCUMENT_BYTES.get() {
+            if self.document.len() > self.max_bytes.value {
                 return bad(&format!(
-                    "the document that starts here is over {DOCUMENT_BYTES}, or a bracket is not closed"
+                    "the document that starts here is over {}, or a bracket is not closed",
+                    self.max_bytes
                 ));
             }
         }

@@ -2,6 +2,7 @@
 
 mod blocks;
 mod container;
+mod decompress;
 mod documents;
 mod encoding;
 
@@ -11,6 +12,7 @@ use reschema_files::text_file::encoding_of;
 use reschema_files::{ChainError, FileChain, RewrittenSchema};
 use reschema_schema_model::Schema;
 use reschema_schema_model::graph::{Graph, Kind, Primitive, Type};
+use reschema_schema_model::limits::Limits;
 use reschema_transform::{Format, Input, Part, Record};
 
 use self::blocks::Rewrite;
@@ -23,11 +25,12 @@ use crate::{Error, Job};
 /// Rewrites files that hold the keys, or the values, of one topic.
 pub struct FileRewriter<'a> {
     chain: FileChain<'a>,
+    limits: Limits,
 }
 
 impl<'a> FileRewriter<'a> {
     pub fn new(job: &Job, topic: &'a str, part: Part) -> Result<Self, Error> {
-        Ok(Self { chain: FileChain::new(&job.chain, topic, part)? })
+        Ok(Self { chain: FileChain::new(&job.chain, topic, part)?, limits: *job.limits() })
     }
 
     /// What a schema becomes; `None` if no datum passes the chain.
@@ -42,9 +45,9 @@ impl<'a> FileRewriter<'a> {
         let mut start = Vec::new();
         input.by_ref().take(4).read_to_end(&mut start).map_err(read_error)?;
         if start == container::MAGIC {
-            self.container(Reader::new(input)?, output)
+            self.container(Reader::new(input, self.limits.block_bytes)?, output)
         } else if encoding_of(&start) != encoding_rs::UTF_8 {
-            self.json(Documents::new(BufReader::new(Transcoder::new(start.chain(input), encoding_of(&start)))), output)
+            self.json(BufReader::new(Transcoder::new(start.chain(input), encoding_of(&start))), output)
         } else if start.starts_with(&[0x1f, 0x8b]) {
             Err(Error::BadFile {
                 place: "byte 0".into(),
@@ -52,12 +55,12 @@ impl<'a> FileRewriter<'a> {
             })
         } else {
             let start = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&start);
-            self.json(Documents::new(start.chain(input)), output)
+            self.json(start.chain(input), output)
         }
     }
 
     fn container(&self, reader: Reader<impl BufRead>, mut output: impl Write) -> Result<Tally, Error> {
-        let schema = reader.schema()?;
+        let schema = reader.schema(&self.limits)?;
         let RewrittenSchema { outcome, makes_nulls, usage } = self.chain.rewrite_schema(&schema)?;
         self.chain.check_unmatched(&usage)?;
         let changed = outcome
@@ -74,13 +77,15 @@ impl<'a> FileRewriter<'a> {
             part: self.chain.part(),
             null_index: branches as i64,
             needs_index,
+            limits: self.limits,
             empty_records: 0.into(),
         };
         rewrite.run(|| self.chain.plan(Input::Avro(schema.clone())), reader, output)
     }
 
-    fn json(&self, mut documents: Documents<impl BufRead>, mut output: impl Write) -> Result<Tally, Error> {
+    fn json(&self, input: impl BufRead, mut output: impl Write) -> Result<Tally, Error> {
         self.chain.check_format(Format::Json)?;
+        let mut documents = Documents::new(input, self.limits.json_bytes);
         let mut plan = self.chain.plan(Input::Json);
         let (mut tally, mut line, mut outcomes_seen) = (Tally::default(), Vec::new(), 0);
         while let Some((line_number, document)) = documents.next()? {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
+use reschema_schema_model::limits::Limits;
 use reschema_transform::ConfigError;
 use reschema_transform::internal::{closest, parse_boolean};
 
@@ -15,7 +16,7 @@ pub trait Host {
     fn file(&self, path: &str) -> Result<Vec<u8>, String>;
 
     /// The text of a schema file.
-    fn schema_text(&self, path: &str) -> Result<String, String>;
+    fn schema_text(&self, path: &str, limits: &Limits) -> Result<String, String>;
 }
 
 /// A host with no secrets and no files.
@@ -30,7 +31,7 @@ impl Host for Isolated {
         Err(format!("there is no file {path}"))
     }
 
-    fn schema_text(&self, path: &str) -> Result<String, String> {
+    fn schema_text(&self, path: &str, _limits: &Limits) -> Result<String, String> {
         self.file(path).map(|_| String::new())
     }
 }

@@ -11,7 +11,7 @@ mod tls;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use reschema_schema_model::limits;
+use reschema_schema_model::limits::Limits;
 use reschema_transform::internal::{Pattern, split_list};
 use reschema_transform::{Chain, ConfigError, Format, Part};
 pub(crate) use reschema_wire::internal::Access;
@@ -33,6 +33,7 @@ pub(crate) const VERIFY_DECODING_KEYS: [&str; 2] = ["verify.decode.keys", "verif
 /// Everything that a job file says.
 pub struct Job {
     pub(crate) chain: Chain,
+    limits: Limits,
     name: Option<String>,
     pub(crate) selection: Option<Selection>,
     pub(crate) subjects: Option<Pattern>,
@@ -74,15 +75,12 @@ impl Selection {
 }
 
 impl Job {
-    /// Its `limits.*` keys take effect for the whole process.
     pub fn new(keys: BTreeMap<String, String>, host: &dyn Host) -> Result<Self, ConfigError> {
         let keys = &mut Keys::new(keys, host);
-        for limit in limits::ALL {
-            keys.number(limit.key, 1..=limit.ceiling)?.into_iter().for_each(|it| limit.set(it));
-        }
-        let chain = read_chain(keys)?;
+        let limits = read_limits(keys)?;
+        let chain = read_chain(keys, &limits)?;
         let mut warnings = chain.warnings().to_vec();
-        let options = read_options(keys, &mut warnings)?;
+        let options = read_options(keys, &limits, &mut warnings)?;
         let target_rules = TargetRules {
             replication_factor: keys.number("target.topic.replication.factor", 1..=32_767)?,
             add_partitions: keys.flag(TargetRules::ADD_PARTITIONS)?.unwrap_or(false),
@@ -107,10 +105,10 @@ impl Job {
             keys.number("commit.interval.ms", 10..=10_000)?.unwrap_or(if is_exactly_once { 250 } else { 1000 });
         let mut job = Self {
             name: keys.text("name")?.filter(|name| !name.is_empty()),
-            selection: read_selection(keys)?,
-            subjects: keys.parse("subjects.regex", Pattern::new)?,
+            selection: read_selection(keys, &limits)?,
+            subjects: keys.parse("subjects.regex", |text| Pattern::new(text, &limits))?,
             target: client_settings(keys, "target", Some(&source))?,
-            registries: [source_registry.client("source")?, target_registry.client("target")?],
+            registries: [source_registry.client("source", &limits)?, target_registry.client("target", &limits)?],
             partitioning: keys
                 .choice("partitioning", &[("source", Partitioning::Source), ("key", Partitioning::Key)])?,
             tasks: keys.number("tasks.max", 1..=256)?.unwrap_or(1),
@@ -124,6 +122,7 @@ impl Job {
             listen: keys.text("http.listen")?.filter(|it| !it.is_empty()),
             is_exactly_once,
             chain,
+            limits,
             source,
             options,
             target_rules,
@@ -145,6 +144,10 @@ impl Job {
     /// The keys that a job can have, but for the open families such as `transforms.*`.
     pub fn known_keys(&self) -> impl Iterator<Item = &str> {
         self.known_keys.iter().map(String::as_str)
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.limits
     }
 
     pub fn chain(&self) -> &Chain {
@@ -201,7 +204,7 @@ impl Job {
     /// A client for `url`. It has a side's credentials only if the URL is that side's, and then also its context,
     /// unless the URL names one.
     pub fn registry_at(&self, url: &str) -> Result<Registry, Error> {
-        let plain = Registry::builder(url).build()?;
+        let plain = Registry::builder(url).limits(self.limits).build()?;
         let own = self.registries.iter().flatten().rfind(|side| side.in_context(plain.context()).is_same(&plain));
         Ok(match own {
             Some(side) if plain.context().is_empty() => side.clone(),
@@ -250,19 +253,30 @@ impl Job {
     }
 }
 
-fn read_chain(keys: &mut Keys<'_>) -> Result<Chain, ConfigError> {
+fn read_limits(keys: &mut Keys<'_>) -> Result<Limits, ConfigError> {
+    let mut limits = Limits::default();
+    for limit in limits.all_mut() {
+        if let Some(value) = keys.number(limit.key, 1..=limit.ceiling)? {
+            limit.value = value;
+        }
+    }
+    Ok(limits)
+}
+
+fn read_chain(keys: &mut Keys<'_>, limits: &Limits) -> Result<Chain, ConfigError> {
     let mut config = BTreeMap::new();
     for section in ["transforms", "predicates"] {
         config.extend(keys.text(section)?.map(|list| (section.to_owned(), list)));
         config.extend(keys.under(&format!("{section}."))?);
     }
-    Chain::from_config(config)
+    Chain::from_config_limited(&config, limits)
 }
 
-fn read_selection(keys: &mut Keys<'_>) -> Result<Option<Selection>, ConfigError> {
+fn read_selection(keys: &mut Keys<'_>, limits: &Limits) -> Result<Option<Selection>, ConfigError> {
     let list = keys.text("topics")?.map(|list| split_list(&list)).filter(|list| !list.is_empty());
-    let regex =
-        keys.parse("topics.regex", |text| (!text.is_empty()).then(|| Pattern::new(text)).transpose())?.flatten();
+    let regex = keys
+        .parse("topics.regex", |text| (!text.is_empty()).then(|| Pattern::new(text, limits)).transpose())?
+        .flatten();
     match (list, regex) {
         (Some(_), Some(_)) => Err(ConfigError::new("topics.regex", "cannot be used together with `topics`; keep one")),
         (list, regex) => Ok(list.map(Selection::List).or(regex.map(|it| Selection::Regex(it.into())))),

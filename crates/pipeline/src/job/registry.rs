@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use reschema_schema_model::limits::Limits;
 use reschema_transform::ConfigError;
 use reschema_wire::{Registry, RegistryBuilder};
 
@@ -108,13 +109,13 @@ impl RegistrySettings {
         }
     }
 
-    pub fn client(&self, side: &str) -> Result<Option<Registry>, ConfigError> {
+    pub fn client(&self, side: &str, limits: &Limits) -> Result<Option<Registry>, ConfigError> {
         let error = |why: &str| ConfigError::new(format!("{side}.schema.registry.url"), why);
         let Some(url) = &self.url else { return Ok(None) };
         if self.tls.is_set() && url.to_ascii_lowercase().contains("http://") {
             return Err(error("must begin with https://, or the ssl.* keys would have no effect"));
         }
-        let mut builder = Registry::builder(url);
+        let mut builder = Registry::builder(url).limits(*limits);
         builder = match &self.login {
             Some(Login::Basic(user, password)) => builder.basic_auth(user, password),
             Some(Login::Token(token)) => builder.bearer_token(token),

@@ -1,5 +1,6 @@
 //! The keys that say how records are framed, how subjects are named, and what becomes of schemas.
 
+use reschema_schema_model::limits::Limits;
 use reschema_schema_model::{Level, Schema};
 use reschema_transform::internal::split_list;
 use reschema_transform::{ConfigError, Part};
@@ -37,13 +38,17 @@ const CONVERTERS: [(&str, Encoding); 11] = [
     ("DoubleConverter", Encoding::Bytes),
 ];
 
-pub(super) fn read_options(keys: &mut Keys<'_>, warnings: &mut Vec<String>) -> Result<RewriterOptions, ConfigError> {
+pub(super) fn read_options(
+    keys: &mut Keys<'_>,
+    limits: &Limits,
+    warnings: &mut Vec<String>,
+) -> Result<RewriterOptions, ConfigError> {
     let mut options = RewriterOptions::default();
     options.target_topic = keys.text("target.topic")?.unwrap_or(options.target_topic);
     options.check_target_topic().map_err(|it| ConfigError::new("target.topic", it))?;
     options.new_subject_level =
         keys.parse("target.compatibility", |text| text.parse::<Level>().map_err(|it| it.to_string()))?;
-    options.local_schemas = read_local_schemas(keys)?;
+    options.local_schemas = read_local_schemas(keys, limits)?;
     options.preserves_ids = keys.flag("preserve.ids")?.unwrap_or(false);
     options.allowed = keys.parse(ALLOW_KEY, parse_allowed)?.unwrap_or_default();
     for part in Part::BOTH {
@@ -88,7 +93,7 @@ fn read_strategy(
     Ok(())
 }
 
-fn read_local_schemas(keys: &mut Keys<'_>) -> Result<Vec<LocalSchema>, ConfigError> {
+fn read_local_schemas(keys: &mut Keys<'_>, limits: &Limits) -> Result<Vec<LocalSchema>, ConfigError> {
     const PREFIX: &str = "missing.schemas.";
     let given = keys.under(PREFIX)?;
     let read = |(key, path): (String, String)| {
@@ -96,8 +101,8 @@ fn read_local_schemas(keys: &mut Keys<'_>) -> Result<Vec<LocalSchema>, ConfigErr
             key[PREFIX.len()..].rsplit_once('.').and_then(|(subject, id)| Some((subject.to_owned(), id.parse().ok()?)));
         let (subject, id) =
             place.ok_or_else(|| ConfigError::new(&key, "write missing.schemas.<subject>.<id>=<file>"))?;
-        let text = keys.host.schema_text(&path).map_err(|why| ConfigError::new(&key, why))?;
-        Schema::parse(&text).map_err(|why| ConfigError::new(&key, format!("{path}, {why}")))?;
+        let text = keys.host.schema_text(&path, limits).map_err(|why| ConfigError::new(&key, why))?;
+        Schema::parse_limited(&text, &[], limits).map_err(|why| ConfigError::new(&key, format!("{path}, {why}")))?;
         Ok(LocalSchema { subject, id, text })
     };
     let mut schemas = given.into_iter().map(read).collect::<Result<Vec<_>, _>>()?;

@@ -18,11 +18,16 @@ pub(super) type Fault = (Option<String>, String);
 /// It knows the target's registry only.
 pub(super) struct Judge<'a> {
     target: Option<Deserializer<'a>>,
+    /// Tells whether a datum fits its schema.
+    identity: Chain,
 }
 
 impl<'a> Judge<'a> {
     pub fn new(job: &'a Job) -> Self {
-        Self { target: job.registries().ok().map(|[_, target]| Deserializer::new(target, &job.options, Side::Target)) }
+        Self {
+            target: job.registries().ok().map(|[_, target]| Deserializer::new(target, &job.options, Side::Target)),
+            identity: job.chain.without_steps(),
+        }
     }
 
     pub fn compare(&mut self, expected: &Copy, found: &Content) -> Result<Option<Fault>, Error> {
@@ -69,7 +74,7 @@ impl<'a> Judge<'a> {
             ));
         };
         let fits = |schema: &Schema| {
-            Chain::default()
+            self.identity
                 .plan("", Input::Bytes, Input::Avro(schema.clone()))
                 .apply(Record::new(None, Some(frame.body)))
                 .is_ok()

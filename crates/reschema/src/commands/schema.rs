@@ -26,8 +26,10 @@ pub struct Args {
 pub fn main(args: &Args) -> Result<(), Failure> {
     let loaded = LoadedJob::new(&args.job, &KafkaArgs::default())?;
     let (topic, part) = (args.source.topic(&args.file), args.source.part());
-    let schema =
-        References::read(&args.references)?.read_files(std::slice::from_ref(&args.file), &[])?.remove(0).parsed;
+    let schema = References::read(&args.references, loaded.job.limits())?
+        .read_files(std::slice::from_ref(&args.file), &[])?
+        .remove(0)
+        .parsed;
     let schema = schema.map_err(|error| Failure::Found(error.to_string()).in_file(&args.file))?;
     let rewritten = FileRewriter::new(&loaded.job, &topic, part).and_then(|rewriter| rewriter.schema(&schema));
     let rewritten = rewritten.map_err(|error| loaded.failure(error).in_file(&args.file))?;

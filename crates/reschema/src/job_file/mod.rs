@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use reschema_files::{schema_files, text_file};
 use reschema_pipeline::{Error, Host, Job};
+use reschema_schema_model::limits::Limits;
 use reschema_transform::internal::split_list;
 
 use crate::args::{JobArgs, KafkaArgs};
@@ -30,11 +31,11 @@ impl Host for ThisMachine {
     }
 
     fn file(&self, path: &str) -> Result<Vec<u8>, String> {
-        text_file::read_bytes(path.as_ref()).map_err(|error| error.to_string())
+        text_file::read_bytes(path.as_ref(), &Limits::default()).map_err(|error| error.to_string())
     }
 
-    fn schema_text(&self, path: &str) -> Result<String, String> {
-        text_file::read(path.as_ref()).map(schema_files::unwrap_reply).map_err(|error| error.to_string())
+    fn schema_text(&self, path: &str, limits: &Limits) -> Result<String, String> {
+        text_file::read(path.as_ref(), limits).map(schema_files::unwrap_reply).map_err(|error| error.to_string())
     }
 }
 
@@ -42,7 +43,7 @@ impl LoadedJob {
     pub fn new(args: &JobArgs, kafka: &KafkaArgs) -> Result<Self, Failure> {
         let mut keys = Keys::default();
         for path in &args.config {
-            let pairs = formats::parse(&text_file::read(path)?)
+            let pairs = formats::parse(&text_file::read(path, &Limits::default())?)
                 .map_err(|why| Failure::Unable(format!("{}: {why}", path.display())))?;
             for (key, value) in pairs {
                 keys.set(&key, &value);

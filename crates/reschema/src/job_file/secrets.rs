@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use reschema_files::text_file;
+use reschema_schema_model::limits::Limits;
 
 use super::formats;
 
@@ -27,7 +28,7 @@ pub(super) fn resolve(value: &str) -> Result<String, String> {
 
 fn from_file(place: &str) -> Result<String, String> {
     let (path, key) = place.rsplit_once(':').ok_or("write ${file:PATH:KEY}")?;
-    let text = text_file::read(Path::new(path)).map_err(|error| error.to_string())?;
+    let text = text_file::read(Path::new(path), &Limits::default()).map_err(|error| error.to_string())?;
     let pairs = formats::properties(&text).map_err(|_| format!("{path} is not a properties file"))?;
     pairs
         .into_iter()

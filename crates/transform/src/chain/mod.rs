@@ -7,6 +7,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use reschema_schema_model::limits::Limits;
+
 use self::predicate::Predicate;
 use self::step::Step;
 use crate::config::usage::{ConfigItem, Usage};
@@ -21,6 +23,7 @@ pub struct Chain {
     steps: Arc<[Step]>,
     warnings: Arc<[String]>,
     has_no_headers: bool,
+    pub(crate) limits: Arc<Limits>,
 }
 
 impl Chain {
@@ -31,17 +34,23 @@ impl Chain {
         V: Into<String>,
     {
         let config = config.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        Self::from_config_limited(&config, &Limits::default())
+    }
+
+    /// Like [`from_config`](Self::from_config), under other limits than the defaults.
+    #[doc(hidden)]
+    pub fn from_config_limited(config: &BTreeMap<String, String>, limits: &Limits) -> Result<Self, ConfigError> {
         let mut warnings = Vec::new();
         let mut predicates = BTreeMap::new();
-        for mut options in Options::of_section("predicates", &config, &mut warnings)? {
+        for mut options in Options::of_section("predicates", config, limits, &mut warnings)? {
             predicates.insert(options.alias().to_owned(), Arc::new(Predicate::new(&mut options)?));
             options.finish()?;
         }
         let mut steps = Vec::new();
-        for mut options in Options::of_section("transforms", &config, &mut warnings)? {
+        for mut options in Options::of_section("transforms", config, limits, &mut warnings)? {
             steps.push(Step::new(&mut options, &predicates)?);
         }
-        Ok(Self { steps: steps.into(), warnings: warnings.into(), has_no_headers: false })
+        Ok(Self { steps: steps.into(), warnings: warnings.into(), has_no_headers: false, limits: Arc::new(*limits) })
     }
 
     /// What was odd about the configuration, but clear enough to accept.
@@ -103,11 +112,13 @@ impl Chain {
             step.transform.reads().map_or(!step.transform.routes_by_data(), |it| it == part)
                 && !step.transform.replaces_key()
         };
-        Self {
-            steps: self.steps.iter().filter(relevant).cloned().collect(),
-            warnings: self.warnings.clone(),
-            has_no_headers: true,
-        }
+        Self { steps: self.steps.iter().filter(relevant).cloned().collect(), has_no_headers: true, ..self.clone() }
+    }
+
+    /// A chain that only checks that datums are well formed, under the same limits.
+    #[doc(hidden)]
+    pub fn without_steps(&self) -> Self {
+        Self { limits: self.limits.clone(), ..Self::default() }
     }
 
     /// Whether some topics are known only from records.

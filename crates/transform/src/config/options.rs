@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use reschema_schema_model::limits::Limits;
+
 use super::pattern::{Pattern, Replacement};
 use super::{ConfigError, closest, parse_boolean, split_list, suggestion};
 
@@ -14,6 +16,7 @@ pub(crate) struct Options {
     asked: Vec<&'static str>,
     /// What the catalog lists for the transform. No other option is read.
     declared: Option<&'static [&'static str]>,
+    pub limits: Limits,
 }
 
 impl Options {
@@ -21,6 +24,7 @@ impl Options {
     pub fn of_section(
         section: &str,
         config: &BTreeMap<String, String>,
+        limits: &Limits,
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Self>, ConfigError> {
         let aliases = config.get(section).map_or(Vec::new(), |list| split_list(list));
@@ -34,6 +38,7 @@ impl Options {
             given: BTreeMap::new(),
             asked: Vec::new(),
             declared: None,
+            limits: *limits,
         };
         let mut all: Vec<Self> = aliases.iter().map(new).collect();
         for (key, value) in config.iter().filter(|(key, _)| key.starts_with(&format!("{section}."))) {
@@ -128,7 +133,7 @@ impl Options {
     }
 
     pub fn pattern(&mut self, option: &'static str) -> Result<Pattern, ConfigError> {
-        Pattern::new(&self.required(option)?).map_err(|why| self.error(option, why))
+        Pattern::new(&self.required(option)?, &self.limits).map_err(|why| self.error(option, why))
     }
 
     pub fn replacement(&mut self, option: &'static str, pattern: &Pattern) -> Result<Replacement, ConfigError> {

@@ -5,7 +5,7 @@ use std::iter::Peekable;
 use std::str::Chars;
 
 use fancy_regex::{Regex, RegexBuilder};
-use reschema_schema_model::limits::REGEX_STEPS;
+use reschema_schema_model::limits::{Limit, Limits};
 
 use crate::Finding;
 
@@ -15,21 +15,21 @@ pub struct Pattern {
     source: String,
     whole: Regex,
     anywhere: Regex,
+    max_steps: Limit,
 }
 
 impl Pattern {
     /// The error says why the pattern cannot be honoured.
-    pub fn new(source: &str) -> Result<Self, String> {
+    pub fn new(source: &str, limits: &Limits) -> Result<Self, String> {
+        let max_steps = limits.regex_steps;
         let invalid = |why: String| format!("`{source}` is not a usable regular expression: {why}");
         let translated = translate(source).map_err(invalid)?;
         let compile = |text: &str| {
-            RegexBuilder::new(text)
-                .backtrack_limit(REGEX_STEPS.get())
-                .build()
-                .map_err(|error| invalid(error.to_string()))
+            RegexBuilder::new(text).backtrack_limit(max_steps.value).build().map_err(|error| invalid(error.to_string()))
         };
         Ok(Self {
             source: source.to_owned(),
+            max_steps,
             anywhere: compile(&translated)?,
             whole: compile(&format!(r"\A(?:{translated})\z"))?,
         })
@@ -67,7 +67,7 @@ impl Pattern {
     }
 
     fn too_costly(&self, text: &str) -> Finding {
-        let message = format!("matching `{}` against `{text}` backtracks past {REGEX_STEPS}", self.source);
+        let message = format!("matching `{}` against `{text}` backtracks past {}", self.source, self.max_steps);
         Finding::error("limit-exceeded", message, "write the expression without nested repetition")
     }
 }
@@ -218,24 +218,28 @@ mod tests {
             (r"a*+a", "aa", false),
         ];
         for (pattern, text, expected) in cases {
-            assert_eq!(Pattern::new(pattern).unwrap().matches(text), Ok(expected), "{pattern} on {text}");
+            assert_eq!(
+                Pattern::new(pattern, &Limits::default()).unwrap().matches(text),
+                Ok(expected),
+                "{pattern} on {text}"
+            );
         }
     }
 
     #[test]
     fn refuses_what_it_cannot_honour() {
         for pattern in [r"\h", "[[:alpha:]]", "(?U)a", "(?P<a>b)", r"\p{javaLowerCase}", "a{,2}", "(", "a)(b", "\\"] {
-            assert!(Pattern::new(pattern).is_err(), "{pattern}");
+            assert!(Pattern::new(pattern, &Limits::default()).is_err(), "{pattern}");
         }
     }
 
     #[test]
     fn replaces_as_java_does() {
         for (pattern, replacement, expected) in [("(a)b", "$10", "a0"), ("(a)b", r"\$1", "$1"), ("a|ab", "x", "xb")] {
-            let pattern = Pattern::new(pattern).unwrap();
+            let pattern = Pattern::new(pattern, &Limits::default()).unwrap();
             let replacement = Replacement::new(replacement, &pattern).unwrap();
             assert_eq!(pattern.replace_first("ab", &replacement).unwrap(), expected);
         }
-        assert!(Replacement::new("$2", &Pattern::new("(a)").unwrap()).is_err());
+        assert!(Replacement::new("$2", &Pattern::new("(a)", &Limits::default()).unwrap()).is_err());
     }
 }

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use reschema_schema_model::limits::Limit;
 
 use super::outcome::{OutcomeSet, Writers};
 use super::text::TextProgram;
@@ -195,7 +196,7 @@ impl Plan {
                 Node::Pending(_) => {
                     variant.build(at, &mut self.shared);
                     // The new branch may have opened slots that the last scan did not mark.
-                    variant.renew_scanners();
+                    variant.renew_scanners(self.shared.chain.limits.datum_depth);
                     lengths = variant.scan(&record, whole, &mut self.marks)?;
                 }
                 _ => break,
@@ -225,8 +226,13 @@ impl Plan {
             self.signature.push(record.part(part).is_some().into());
             if let (Input::Json, Some(document)) = (&self.shared.inputs[part], record.part(part)) {
                 let start = self.signature.len();
-                json::scan::scan(document, &mut self.signature, &mut self.marks[part])
-                    .map_err(|reason| Error::Record { part, reason })?;
+                json::scan::scan(
+                    document,
+                    &self.shared.chain.limits.json_depth,
+                    &mut self.signature,
+                    &mut self.marks[part],
+                )
+                .map_err(|reason| Error::Record { part, reason })?;
                 shapes[part] = Some(start..self.signature.len());
             }
         }
@@ -282,12 +288,12 @@ impl Variant {
         Self { signature, sources, scanners: [None, None], nodes: vec![Node::Pending(Vec::new())] }
     }
 
-    fn renew_scanners(&mut self) {
+    fn renew_scanners(&mut self, max_depth: Limit) {
         for (source, scanner) in self.sources.iter().zip(&mut self.scanners) {
             if let Source::Structured(Format::Avro, layout) = source
                 && !scanner.as_ref().is_some_and(|it| it.covers(layout))
             {
-                *scanner = Some(Scanner::new(layout));
+                *scanner = Some(Scanner::new(layout, max_depth));
             }
         }
     }
@@ -297,7 +303,7 @@ impl Variant {
         for part in Part::BOTH {
             let (Some(scanner), Some(datum)) = (&self.scanners[part], record.part(part)) else { continue };
             let bad = |reason| Error::Record { part, reason };
-            lengths[part] = scanner.scan(datum, &mut marks[part]).map_err(|fault| bad(fault.describe()))?;
+            lengths[part] = scanner.scan(datum, &mut marks[part]).map_err(|fault| bad(scanner.describe(&fault)))?;
             // Java passes over such bytes. They point to a wrong schema, and to drop them is to lose data.
             if whole && lengths[part] < datum.len() {
                 return Err(bad(format!(

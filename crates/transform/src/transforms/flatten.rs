@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use reschema_schema_model::graph::{Field, Graph, Json, Kind, Type, TypeId, is_portable_name};
-use reschema_schema_model::limits::FLAT_FIELDS;
+use reschema_schema_model::limits::Limit;
 
 use super::{Built, FormatMismatch, Transform};
 use crate::config::Options;
@@ -22,6 +22,7 @@ struct Flatten {
     /// One for each of `keep_nested`.
     kept: Vec<ConfigItem>,
     nulls: Nulls,
+    max_fields: Limit,
 }
 
 pub(super) fn build(part: Part, options: &mut Options) -> Built {
@@ -40,6 +41,7 @@ pub(super) fn build(part: Part, options: &mut Options) -> Built {
         delimiter,
         keep_nested,
         nulls: super::nulls(options)?,
+        max_fields: options.limits.flat_fields,
     }))
 }
 
@@ -154,8 +156,8 @@ impl Flattener<'_> {
     fn inherit(&mut self, around: &Inherited, field: &Field) -> Result<Inherited, Finding> {
         let own = || std::iter::once(&field.name).chain(&field.aliases);
         self.names += around.names.len().max(1) * own().count();
-        if self.names > FLAT_FIELDS.get() {
-            let message = format!("flattening makes more fields and aliases than {FLAT_FIELDS}");
+        if self.names > self.step.max_fields.value {
+            let message = format!("flattening makes more fields and aliases than {}", self.step.max_fields);
             return Err(Finding::error("limit-exceeded", message, self.set("keep.nested", "the largest types")));
         }
         let names = match around.names.as_slice() {

@@ -8,6 +8,7 @@ use backon::ExponentialBuilder;
 use reqwest::blocking::Client;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Certificate, Identity, redirect};
+use reschema_schema_model::limits::Limits;
 
 use super::endpoint::{Credentials, Endpoint};
 use super::http::{Http, State, describe};
@@ -33,6 +34,7 @@ pub struct RegistryBuilder {
     authorities: Option<String>,
     identity: Option<(String, String)>,
     verifies_hostname: bool,
+    limits: Limits,
 }
 
 impl RegistryBuilder {
@@ -49,6 +51,7 @@ impl RegistryBuilder {
             headers: Vec::new(),
             authorities: None,
             identity: None,
+            limits: Limits::default(),
             verifies_hostname: true,
         }
     }
@@ -125,6 +128,12 @@ impl RegistryBuilder {
         Self { max_lag, ..self }
     }
 
+    /// Other limits than the defaults, for its replies and the schemas in them.
+    #[doc(hidden)]
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
     /// Checks the settings. It makes no call.
     pub fn build(self) -> Result<Registry, RegistryError> {
         let endpoints = self.urls.split(',').map(|url| Endpoint::new(url.trim(), self.credentials.clone()));
@@ -151,8 +160,15 @@ impl RegistryBuilder {
             .with_max_delay(self.longest_wait)
             .with_max_times(self.retries)
             .with_jitter();
-        let http =
-            Http { client, endpoints, headers, backoff, read_timeout: self.read_timeout, state: State::default() };
+        let http = Http {
+            client,
+            endpoints,
+            headers,
+            backoff,
+            read_timeout: self.read_timeout,
+            limits: self.limits,
+            state: State::default(),
+        };
         let registry = Registry {
             http: http.into(),
             context: String::new(),

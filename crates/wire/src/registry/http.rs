@@ -10,7 +10,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::blocking::{Client, Response};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, RETRY_AFTER};
 use reqwest::{Method, StatusCode};
-use reschema_schema_model::limits::REPLY_BYTES;
+use reschema_schema_model::limits::Limits;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -36,6 +36,7 @@ pub(super) struct Http {
     pub headers: HeaderMap,
     pub backoff: ExponentialBuilder,
     pub read_timeout: Duration,
+    pub limits: Limits,
     pub state: State,
 }
 
@@ -162,11 +163,11 @@ impl Http {
 
         let mut reply = Vec::new();
         response
-            .take(REPLY_BYTES.get() as u64 + 1)
+            .take(self.limits.reply_bytes.value as u64 + 1)
             .read_to_end(&mut reply)
             .map_err(|error| unavailable(url, None, error.to_string()))?;
-        if reply.len() > REPLY_BYTES.get() {
-            let message = format!("the reply of {url} to {method} {path} is over {REPLY_BYTES}");
+        if reply.len() > self.limits.reply_bytes.value {
+            let message = format!("the reply of {url} to {method} {path} is over {}", self.limits.reply_bytes);
             return Err(RegistryError::Settings(message).into());
         }
         if status.is_success() {

@@ -21,6 +21,7 @@ use std::time::{Duration, Instant};
 
 use reqwest::Method;
 use reschema_schema_model::Level;
+use reschema_schema_model::limits::Limits;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -59,6 +60,10 @@ impl Registry {
     /// ends in `/contexts/NAME` selects that context.
     pub fn builder(urls: &str) -> RegistryBuilder {
         RegistryBuilder::new(urls)
+    }
+
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.http.limits
     }
 
     /// The same registry, with subjects and ids taken in the context `name`, such as `.stage`.

@@ -236,7 +236,7 @@ impl Catalog {
                 failure => return Ok(failure),
             }
         }
-        Ok(Schema::parse_with(&text.text, &references)
+        Ok(Schema::parse_limited(&text.text, &references, self.registry.limits())
             .map_err(|error| unreadable(format!("the schema cannot be read: {error}"))))
     }
 

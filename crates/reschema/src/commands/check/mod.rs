@@ -72,7 +72,7 @@ pub fn main(args: &Args) -> Result<(), Failure> {
         other => Failure::Unable(other.to_string()),
     };
     let waivers = match &args.waivers {
-        Some(file) => Waivers::read(file).map_err(failure)?,
+        Some(file) => Waivers::read(file, loaded.job.limits()).map_err(failure)?,
         None => Waivers::default(),
     };
     let baseline = match Baseline::registry_url(&args.against).map_err(failure)? {
@@ -89,6 +89,7 @@ pub fn main(args: &Args) -> Result<(), Failure> {
         waivers,
         chain: loaded.job.chain(),
         naming: loaded.job.rewriter_options(),
+        limits: loaded.job.limits(),
     };
     let report = check.run().map_err(failure)?;
     let printed = print(match args.format {

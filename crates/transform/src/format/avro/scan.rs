@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use reschema_schema_model::graph::{Body, Graph, Kind, Primitive, Type, TypeId};
-use reschema_schema_model::limits::DATUM_DEPTH;
+use reschema_schema_model::limits::Limit;
 
 use super::varint::{read_long, skip_long};
 use crate::format::layout::{Children, Layout, Mark, Slot};
@@ -116,6 +116,7 @@ pub(crate) struct Scanner {
     records: Vec<Fields>,
     /// One past the layout's last mark. It takes the positions that nobody needs, to save a test.
     spare: Mark,
+    max_depth: Limit,
 }
 
 /// Where and why a datum is not what its schema says.
@@ -129,10 +130,10 @@ pub(crate) struct Malformed {
 type ScanResult = Result<usize, Box<Malformed>>;
 
 impl Scanner {
-    pub fn new(layout: &Layout) -> Self {
+    pub fn new(layout: &Layout, max_depth: Limit) -> Self {
         let spare = layout.mark_count() as Mark;
         let mut builder = Builder { layout, graph: layout.graph(), records: Vec::new(), known: HashMap::new(), spare };
-        Self { root: builder.slot(Slot::ROOT), records: builder.records, spare }
+        Self { root: builder.slot(Slot::ROOT), records: builder.records, spare, max_depth }
     }
 
     /// Whether this scanner fills every mark of `layout`.
@@ -143,9 +144,17 @@ impl Scanner {
     /// Scans the datum at the start of `input`, and returns its length.
     pub fn scan(&self, input: &[u8], marks: &mut Vec<usize>) -> ScanResult {
         marks.resize(self.spare as usize + 1, 0);
-        let end = self.value(&self.root, input, 0, marks, DATUM_DEPTH.get())?;
+        let end = self.value(&self.root, input, 0, marks, self.max_depth.value)?;
         marks[1] = end;
         Ok(end)
+    }
+
+    /// Why the scan failed, as the rest of a sentence about the key or value.
+    pub fn describe(&self, malformed: &Malformed) -> String {
+        let path: Vec<_> = malformed.path.iter().rev().take(20).map(String::as_str).collect();
+        let field = if path.is_empty() { String::new() } else { format!(", in `{}`", path.join(".")) };
+        let limit = if malformed.reason == TOO_DEEP { self.max_depth.to_string() } else { String::new() };
+        format!("does not fit its schema: at byte {} of the datum{field}, {}{limit}", malformed.at, malformed.reason)
     }
 
     fn record(&self, fields: &Fields, input: &[u8], mut at: usize, marks: &mut [usize], room: usize) -> ScanResult {
@@ -280,13 +289,6 @@ impl Malformed {
     fn inside(mut self: Box<Self>, field: &str) -> Box<Self> {
         self.path.push(field.to_owned());
         self
-    }
-
-    pub fn describe(&self) -> String {
-        let path: Vec<_> = self.path.iter().rev().take(20).map(String::as_str).collect();
-        let field = if path.is_empty() { String::new() } else { format!(", in `{}`", path.join(".")) };
-        let limit = if self.reason == TOO_DEEP { DATUM_DEPTH.to_string() } else { String::new() };
-        format!("does not fit its schema: at byte {} of the datum{field}, {}{limit}", self.at, self.reason)
     }
 }
 

@@ -3,7 +3,7 @@
 //! The shape is the document without its content: `{"a":1,"b":{"c":[2]}}` gives `{"a"0"b"{"c"[}}`.
 //! Each value outside an array gets two marks, in the order in which the values begin.
 
-use reschema_schema_model::limits::JSON_DEPTH;
+use reschema_schema_model::limits::Limit;
 
 const TOO_DEEP: &str = "too deep";
 
@@ -15,17 +15,17 @@ pub(super) const NULL: u8 = b'n';
 type ScanResult = Result<(), &'static str>;
 
 /// Appends the shape of `input` to `shape`, and fills `marks`.
-pub(crate) fn scan(input: &[u8], shape: &mut Vec<u8>, marks: &mut Vec<usize>) -> Result<(), String> {
+pub(crate) fn scan(input: &[u8], max_depth: &Limit, shape: &mut Vec<u8>, marks: &mut Vec<usize>) -> Result<(), String> {
     marks.clear();
     let fault = |at, reason| format!("is not valid JSON: at byte {at}, {reason}");
     str::from_utf8(input).map_err(|error| fault(error.valid_up_to(), "the text is not UTF-8"))?;
     let mut scanner = Scanner { input, at: 0, shape, marks };
-    let scanned = scanner.value(JSON_DEPTH.get()).and_then(|()| match scanner.next_token() {
+    let scanned = scanner.value(max_depth.value).and_then(|()| match scanner.next_token() {
         None => Ok(()),
         Some(_) => Err("more follows the end of the document"),
     });
     scanned.map_err(|reason| {
-        if reason == TOO_DEEP { format!("nests deeper than {JSON_DEPTH}") } else { fault(scanner.at, reason) }
+        if reason == TOO_DEEP { format!("nests deeper than {max_depth}") } else { fault(scanner.at, reason) }
     })
 }
 
