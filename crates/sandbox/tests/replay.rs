@@ -31,14 +31,17 @@ const DIFFERENT: [(&str, usize, &str); 6] = [
 
 fn is_called(exchange: &Value) -> bool {
     let path = exchange["path"].as_str().unwrap();
-    let lists_schemas = path == "/schemas" || path.starts_with("/schemas?");
-    !lists_schemas && path != "/contexts" && NOT_CALLED.iter().all(|(part, _)| !path.contains(part))
+    let lists_latest = path.starts_with("/schemas?") && path.contains("latestOnly=true");
+    !lists_latest && path != "/contexts" && NOT_CALLED.iter().all(|(part, _)| !path.contains(part))
 }
 
 /// What a client relies on. Java's wording and spelling, its GUIDs and the `deleted` flag are left out.
 fn essence(path: &str, mut reply: Value) -> Value {
     if let Some(versions) = reply.as_array_mut().filter(|_| path.contains("/schemas/ids/")) {
         versions.sort_by_key(Value::to_string);
+    }
+    if let Some(versions) = reply.as_array_mut().filter(|_| path.split('?').next() == Some("/schemas")) {
+        versions.iter_mut().for_each(|version| *version = essence("", version.take()));
     }
     let Some(members) = reply.as_object_mut() else { return reply };
     members.retain(|key, value| !value.is_null() && !["ts", "guid", "message", "deleted"].contains(&key.as_str()));

@@ -101,6 +101,10 @@ pub(super) fn route(store: &mut Store, request: &Request<'_>) -> Result<Value> {
             let prefix = request.parameter("subjectPrefix").unwrap_or_default();
             request.page(store.latest_with_aliases(prefix), SCHEMAS_PER_PAGE)
         }
+        ("GET", ["schemas"]) if !flag("aliases") && !flag("latestOnly") => {
+            let prefix = request.parameter("subjectPrefix").unwrap_or_default();
+            request.page(store.all_versions(prefix, deleted), SCHEMAS_PER_PAGE)
+        }
         ("GET", ["associations", "resources", _, topic]) => {
             let part = request.parameter("associationType").unwrap_or_default();
             let subject = store.associations.get(&((*topic).to_owned(), part.to_owned()));

@@ -94,6 +94,16 @@ impl Store {
         self.in_any_context(subject).find_map(|it| read(&it).ok()).map_or_else(|| read(subject), Ok)
     }
 
+    /// Every version of each subject that begins with `prefix`.
+    pub fn all_versions(&self, prefix: &str, deleted: bool) -> Vec<Value> {
+        let mut replies = Vec::new();
+        for subject in self.names(prefix, deleted) {
+            let versions = self.list(subject, deleted).unwrap_or_default();
+            replies.extend(versions.into_iter().map(|version| self.reply(subject, version)));
+        }
+        replies
+    }
+
     /// The latest version of each subject, with the aliases that stand for it.
     pub fn latest_with_aliases(&self, prefix: &str) -> Vec<Value> {
         let entry = |subject: &str| {
