@@ -2,14 +2,10 @@
 
 use reschema_testkit::{bytes, record};
 use reschema_transform::{Part, Record};
-use reschema_wire::internal::{Access, Registrar};
+use reschema_wire::internal::Access;
 use reschema_wire::{Error, RewriterOptions, SubjectStrategy};
 
-use crate::support::{NS, Pair, Worker, m};
-
-fn prepare(registrar: &Registrar) {
-    registrar.register(&mut registrar.survey(&["t".to_owned()], &|| {}).unwrap()).unwrap();
-}
+use crate::support::{NS, Pair, Worker, m, prepare};
 
 fn is_registered(worker: &mut Worker<'_>, frame: &str) -> bool {
     let value = bytes(frame);

@@ -2,5 +2,6 @@
 
 mod access;
 mod codec;
+mod interrupt;
 mod rewriter;
 mod support;

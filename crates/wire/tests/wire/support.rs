@@ -7,6 +7,7 @@ use reschema_testkit::{bytes, chain, record};
 use reschema_transform::{Chain, Record};
 use reschema_wire::internal::{Access, Codec, OutputBuffer, Registrar, Registries};
 use reschema_wire::{Error, Output, Registry, Rewriter, RewriterOptions, SchemaText};
+use serde_json::Value;
 
 pub const NS: &str = "SetSchemaMetadata$Value schema.namespace=com.shop";
 
@@ -93,4 +94,19 @@ impl<'a> Worker<'a> {
     pub fn value(&mut self, topic: &str, frame: &str) -> Result<Vec<u8>, Error> {
         self.rewrite(topic, Record::new(None, Some(&bytes(frame))), |output| output.value().unwrap().to_vec())
     }
+}
+
+/// Surveys the topic `t`, and registers its history.
+pub fn prepare(registrar: &Registrar) {
+    registrar.register(&mut registrar.survey(&["t".to_owned()], &|| {}).unwrap()).unwrap();
+}
+
+/// Makes a call that the client has no function for. It must succeed.
+pub fn call(registry: &Registry, method: &str, path: &str, body: Value) -> Value {
+    let url = format!("{}{path}", registry.url());
+    let mut request = reqwest::blocking::Client::new().request(method.parse().unwrap(), url);
+    if !body.is_null() {
+        request = request.header("content-type", "application/json").body(body.to_string());
+    }
+    serde_json::from_str(&request.send().unwrap().error_for_status().unwrap().text().unwrap()).unwrap()
 }
