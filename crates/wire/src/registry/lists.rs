@@ -1,6 +1,6 @@
 //! Lists of subjects and versions, read whole. Registries cut long lists short without a word.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use reqwest::Method;
 use reschema_transform::{Finding, Part};
@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::http::segment;
+use super::text::VersionReply;
 use super::{Dialect, Registry, RegistryError, Result, Version, found, unless_forbidden};
 
 /// Apicurio drops what is no schema from a page after it has cut it, so a small page could come back empty
@@ -17,6 +18,8 @@ const PAGE: usize = 100_000;
 const APICURIO_SUBJECTS: usize = 1000;
 /// Where Apicurio 3 ends a list of versions, whatever it is asked for.
 const APICURIO_VERSIONS: usize = 500;
+/// From this many versions on, a subject is read at once and not version by version.
+pub(crate) const LONG_HISTORY: usize = 5;
 
 /// The subjects of a registry.
 pub struct SubjectList {
@@ -141,6 +144,47 @@ impl Registry {
         // A version may have come between the calls.
         let versions = all.union(&live).map(|number| Listed { number: *number, is_deleted: !live.contains(number) });
         Ok(VersionList { versions: versions.collect(), latest })
+    }
+
+    /// As many of the listed versions as can be had without a call for each, by number. The caller asks for the
+    /// rest, so a registry or a gateway that does not offer this only costs time.
+    pub(crate) fn read_at_once(&self, subject: &str, list: &VersionList) -> HashMap<i32, Version> {
+        let Some(latest) = &list.latest else { return HashMap::new() };
+        let mut versions = HashMap::new();
+        // The latest version of an alias is another subject's. Versions under the alias's own name are hidden by it.
+        if list.versions.len() >= LONG_HISTORY && latest.subject == subject {
+            versions = self.search_by_prefix(subject, list.versions.len()).unwrap_or_default();
+        }
+        // Otherwise the two answers are from different times, or from different replicas.
+        if versions.get(&latest.number).is_some_and(|version| version.id != latest.id) {
+            versions.clear();
+        }
+        versions.insert(latest.number, latest.clone());
+        versions
+    }
+
+    /// Up to `count` versions of a subject. Of all the subjects that begin with its name, it is listed first.
+    fn search_by_prefix(&self, subject: &str, count: usize) -> Result<HashMap<i32, Version>> {
+        let mut versions = HashMap::new();
+        // Another registry may ignore the prefix, and send every schema that it has.
+        if self.dialect()? != Dialect::Confluent {
+            return Ok(versions);
+        }
+        while versions.len() < count {
+            let offset = versions.len();
+            let prefix = self.segment(subject);
+            let path = format!("/schemas?subjectPrefix={prefix}&deleted=true&offset={offset}&limit={}", count - offset);
+            for reply in self.call::<Vec<VersionReply>>(Method::GET, &path, None)? {
+                let version = self.read_version(reply, "");
+                if version.subject == subject {
+                    versions.insert(version.number, version);
+                }
+            }
+            if versions.len() == offset {
+                break;
+            }
+        }
+        Ok(versions)
     }
 
     /// Sorted. Past the end of a list that Apicurio may have cut, each number is asked for.

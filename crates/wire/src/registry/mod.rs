@@ -33,7 +33,7 @@ pub use self::error::RegistryError;
 use self::http::{Http, Request, segment};
 pub(crate) use self::interrupt::Interrupt;
 pub use self::lists::{Alias, SubjectList};
-pub(crate) use self::lists::{Listed, VersionList};
+pub(crate) use self::lists::{LONG_HISTORY, Listed};
 pub use self::text::{Found, Reference, SchemaText, Version};
 use self::text::{SchemaReply, VersionReply};
 pub(crate) use self::text::{is_alike, is_within};

@@ -1,19 +1,18 @@
 //! A registry's schemas, parsed, with their references resolved.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use reschema_schema_model::Schema;
-use reschema_transform::{Finding, Part};
+use reschema_transform::Part;
 
+use super::parser::Parser;
 use crate::lock::lock;
-use crate::registry::{Found, Listed, VersionList};
-use crate::stored::{Import, Stored};
-use crate::{LocalSchema, Reference, Registry, RegistryError, SchemaId, SchemaText, Version};
+use crate::registry::{Found, Listed};
+use crate::stored::{Identity, Stored};
+use crate::{LocalSchema, Registry, RegistryError, SchemaId, SchemaText, Version};
 
 const MAX_CACHED: usize = 10_000;
-pub(crate) const MAX_REFERENCE_DEPTH: usize = 64;
 /// How long an id that the registry lacks is not asked for again.
 const UNKNOWN_MEMORY: Duration = Duration::from_secs(30);
 /// How many of a subject's unlikely ids are waited for in vain within that time. Bytes that only look framed name
@@ -58,6 +57,15 @@ struct Cache {
     /// By subject, the highest id that the registry has had.
     newest: HashMap<String, SchemaId>,
     associations: HashMap<(String, Part), Option<String>>,
+    /// What the registry has stored for each schema that it did not keep as it was sent.
+    spellings: HashMap<Sent, Identity>,
+}
+
+/// A schema as it was sent to a subject.
+#[derive(PartialEq, Eq, Hash)]
+struct Sent {
+    subject: String,
+    identity: Identity,
 }
 
 /// Reads schemas from one registry. It caches what an id stands for, and never a failed call.
@@ -67,9 +75,6 @@ pub struct Catalog {
     /// What stands in for ids that the registry has lost.
     pub(crate) local: Vec<LocalSchema>,
 }
-
-/// The references met while one schema is parsed, so that a shared one is fetched once.
-type Resolved = HashMap<(String, i32), Result<Schema, Finding>>;
 
 impl Catalog {
     /// An empty cache.
@@ -133,15 +138,19 @@ impl Catalog {
         Ok(found)
     }
 
-    /// A subject's versions as they are now.
+    /// A subject's versions as they are now. None is taken from an earlier call: a subject can be hard-deleted and
+    /// filled again, and its list of numbers then looks the same.
     pub fn history(&self, subject: &str) -> Result<History, RegistryError> {
         let mut history = History::default();
-        let VersionList { versions, mut latest } = self.registry.all_versions(subject)?;
-        for Listed { number, is_deleted } in versions {
+        let list = self.registry.all_versions(subject)?;
+        let mut at_hand = self.registry.read_at_once(subject, &list);
+        let mut parser = Parser::new(&self.registry);
+        parser.prefetch(at_hand.values().flat_map(|version| &version.schema.references))?;
+        for Listed { number, is_deleted } in list.versions {
             // The list says that the subject has it. If the answer is from another context, the subject is an alias.
             let ask = || self.registry.version_in_any_context(subject, number);
-            let found = match latest.take_if(|it| it.number == number) {
-                Some(latest) => Some(latest),
+            let found = match at_hand.remove(&number) {
+                Some(version) => Some(version),
                 None if is_deleted => ask()?,
                 None => self.registry.eventually(ask)?,
             };
@@ -153,7 +162,7 @@ impl Catalog {
                 continue;
             };
             let holder = Some(version.subject.clone());
-            let stored = Arc::new(Stored { subject: holder, ..self.read(version.schema.clone())? });
+            let stored = Arc::new(Stored { subject: holder, ..parser.parse(version.schema.clone())? });
             if self.local.iter().all(|file| file.id != version.id) {
                 self.remember(Question { id: SchemaId::Id(version.id), subject: subject.to_owned() }, &stored);
             }
@@ -172,8 +181,7 @@ impl Catalog {
 
     /// Parses a schema whose references lie in this registry.
     pub fn read(&self, text: SchemaText) -> Result<Stored, RegistryError> {
-        let parsed = self.parse_within(&text, &mut Resolved::new(), MAX_REFERENCE_DEPTH)?;
-        Ok(Stored { parsed, imports: self.imports(&text)?, text, subject: None })
+        Parser::new(&self.registry).parse(text)
     }
 
     /// The subject that the registry associates with a topic's keys or values. It asks once.
@@ -186,18 +194,22 @@ impl Catalog {
         Ok(lock(&self.cache).associations.entry(key).or_insert(subject).clone())
     }
 
-    fn imports(&self, schema: &SchemaText) -> Result<Vec<Import>, RegistryError> {
-        let mut pending = if schema.is_avro() { Vec::new() } else { schema.references.clone() };
-        let (mut seen, mut imports) = (HashSet::new(), BTreeSet::new());
-        while let Some(reference) = pending.pop() {
-            if seen.insert(reference.clone()) {
-                let found =
-                    self.registry.version_in_any_context(&reference.subject, reference.version)?.map(|it| it.schema);
-                pending.extend(found.iter().flat_map(|it| it.references.clone()));
-                imports.insert(Import { name: reference.name, text: found.map(|it| it.text) });
-            }
+    /// Notes what the subject has made of a schema. A registry that normalizes would otherwise have to be asked about
+    /// every version again, whenever a new one comes.
+    pub(crate) fn note_spelling(&self, subject: &str, sent: Identity, stored: Identity) {
+        if sent == stored {
+            return;
         }
-        Ok(imports.into_iter().collect())
+        let spellings = &mut lock(&self.cache).spellings;
+        if spellings.len() >= MAX_CACHED {
+            spellings.clear();
+        }
+        spellings.insert(Sent { subject: subject.to_owned(), identity: sent }, stored);
+    }
+
+    /// What the subject has once made of this schema. That does not say whether it still has it.
+    pub(crate) fn spelling(&self, subject: &str, sent: &Identity) -> Option<Identity> {
+        lock(&self.cache).spellings.get(&Sent { subject: subject.to_owned(), identity: sent.clone() }).cloned()
     }
 
     fn remember(&self, question: Question, stored: &Arc<Stored>) {
@@ -214,55 +226,4 @@ impl Catalog {
             cache.known.insert(question, stored.clone());
         }
     }
-
-    fn parse_within(
-        &self,
-        text: &SchemaText,
-        resolved: &mut Resolved,
-        room: usize,
-    ) -> Result<Result<Schema, Finding>, RegistryError> {
-        if !text.is_avro() {
-            let message = format!("the schema is of type {}, and only Avro can be rewritten", text.schema_type);
-            return Ok(Err(Finding::error(
-                "not-avro",
-                message,
-                "keep the topic out of the step with a TopicNameMatches predicate; it is then copied",
-            )));
-        }
-        let mut references = Vec::new();
-        for reference in &text.references {
-            match self.resolve(reference, resolved, room)? {
-                Ok(schema) => references.push(schema),
-                failure => return Ok(failure),
-            }
-        }
-        Ok(Schema::parse_limited(&text.text, &references, self.registry.limits())
-            .map_err(|error| unreadable(format!("the schema cannot be read: {error}"))))
-    }
-
-    fn resolve(
-        &self,
-        reference: &Reference,
-        resolved: &mut Resolved,
-        room: usize,
-    ) -> Result<Result<Schema, Finding>, RegistryError> {
-        let Reference { subject, version, .. } = reference;
-        let key = (subject.clone(), *version);
-        if let Some(known) = resolved.get(&key) {
-            return Ok(known.clone());
-        }
-        let schema = match (room.checked_sub(1), self.registry.version_in_any_context(subject, *version)?) {
-            (Some(room), Some(found)) => self.parse_within(&found.schema, resolved, room)?,
-            (None, _) => Err(unreadable(format!("references nest deeper than the limit of {MAX_REFERENCE_DEPTH}"))),
-            (_, None) => Err(unreadable(format!(
-                "the schema refers to version {version} of {subject}, which the registry lacks"
-            ))),
-        };
-        resolved.insert(key, schema.clone());
-        Ok(schema)
-    }
-}
-
-fn unreadable(message: String) -> Finding {
-    Finding::error("unreadable-schema", message, "correct or delete that version, or leave the topic out of the job")
 }

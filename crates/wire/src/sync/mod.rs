@@ -6,6 +6,7 @@ mod history_checks;
 #[allow(missing_docs, reason = "exported only through the hidden `internal`")]
 mod image;
 mod naming;
+mod parser;
 mod registrar;
 #[allow(missing_docs, reason = "exported only through the hidden `internal`")]
 mod survey;

@@ -1,6 +1,7 @@
 //! Checks the subjects of a survey as wholes, against what the target holds. It writes nothing.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::Ordering::SeqCst;
 
 use reschema_transform::Finding;
 use reschema_transform::internal::FindingKind;
@@ -56,6 +57,7 @@ impl Registrar {
         for topic in &topics {
             lock(&self.usage).merge(&topic.usage);
         }
+        let rounds_seen = self.rounds.load(SeqCst);
         let target = Target::new(catalogs);
         if self.options.preserves_ids && topics.iter().any(|topic| !topic.images.is_empty()) {
             target.require_import()?;
@@ -67,16 +69,11 @@ impl Registrar {
         }
         let by_subject: Vec<_> = by_subject.into_iter().collect();
         let mut subjects = parallel_map(&by_subject, |(subject, images)| {
-            let images = rehearsed.followed_by(subject, images);
-            if self.options.preserves_ids {
-                target.assess_import(subject, images)
-            } else {
-                target.assess(subject, images)
-            }
+            target.plan(subject, rehearsed.followed_by(subject, images))
         })?;
         let mut problems = self.loops(catalogs, &topics, &subjects);
         problems.extend(subjects.iter_mut().flat_map(|plan| std::mem::take(&mut plan.problems)));
-        let mut survey = Survey { topics, subjects };
+        let mut survey = Survey { topics, subjects, rounds_seen };
         survey.attach(problems);
         Ok(survey)
     }

@@ -72,6 +72,8 @@ pub struct Registrar {
     writing: Mutex<WriteLog>,
     /// What the chain has matched in every survey and route so far. A mask need only match in one of them.
     usage: Mutex<Usage>,
+    /// How many rounds of writes have ended. A survey reads it without waiting for the one under way.
+    rounds: AtomicU64,
     warnings: Warnings,
     registrations: AtomicU64,
 }
@@ -107,6 +109,8 @@ pub struct Survey {
     pub topics: Vec<TopicSurvey>,
     /// The target's subjects, by name.
     pub subjects: Vec<SubjectPlan>,
+    /// How many rounds of writes had ended before the target was read.
+    rounds_seen: u64,
 }
 
 impl Survey {
@@ -160,6 +164,7 @@ impl Registrar {
             resolved: Mutex::default(),
             writing: Mutex::default(),
             usage: Mutex::default(),
+            rounds: AtomicU64::new(0),
             warnings: Warnings::new(access == Access::Write),
             registrations: AtomicU64::new(0),
         }
@@ -182,7 +187,11 @@ impl Registrar {
         self.check_interrupt()?;
         let Some(catalogs) = &self.catalogs else {
             let routes = topics.iter().map(|topic| TopicSurvey::of_routes(topic, &self.chain, &self.options, None));
-            return Ok(Survey { topics: routes.inspect(|_| progress()).collect(), subjects: Vec::new() });
+            return Ok(Survey {
+                topics: routes.inspect(|_| progress()).collect(),
+                subjects: Vec::new(),
+                rounds_seen: 0,
+            });
         };
         let surveyor = Surveyor::new(&self.chain, catalogs);
         let surveyed = parallel_map(topics, |topic| surveyor.topic(topic, None).inspect(|_| progress()))?;

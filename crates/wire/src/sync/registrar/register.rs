@@ -1,7 +1,7 @@
 //! Carries a survey out: writes what it found missing, and notes the ids of all that the target holds.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
 
 use reschema_transform::Finding;
 
@@ -16,6 +16,30 @@ use crate::{Problem, RegistryError};
 #[derive(Default)]
 pub(super) struct WriteLog {
     pub rehearsed: Rehearsed,
+    /// By target subject, the last round of writes that may have changed it.
+    last_rounds: HashMap<String, u64>,
+}
+
+impl WriteLog {
+    fn note_round(&mut self, round: u64, survey: &Survey) {
+        for plan in survey.subjects.iter().filter(|plan| plan.has_writes()) {
+            self.last_rounds.insert(plan.settings.subject.clone(), round);
+        }
+    }
+
+    /// Plans each subject again that was written to after the survey read it. A survey holds no lock, and its old
+    /// plan would register deleted versions a second time.
+    fn renew_stale_plans(&self, target: &Target<'_>, survey: &mut Survey) -> Result<(), RegistryError> {
+        let mut problems = Vec::new();
+        for plan in survey.subjects.iter_mut().filter(|plan| plan.has_writes()) {
+            if self.last_rounds.get(&plan.settings.subject).is_some_and(|round| *round > survey.rounds_seen) {
+                *plan = target.plan(&plan.subject, plan.steps.iter().map(|step| step.image.clone()).collect())?;
+                problems.append(&mut plan.problems);
+            }
+        }
+        survey.attach(problems);
+        Ok(())
+    }
 }
 
 /// How the writes of one survey have gone so far.
@@ -51,15 +75,24 @@ impl Registrar {
     ) -> Result<(), RegistryError> {
         self.check_interrupt()?;
         let Some(catalogs) = &self.catalogs else { return Ok(()) };
+        let target = Target::new(catalogs);
+        log.renew_stale_plans(&target, survey)?;
         let refused = survey.topics.iter().filter(|topic| topic.is_refused()).map(|topic| topic.topic.clone());
         let mut progress = Progress { refused: refused.collect(), problems: Vec::new() };
         self.note_present(survey, &progress);
-        let target = Target::new(catalogs);
         match self.access {
             Access::Lookup => return Ok(()),
             Access::DryRun => self.rehearse(log, survey, &progress),
-            Access::Write if self.options.preserves_ids => self.import(&target, survey, &mut progress, should_stop)?,
-            Access::Write => self.append(&target, survey, &mut progress)?,
+            Access::Write => {
+                let written = if self.options.preserves_ids {
+                    self.import(&target, survey, &mut progress, should_stop)
+                } else {
+                    self.append(&target, survey, &mut progress)
+                };
+                // A round that fails may have written too.
+                log.note_round(self.rounds.fetch_add(1, SeqCst) + 1, survey);
+                written?;
+            }
         }
         self.note_present(survey, &progress);
         survey.attach(progress.problems);
@@ -179,7 +212,11 @@ impl Registrar {
 
     fn note(&self, image: &Image, presence: Presence) {
         let mut registered = lock(&self.registered);
-        registered.insert(self.registration(image.destination(), image.source_id), presence);
+        let earlier = registered.insert(self.registration(image.destination(), image.source_id), presence);
+        // The target has lost the schema, and given it another id.
+        if earlier.is_some_and(|earlier| earlier.ids() != presence.ids()) {
+            lock(&self.resolved).clear();
+        }
         // For records that name the schema by its GUID.
         registered.entry(self.registration(image.destination(), None)).or_insert(presence);
     }

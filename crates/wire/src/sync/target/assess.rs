@@ -37,7 +37,7 @@ struct Assessment<'a> {
 }
 
 impl Target<'_> {
-    pub fn assess(&self, subject: &str, mut images: Vec<Image>) -> Result<SubjectPlan, RegistryError> {
+    pub(super) fn assess(&self, subject: &str, mut images: Vec<Image>) -> Result<SubjectPlan, RegistryError> {
         let (plan, history) = self.look_at(subject, &images)?;
         let live = history.iter().filter(|entry| !entry.is_deleted);
         let held = live.map(|entry| Held::registered(&entry.version, &entry.stored)).collect();
@@ -115,10 +115,18 @@ impl Assessment<'_> {
     /// The version that the subject already has for an image.
     fn locate(&mut self, image: &Image, occurrence: &Occurrence) -> Result<Option<Entry>, RegistryError> {
         let mut equal = self.usable_versions(image, &occurrence.identity);
+        let catalog = self.target.target;
+        if equal.is_empty()
+            && let Some(spelling) = catalog.spelling(&self.plan.settings.subject, &occurrence.identity)
+        {
+            equal = self.usable_versions(image, &spelling);
+        }
         if equal.is_empty()
             && let Some(respelled) = self.look_up(image)?
         {
-            equal = self.usable_versions(image, &respelled.stored.identity());
+            let spelling = respelled.stored.identity();
+            equal = self.usable_versions(image, &spelling);
+            catalog.note_spelling(&self.plan.settings.subject, occurrence.identity.clone(), spelling);
             if equal.is_empty() {
                 equal.push(respelled);
             }

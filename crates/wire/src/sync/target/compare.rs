@@ -22,9 +22,11 @@ impl Target<'_> {
             let Some(found) = registry.find_schema(SchemaId::Id(id), subject)? else { return Ok(None) };
             is_known = true;
             let stored = self.target.read(found.schema)?;
-            let ids = Ids { id, guid: found.guid };
-            Ok(may_stand_for(&stored, image)
-                .then(|| Written { ids, findings: self.differences(subject, image, &stored) }))
+            if !may_stand_for(&stored, image) {
+                return Ok(None);
+            }
+            self.target.note_spelling(subject, image.identity(), stored.identity());
+            Ok(Some(Written { ids: Ids { id, guid: found.guid }, findings: self.differences(subject, image, &stored) }))
         })?;
         match written {
             Some(written) => Ok(written),

@@ -58,7 +58,7 @@ impl<'a> Target<'a> {
     }
 
     /// Finds what clashes with the target. Writes nothing.
-    pub fn assess_import(&self, subject: &str, images: Vec<Image>) -> Result<SubjectPlan, RegistryError> {
+    pub(super) fn assess_import(&self, subject: &str, images: Vec<Image>) -> Result<SubjectPlan, RegistryError> {
         let (mut plan, history) = self.look_at(subject, &images)?;
         let was_interrupted = self.target.registry.own_mode(&plan.settings.subject)?.as_deref() == Some(IMPORT);
         let mut taken: BTreeSet<_> = images.iter().filter_map(Image::number).collect();
@@ -155,8 +155,12 @@ impl<'a> Target<'a> {
         image: &Image,
         holder: &Stored,
     ) -> Result<Vec<Finding>, RegistryError> {
-        let found = self.search(holder.subject.as_deref().unwrap_or(subject), image, true)?;
-        if found.is_some_and(|version| version.id == id) {
+        let is_respelled = self.target.spelling(subject, &image.identity()) == Some(holder.identity())
+            || self
+                .search(holder.subject.as_deref().unwrap_or(subject), image, true)?
+                .is_some_and(|found| found.id == id);
+        if is_respelled {
+            self.target.note_spelling(subject, image.identity(), holder.identity());
             return Ok(self.differences(subject, image, holder));
         }
         let message =

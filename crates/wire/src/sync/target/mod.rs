@@ -80,6 +80,10 @@ pub struct SubjectPlan {
 }
 
 impl SubjectPlan {
+    pub(crate) fn has_writes(&self) -> bool {
+        self.steps.iter().any(|step| step.standing.is_written())
+    }
+
     /// Reports a finding about a step. An error keeps its image from being written.
     fn report(&mut self, step: &mut Step, finding: Finding) {
         if !finding.is_error() {
@@ -144,6 +148,11 @@ pub(crate) struct Target<'a> {
 impl<'a> Target<'a> {
     pub fn new(Catalogs { source, target, options }: &'a Catalogs) -> Self {
         Self { source, target, options, source_defaults: OnceLock::new(), target_defaults: OnceLock::new() }
+    }
+
+    /// What is to be done so that `subject` holds these images. Writes nothing.
+    pub fn plan(&self, subject: &str, images: Vec<Image>) -> Result<SubjectPlan, RegistryError> {
+        if self.options.preserves_ids { self.assess_import(subject, images) } else { self.assess(subject, images) }
     }
 
     pub(crate) fn is_one_registry(&self) -> bool {

@@ -57,7 +57,7 @@ impl Target<'_> {
 
     /// A subject takes new schemas only in the mode READWRITE.
     pub(super) fn check_mode(&self, plan: &mut SubjectPlan) -> Result<(), RegistryError> {
-        if !plan.steps.iter().any(|step| step.standing.is_written()) {
+        if !plan.has_writes() {
             return Ok(());
         }
         let Some(mode) = self.target.registry.effective_mode(&plan.settings.subject)?.filter(|it| it != "READWRITE")

@@ -7,8 +7,8 @@ use reschema_transform::Finding;
 use super::compatibility::unforeseen_break;
 use super::{Failure, Ids, Target};
 use crate::registry::Listed;
-use crate::sync::catalog::MAX_REFERENCE_DEPTH;
 use crate::sync::image::Image;
+use crate::sync::parser::MAX_REFERENCE_DEPTH;
 use crate::{Reference, RegistryError, SchemaId, SchemaText, Version};
 
 /// Copies referred versions to the target, each once.
