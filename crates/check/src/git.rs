@@ -19,11 +19,14 @@ pub(crate) fn files_at(
     };
     let listing = git(folder, &["ls-tree", "-z", "--end-of-options", revision], String::new()).map_err(failure)?;
     let listing = String::from_utf8_lossy(&listing);
-    let entries = listing.split('\0').filter_map(|it| it.split_once(" blob ")?.1.split_once('\t'));
+    let entries = listing.split('\0').filter_map(|entry| entry.split_once(" blob ")?.1.split_once('\t'));
     let (objects, names): (Vec<_>, Vec<_>) = entries.filter(|(_, name)| is_wanted(Path::new(name))).unzip();
-    let contents =
-        git(folder, &["cat-file", "--batch=%(objectsize)"], objects.iter().map(|it| format!("{it}\n")).collect())
-            .map_err(failure)?;
+    let contents = git(
+        folder,
+        &["cat-file", "--batch=%(objectsize)"],
+        objects.iter().map(|object| format!("{object}\n")).collect(),
+    )
+    .map_err(failure)?;
     let mut rest = &contents[..];
     let mut next = || {
         let mut size = String::new();
@@ -45,7 +48,7 @@ fn git(folder: &Path, arguments: &[&str], input: String) -> Result<Vec<u8>, Stri
     let mut child = command.spawn().map_err(|error| format!("git could not be run: {error}"))?;
     let stdin = child.stdin.take();
     // It answers while it is still being asked, so both pipes must move at once.
-    std::thread::spawn(move || stdin.map(|mut it| it.write_all(input.as_bytes())));
+    std::thread::spawn(move || stdin.map(|mut pipe| pipe.write_all(input.as_bytes())));
     let output = child.wait_with_output().map_err(|error| error.to_string())?;
     if output.status.success() { Ok(output.stdout) } else { Err(String::from_utf8_lossy(&output.stderr).into_owned()) }
 }

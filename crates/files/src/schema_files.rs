@@ -50,10 +50,10 @@ impl References {
     /// `excluded`.
     pub fn read_files(&self, files: &[PathBuf], excluded: &[PathBuf]) -> Result<Vec<SchemaFile>, Error> {
         let siblings = || {
-            let taken: HashSet<_> = files.iter().chain(excluded).filter_map(|it| it.canonicalize().ok()).collect();
-            let folders: BTreeSet<_> = files.iter().map(|it| folder_of(it)).collect();
-            let beside = folders.iter().flat_map(|it| expand(it).unwrap_or_default());
-            let beside = beside.filter(|it| it.canonicalize().is_ok_and(|it| !taken.contains(&it)));
+            let taken: HashSet<_> = files.iter().chain(excluded).filter_map(|file| file.canonicalize().ok()).collect();
+            let folders: BTreeSet<_> = files.iter().map(|file| folder_of(file)).collect();
+            let beside = folders.iter().flat_map(|folder| expand(folder).unwrap_or_default());
+            let beside = beside.filter(|file| file.canonicalize().is_ok_and(|file| !taken.contains(&file)));
             beside.filter_map(|file| self.read_text(&file).ok()).collect()
         };
         let parsed = files.iter().zip(self.parse_all(self.read_texts(files)?, siblings));
@@ -67,7 +67,7 @@ impl References {
         more: impl FnOnce() -> Vec<Text>,
     ) -> Vec<Result<Schema, SchemaError>> {
         let mut results: Vec<_> = texts.iter().map(|text| self.parse(text)).collect();
-        if results.iter().any(|it| it.as_ref().is_err_and(|it| it.undefined.is_some())) {
+        if results.iter().any(|result| result.as_ref().is_err_and(|error| error.undefined.is_some())) {
             let (wanted, mut references) = (texts.len(), self.clone());
             texts.extend(more());
             results.extend(texts[wanted..].iter().map(|text| self.parse(text)));
@@ -77,7 +77,8 @@ impl References {
                     references.add_types(&schema, |_| true);
                 }
                 for (text, result) in texts.iter().zip(&mut results) {
-                    if result.as_ref().is_err_and(|it| references.definition_of(it.undefined.as_ref()).is_some()) {
+                    if result.as_ref().is_err_and(|error| references.definition_of(error.undefined.as_ref()).is_some())
+                    {
                         *result = references.parse(text);
                         fresh.extend(result.as_ref().ok().cloned());
                     }
@@ -97,7 +98,7 @@ impl References {
                 Err(error) => error,
             };
             let is_new = |(schema, id): &&(Schema, TypeId)| {
-                references.iter().all(|it| it.name() != Some(&schema.graph()[*id].name))
+                references.iter().all(|reference| reference.name() != Some(&schema.graph()[*id].name))
             };
             let (schema, id) = self.definition_of(error.undefined_type()).filter(is_new).ok_or(error)?;
             references.push(Schema::from_graph(Graph { root: Kind::Named(*id).into(), ..schema.graph().clone() }));
@@ -141,25 +142,26 @@ pub fn expand(path: &Path) -> Result<Vec<PathBuf>, Error> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
-    let entries =
-        std::fs::read_dir(path).and_then(|entries| entries.map(|it| Ok(it?.path())).collect::<Result<Vec<_>, _>>());
+    let entries = std::fs::read_dir(path)
+        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>, _>>());
     let mut files = entries.map_err(|error| Error::io("list", path, error))?;
-    files.retain(|it| is_schema_file(it));
+    files.retain(|file| is_schema_file(file));
     files.sort();
     Ok(files)
 }
 
 pub fn is_schema_file(path: &Path) -> bool {
-    path.extension().is_some_and(|it| it.eq_ignore_ascii_case("avsc"))
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("avsc"))
 }
 
 pub fn folder_of(file: &Path) -> PathBuf {
-    file.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new(".")).to_owned()
+    file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new(".")).to_owned()
 }
 
 /// The subject that a file is named after. Subjects have dots, so only a schema's extensions are taken off.
 pub fn subject_name(file: &Path) -> String {
-    let is_extension = is_schema_file(file) || file.extension().is_some_and(|it| it == "json" || it == "txt");
+    let is_extension =
+        is_schema_file(file) || file.extension().is_some_and(|extension| extension == "json" || extension == "txt");
     let name = if is_extension { file.file_stem() } else { file.file_name() };
     percent_encoding::percent_decode_str(&name.unwrap_or_default().to_string_lossy()).decode_utf8_lossy().into_owned()
 }

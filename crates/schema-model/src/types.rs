@@ -26,7 +26,7 @@ impl Primitive {
     }
 
     /// Whether `writer` is this type, or is promoted to it.
-    pub fn reads(self, writer: Self) -> bool {
+    pub(crate) fn reads(self, writer: Self) -> bool {
         use Primitive::*;
         self == writer
             || matches!(

@@ -63,7 +63,7 @@ impl<'a> Builder<'_, 'a> {
         if self.values > MAX_VALUES || depth > MAX_DEPTH {
             return None;
         }
-        let paired = reader.map(|it| self.resolver.branches(writer, it));
+        let paired = reader.map(|reader| self.resolver.branches(writer, reader));
         let (mut choices, route): (Vec<_>, _) = match route {
             Some([PathStep::Branch(index), rest @ ..]) => (vec![*index], Some(rest)),
             _ => ((0..writer.branches().len()).collect(), route),
@@ -80,7 +80,10 @@ impl<'a> Builder<'_, 'a> {
                 self.datum.extend(long(*index as i64));
             }
             let (w, payload) = (branch(index), self.datum.len());
-            let r = paired.as_ref().and_then(|it| it[*index]).filter(|r| self.resolver.mismatch(w, r).is_none());
+            let r = paired
+                .as_ref()
+                .and_then(|branches| branches[*index])
+                .filter(|r| self.resolver.mismatch(w, r).is_none());
             self.fails = reader.is_some() && r.is_none();
             let is_built = self.single(w, r, route, depth + 1).is_some();
             // If no choice can be read, the first is taken after all.
@@ -104,16 +107,16 @@ impl<'a> Builder<'_, 'a> {
         let Resolver { writer, reader, .. } = *self.resolver;
         let is_site = route.is_some_and(<[_]>::is_empty);
         let chosen = self.probe.written.clone().or_else(|| sample_value(writer, w)).filter(|_| is_site);
-        let r_id = r.and_then(|it| if let Kind::Named(id) = it.kind { Some(id) } else { None });
+        let r_id = r.and_then(|ty| if let Kind::Named(id) = ty.kind { Some(id) } else { None });
         let least = match (&w.kind, route) {
             (Kind::Array(item) | Kind::Map(item), Some([PathStep::Item, rest @ ..])) => {
                 self.datum.extend(if matches!(w.kind, Kind::Map(_)) { &[2, 2, b'k'][..] } else { &[2] });
-                self.value(item, r.and_then(|it| it.children().first()), Some(rest), depth)?;
+                self.value(item, r.and_then(|ty| ty.children().first()), Some(rest), depth)?;
                 vec![0]
             }
             (Kind::Named(id), _) => match &writer[*id].body {
                 Body::Record { .. } => return self.record(*id, r_id, route, depth),
-                Body::Fixed { size } => vec![0; Some(*size).filter(|it| *it <= MAX_FIXED_BYTES)?],
+                Body::Fixed { size } => vec![0; Some(*size).filter(|size| *size <= MAX_FIXED_BYTES)?],
                 Body::Enum { symbols } => {
                     let readable =
                         r_id.map_or(Some(0), |r| symbols.iter().map(String::as_str).position(symbol_reader(reader, r)));
@@ -135,13 +138,13 @@ impl<'a> Builder<'_, 'a> {
 
     fn record(&mut self, w: TypeId, r: Option<TypeId>, route: Option<&[PathStep]>, depth: u32) -> Option<()> {
         let (pairs, added) = r.map(|r| self.resolver.fields(w, r)).unwrap_or_default();
-        self.fails |= added.iter().any(|it| self.resolver.unfillable(it).is_some());
+        self.fails |= added.iter().any(|field| self.resolver.unfillable(field).is_some());
         for (index, field) in self.resolver.writer.fields(w).iter().enumerate() {
             let rest = match route {
                 Some([PathStep::Field(on_route), rest @ ..]) if *on_route == index => Some(rest),
                 _ => None,
             };
-            self.value(&field.ty, pairs.get(index).copied().flatten().map(|it| &it.ty), rest, depth)?;
+            self.value(&field.ty, pairs.get(index).copied().flatten().map(|read| &read.ty), rest, depth)?;
         }
         Some(())
     }

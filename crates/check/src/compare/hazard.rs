@@ -49,6 +49,6 @@ pub(super) fn symbol_reader(reader: &Graph, id: TypeId) -> impl Fn(&str) -> bool
     } else {
         HashSet::new()
     };
-    let has_default = reader[id].attributes.text("default").is_some_and(|it| known.contains(it));
+    let has_default = reader[id].attributes.text("default").is_some_and(|default| known.contains(default));
     move |symbol| has_default || known.contains(symbol)
 }

@@ -61,9 +61,9 @@ impl Violation {
 
 /// What makes a registry refuse the schema whatever its history.
 pub(crate) fn flaws(new: &Schema) -> Vec<Violation> {
-    let flaws = new.flaws().into_iter().filter(|it| it.is_refused_by_registry());
-    let remedy = "correct it; SanitizeNames and RepairSchema mend names and defaults";
-    flaws.map(|it| Violation::new(rules::INVALID_SCHEMA, it.message(), remedy).at(it.path(), new)).collect()
+    let flaws = new.flaws().into_iter().filter(|flaw| flaw.is_refused_by_registry());
+    let remedy = "correct flaw; SanitizeNames and RepairSchema mend names and defaults";
+    flaws.map(|flaw| Violation::new(rules::INVALID_SCHEMA, flaw.message(), remedy).at(flaw.path(), new)).collect()
 }
 
 /// The registry's reasons to refuse `new` after `history`, which is oldest first.
@@ -148,12 +148,12 @@ fn pair(
     let violation = |rule, message: &str, remedy: &str, path: &str, hazard: Option<&LocatedHazard>| Violation {
         against: vec![old.label.clone()],
         direction: Some(direction),
-        example: hazard.and_then(|it| example::build(&resolver, it)),
+        example: hazard.and_then(|located| example::build(&resolver, located)),
         ..Violation::new(rule, message, remedy).at(path, new)
     };
-    let is_failure = |it: &&LocatedHazard| {
-        it.hazard.rule.impact == Impact::Error
-            && it.hazard.probe.as_ref().is_some_and(|it| matches!(it.read, ReadResult::Fails(_)))
+    let is_failure = |located: &&LocatedHazard| {
+        located.hazard.rule.impact == Impact::Error
+            && located.hazard.probe.as_ref().is_some_and(|probe| matches!(probe.read, ReadResult::Fails(_)))
     };
     let mut failures = HashMap::<_, Vec<_>>::new();
     for located in hazards.iter().filter(is_failure) {
@@ -164,7 +164,7 @@ fn pair(
     for refusal in &refusals {
         let (rule, remedies) = rules::of_refusal(refusal.kind());
         let here = failures.get(refusal.path()).map_or(&[][..], Vec::as_slice);
-        let shown = here.iter().find(|it| it.hazard.message == refusal.message()).or(here.first()).copied();
+        let shown = here.iter().find(|located| located.hazard.message == refusal.message()).or(here.first()).copied();
         found.push(violation(
             rule,
             refusal.message(),
@@ -177,9 +177,10 @@ fn pair(
         return found;
     }
     // Where the registry objects, that the decoder fails or that the name changed is no news.
-    let refused: HashSet<_> = refusals.iter().map(|it| it.path()).collect();
-    let is_unreported = |it: &&LocatedHazard| {
-        !refused.contains(it.reader_path.as_str()) || !is_failure(it) && it.hazard.rule != rules::FULL_NAME_CHANGED
+    let refused: HashSet<_> = refusals.iter().map(|refusal| refusal.path()).collect();
+    let is_unreported = |located: &&LocatedHazard| {
+        !refused.contains(located.reader_path.as_str())
+            || !is_failure(located) && located.hazard.rule != rules::FULL_NAME_CHANGED
     };
     for located @ LocatedHazard { hazard, reader_path, writer_path, .. } in hazards.iter().filter(is_unreported) {
         found.push(violation(

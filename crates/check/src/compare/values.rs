@@ -48,14 +48,14 @@ pub(super) fn compare(writer: &Graph, w: &Type, reader: &Graph, r: &Type) -> Vec
 }
 
 fn describe_change(was: &Attributes, is: &Attributes) -> String {
-    let [was, is] = [was, is].map(|it| it.logical_name().unwrap_or("a plain value"));
+    let [was, is] = [was, is].map(|attributes| attributes.logical_name().unwrap_or("a plain value"));
     format!("what is written as {was} is read as {is}")
 }
 
 fn precision(attributes: &Attributes) -> Option<i64> {
     let in_parameters =
         || attributes.get("connect.parameters")?.get("connect.decimal.precision")?.as_str()?.parse().ok();
-    attributes.get("precision").and_then(Json::as_i64).or_else(in_parameters).filter(|it| *it > 0)
+    attributes.get("precision").and_then(Json::as_i64).or_else(in_parameters).filter(|digits| *digits > 0)
 }
 
 fn lossy_promotion(writer: Primitive, reader: Primitive, is_plain: bool) -> Option<Hazard> {
@@ -83,9 +83,9 @@ fn lossy_promotion(writer: Primitive, reader: Primitive, is_plain: bool) -> Opti
 pub(super) fn sample_value(graph: &Graph, ty: &Type) -> Option<Vec<u8>> {
     const SECOND: i64 = 1_000_000_000;
     let attributes = graph.attributes(ty);
-    let decimal: &[u8] = if precision(attributes).is_some_and(|it| it < 5) { &[7] } else { &[0, 0xaa, 0x5c] };
+    let decimal: &[u8] = if precision(attributes).is_some_and(|digits| digits < 5) { &[7] } else { &[0, 0xaa, 0x5c] };
     let sized = |bytes: &[u8]| [&long(bytes.len() as i64), bytes].concat();
-    Some(match (&ty.kind, graph.definition(ty).map(|it| &it.body)) {
+    Some(match (&ty.kind, graph.definition(ty).map(|definition| &definition.body)) {
         (Kind::Primitive(Primitive::Int | Primitive::Long), _) => long(match attributes.temporal() {
             // 2024-01-02 at 03:04:05.
             Some((Temporal::TimeOfDay | Temporal::Duration, unit)) => 11_045 * SECOND / unit,

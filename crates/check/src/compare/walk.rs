@@ -67,7 +67,7 @@ impl<'a> Walk<'_, 'a> {
                 match &writer[*w].body {
                     Body::Enum { symbols } => {
                         let is_readable = symbol_reader(reader, *r);
-                        if let Some(at) = symbols.iter().position(|it| !is_readable(it)) {
+                        if let Some(at) = symbols.iter().position(|symbol| !is_readable(symbol)) {
                             self.report(failure(
                                 format!("the reader lacks the symbol {}", symbols[at]),
                                 Some(long(at as i64)),
@@ -88,8 +88,8 @@ impl<'a> Walk<'_, 'a> {
             && let Some(namesake) = union
                 .branches()
                 .iter()
-                .filter_map(|it| reader.definition(it))
-                .find(|it| it.name.simple() == written.name.simple() && it.name != written.name)
+                .filter_map(|branch| reader.definition(branch))
+                .find(|read| read.name.simple() == written.name.simple() && read.name != written.name)
         {
             let (new, old) = self.direction.reader_and_writer(&namesake.name, &written.name);
             hazard.rule = rules::UNION_BRANCH_RENAMED;
@@ -116,9 +116,9 @@ impl<'a> Walk<'_, 'a> {
             });
         }
         for field in added {
-            let aliased = field.aliases.iter().find_map(|it| dropped.remove(it.as_str()));
+            let aliased = field.aliases.iter().find_map(|alias| dropped.remove(alias.as_str()));
             let mut likes = std::iter::from_fn(|| dropped_by_type.get_mut(&signature(reader, &field.ty))?.pop_front());
-            if let Some((index, lost)) = aliased.or_else(|| likes.find_map(|it| dropped.remove(it))) {
+            if let Some((index, lost)) = aliased.or_else(|| likes.find_map(|name| dropped.remove(name))) {
                 let hazard = self.lost_value(lost, field, aliased.map(|_| writer[w].name.as_str()));
                 self.within(Some(PathStep::Field(index)), Some((&lost.name, &field.name)), |this| this.report(hazard));
             }
@@ -205,6 +205,6 @@ fn alias_remedy(old: &str) -> String {
 /// Equal for types that hold the same values, whether or not they are optional.
 fn signature(graph: &Graph, ty: &Type) -> String {
     let ty = ty.optional().unwrap_or(ty);
-    let inner: Vec<_> = ty.children().iter().map(|it| signature(graph, it)).collect();
+    let inner: Vec<_> = ty.children().iter().map(|child| signature(graph, child)).collect();
     format!("{:?}", (graph.label(ty), graph.attributes(ty).logical_name(), inner))
 }

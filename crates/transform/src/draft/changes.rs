@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use reschema_schema_model::graph::{Body, Graph, Kind, Type, TypeId};
 
-use super::concealment::Concealment;
 use super::datum::Datum;
 use super::expr::Expr;
+use super::redaction::Redaction;
 use crate::format::layout::{Children, Layout, Slot};
 use crate::{Finding, Part};
 
@@ -27,14 +27,13 @@ pub struct Changes {
     /// What is worth knowing beforehand, but not worth a line in a service's log.
     pub notes: Vec<Finding>,
     /// One for each step that masks or excludes fields.
-    pub concealments: Vec<Concealment>,
+    pub redactions: Vec<Redaction>,
 }
 
 impl Changes {
     pub(crate) fn of(part: Part, datum: &Datum, layout: &Layout) -> Self {
         let (input, output) = (layout.graph(), &datum.graph);
-        let mut changes =
-            Self { notes: datum.notes.clone(), concealments: datum.concealments.clone(), ..Self::default() };
+        let mut changes = Self { notes: datum.notes.clone(), redactions: datum.redactions.clone(), ..Self::default() };
         let mut paths = HashMap::new();
         name_slots(layout, Slot::ROOT, "", &mut paths);
         let mut used = HashSet::new();

@@ -2,8 +2,8 @@
 
 use reschema_schema_model::graph::{Graph, TypeId};
 
-use super::concealment::Concealment;
 use super::expr::Expr;
+use super::redaction::Redaction;
 use crate::{Finding, Format, Part};
 
 /// An output key or value: its type, and where its content comes from.
@@ -19,7 +19,7 @@ pub(crate) struct Datum {
     pub copies: Vec<(TypeId, TypeId)>,
     /// See [`Changes::notes`](crate::draft::changes::Changes::notes).
     pub notes: Vec<Finding>,
-    pub concealments: Vec<Concealment>,
+    pub redactions: Vec<Redaction>,
 }
 
 impl Datum {

@@ -2,14 +2,14 @@
 
 #[allow(missing_docs, reason = "exported only through the hidden `internal`")]
 pub(crate) mod changes;
-#[allow(missing_docs, reason = "exported only through the hidden `internal`")]
-pub(crate) mod concealment;
 mod datum;
 pub(crate) mod defaults;
 pub(crate) mod editor;
 pub(crate) mod expr;
 pub(crate) mod headers;
 mod question;
+#[allow(missing_docs, reason = "exported only through the hidden `internal`")]
+pub(crate) mod redaction;
 
 pub(crate) use self::datum::Datum;
 use self::editor::Editor;
@@ -68,7 +68,7 @@ impl<'a> Draft<'a> {
                 expr: Expr::Slot(Slot::ROOT),
                 copies: Vec::new(),
                 notes: Vec::new(),
-                concealments: Vec::new(),
+                redactions: Vec::new(),
             }),
         });
         Self {

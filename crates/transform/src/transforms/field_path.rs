@@ -8,9 +8,9 @@ use crate::Finding;
 use crate::config::usage::ConfigItem;
 use crate::config::{ConfigError, Options, suggestion};
 use crate::draft::Stop;
-use crate::draft::concealment::{ConcealedField, Concealment};
 use crate::draft::editor::{Editor, Nulls, OutputField, distinct, nullable};
 use crate::draft::expr::Expr;
+use crate::draft::redaction::{RedactedField, Redaction};
 
 pub(super) struct FieldPath {
     pub text: String,
@@ -18,7 +18,7 @@ pub(super) struct FieldPath {
     alias: String,
     key: String,
     /// Whether the step hides the field. It then also finds a field that has the name as an alias.
-    conceals: bool,
+    redacts: bool,
 }
 
 /// One field on the way down from the root of a schema.
@@ -35,12 +35,12 @@ impl FieldPath {
         let segments = if nested { split(&text) } else { Some(vec![text.clone()]) };
         let segments =
             segments.ok_or_else(|| options.error(option, format!("`{text}` has a backtick that is not closed")))?;
-        Ok(Self { text, segments, alias: options.alias().to_owned(), key: options.key(option), conceals: false })
+        Ok(Self { text, segments, alias: options.alias().to_owned(), key: options.key(option), redacts: false })
     }
 
     /// For a field that is masked or excluded, and must not slip through under a new name.
-    pub fn concealing(self) -> Self {
-        Self { conceals: true, ..self }
+    pub fn redacting(self) -> Self {
+        Self { redacts: true, ..self }
     }
 
     /// Whether it names this field.
@@ -50,7 +50,7 @@ impl FieldPath {
 
     /// Whether it names this field, one inside it or one around it.
     pub fn overlaps(&self, path: &[PathSegment]) -> bool {
-        self.matches(path, self.conceals)
+        self.matches(path, self.redacts)
     }
 
     fn matches(&self, path: &[PathSegment], by_alias: bool) -> bool {
@@ -142,7 +142,7 @@ struct FieldWalk<'a> {
     path: Vec<PathSegment>,
     /// One for each of `paths`.
     found: Vec<Option<Match>>,
-    /// See [`Concealment::passed`].
+    /// See [`Redaction::passed`].
     passed: Vec<HashSet<String>>,
 }
 
@@ -193,11 +193,11 @@ impl FieldWalk<'_> {
     }
 
     fn report(self, editor: &mut Editor<'_>) {
-        let mut concealment = Concealment { fields: Vec::new(), passed: self.passed };
-        for (FieldPath { text, segments, key, conceals, .. }, found) in self.paths.iter().zip(self.found) {
-            if *conceals {
+        let mut redaction = Redaction { fields: Vec::new(), passed: self.passed };
+        for (FieldPath { text, segments, key, redacts, .. }, found) in self.paths.iter().zip(self.found) {
+            if *redacts {
                 let names = found.map(|it| it.names).unwrap_or_default();
-                concealment.fields.push(ConcealedField {
+                redaction.fields.push(RedactedField {
                     option: key.clone(),
                     path: text.clone(),
                     depth: segments.len() - 1,
@@ -220,8 +220,8 @@ impl FieldWalk<'_> {
                 ));
             }
         }
-        if !concealment.fields.is_empty() {
-            editor.datum.concealments.push(concealment);
+        if !redaction.fields.is_empty() {
+            editor.datum.redactions.push(redaction);
         }
     }
 }

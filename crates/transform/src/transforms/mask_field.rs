@@ -30,7 +30,7 @@ pub(super) fn build(part: Part, options: &mut Options) -> Built {
     let paths = options
         .required_list("fields")?
         .into_iter()
-        .map(|it| FieldPath::new(it, "fields", options).map(FieldPath::concealing))
+        .map(|it| FieldPath::new(it, "fields", options).map(FieldPath::redacting))
         .collect::<Result<Vec<_>, _>>()?;
     let (config_items, replacement) =
         (paths.iter().map(|path| path.config_item().for_mask()).collect(), options.text("replacement"));

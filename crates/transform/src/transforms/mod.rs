@@ -1,7 +1,6 @@
 //! The transforms. Each is one file that edits the draft and never sees a byte.
 
 mod cast;
-#[allow(missing_docs, reason = "exported only through the hidden `internal`")]
 pub(crate) mod catalog;
 mod drop_headers;
 mod extract_field;

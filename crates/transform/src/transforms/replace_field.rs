@@ -32,7 +32,7 @@ pub(super) fn build(part: Part, options: &mut Options) -> Built {
     for option in ["exclude", "blacklist", "include", "whitelist"] {
         for name in options.list(option) {
             let (path, excludes) = (FieldPath::new(name, option, options)?, matches!(option, "exclude" | "blacklist"));
-            paths.push(if excludes { path.concealing() } else { path });
+            paths.push(if excludes { path.redacting() } else { path });
             rules.push(if excludes { Rule::Exclude } else { Rule::Include });
         }
     }

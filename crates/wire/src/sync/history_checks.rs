@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use reschema_schema_model::Schema;
-use reschema_transform::internal::Concealment;
+use reschema_transform::internal::Redaction;
 use reschema_transform::{Finding, Part};
 
 use crate::overrides::MASK_MISSES_FIELD;
@@ -30,8 +30,8 @@ fn moving_keys(images: &[Image]) -> Option<Problem> {
 fn missed_fields(images: &[Image], options: &RewriterOptions) -> Vec<Problem> {
     let mut known_names = HashMap::<_, HashSet<&String>>::new();
     for image in images {
-        for concealment in concealments(image) {
-            for field in concealment.fields.iter().filter(|field| !field.names.is_empty()) {
+        for redaction in redactions(image) {
+            for field in redaction.fields.iter().filter(|field| !field.names.is_empty()) {
                 known_names
                     .entry((&image.source_subject, &field.option, &field.path))
                     .or_default()
@@ -41,11 +41,11 @@ fn missed_fields(images: &[Image], options: &RewriterOptions) -> Vec<Problem> {
     }
     let mut problems = Vec::new();
     for image in images {
-        for concealment in concealments(image) {
-            for field in concealment.fields.iter().filter(|field| field.names.is_empty()) {
+        for redaction in redactions(image) {
+            for field in redaction.fields.iter().filter(|field| field.names.is_empty()) {
                 let (option, path) = (&field.option, &field.path);
                 let names = known_names.get(&(&image.source_subject, option, path));
-                let other_name = names.into_iter().flatten().filter(|name| concealment.has(field.depth, name)).min();
+                let other_name = names.into_iter().flatten().filter(|name| redaction.has(field.depth, name)).min();
                 let finding = match other_name {
                     Some(name) => options.refusal(
                         MASK_MISSES_FIELD,
@@ -73,6 +73,6 @@ fn has_moved_subject(image: &Image, options: &RewriterOptions) -> bool {
         && graph.is_ok_and(|graph| graph.definition(&graph.root).is_some_and(|record| !record.aliases.is_empty()))
 }
 
-fn concealments(image: &Image) -> &[Concealment] {
-    image.outcome.changes(image.part).map_or(&[], |changes| &changes.concealments)
+fn redactions(image: &Image) -> &[Redaction] {
+    image.outcome.changes(image.part).map_or(&[], |changes| &changes.redactions)
 }

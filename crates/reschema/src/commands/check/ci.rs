@@ -10,22 +10,22 @@ use crate::terminal::{as_value, plain};
 
 pub(super) fn json(report: &Report) -> String {
     let Totals { errors, warnings, waived } = report.totals();
-    let subject = |it: &SubjectReport| {
+    let subject = |subject: &SubjectReport| {
         json!({
-            "subject": it.subject,
-            "file": it.file.as_ref().map(|it| it.display().to_string()),
-            "status": status_name(it.status),
-            "level": it.level.to_string(),
-            "level_source": level_source_name(it.level_source),
-            "levels_met": it.file.is_none().then(|| it.levels_met.iter().map(ToString::to_string).collect::<Vec<_>>()),
-            "accepted": it.is_accepted(),
-            "safe": report.checks_readers.then(|| it.is_safe()),
-            "findings": it.findings.iter().map(finding).collect::<Vec<_>>(),
+            "subject": subject.subject,
+            "file": subject.file.as_ref().map(|file| file.display().to_string()),
+            "status": status_name(subject.status),
+            "level": subject.level.to_string(),
+            "level_source": level_source_name(subject.level_source),
+            "levels_met": subject.file.is_none().then(|| subject.levels_met.iter().map(ToString::to_string).collect::<Vec<_>>()),
+            "accepted": subject.is_accepted(),
+            "safe": report.checks_readers.then(|| subject.is_safe()),
+            "findings": subject.findings.iter().map(finding).collect::<Vec<_>>(),
         })
     };
-    let notices = report.notices.iter().map(|it| {
-        let (file, line) = it.file.as_ref().map(|(file, line)| (file.display().to_string(), line)).unzip();
-        json!({ "rule": it.rule, "place": file, "line": line, "message": it.message })
+    let notices = report.notices.iter().map(|notice| {
+        let (file, line) = notice.file.as_ref().map(|(file, line)| (file.display().to_string(), line)).unzip();
+        json!({ "rule": notice.rule, "place": file, "line": line, "message": notice.message })
     });
     let (subjects, notices): (Vec<_>, Vec<_>) = (report.subjects.iter().map(subject).collect(), notices.collect());
     format!(
@@ -43,20 +43,20 @@ fn level_source_name(source: LevelSource) -> &'static str {
     }
 }
 
-fn finding(found @ ReportedViolation { violation: it, location, is_waived }: &ReportedViolation) -> Value {
+fn finding(found @ ReportedViolation { violation, location, is_waived }: &ReportedViolation) -> Value {
     let example = |Example { datum, written, read }: &Example| json!({ "datum": hex::encode(datum), "written": as_value(written), "read": read.as_ref().ok().map(as_value), "error": read.as_ref().err() });
     json!({
-        "rule": it.rule.name,
+        "rule": violation.rule.name,
         "severity": severity_name(found.severity()),
         "waived": is_waived,
         "place": location,
-        "line": it.line,
-        "path": it.path,
-        "against": it.against,
-        "direction": it.direction.map(|it| if it == Direction::Backward { "backward" } else { "forward" }),
-        "message": it.message,
-        "remedy": it.remedy,
-        "example": it.example.as_ref().map(example),
+        "line": violation.line,
+        "path": violation.path,
+        "against": violation.against,
+        "direction": violation.direction.map(|direction| if direction == Direction::Backward { "backward" } else { "forward" }),
+        "message": violation.message,
+        "remedy": violation.remedy,
+        "example": violation.example.as_ref().map(example),
     })
 }
 
@@ -71,7 +71,7 @@ pub(super) fn junit(report: &Report, is_strict: bool) -> String {
             .replace(['\u{fffe}', '\u{ffff}'], "?")
     };
     let case = |name: &str, cause: Option<&str>, lines: Vec<String>| {
-        let text = lines.iter().map(|it| escape(it)).collect::<Vec<_>>().join("\n");
+        let text = lines.iter().map(|line| escape(line)).collect::<Vec<_>>().join("\n");
         let inside = match cause {
             Some(rule) => format!("<failure message=\"{rule}\">{text}</failure>"),
             None if text.is_empty() => text,
@@ -87,18 +87,27 @@ pub(super) fn junit(report: &Report, is_strict: bool) -> String {
             .findings
             .iter()
             .find(|finding| !finding.is_waived && (is_strict || finding.severity() == Severity::Error));
-        let lines = subject.findings.iter().flat_map(|it| {
-            let heading = format!("{}:{}: {} {}", it.location, it.violation.line, label(it), it.violation.rule.name);
-            [heading].into_iter().chain(explanation(&it.violation))
+        let lines = subject.findings.iter().flat_map(|finding| {
+            let heading = format!(
+                "{}:{}: {} {}",
+                finding.location,
+                finding.violation.line,
+                label(finding),
+                finding.violation.rule.name
+            );
+            [heading].into_iter().chain(explanation(&finding.violation))
         });
-        case(&subject.subject, cause.map(|it| it.violation.rule.name), lines.collect())
+        case(&subject.subject, cause.map(|finding| finding.violation.rule.name), lines.collect())
     });
-    let notices = report.notices.iter().map(|it| case(it.rule, is_strict.then_some(it.rule), vec![it.message.clone()]));
+    let notices = report
+        .notices
+        .iter()
+        .map(|notice| case(notice.rule, is_strict.then_some(notice.rule), vec![notice.message.clone()]));
     let (failed, cases): (Vec<_>, String) = subjects.chain(notices).unzip();
     let counts = format!(
         "name=\"reschema check\" tests=\"{}\" failures=\"{}\"",
         failed.len(),
-        failed.iter().filter(|it| **it).count()
+        failed.iter().filter(|has_failed| **has_failed).count()
     );
     format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite {counts}>\n{cases}  </testsuite>\n</testsuites>"
@@ -115,28 +124,28 @@ pub(super) fn github(report: &Report) -> String {
         format!(
             "::{severity} {location}title={}::{}\n",
             property(title),
-            lines.iter().map(|it| data(it)).collect::<Vec<_>>().join("%0A")
+            lines.iter().map(|line| data(line)).collect::<Vec<_>>().join("%0A")
         )
     };
     let mut text = String::new();
     for subject in &report.subjects {
-        for it in subject.findings.iter().filter(|it| !it.is_waived) {
-            let location = subject.file.as_ref().map(|_| (it.location.clone(), it.violation.line as usize));
-            let version = if location.is_some() { String::new() } else { format!(", {}", it.location) };
+        for finding in subject.findings.iter().filter(|finding| !finding.is_waived) {
+            let location = subject.file.as_ref().map(|_| (finding.location.clone(), finding.violation.line as usize));
+            let version = if location.is_some() { String::new() } else { format!(", {}", finding.location) };
             text += &command(
-                severity_name(it.severity()),
-                &format!("{} in {}{version}", it.violation.rule.name, subject.subject),
+                severity_name(finding.severity()),
+                &format!("{} in {}{version}", finding.violation.rule.name, subject.subject),
                 location,
-                &explanation(&it.violation),
+                &explanation(&finding.violation),
             );
         }
     }
-    for it in &report.notices {
+    for notice in &report.notices {
         text += &command(
             "warning",
-            it.rule,
-            it.file.as_ref().map(|(file, line)| (file.display().to_string(), *line)),
-            std::slice::from_ref(&it.message),
+            notice.rule,
+            notice.file.as_ref().map(|(file, line)| (file.display().to_string(), *line)),
+            std::slice::from_ref(&notice.message),
         );
     }
     let Totals { errors, warnings, waived } = report.totals();

@@ -14,12 +14,14 @@ const SUBJECTS_SHOWN: usize = 20;
 
 pub(super) fn report(report: &Report) -> String {
     let findings =
-        report.subjects.iter().flat_map(|subject| subject.findings.iter().map(move |it| finding(subject, it)));
+        report.subjects.iter().flat_map(|subject| subject.findings.iter().map(move |found| finding(subject, found)));
     let mut sections: Vec<_> = findings.chain(report.notices.iter().map(notice)).collect();
-    let is_shown =
-        |it: &&SubjectReport| report.subjects.len() <= SUBJECTS_SHOWN || it.file.is_none() || !it.findings.is_empty();
-    let rows: Vec<_> = report.subjects.iter().filter(is_shown).map(|it| verdicts(it, report.checks_readers)).collect();
-    let is_audit = report.subjects.iter().any(|it| it.file.is_none());
+    let is_shown = |subject: &&SubjectReport| {
+        report.subjects.len() <= SUBJECTS_SHOWN || subject.file.is_none() || !subject.findings.is_empty()
+    };
+    let rows: Vec<_> =
+        report.subjects.iter().filter(is_shown).map(|subject| verdicts(subject, report.checks_readers)).collect();
+    let is_audit = report.subjects.iter().any(|subject| subject.file.is_none());
     if !rows.is_empty() {
         let heading =
             ["subject", if is_audit { "strictest level met" } else { "status" }, "level", "registry", "readers"];
@@ -36,24 +38,24 @@ pub(super) fn report(report: &Report) -> String {
     sections.join("\n\n")
 }
 
-fn verdicts(it: &SubjectReport, checks_readers: bool) -> [String; 5] {
-    let source = match it.level_source {
+fn verdicts(subject: &SubjectReport, checks_readers: bool) -> [String; 5] {
+    let source = match subject.level_source {
         LevelSource::Flag => "--level",
         LevelSource::Subject => "the subject's",
         LevelSource::Registry => "the registry's default",
         LevelSource::Default => "the default",
     };
-    let readers = match (checks_readers, it.is_safe(), it.findings.is_empty()) {
+    let readers = match (checks_readers, subject.is_safe(), subject.findings.is_empty()) {
         (false, ..) => "not checked",
         (_, false, _) => "at risk",
         (_, _, false) => "see warnings",
         _ => "safe",
     };
     [
-        it.subject.clone(),
-        it.levels_met.first().map_or(status_name(it.status).to_owned(), ToString::to_string),
-        format!("{} ({source})", it.level),
-        if it.is_accepted() { "accepts" } else { "refuses" }.to_owned(),
+        subject.subject.clone(),
+        subject.levels_met.first().map_or(status_name(subject.status).to_owned(), ToString::to_string),
+        format!("{} ({source})", subject.level),
+        if subject.is_accepted() { "accepts" } else { "refuses" }.to_owned(),
         readers.to_owned(),
     ]
 }

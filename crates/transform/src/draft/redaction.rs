@@ -4,14 +4,14 @@ use std::collections::HashSet;
 
 /// What a step that masks or excludes fields has found in one schema.
 #[derive(Clone, Debug, Default)]
-pub struct Concealment {
-    pub fields: Vec<ConcealedField>,
+pub struct Redaction {
+    pub fields: Vec<RedactedField>,
     /// The names and aliases of the fields that the step has passed, by their depth.
     pub(crate) passed: Vec<HashSet<String>>,
 }
 
 #[derive(Clone, Debug)]
-pub struct ConcealedField {
+pub struct RedactedField {
     /// The key that names it, and how.
     pub option: String,
     pub path: String,
@@ -21,7 +21,7 @@ pub struct ConcealedField {
     pub names: Vec<String>,
 }
 
-impl Concealment {
+impl Redaction {
     /// Whether some field at this depth goes by the name.
     pub fn has(&self, depth: usize, name: &str) -> bool {
         self.passed.get(depth).is_some_and(|names| names.contains(name))
