@@ -11,7 +11,8 @@ use reqwest::{Certificate, Identity, redirect};
 use reschema_schema_model::limits::Limits;
 
 use super::endpoint::{Credentials, Endpoint};
-use super::http::{Http, State, describe};
+use super::error::describe;
+use super::http::{Http, State};
 use super::interrupt::Interrupt;
 use super::oauth::OAuth;
 use super::{Registry, RegistryError};

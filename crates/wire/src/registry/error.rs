@@ -1,5 +1,7 @@
 //! What a call to a registry can end in.
 
+use std::error::Error as _;
+
 /// A call to a registry failed. No variant holds a secret.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -45,4 +47,12 @@ impl RegistryError {
     pub(crate) fn is_verdict(&self) -> bool {
         matches!(self, Self::Refused { status: 400 | 403 | 404 | 405 | 409 | 413 | 422, .. })
     }
+}
+
+/// The innermost cause is the one that says something.
+pub(super) fn describe(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    std::iter::successors(error.source(), |cause| (*cause).source())
+        .last()
+        .map_or_else(|| error.to_string(), ToString::to_string)
 }

@@ -1,12 +1,10 @@
 //! HTTP for the registry client: failover, retries and limits.
 
-use std::error::Error as _;
 use std::io::Read;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::blocking::{Client, Response};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, RETRY_AFTER};
 use reqwest::{Method, StatusCode};
@@ -15,14 +13,12 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::RegistryError;
 use super::endpoint::{Credentials, Endpoint};
+use super::error::{RegistryError, describe};
 use super::interrupt::{Interrupt, interrupted};
 use super::throttle::{Permit, Throttle};
 
 const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
-
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 /// How long one call waits in all because of `Retry-After`. A Kafka consumer may be waiting for the call.
 const LONGEST_THROTTLE: Duration = Duration::from_secs(60);
@@ -231,17 +227,4 @@ fn refused(url: &str, Request { method, path, .. }: &Request<'_>, status: Status
     };
     let request = format!("{method} {path}");
     RegistryError::Refused { url: url.to_owned(), request, status: status.into(), code, message }
-}
-
-/// Text as one segment of a path.
-pub(super) fn segment(text: &str) -> impl std::fmt::Display {
-    utf8_percent_encode(text, ESCAPED)
-}
-
-/// The innermost cause is the one that says something.
-pub(super) fn describe(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    std::iter::successors(error.source(), |cause| (*cause).source())
-        .last()
-        .map_or_else(|| error.to_string(), ToString::to_string)
 }

@@ -7,7 +7,7 @@ use reschema_transform::{Finding, Part};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::http::segment;
+use super::escape::segment;
 use super::text::VersionReply;
 use super::{Dialect, Registry, RegistryError, Result, Version, found, unless_forbidden};
 

@@ -7,6 +7,7 @@ mod config;
 mod dialect;
 mod endpoint;
 mod error;
+mod escape;
 mod http;
 mod interrupt;
 #[allow(missing_docs, reason = "exported only through the hidden `internal`")]
@@ -30,7 +31,8 @@ pub use self::builder::RegistryBuilder;
 pub use self::config::Config;
 pub(crate) use self::dialect::Dialect;
 pub use self::error::RegistryError;
-use self::http::{Http, Request, segment};
+use self::escape::segment;
+use self::http::{Http, Request};
 pub(crate) use self::interrupt::Interrupt;
 pub use self::lists::{Alias, SubjectList};
 pub(crate) use self::lists::{LONG_HISTORY, Listed};

@@ -9,8 +9,8 @@ use reqwest::blocking::Client;
 use reqwest::header::CONTENT_TYPE;
 use serde_json::Value;
 
-use super::RegistryError;
-use super::http::{describe, segment};
+use super::error::{RegistryError, describe};
+use super::escape::segment;
 use crate::lock::lock;
 
 const MAX_REPLY_BYTES: u64 = 1 << 20;
