@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use reschema_transform::{ConfigError, Finding, Part};
 use reschema_wire::internal::{
-    Alias, Assignment, Image, Standing, Step, SubjectList, TopicSurvey, parallel_map, split_context, unless_forbidden,
+    Action, Alias, Assignment, PlannedVersion, RewrittenSchema, SubjectList, TopicSurvey, parallel_map, split_context,
+    unless_forbidden,
 };
 use reschema_wire::{Problem, Registry};
 
@@ -33,9 +34,9 @@ pub struct Migration {
 }
 
 pub struct Version {
-    pub image: Image,
+    pub rewritten: RewrittenSchema,
     /// As it was before anything was written.
-    pub standing: Standing,
+    pub action: Action,
     /// `None` until the target has given one.
     pub target_id: Option<i32>,
 }
@@ -60,18 +61,19 @@ pub fn migrate(job: &Job, options: &MigrateOptions<'_>) -> Result<Migration, Err
     let mut versions = Vec::new();
     for plan in survey.subjects {
         let first = versions.len();
-        for Step { image, standing, .. } in plan.steps {
-            let target_id = match standing {
-                Standing::Registered(ids) => Some(ids.id),
-                Standing::Repeat(index) => versions.get(first + index).and_then(|it: &Version| it.target_id),
-                Standing::New | Standing::Retired if job.preserves_ids() && !is_applied => image.source_id,
-                _ => registrar.known(&image).map(|it| it.id),
+        for PlannedVersion { rewritten, action, .. } in plan.versions {
+            let target_id = match action {
+                Action::Exists(ids) => Some(ids.id),
+                Action::Repeat(index) => versions.get(first + index).and_then(|it: &Version| it.target_id),
+                Action::Register | Action::RegisterDeleted if job.preserves_ids() && !is_applied => rewritten.source_id,
+                _ => registrar.known(&rewritten).map(|it| it.id),
             };
-            versions.push(Version { image, standing, target_id });
+            versions.push(Version { rewritten, action, target_id });
         }
     }
     let problems = survey.topics.into_iter().flat_map(|it| it.problems).collect();
-    let is_undone = |it: &Version| matches!(it.standing, Standing::New | Standing::Retired) && it.target_id.is_none();
+    let is_undone =
+        |it: &Version| matches!(it.action, Action::Register | Action::RegisterDeleted) && it.target_id.is_none();
     let was_stopped = is_applied && options.stop.load(Relaxed) && versions.iter().any(is_undone);
     Ok(Migration { versions, problems, findings, is_applied, was_stopped })
 }
@@ -154,8 +156,8 @@ fn left_behind(job: &Job, source: &Registry, listed: &SubjectList, read: &[Strin
 
 /// The chain runs only on subjects that belong to a topic. It is right to pass over one that others refer to.
 fn copied_unchanged(job: &Job, surveys: &[TopicSurvey]) -> Vec<Problem> {
-    let images = surveys.iter().flat_map(|survey| &survey.images);
-    let referred: HashSet<_> = images.flat_map(|image| &image.text.references).map(|it| &it.subject).collect();
+    let schemas = surveys.iter().flat_map(|survey| &survey.schemas);
+    let referred: HashSet<_> = schemas.flat_map(|rewritten| &rewritten.text.references).map(|it| &it.subject).collect();
     let is_passed_over = |subject: &&String| job.options.place_of(subject).is_none() && !referred.contains(subject);
     let subjects =
         surveys.iter().map(|survey| &survey.topic).filter(|subject| !job.chain.is_empty() && is_passed_over(subject));

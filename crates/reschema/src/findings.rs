@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use console::style;
 use reschema_transform::Finding;
 use reschema_wire::Problem;
-use reschema_wire::internal::Standing;
+use reschema_wire::internal::Action;
 use serde_json::{Value, json};
 
 use crate::terminal::{count, plain};
@@ -52,14 +52,14 @@ impl<'a> Findings<'a> {
 }
 
 /// What is done with a version. Nothing is registered of one that `is_blocked` by another's fault.
-pub fn action(standing: Standing, is_blocked: bool) -> &'static str {
-    match standing {
-        Standing::Registered(_) => "exists",
-        Standing::Refused => "refused",
-        Standing::Skipped => "skip",
+pub fn describe_action(action: Action, is_blocked: bool) -> &'static str {
+    match action {
+        Action::Exists(_) => "exists",
+        Action::Refuse => "refused",
+        Action::Skip => "skip",
         _ if is_blocked => "blocked",
-        Standing::New | Standing::Retired => "register",
-        Standing::Repeat(_) => "repeat",
+        Action::Register | Action::RegisterDeleted => "register",
+        Action::Repeat(_) => "repeat",
     }
 }
 

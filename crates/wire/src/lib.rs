@@ -61,7 +61,8 @@ pub mod internal {
     pub use crate::registry::{Alias, Config, Found, SubjectList, split_context, unless_forbidden};
     pub use crate::stored::{Import, Stored};
     pub use crate::sync::{
-        Access, Assignment, Catalog, Entry, History, Image, MAX_UNKNOWN_IDS, Purpose, Registrar, Registries, Settings,
-        Standing, Step, SubjectPlan, Survey, TopicSurvey, fixed_subject, is_record_name,
+        Access, Action, Assignment, Catalog, History, HistoryEntry, MAX_UNKNOWN_IDS, PlannedVersion, Purpose,
+        Registrar, Registries, RewrittenSchema, SubjectPlan, SubjectSettings, Survey, TopicSurvey, fixed_subject,
+        is_record_name,
     };
 }

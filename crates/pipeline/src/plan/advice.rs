@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use reschema_schema_model::Schema;
 use reschema_transform::{Finding, Part};
-use reschema_wire::internal::{Standing, TopicSurvey, is_record_name, unless_forbidden};
+use reschema_wire::internal::{Action, TopicSurvey, is_record_name, unless_forbidden};
 use reschema_wire::{Encoding, SubjectStrategy};
 
 use super::{TopicPlan, Version};
@@ -14,16 +14,16 @@ use crate::{Error, Job};
 pub(super) fn on_flat_names(topic: &mut TopicPlan) {
     let mut found = Vec::new();
     let mut paths = HashMap::new();
-    for Version { image, .. } in topic.versions.iter().filter(|it| !it.image.is_deleted) {
-        let Some(changes) = image.outcome.changes(image.part) else { continue };
+    for Version { rewritten, .. } in topic.versions.iter().filter(|it| !it.rewritten.is_deleted) {
+        let Some(changes) = rewritten.outcome.changes(rewritten.part) else { continue };
         for (from, to) in changes.fields.iter().filter_map(|it| it.from.as_ref().zip(it.to.as_ref())) {
             if let Some((earlier, _)) = paths
-                .insert((&image.subject, to), (from, &image.version))
-                .filter(|it| it.0 != from && *it.1 != image.version)
+                .insert((&rewritten.subject, to), (from, &rewritten.version))
+                .filter(|it| it.0 != from && *it.1 != rewritten.version)
             {
                 let message = format!("`{to}` holds `{from}` from this version on, and held `{earlier}` before");
                 found.push((
-                    image.version.clone(),
+                    rewritten.version.clone(),
                     Finding::warning(
                         "source-path-changed",
                         message,
@@ -32,8 +32,9 @@ pub(super) fn on_flat_names(topic: &mut TopicPlan) {
                 ));
             }
         }
-        found
-            .extend(changes.notes.iter().filter(|_| image.is_latest).map(|note| (image.version.clone(), note.clone())));
+        found.extend(
+            changes.notes.iter().filter(|_| rewritten.is_latest).map(|note| (rewritten.version.clone(), note.clone())),
+        );
     }
     found.into_iter().for_each(|(version, finding)| topic.report(version, finding));
 }
@@ -49,12 +50,12 @@ pub(super) fn on_key_bytes(job: &Job, topic: &mut TopicPlan) {
 }
 
 /// A key's bytes begin with its schema's id, unless that is in a header.
-fn changes_key(job: &Job, Version { image, standing, .. }: &Version) -> bool {
-    let keeps_id = match standing {
-        Standing::Registered(ids) => Some(ids.id) == image.source_id,
+fn changes_key(job: &Job, Version { rewritten, action, .. }: &Version) -> bool {
+    let keeps_id = match action {
+        Action::Exists(ids) => Some(ids.id) == rewritten.source_id,
         _ => job.has_one_registry() || job.preserves_ids(),
     };
-    image.part == Part::Key && (image.is_changed() || !keeps_id)
+    rewritten.part == Part::Key && (rewritten.is_changed() || !keeps_id)
 }
 
 /// The source's subjects, in every context, if some topic has none that is named as expected.
@@ -91,12 +92,12 @@ pub(super) fn on_missing_subject(job: &Job, topic: &mut TopicPlan, subjects: &[S
 pub(super) fn on_shared_names(topics: &mut [TopicPlan]) {
     let mut users = BTreeMap::<_, Vec<_>>::new();
     for (index, topic) in topics.iter().enumerate() {
-        for Version { image, .. } in topic.versions.iter().filter(|it| it.image.is_latest) {
-            let Some(graph) = image.schema.as_ref().map(Schema::graph) else { continue };
+        for Version { rewritten, .. } in topic.versions.iter().filter(|it| it.rewritten.is_latest) {
+            let Some(graph) = rewritten.schema.as_ref().map(Schema::graph) else { continue };
             for (id, path) in graph.reachable() {
                 users.entry(graph[id].name.clone()).or_default().push((
                     index,
-                    image.part,
+                    rewritten.part,
                     graph.outline(id),
                     path.is_empty(),
                 ));

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use reschema_schema_model::Level;
 use reschema_transform::Finding;
 use reschema_wire::Problem;
-use reschema_wire::internal::{Image, Purpose, Standing, Step};
+use reschema_wire::internal::{Action, PlannedVersion, Purpose, RewrittenSchema};
 
 pub use self::records::{Sample, Scan};
 use crate::job::Access;
@@ -52,8 +52,8 @@ pub struct Target {
 
 /// What one source version becomes.
 pub struct Version {
-    pub image: Image,
-    pub standing: Standing,
+    pub rewritten: RewrittenSchema,
+    pub action: Action,
     /// The level of the target subject.
     pub level: Level,
 }
@@ -80,10 +80,10 @@ pub fn plan(job: &Job, options: &PlanOptions<'_>) -> Result<Plan, Error> {
     let mut versions = HashMap::<_, Vec<_>>::new();
     for subject in survey.subjects {
         let level = subject.settings.level;
-        for Step { image, standing, .. } in
-            subject.steps.into_iter().filter(|it| it.image.purpose != Purpose::Reference)
+        for PlannedVersion { rewritten, action, .. } in
+            subject.versions.into_iter().filter(|it| it.rewritten.purpose != Purpose::Reference)
         {
-            versions.entry(image.topic.clone()).or_default().push(Version { image, standing, level });
+            versions.entry(rewritten.topic.clone()).or_default().push(Version { rewritten, action, level });
         }
     }
     let mut look = reads_records.then(|| records::Look::new(&connected, &partitions, options)).transpose()?;

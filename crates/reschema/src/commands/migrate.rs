@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::args::{JobArgs, KafkaArgs, ReportFormat};
 use crate::failure::Failure;
-use crate::findings::{Findings, action};
+use crate::findings::{Findings, describe_action};
 use crate::job_file::LoadedJob;
 use crate::terminal::{Progress, count, or_dash, print, stop_flag, table};
 
@@ -57,22 +57,29 @@ pub fn main(args: &Args) -> Result<(), Failure> {
 }
 
 fn action_of(migration: &Migration, version: &Version) -> &'static str {
-    action(version.standing, migration.is_applied && version.target_id.is_none())
+    describe_action(version.action, migration.is_applied && version.target_id.is_none())
 }
 
 fn as_text(migration: &Migration, findings: &Findings<'_>) -> String {
-    let row = |version @ Version { image, target_id, .. }: &Version| {
-        let notes = [(image.is_changed(), ", rewritten"), (image.is_deleted, ", deleted")];
+    let row = |version @ Version { rewritten, target_id, .. }: &Version| {
+        let notes = [(rewritten.is_changed(), ", rewritten"), (rewritten.is_deleted, ", deleted")];
         let action =
             notes.iter().filter(|it| it.0).fold(action_of(migration, version).to_owned(), |text, it| text + it.1);
-        let number = or_dash(image.version.as_ref().map(|it| it.1));
-        [image.topic.clone(), number, or_dash(image.source_id), image.subject.clone(), or_dash(*target_id), action]
+        let number = or_dash(rewritten.version.as_ref().map(|it| it.1));
+        [
+            rewritten.topic.clone(),
+            number,
+            or_dash(rewritten.source_id),
+            rewritten.subject.clone(),
+            or_dash(*target_id),
+            action,
+        ]
     };
     let heading = ["subject", "version", "old id", "target", "new id", "action"];
     let mut sections = vec![table("", heading, migration.versions.iter().map(row))];
     sections.extend(findings.sections("subject", usize::MAX));
     let new: Vec<_> = migration.versions.iter().filter(|it| action_of(migration, it) == "register").collect();
-    let subjects: BTreeSet<_> = new.iter().map(|it| &it.image.subject).collect();
+    let subjects: BTreeSet<_> = new.iter().map(|it| &it.rewritten.subject).collect();
     let work = format!("{} under {}", count(new.len(), "version"), count(subjects.len(), "subject"));
     sections.push(match (migration.is_applied, findings.totals().0) {
         (true, _) => format!("Registered {work}, and read each back."),
@@ -83,16 +90,16 @@ fn as_text(migration: &Migration, findings: &Findings<'_>) -> String {
 }
 
 fn as_json(migration: &Migration, findings: &Findings<'_>) -> String {
-    let versions = migration.versions.iter().map(|version @ Version { image, target_id, .. }| {
+    let versions = migration.versions.iter().map(|version @ Version { rewritten, target_id, .. }| {
         json!({
-            "source_subject": image.topic,
-            "source_version": image.version.as_ref().map(|it| it.1),
-            "source_id": image.source_id,
-            "deleted": image.is_deleted,
-            "subject": image.subject,
+            "source_subject": rewritten.topic,
+            "source_version": rewritten.version.as_ref().map(|it| it.1),
+            "source_id": rewritten.source_id,
+            "deleted": rewritten.is_deleted,
+            "subject": rewritten.subject,
             "id": target_id,
             "action": action_of(migration, version),
-            "changed": image.is_changed(),
+            "changed": rewritten.is_changed(),
         })
     });
     let ((errors, warnings), versions) = (findings.totals(), versions.collect::<Vec<_>>());

@@ -7,7 +7,7 @@ use reschema_transform::internal::read_long;
 use reschema_transform::{Header, Outcome, Part, Rewritten};
 
 use super::error::CodecError;
-use super::route::{Framing, Route};
+use super::route::{Framing, OutputRoute};
 use crate::frame::{header_name, id_header, write_with_length};
 use crate::protobuf::IndexMap;
 use crate::{Frame, SchemaId};
@@ -19,7 +19,7 @@ const PLACEHOLDER_ID: i32 = -1;
 #[derive(Default)]
 pub struct OutputBuffer {
     /// `None` if it holds no record.
-    route: Option<Arc<Route>>,
+    route: Option<Arc<OutputRoute>>,
     parts: [PartBuffer; 2],
     dropped_headers: Reused<String>,
     added_headers: Reused<AddedHeader>,
@@ -62,7 +62,7 @@ pub struct Datum {
 
 /// A rewritten record.
 pub struct Output<'a> {
-    route: &'a Route,
+    route: &'a OutputRoute,
     buffer: &'a OutputBuffer,
     /// Those of the input.
     headers: &'a [Header<'a>],
@@ -161,7 +161,7 @@ impl OutputBuffer {
     #[inline]
     pub(super) fn write(
         &mut self,
-        route: &Arc<Route>,
+        route: &Arc<OutputRoute>,
         rewritten: &Rewritten<'_>,
         frames: &[Option<Frame<'_>>; 2],
         headers: &[Header<'_>],

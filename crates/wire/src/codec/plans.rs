@@ -9,7 +9,7 @@ use super::answers::Answers;
 use super::error::CodecError;
 use super::guard::IdGuard;
 use super::need::WriterSchema;
-use super::route::Routes;
+use super::route::OutputRoutes;
 use crate::frame::{is_plain_bytes, write_with_length};
 use crate::{Encoding, Frame, SchemaId};
 
@@ -37,7 +37,7 @@ struct Topic {
 pub(super) struct Compiled {
     pub plan: Plan,
     pub schemas: [Option<WriterSchema>; 2],
-    pub routes: Routes,
+    pub routes: OutputRoutes,
     inputs: [Input; 2],
     is_plain_bytes: [bool; 2],
 }
@@ -163,7 +163,13 @@ impl Compiled {
         let is_plain_bytes =
             inputs.each_ref().map(|input| matches!(input, Input::Avro(schema) if is_plain_bytes(schema)));
         let [key, value] = inputs.clone();
-        Ok(Self { plan: chain.plan(topic, key, value), schemas, routes: Routes::default(), inputs, is_plain_bytes })
+        Ok(Self {
+            plan: chain.plan(topic, key, value),
+            schemas,
+            routes: OutputRoutes::default(),
+            inputs,
+            is_plain_bytes,
+        })
     }
 
     /// Drops the outcomes that the plan has gathered, and their routes.
@@ -171,7 +177,7 @@ impl Compiled {
     fn start_over(&mut self, chain: &Chain, topic: &str) {
         let [key, value] = self.inputs.clone();
         self.plan = chain.plan(topic, key, value);
-        self.routes = Routes::default();
+        self.routes = OutputRoutes::default();
     }
 
     fn is_protobuf(&self, part: Part) -> bool {

@@ -15,7 +15,7 @@ use crate::frame::is_plain_bytes;
 const MAX_ILLEGAL_NAMES: usize = 256;
 const MAX_ILLEGAL_BYTES: usize = 1 << 20;
 
-pub(super) struct Route {
+pub(super) struct OutputRoute {
     pub id: u64,
     pub topic: String,
     pub outcome: Arc<Outcome>,
@@ -32,7 +32,7 @@ pub(super) struct Framing {
 
 /// The routes of one plan.
 #[derive(Default)]
-pub(super) struct Routes {
+pub(super) struct OutputRoutes {
     /// By the index of the outcome.
     slots: Vec<Slot>,
     illegal_names: usize,
@@ -42,7 +42,7 @@ pub(super) struct Routes {
 enum Slot {
     Unknown,
     IllegalName,
-    Known(Arc<Route>),
+    Known(Arc<OutputRoute>),
 }
 
 /// Makes the routes of one codec, and numbers them.
@@ -51,7 +51,7 @@ pub(super) struct Router {
     next_id: u64,
 }
 
-impl Routes {
+impl OutputRoutes {
     #[inline]
     pub fn has_too_many_illegal_names(&self) -> bool {
         self.illegal_names >= MAX_ILLEGAL_NAMES || self.illegal_bytes >= MAX_ILLEGAL_BYTES
@@ -73,7 +73,7 @@ impl Router {
 
     /// Fails if no topic may have the outcome's name. That takes no registry, so it raises no need.
     #[inline]
-    pub fn check_name(&self, routes: &mut Routes, topic: &str, outcome: &Outcome) -> Result<(), CodecError> {
+    pub fn check_name(&self, routes: &mut OutputRoutes, topic: &str, outcome: &Outcome) -> Result<(), CodecError> {
         let slot = routes.slot(outcome);
         if matches!(slot, Slot::Known(_)) {
             return Ok(());
@@ -90,12 +90,12 @@ impl Router {
     #[inline]
     pub fn route<'a>(
         &mut self,
-        routes: &'a mut Routes,
+        routes: &'a mut OutputRoutes,
         answers: &Answers,
         topic: &str,
         schemas: &[Option<WriterSchema>; 2],
         outcome: &Outcome,
-    ) -> Result<&'a Arc<Route>, CodecError> {
+    ) -> Result<&'a Arc<OutputRoute>, CodecError> {
         let slot = routes.slot(outcome);
         if !matches!(slot, Slot::Known(_)) {
             *slot = Slot::Known(self.new_route(answers, topic, schemas, outcome)?);
@@ -111,7 +111,7 @@ impl Router {
         topic: &str,
         schemas: &[Option<WriterSchema>; 2],
         outcome: &Outcome,
-    ) -> Result<Arc<Route>, CodecError> {
+    ) -> Result<Arc<OutputRoute>, CodecError> {
         let question = Arc::new(RouteQuestion::new(schemas, outcome, self.target_topic(topic, outcome)?));
         let targets = answers.route(topic, &question)?;
         let framings = Part::BOTH.map(|part| {
@@ -123,7 +123,12 @@ impl Router {
         });
         let id = self.next_id;
         self.next_id += 1;
-        Ok(Arc::new(Route { id, topic: question.target_topic.clone(), outcome: question.outcome.clone(), framings }))
+        Ok(Arc::new(OutputRoute {
+            id,
+            topic: question.target_topic.clone(),
+            outcome: question.outcome.clone(),
+            framings,
+        }))
     }
 
     #[cold]

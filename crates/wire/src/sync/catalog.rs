@@ -21,7 +21,7 @@ const MAX_VAIN_WAITS: usize = 5;
 
 /// One version in the history of a subject.
 #[derive(Clone)]
-pub struct Entry {
+pub struct HistoryEntry {
     /// Its number and id.
     pub version: Version,
     /// Whether it is soft-deleted, or is gone and stands in a local file.
@@ -34,7 +34,7 @@ pub struct Entry {
 #[derive(Default)]
 pub struct History {
     /// Oldest first. Local files come before all, as version 0.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<HistoryEntry>,
     /// The numbers of soft-deleted versions that the registry lists and does not give out. Apicurio 3 does that
     /// when all versions of a subject are deleted.
     pub withheld: Vec<i32>,
@@ -42,16 +42,16 @@ pub struct History {
 
 /// An id means something only together with the subject that it is asked for under.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Question {
+struct IdQuery {
     id: SchemaId,
     subject: String,
 }
 
 #[derive(Default)]
 struct Cache {
-    known: HashMap<Question, Arc<Stored>>,
+    known: HashMap<IdQuery, Arc<Stored>>,
     /// With the time of the last call for it.
-    unknown: HashMap<Question, Instant>,
+    unknown: HashMap<IdQuery, Instant>,
     /// By subject, when each recent wait for an id ended in vain.
     vain_waits: HashMap<String, Vec<Instant>>,
     /// By subject, the highest id that the registry has had.
@@ -85,8 +85,8 @@ impl Catalog {
     /// The schema that this id stands for under `subject`, as the registry knows it now. An empty subject asks
     /// for the client's own context.
     pub(crate) fn schema(&self, id: SchemaId, subject: &str) -> Result<Option<Arc<Stored>>, RegistryError> {
-        let question = Question { id, subject: subject.to_owned() };
-        if let Some(known) = lock(&self.cache).known.get(&question) {
+        let query = IdQuery { id, subject: subject.to_owned() };
+        if let Some(known) = lock(&self.cache).known.get(&query) {
             return Ok(Some(known.clone()));
         }
         let files = || self.local.iter().filter(|file| SchemaId::Id(file.id) == id);
@@ -102,14 +102,14 @@ impl Catalog {
         }
         let Some(found) = found.or_else(|| files().next().map(from_file)) else { return Ok(None) };
         let stored = Arc::new(Stored { subject: found.subject, ..self.read(found.schema)? });
-        self.remember(question, &stored);
+        self.remember(query, &stored);
         Ok(Some(stored))
     }
 
     /// Like [`schema`](Self::schema), for an id that a record names. A replica may not have heard of it yet, so it
     /// is waited for. If it does not come, that is remembered for a while.
     pub(crate) fn await_schema(&self, id: SchemaId, subject: &str) -> Result<Option<Arc<Stored>>, RegistryError> {
-        let question = Question { id, subject: subject.to_owned() };
+        let query = IdQuery { id, subject: subject.to_owned() };
         let may_wait = {
             let mut cache = lock(&self.cache);
             let waits = cache.vain_waits.entry(subject.to_owned()).or_default();
@@ -117,7 +117,7 @@ impl Catalog {
             let has_waits_left = waits.len() < MAX_VAIN_WAITS;
             // A replica that lags lacks the newest ids. Those are always waited for.
             let is_likely = id.is_plausible() && Some(&id) > cache.newest.get(subject);
-            match cache.unknown.get(&question) {
+            match cache.unknown.get(&query) {
                 Some(asked) if asked.elapsed() < UNKNOWN_MEMORY => return Ok(None),
                 Some(_) => false,
                 None => is_likely || has_waits_left && !matches!(id, SchemaId::Id(..=0)),
@@ -131,7 +131,7 @@ impl Catalog {
                 cache.unknown.clear();
             }
             // Several workers may have waited for the same id.
-            if cache.unknown.insert(question, Instant::now()).is_none() && may_wait {
+            if cache.unknown.insert(query, Instant::now()).is_none() && may_wait {
                 cache.vain_waits.entry(subject.to_owned()).or_default().push(Instant::now());
             }
         }
@@ -164,16 +164,16 @@ impl Catalog {
             let holder = Some(version.subject.clone());
             let stored = Arc::new(Stored { subject: holder, ..parser.parse(version.schema.clone())? });
             if self.local.iter().all(|file| file.id != version.id) {
-                self.remember(Question { id: SchemaId::Id(version.id), subject: subject.to_owned() }, &stored);
+                self.remember(IdQuery { id: SchemaId::Id(version.id), subject: subject.to_owned() }, &stored);
             }
-            history.entries.push(Entry { version, is_deleted, stored });
+            history.entries.push(HistoryEntry { version, is_deleted, stored });
         }
         for file in self.local.iter().rev().filter(|it| it.subject == subject) {
             if history.entries.iter().all(|entry| entry.version.id != file.id) {
                 let stored = Arc::new(self.read(SchemaText::new(&file.text))?);
                 let schema = stored.text.clone();
                 let version = Version { number: 0, id: file.id, guid: None, schema, subject: subject.to_owned() };
-                history.entries.insert(0, Entry { version, is_deleted: true, stored });
+                history.entries.insert(0, HistoryEntry { version, is_deleted: true, stored });
             }
         }
         Ok(history)
@@ -212,18 +212,18 @@ impl Catalog {
         lock(&self.cache).spellings.get(&Sent { subject: subject.to_owned(), identity: sent.clone() }).cloned()
     }
 
-    fn remember(&self, question: Question, stored: &Arc<Stored>) {
+    fn remember(&self, query: IdQuery, stored: &Arc<Stored>) {
         let mut cache = lock(&self.cache);
         if cache.known.len() >= MAX_CACHED {
             cache.known.clear();
         }
-        cache.unknown.remove(&question);
-        if question.id.is_plausible() {
-            let newest = cache.newest.entry(question.subject.clone()).or_insert(question.id);
-            *newest = question.id.max(*newest);
+        cache.unknown.remove(&query);
+        if query.id.is_plausible() {
+            let newest = cache.newest.entry(query.subject.clone()).or_insert(query.id);
+            *newest = query.id.max(*newest);
         }
         if stored.input().is_ok() {
-            cache.known.insert(question, stored.clone());
+            cache.known.insert(query, stored.clone());
         }
     }
 }

@@ -22,7 +22,7 @@ pub const MAX_UNKNOWN_IDS: usize = 100;
 pub(super) struct CopiedIds(Mutex<HashMap<(String, Part), HashSet<SchemaId>>>);
 
 /// A key or value that begins like `id`, and goes to the topic `routed` as it is.
-pub(super) struct Suspect<'a> {
+pub(super) struct CopiedPart<'a> {
     pub topic: &'a str,
     pub routed: &'a str,
     pub part: Part,
@@ -30,8 +30,8 @@ pub(super) struct Suspect<'a> {
 }
 
 impl CopiedIds {
-    pub fn judge(&self, catalogs: &Catalogs, warnings: &Warnings, suspect: &Suspect<'_>) -> Result<CopiedId, Error> {
-        let Suspect { topic, routed, part, id } = *suspect;
+    pub fn judge(&self, catalogs: &Catalogs, warnings: &Warnings, copied: &CopiedPart<'_>) -> Result<CopiedId, Error> {
+        let CopiedPart { topic, routed, part, id } = *copied;
         let is_first = match lock(&self.0).get(&(topic.to_owned(), part)) {
             Some(unknown) if unknown.len() >= MAX_UNKNOWN_IDS => return Ok(CopiedId::StopAsking),
             Some(unknown) if unknown.contains(&id) => return Ok(CopiedId::Harmless),
@@ -40,7 +40,7 @@ impl CopiedIds {
         // A producer may just have registered its first schema. Once there is an unknown id, more will follow.
         let lag = if is_first && id.is_plausible() { Lag::Await } else { Lag::Ignore };
         let Some(writer) = catalogs.writer_schema(topic, part, id, lag)? else {
-            return Ok(self.note_unknown(catalogs, warnings, suspect));
+            return Ok(self.note_unknown(catalogs, warnings, copied));
         };
         // A target without a legal name is refused elsewhere.
         let target_topic = catalogs.options.target_of(routed).unwrap_or_default();
@@ -59,8 +59,8 @@ impl CopiedIds {
         Err(Error::Schema(refusals(topic, vec![Finding::error("looks-framed", message, remedy)])))
     }
 
-    fn note_unknown(&self, catalogs: &Catalogs, warnings: &Warnings, suspect: &Suspect<'_>) -> CopiedId {
-        let Suspect { topic, part, id, .. } = *suspect;
+    fn note_unknown(&self, catalogs: &Catalogs, warnings: &Warnings, copied: &CopiedPart<'_>) -> CopiedId {
+        let CopiedPart { topic, part, id, .. } = *copied;
         let mut by_part = lock(&self.0);
         let unknown = by_part.entry((topic.to_owned(), part)).or_default();
         let is_first_plausible = id.is_plausible() && !unknown.iter().any(|earlier| earlier.is_plausible());

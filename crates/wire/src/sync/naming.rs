@@ -24,7 +24,7 @@ pub(crate) struct Destination {
 }
 
 /// One part of the records that go from one topic to another.
-pub(crate) struct Passage<'a> {
+pub(crate) struct OutputPart<'a> {
     pub source_topic: &'a str,
     pub target_topic: &'a str,
     pub part: Part,
@@ -125,11 +125,11 @@ impl Catalogs {
     /// A changed schema has its references inlined; an unchanged one keeps its text.
     pub(crate) fn destination(
         &self,
-        passage: &Passage<'_>,
+        output: &OutputPart<'_>,
         source: &Stored,
         source_subject: Option<&str>,
     ) -> Result<Result<Destination, Finding>, RegistryError> {
-        let Passage { source_topic, target_topic, part, outcome } = *passage;
+        let OutputPart { source_topic, target_topic, part, outcome } = *output;
         let is_changed = outcome.schema_changed(part);
         let schema = outcome.schema(part).or(source.parsed.as_ref().ok());
         let by_name = || self.options.strategies[part].subject(target_topic, part, schema?);

@@ -30,22 +30,22 @@ fn topic(topic: &TopicPlan) -> Value {
 }
 
 fn version(topic: &TopicPlan, version: &Version) -> Value {
-    let image = &version.image;
+    let rewritten = &version.rewritten;
     let change = |it: &Change| json!({ "from": it.from, "to": it.to });
-    let changes = image.outcome.changes(image.part);
+    let changes = rewritten.outcome.changes(rewritten.part);
     json!({
-        "part": image.part.to_string(),
-        "source_subject": image.version.as_ref().map(|it| &it.0),
-        "source_version": image.version.as_ref().map(|it| it.1),
-        "source_id": image.source_id,
-    "deleted": image.is_deleted,
-        "subject": image.subject,
+        "part": rewritten.part.to_string(),
+        "source_subject": rewritten.version.as_ref().map(|it| &it.0),
+        "source_version": rewritten.version.as_ref().map(|it| it.1),
+        "source_id": rewritten.source_id,
+    "deleted": rewritten.is_deleted,
+        "subject": rewritten.subject,
         "level": version.level.to_string(),
         "action": action(topic, version),
-        "changed": image.is_changed(),
+        "changed": rewritten.is_changed(),
         "types": changes.iter().flat_map(|it| &it.types).map(change).collect::<Vec<_>>(),
         "fields": changes.iter().flat_map(|it| &it.fields).filter(|it| it.from != it.to).map(change).collect::<Vec<_>>(),
-        "schema": image.text.text,
+        "schema": rewritten.text.text,
     })
 }
 

@@ -68,14 +68,14 @@ fn findings(plan: &Plan) -> Findings<'_> {
 }
 
 fn action(topic: &TopicPlan, version: &Version) -> &'static str {
-    crate::findings::action(version.standing, topic.is_paused)
+    crate::findings::describe_action(version.action, topic.is_paused)
 }
 
 fn export(plan: &Plan, folder: &Path) -> Result<(), Failure> {
     let versions = plan.topics.iter().filter(|it| !it.is_paused).flat_map(|it| &it.versions);
     let latest: BTreeMap<_, _> = versions
-        .filter(|it| !it.image.is_deleted)
-        .filter_map(|it| Some((&it.image.subject, it.image.schema.as_ref()?)))
+        .filter(|it| !it.rewritten.is_deleted)
+        .filter_map(|it| Some((&it.rewritten.subject, it.rewritten.schema.as_ref()?)))
         .collect();
     std::fs::create_dir_all(folder).map_err(|error| Failure::io("create", folder, &error))?;
     for (subject, schema) in &latest {

@@ -38,7 +38,7 @@ fn summary(plan: &Plan) -> String {
     let created: BTreeSet<_> = ready().flat_map(|it| &it.targets).filter(|it| it.is_new).map(|it| &it.name).collect();
     let new: Vec<_> =
         ready().flat_map(|topic| topic.versions.iter().filter(move |it| action(topic, it) == "register")).collect();
-    let subjects: BTreeSet<_> = new.iter().map(|it| &it.image.subject).collect();
+    let subjects: BTreeSet<_> = new.iter().map(|it| &it.rewritten.subject).collect();
     let line = format!(
         "{} can be rewritten. `run` would create {} and register {} under {}.",
         match (ready().count(), count(plan.topics.len(), "topic")) {
@@ -54,8 +54,8 @@ fn summary(plan: &Plan) -> String {
 
 fn overview(plan: &Plan, limit: usize) -> String {
     let row = |topic: &TopicPlan| {
-        let values: Vec<_> = topic.versions.iter().filter(|it| it.image.part == Part::Value).collect();
-        let changes = values.last().and_then(|it| it.image.outcome.changes(Part::Value));
+        let values: Vec<_> = topic.versions.iter().filter(|it| it.rewritten.part == Part::Value).collect();
+        let changes = values.last().and_then(|it| it.rewritten.outcome.changes(Part::Value));
         let name = changes.and_then(|it| it.types.first()?.to.clone());
         let fields = changes.map(|changes| {
             let kinds = [("added", (false, true)), ("removed", (true, false)), ("renamed", (true, true))].map(
@@ -99,11 +99,12 @@ fn targets(topic: &TopicPlan) -> String {
 
 fn versions(topic: &TopicPlan) -> String {
     let mut lines = vec![style(format!("{} -> {}", topic.name, targets(topic))).bold().to_string()];
-    for version @ Version { image, level, .. } in &topic.versions {
-        let source = image.version.as_ref().map_or(String::new(), |(subject, number)| format!("{subject} v{number}"))
-            + if image.is_deleted { " (deleted)" } else { "" };
-        lines.push(plain(&format!("  {source} -> {} ({level}): {}", image.subject, action(topic, version))));
-        if let Some(changes) = image.outcome.changes(image.part) {
+    for version @ Version { rewritten, level, .. } in &topic.versions {
+        let source =
+            rewritten.version.as_ref().map_or(String::new(), |(subject, number)| format!("{subject} v{number}"))
+                + if rewritten.is_deleted { " (deleted)" } else { "" };
+        lines.push(plain(&format!("  {source} -> {} ({level}): {}", rewritten.subject, action(topic, version))));
+        if let Some(changes) = rewritten.outcome.changes(rewritten.part) {
             lines.extend(changes.types.iter().map(|it| plain(&format!("    type   {}", describe(it)))));
             lines.extend(
                 changes

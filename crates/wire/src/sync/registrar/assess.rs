@@ -10,40 +10,40 @@ use super::{Registrar, Survey};
 use crate::lock::lock;
 use crate::overrides::HIDDEN_LOOP;
 use crate::parallel::parallel_map;
-use crate::sync::image::Image;
 use crate::sync::naming::Catalogs;
+use crate::sync::rewritten::RewrittenSchema;
 use crate::sync::survey::TopicSurvey;
-use crate::sync::target::{SubjectPlan, Target};
+use crate::sync::target::{SubjectPlan, TargetRegistry};
 use crate::{Problem, RegistryError};
 
 /// By target subject, what a dry run would have registered so far. A real run would find those versions in the
 /// target, so a schema that comes later must fit them too.
 #[derive(Default)]
-pub(super) struct Rehearsed(HashMap<String, Vec<Image>>);
+pub(super) struct DryRunWrites(HashMap<String, Vec<RewrittenSchema>>);
 
-impl Rehearsed {
-    pub fn add(&mut self, image: &Image) {
-        let earlier = self.0.entry(image.subject.clone()).or_default();
-        if !earlier.iter().any(|old| is_same(old, image)) {
-            earlier.push(image.clone());
+impl DryRunWrites {
+    pub fn add(&mut self, rewritten: &RewrittenSchema) {
+        let earlier = self.0.entry(rewritten.subject.clone()).or_default();
+        if !earlier.iter().any(|old| is_same(old, rewritten)) {
+            earlier.push(rewritten.clone());
         }
     }
 
-    /// The subject's rehearsed images, and then the rest of `images`.
-    fn followed_by(&self, subject: &str, images: &[&Image]) -> Vec<Image> {
+    /// What the dry run has for the subject, and then the rest of `schemas`.
+    fn followed_by(&self, subject: &str, schemas: &[&RewrittenSchema]) -> Vec<RewrittenSchema> {
         let mut all = self.0.get(subject).cloned().unwrap_or_default();
-        let rehearsed = all.len();
-        for &image in images {
-            match all[..rehearsed].iter_mut().find(|old| is_same(old, image)) {
-                Some(old) => old.clone_from(image),
-                None => all.push(image.clone()),
+        let dry_run = all.len();
+        for &rewritten in schemas {
+            match all[..dry_run].iter_mut().find(|old| is_same(old, rewritten)) {
+                Some(old) => old.clone_from(rewritten),
+                None => all.push(rewritten.clone()),
             }
         }
         all
     }
 }
 
-fn is_same(a: &Image, b: &Image) -> bool {
+fn is_same(a: &RewrittenSchema, b: &RewrittenSchema) -> bool {
     a.version == b.version && a.source_id == b.source_id && a.text == b.text
 }
 
@@ -52,24 +52,24 @@ impl Registrar {
         &self,
         catalogs: &Catalogs,
         mut topics: Vec<TopicSurvey>,
-        rehearsed: &Rehearsed,
+        dry_run: &DryRunWrites,
     ) -> Result<Survey, RegistryError> {
         for topic in &topics {
             lock(&self.usage).merge(&topic.usage);
         }
         let rounds_seen = self.rounds.load(SeqCst);
-        let target = Target::new(catalogs);
-        if self.options.preserves_ids && topics.iter().any(|topic| !topic.images.is_empty()) {
+        let target = TargetRegistry::new(catalogs);
+        if self.options.preserves_ids && topics.iter().any(|topic| !topic.schemas.is_empty()) {
             target.require_import()?;
-            report_rivals(&mut topics);
+            report_clashes(&mut topics);
         }
-        let mut by_subject = BTreeMap::<&str, Vec<&Image>>::new();
-        for image in topics.iter().flat_map(|topic| &topic.images) {
-            by_subject.entry(&image.subject).or_default().push(image);
+        let mut by_subject = BTreeMap::<&str, Vec<&RewrittenSchema>>::new();
+        for rewritten in topics.iter().flat_map(|topic| &topic.schemas) {
+            by_subject.entry(&rewritten.subject).or_default().push(rewritten);
         }
         let by_subject: Vec<_> = by_subject.into_iter().collect();
-        let mut subjects = parallel_map(&by_subject, |(subject, images)| {
-            target.plan(subject, rehearsed.followed_by(subject, images))
+        let mut subjects = parallel_map(&by_subject, |(subject, schemas)| {
+            target.plan(subject, dry_run.followed_by(subject, schemas))
         })?;
         let mut problems = self.loops(catalogs, &topics, &subjects);
         problems.extend(subjects.iter_mut().flat_map(|plan| std::mem::take(&mut plan.problems)));
@@ -84,13 +84,13 @@ impl Registrar {
         let mut read = lock(&self.source_subjects);
         for topic in topics {
             read.extend(topic.subjects.iter().map(|subject| source.qualified(subject)));
-            let versions = topic.images.iter().filter(|image| image.version.is_some());
-            read.extend(versions.map(|image| source.qualified(&image.source_subject)));
+            let versions = topic.schemas.iter().filter(|rewritten| rewritten.version.is_some());
+            read.extend(versions.map(|rewritten| source.qualified(&rewritten.source_subject)));
         }
         let is_read = |subject: &str| source.is_same_server(target) && read.contains(&target.qualified(subject));
         let remedy = "write to other topics, for example with --to 'fixed.${topic}'; under RecordNameStrategy, rename the record";
         let mut problems = Vec::new();
-        for SubjectPlan { subject, settings, steps, .. } in subjects {
+        for SubjectPlan { subject, settings, versions, .. } in subjects {
             let finding = if is_read(subject) {
                 Finding::of_kind(
                     FindingKind::Loop,
@@ -106,30 +106,31 @@ impl Registrar {
             } else {
                 continue;
             };
-            let changed = steps.iter().filter(|step| step.image.is_changed());
-            problems.extend(changed.map(|step| Problem::new(&step.image.topic, None, finding.clone())));
+            let changed = versions.iter().filter(|planned| planned.rewritten.is_changed());
+            problems.extend(changed.map(|planned| Problem::new(&planned.rewritten.topic, None, finding.clone())));
         }
         problems
     }
 }
 
-/// Images that would need one id, or one version of a subject, for different schemas.
-fn report_rivals(surveys: &mut [TopicSurvey]) {
+/// Schemas that would need one id, or one version of a subject, for different schemas.
+fn report_clashes(surveys: &mut [TopicSurvey]) {
     let (mut ids, mut places) = (HashMap::new(), HashMap::new());
     for survey in surveys {
-        for image in survey.images.clone() {
-            let Some(id) = image.source_id else { continue };
-            let (identity, rival) = ids.entry(id).or_insert_with(|| (image.identity(), image.subject.clone()));
-            let why = if *identity != image.identity() {
-                format!("id {id} would stand for one schema in {rival} and another in {}", image.subject)
-            } else if let Some(number @ 1..) = image.number()
-                && *places.entry((image.subject.clone(), number)).or_insert(id) != id
+        for rewritten in survey.schemas.clone() {
+            let Some(id) = rewritten.source_id else { continue };
+            let (identity, other_subject) =
+                ids.entry(id).or_insert_with(|| (rewritten.identity(), rewritten.subject.clone()));
+            let why = if *identity != rewritten.identity() {
+                format!("id {id} would stand for one schema in {other_subject} and another in {}", rewritten.subject)
+            } else if let Some(number @ 1..) = rewritten.number()
+                && *places.entry((rewritten.subject.clone(), number)).or_insert(id) != id
             {
-                format!("two schemas would be version {number} of {}", image.subject)
+                format!("two schemas would be version {number} of {}", rewritten.subject)
             } else {
                 continue;
             };
-            survey.report(image.version.clone(), Image::clash(&why));
+            survey.report(rewritten.version.clone(), RewrittenSchema::clash(&why));
         }
     }
 }

@@ -4,13 +4,13 @@ use std::collections::HashSet;
 
 use reschema_transform::Part;
 
-use super::assess::Rehearsed;
+use super::assess::DryRunWrites;
 use super::{Registrar, Survey};
 use crate::RegistryError;
 use crate::parallel::parallel_map;
-use crate::sync::image::Purpose;
+use crate::sync::rewritten::Purpose;
 use crate::sync::survey::{Surveyor, TopicSurvey};
-use crate::sync::target::Target;
+use crate::sync::target::TargetRegistry;
 
 /// A subject to migrate, and the topic and part that the chain takes it for. Without those it is only copied.
 pub type Assignment = (String, Option<(String, Part)>);
@@ -35,7 +35,8 @@ impl Registrar {
                 }
             })?;
             let is_copy = |it: &&TopicSurvey| {
-                !it.images.is_empty() && it.images.iter().all(|image| !image.is_changed() && image.subject == it.topic)
+                !it.schemas.is_empty()
+                    && it.schemas.iter().all(|rewritten| !rewritten.is_changed() && rewritten.subject == it.topic)
             };
             copied.extend(round.iter().filter(is_copy).map(|it| it.topic.clone()));
             pending.clear();
@@ -46,8 +47,8 @@ impl Registrar {
             }
             surveys.extend(round);
         }
-        let mut survey = self.assess(catalogs, surveys, &Rehearsed::default())?;
-        let target = Target::new(catalogs);
+        let mut survey = self.assess(catalogs, surveys, &DryRunWrites::default())?;
+        let target = TargetRegistry::new(catalogs);
         let differences = parallel_map(&survey.subjects, |plan| target.compare_levels(plan))?;
         survey.attach(differences.into_iter().flatten().collect());
         Ok(survey)

@@ -13,13 +13,13 @@ use std::sync::{Arc, Mutex};
 use reschema_transform::internal::Usage;
 use reschema_transform::{Chain, Finding, Part};
 
-use self::assess::Rehearsed;
+use self::assess::DryRunWrites;
 pub use self::migration::Assignment;
 use self::register::WriteLog;
 use super::catalog::Catalog;
 use super::copied_ids::CopiedIds;
-use super::image::Image;
 use super::naming::{Catalogs, Destination, Lag, fixed_subject};
+use super::rewritten::RewrittenSchema;
 use super::survey::{Surveyor, TopicSurvey};
 use super::target::SubjectPlan;
 use super::warnings::Warnings;
@@ -195,7 +195,7 @@ impl Registrar {
         };
         let surveyor = Surveyor::new(&self.chain, catalogs);
         let surveyed = parallel_map(topics, |topic| surveyor.topic(topic, None).inspect(|_| progress()))?;
-        self.assess(catalogs, surveyed, &Rehearsed::default())
+        self.assess(catalogs, surveyed, &DryRunWrites::default())
     }
 
     /// How a topic's keys or values are read. It is never [`Encoding::Auto`], which is settled on the first call
@@ -230,9 +230,9 @@ impl Registrar {
         self.registrations.load(Relaxed)
     }
 
-    /// The ids of an image that has been registered, or found there.
-    pub fn known(&self, image: &Image) -> Option<Ids> {
-        self.presence(image)?.ids()
+    /// The ids of a schema that has been registered, or found there.
+    pub fn known(&self, rewritten: &RewrittenSchema) -> Option<Ids> {
+        self.presence(rewritten)?.ids()
     }
 
     /// For commands that have no report to put them in.
@@ -258,8 +258,8 @@ impl Registrar {
         self.interrupt.check(self.catalogs.as_ref().map_or("no URL", |catalogs| catalogs.source.registry.url()))
     }
 
-    fn presence(&self, image: &Image) -> Option<Presence> {
-        lock(&self.registered).get(&self.registration(image.destination(), image.source_id)).copied()
+    fn presence(&self, rewritten: &RewrittenSchema) -> Option<Presence> {
+        lock(&self.registered).get(&self.registration(rewritten.destination(), rewritten.source_id)).copied()
     }
 
     fn registration(&self, destination: Destination, source_id: Option<i32>) -> Registration {

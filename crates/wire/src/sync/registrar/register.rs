@@ -5,17 +5,17 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
 
 use reschema_transform::Finding;
 
-use super::assess::Rehearsed;
+use super::assess::DryRunWrites;
 use super::{Access, Presence, Registrar, Survey};
 use crate::lock::lock;
-use crate::sync::image::Image;
-use crate::sync::target::{Failure, Standing, Step, Target, Writer, Written};
+use crate::sync::rewritten::RewrittenSchema;
+use crate::sync::target::{Action, PlannedVersion, TargetRegistry, VersionWriter, WriteError, Written};
 use crate::{Problem, RegistryError};
 
 /// What a registrar has written. Only the thread that holds it may write.
 #[derive(Default)]
 pub(super) struct WriteLog {
-    pub rehearsed: Rehearsed,
+    pub dry_run: DryRunWrites,
     /// By target subject, the last round of writes that may have changed it.
     last_rounds: HashMap<String, u64>,
 }
@@ -29,11 +29,12 @@ impl WriteLog {
 
     /// Plans each subject again that was written to after the survey read it. A survey holds no lock, and its old
     /// plan would register deleted versions a second time.
-    fn renew_stale_plans(&self, target: &Target<'_>, survey: &mut Survey) -> Result<(), RegistryError> {
+    fn renew_stale_plans(&self, target: &TargetRegistry<'_>, survey: &mut Survey) -> Result<(), RegistryError> {
         let mut problems = Vec::new();
         for plan in survey.subjects.iter_mut().filter(|plan| plan.has_writes()) {
             if self.last_rounds.get(&plan.settings.subject).is_some_and(|round| *round > survey.rounds_seen) {
-                *plan = target.plan(&plan.subject, plan.steps.iter().map(|step| step.image.clone()).collect())?;
+                *plan = target
+                    .plan(&plan.subject, plan.versions.iter().map(|planned| planned.rewritten.clone()).collect())?;
                 problems.append(&mut plan.problems);
             }
         }
@@ -43,20 +44,20 @@ impl WriteLog {
 }
 
 /// How the writes of one survey have gone so far.
-struct Progress {
+struct WriteResults {
     /// The topics that have an error. Nothing more is written for them.
     refused: HashSet<String>,
     problems: Vec<Problem>,
 }
 
-impl Progress {
-    fn is_due(&self, step: &Step) -> bool {
-        step.standing.is_written() && !self.refused.contains(&step.image.topic)
+impl WriteResults {
+    fn is_due(&self, planned: &PlannedVersion) -> bool {
+        planned.action.is_written() && !self.refused.contains(&planned.rewritten.topic)
     }
 }
 
 impl Registrar {
-    /// Registers the images of every topic that has no error, and adds what the registry refuses. A registrar that
+    /// Registers the schemas of every topic that has no error, and adds what the registry refuses. A registrar that
     /// may not write only takes note of them, so that their records need no second survey.
     pub fn register(&self, survey: &mut Survey) -> Result<(), RegistryError> {
         self.register_until(survey, &AtomicBool::new(false))
@@ -75,45 +76,50 @@ impl Registrar {
     ) -> Result<(), RegistryError> {
         self.check_interrupt()?;
         let Some(catalogs) = &self.catalogs else { return Ok(()) };
-        let target = Target::new(catalogs);
+        let target = TargetRegistry::new(catalogs);
         log.renew_stale_plans(&target, survey)?;
         let refused = survey.topics.iter().filter(|topic| topic.is_refused()).map(|topic| topic.topic.clone());
-        let mut progress = Progress { refused: refused.collect(), problems: Vec::new() };
-        self.note_present(survey, &progress);
+        let mut results = WriteResults { refused: refused.collect(), problems: Vec::new() };
+        self.note_present(survey, &results);
         match self.access {
             Access::Lookup => return Ok(()),
-            Access::DryRun => self.rehearse(log, survey, &progress),
+            Access::DryRun => self.note_dry_run(log, survey, &results),
             Access::Write => {
                 let written = if self.options.preserves_ids {
-                    self.import(&target, survey, &mut progress, should_stop)
+                    self.import(&target, survey, &mut results, should_stop)
                 } else {
-                    self.append(&target, survey, &mut progress)
+                    self.append(&target, survey, &mut results)
                 };
                 // A round that fails may have written too.
                 log.note_round(self.rounds.fetch_add(1, SeqCst) + 1, survey);
                 written?;
             }
         }
-        self.note_present(survey, &progress);
-        survey.attach(progress.problems);
+        self.note_present(survey, &results);
+        survey.attach(results.problems);
         Ok(())
     }
 
     /// Registers one version at a time: ids then come out the same on every run, and Apicurio fails on concurrent
     /// writes.
-    fn append(&self, target: &Target<'_>, survey: &Survey, progress: &mut Progress) -> Result<(), RegistryError> {
+    fn append(
+        &self,
+        target: &TargetRegistry<'_>,
+        survey: &Survey,
+        results: &mut WriteResults,
+    ) -> Result<(), RegistryError> {
         let order = dependencies_first(
             &survey.subjects,
             |plan| &plan.subject,
             |plan| {
-                let references = plan.steps.iter().flat_map(|step| &step.image.text.references);
+                let references = plan.versions.iter().flat_map(|planned| &planned.rewritten.text.references);
                 references.map(|reference| &reference.subject).collect()
             },
         );
-        let mut writer = Writer::new(target);
-        let mut steps = order.into_iter().flat_map(|plan| plan.steps.iter().map(move |step| (plan, step)));
-        let written = steps.try_for_each(|(plan, step)| {
-            if progress.is_due(step) { self.record(step, writer.register(plan, step), progress) } else { Ok(()) }
+        let mut writer = VersionWriter::new(target);
+        let mut versions = order.into_iter().flat_map(|plan| plan.versions.iter().map(move |planned| (plan, planned)));
+        let written = versions.try_for_each(|(plan, planned)| {
+            if results.is_due(planned) { self.record(planned, writer.register(plan, planned), results) } else { Ok(()) }
         });
         written.and(writer.finish())
     }
@@ -121,26 +127,28 @@ impl Registrar {
     /// Imports each version after those that it refers to.
     fn import(
         &self,
-        target: &Target<'_>,
+        target: &TargetRegistry<'_>,
         survey: &Survey,
-        progress: &mut Progress,
+        results: &mut WriteResults,
         should_stop: &dyn Fn() -> bool,
     ) -> Result<(), RegistryError> {
-        let steps = survey.subjects.iter().flat_map(|plan| plan.steps.iter().map(move |step| (plan, step)));
-        let writes: Vec<_> = steps.filter(|(_, step)| progress.is_due(step)).collect();
+        let versions = survey.subjects.iter().flat_map(|plan| plan.versions.iter().map(move |planned| (plan, planned)));
+        let writes: Vec<_> = versions.filter(|(_, planned)| results.is_due(planned)).collect();
         let writes = dependencies_first(
             &writes,
-            |(plan, step)| (plan.subject.as_str(), step.image.number()),
-            |(_, step)| step.image.text.references.iter().map(|it| (it.subject.as_str(), Some(it.version))).collect(),
+            |(plan, planned)| (plan.subject.as_str(), planned.rewritten.number()),
+            |(_, planned)| {
+                planned.rewritten.text.references.iter().map(|it| (it.subject.as_str(), Some(it.version))).collect()
+            },
         );
         for run in writes.chunk_by(|(a, _), (b, _)| a.subject == b.subject) {
             if should_stop() {
                 break;
             }
             let mut importing = target.begin_import(run[0].0)?;
-            for (_, step) in run {
-                if progress.is_due(step) && !should_stop() {
-                    self.record(step, target.import(&importing, step), progress)?;
+            for (_, planned) in run {
+                if results.is_due(planned) && !should_stop() {
+                    self.record(planned, target.import(&importing, planned), results)?;
                 }
             }
             importing.end()?;
@@ -148,77 +156,77 @@ impl Registrar {
         Ok(())
     }
 
-    fn rehearse(&self, log: &mut WriteLog, survey: &Survey, progress: &Progress) {
-        for step in survey.subjects.iter().flat_map(|plan| &plan.steps) {
-            if progress.is_due(step) {
-                self.note(&step.image, Presence::Planned);
-                log.rehearsed.add(&step.image);
+    fn note_dry_run(&self, log: &mut WriteLog, survey: &Survey, results: &WriteResults) {
+        for planned in survey.subjects.iter().flat_map(|plan| &plan.versions) {
+            if results.is_due(planned) {
+                self.note(&planned.rewritten, Presence::Planned);
+                log.dry_run.add(&planned.rewritten);
             }
         }
     }
 
-    /// Notes what came of writing a step.
+    /// Notes what came of writing a version.
     fn record(
         &self,
-        step: &Step,
-        result: Result<Written, Failure>,
-        progress: &mut Progress,
+        planned: &PlannedVersion,
+        result: Result<Written, WriteError>,
+        results: &mut WriteResults,
     ) -> Result<(), RegistryError> {
-        let image = &step.image;
+        let rewritten = &planned.rewritten;
         let findings = match result {
             Ok(Written { ids, findings }) => {
                 self.registrations.fetch_add(1, Relaxed);
-                tracing::debug!("registered id {} under {}", ids.id, image.subject);
+                tracing::debug!("registered id {} under {}", ids.id, rewritten.subject);
                 if !findings.iter().any(Finding::is_error) {
-                    self.note(image, Presence::Registered(ids));
+                    self.note(rewritten, Presence::Registered(ids));
                 }
                 findings
             }
-            Err(Failure::Refused(finding)) => vec![finding],
-            Err(Failure::Registry(error)) => return Err(error),
+            Err(WriteError::Refused(finding)) => vec![finding],
+            Err(WriteError::Registry(error)) => return Err(error),
         };
         for finding in findings {
-            if finding.is_error() && image.is_dispensable() {
-                progress.problems.push(image.left_out(finding.message()));
+            if finding.is_error() && rewritten.is_optional() {
+                results.problems.push(rewritten.left_out(finding.message()));
                 continue;
             }
             if finding.is_error() {
-                progress.refused.insert(image.topic.clone());
+                results.refused.insert(rewritten.topic.clone());
             }
-            progress.problems.push(image.problem(finding));
+            results.problems.push(rewritten.problem(finding));
         }
         Ok(())
     }
 
-    /// Notes the ids of the steps that need no write of their own.
-    fn note_present(&self, survey: &Survey, progress: &Progress) {
+    /// Notes the ids of the versions that need no write of their own.
+    fn note_present(&self, survey: &Survey, results: &WriteResults) {
         for plan in &survey.subjects {
-            for Step { image, standing, .. } in &plan.steps {
+            for PlannedVersion { rewritten, action, .. } in &plan.versions {
                 // Records that were copied before their topic was refused can still be looked up.
-                if progress.refused.contains(&image.topic) && self.access != Access::Lookup {
+                if results.refused.contains(&rewritten.topic) && self.access != Access::Lookup {
                     continue;
                 }
-                let presence = match standing {
-                    Standing::Registered(ids) => Some(Presence::Registered(*ids)),
-                    Standing::Repeat(first) => self.presence(&plan.steps[*first].image),
+                let presence = match action {
+                    Action::Exists(ids) => Some(Presence::Registered(*ids)),
+                    Action::Repeat(first) => self.presence(&plan.versions[*first].rewritten),
                     _ => None,
                 };
                 if let Some(presence) = presence {
-                    self.note(image, presence);
+                    self.note(rewritten, presence);
                 }
             }
         }
     }
 
-    fn note(&self, image: &Image, presence: Presence) {
+    fn note(&self, rewritten: &RewrittenSchema, presence: Presence) {
         let mut registered = lock(&self.registered);
-        let earlier = registered.insert(self.registration(image.destination(), image.source_id), presence);
+        let earlier = registered.insert(self.registration(rewritten.destination(), rewritten.source_id), presence);
         // The target has lost the schema, and given it another id.
         if earlier.is_some_and(|earlier| earlier.ids() != presence.ids()) {
             lock(&self.resolved).clear();
         }
         // For records that name the schema by its GUID.
-        registered.entry(self.registration(image.destination(), None)).or_insert(presence);
+        registered.entry(self.registration(rewritten.destination(), None)).or_insert(presence);
     }
 }
 

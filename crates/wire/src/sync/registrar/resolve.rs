@@ -11,9 +11,9 @@ use crate::frame::Ids;
 use crate::lock::lock;
 use crate::protobuf::IndexMap;
 use crate::stored::Stored;
-use crate::sync::copied_ids::{Suspect, declared_unframed};
-use crate::sync::naming::{Destination, Lag, Passage};
-use crate::sync::survey::{Sighting, Surveyor};
+use crate::sync::copied_ids::{CopiedPart, declared_unframed};
+use crate::sync::naming::{Destination, Lag, OutputPart};
+use crate::sync::survey::{Surveyor, WaitingRecord};
 use crate::{Encoding, Error, Problem, RegistryError, SchemaId};
 
 /// At this many resolved needs all are forgotten. What has been read or registered is still known then.
@@ -57,7 +57,7 @@ impl Registrar {
             Question::Encoding(part) => Ok(Answer::Encoding(self.encoding(topic, *part)?)),
             Question::Schema { part, id } => self.read_schema(topic, *part, *id),
             Question::CopiedId { part, id, routed } => {
-                self.judge_copied_id(&Suspect { topic, routed, part: *part, id: *id }).map(Answer::CopiedId)
+                self.judge_copied_id(&CopiedPart { topic, routed, part: *part, id: *id }).map(Answer::CopiedId)
             }
             Question::Route(question) => self.target_schemas(topic, question).map(Answer::Route),
         }
@@ -78,13 +78,13 @@ impl Registrar {
         }
     }
 
-    fn judge_copied_id(&self, suspect: &Suspect<'_>) -> Result<CopiedId, Error> {
+    fn judge_copied_id(&self, copied: &CopiedPart<'_>) -> Result<CopiedId, Error> {
         let Some(catalogs) = &self.catalogs else { return Ok(CopiedId::StopAsking) };
-        if self.encoding(suspect.topic, suspect.part)? == Encoding::AssumedBytes {
-            return self.copied_ids.judge(catalogs, &self.warnings, suspect);
+        if self.encoding(copied.topic, copied.part)? == Encoding::AssumedBytes {
+            return self.copied_ids.judge(catalogs, &self.warnings, copied);
         }
         if !catalogs.is_one_registry() {
-            self.warnings.raise(&declared_unframed(suspect.topic, suspect.part));
+            self.warnings.raise(&declared_unframed(copied.topic, copied.part));
         }
         Ok(CopiedId::StopAsking)
     }
@@ -97,11 +97,11 @@ impl Registrar {
         let mut targets = [None, None];
         for part in Part::BOTH {
             let Some(writer) = outcome.origin(part).and_then(|origin| schemas[origin].as_ref()) else { continue };
-            let passage = Passage { source_topic: topic, target_topic, part, outcome };
+            let output = OutputPart { source_topic: topic, target_topic, part, outcome };
             let source_subject = writer.subjects.first().map(String::as_str);
-            let destination = self.catalogs()?.destination(&passage, &writer.stored, source_subject)?;
+            let destination = self.catalogs()?.destination(&output, &writer.stored, source_subject)?;
             let destination = destination.map_err(|finding| Error::Schema(refusals(topic, vec![finding])))?;
-            let ids = self.ids(topic, &destination, writer, &Sighting { schemas, outcome })?;
+            let ids = self.ids(topic, &destination, writer, &WaitingRecord { schemas, outcome })?;
             let indexes = match ids {
                 Some(ids) => self.moved_messages(&writer.stored, &destination.subject, ids)?,
                 None => None,
@@ -122,7 +122,7 @@ impl Registrar {
         topic: &str,
         destination: &Destination,
         writer: &WriterSchema,
-        sighting: &Sighting<'_>,
+        waiting: &WaitingRecord<'_>,
     ) -> Result<Option<Ids>, Error> {
         let registration = self.registration(destination.clone(), writer.id.number());
         let known = || lock(&self.registered).get(&registration).copied();
@@ -136,9 +136,9 @@ impl Registrar {
         }
         let catalogs = self.catalogs()?;
         let mut surveyor = Surveyor::new(&self.chain, catalogs);
-        surveyor.model = Some(sighting.outcome);
-        let surveyed = surveyor.topic(topic, Some(sighting))?;
-        let mut survey = self.assess(catalogs, vec![surveyed], &log.rehearsed)?;
+        surveyor.model = Some(waiting.outcome);
+        let surveyed = surveyor.topic(topic, Some(waiting))?;
+        let mut survey = self.assess(catalogs, vec![surveyed], &log.dry_run)?;
         self.write(&mut log, &mut survey, &|| false)?;
         self.log_warnings(&survey);
         match known() {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use reschema_transform::{Chain, Input, Part};
 
-use super::{Surveyor, TopicSurvey, origins};
+use super::{Surveyor, TopicSurvey, source_versions};
 use crate::lock::lock;
 use crate::registry::split_context;
-use crate::sync::image::{Image, Purpose};
 use crate::sync::naming::Destination;
+use crate::sync::rewritten::{Purpose, RewrittenSchema};
 use crate::{Reference, RegistryError};
 
 impl Surveyor<'_> {
@@ -17,7 +17,7 @@ impl Surveyor<'_> {
     pub fn copy(&self, subject: &str, purpose: Purpose) -> Result<TopicSurvey, RegistryError> {
         let mut survey = TopicSurvey::new(subject);
         let history = self.read(&mut survey, subject)?;
-        for mut origin in origins(&history, subject, Part::Value) {
+        for mut origin in source_versions(&history, subject, Part::Value) {
             origin.purpose = purpose;
             let outcomes = origin
                 .stored
@@ -29,7 +29,7 @@ impl Surveyor<'_> {
                     for outcome in outcomes {
                         outcome.warnings().iter().for_each(|it| origin.report(&mut survey, it.clone()));
                         let destination = Destination { subject: subject.to_owned(), text: origin.stored.text.clone() };
-                        survey.images.push(origin.image(subject, Part::Value, destination, &Arc::new(outcome)));
+                        survey.schemas.push(origin.rewritten(subject, Part::Value, destination, &Arc::new(outcome)));
                     }
                 }
                 Err(findings) => findings.into_iter().for_each(|it| origin.report(&mut survey, it)),
@@ -42,9 +42,10 @@ impl Surveyor<'_> {
     /// it adds their whole subjects. Otherwise a deleted one is left to the write that needs it.
     pub(super) fn add_references(&self, survey: &mut TopicSurvey) -> Result<(), RegistryError> {
         let is_whole = self.catalogs.options.preserves_ids;
-        let references =
-            |image: &Image| if is_whole || !image.is_deleted { image.text.references.clone() } else { Vec::new() };
-        let mut pending: Vec<_> = survey.images.iter().flat_map(references).collect();
+        let references = |rewritten: &RewrittenSchema| {
+            if is_whole || !rewritten.is_deleted { rewritten.text.references.clone() } else { Vec::new() }
+        };
+        let mut pending: Vec<_> = survey.schemas.iter().flat_map(references).collect();
         let mut added = BTreeMap::new();
         while let Some(Reference { subject, version, .. }) = pending.pop() {
             if !split_context(&subject).0.is_empty() {
@@ -52,12 +53,12 @@ impl Surveyor<'_> {
             }
             let referred = self.referred(&subject)?;
             let is_wanted = |number: i32| is_whole || version == -1 || number <= version;
-            for image in
-                referred.images.iter().filter(|it| it.number().is_some_and(is_wanted) && (is_whole || !it.is_deleted))
+            for rewritten in
+                referred.schemas.iter().filter(|it| it.number().is_some_and(is_wanted) && (is_whole || !it.is_deleted))
             {
-                if let btree_map::Entry::Vacant(place) = added.entry(image.version.clone()) {
-                    pending.extend(references(image));
-                    place.insert(Image { topic: survey.topic.clone(), ..image.clone() });
+                if let btree_map::Entry::Vacant(place) = added.entry(rewritten.version.clone()) {
+                    pending.extend(references(rewritten));
+                    place.insert(RewrittenSchema { topic: survey.topic.clone(), ..rewritten.clone() });
                 }
             }
             for problem in
@@ -66,7 +67,7 @@ impl Surveyor<'_> {
                 survey.report(problem.version.clone(), problem.finding.clone());
             }
         }
-        survey.images.extend(added.into_values());
+        survey.schemas.extend(added.into_values());
         Ok(())
     }
 

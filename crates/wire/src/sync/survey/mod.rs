@@ -12,10 +12,10 @@ use crate::codec::WriterSchema;
 use crate::options::topic_subject;
 use crate::registry::split_context;
 use crate::stored::Stored;
-use crate::sync::catalog::{Entry, History};
+use crate::sync::catalog::{History, HistoryEntry};
 use crate::sync::history_checks;
-use crate::sync::image::{Image, Purpose};
-use crate::sync::naming::{Catalogs, Destination, Passage, fixed_subject, is_topic_record_name};
+use crate::sync::naming::{Catalogs, Destination, OutputPart, fixed_subject, is_topic_record_name};
+use crate::sync::rewritten::{Purpose, RewrittenSchema};
 use crate::{Encoding, Problem, RegistryError, RewriterOptions, SchemaId, SchemaText, SubjectStrategy};
 
 #[derive(Debug, Default)]
@@ -23,7 +23,7 @@ pub struct TopicSurvey {
     pub topic: String,
     pub targets: BTreeSet<String>,
     /// In the order in which they must be registered.
-    pub images: Vec<Image>,
+    pub schemas: Vec<RewrittenSchema>,
     pub problems: Vec<Problem>,
     /// The source subjects that were read.
     pub subjects: Vec<String>,
@@ -86,22 +86,22 @@ impl TopicSurvey {
         }
     }
 
-    /// The subjects of this context that its images refer to.
+    /// The subjects of this context that its schemas refer to.
     pub(crate) fn referred_subjects(&self) -> impl Iterator<Item = &String> {
-        let references = self.images.iter().flat_map(|image| &image.text.references);
+        let references = self.schemas.iter().flat_map(|rewritten| &rewritten.text.references);
         references.map(|it| &it.subject).filter(|subject| split_context(subject).0.is_empty())
     }
 
     /// Lists all that was found under another name.
     fn rename(&mut self, name: &str) {
-        self.images.iter_mut().for_each(|image| name.clone_into(&mut image.topic));
+        self.schemas.iter_mut().for_each(|rewritten| name.clone_into(&mut rewritten.topic));
         self.problems.iter_mut().for_each(|problem| name.clone_into(&mut problem.topic));
         name.clone_into(&mut self.topic);
     }
 }
 
 /// A record's schemas, and what the chain made of them.
-pub(crate) struct Sighting<'a> {
+pub(crate) struct WaitingRecord<'a> {
     pub schemas: &'a [Option<WriterSchema>; 2],
     pub outcome: &'a Outcome,
 }
@@ -116,9 +116,9 @@ pub(crate) struct Surveyor<'a> {
     referred: Mutex<HashMap<String, Arc<TopicSurvey>>>,
 }
 
-/// The source version that images are being made of.
+/// The source version that schemas are being made of.
 #[derive(Clone)]
-struct Origin<'a> {
+struct SourceVersion<'a> {
     part: Part,
     stored: &'a Arc<Stored>,
     /// The subject that holds it, if that is known.
@@ -130,17 +130,19 @@ struct Origin<'a> {
     purpose: Purpose,
 }
 
-impl Origin<'_> {
+impl SourceVersion<'_> {
     fn report(&self, survey: &mut TopicSurvey, finding: Finding) {
         match self.stored.explain(finding) {
             finding if !self.is_deleted => survey.report(self.version.clone(), finding),
-            finding if finding.is_error() => survey.report(self.version.clone(), Image::skipped(finding.message())),
+            finding if finding.is_error() => {
+                survey.report(self.version.clone(), RewrittenSchema::skipped(finding.message()))
+            }
             _ => {}
         }
     }
 
-    fn image(&self, topic: &str, part: Part, destination: Destination, outcome: &Arc<Outcome>) -> Image {
-        Image {
+    fn rewritten(&self, topic: &str, part: Part, destination: Destination, outcome: &Arc<Outcome>) -> RewrittenSchema {
+        RewrittenSchema {
             topic: topic.to_owned(),
             version: self.version.clone(),
             source_id: self.id,
@@ -173,20 +175,20 @@ impl<'a> Surveyor<'a> {
         Ok(survey)
     }
 
-    pub fn topic(&self, topic: &str, sighting: Option<&Sighting<'_>>) -> Result<TopicSurvey, RegistryError> {
+    pub fn topic(&self, topic: &str, waiting: Option<&WaitingRecord<'_>>) -> Result<TopicSurvey, RegistryError> {
         let mut survey = TopicSurvey::of_routes(topic, self.chain, &self.catalogs.options, self.model);
         for part in Part::BOTH {
             if matches!(self.catalogs.options.encodings[part], Encoding::Avro | Encoding::Auto) {
-                let seen = sighting.and_then(|it| it.schemas[part].as_ref());
+                let seen = waiting.and_then(|it| it.schemas[part].as_ref());
                 for subject in self.subjects(topic, part, seen)? {
                     self.history(&mut survey, part, &subject)?;
                 }
             }
         }
-        if let Some(Sighting { schemas, outcome }) = sighting {
+        if let Some(WaitingRecord { schemas, outcome }) = waiting {
             for part in Part::BOTH {
                 if let Some(writer) = &schemas[part] {
-                    self.add_sighting(&mut survey, part, writer, outcome)?;
+                    self.add_waiting(&mut survey, part, writer, outcome)?;
                 }
             }
         }
@@ -198,14 +200,14 @@ impl<'a> Surveyor<'a> {
     }
 
     /// The record at hand may use a deleted version, or another subject's schema.
-    fn add_sighting(
+    fn add_waiting(
         &self,
         survey: &mut TopicSurvey,
         part: Part,
         writer: &WriterSchema,
         outcome: &Outcome,
     ) -> Result<(), RegistryError> {
-        let origin = Origin {
+        let origin = SourceVersion {
             part,
             stored: &writer.stored,
             subject: writer.subjects.first().map(String::as_str),
@@ -217,18 +219,18 @@ impl<'a> Surveyor<'a> {
         };
         let mut own = TopicSurvey::new(&survey.topic);
         self.add(&mut own, &origin, outcome.clone())?;
-        for new in own.images {
-            let is_same = |old: &&mut Image| (&old.subject, &old.text) == (&new.subject, &new.text);
-            // Where ids are kept, another id for the same schema is another image.
+        for new in own.schemas {
+            let is_same = |old: &&mut RewrittenSchema| (&old.subject, &old.text) == (&new.subject, &new.text);
+            // Where ids are kept, another id for the same schema is another schema.
             let needs_own_id =
                 self.catalogs.options.preserves_ids && origin.id.is_some_and(|id| !survey.ids.contains(&id));
-            match survey.images.iter_mut().find(is_same) {
+            match survey.schemas.iter_mut().find(is_same) {
                 Some(old) if !needs_own_id => old.is_needed = true,
                 _ => {
                     if origin.id.is_none_or(|id| !survey.ids.contains(&id)) {
                         survey.report(None, self.catalogs.unlisted(&survey.topic, part, writer.id)?);
                     }
-                    survey.images.push(new);
+                    survey.schemas.push(new);
                 }
             }
         }
@@ -260,7 +262,7 @@ impl<'a> Surveyor<'a> {
         let history = source.history(subject)?;
         for number in &history.withheld {
             let why = "the source registry lists it, and does not give it out";
-            survey.report(Some((subject.to_owned(), *number)), Image::skipped(why));
+            survey.report(Some((subject.to_owned(), *number)), RewrittenSchema::skipped(why));
         }
         for file in source.local.iter().filter(|file| file.subject == subject) {
             let Some(found) = source.registry.find_schema(SchemaId::Id(file.id), subject)? else { continue };
@@ -283,7 +285,7 @@ impl<'a> Surveyor<'a> {
 
     fn history(&self, survey: &mut TopicSurvey, part: Part, subject: &str) -> Result<(), RegistryError> {
         let history = self.read(survey, subject)?;
-        for origin in origins(&history, subject, part) {
+        for origin in source_versions(&history, subject, part) {
             match (origin.stored.input(), part) {
                 (Err(finding), _) => origin.report(survey, finding),
                 (Ok(schema), Part::Value) => {
@@ -303,7 +305,7 @@ impl<'a> Surveyor<'a> {
     fn explore_tombstones(
         &self,
         survey: &mut TopicSurvey,
-        mut origin: Origin<'_>,
+        mut origin: SourceVersion<'_>,
         key: Input,
     ) -> Result<(), RegistryError> {
         let chain = self.chain;
@@ -312,13 +314,13 @@ impl<'a> Surveyor<'a> {
             for warning in tombstones.iter().flatten().flat_map(Outcome::warnings).filter(|it| it.part().is_none()) {
                 survey.report(None, warning.clone());
             }
-            origin = Origin { is_latest: false, is_deleted: true, purpose: Purpose::TombstoneKeys, ..origin };
+            origin = SourceVersion { is_latest: false, is_deleted: true, purpose: Purpose::TombstoneKeys, ..origin };
         }
         self.explore(survey, &origin, [key, Input::Unknown], &[Part::Key])
     }
 
     fn check_history(&self, survey: &mut TopicSurvey) {
-        for problem in history_checks::check(&survey.images, &self.catalogs.options) {
+        for problem in history_checks::check(&survey.schemas, &self.catalogs.options) {
             survey.report(problem.version, problem.finding);
         }
     }
@@ -326,7 +328,7 @@ impl<'a> Surveyor<'a> {
     fn explore(
         &self,
         survey: &mut TopicSurvey,
-        origin: &Origin<'_>,
+        origin: &SourceVersion<'_>,
         [key, value]: [Input; 2],
         present: &[Part],
     ) -> Result<(), RegistryError> {
@@ -339,25 +341,27 @@ impl<'a> Surveyor<'a> {
         Ok(())
     }
 
-    fn add(&self, survey: &mut TopicSurvey, origin: &Origin<'_>, outcome: Outcome) -> Result<(), RegistryError> {
+    fn add(&self, survey: &mut TopicSurvey, origin: &SourceVersion<'_>, outcome: Outcome) -> Result<(), RegistryError> {
         outcome.warnings().iter().for_each(|warning| origin.report(survey, warning.clone()));
         let Some(target_topic) = survey.add_target(&self.catalogs.options, self.model, &outcome) else { return Ok(()) };
         let outcome = Arc::new(outcome);
         for part in Part::BOTH.into_iter().filter(|part| outcome.origin(*part) == Some(origin.part)) {
-            let passage = Passage { source_topic: &survey.topic, target_topic: &target_topic, part, outcome: &outcome };
-            let image = match self.catalogs.destination(&passage, origin.stored, origin.subject)? {
-                Ok(destination) => origin.image(&survey.topic, part, destination, &outcome),
+            let output =
+                OutputPart { source_topic: &survey.topic, target_topic: &target_topic, part, outcome: &outcome };
+            let rewritten = match self.catalogs.destination(&output, origin.stored, origin.subject)? {
+                Ok(destination) => origin.rewritten(&survey.topic, part, destination, &outcome),
                 Err(finding) => {
                     origin.report(survey, finding);
                     return Ok(());
                 }
             };
-            let is_same =
-                |old: &Image| (&old.version, &old.subject, &old.text) == (&image.version, &image.subject, &image.text);
-            if survey.images.iter().any(is_same) {
+            let is_same = |old: &RewrittenSchema| {
+                (&old.version, &old.subject, &old.text) == (&rewritten.version, &rewritten.subject, &rewritten.text)
+            };
+            if survey.schemas.iter().any(is_same) {
                 continue;
             }
-            if image.is_changed() && (image.text.metadata.is_some() || !image.text.rules().is_empty()) {
+            if rewritten.is_changed() && (rewritten.text.metadata.is_some() || !rewritten.text.rules().is_empty()) {
                 let message =
                     "its metadata and rules are carried over as they are, and may name fields by their old paths";
                 origin.report(
@@ -365,15 +369,15 @@ impl<'a> Surveyor<'a> {
                     Finding::warning("stale-metadata", message, "check its tags and rules in the target"),
                 );
             }
-            survey.images.push(image);
+            survey.schemas.push(rewritten);
         }
         Ok(())
     }
 }
 
-fn origins<'a>(history: &'a History, subject: &'a str, part: Part) -> impl Iterator<Item = Origin<'a>> {
+fn source_versions<'a>(history: &'a History, subject: &'a str, part: Part) -> impl Iterator<Item = SourceVersion<'a>> {
     let latest = history.entries.iter().rfind(|it| !it.is_deleted).map(|it| it.version.number);
-    history.entries.iter().map(move |Entry { version, is_deleted, stored }| Origin {
+    history.entries.iter().map(move |HistoryEntry { version, is_deleted, stored }| SourceVersion {
         part,
         stored,
         subject: Some(&version.subject),

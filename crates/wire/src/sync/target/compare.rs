@@ -1,56 +1,66 @@
-//! Whether what the target has stored is the image that it was given.
+//! Whether what the target has stored is the schema that it was given.
 
 use reschema_transform::Finding;
 use serde_json::Value;
 
-use super::{Failure, Ids, Target, Written};
+use super::{Ids, TargetRegistry, WriteError, Written};
 use crate::overrides::{ENCRYPTION_DIFFERS, MESSAGE_ORDER_UNKNOWN};
 use crate::protobuf::Messages;
 use crate::registry::is_within;
 use crate::stored::Stored;
-use crate::sync::image::Image;
+use crate::sync::rewritten::RewrittenSchema;
 use crate::{RegistryError, SchemaId, Version};
 
-impl Target<'_> {
+impl TargetRegistry<'_> {
     /// Asks for a new id as a reader of the subject would. A registry that takes two schemas for the same would
     /// have answered with an id that makes readers see other values.
-    pub(super) fn read_back(&self, subject: &str, id: i32, image: &Image) -> Result<Written, Failure> {
-        let registry = &self.target.registry;
+    pub(super) fn read_back(&self, subject: &str, id: i32, rewritten: &RewrittenSchema) -> Result<Written, WriteError> {
+        let registry = &self.catalog.registry;
         let mut is_known = false;
         // Until a replica has the id, it may also answer with another context's schema.
         let written = registry.eventually(|| {
             let Some(found) = registry.find_schema(SchemaId::Id(id), subject)? else { return Ok(None) };
             is_known = true;
-            let stored = self.target.read(found.schema)?;
-            if !may_stand_for(&stored, image) {
+            let stored = self.catalog.read(found.schema)?;
+            if !may_stand_for(&stored, rewritten) {
                 return Ok(None);
             }
-            self.target.note_spelling(subject, image.identity(), stored.identity());
-            Ok(Some(Written { ids: Ids { id, guid: found.guid }, findings: self.differences(subject, image, &stored) }))
+            self.catalog.note_spelling(subject, rewritten.identity(), stored.identity());
+            Ok(Some(Written {
+                ids: Ids { id, guid: found.guid },
+                findings: self.differences(subject, rewritten, &stored),
+            }))
         })?;
         match written {
             Some(written) => Ok(written),
             None if is_known => {
                 let message =
                     format!("the registry answered with id {id} for {subject}, but that id stands for another schema");
-                Err(Failure::Refused(Finding::error(
+                Err(WriteError::Refused(Finding::error(
                     "registry-refused",
                     message,
                     "write under another subject with --to",
                 )))
             }
-            None => Err(Failure::Registry(registry.lagging(&format!("id {id}, which it has just given to {subject}")))),
+            None => {
+                Err(WriteError::Registry(registry.lagging(&format!("id {id}, which it has just given to {subject}"))))
+            }
         }
     }
 
-    /// The version of `subject` that the registry takes for this image.
-    pub(super) fn search(&self, subject: &str, image: &Image, deleted: bool) -> Result<Option<Version>, RegistryError> {
-        let mut spellings = Vec::from_iter(self.as_in_target(image)?);
-        if !image.text.references.is_empty() {
-            spellings.extend(image.inlined().map(|text| text.unnumbered()));
+    /// The version of `subject` that the registry takes for this schema.
+    pub(super) fn search(
+        &self,
+        subject: &str,
+        rewritten: &RewrittenSchema,
+        deleted: bool,
+    ) -> Result<Option<Version>, RegistryError> {
+        let mut spellings = Vec::from_iter(self.as_in_target(rewritten)?);
+        if !rewritten.text.references.is_empty() {
+            spellings.extend(rewritten.inlined().map(|text| text.unnumbered()));
         }
         for text in spellings {
-            match self.target.registry.search(subject, &text, deleted) {
+            match self.catalog.registry.search(subject, &text, deleted) {
                 Ok(None) | Err(RegistryError::Refused { status: 422, .. }) => {}
                 found => return found,
             }
@@ -58,14 +68,14 @@ impl Target<'_> {
         Ok(None)
     }
 
-    /// What readers lose or get wrong if `stored` stands for the image.
-    pub(super) fn differences(&self, subject: &str, image: &Image, stored: &Stored) -> Vec<Finding> {
-        let (sent, kept) = (image.identity(), stored.identity());
+    /// What readers lose or get wrong if `stored` stands for the schema.
+    pub(super) fn differences(&self, subject: &str, rewritten: &RewrittenSchema, stored: &Stored) -> Vec<Finding> {
+        let (sent, kept) = (rewritten.identity(), stored.identity());
         if sent == kept {
             return Vec::new();
         }
         let mut findings = Vec::new();
-        if is_message_order_unknown(stored, image) {
+        if is_message_order_unknown(stored, rewritten) {
             let message = format!(
                 "{subject} stores the Protobuf schema in another form, and one of the two is not `.proto` text, so the \
                  messages that records name by their place cannot be compared"
@@ -76,9 +86,9 @@ impl Target<'_> {
                 "check that both have their messages in one order",
             ));
         }
-        let keeps_metadata = image.text.keeps_metadata_in(&stored.text);
+        let keeps_metadata = rewritten.text.keeps_metadata_in(&stored.text);
         // The metadata has the tags that say which fields are encrypted.
-        if !image.text.encrypts_like(&stored.text) || image.text.is_encrypted() && !keeps_metadata {
+        if !rewritten.text.encrypts_like(&stored.text) || rewritten.text.is_encrypted() && !keeps_metadata {
             let message = format!(
                 "{subject} does not store the schema with the source's encryption rules and tags, so readers would get \
                  ciphertext or fail"
@@ -88,7 +98,7 @@ impl Target<'_> {
             return findings;
         }
 
-        let (sent_rules, kept_rules) = (image.text.rules(), stored.text.rules());
+        let (sent_rules, kept_rules) = (rewritten.text.rules(), stored.text.rules());
         let [sent, kept] = [sent, kept].map(|it| serde_json::from_str::<Value>(&it.schema).unwrap_or_default());
         let has_all =
             |rules: &[Value], whole: &[Value]| rules.iter().all(|rule| whole.iter().any(|it| is_within(rule, it)));
@@ -116,13 +126,13 @@ impl Target<'_> {
     }
 }
 
-/// Whether readers get the image's values with `stored`, as far as that can be told.
-pub(super) fn may_stand_for(stored: &Stored, image: &Image) -> bool {
-    image.decodes_like(stored) || is_message_order_unknown(stored, image)
+/// Whether readers get the schema's values with `stored`, as far as that can be told.
+pub(super) fn may_stand_for(stored: &Stored, rewritten: &RewrittenSchema) -> bool {
+    rewritten.decodes_like(stored) || is_message_order_unknown(stored, rewritten)
 }
 
-fn is_message_order_unknown(stored: &Stored, image: &Image) -> bool {
-    let texts = [&stored.text, &image.text];
+fn is_message_order_unknown(stored: &Stored, rewritten: &RewrittenSchema) -> bool {
+    let texts = [&stored.text, &rewritten.text];
     texts.iter().all(|it| it.is_protobuf())
         && texts[0].text != texts[1].text
         && texts.iter().any(|it| Messages::parse(&it.text).is_none())

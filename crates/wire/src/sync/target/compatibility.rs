@@ -1,36 +1,36 @@
-//! Whether a subject's level lets an image follow the versions before it.
+//! Whether a subject's level lets a schema follow the versions before it.
 
 use std::sync::Arc;
 
 use reschema_schema_model::{Direction, Level, Schema};
 use reschema_transform::Finding;
 
-use super::Settings;
+use super::SubjectSettings;
 use crate::stored::{Identity, Import, Stored};
-use crate::sync::image::{Image, Purpose};
+use crate::sync::rewritten::{Purpose, RewrittenSchema};
 use crate::{SchemaText, Version};
 
-/// A live version that the subject has, or will have by the time that the next image comes.
-pub(super) struct Held {
+/// A live version that the subject has, or will have by the time that the next schema comes.
+pub(super) struct LiveVersion {
     /// `None` until it is registered.
     pub id: Option<i32>,
     pub label: String,
     pub text: SchemaText,
     schema: Option<Schema>,
     imports: Vec<Import>,
-    /// `None` if it is no image of this job, as when a team has registered its own schema.
-    pub origin: Option<Origin>,
+    /// `None` if it is no schema of this job, as when a team has registered its own schema.
+    pub origin: Option<Provenance>,
 }
 
-/// The source version that a held version is the image of.
-pub(super) struct Origin {
+/// The source version that a live version was made from.
+pub(super) struct Provenance {
     subject: String,
     number: Option<i32>,
     stored: Arc<Stored>,
     purpose: Purpose,
 }
 
-/// One reason why the level forbids an image.
+/// One reason why the level forbids a schema.
 pub(super) struct Conflict {
     pub message: String,
     /// Whether no chain could avoid it: the two source versions conflict as well, or one is a tombstone's old key.
@@ -38,18 +38,18 @@ pub(super) struct Conflict {
     pub is_with_foreign_version: bool,
 }
 
-impl Origin {
-    pub fn of(image: &Image) -> Self {
+impl Provenance {
+    pub fn of(rewritten: &RewrittenSchema) -> Self {
         Self {
-            subject: image.source_subject.clone(),
-            number: image.number(),
-            stored: image.source.clone(),
-            purpose: image.purpose,
+            subject: rewritten.source_subject.clone(),
+            number: rewritten.number(),
+            stored: rewritten.source.clone(),
+            purpose: rewritten.purpose,
         }
     }
 }
 
-impl Held {
+impl LiveVersion {
     pub fn registered(version: &Version, stored: &Stored) -> Self {
         Self {
             id: Some(version.id),
@@ -61,44 +61,50 @@ impl Held {
         }
     }
 
-    pub fn planned(image: &Image) -> Self {
+    pub fn planned(rewritten: &RewrittenSchema) -> Self {
         let label =
-            image.version.as_ref().map(|(subject, number)| format!("the image of version {number} of {subject}"));
+            rewritten.version.as_ref().map(|(subject, number)| format!("the rewritten version {number} of {subject}"));
         Self {
             id: None,
             label: label.unwrap_or_else(|| "an unlisted schema".to_owned()),
-            text: image.text.clone(),
-            schema: image.schema.clone(),
-            imports: image.source.imports.clone(),
-            origin: Some(Origin::of(image)),
+            text: rewritten.text.clone(),
+            schema: rewritten.schema.clone(),
+            imports: rewritten.source.imports.clone(),
+            origin: Some(Provenance::of(rewritten)),
         }
     }
 
     /// Whether it is this very schema.
-    pub fn is(&self, image: &Image) -> bool {
-        Identity::new(self.schema.as_ref(), &self.text, &self.imports) == image.identity()
+    pub fn is(&self, rewritten: &RewrittenSchema) -> bool {
+        Identity::new(self.schema.as_ref(), &self.text, &self.imports) == rewritten.identity()
     }
 
-    /// The source version that it was made from, if that came before the image's in one subject.
-    pub fn predecessor_of(&self, image: &Image) -> Option<&Stored> {
+    /// The source version that it was made from, if that came before the schema's in one subject.
+    pub fn predecessor_of(&self, rewritten: &RewrittenSchema) -> Option<&Stored> {
         let origin = self.origin.as_ref()?;
-        (origin.subject == image.source_subject && origin.number? < image.number()?).then_some(&origin.stored)
+        (origin.subject == rewritten.source_subject && origin.number? < rewritten.number()?).then_some(&origin.stored)
     }
 }
 
 /// Only the registry can judge Protobuf and JSON Schema, so they have none here.
-pub(super) fn conflicts(settings: &Settings, image: &Image, held: &[Held]) -> Vec<Conflict> {
-    let (Some(schema), Settings { subject, level, .. }) = (&image.schema, settings) else { return Vec::new() };
+pub(super) fn conflicts(
+    settings: &SubjectSettings,
+    rewritten: &RewrittenSchema,
+    live: &[LiveVersion],
+) -> Vec<Conflict> {
+    let (Some(schema), SubjectSettings { subject, level, .. }) = (&rewritten.schema, settings) else {
+        return Vec::new();
+    };
     // A version without metadata inherits the latest's, and with that its group.
-    let heir = held.last().filter(|_| image.text.metadata.is_none()).map_or(&image.text, |latest| &latest.text);
+    let heir = live.last().filter(|_| rewritten.text.metadata.is_none()).map_or(&rewritten.text, |latest| &latest.text);
     let is_in_group =
-        |it: &&Held| settings.group.as_ref().is_none_or(|group| it.text.property(group) == heir.property(group));
+        |it: &&LiveVersion| settings.group.as_ref().is_none_or(|group| it.text.property(group) == heir.property(group));
     let (peers, schemas): (Vec<_>, Vec<_>) =
-        held.iter().filter(is_in_group).filter_map(|it| Some((it, it.schema.clone()?))).unzip();
+        live.iter().filter(is_in_group).filter_map(|it| Some((it, it.schema.clone()?))).unzip();
     let describe = |conflict: reschema_schema_model::Conflict| {
         let (peer, direction) = (peers[conflict.index], conflict.direction);
         let is_between_keys =
-            peer.origin.as_ref().is_some_and(|it| [it.purpose, image.purpose].contains(&Purpose::TombstoneKeys));
+            peer.origin.as_ref().is_some_and(|it| [it.purpose, rewritten.purpose].contains(&Purpose::TombstoneKeys));
         let verb = if direction == Direction::Backward { "cannot read" } else { "cannot be read by" };
         Conflict {
             message: format!(
@@ -106,7 +112,7 @@ pub(super) fn conflicts(settings: &Settings, image: &Image, held: &[Held]) -> Ve
                 peer.label, conflict.incompatibility
             ),
             is_unavoidable: is_between_keys
-                || peer.predecessor_of(image).is_some_and(|old| is_break(&image.source, old, direction)),
+                || peer.predecessor_of(rewritten).is_some_and(|old| is_break(&rewritten.source, old, direction)),
             is_with_foreign_version: peer.origin.is_none(),
         }
     };
@@ -120,7 +126,7 @@ fn is_break(new: &Stored, old: &Stored, direction: Direction) -> bool {
 }
 
 impl Conflict {
-    pub fn refusal(&self, Settings { subject, is_free, .. }: &Settings) -> Finding {
+    pub fn refusal(&self, SubjectSettings { subject, is_free, .. }: &SubjectSettings) -> Finding {
         let remedy = if self.is_with_foreign_version {
             format!(
                 "write to another topic with --to, or change the chain until its result fits: {subject} has a schema \
@@ -146,12 +152,12 @@ pub(super) fn copied_break(conflict: &str, level: Level) -> Finding {
 }
 
 pub(super) fn stale_latest(subject: &str, latest: &str) -> Finding {
-    let message = format!("the latest of {subject} will be {latest}, not the image of this version");
+    let message = format!("this is the source's latest version, but the latest version of {subject} will be {latest}");
     let remedy = "check readers that set use.latest.version; those that follow each record's id are not affected";
     Finding::warning("stale-latest", message, remedy)
 }
 
 /// For a break that only the registry can see, as in Protobuf.
-pub(super) fn unforeseen_break(Settings { subject, level, .. }: &Settings) -> Finding {
+pub(super) fn unforeseen_break(SubjectSettings { subject, level, .. }: &SubjectSettings) -> Finding {
     copied_break(&format!("{subject} is {level}, and the registry finds this version incompatible"), *level)
 }

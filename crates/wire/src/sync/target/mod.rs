@@ -1,10 +1,11 @@
-//! One subject of the target registry: whether it will take a run of images, and giving them to it.
+//! One subject of the target registry: whether it will take a run of schemas, and giving them to it.
 
 mod assess;
 mod compare;
 mod compatibility;
 mod import;
 mod obstacles;
+mod post;
 mod references;
 mod settings;
 mod write;
@@ -14,13 +15,13 @@ use std::sync::OnceLock;
 
 use reschema_transform::Finding;
 
-pub use self::settings::Settings;
-pub(crate) use self::write::Writer;
+pub use self::settings::SubjectSettings;
+pub(crate) use self::write::VersionWriter;
 use crate::frame::Ids;
 use crate::registry::Config;
 use crate::sync::catalog::Catalog;
-use crate::sync::image::{Image, Purpose};
 use crate::sync::naming::Catalogs;
+use crate::sync::rewritten::{Purpose, RewrittenSchema};
 use crate::{Problem, RegistryError, RewriterOptions, Version};
 
 impl Ids {
@@ -29,30 +30,32 @@ impl Ids {
     }
 }
 
+/// What is done about one schema in the target.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing {
-    Registered(Ids),
-    New,
-    /// New, and soft-deleted as soon as it is registered.
-    Retired,
-    /// The same schema as the image at this index.
+pub enum Action {
+    /// The subject has it already.
+    Exists(Ids),
+    Register,
+    /// It is soft-deleted as soon as it is registered.
+    RegisterDeleted,
+    /// The same schema as the schema at this index.
     Repeat(usize),
     /// Deleted in the source, and left out until a record needs it.
-    Skipped,
-    Refused,
+    Skip,
+    Refuse,
 }
 
-impl Standing {
+impl Action {
     pub(crate) fn is_written(self) -> bool {
-        matches!(self, Self::New | Self::Retired)
+        matches!(self, Self::Register | Self::RegisterDeleted)
     }
 }
 
-/// An image, and what is to be done with it.
+/// A schema, and what is to be done with it.
 #[derive(Clone, Debug)]
-pub struct Step {
-    pub image: Image,
-    pub standing: Standing,
+pub struct PlannedVersion {
+    pub rewritten: RewrittenSchema,
+    pub action: Action,
     /// Whether the subject's level may be lifted for it, if the registry finds it incompatible.
     may_break: bool,
     /// Whether that has been foreseen, and reported.
@@ -63,17 +66,17 @@ pub struct Step {
     number: i32,
 }
 
-impl Step {
-    fn new(image: Image, standing: Standing) -> Self {
-        Self { image, standing, may_break: false, is_known_break: false, is_rollback: false, number: 0 }
+impl PlannedVersion {
+    fn new(rewritten: RewrittenSchema, action: Action) -> Self {
+        Self { rewritten, action, may_break: false, is_known_break: false, is_rollback: false, number: 0 }
     }
 }
 
 #[derive(Debug)]
 pub struct SubjectPlan {
     pub subject: String,
-    pub settings: Settings,
-    pub steps: Vec<Step>,
+    pub settings: SubjectSettings,
+    pub versions: Vec<PlannedVersion>,
     pub problems: Vec<Problem>,
     /// The ids of the versions that are live already.
     live_ids: HashSet<i32>,
@@ -81,39 +84,47 @@ pub struct SubjectPlan {
 
 impl SubjectPlan {
     pub(crate) fn has_writes(&self) -> bool {
-        self.steps.iter().any(|step| step.standing.is_written())
+        self.versions.iter().any(|planned| planned.action.is_written())
     }
 
-    /// Reports a finding about a step. An error keeps its image from being written.
-    fn report(&mut self, step: &mut Step, finding: Finding) {
+    /// Reports a finding about a version. An error keeps its schema from being written.
+    fn report(&mut self, planned: &mut PlannedVersion, finding: Finding) {
         if !finding.is_error() {
-            self.problems.push(step.image.problem(finding));
-        } else if step.image.is_dispensable() {
-            self.problems.push(step.image.left_out(finding.message()));
-            step.standing = Standing::Skipped;
+            self.problems.push(planned.rewritten.problem(finding));
+        } else if planned.rewritten.is_optional() {
+            self.problems.push(planned.rewritten.left_out(finding.message()));
+            planned.action = Action::Skip;
         } else {
-            self.problems.push(step.image.problem(finding));
-            step.standing = Standing::Refused;
+            self.problems.push(planned.rewritten.problem(finding));
+            planned.action = Action::Refuse;
         }
     }
 
     /// Warns of versions that were copied while they were live, and have been deleted in the source since.
     fn note_undeleted_versions(&mut self) {
-        let id_of = |step: &Step| if let Standing::Registered(ids) = step.standing { Some(ids.id) } else { None };
-        let wanted: HashSet<_> = self.steps.iter().filter(|step| !step.image.is_deleted).filter_map(id_of).collect();
-        for step in
-            self.steps.iter().filter(|step| step.image.is_deleted && step.image.purpose != Purpose::TombstoneKeys)
+        let id_of =
+            |planned: &PlannedVersion| if let Action::Exists(ids) = planned.action { Some(ids.id) } else { None };
+        let wanted: HashSet<_> =
+            self.versions.iter().filter(|planned| !planned.rewritten.is_deleted).filter_map(id_of).collect();
+        for planned in self
+            .versions
+            .iter()
+            .filter(|planned| planned.rewritten.is_deleted && planned.rewritten.purpose != Purpose::TombstoneKeys)
         {
-            if id_of(step).is_some_and(|id| self.live_ids.contains(&id) && !wanted.contains(&id)) {
+            if id_of(planned).is_some_and(|id| self.live_ids.contains(&id) && !wanted.contains(&id)) {
                 let message = format!("it is deleted in the source, and live in {}", self.subject);
                 let remedy = "soft-delete it in the target too, if that registry can; reschema deletes only what it has just added";
-                self.problems.push(step.image.problem(Finding::warning("deleted-version-live", message, remedy)));
+                self.problems.push(planned.rewritten.problem(Finding::warning(
+                    "deleted-version-live",
+                    message,
+                    remedy,
+                )));
             }
         }
     }
 }
 
-/// An image that has been written and read back.
+/// A schema that has been written and read back.
 pub(crate) struct Written {
     pub ids: Ids,
     /// How what the registry stored differs from it.
@@ -121,12 +132,12 @@ pub(crate) struct Written {
 }
 
 /// A failure to register: the registry's refusal, or its absence.
-pub(crate) enum Failure {
+pub(crate) enum WriteError {
     Refused(Finding),
     Registry(RegistryError),
 }
 
-impl From<RegistryError> for Failure {
+impl From<RegistryError> for WriteError {
     fn from(error: RegistryError) -> Self {
         if !error.is_verdict() {
             return Self::Registry(error);
@@ -136,26 +147,26 @@ impl From<RegistryError> for Failure {
     }
 }
 
-/// Both registries, for the span of one survey.
-pub(crate) struct Target<'a> {
+/// The target registry, for the span of one survey. The source is at hand for its settings and references.
+pub(crate) struct TargetRegistry<'a> {
     source: &'a Catalog,
-    target: &'a Catalog,
+    catalog: &'a Catalog,
     options: &'a RewriterOptions,
     source_defaults: OnceLock<Result<Option<Config>, RegistryError>>,
     target_defaults: OnceLock<Result<Option<Config>, RegistryError>>,
 }
 
-impl<'a> Target<'a> {
+impl<'a> TargetRegistry<'a> {
     pub fn new(Catalogs { source, target, options }: &'a Catalogs) -> Self {
-        Self { source, target, options, source_defaults: OnceLock::new(), target_defaults: OnceLock::new() }
+        Self { source, catalog: target, options, source_defaults: OnceLock::new(), target_defaults: OnceLock::new() }
     }
 
-    /// What is to be done so that `subject` holds these images. Writes nothing.
-    pub fn plan(&self, subject: &str, images: Vec<Image>) -> Result<SubjectPlan, RegistryError> {
-        if self.options.preserves_ids { self.assess_import(subject, images) } else { self.assess(subject, images) }
+    /// What is to be done so that `subject` holds these schemas. Writes nothing.
+    pub fn plan(&self, subject: &str, schemas: Vec<RewrittenSchema>) -> Result<SubjectPlan, RegistryError> {
+        if self.options.preserves_ids { self.assess_import(subject, schemas) } else { self.assess(subject, schemas) }
     }
 
     pub(crate) fn is_one_registry(&self) -> bool {
-        self.source.registry.is_same(&self.target.registry)
+        self.source.registry.is_same(&self.catalog.registry)
     }
 }

@@ -5,37 +5,37 @@ use std::collections::{HashMap, HashSet};
 use reschema_transform::Finding;
 
 use super::compatibility::unforeseen_break;
-use super::{Failure, Ids, Target};
+use super::{Ids, TargetRegistry, WriteError};
 use crate::registry::Listed;
-use crate::sync::image::Image;
 use crate::sync::parser::MAX_REFERENCE_DEPTH;
+use crate::sync::rewritten::RewrittenSchema;
 use crate::{Reference, RegistryError, SchemaId, SchemaText, Version};
 
 /// Copies referred versions to the target, each once.
 pub(super) struct References<'a> {
-    target: &'a Target<'a>,
+    target: &'a TargetRegistry<'a>,
     /// The target's number for each source subject and version.
     copied: HashMap<(String, i32), i32>,
     /// Versions that are deleted in the source, and live in the target until all that refer to them are written.
-    revived: Vec<Version>,
+    temporary: Vec<Version>,
 }
 
 impl<'a> References<'a> {
-    pub fn new(target: &'a Target<'a>) -> Self {
-        Self { target, copied: HashMap::new(), revived: Vec::new() }
+    pub fn new(target: &'a TargetRegistry<'a>) -> Self {
+        Self { target, copied: HashMap::new(), temporary: Vec::new() }
     }
 
     /// Copies what `text` refers to, dependencies first, and points it at the copies.
-    pub fn copy_for(&mut self, text: &SchemaText) -> Result<SchemaText, Failure> {
+    pub fn copy_for(&mut self, text: &SchemaText) -> Result<SchemaText, WriteError> {
         self.copy_within(text, MAX_REFERENCE_DEPTH)
     }
 
-    pub fn retire_revived(self) -> Result<(), RegistryError> {
-        let registry = self.target.target.registry.uninterruptible();
-        for Version { subject, number, id, .. } in self.revived.iter().rev() {
+    pub fn delete_temporary(self) -> Result<(), RegistryError> {
+        let registry = self.target.catalog.registry.uninterruptible();
+        for Version { subject, number, id, .. } in self.temporary.iter().rev() {
             let mut why_not = "the target cannot soft-delete it".to_owned();
             if registry.dialect()?.can_soft_delete(registry.versions(subject)?.len() > 1) {
-                match self.target.retire(subject, *id) {
+                match self.target.soft_delete(subject, *id) {
                     Ok(()) => continue,
                     Err(error) if error.is_verdict() => why_not = error.to_string(),
                     Err(error) => return Err(error),
@@ -48,7 +48,7 @@ impl<'a> References<'a> {
         Ok(())
     }
 
-    fn copy_within(&mut self, text: &SchemaText, room: usize) -> Result<SchemaText, Failure> {
+    fn copy_within(&mut self, text: &SchemaText, room: usize) -> Result<SchemaText, WriteError> {
         let mut text = text.clone().unnumbered();
         if !self.target.is_one_registry() {
             for reference in &mut text.references {
@@ -59,7 +59,7 @@ impl<'a> References<'a> {
     }
 
     /// Earlier versions go first, so that the subject's history stays in order.
-    fn copy(&mut self, reference: &Reference, room: usize) -> Result<i32, Failure> {
+    fn copy(&mut self, reference: &Reference, room: usize) -> Result<i32, WriteError> {
         let (subject, source) = (&reference.subject, &self.target.source.registry);
         let read = |number| source.version_in_any_context(subject, number)?.ok_or_else(|| lost(reference));
         let key = |number| (subject.clone(), number);
@@ -84,8 +84,8 @@ impl<'a> References<'a> {
         source_subject: &str,
         text: &SchemaText,
         is_deleted: bool,
-    ) -> Result<Version, Failure> {
-        let (target, registry) = (self.target, &self.target.target.registry);
+    ) -> Result<Version, WriteError> {
+        let (target, registry) = (self.target, &self.target.catalog.registry);
         let (real, own) = registry.follow_alias(subject)?;
         if let Some(copy) = registry.lookup(&real, text)? {
             return Ok(copy);
@@ -103,12 +103,12 @@ impl<'a> References<'a> {
         {
             tracing::warn!("{}", unforeseen_break(&settings));
         }
-        // A revived version must be known in order to be deleted again.
+        // A version that is live only for now must be known in order to be deleted again.
         let registry = if is_deleted { &registry.uninterruptible() } else { registry };
         let copy = registry.eventually(|| registry.lookup(&settings.subject, text))?;
         let copy = copy.ok_or_else(|| registry.lagging(&format!("the version that it has just added to {subject}")))?;
         if is_deleted {
-            self.revived.push(copy.clone());
+            self.temporary.push(copy.clone());
         } else if !is_ours {
             tracing::warn!(
                 "a schema refers to {subject}, so version {} was added to it in the target. That takes the place of \
@@ -120,26 +120,26 @@ impl<'a> References<'a> {
     }
 }
 
-impl Target<'_> {
-    /// The source's own ids, for an image that cannot be registered in the same registry again. It refers to a
+impl TargetRegistry<'_> {
+    /// The source's own ids, for a schema that cannot be registered in the same registry again. It refers to a
     /// deleted version, which is the source's and must stay deleted. Avro is inlined instead.
-    pub(super) fn ids_to_keep(&self, image: &Image) -> Result<Option<Ids>, RegistryError> {
+    pub(super) fn ids_to_keep(&self, rewritten: &RewrittenSchema) -> Result<Option<Ids>, RegistryError> {
         let registry = &self.source.registry;
-        let Some(id) = image.source_id.filter(|_| self.is_one_registry() && image.schema.is_none()) else {
+        let Some(id) = rewritten.source_id.filter(|_| self.is_one_registry() && rewritten.schema.is_none()) else {
             return Ok(None);
         };
-        for Reference { subject, version, .. } in &image.text.references {
+        for Reference { subject, version, .. } in &rewritten.text.references {
             if !registry.versions(subject)?.contains(version) {
-                let found = registry.find_schema(SchemaId::Id(id), &image.source_subject)?;
+                let found = registry.find_schema(SchemaId::Id(id), &rewritten.source_subject)?;
                 return Ok(found.map(|found| Ids { id, guid: found.guid }));
             }
         }
         Ok(None)
     }
 
-    /// The image's text with the target's numbers in its references, if the target has them all. It writes nothing.
-    pub(super) fn as_in_target(&self, image: &Image) -> Result<Option<SchemaText>, RegistryError> {
-        self.renumber(&image.text, &mut HashMap::new(), MAX_REFERENCE_DEPTH)
+    /// The schema's text with the target's numbers in its references, if the target has them all. It writes nothing.
+    pub(super) fn as_in_target(&self, rewritten: &RewrittenSchema) -> Result<Option<SchemaText>, RegistryError> {
+        self.renumber(&rewritten.text, &mut HashMap::new(), MAX_REFERENCE_DEPTH)
     }
 
     fn renumber(
@@ -171,14 +171,14 @@ impl Target<'_> {
         let referred = self.source.registry.version_in_any_context(&reference.subject, reference.version)?;
         let (Some(referred), Some(room)) = (referred, room.checked_sub(1)) else { return Ok(None) };
         let Some(text) = self.renumber(&referred.schema, known, room)? else { return Ok(None) };
-        match self.target.registry.search(&reference.subject, &text, true) {
+        match self.catalog.registry.search(&reference.subject, &text, true) {
             Err(RegistryError::Refused { status: 422, .. }) => Ok(None),
             found => Ok(found?.map(|copy| copy.number)),
         }
     }
 }
 
-fn lost(Reference { subject, version, .. }: &Reference) -> Failure {
+fn lost(Reference { subject, version, .. }: &Reference) -> WriteError {
     let message = format!("version {version} of {subject}, which the schema refers to, could not be copied");
-    Failure::Refused(Finding::error("registry-refused", message, "register that subject in the target first"))
+    WriteError::Refused(Finding::error("registry-refused", message, "register that subject in the target first"))
 }

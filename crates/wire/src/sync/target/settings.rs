@@ -6,18 +6,18 @@ use std::sync::OnceLock;
 use reschema_schema_model::Level;
 use reschema_transform::Finding;
 
-use super::{SubjectPlan, Target};
+use super::{SubjectPlan, TargetRegistry};
 use crate::registry::{Config, Dialect, unless_forbidden};
-use crate::sync::catalog::{Catalog, Entry};
-use crate::sync::image::Image;
+use crate::sync::catalog::{Catalog, HistoryEntry};
+use crate::sync::rewritten::RewrittenSchema;
 use crate::{Problem, Registry, RegistryError, SchemaText};
 
 /// What holds for a subject of the target, or will hold once it is made.
 #[derive(Clone, Debug)]
-pub struct Settings {
+pub struct SubjectSettings {
     /// The subject that the versions go to. It is not the one that was asked for if that is an alias.
     pub subject: String,
-    /// The level that its images are checked at.
+    /// The level that its schemas are checked at.
     pub level: Level,
     pub(super) group: Option<String>,
     /// Whether the registry checks the names and defaults of new schemas.
@@ -39,7 +39,7 @@ struct Wanted {
     group: Option<String>,
 }
 
-impl Settings {
+impl SubjectSettings {
     pub(super) fn level_difference(&self, wanted: Option<Level>) -> Option<Finding> {
         let wanted = wanted.filter(|wanted| *wanted != self.level && !self.is_free)?;
         let message = format!("{} is {} in the target, and a new subject would be {wanted}", self.subject, self.level);
@@ -49,21 +49,25 @@ impl Settings {
     }
 }
 
-impl Target<'_> {
+impl TargetRegistry<'_> {
     /// Warns if a subject that exists is not at its source's level.
     pub fn compare_levels(&self, plan: &SubjectPlan) -> Result<Option<Problem>, RegistryError> {
-        let Some(step) = plan.steps.first().filter(|_| !plan.settings.is_free) else { return Ok(None) };
-        let wanted = self.wanted_level(Some(&step.image.source_subject))?;
-        Ok(plan.settings.level_difference(wanted).map(|finding| step.image.problem(finding)))
+        let Some(planned) = plan.versions.first().filter(|_| !plan.settings.is_free) else { return Ok(None) };
+        let wanted = self.wanted_level(Some(&planned.rewritten.source_subject))?;
+        Ok(plan.settings.level_difference(wanted).map(|finding| planned.rewritten.problem(finding)))
     }
 
-    /// A plan with no steps yet, and the versions that the subject has.
-    pub(super) fn look_at(&self, subject: &str, images: &[Image]) -> Result<(SubjectPlan, Vec<Entry>), RegistryError> {
-        let (real, own) = self.target.registry.follow_alias(subject)?;
-        let history = self.target.history(&real)?.entries;
+    /// A plan with no versions yet, and the versions that the subject has.
+    pub(super) fn read_subject(
+        &self,
+        subject: &str,
+        schemas: &[RewrittenSchema],
+    ) -> Result<(SubjectPlan, Vec<HistoryEntry>), RegistryError> {
+        let (real, own) = self.catalog.registry.follow_alias(subject)?;
+        let history = self.catalog.history(&real)?.entries;
         let live = history.iter().filter(|entry| !entry.is_deleted);
         let live_ids: HashSet<_> = live.map(|entry| entry.version.id).collect();
-        let settings = self.settings(real, own, live_ids.is_empty(), source_of(images))?;
+        let settings = self.settings(real, own, live_ids.is_empty(), source_of(schemas))?;
 
         let mut findings = Vec::new();
         if settings.subject != subject {
@@ -81,9 +85,10 @@ impl Target<'_> {
                 "change the global level, if the subject needs that",
             ));
         }
-        let problems =
-            images.first().map_or(Vec::new(), |image| findings.into_iter().map(|it| image.problem(it)).collect());
-        Ok((SubjectPlan { subject: subject.to_owned(), settings, steps: Vec::new(), problems, live_ids }, history))
+        let problems = schemas
+            .first()
+            .map_or(Vec::new(), |rewritten| findings.into_iter().map(|it| rewritten.problem(it)).collect());
+        Ok((SubjectPlan { subject: subject.to_owned(), settings, versions: Vec::new(), problems, live_ids }, history))
     }
 
     pub(super) fn settings(
@@ -92,9 +97,9 @@ impl Target<'_> {
         own: Option<Config>,
         is_new: bool,
         source: Option<&str>,
-    ) -> Result<Settings, RegistryError> {
-        let global = self.defaults(&self.target_defaults, self.target, own.is_none())?;
-        let mut settings = Settings {
+    ) -> Result<SubjectSettings, RegistryError> {
+        let global = self.defaults(&self.target_defaults, self.catalog, own.is_none())?;
+        let mut settings = SubjectSettings {
             subject,
             level: self.options.new_subject_level.unwrap_or_default(),
             group: None,
@@ -136,10 +141,10 @@ impl Target<'_> {
 
     /// Whether a subject can be given the level NONE.
     pub(super) fn can_set_none(&self) -> Result<bool, RegistryError> {
-        if self.target.registry.dialect()? != Dialect::Apicurio2 {
+        if self.catalog.registry.dialect()? != Dialect::Apicurio2 {
             return Ok(true);
         }
-        Ok(self.defaults(&self.target_defaults, self.target, false)?.is_none_or(|it| it.level == Level::None))
+        Ok(self.defaults(&self.target_defaults, self.catalog, false)?.is_none_or(|it| it.level == Level::None))
     }
 
     fn wanted(&self, source: Option<&str>) -> Result<Wanted, RegistryError> {
@@ -181,18 +186,18 @@ impl Target<'_> {
     /// the subject without them. Registries that know no subject before its first version get them afterwards.
     pub(super) fn configuring<T>(
         &self,
-        settings: &Settings,
+        settings: &SubjectSettings,
         write: impl FnOnce() -> Result<T, RegistryError>,
     ) -> Result<T, RegistryError> {
         if !settings.sets_level {
             return write();
         }
-        let is_postponed = match configure(&self.target.registry, settings) {
+        let is_postponed = match configure(&self.catalog.registry, settings) {
             Err(RegistryError::Refused { status: 404, .. }) => true,
             other => other.map(|()| false)?,
         };
         let written = write()?;
-        let registry = self.target.registry.uninterruptible();
+        let registry = self.catalog.registry.uninterruptible();
         // Apicurio 2 refuses to remove a level that is not there, and that is what NONE means to it.
         if is_postponed && !(settings.level == Level::None && registry.dialect()? == Dialect::Apicurio2) {
             configure(&registry, settings)?;
@@ -203,11 +208,11 @@ impl Target<'_> {
     /// Registers one version under the level NONE, and puts the subject's level back.
     pub(super) fn register_unchecked(
         &self,
-        settings: &Settings,
+        settings: &SubjectSettings,
         text: &SchemaText,
         register: impl Fn(&str, &SchemaText) -> Result<i32, RegistryError>,
     ) -> Result<i32, RegistryError> {
-        let (registry, Settings { subject, level, .. }) = (&self.target.registry, settings);
+        let (registry, SubjectSettings { subject, level, .. }) = (&self.catalog.registry, settings);
         let id = registry.set_level(subject, Level::None).and_then(|()| register(subject, text));
         // Apicurio does not remove a level of NONE, so the subject cannot go back to following the global one.
         let restored = registry.uninterruptible().set_level(subject, *level);
@@ -219,12 +224,12 @@ impl Target<'_> {
 }
 
 /// The source subject that a target subject takes after.
-pub(super) fn source_of(images: &[Image]) -> Option<&str> {
-    images.iter().find(|image| image.version.is_some()).map(|image| image.source_subject.as_str())
+pub(super) fn source_of(schemas: &[RewrittenSchema]) -> Option<&str> {
+    schemas.iter().find(|rewritten| rewritten.version.is_some()).map(|rewritten| rewritten.source_subject.as_str())
 }
 
-fn configure(registry: &Registry, settings: &Settings) -> Result<(), RegistryError> {
-    let Settings { subject, level, group, sets_group, .. } = settings;
+fn configure(registry: &Registry, settings: &SubjectSettings) -> Result<(), RegistryError> {
+    let SubjectSettings { subject, level, group, sets_group, .. } = settings;
     // A subject that has a level is never configured again, so its group must follow.
     registry.set_level(subject, *level)?;
     if let Some(group) = group.as_ref().filter(|_| *sets_group)

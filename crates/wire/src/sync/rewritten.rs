@@ -1,4 +1,4 @@
-//! An *image* is what one source version becomes on one path through the chain.
+//! A *rewritten schema* is what one source version becomes on one path through the chain.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use crate::sync::naming::Destination;
 use crate::{Problem, SchemaText};
 
 #[derive(Clone, Debug)]
-pub struct Image {
+pub struct RewrittenSchema {
     pub topic: String,
     /// The source subject and version. A record may use a schema that is in no live version.
     pub version: Option<(String, i32)>,
@@ -43,7 +43,7 @@ pub enum Purpose {
     Reference,
 }
 
-impl Image {
+impl RewrittenSchema {
     pub fn is_changed(&self) -> bool {
         self.outcome.schema_changed(self.part)
     }
@@ -73,11 +73,11 @@ impl Image {
     }
 
     /// A fault of a deleted version stops nothing until a record uses that version.
-    pub(crate) fn is_dispensable(&self) -> bool {
+    pub(crate) fn is_optional(&self) -> bool {
         self.is_deleted && !self.is_needed
     }
 
-    /// What is reported in place of an error about a dispensable image.
+    /// What is reported in place of an error about an optional schema.
     pub(crate) fn left_out(&self, why: &str) -> Problem {
         if self.purpose != Purpose::TombstoneKeys {
             return self.problem(Self::skipped(why));
