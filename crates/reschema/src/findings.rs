@@ -5,49 +5,81 @@ use std::collections::{BTreeMap, BTreeSet};
 use console::style;
 use reschema_transform::Finding;
 use reschema_wire::Problem;
-use reschema_wire::internal::Action;
+use reschema_wire::internal::{Action, SubjectProblem};
 use serde_json::{Value, json};
 
 use crate::terminal::{count, plain};
 
-/// Every finding of a report, with its place unless it is about the whole job.
-pub struct Findings<'a>(Vec<(&'a Finding, Option<&'a Problem>)>);
+/// Every finding of a report.
+pub struct Findings<'a> {
+    entries: Vec<Entry<'a>>,
+    /// What the report lists problems under: "topic" or "subject".
+    unit: &'static str,
+}
+
+/// A finding and its place. One about the whole job has none.
+struct Entry<'a> {
+    finding: &'a Finding,
+    topic: Option<&'a str>,
+    subject: Option<&'a str>,
+    version: Option<i32>,
+}
+
+impl<'a> Entry<'a> {
+    fn general(finding: &'a Finding) -> Self {
+        Self { finding, topic: None, subject: None, version: None }
+    }
+}
 
 impl<'a> Findings<'a> {
-    pub fn new(general: &'a [Finding], problems: impl Iterator<Item = &'a Problem>) -> Self {
-        Self(general.iter().map(|it| (it, None)).chain(problems.map(|it| (&it.finding, Some(it)))).collect())
+    pub fn of_topics(general: &'a [Finding], problems: impl Iterator<Item = &'a Problem>) -> Self {
+        let placed = problems.map(|problem| Entry {
+            finding: &problem.finding,
+            topic: Some(&problem.topic),
+            subject: problem.version.as_ref().map(|(subject, _)| subject.as_str()),
+            version: problem.version.as_ref().map(|(_, number)| *number),
+        });
+        Self { entries: general.iter().map(Entry::general).chain(placed).collect(), unit: "topic" }
+    }
+
+    pub fn of_subjects(general: &'a [Finding], problems: &'a [SubjectProblem]) -> Self {
+        let placed = problems.iter().map(|problem| Entry {
+            finding: &problem.finding,
+            topic: None,
+            subject: Some(&problem.subject),
+            version: problem.version,
+        });
+        Self { entries: general.iter().map(Entry::general).chain(placed).collect(), unit: "subject" }
     }
 
     /// Errors and warnings.
     pub fn totals(&self) -> (usize, usize) {
-        let errors = self.0.iter().filter(|(it, _)| it.is_error()).count();
-        (errors, self.0.len() - errors)
+        let errors = self.entries.iter().filter(|entry| entry.finding.is_error()).count();
+        (errors, self.entries.len() - errors)
     }
 
-    /// One section for each code, errors first. `unit` is what the problems' `topic` names.
-    pub fn sections(&self, unit: &str, limit: usize) -> Vec<String> {
+    /// One section for each code, errors first.
+    pub fn sections(&self, limit: usize) -> Vec<String> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
-        for (finding, problem) in &self.0 {
-            groups.entry((!finding.is_error(), finding.code())).or_default().push((*finding, *problem));
+        for entry in &self.entries {
+            groups.entry((!entry.finding.is_error(), entry.finding.code())).or_default().push(entry);
         }
-        groups.values().map(|it| group(it, unit, limit)).collect()
+        groups.values().map(|entries| group(entries, self.unit, limit)).collect()
     }
 
-    /// Without `has_topics`, the problems' `topic` is a subject.
-    pub fn json(&self, has_topics: bool) -> Value {
-        let entry = |(finding, problem): &(&Finding, Option<&Problem>)| {
-            let (topic, version) = (problem.map(|it| &it.topic), problem.and_then(|it| it.version.as_ref()));
+    pub fn json(&self) -> Value {
+        let to_json = |Entry { finding, topic, subject, version }: &Entry<'_>| {
             json!({
                 "code": finding.code(),
                 "severity": if finding.is_error() { "error" } else { "warning" },
-                "topic": topic.filter(|_| has_topics),
-                "subject": version.map(|it| &it.0).or(topic.filter(|_| !has_topics)),
-                "version": version.map(|it| it.1),
+                "topic": topic,
+                "subject": subject,
+                "version": version,
                 "message": finding.message(),
                 "remedy": finding.remedy(),
             })
         };
-        self.0.iter().map(entry).collect()
+        self.entries.iter().map(to_json).collect()
     }
 }
 
@@ -64,15 +96,15 @@ pub fn describe_action(action: Action, is_blocked: bool) -> &'static str {
 }
 
 /// Findings of one code. Those that say the same are one entry, whatever their places.
-fn group(findings: &[(&Finding, Option<&Problem>)], unit: &str, limit: usize) -> String {
-    let mut entries = BTreeMap::<_, Vec<&Problem>>::new();
-    for (finding, problem) in findings {
-        entries.entry((finding.remedy(), finding.message())).or_default().extend(*problem);
+fn group(findings: &[&Entry<'_>], unit: &str, limit: usize) -> String {
+    let mut entries = BTreeMap::<_, Vec<&Entry<'_>>>::new();
+    for entry in findings {
+        entries.entry((entry.finding.remedy(), entry.finding.message())).or_default().push(entry);
     }
-    let topics: BTreeSet<_> = entries.values().flatten().map(|it| &it.topic).collect();
-    let first = findings[0].0;
+    let units: BTreeSet<_> = findings.iter().filter_map(|entry| entry.topic.or(entry.subject)).collect();
+    let first = findings[0].finding;
     let label = if first.is_error() { style("error").red() } else { style("warning").yellow() };
-    let extent = if topics.is_empty() { String::new() } else { format!(", in {}", count(topics.len(), unit)) };
+    let extent = if units.is_empty() { String::new() } else { format!(", in {}", count(units.len(), unit)) };
     let mut lines = vec![format!("{} {}{extent}", label.bold(), style(first.code()).bold())];
     let mut shown = entries.iter().take(limit).peekable();
     while let Some(((remedy, message), problems)) = shown.next() {
@@ -88,14 +120,15 @@ fn group(findings: &[(&Finding, Option<&Problem>)], unit: &str, limit: usize) ->
 }
 
 /// "a-value v1,v2, b-value v1 and 3 more: "
-fn places(problems: &[&Problem], limit: usize) -> String {
+fn places(entries: &[&Entry<'_>], limit: usize) -> String {
     let mut versions = BTreeMap::<_, Vec<_>>::new();
-    for problem in problems {
-        let name = problem.version.as_ref().map_or(&problem.topic, |it| &it.0);
-        versions.entry(name).or_default().extend(problem.version.as_ref().map(|it| format!("v{}", it.1)));
+    for entry in entries {
+        if let Some(name) = entry.subject.or(entry.topic) {
+            versions.entry(name).or_default().extend(entry.version.map(|number| format!("v{number}")));
+        }
     }
     let place =
-        |(name, versions): (&&String, &Vec<String>)| format!("{name} {}", versions.join(",")).trim_end().to_owned();
+        |(name, versions): (&&str, &Vec<String>)| format!("{name} {}", versions.join(",")).trim_end().to_owned();
     let listed = versions.iter().take(limit).map(place).collect::<Vec<_>>().join(", ");
     match versions.len() {
         0 => String::new(),

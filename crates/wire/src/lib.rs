@@ -53,16 +53,15 @@ pub use rewriter::Rewriter;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::codec::{Codec, CodecError, Datum, Need, OutputBuffer, Resolution};
-    pub use crate::frame::{Ids, is_plain_bytes};
+    pub use crate::frame::is_plain_bytes;
     pub use crate::options::is_topic_name;
     pub use crate::overrides::{ALLOW_KEY, ENCRYPTION_BREAKS, ENCRYPTION_DIFFERS, OVERRIDABLE};
     pub use crate::parallel::parallel_map;
     pub use crate::protobuf::{Messages, read_indexes};
-    pub use crate::registry::{Alias, Config, Found, SubjectList, split_context, unless_forbidden};
-    pub use crate::stored::{Import, Stored};
+    pub use crate::registry::{Found, split_context, unless_forbidden};
+    pub use crate::stored::Stored;
     pub use crate::sync::{
-        Access, Action, Assignment, Catalog, History, HistoryEntry, MAX_UNKNOWN_IDS, PlannedVersion, Purpose,
-        Registrar, Registries, RewrittenSchema, SubjectPlan, SubjectSettings, Survey, TopicSurvey, fixed_subject,
-        is_record_name,
+        Access, Action, Catalog, MAX_UNKNOWN_IDS, MigratedVersion, Registrar, Registries, SubjectProblem,
+        SubjectSurvey, Survey, SurveyedVersion, TopicSurvey, fixed_subject, is_record_name,
     };
 }

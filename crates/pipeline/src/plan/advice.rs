@@ -36,7 +36,9 @@ pub(super) fn on_flat_names(topic: &mut TopicPlan) {
             changes.notes.iter().filter(|_| rewritten.is_latest).map(|note| (rewritten.version.clone(), note.clone())),
         );
     }
-    found.into_iter().for_each(|(version, finding)| topic.report(version, finding));
+    for (version, finding) in found {
+        topic.report(version.map(|version| (version.subject, version.number)), finding);
+    }
 }
 
 pub(super) fn on_key_bytes(job: &Job, topic: &mut TopicPlan) {

@@ -6,10 +6,9 @@ mod records;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use reschema_schema_model::Level;
 use reschema_transform::Finding;
 use reschema_wire::Problem;
-use reschema_wire::internal::{Action, PlannedVersion, Purpose, RewrittenSchema};
+pub use reschema_wire::internal::SurveyedVersion as Version;
 
 pub use self::records::{Sample, Scan};
 use crate::job::Access;
@@ -50,14 +49,6 @@ pub struct Target {
     pub is_new: bool,
 }
 
-/// What one source version becomes.
-pub struct Version {
-    pub rewritten: RewrittenSchema,
-    pub action: Action,
-    /// The level of the target subject.
-    pub level: Level,
-}
-
 impl TopicPlan {
     fn report(&mut self, version: Option<(String, i32)>, finding: Finding) {
         self.problems.push(Problem::new(&self.name, version, finding));
@@ -77,15 +68,7 @@ pub fn plan(job: &Job, options: &PlanOptions<'_>) -> Result<Plan, Error> {
     // In a dry run this writes nothing, and spares records of the surveyed schemas a second survey.
     connected.registrar.register(&mut survey)?;
     let is_new: HashMap<_, _> = targets.iter().map(|it| (&it.name, it.existing.is_none())).collect();
-    let mut versions = HashMap::<_, Vec<_>>::new();
-    for subject in survey.subjects {
-        let level = subject.settings.level;
-        for PlannedVersion { rewritten, action, .. } in
-            subject.versions.into_iter().filter(|it| it.rewritten.purpose != Purpose::Reference)
-        {
-            versions.entry(rewritten.topic.clone()).or_default().push(Version { rewritten, action, level });
-        }
-    }
+    let mut versions = survey.versions_by_topic();
     let mut look = reads_records.then(|| records::Look::new(&connected, &partitions, options)).transpose()?;
     let subjects = advice::subjects_for_hints(job, &survey.topics)?;
     let mut topics = Vec::new();

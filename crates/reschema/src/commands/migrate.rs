@@ -41,7 +41,7 @@ pub fn main(args: &Args) -> Result<(), Failure> {
     let migration = migrate(&loaded.job, &MigrateOptions { apply: args.apply, stop: &stop, progress });
     drop(bar);
     let migration = migration.map_err(|error| loaded.failure(error))?;
-    let findings = Findings::new(&migration.findings, migration.problems.iter());
+    let findings = Findings::of_subjects(&migration.findings, &migration.problems);
     let printed = print(if args.format == ReportFormat::Json {
         as_json(&migration, &findings)
     } else {
@@ -65,9 +65,9 @@ fn as_text(migration: &Migration, findings: &Findings<'_>) -> String {
         let notes = [(rewritten.is_changed(), ", rewritten"), (rewritten.is_deleted, ", deleted")];
         let action =
             notes.iter().filter(|it| it.0).fold(action_of(migration, version).to_owned(), |text, it| text + it.1);
-        let number = or_dash(rewritten.version.as_ref().map(|it| it.1));
+        let number = or_dash(rewritten.version.as_ref().map(|version| version.number));
         [
-            rewritten.topic.clone(),
+            version.source_subject.clone(),
             number,
             or_dash(rewritten.source_id),
             rewritten.subject.clone(),
@@ -77,7 +77,7 @@ fn as_text(migration: &Migration, findings: &Findings<'_>) -> String {
     };
     let heading = ["subject", "version", "old id", "target", "new id", "action"];
     let mut sections = vec![table("", heading, migration.versions.iter().map(row))];
-    sections.extend(findings.sections("subject", usize::MAX));
+    sections.extend(findings.sections(usize::MAX));
     let new: Vec<_> = migration.versions.iter().filter(|it| action_of(migration, it) == "register").collect();
     let subjects: BTreeSet<_> = new.iter().map(|it| &it.rewritten.subject).collect();
     let work = format!("{} under {}", count(new.len(), "version"), count(subjects.len(), "subject"));
@@ -92,8 +92,8 @@ fn as_text(migration: &Migration, findings: &Findings<'_>) -> String {
 fn as_json(migration: &Migration, findings: &Findings<'_>) -> String {
     let versions = migration.versions.iter().map(|version @ Version { rewritten, target_id, .. }| {
         json!({
-            "source_subject": rewritten.topic,
-            "source_version": rewritten.version.as_ref().map(|it| it.1),
+            "source_subject": version.source_subject,
+            "source_version": rewritten.version.as_ref().map(|version| version.number),
             "source_id": rewritten.source_id,
             "deleted": rewritten.is_deleted,
             "subject": rewritten.subject,
@@ -103,7 +103,7 @@ fn as_json(migration: &Migration, findings: &Findings<'_>) -> String {
         })
     });
     let ((errors, warnings), versions) = (findings.totals(), versions.collect::<Vec<_>>());
-    let (applied, findings) = (migration.is_applied, findings.json(false));
+    let (applied, findings) = (migration.is_applied, findings.json());
     format!(
         "{:#}",
         json!({ "applied": applied, "errors": errors, "warnings": warnings, "findings": findings, "versions": versions })

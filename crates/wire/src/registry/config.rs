@@ -30,7 +30,7 @@ impl Config {
 #[doc(hidden)]
 impl Registry {
     /// What is set on the subject itself.
-    pub fn config(&self, subject: &str) -> Result<Option<Config>> {
+    pub(crate) fn config(&self, subject: &str) -> Result<Option<Config>> {
         let path = format!("/config/{}", self.segment(subject));
         let Some(own) = self.get(&path)? else { return Ok(None) };
         let mut own = self.read_config(own)?;
@@ -80,7 +80,7 @@ impl Registry {
     }
 
     /// The subject's own mode, if it has one and these credentials may see it.
-    pub fn own_mode(&self, subject: &str) -> Result<Option<String>> {
+    pub(crate) fn own_mode(&self, subject: &str) -> Result<Option<String>> {
         if self.dialect()? != Dialect::Apicurio3 {
             return self.mode(subject, false);
         }

@@ -2,7 +2,7 @@
 
 mod admin;
 mod builder;
-#[allow(missing_docs, reason = "exported only through the hidden `internal`")]
+#[allow(missing_docs, reason = "reached only through hidden methods")]
 mod config;
 mod dialect;
 mod endpoint;
@@ -10,7 +10,7 @@ mod error;
 mod escape;
 mod http;
 mod interrupt;
-#[allow(missing_docs, reason = "exported only through the hidden `internal`")]
+#[allow(missing_docs, reason = "reached only through hidden methods")]
 mod lists;
 mod oauth;
 mod text;
@@ -28,13 +28,12 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub use self::builder::RegistryBuilder;
-pub use self::config::Config;
+pub(crate) use self::config::Config;
 pub(crate) use self::dialect::Dialect;
 pub use self::error::RegistryError;
 use self::escape::segment;
 use self::http::{Http, Request};
 pub(crate) use self::interrupt::Interrupt;
-pub use self::lists::{Alias, SubjectList};
 pub(crate) use self::lists::{LONG_HISTORY, Listed};
 pub use self::text::{Found, Reference, SchemaText, Version};
 use self::text::{SchemaReply, VersionReply};

@@ -79,8 +79,7 @@ impl SchemaText {
         self.schema_type == "AVRO"
     }
 
-    #[doc(hidden)]
-    pub fn is_protobuf(&self) -> bool {
+    pub(crate) fn is_protobuf(&self) -> bool {
         self.schema_type == "PROTOBUF"
     }
 
@@ -91,8 +90,7 @@ impl SchemaText {
     }
 
     /// Whether a rule encrypts the whole payload, so that a record's body is no datum.
-    #[doc(hidden)]
-    pub fn is_payload_encrypted(&self) -> bool {
+    pub(crate) fn is_payload_encrypted(&self) -> bool {
         self.encryption().iter().any(|rule| rule["type"] == ENCRYPT_PAYLOAD)
     }
 

@@ -8,16 +8,17 @@ use reschema_transform::{Finding, Part};
 
 use crate::overrides::MASK_MISSES_FIELD;
 use crate::sync::rewritten::RewrittenSchema;
-use crate::{Problem, RewriterOptions, SubjectStrategy};
+use crate::sync::scope::ScopedProblem;
+use crate::{RewriterOptions, SubjectStrategy};
 
-pub(super) fn check(schemas: &[RewrittenSchema], options: &RewriterOptions) -> Vec<Problem> {
+pub(super) fn check(schemas: &[RewrittenSchema], options: &RewriterOptions) -> Vec<ScopedProblem> {
     let mut problems = missed_fields(schemas, options);
     problems.extend(moving_keys(schemas));
     problems
 }
 
 /// A key that is made from the value takes a new id, and so new bytes, whenever its schema changes.
-fn moving_keys(schemas: &[RewrittenSchema]) -> Option<Problem> {
+fn moving_keys(schemas: &[RewrittenSchema]) -> Option<ScopedProblem> {
     let is_made = |rewritten: &&RewrittenSchema| {
         rewritten.part == Part::Key && rewritten.outcome.origin(Part::Key) == Some(Part::Value)
     };
@@ -29,7 +30,7 @@ fn moving_keys(schemas: &[RewrittenSchema]) -> Option<Problem> {
 }
 
 /// A field that is masked or excluded in some versions, and that others lack. They may have it by another name.
-fn missed_fields(schemas: &[RewrittenSchema], options: &RewriterOptions) -> Vec<Problem> {
+fn missed_fields(schemas: &[RewrittenSchema], options: &RewriterOptions) -> Vec<ScopedProblem> {
     let mut known_names = HashMap::<_, HashSet<&String>>::new();
     for rewritten in schemas {
         for redaction in redactions(rewritten) {

@@ -6,18 +6,16 @@ mod history_checks;
 mod naming;
 mod parser;
 mod registrar;
-#[allow(missing_docs, reason = "exported only through the hidden `internal`")]
 mod rewritten;
-#[allow(missing_docs, reason = "exported only through the hidden `internal`")]
+mod scope;
 mod survey;
-#[allow(missing_docs, reason = "exported only through the hidden `internal`")]
 mod target;
 mod warnings;
 
-pub use self::catalog::{Catalog, History, HistoryEntry};
+pub use self::catalog::Catalog;
 pub use self::copied_ids::MAX_UNKNOWN_IDS;
 pub use self::naming::{fixed_subject, is_record_name};
-pub use self::registrar::{Access, Assignment, Registrar, Registries, Survey};
-pub use self::rewritten::{Purpose, RewrittenSchema};
-pub use self::survey::TopicSurvey;
-pub use self::target::{Action, PlannedVersion, SubjectPlan, SubjectSettings};
+pub use self::registrar::{
+    Access, MigratedVersion, Registrar, Registries, SubjectProblem, SubjectSurvey, Survey, SurveyedVersion, TopicSurvey,
+};
+pub use self::target::Action;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use reschema_schema_model::Schema;
 use reschema_transform::Finding;
 
+use super::scope::SubjectVersion;
 use crate::registry::LONG_HISTORY;
 use crate::stored::{Import, Stored};
 use crate::{Reference, Registry, RegistryError, SchemaText};
@@ -16,18 +17,6 @@ pub(super) struct Parser<'a> {
     registry: &'a Registry,
     /// `None` for a version that the registry lacks.
     fetched: HashMap<SubjectVersion, Option<SchemaText>>,
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct SubjectVersion {
-    subject: String,
-    number: i32,
-}
-
-impl SubjectVersion {
-    fn of(reference: &Reference) -> Self {
-        Self { subject: reference.subject.clone(), number: reference.version }
-    }
 }
 
 /// The references met while one schema is parsed, so that a shared one is parsed once.
@@ -50,7 +39,7 @@ impl<'a> Parser<'a> {
             }
             let list = self.registry.all_versions(subject)?;
             for (number, version) in self.registry.read_at_once(subject, &list) {
-                self.fetched.insert(SubjectVersion { subject: subject.to_owned(), number }, Some(version.schema));
+                self.fetched.insert(SubjectVersion::new(subject, number), Some(version.schema));
             }
         }
         Ok(())
@@ -62,7 +51,7 @@ impl<'a> Parser<'a> {
     }
 
     fn fetch(&mut self, reference: &Reference) -> Result<Option<SchemaText>, RegistryError> {
-        let key = SubjectVersion::of(reference);
+        let key = SubjectVersion::new(&reference.subject, reference.version);
         if let Some(known) = self.fetched.get(&key) {
             return Ok(known.clone());
         }
@@ -113,7 +102,7 @@ impl<'a> Parser<'a> {
         resolved: &mut Resolved,
         room: usize,
     ) -> Result<Result<Schema, Finding>, RegistryError> {
-        let key = SubjectVersion::of(reference);
+        let key = SubjectVersion::new(&reference.subject, reference.version);
         if let Some(known) = resolved.get(&key) {
             return Ok(known.clone());
         }

@@ -5,37 +5,44 @@ use std::sync::Arc;
 use reschema_schema_model::Schema;
 use reschema_transform::{Finding, Outcome, Part};
 
+use crate::SchemaText;
 use crate::stored::{Identity, Stored};
 use crate::sync::naming::Destination;
-use crate::{Problem, SchemaText};
+use crate::sync::scope::{Scope, ScopedProblem, SubjectVersion};
 
+/// What one source version becomes on one path through the chain.
 #[derive(Clone, Debug)]
 pub struct RewrittenSchema {
-    pub topic: String,
-    /// The source subject and version. A record may use a schema that is in no live version.
-    pub version: Option<(String, i32)>,
+    pub(crate) scope: Scope,
+    /// The source version. `None` for a schema that a record uses, and that is no version of its topic's subject.
+    pub version: Option<SubjectVersion>,
+    /// `None` if it is known only by its GUID.
     pub source_id: Option<i32>,
     pub(crate) source: Arc<Stored>,
     /// The subject that holds the source's history, which is not the one in `version` if that is an alias.
     pub(crate) source_subject: String,
+    /// Whether it is made from the source's latest version.
     pub is_latest: bool,
     /// Whether it is to be soft-deleted in the target.
     pub is_deleted: bool,
-    pub purpose: Purpose,
+    pub(crate) purpose: Purpose,
     /// Whether a record is waiting for it.
     pub(crate) is_needed: bool,
+    /// The part of the output that it describes.
     pub part: Part,
+    /// The target subject.
     pub subject: String,
     /// `None` for Protobuf and JSON Schema.
     pub schema: Option<Schema>,
     /// What is registered. References are still the source's.
     pub text: SchemaText,
+    /// The path through the chain.
     pub outcome: Arc<Outcome>,
 }
 
 /// What a schema is in the target for.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Purpose {
+pub(crate) enum Purpose {
     Records,
     /// The old key, which only tombstones keep where the chain makes a new one.
     TombstoneKeys,
@@ -44,16 +51,17 @@ pub enum Purpose {
 }
 
 impl RewrittenSchema {
+    /// Whether it differs from the source's schema.
     pub fn is_changed(&self) -> bool {
         self.outcome.schema_changed(self.part)
     }
 
-    pub fn problem(&self, finding: Finding) -> Problem {
-        Problem::new(&self.topic, self.version.clone(), finding)
+    pub(crate) fn problem(&self, finding: Finding) -> ScopedProblem {
+        ScopedProblem { scope: self.scope.clone(), version: self.version.clone(), finding }
     }
 
     pub(crate) fn number(&self) -> Option<i32> {
-        self.version.as_ref().map(|(_, number)| *number)
+        self.version.as_ref().map(|version| version.number)
     }
 
     pub(crate) fn identity(&self) -> Identity {
@@ -78,7 +86,7 @@ impl RewrittenSchema {
     }
 
     /// What is reported in place of an error about an optional schema.
-    pub(crate) fn left_out(&self, why: &str) -> Problem {
+    pub(crate) fn left_out(&self, why: &str) -> ScopedProblem {
         if self.purpose != Purpose::TombstoneKeys {
             return self.problem(Self::skipped(why));
         }

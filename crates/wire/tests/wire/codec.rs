@@ -174,7 +174,7 @@ fn a_job_without_registries_surveys_only_routes() {
     let registrar = json_job(&["RegexRouter regex=(.*) replacement=new-$1"]);
     let mut survey = registrar.survey(&["t".to_owned()], &|| {}).unwrap();
     registrar.register(&mut survey).unwrap();
-    assert!(survey.topics[0].targets.iter().eq(["new-t"]) && survey.subjects.is_empty());
+    assert!(survey.topics[0].targets.iter().eq(["new-t"]) && survey.versions_by_topic().is_empty());
     assert_eq!(registrar.encoding("t", Part::Key).unwrap(), Encoding::Bytes);
 }
 

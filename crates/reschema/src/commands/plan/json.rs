@@ -12,10 +12,7 @@ pub(super) fn report(plan: &Plan) -> String {
     let findings = findings(plan);
     let (errors, warnings) = findings.totals();
     let topics: Vec<_> = plan.topics.iter().map(topic).collect();
-    format!(
-        "{:#}",
-        json!({ "errors": errors, "warnings": warnings, "findings": findings.json(true), "topics": topics })
-    )
+    format!("{:#}", json!({ "errors": errors, "warnings": warnings, "findings": findings.json(), "topics": topics }))
 }
 
 fn topic(topic: &TopicPlan) -> Value {
@@ -35,10 +32,10 @@ fn version(topic: &TopicPlan, version: &Version) -> Value {
     let changes = rewritten.outcome.changes(rewritten.part);
     json!({
         "part": rewritten.part.to_string(),
-        "source_subject": rewritten.version.as_ref().map(|it| &it.0),
-        "source_version": rewritten.version.as_ref().map(|it| it.1),
+        "source_subject": rewritten.version.as_ref().map(|version| &version.subject),
+        "source_version": rewritten.version.as_ref().map(|version| version.number),
         "source_id": rewritten.source_id,
-    "deleted": rewritten.is_deleted,
+        "deleted": rewritten.is_deleted,
         "subject": rewritten.subject,
         "level": version.level.to_string(),
         "action": action(topic, version),

@@ -64,7 +64,7 @@ pub fn main(args: &Args) -> Result<(), Failure> {
 }
 
 fn findings(plan: &Plan) -> Findings<'_> {
-    Findings::new(&plan.findings, plan.topics.iter().flat_map(|it| &it.problems))
+    Findings::of_topics(&plan.findings, plan.topics.iter().flat_map(|it| &it.problems))
 }
 
 fn action(topic: &TopicPlan, version: &Version) -> &'static str {

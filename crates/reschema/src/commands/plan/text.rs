@@ -22,7 +22,7 @@ pub(super) fn report(plan: &Plan, detail: bool) -> String {
     sections.extend(plan.topics.iter().filter(|it| !it.samples.is_empty()).map(samples));
     sections.extend(scans(plan, limit(TOPICS_SHOWN)));
     let findings = findings(plan);
-    sections.extend(findings.sections("topic", limit(FINDINGS_SHOWN)));
+    sections.extend(findings.sections(limit(FINDINGS_SHOWN)));
     let (errors, warnings) = findings.totals();
     let more = if detail { "" } else { " --detail shows every version, type and field." };
     sections.push(format!(
@@ -101,7 +101,7 @@ fn versions(topic: &TopicPlan) -> String {
     let mut lines = vec![style(format!("{} -> {}", topic.name, targets(topic))).bold().to_string()];
     for version @ Version { rewritten, level, .. } in &topic.versions {
         let source =
-            rewritten.version.as_ref().map_or(String::new(), |(subject, number)| format!("{subject} v{number}"))
+            rewritten.version.as_ref().map_or(String::new(), |source| format!("{} v{}", source.subject, source.number))
                 + if rewritten.is_deleted { " (deleted)" } else { "" };
         lines.push(plain(&format!("  {source} -> {} ({level}): {}", rewritten.subject, action(topic, version))));
         if let Some(changes) = rewritten.outcome.changes(rewritten.part) {

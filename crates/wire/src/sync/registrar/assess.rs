@@ -6,15 +6,32 @@ use std::sync::atomic::Ordering::SeqCst;
 use reschema_transform::Finding;
 use reschema_transform::internal::FindingKind;
 
-use super::{Registrar, Survey};
+use super::Registrar;
+use crate::RegistryError;
 use crate::lock::lock;
 use crate::overrides::HIDDEN_LOOP;
 use crate::parallel::parallel_map;
 use crate::sync::naming::Catalogs;
 use crate::sync::rewritten::RewrittenSchema;
-use crate::sync::survey::TopicSurvey;
-use crate::sync::target::{SubjectPlan, TargetRegistry};
-use crate::{Problem, RegistryError};
+use crate::sync::scope::{ScopedProblem, SubjectVersion};
+use crate::sync::survey::{Inventory, distribute};
+use crate::sync::target::{PlannedVersion, SubjectPlan, TargetRegistry};
+
+/// What is to be done in the target.
+#[derive(Debug, Default)]
+pub(super) struct TargetPlan {
+    /// Sorted by name.
+    pub subjects: Vec<SubjectPlan>,
+    /// How many rounds of writes had ended before the target was read.
+    pub rounds_seen: u64,
+}
+
+impl TargetPlan {
+    /// Every version, with its subject.
+    pub fn versions(&self) -> impl Iterator<Item = (&SubjectPlan, &PlannedVersion)> {
+        self.subjects.iter().flat_map(|subject| subject.versions.iter().map(move |planned| (subject, planned)))
+    }
+}
 
 /// By target subject, what a dry run would have registered so far. A real run would find those versions in the
 /// target, so a schema that comes later must fit them too.
@@ -32,9 +49,9 @@ impl DryRunWrites {
     /// What the dry run has for the subject, and then the rest of `schemas`.
     fn followed_by(&self, subject: &str, schemas: &[&RewrittenSchema]) -> Vec<RewrittenSchema> {
         let mut all = self.0.get(subject).cloned().unwrap_or_default();
-        let dry_run = all.len();
+        let earlier = all.len();
         for &rewritten in schemas {
-            match all[..dry_run].iter_mut().find(|old| is_same(old, rewritten)) {
+            match all[..earlier].iter_mut().find(|old| is_same(old, rewritten)) {
                 Some(old) => old.clone_from(rewritten),
                 None => all.push(rewritten.clone()),
             }
@@ -48,43 +65,43 @@ fn is_same(a: &RewrittenSchema, b: &RewrittenSchema) -> bool {
 }
 
 impl Registrar {
+    /// Adds the problems that it finds to `inventories`.
     pub(super) fn assess(
         &self,
         catalogs: &Catalogs,
-        mut topics: Vec<TopicSurvey>,
+        inventories: &mut [Inventory],
         dry_run: &DryRunWrites,
-    ) -> Result<Survey, RegistryError> {
-        for topic in &topics {
-            lock(&self.usage).merge(&topic.usage);
-        }
+    ) -> Result<TargetPlan, RegistryError> {
+        lock(&self.usage).merge(&Inventory::total_usage(inventories));
         let rounds_seen = self.rounds.load(SeqCst);
         let target = TargetRegistry::new(catalogs);
-        if self.options.preserves_ids && topics.iter().any(|topic| !topic.schemas.is_empty()) {
+        if self.options.preserves_ids && inventories.iter().any(|inventory| !inventory.schemas.is_empty()) {
             target.require_import()?;
-            report_clashes(&mut topics);
+            report_clashes(inventories);
         }
         let mut by_subject = BTreeMap::<&str, Vec<&RewrittenSchema>>::new();
-        for rewritten in topics.iter().flat_map(|topic| &topic.schemas) {
+        for rewritten in inventories.iter().flat_map(|inventory| &inventory.schemas) {
             by_subject.entry(&rewritten.subject).or_default().push(rewritten);
         }
         let by_subject: Vec<_> = by_subject.into_iter().collect();
         let mut subjects = parallel_map(&by_subject, |(subject, schemas)| {
             target.plan(subject, dry_run.followed_by(subject, schemas))
         })?;
-        let mut problems = self.loops(catalogs, &topics, &subjects);
-        problems.extend(subjects.iter_mut().flat_map(|plan| std::mem::take(&mut plan.problems)));
-        let mut survey = Survey { topics, subjects, rounds_seen };
-        survey.attach(problems);
-        Ok(survey)
+        let mut problems = self.loops(catalogs, inventories, &subjects);
+        for plan in &mut subjects {
+            problems.append(&mut plan.problems);
+        }
+        distribute(problems, inventories);
+        Ok(TargetPlan { subjects, rounds_seen })
     }
 
     /// A changed schema under a source subject would be read back as the source's next version.
-    fn loops(&self, catalogs: &Catalogs, topics: &[TopicSurvey], subjects: &[SubjectPlan]) -> Vec<Problem> {
+    fn loops(&self, catalogs: &Catalogs, inventories: &[Inventory], subjects: &[SubjectPlan]) -> Vec<ScopedProblem> {
         let (source, target) = (&catalogs.source.registry, &catalogs.target.registry);
         let mut read = lock(&self.source_subjects);
-        for topic in topics {
-            read.extend(topic.subjects.iter().map(|subject| source.qualified(subject)));
-            let versions = topic.schemas.iter().filter(|rewritten| rewritten.version.is_some());
+        for inventory in inventories {
+            read.extend(inventory.subjects.iter().map(|subject| source.qualified(subject)));
+            let versions = inventory.schemas.iter().filter(|rewritten| rewritten.version.is_some());
             read.extend(versions.map(|rewritten| source.qualified(&rewritten.source_subject)));
         }
         let is_read = |subject: &str| source.is_same_server(target) && read.contains(&target.qualified(subject));
@@ -107,30 +124,31 @@ impl Registrar {
                 continue;
             };
             let changed = versions.iter().filter(|planned| planned.rewritten.is_changed());
-            problems.extend(changed.map(|planned| Problem::new(&planned.rewritten.topic, None, finding.clone())));
+            problems.extend(changed.map(|planned| planned.rewritten.scope.problem(finding.clone())));
         }
         problems
     }
 }
 
-/// Schemas that would need one id, or one version of a subject, for different schemas.
-fn report_clashes(surveys: &mut [TopicSurvey]) {
-    let (mut ids, mut places) = (HashMap::new(), HashMap::new());
-    for survey in surveys {
-        for rewritten in survey.schemas.clone() {
+/// Reports different schemas that an import would give one id, or one version of a subject.
+fn report_clashes(inventories: &mut [Inventory]) {
+    let mut ids = HashMap::new();
+    let mut places = HashMap::new();
+    for inventory in inventories {
+        for rewritten in inventory.schemas.clone() {
             let Some(id) = rewritten.source_id else { continue };
             let (identity, other_subject) =
                 ids.entry(id).or_insert_with(|| (rewritten.identity(), rewritten.subject.clone()));
             let why = if *identity != rewritten.identity() {
                 format!("id {id} would stand for one schema in {other_subject} and another in {}", rewritten.subject)
             } else if let Some(number @ 1..) = rewritten.number()
-                && *places.entry((rewritten.subject.clone(), number)).or_insert(id) != id
+                && *places.entry(SubjectVersion::new(&rewritten.subject, number)).or_insert(id) != id
             {
                 format!("two schemas would be version {number} of {}", rewritten.subject)
             } else {
                 continue;
             };
-            survey.report(rewritten.version.clone(), RewrittenSchema::clash(&why));
+            inventory.report(rewritten.version.clone(), RewrittenSchema::clash(&why));
         }
     }
 }

@@ -3,8 +3,10 @@
 
 mod assess;
 mod migration;
+mod order;
 mod register;
 mod resolve;
+mod topics;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -13,24 +15,21 @@ use std::sync::{Arc, Mutex};
 use reschema_transform::internal::Usage;
 use reschema_transform::{Chain, Finding, Part};
 
-use self::assess::DryRunWrites;
-pub use self::migration::Assignment;
+pub use self::migration::{MigratedVersion, SubjectProblem, SubjectSurvey};
 use self::register::WriteLog;
+pub use self::topics::{Survey, SurveyedVersion, TopicSurvey};
 use super::catalog::Catalog;
 use super::copied_ids::CopiedIds;
 use super::naming::{Catalogs, Destination, Lag, fixed_subject};
 use super::rewritten::RewrittenSchema;
-use super::survey::{Surveyor, TopicSurvey};
-use super::target::SubjectPlan;
 use super::warnings::Warnings;
 use crate::codec::{Answer, Codec, Need};
 use crate::frame::Ids;
 use crate::lock::lock;
 use crate::options::topic_subject;
-use crate::parallel::parallel_map;
 use crate::registry::Interrupt;
 use crate::stored::Stored;
-use crate::{Encoding, Error, Problem, Registry, RegistryError, RewriterOptions, SchemaId};
+use crate::{Encoding, Error, Registry, RegistryError, RewriterOptions, SchemaId};
 
 /// What a registrar does about a schema that the target lacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,39 +101,6 @@ impl Presence {
     }
 }
 
-/// What would happen to some topics. Every problem is listed under its topic.
-#[derive(Debug)]
-pub struct Survey {
-    /// In the order asked for.
-    pub topics: Vec<TopicSurvey>,
-    /// The target's subjects, by name.
-    pub subjects: Vec<SubjectPlan>,
-    /// How many rounds of writes had ended before the target was read.
-    rounds_seen: u64,
-}
-
-impl Survey {
-    /// What the chain has matched in any of the topics.
-    pub fn usage(&self) -> Usage {
-        let mut usage = Usage::default();
-        for topic in &self.topics {
-            usage.merge(&topic.usage);
-        }
-        usage
-    }
-
-    /// Lists each problem under its topic, if that is one of the survey.
-    pub fn attach(&mut self, problems: Vec<Problem>) {
-        let indexes: HashMap<_, _> =
-            self.topics.iter().enumerate().map(|(index, topic)| (topic.topic.clone(), index)).collect();
-        for problem in problems {
-            if let Some(index) = indexes.get(&problem.topic) {
-                self.topics[*index].report(problem.version, problem.finding);
-            }
-        }
-    }
-}
-
 impl Registrar {
     /// Makes no call yet. `registries` is `None` for a job without Avro, whose surveys only yield routes.
     pub fn new(chain: Chain, registries: Option<Registries>, mut options: RewriterOptions, access: Access) -> Self {
@@ -182,22 +148,6 @@ impl Registrar {
         self.interrupt.raise();
     }
 
-    /// Writes nothing. `progress` is called as each topic has been read.
-    pub fn survey(&self, topics: &[String], progress: &(dyn Fn() + Sync)) -> Result<Survey, RegistryError> {
-        self.check_interrupt()?;
-        let Some(catalogs) = &self.catalogs else {
-            let routes = topics.iter().map(|topic| TopicSurvey::of_routes(topic, &self.chain, &self.options, None));
-            return Ok(Survey {
-                topics: routes.inspect(|_| progress()).collect(),
-                subjects: Vec::new(),
-                rounds_seen: 0,
-            });
-        };
-        let surveyor = Surveyor::new(&self.chain, catalogs);
-        let surveyed = parallel_map(topics, |topic| surveyor.topic(topic, None).inspect(|_| progress()))?;
-        self.assess(catalogs, surveyed, &DryRunWrites::default())
-    }
-
     /// How a topic's keys or values are read. It is never [`Encoding::Auto`], which is settled on the first call
     /// and then stays, for all the codecs of a job.
     pub fn encoding(&self, topic: &str, part: Part) -> Result<Encoding, RegistryError> {
@@ -228,20 +178,6 @@ impl Registrar {
     /// How many schemas it has registered.
     pub fn registrations(&self) -> u64 {
         self.registrations.load(Relaxed)
-    }
-
-    /// The ids of a schema that has been registered, or found there.
-    pub fn known(&self, rewritten: &RewrittenSchema) -> Option<Ids> {
-        self.presence(rewritten)?.ids()
-    }
-
-    /// For commands that have no report to put them in.
-    pub fn log_warnings(&self, survey: &Survey) {
-        for problem in survey.topics.iter().flat_map(|topic| &topic.problems) {
-            if !problem.finding.is_error() {
-                self.warnings.raise(problem);
-            }
-        }
     }
 
     /// The warnings that a topic's records have given so far.

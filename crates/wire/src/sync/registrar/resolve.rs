@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use reschema_transform::Part;
 
+use super::topics::Survey;
 use super::{Access, Registrar};
 use crate::codec::{Answer, CopiedId, Need, Question, Resolution, RouteQuestion, TargetSchema, WriterSchema};
 use crate::error::refusals;
@@ -137,9 +138,10 @@ impl Registrar {
         let catalogs = self.catalogs()?;
         let mut surveyor = Surveyor::new(&self.chain, catalogs);
         surveyor.model = Some(waiting.outcome);
-        let surveyed = surveyor.topic(topic, Some(waiting))?;
-        let mut survey = self.assess(catalogs, vec![surveyed], &log.dry_run)?;
-        self.write(&mut log, &mut survey, &|| false)?;
+        let mut inventories = vec![surveyor.topic(topic, Some(waiting))?];
+        let plan = self.assess(catalogs, &mut inventories, &log.dry_run)?;
+        let mut survey = Survey::new(inventories, plan);
+        self.register_topics(&mut log, &mut survey)?;
         self.log_warnings(&survey);
         match known() {
             Some(presence) => Ok(presence.ids()),

@@ -5,21 +5,24 @@ use std::sync::Arc;
 
 use reschema_transform::{Chain, Input, Part};
 
-use super::{Surveyor, TopicSurvey, source_versions};
+use super::Surveyor;
+use super::inventory::Inventory;
+use super::source_version::SourceVersion;
 use crate::lock::lock;
 use crate::registry::split_context;
 use crate::sync::naming::Destination;
 use crate::sync::rewritten::{Purpose, RewrittenSchema};
+use crate::sync::scope::Scope;
 use crate::{Reference, RegistryError};
 
 impl Surveyor<'_> {
     /// One subject that is copied as it is, under its own name.
-    pub fn copy(&self, subject: &str, purpose: Purpose) -> Result<TopicSurvey, RegistryError> {
-        let mut survey = TopicSurvey::new(subject);
-        let history = self.read(&mut survey, subject)?;
-        for mut origin in source_versions(&history, subject, Part::Value) {
-            origin.purpose = purpose;
-            let outcomes = origin
+    pub fn copy(&self, subject: &str, purpose: Purpose) -> Result<Inventory, RegistryError> {
+        let mut inventory = Inventory::new(Scope::Subject(subject.to_owned()));
+        let history = self.read(&mut inventory, subject)?;
+        for mut source in SourceVersion::of_history(&history, subject, Part::Value) {
+            source.purpose = purpose;
+            let outcomes = source
                 .stored
                 .input()
                 .map_err(|finding| vec![finding])
@@ -27,25 +30,27 @@ impl Surveyor<'_> {
             match outcomes {
                 Ok(outcomes) => {
                     for outcome in outcomes {
-                        outcome.warnings().iter().for_each(|it| origin.report(&mut survey, it.clone()));
-                        let destination = Destination { subject: subject.to_owned(), text: origin.stored.text.clone() };
-                        survey.schemas.push(origin.rewritten(subject, Part::Value, destination, &Arc::new(outcome)));
+                        outcome.warnings().iter().for_each(|it| source.report(&mut inventory, it.clone()));
+                        let destination = Destination { subject: subject.to_owned(), text: source.stored.text.clone() };
+                        let rewritten =
+                            source.rewritten(&inventory.scope, Part::Value, destination, &Arc::new(outcome));
+                        inventory.schemas.push(rewritten);
                     }
                 }
-                Err(findings) => findings.into_iter().for_each(|it| origin.report(&mut survey, it)),
+                Err(findings) => findings.into_iter().for_each(|it| source.report(&mut inventory, it)),
             }
         }
-        Ok(survey)
+        Ok(inventory)
     }
 
     /// Adds the versions that a topic's schemas refer to, with the live ones before them. Where ids are preserved,
     /// it adds their whole subjects. Otherwise a deleted one is left to the write that needs it.
-    pub(super) fn add_references(&self, survey: &mut TopicSurvey) -> Result<(), RegistryError> {
+    pub(super) fn add_references(&self, inventory: &mut Inventory) -> Result<(), RegistryError> {
         let is_whole = self.catalogs.options.preserves_ids;
         let references = |rewritten: &RewrittenSchema| {
             if is_whole || !rewritten.is_deleted { rewritten.text.references.clone() } else { Vec::new() }
         };
-        let mut pending: Vec<_> = survey.schemas.iter().flat_map(references).collect();
+        let mut pending: Vec<_> = inventory.schemas.iter().flat_map(references).collect();
         let mut added = BTreeMap::new();
         while let Some(Reference { subject, version, .. }) = pending.pop() {
             if !split_context(&subject).0.is_empty() {
@@ -58,26 +63,28 @@ impl Surveyor<'_> {
             {
                 if let btree_map::Entry::Vacant(place) = added.entry(rewritten.version.clone()) {
                     pending.extend(references(rewritten));
-                    place.insert(RewrittenSchema { topic: survey.topic.clone(), ..rewritten.clone() });
+                    place.insert(RewrittenSchema { scope: inventory.scope.clone(), ..rewritten.clone() });
                 }
             }
-            for problem in
-                referred.problems.iter().filter(|it| it.version.as_ref().is_some_and(|(_, number)| is_wanted(*number)))
+            for problem in referred
+                .problems
+                .iter()
+                .filter(|it| it.version.as_ref().is_some_and(|version| is_wanted(version.number)))
             {
-                survey.report(problem.version.clone(), problem.finding.clone());
+                inventory.report(problem.version.clone(), problem.finding.clone());
             }
         }
-        survey.schemas.extend(added.into_values());
+        inventory.schemas.extend(added.into_values());
         Ok(())
     }
 
     /// Many topics may refer to one subject.
-    fn referred(&self, subject: &str) -> Result<Arc<TopicSurvey>, RegistryError> {
+    fn referred(&self, subject: &str) -> Result<Arc<Inventory>, RegistryError> {
         if let Some(known) = lock(&self.referred).get(subject) {
             return Ok(known.clone());
         }
-        let survey = Arc::new(self.copy(subject, Purpose::Reference)?);
-        lock(&self.referred).insert(subject.to_owned(), survey.clone());
-        Ok(survey)
+        let inventory = Arc::new(self.copy(subject, Purpose::Reference)?);
+        lock(&self.referred).insert(subject.to_owned(), inventory.clone());
+        Ok(inventory)
     }
 }

@@ -307,13 +307,14 @@ impl Assessment<'_> {
         for PlannedVersion { rewritten, action, .. } in versions.iter().filter(|planned| !planned.rewritten.is_deleted)
         {
             if let Action::Repeat(first) = action
-                && let (Some((old_subject, old)), Some((new_subject, new))) = (&versions[*first].rewritten.version, &rewritten.version)
-                && old_subject == new_subject
-                && old != new
+                && let Some(old) = &versions[*first].rewritten.version
+                && let Some(new) = &rewritten.version
+                && old.subject == new.subject
+                && old.number != new.number
                 // A key made from the value is meant to outlast the value's versions.
                 && rewritten.outcome.origin(rewritten.part) == Some(rewritten.part)
             {
-                let message = format!("this version and version {old} become one version of {subject}");
+                let message = format!("this version and version {} become one version of {subject}", old.number);
                 let remedy = "none, if the chain is meant to remove their difference";
                 problems.push(rewritten.problem(Finding::warning("versions-collapse", message, remedy)));
             }
@@ -350,7 +351,7 @@ impl Assessment<'_> {
             let message = "its versions have the source's ids in the target, and a new version will get another id";
             let remedy = "if the ids are meant to stay the same, set preserve.ids=true";
             let finding = Finding::warning("ids-not-preserved", message, remedy);
-            problems.push(crate::Problem::new(&first.topic, None, finding));
+            problems.push(first.scope.problem(finding));
         }
         Ok(())
     }

@@ -62,8 +62,10 @@ impl LiveVersion {
     }
 
     pub fn planned(rewritten: &RewrittenSchema) -> Self {
-        let label =
-            rewritten.version.as_ref().map(|(subject, number)| format!("the rewritten version {number} of {subject}"));
+        let label = rewritten
+            .version
+            .as_ref()
+            .map(|version| format!("the rewritten version {} of {}", version.number, version.subject));
         Self {
             id: None,
             label: label.unwrap_or_else(|| "an unlisted schema".to_owned()),

@@ -15,14 +15,15 @@ use std::sync::OnceLock;
 
 use reschema_transform::Finding;
 
-pub use self::settings::SubjectSettings;
+pub(crate) use self::settings::SubjectSettings;
 pub(crate) use self::write::VersionWriter;
 use crate::frame::Ids;
 use crate::registry::Config;
 use crate::sync::catalog::Catalog;
 use crate::sync::naming::Catalogs;
 use crate::sync::rewritten::{Purpose, RewrittenSchema};
-use crate::{Problem, RegistryError, RewriterOptions, Version};
+use crate::sync::scope::ScopedProblem;
+use crate::{RegistryError, RewriterOptions, Version};
 
 impl Ids {
     fn of(version: &Version) -> Self {
@@ -35,25 +36,28 @@ impl Ids {
 pub enum Action {
     /// The subject has it already.
     Exists(Ids),
+    /// It becomes a new version.
     Register,
     /// It is soft-deleted as soon as it is registered.
     RegisterDeleted,
-    /// The same schema as the schema at this index.
+    /// The same schema as the one at this index among its subject's.
     Repeat(usize),
     /// Deleted in the source, and left out until a record needs it.
     Skip,
+    /// The target would not take it.
     Refuse,
 }
 
 impl Action {
-    pub(crate) fn is_written(self) -> bool {
+    /// Whether it takes a write.
+    pub fn is_written(self) -> bool {
         matches!(self, Self::Register | Self::RegisterDeleted)
     }
 }
 
 /// A schema, and what is to be done with it.
 #[derive(Clone, Debug)]
-pub struct PlannedVersion {
+pub(crate) struct PlannedVersion {
     pub rewritten: RewrittenSchema,
     pub action: Action,
     /// Whether the subject's level may be lifted for it, if the registry finds it incompatible.
@@ -73,17 +77,17 @@ impl PlannedVersion {
 }
 
 #[derive(Debug)]
-pub struct SubjectPlan {
+pub(crate) struct SubjectPlan {
     pub subject: String,
     pub settings: SubjectSettings,
     pub versions: Vec<PlannedVersion>,
-    pub problems: Vec<Problem>,
+    pub problems: Vec<ScopedProblem>,
     /// The ids of the versions that are live already.
     live_ids: HashSet<i32>,
 }
 
 impl SubjectPlan {
-    pub(crate) fn has_writes(&self) -> bool {
+    pub fn has_writes(&self) -> bool {
         self.versions.iter().any(|planned| planned.action.is_written())
     }
 

@@ -9,13 +9,14 @@ use super::{Ids, TargetRegistry, WriteError};
 use crate::registry::Listed;
 use crate::sync::parser::MAX_REFERENCE_DEPTH;
 use crate::sync::rewritten::RewrittenSchema;
+use crate::sync::scope::SubjectVersion;
 use crate::{Reference, RegistryError, SchemaId, SchemaText, Version};
 
 /// Copies referred versions to the target, each once.
 pub(super) struct References<'a> {
     target: &'a TargetRegistry<'a>,
     /// The target's number for each source subject and version.
-    copied: HashMap<(String, i32), i32>,
+    copied: HashMap<SubjectVersion, i32>,
     /// Versions that are deleted in the source, and live in the target until all that refer to them are written.
     temporary: Vec<Version>,
 }
@@ -62,7 +63,7 @@ impl<'a> References<'a> {
     fn copy(&mut self, reference: &Reference, room: usize) -> Result<i32, WriteError> {
         let (subject, source) = (&reference.subject, &self.target.source.registry);
         let read = |number| source.version_in_any_context(subject, number)?.ok_or_else(|| lost(reference));
-        let key = |number| (subject.clone(), number);
+        let key = |number| SubjectVersion::new(subject, number);
         let wanted = if reference.version == -1 { read(-1)?.number } else { reference.version };
         if let Some(copy) = self.copied.get(&key(wanted)) {
             return Ok(*copy);
@@ -93,7 +94,8 @@ impl<'a> References<'a> {
         let live = registry.versions(&real)?;
         let settings = target.settings(real, own, live.is_empty(), Some(source_subject))?;
         // As for any subject, a break is copied only among the source's own versions.
-        let ours: HashSet<_> = self.copied.iter().filter(|((it, _), _)| it == subject).map(|(_, copy)| copy).collect();
+        let ours: HashSet<_> =
+            self.copied.iter().filter(|(original, _)| original.subject == subject).map(|(_, copy)| copy).collect();
         let is_ours = live.iter().all(|number| ours.contains(number));
         let may_break = (is_deleted || is_ours)
             && target.wanted_level(Some(source_subject))? == Some(settings.level)

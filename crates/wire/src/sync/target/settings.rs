@@ -10,11 +10,12 @@ use super::{SubjectPlan, TargetRegistry};
 use crate::registry::{Config, Dialect, unless_forbidden};
 use crate::sync::catalog::{Catalog, HistoryEntry};
 use crate::sync::rewritten::RewrittenSchema;
-use crate::{Problem, Registry, RegistryError, SchemaText};
+use crate::sync::scope::ScopedProblem;
+use crate::{Registry, RegistryError, SchemaText};
 
 /// What holds for a subject of the target, or will hold once it is made.
 #[derive(Clone, Debug)]
-pub struct SubjectSettings {
+pub(crate) struct SubjectSettings {
     /// The subject that the versions go to. It is not the one that was asked for if that is an alias.
     pub subject: String,
     /// The level that its schemas are checked at.
@@ -51,7 +52,7 @@ impl SubjectSettings {
 
 impl TargetRegistry<'_> {
     /// Warns if a subject that exists is not at its source's level.
-    pub fn compare_levels(&self, plan: &SubjectPlan) -> Result<Option<Problem>, RegistryError> {
+    pub fn compare_levels(&self, plan: &SubjectPlan) -> Result<Option<ScopedProblem>, RegistryError> {
         let Some(planned) = plan.versions.first().filter(|_| !plan.settings.is_free) else { return Ok(None) };
         let wanted = self.wanted_level(Some(&planned.rewritten.source_subject))?;
         Ok(plan.settings.level_difference(wanted).map(|finding| planned.rewritten.problem(finding)))

@@ -1,0 +1,101 @@
+//! The version of the source that a survey is looking at.
+
+use std::sync::Arc;
+
+use reschema_transform::{Finding, Outcome, Part};
+
+use super::inventory::Inventory;
+use crate::codec::WriterSchema;
+use crate::options::topic_subject;
+use crate::stored::Stored;
+use crate::sync::catalog::{History, HistoryEntry};
+use crate::sync::naming::Destination;
+use crate::sync::rewritten::{Purpose, RewrittenSchema};
+use crate::sync::scope::{Scope, SubjectVersion};
+
+pub(super) struct SourceVersion<'a> {
+    pub part: Part,
+    pub stored: &'a Arc<Stored>,
+    /// The subject that holds it, if that is known.
+    pub subject: Option<&'a str>,
+    /// The subject whose settings apply to it. That is the topic's own, if no other is known.
+    settings_subject: String,
+    version: Option<SubjectVersion>,
+    pub id: Option<i32>,
+    is_latest: bool,
+    is_deleted: bool,
+    pub purpose: Purpose,
+}
+
+impl<'a> SourceVersion<'a> {
+    pub fn of_history(history: &'a History, subject: &'a str, part: Part) -> impl Iterator<Item = Self> {
+        let latest = history.entries.iter().rfind(|entry| !entry.is_deleted).map(|entry| entry.version.number);
+        history.entries.iter().map(move |HistoryEntry { version, is_deleted, stored }| Self {
+            part,
+            stored,
+            subject: Some(&version.subject),
+            settings_subject: version.subject.clone(),
+            version: Some(SubjectVersion::new(subject, version.number)),
+            id: Some(version.id),
+            is_latest: latest == Some(version.number),
+            is_deleted: *is_deleted,
+            purpose: Purpose::Records,
+        })
+    }
+
+    /// The schema of a record, which may be no version of any subject.
+    pub fn of_record(topic: &str, part: Part, writer: &'a WriterSchema) -> Self {
+        let subject = writer.subjects.first().map(String::as_str);
+        Self {
+            part,
+            stored: &writer.stored,
+            subject,
+            settings_subject: subject.map_or_else(|| topic_subject(topic, part), str::to_owned),
+            version: None,
+            id: writer.id.number(),
+            is_latest: false,
+            is_deleted: false,
+            purpose: Purpose::Records,
+        }
+    }
+
+    /// The same version as a key that the chain replaces, and that only tombstones keep.
+    pub fn for_tombstones(self) -> Self {
+        Self { is_latest: false, is_deleted: true, purpose: Purpose::TombstoneKeys, ..self }
+    }
+
+    /// An error in a deleted version only leaves that version out, and its warnings are dropped.
+    pub fn report(&self, inventory: &mut Inventory, finding: Finding) {
+        let finding = self.stored.explain(finding);
+        if !self.is_deleted {
+            inventory.report(self.version.clone(), finding);
+        } else if finding.is_error() {
+            inventory.report(self.version.clone(), RewrittenSchema::skipped(finding.message()));
+        }
+    }
+
+    pub fn rewritten(
+        &self,
+        scope: &Scope,
+        part: Part,
+        destination: Destination,
+        outcome: &Arc<Outcome>,
+    ) -> RewrittenSchema {
+        RewrittenSchema {
+            scope: scope.clone(),
+            version: self.version.clone(),
+            source_id: self.id,
+            source: self.stored.clone(),
+            source_subject: self.settings_subject.clone(),
+            is_latest: self.is_latest,
+            is_deleted: self.is_deleted,
+            purpose: self.purpose,
+            is_needed: false,
+            part,
+            subject: destination.subject,
+            schema: outcome.schema(part).or(self.stored.parsed.as_ref().ok()).cloned(),
+            text: destination.text,
+            outcome: outcome.clone(),
+        }
+    }
+}
