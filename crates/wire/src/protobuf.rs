@@ -68,10 +68,10 @@ impl Messages {
                     if depth == 1 || block.message.is_some() =>
                 {
                     let outer = block.message.map(|at| &messages[at]);
-                    let mut indexes = outer.map_or(Vec::new(), |it| it.indexes.clone());
+                    let mut indexes = outer.map_or(Vec::new(), |outer| outer.indexes.clone());
                     indexes.push(block.nested);
                     block.nested += 1;
-                    let name = outer.map_or((*name).to_owned(), |it| format!("{}.{name}", it.name));
+                    let name = outer.map_or((*name).to_owned(), |outer| format!("{}.{name}", outer.name));
                     blocks.push(Block { message: Some(messages.len()), ..Block::default() });
                     messages.push(Message { indexes, name, ..Message::default() });
                 }
@@ -90,7 +90,7 @@ impl Messages {
                         enums
                             .entry(name.clone())
                             .or_default()
-                            .extend(integer(number).map(|it| (it, (*value).to_owned())));
+                            .extend(integer(number).map(|number| (number, (*value).to_owned())));
                     }
                     (None, Some(at), _) => messages[at].declare(words),
                     _ => {}
@@ -119,7 +119,11 @@ impl Messages {
     }
 
     fn fields_by_name(&self) -> BTreeMap<&str, &Members> {
-        self.messages.iter().filter(|it| !it.is_map_entry).map(|it| (it.name.as_str(), &it.fields)).collect()
+        self.messages
+            .iter()
+            .filter(|message| !message.is_map_entry)
+            .map(|message| (message.name.as_str(), &message.fields))
+            .collect()
     }
 }
 
@@ -130,7 +134,7 @@ impl Message {
             ["option", ..] => {}
             [.., ty, name, "=", number] => {
                 let scalar = if SCALARS.contains(ty) { ty } else { "" };
-                self.fields.extend(integer(number).map(|it| (it, format!("{scalar} {name}"))));
+                self.fields.extend(integer(number).map(|number| (number, format!("{scalar} {name}"))));
             }
             _ => {}
         }
@@ -140,8 +144,11 @@ impl Message {
 impl IndexMap {
     /// `None` if every message keeps its indexes.
     pub fn new(from: &Messages, to: &Messages) -> Option<Self> {
-        let by_name: HashMap<_, _> = to.messages.iter().map(|it| (&it.name, &it.indexes)).collect();
-        let pairs = from.messages.iter().filter_map(|it| Some((it.indexes.clone(), (*by_name.get(&it.name)?).clone())));
+        let by_name: HashMap<_, _> = to.messages.iter().map(|message| (&message.name, &message.indexes)).collect();
+        let pairs = from
+            .messages
+            .iter()
+            .filter_map(|message| Some((message.indexes.clone(), (*by_name.get(&message.name)?).clone())));
         let map: HashMap<_, _> = pairs.collect();
         map.iter().any(|(old, new)| old != new).then_some(Self(map))
     }
@@ -166,7 +173,7 @@ impl IndexMap {
 pub fn read_indexes(bytes: &[u8]) -> Option<(Vec<i64>, &[u8])> {
     let (count, mut at) = read_long(bytes, 0)?;
     let mut indexes = if count == 0 { vec![0] } else { Vec::new() };
-    for _ in 0..usize::try_from(count).ok().filter(|it| *it <= MAX_DEPTH)? {
+    for _ in 0..usize::try_from(count).ok().filter(|count| *count <= MAX_DEPTH)? {
         let (index, next) = read_long(bytes, at)?;
         indexes.push(index);
         at = next;
@@ -242,9 +249,10 @@ mod tests {
     #[test]
     fn only_messages_count_towards_an_index() {
         let messages = Messages::parse(TRICKY).unwrap();
-        let names = [&[0][..], &[0, 0], &[0, 0, 0], &[0, 1], &[1], &[2], &[0, 2]].map(|it| messages.name_at(it));
+        let names =
+            [&[0][..], &[0, 0], &[0, 0, 0], &[0, 1], &[1], &[2], &[0, 2]].map(|indexes| messages.name_at(indexes));
         let expected =
-            ["Outer", "Outer.Inner", "Outer.Inner.Deep", "Outer.Second", "Last"].map(|it| format!("shop.v1.{it}"));
+            ["Outer", "Outer.Inner", "Outer.Inner.Deep", "Outer.Second", "Last"].map(|name| format!("shop.v1.{name}"));
         assert_eq!(names.iter().flatten().collect::<Vec<_>>(), expected.iter().collect::<Vec<_>>());
         assert_eq!(messages.messages[0].fields, [(1, "string message".into()), (2, " inner".into())].into());
     }
@@ -275,6 +283,6 @@ mod tests {
         }
         assert!(Messages::parse(&"message A {".repeat(1000)).is_none());
         assert!(Messages::parse("CgdhLnByb3RvIgMKAUE=").is_none());
-        assert!([&[][..], &[1], &[4, 0], &[0xfe, 0xff, 0xff, 0x7f]].iter().all(|it| read_indexes(it).is_none()));
+        assert!([&[][..], &[1], &[4, 0], &[0xfe, 0xff, 0xff, 0x7f]].iter().all(|bytes| read_indexes(bytes).is_none()));
     }
 }

@@ -49,7 +49,7 @@ impl Registry {
         match self.call::<Verdict>(Method::POST, &path, Some(&schema.body())) {
             Ok(Verdict { is_compatible: false, messages }) => {
                 let first = messages.into_iter().flatten().next();
-                Ok(Some(first.map_or("it gives no reason".to_owned(), |it| it.chars().take(300).collect())))
+                Ok(Some(first.map_or("it gives no reason".to_owned(), |message| message.chars().take(300).collect())))
             }
             Err(error) if !error.is_verdict() => Err(error),
             _ => Ok(None),

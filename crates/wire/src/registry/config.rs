@@ -41,7 +41,7 @@ impl Registry {
         // Apicurio reports a level for a subject that has none, although the global level applies to it.
         // Version 3 then gives the true one when asked this way, and version 2 has no NONE of a subject's own.
         let effective = unless_forbidden(self.get(&format!("{path}?defaultToGlobal=true")))?.flatten();
-        let is_own = match effective.map(|it| self.read_config(it)).transpose()? {
+        let is_own = match effective.map(|config| self.read_config(config)).transpose()? {
             Some(effective) if effective.level != own.level => false,
             _ => own.level != Level::None || self.dialect()? != Dialect::Apicurio2,
         };
@@ -110,19 +110,19 @@ impl Registry {
             return Ok(None);
         }
         let reply = self.get::<Value>(&format!("/mode/{}?defaultToGlobal={inherited}", self.segment(subject)));
-        Ok(unless_forbidden(reply)?.flatten().and_then(|it| it["mode"].as_str().map(str::to_owned)))
+        Ok(unless_forbidden(reply)?.flatten().and_then(|reply| reply["mode"].as_str().map(str::to_owned)))
     }
 
     fn read_config(&self, mut config: Map<String, Value>) -> Result<Config> {
         config.retain(|_, value| !value.is_null());
         let level = config.remove("compatibilityLevel");
         let level = level.as_ref().and_then(Value::as_str).map_or(Ok(Level::default()), str::parse);
-        let text = |value: &Value| value.as_str().filter(|it| !it.is_empty()).map(str::to_owned);
+        let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
         Ok(Config {
-            level: level.map_err(|it| RegistryError::Unavailable {
+            level: level.map_err(|error| RegistryError::Unavailable {
                 url: self.url().to_owned(),
                 status: None,
-                reason: format!("{it}"),
+                reason: error.to_string(),
             })?,
             group: config.remove("compatibilityGroup").as_ref().and_then(text),
             alias: config.get("alias").and_then(text),

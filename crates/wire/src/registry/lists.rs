@@ -107,7 +107,7 @@ impl Registry {
     pub(crate) fn subjects_of(&self, id: i32, subject: &str) -> Result<Vec<String>> {
         let path = format!("/schemas/ids/{id}/versions?deleted=true&subject={}", self.segment(subject));
         let holders: BTreeSet<Named> = if_offered(self.call(Method::GET, &path, None))?;
-        Ok(holders.iter().map(|it| self.own_name(&it.subject)).collect())
+        Ok(holders.iter().map(|holder| self.own_name(&holder.subject)).collect())
     }
 
     /// The subject that the registry associates with a topic's keys or values. Java's clients also take a
@@ -136,7 +136,7 @@ impl Registry {
         let mut all: BTreeSet<i32> = self.get(&format!("{path}?deleted=true"))?.unwrap_or_default();
         let mut live: BTreeSet<i32> = if all.is_empty() { None } else { self.get(&path)? }.unwrap_or_default();
         let latest = if live.is_empty() { None } else { self.version_in_any_context(subject, -1)? };
-        let number = latest.as_ref().map(|it| &it.number);
+        let number = latest.as_ref().map(|version| &version.number);
         if number != live.last() || number != all.last() {
             all = self.version_numbers(subject, true)?.into_iter().collect();
             live = self.version_numbers(subject, false)?.into_iter().collect();
@@ -191,10 +191,11 @@ impl Registry {
     pub(super) fn version_numbers(&self, subject: &str, deleted: bool) -> Result<Vec<i32>> {
         let path = format!("/subjects/{}/versions", self.segment(subject));
         let query = format!("?deleted={deleted}");
-        let mut numbers =
-            Vec::from_iter(found(self.pages::<i32>(&format!("{path}{query}")))?.into_iter().flat_map(|it| it.items));
+        let mut numbers = Vec::from_iter(
+            found(self.pages::<i32>(&format!("{path}{query}")))?.into_iter().flat_map(|pages| pages.items),
+        );
         if numbers.len() == APICURIO_VERSIONS {
-            let latest = self.version(subject, -1)?.map_or(0, |it| it.number);
+            let latest = self.version(subject, -1)?.map_or(0, |version| version.number);
             for number in numbers[APICURIO_VERSIONS - 1].saturating_add(1)..i32::MAX {
                 match self.get::<serde::de::IgnoredAny>(&format!("{path}/{number}{query}"))? {
                     Some(_) => numbers.push(number),

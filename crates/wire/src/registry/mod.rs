@@ -125,7 +125,7 @@ impl Registry {
 
     /// The level that is set on the subject itself.
     pub fn level(&self, subject: &str) -> Result<Option<Level>> {
-        Ok(self.config(subject)?.map(|it| it.level))
+        Ok(self.config(subject)?.map(|config| config.level))
     }
 
     /// The level of subjects that have none of their own.
@@ -157,7 +157,7 @@ impl Registry {
             },
         };
         Ok(reply.map(|reply| {
-            let holder = reply.subject.as_deref().map(|it| self.own_name(it));
+            let holder = reply.subject.as_deref().map(|subject| self.own_name(subject));
             let guid = reply.guid();
             let schema = reply.into_text(|referred| self.respell(referred, holder.as_deref().unwrap_or_default()));
             Found { schema, guid, subject: holder }
@@ -168,13 +168,13 @@ impl Registry {
     pub(crate) fn version_in_any_context(&self, subject: &str, number: i32) -> Result<Option<Version>> {
         let version = if number == -1 { "latest".to_owned() } else { format!("{number}?deleted=true") };
         let reply = self.get(&format!("/subjects/{}/versions/{version}", self.segment(subject)))?;
-        Ok(reply.map(|it| self.read_version(it, subject)))
+        Ok(reply.map(|reply| self.read_version(reply, subject)))
     }
 
     pub(crate) fn search(&self, subject: &str, schema: &SchemaText, deleted: bool) -> Result<Option<Version>> {
         let path = format!("/subjects/{}{}", self.segment(subject), if deleted { "?deleted=true" } else { "" });
         let reply = found(self.call(Method::POST, &path, Some(&schema.body())))?;
-        Ok(reply.map(|it| self.read_version(it, subject)).filter(|found| !self.is_elsewhere(found, subject)))
+        Ok(reply.map(|reply| self.read_version(reply, subject)).filter(|found| !self.is_elsewhere(found, subject)))
     }
 
     /// The same client, whose calls and waits fail once `interrupt` is raised.
@@ -248,7 +248,7 @@ impl Registry {
     }
 
     fn read_version(&self, reply: VersionReply, asked: &str) -> Version {
-        let subject = reply.schema.subject.as_deref().map_or(asked.to_owned(), |it| self.own_name(it));
+        let subject = reply.schema.subject.as_deref().map_or(asked.to_owned(), |holder| self.own_name(holder));
         let guid = reply.schema.guid();
         let schema = reply.schema.into_text(|referred| self.respell(referred, &subject));
         Version { number: reply.version, id: reply.id, guid, schema, subject }

@@ -28,7 +28,7 @@ impl OAuth {
     pub fn new(url: &str, client_id: &str, secret: &str, scope: Option<&str>) -> Self {
         let form = format!(
             "grant_type=client_credentials{}",
-            scope.map_or(String::new(), |it| format!("&scope={}", segment(it)))
+            scope.map_or(String::new(), |scope| format!("&scope={}", segment(scope)))
         );
         Self {
             url: url.to_owned(),
@@ -66,7 +66,7 @@ impl OAuth {
             .post(url)
             .basic_auth(&self.client_id, Some(&self.secret))
             .header(CONTENT_TYPE, "application/x-www-form-urlencoded");
-        let response = request.body(self.form.clone()).send().map_err(|it| away(describe(it)))?;
+        let response = request.body(self.form.clone()).send().map_err(|error| away(describe(error)))?;
         let status = response.status();
         let reply: Value = serde_json::from_reader(response.take(MAX_REPLY_BYTES)).unwrap_or_default();
         match (status.as_u16(), reply["access_token"].as_str()) {

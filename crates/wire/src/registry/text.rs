@@ -144,7 +144,7 @@ impl SchemaText {
             && metadata
                 .get_mut("properties")
                 .and_then(Value::as_object_mut)
-                .and_then(|it| it.shift_remove(NUMBER))
+                .and_then(|properties| properties.shift_remove(NUMBER))
                 .is_some()
         {
             self.metadata = (metadata != json!({ "properties": {} })).then(|| metadata.to_string());
@@ -159,7 +159,7 @@ impl SchemaText {
     }
 
     pub(super) fn body(&self) -> Value {
-        let reference = |it: &Reference| json!({ "name": it.name, "subject": it.subject, "version": it.version });
+        let reference = |reference: &Reference| json!({ "name": reference.name, "subject": reference.subject, "version": reference.version });
         let members = [
             ("schema", Some(json!(self.text))),
             ("schemaType", (!self.is_avro()).then(|| json!(self.schema_type))),
@@ -178,7 +178,7 @@ fn parse(json: &Option<String>) -> Option<Value> {
 /// Whether `whole` has all that `part` has. A registry may add to what it is given, and respell numbers.
 pub(crate) fn is_within(part: &Value, whole: &Value) -> bool {
     match (part, whole) {
-        (Value::Object(members), _) => members.iter().all(|(key, it)| is_within(it, &whole[key])),
+        (Value::Object(members), _) => members.iter().all(|(key, member)| is_within(member, &whole[key])),
         (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_within(a, b)),
         (Value::Number(a), Value::Number(b)) => a.as_f64() == b.as_f64(),
         _ => part == whole,
@@ -226,7 +226,7 @@ impl SchemaReply {
     pub fn into_text(self, respell: impl Fn(&str) -> String) -> SchemaText {
         let reference =
             |ReferenceReply { name, subject, version }| Reference { name, subject: respell(&subject), version };
-        let [metadata, rule_set] = [self.metadata, self.rule_set].map(|it| it.map(|it| it.to_string()));
+        let [metadata, rule_set] = [self.metadata, self.rule_set].map(|json| json.map(|json| json.to_string()));
         SchemaText {
             text: self.schema,
             schema_type: self.schema_type.unwrap_or_else(|| "AVRO".to_owned()),

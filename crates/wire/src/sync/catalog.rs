@@ -168,7 +168,7 @@ impl Catalog {
             }
             history.entries.push(HistoryEntry { version, is_deleted, stored });
         }
-        for file in self.local.iter().rev().filter(|it| it.subject == subject) {
+        for file in self.local.iter().rev().filter(|file| file.subject == subject) {
             if history.entries.iter().all(|entry| entry.version.id != file.id) {
                 let stored = Arc::new(self.read(SchemaText::new(&file.text))?);
                 let schema = stored.text.clone();

@@ -144,7 +144,8 @@ impl Registrar {
             &writes,
             |(subject, planned)| (subject.subject.as_str(), planned.rewritten.number()),
             |(_, planned)| {
-                planned.rewritten.text.references.iter().map(|it| (it.subject.as_str(), Some(it.version))).collect()
+                let references = planned.rewritten.text.references.iter();
+                references.map(|reference| (reference.subject.as_str(), Some(reference.version))).collect()
             },
         );
         for run in writes.chunk_by(|(a, _), (b, _)| a.subject == b.subject) {

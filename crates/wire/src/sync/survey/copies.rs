@@ -30,14 +30,14 @@ impl Surveyor<'_> {
             match outcomes {
                 Ok(outcomes) => {
                     for outcome in outcomes {
-                        outcome.warnings().iter().for_each(|it| source.report(&mut inventory, it.clone()));
+                        outcome.warnings().iter().for_each(|warning| source.report(&mut inventory, warning.clone()));
                         let destination = Destination { subject: subject.to_owned(), text: source.stored.text.clone() };
                         let rewritten =
                             source.rewritten(&inventory.scope, Part::Value, destination, &Arc::new(outcome));
                         inventory.schemas.push(rewritten);
                     }
                 }
-                Err(findings) => findings.into_iter().for_each(|it| source.report(&mut inventory, it)),
+                Err(findings) => findings.into_iter().for_each(|finding| source.report(&mut inventory, finding)),
             }
         }
         Ok(inventory)
@@ -58,8 +58,10 @@ impl Surveyor<'_> {
             }
             let referred = self.referred(&subject)?;
             let is_wanted = |number: i32| is_whole || version == -1 || number <= version;
-            for rewritten in
-                referred.schemas.iter().filter(|it| it.number().is_some_and(is_wanted) && (is_whole || !it.is_deleted))
+            for rewritten in referred
+                .schemas
+                .iter()
+                .filter(|copy| copy.number().is_some_and(is_wanted) && (is_whole || !copy.is_deleted))
             {
                 if let btree_map::Entry::Vacant(place) = added.entry(rewritten.version.clone()) {
                     pending.extend(references(rewritten));
@@ -69,7 +71,7 @@ impl Surveyor<'_> {
             for problem in referred
                 .problems
                 .iter()
-                .filter(|it| it.version.as_ref().is_some_and(|version| is_wanted(version.number)))
+                .filter(|problem| problem.version.as_ref().is_some_and(|version| is_wanted(version.number)))
             {
                 inventory.report(problem.version.clone(), problem.finding.clone());
             }

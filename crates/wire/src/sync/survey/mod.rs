@@ -53,7 +53,7 @@ impl<'a> Surveyor<'a> {
         let mut inventory = Inventory::of_routes(topic, self.chain, &self.catalogs.options, self.model);
         for part in Part::BOTH {
             if matches!(self.catalogs.options.encodings[part], Encoding::Avro | Encoding::Auto) {
-                let seen = waiting.and_then(|it| it.schemas[part].as_ref());
+                let seen = waiting.and_then(|record| record.schemas[part].as_ref());
                 for subject in self.subjects(topic, part, seen)? {
                     self.history(&mut inventory, topic, part, &subject)?;
                 }
@@ -100,7 +100,7 @@ impl<'a> Surveyor<'a> {
                 }
             }
         }
-        inventory.problems.extend(own.problems.into_iter().filter(|it| it.finding.is_error()));
+        inventory.problems.extend(own.problems.into_iter().filter(|problem| problem.finding.is_error()));
         Ok(())
     }
 
@@ -178,7 +178,9 @@ impl<'a> Surveyor<'a> {
         let chain = self.chain;
         if chain.replaces_key() {
             let tombstones = chain.plan(topic, key.clone(), Input::Unknown).outcomes(&[Part::Key]);
-            for warning in tombstones.iter().flatten().flat_map(Outcome::warnings).filter(|it| it.part().is_none()) {
+            for warning in
+                tombstones.iter().flatten().flat_map(Outcome::warnings).filter(|warning| warning.part().is_none())
+            {
                 inventory.report(None, warning.clone());
             }
             source = source.for_tombstones();

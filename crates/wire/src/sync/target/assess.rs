@@ -75,7 +75,8 @@ impl TargetRegistry<'_> {
                 (None, Some(entry)) => assessment.accept_present(&mut planned, entry),
                 (None, None) if rewritten.is_deleted => {
                     let later = schemas.iter().zip(&occurrences).skip(index);
-                    let successors = later.filter(|(rewritten, it)| !rewritten.is_deleted && present[it].is_none());
+                    let successors =
+                        later.filter(|(rewritten, occurrence)| !rewritten.is_deleted && present[occurrence].is_none());
                     assessment
                         .admit_deleted(&mut planned, &successors.map(|(rewritten, _)| rewritten).collect::<Vec<_>>())?;
                 }
@@ -169,7 +170,7 @@ impl Assessment<'_> {
         // A question without metadata inherits the latest's, and a version number in that matches no earlier version.
         if found.is_none()
             && rewritten.text.metadata.is_none()
-            && self.live.last().is_some_and(|it| it.text.is_numbered())
+            && self.live.last().is_some_and(|latest| latest.text.is_numbered())
         {
             let mut bare = rewritten.clone();
             bare.text.metadata = Some("{}".to_owned());
@@ -216,7 +217,7 @@ impl Assessment<'_> {
         let rewritten = &planned.rewritten;
         let settings = self.plan.settings.clone();
         let conflicts = conflicts(&settings, rewritten, &self.live);
-        let is_old_break = !conflicts.is_empty() && conflicts.iter().all(|it| it.is_unavoidable);
+        let is_old_break = !conflicts.is_empty() && conflicts.iter().all(|conflict| conflict.is_unavoidable);
         // Registries disagree about what is compatible, and the source has taken these very versions in this order.
         let is_plain_copy =
             !rewritten.is_changed() && self.live.iter().all(|live| live.predecessor_of(rewritten).is_some());
@@ -291,12 +292,14 @@ impl Assessment<'_> {
             return Ok(());
         }
         let is_succeeded = !successors.is_empty()
-            && successors.iter().all(|it| conflicts(&settings, it, &[LiveVersion::planned(rewritten)]).is_empty());
+            && successors
+                .iter()
+                .all(|successor| conflicts(&settings, successor, &[LiveVersion::planned(rewritten)]).is_empty());
         if rewritten.is_needed || conflict.is_none() && is_succeeded {
             self.plan.problems.push(rewritten.problem(kept_live(rewritten, &self.plan.subject)));
             return self.admit(planned);
         }
-        let why = conflict.map_or("the target cannot soft-delete it".to_owned(), |it| it.message);
+        let why = conflict.map_or("the target cannot soft-delete it".to_owned(), |conflict| conflict.message);
         self.plan.problems.push(rewritten.left_out(&why));
         planned.action = Action::Skip;
         Ok(())

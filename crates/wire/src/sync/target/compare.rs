@@ -99,9 +99,11 @@ impl TargetRegistry<'_> {
         }
 
         let (sent_rules, kept_rules) = (rewritten.text.rules(), stored.text.rules());
-        let [sent, kept] = [sent, kept].map(|it| serde_json::from_str::<Value>(&it.schema).unwrap_or_default());
-        let has_all =
-            |rules: &[Value], whole: &[Value]| rules.iter().all(|rule| whole.iter().any(|it| is_within(rule, it)));
+        let [sent, kept] =
+            [sent, kept].map(|identity| serde_json::from_str::<Value>(&identity.schema).unwrap_or_default());
+        let has_all = |rules: &[Value], whole: &[Value]| {
+            rules.iter().all(|rule| whole.iter().any(|other| is_within(rule, other)))
+        };
         let mut losses = Vec::new();
         if !is_within(&sent, &kept) {
             losses.push("attributes of the schema");
@@ -133,7 +135,7 @@ pub(super) fn may_stand_for(stored: &Stored, rewritten: &RewrittenSchema) -> boo
 
 fn is_message_order_unknown(stored: &Stored, rewritten: &RewrittenSchema) -> bool {
     let texts = [&stored.text, &rewritten.text];
-    texts.iter().all(|it| it.is_protobuf())
+    texts.iter().all(|text| text.is_protobuf())
         && texts[0].text != texts[1].text
-        && texts.iter().any(|it| Messages::parse(&it.text).is_none())
+        && texts.iter().any(|text| Messages::parse(&text.text).is_none())
 }

@@ -99,14 +99,17 @@ pub(super) fn conflicts(
     };
     // A version without metadata inherits the latest's, and with that its group.
     let heir = live.last().filter(|_| rewritten.text.metadata.is_none()).map_or(&rewritten.text, |latest| &latest.text);
-    let is_in_group =
-        |it: &&LiveVersion| settings.group.as_ref().is_none_or(|group| it.text.property(group) == heir.property(group));
+    let is_in_group = |version: &&LiveVersion| {
+        settings.group.as_ref().is_none_or(|group| version.text.property(group) == heir.property(group))
+    };
     let (peers, schemas): (Vec<_>, Vec<_>) =
-        live.iter().filter(is_in_group).filter_map(|it| Some((it, it.schema.clone()?))).unzip();
+        live.iter().filter(is_in_group).filter_map(|peer| Some((peer, peer.schema.clone()?))).unzip();
     let describe = |conflict: reschema_schema_model::Conflict| {
         let (peer, direction) = (peers[conflict.index], conflict.direction);
-        let is_between_keys =
-            peer.origin.as_ref().is_some_and(|it| [it.purpose, rewritten.purpose].contains(&Purpose::TombstoneKeys));
+        let is_between_keys = peer
+            .origin
+            .as_ref()
+            .is_some_and(|origin| [origin.purpose, rewritten.purpose].contains(&Purpose::TombstoneKeys));
         let verb = if direction == Direction::Backward { "cannot read" } else { "cannot be read by" };
         Conflict {
             message: format!(

@@ -75,7 +75,8 @@ impl<'a> TargetRegistry<'a> {
             // A schema that is no version of the source subject is soft-deleted, under a number that is not in use.
             let ends_deleted = planned.rewritten.is_deleted || number.is_none();
             planned.number = number.filter(|number| *number > 0).unwrap_or_else(|| {
-                let imported = history.iter().find(|entry| Some(entry.version.id) == id).map(|it| it.version.number);
+                let imported =
+                    history.iter().find(|entry| Some(entry.version.id) == id).map(|entry| entry.version.number);
                 let mut spare = (1..last_of_source).chain(BEYOND_ANY_HISTORY..i32::MAX);
                 imported.or_else(|| spare.find(|number| taken.insert(*number))).unwrap_or(i32::MAX)
             });
@@ -86,7 +87,7 @@ impl<'a> TargetRegistry<'a> {
                 planned.action = if ends_deleted { Action::RegisterDeleted } else { Action::Register };
                 let occupant = history.iter().find(|entry| entry.version.number == planned.number);
                 // A kill can come between the import of a deleted version and its deletion.
-                let is_half_done = occupant.is_some_and(|it| was_interrupted && ends_deleted && !it.is_deleted);
+                let is_half_done = occupant.is_some_and(|entry| was_interrupted && ends_deleted && !entry.is_deleted);
                 if let Some(occupant) = occupant.filter(|_| !is_half_done) {
                     planned.action = Action::Exists(Ids::of(&occupant.version));
                 }
@@ -127,25 +128,27 @@ impl<'a> TargetRegistry<'a> {
             Some(entry) => Some(entry.stored.clone()),
             None => self.catalog.schema(SchemaId::Id(id), split_context(subject).0)?,
         };
-        if holder.as_ref().is_some_and(|it| !may_stand_for(it, rewritten)) {
+        if holder.as_ref().is_some_and(|holder| !may_stand_for(holder, rewritten)) {
             return clash(format!("id {id} stands for another schema in the target"));
         }
         match occupant {
-            Some(it) if it.version.id != id => {
-                return clash(format!("version {number} of {subject} is taken by id {}", it.version.id));
+            Some(entry) if entry.version.id != id => {
+                return clash(format!("version {number} of {subject} is taken by id {}", entry.version.id));
             }
-            Some(it) if it.is_deleted && !rewritten.is_deleted && rewritten.version.is_some() => {
+            Some(entry) if entry.is_deleted && !rewritten.is_deleted && rewritten.version.is_some() => {
                 return clash(format!("version {number} of {subject} is soft-deleted in the target"));
             }
             _ => {}
         }
         let mut findings = Vec::new();
-        if let Some(holder) = holder.filter(|it| it.identity() != rewritten.identity()) {
+        if let Some(holder) = holder.filter(|holder| holder.identity() != rewritten.identity()) {
             findings.extend(self.differences_of_import(subject, id, rewritten, &holder)?);
         }
         if planned.action.is_written() {
             findings.extend(self.foreign_reference(rewritten)?.map(|why| RewrittenSchema::clash(&why)));
-            if let Some(mode) = self.catalog.registry.effective_mode(subject)?.filter(|it| it.starts_with("READONLY")) {
+            if let Some(mode) =
+                self.catalog.registry.effective_mode(subject)?.filter(|mode| mode.starts_with("READONLY"))
+            {
                 let message = format!("{subject} is {mode} in the target");
                 findings.push(self.options.refusal(TARGET_MODE, message, "put the target in READWRITE mode"));
             }
@@ -202,7 +205,7 @@ impl<'a> TargetRegistry<'a> {
         let (registry, subject) = (&self.catalog.registry, importing.subject);
         let (rewritten, id, number) =
             (&planned.rewritten, planned.rewritten.source_id.unwrap_or_default(), planned.number);
-        if registry.version(subject, number)?.is_some_and(|it| it.id != id) {
+        if registry.version(subject, number)?.is_some_and(|version| version.id != id) {
             return Err(WriteError::Refused(RewrittenSchema::clash(&format!(
                 "version {number} of {subject} has just been taken"
             ))));
@@ -223,7 +226,7 @@ impl<'a> TargetRegistry<'a> {
         }
         let mut written = self.read_back(subject, id, rewritten)?;
         let orders =
-            [&rewritten.text, &version.schema].map(|it| Messages::parse(&it.text).filter(|_| it.is_protobuf()));
+            [&rewritten.text, &version.schema].map(|text| Messages::parse(&text.text).filter(|_| text.is_protobuf()));
         if let [Some(sent), Some(kept)] = orders
             && IndexMap::new(&sent, &kept).is_some()
         {
@@ -245,11 +248,13 @@ impl<'a> TargetRegistry<'a> {
 
     /// Another context's ids are not this migration's to keep, so its subjects must be there already.
     fn foreign_reference(&self, rewritten: &RewrittenSchema) -> Result<Option<String>, RegistryError> {
-        for it in rewritten.text.references.iter().filter(|it| !split_context(&it.subject).0.is_empty()) {
-            if self.catalog.registry.version(&it.subject, it.version)?.is_none() {
+        for reference in
+            rewritten.text.references.iter().filter(|reference| !split_context(&reference.subject).0.is_empty())
+        {
+            if self.catalog.registry.version(&reference.subject, reference.version)?.is_none() {
                 return Ok(Some(format!(
                     "it refers to version {} of {}, whose context must be migrated first",
-                    it.version, it.subject
+                    reference.version, reference.subject
                 )));
             }
         }

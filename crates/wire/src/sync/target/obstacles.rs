@@ -23,7 +23,7 @@ impl TargetRegistry<'_> {
         let mut findings = Vec::new();
         findings.extend(self.invalid_schema(settings, rewritten)?);
         findings.extend(self.own_source(settings, rewritten, history));
-        if let Some(latest) = latest.filter(|it| it.text.is_encrypted() && rewritten.text.rule_set.is_none()) {
+        if let Some(latest) = latest.filter(|latest| latest.text.is_encrypted() && rewritten.text.rule_set.is_none()) {
             let message =
                 format!("it would inherit the encryption rule of {}, and its records are not encrypted", latest.label);
             findings.push(self.options.refusal(ENCRYPTION_DIFFERS, message, "write to another topic with --to"));
@@ -60,7 +60,8 @@ impl TargetRegistry<'_> {
         if !plan.has_writes() {
             return Ok(());
         }
-        let Some(mode) = self.catalog.registry.effective_mode(&plan.settings.subject)?.filter(|it| it != "READWRITE")
+        let Some(mode) =
+            self.catalog.registry.effective_mode(&plan.settings.subject)?.filter(|mode| mode != "READWRITE")
         else {
             return Ok(());
         };
@@ -96,7 +97,7 @@ impl TargetRegistry<'_> {
         let is_refused = match (registry.dialect()?, rewritten.inlined()) {
             (Dialect::Confluent, Some(text)) => registry.objection_to_schema(&text.unnumbered())?.is_some(),
             (Dialect::Apicurio2 | Dialect::Apicurio3, _) => {
-                flaws.iter().any(|it| it.kind() == FlawKind::InvalidDefault)
+                flaws.iter().any(|flaw| flaw.kind() == FlawKind::InvalidDefault)
             }
             _ => false,
         };

@@ -35,7 +35,7 @@ impl TargetRegistry<'_> {
         let registry = self.catalog.registry.uninterruptible();
         let find = || {
             for number in registry.versions(subject)?.into_iter().rev() {
-                if registry.version(subject, number)?.is_some_and(|it| it.id == id) {
+                if registry.version(subject, number)?.is_some_and(|version| version.id == id) {
                     return Ok(Some(number));
                 }
             }

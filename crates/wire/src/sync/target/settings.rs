@@ -88,7 +88,7 @@ impl TargetRegistry<'_> {
         }
         let problems = schemas
             .first()
-            .map_or(Vec::new(), |rewritten| findings.into_iter().map(|it| rewritten.problem(it)).collect());
+            .map_or(Vec::new(), |rewritten| findings.into_iter().map(|finding| rewritten.problem(finding)).collect());
         Ok((SubjectPlan { subject: subject.to_owned(), settings, versions: Vec::new(), problems, live_ids }, history))
     }
 
@@ -145,7 +145,7 @@ impl TargetRegistry<'_> {
         if self.catalog.registry.dialect()? != Dialect::Apicurio2 {
             return Ok(true);
         }
-        Ok(self.defaults(&self.target_defaults, self.catalog, false)?.is_none_or(|it| it.level == Level::None))
+        Ok(self.defaults(&self.target_defaults, self.catalog, false)?.is_none_or(|config| config.level == Level::None))
     }
 
     fn wanted(&self, source: Option<&str>) -> Result<Wanted, RegistryError> {
@@ -156,11 +156,11 @@ impl TargetRegistry<'_> {
             (Some(source), Some(_)) => unless_forbidden(self.source.registry.config(source))?.flatten(),
         };
         let global = self.defaults(&self.source_defaults, self.source, own.is_none())?;
-        let explicit = chosen.or(own.as_ref().map(|it| it.level));
+        let explicit = chosen.or(own.as_ref().map(|config| config.level));
         Ok(Wanted {
-            level: explicit.or(global.as_ref().map(|it| it.level)).unwrap_or_default(),
+            level: explicit.or(global.as_ref().map(|config| config.level)).unwrap_or_default(),
             is_explicit: explicit.is_some(),
-            group: own.and_then(|it| it.group).or(global.and_then(|it| it.group)),
+            group: own.and_then(|config| config.group).or(global.and_then(|config| config.group)),
         })
     }
 
