@@ -4,7 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use reschema_schema_model::Level;
-use reschema_wire::internal::{Access, Registrar};
+use reschema_wire::internal::Access;
 use reschema_wire::{Error, Registry, RegistryError, RewriterOptions};
 use serde_json::json;
 
@@ -12,15 +12,20 @@ use crate::support::{NS, Pair, Worker, call, m};
 
 const LONG: Duration = Duration::from_secs(60);
 
-/// Runs `work`, and interrupts it once a registry has had a call that begins with `trigger`. It must then end soon,
-/// with a transient error.
-fn interrupt_after(pair: &Pair, registrar: &Registrar, trigger: &str, work: impl FnOnce() -> Result<(), Error> + Send) {
+/// Rewrites a record, and interrupts that once the registries have had calls that begin with each of `triggers`, in
+/// this order. It must then end soon, with a transient error.
+fn interrupt_record(pair: &Pair, options: RewriterOptions, triggers: &[&str]) {
+    let registrar = pair.registrar(&[NS], options, Access::Write);
     pair.take_calls();
     thread::scope(|scope| {
-        let working = scope.spawn(work);
-        while !pair.take_calls().iter().any(|call| call.starts_with(trigger)) {
-            assert!(!working.is_finished(), "it has ended before {trigger}");
+        let working = scope.spawn(|| Worker::new(&registrar).value("t", "0000000001 02"));
+        let mut triggers = triggers.iter().peekable();
+        while let Some(next) = triggers.peek() {
+            assert!(!working.is_finished(), "it has ended before {next}");
             thread::sleep(Duration::from_millis(1));
+            for call in pair.take_calls() {
+                triggers.next_if(|trigger| call.starts_with(*trigger));
+            }
         }
         registrar.interrupt();
         let start = Instant::now();
@@ -28,11 +33,6 @@ fn interrupt_after(pair: &Pair, registrar: &Registrar, trigger: &str, work: impl
         assert!(matches!(&result, Err(Error::Registry(error)) if error.is_transient()), "{result:?}");
         assert!(start.elapsed() < Duration::from_secs(5));
     });
-}
-
-fn interrupt_record(pair: &Pair, options: RewriterOptions, trigger: &str) {
-    let registrar = pair.registrar(&[NS], options, Access::Write);
-    interrupt_after(pair, &registrar, trigger, || Worker::new(&registrar).value("t", "0000000001 02").map(drop));
 }
 
 /// A history of three versions, and a target that is slow enough to be interrupted in the middle of it.
@@ -50,21 +50,21 @@ fn it_ends_a_back_off() {
     let mut pair = Pair::new();
     pair.source = Registry::builder(&pair.servers[0].url()).first_wait(LONG).longest_wait(LONG).build().unwrap();
     pair.servers[0].fail_matching("/", 503);
-    interrupt_record(&pair, RewriterOptions::default(), "GET");
+    interrupt_record(&pair, RewriterOptions::default(), &["GET"]);
 }
 
 #[test]
 fn it_ends_the_wait_for_an_id_and_does_not_make_the_record_bad() {
     let mut pair = Pair::new();
     pair.source = Registry::builder(&pair.servers[0].url()).max_lag(LONG).build().unwrap();
-    interrupt_record(&pair, RewriterOptions::default(), "GET /schemas/ids/1");
+    interrupt_record(&pair, RewriterOptions::default(), &["GET /schemas/ids/1"]);
 }
 
 #[test]
 fn it_ends_the_wait_for_a_rate_limit() {
     let pair = Pair::new();
     pair.servers[0].limit_rate(0);
-    interrupt_record(&pair, RewriterOptions::default(), "GET");
+    interrupt_record(&pair, RewriterOptions::default(), &["GET"]);
 }
 
 #[test]
@@ -85,7 +85,7 @@ fn later_calls_fail_at_once_and_other_users_of_the_client_go_on() {
 fn a_deleted_version_does_not_stay_live() {
     let pair = slow_pair(["int", "long", "double"]);
     call(&pair.source, "DELETE", "/subjects/t-value/versions/1", json!(null));
-    interrupt_record(&pair, RewriterOptions::default(), "POST /subjects/t-value/versions");
+    interrupt_record(&pair, RewriterOptions::default(), &["POST /subjects/t-value/versions"]);
     assert!(pair.target.version("t-value", 1).unwrap().is_some());
     assert!(!pair.target.versions("t-value").unwrap().contains(&1));
 }
@@ -93,16 +93,8 @@ fn a_deleted_version_does_not_stay_live() {
 #[test]
 fn a_level_that_was_lifted_for_a_break_is_put_back() {
     let pair = slow_pair(["int", "string", "bytes"]);
-    let registrar = pair.registrar(&[NS], RewriterOptions::default(), Access::Write);
-    let mut survey = registrar.survey(&["t".to_owned()], &|| {}).unwrap();
-    thread::scope(|scope| {
-        let working = scope.spawn(|| registrar.register(&mut survey));
-        while pair.target.level("t-value").unwrap() != Some(Level::None) {
-            assert!(!working.is_finished(), "the level was never lifted");
-        }
-        registrar.interrupt();
-        assert!(working.join().unwrap().is_err());
-    });
+    // The new subject gets its level, and then NONE for its second version.
+    interrupt_record(&pair, RewriterOptions::default(), &["PUT /config/t-value", "PUT /config/t-value"]);
     assert_eq!(pair.target.level("t-value").unwrap(), Some(Level::Backward));
 }
 
@@ -112,7 +104,7 @@ fn an_import_restores_the_mode() {
     pair.target = pair.target.in_context("empty");
     let mut options = RewriterOptions::default();
     options.preserves_ids = true;
-    interrupt_record(&pair, options, "POST /subjects/%3A.empty%3At-value/versions");
+    interrupt_record(&pair, options, &["POST /subjects/%3A.empty%3At-value/versions"]);
     assert!(pair.target.versions("t-value").unwrap().len() < 3);
     let mode = call(&pair.target, "GET", "/mode/:.empty:t-value?defaultToGlobal=true", json!(null));
     assert_eq!(mode["mode"], "READWRITE");
