@@ -1,22 +1,16 @@
-//! librdkafka's mock cluster. It has no admin API, keeps 5 MiB a partition, and ignores `read_committed`.
+//! A broker in this process. It has no admin API, keeps 5 MiB a partition, and ignores `read_committed`.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
-use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::mocking::MockCluster;
-use rdkafka::producer::DefaultProducerContext;
-use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+use reschema_kafka::{Admin, ClientSettings, Fetch, MockCluster, Next, TopicPartition};
 
 use crate::{Capture, Error, produce};
 
-const TIMEOUT: Duration = Duration::from_secs(10);
-
-pub struct Broker(MockCluster<'static, DefaultProducerContext>);
+pub struct Broker(MockCluster);
 
 impl Broker {
     pub fn start() -> Result<Self, Error> {
-        Ok(Self(MockCluster::new(1)?))
+        Ok(Self(MockCluster::start()?))
     }
 
     pub fn bootstrap_servers(&self) -> String {
@@ -24,12 +18,12 @@ impl Broker {
     }
 
     pub fn create_topic(&self, topic: &str) -> Result<(), Error> {
-        Ok(self.0.create_topic(topic, Capture::PARTITIONS, 1)?)
+        Ok(self.0.create_topic(topic, Capture::PARTITIONS)?)
     }
 
     /// Creates the capture's topics and fills them.
     pub fn load(&self, capture: &Capture) -> Result<(), Error> {
-        for topic in capture.records.iter().map(|it| &it.topic).collect::<BTreeSet<_>>() {
+        for topic in capture.records.iter().map(|record| &record.topic).collect::<BTreeSet<_>>() {
             self.create_topic(topic)?;
         }
         produce(&self.bootstrap_servers(), &capture.records)
@@ -37,17 +31,14 @@ impl Broker {
 
     /// The values of one partition, from its start.
     pub fn values(&self, topic: &str, partition: i32) -> Result<Vec<Option<Vec<u8>>>, Error> {
-        let mut config = ClientConfig::new();
-        config
-            .set("bootstrap.servers", self.bootstrap_servers())
-            .set("group.id", "sandbox")
-            .set("enable.auto.commit", "false");
-        let consumer: BaseConsumer = config.create()?;
-        let (low, end) = consumer.fetch_watermarks(topic, partition, TIMEOUT)?;
-        let mut list = TopicPartitionList::new();
-        list.add_partition_offset(topic, partition, Offset::Offset(low))?;
-        consumer.assign(&list)?;
-        let next = || consumer.poll(TIMEOUT).map(|polled| Ok(polled?.payload().map(<[u8]>::to_vec)));
-        std::iter::from_fn(next).take((end - low) as usize).collect()
+        let admin = Admin::connect(&ClientSettings::for_servers(&self.bootstrap_servers()), "sandbox")?;
+        let partitions = [TopicPartition::new(topic, partition)];
+        let ranges: Vec<_> = partitions.iter().cloned().zip(admin.offset_ranges(&partitions)?).collect();
+        let mut values = Vec::new();
+        admin.fetcher()?.fetch(&ranges, |batch| {
+            values.extend(batch.records().map(|record| record.value.map(Vec::from)));
+            Ok::<_, Error>(Next::Continue)
+        })?;
+        Ok(values)
     }
 }

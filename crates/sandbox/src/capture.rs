@@ -1,12 +1,14 @@
 //! Topics and schemas that were recorded from Kafka Connect. `testdata/README.md` has the format.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use rdkafka::ClientConfig;
-use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use reschema_kafka::{
+    ClientSettings, DEFAULT_MAX_BATCH_BYTES, DeliveryId, Headers, OutputBatch, OutputRecord, Produce, Producer,
+    TopicPartition,
+};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -76,21 +78,26 @@ fn lines<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Error> {
 
 /// Writes records as they are to topics that exist.
 pub fn produce(bootstrap_servers: &str, records: &[CapturedRecord]) -> Result<(), Error> {
-    let mut config = ClientConfig::new();
-    config
-        .set("bootstrap.servers", bootstrap_servers)
-        .set("enable.idempotence", "true")
-        .set("compression.type", "lz4")
-        .set("queue.buffering.max.messages", "0");
-    let producer: BaseProducer = config.create()?;
-    for it in records {
-        let headers = it
-            .headers
-            .iter()
-            .fold(OwnedHeaders::new(), |all, (key, value)| all.insert(Header { key, value: value.as_ref() }));
-        let mut record = BaseRecord::to(&it.topic).partition(it.partition).timestamp(it.timestamp).headers(headers);
-        (record.key, record.payload) = (it.key.as_ref(), it.value.as_ref());
-        producer.send(record).map_err(|(error, _)| error)?;
+    let mut batches = BTreeMap::new();
+    for record in records {
+        let partition = TopicPartition::new(&record.topic, record.partition);
+        let output = OutputRecord {
+            key: record.key.as_deref(),
+            value: record.value.as_deref(),
+            timestamp: Some(record.timestamp),
+            copied_headers: Headers::NONE,
+        };
+        let batch = batches.entry(partition.clone()).or_insert_with(|| OutputBatch::new(partition));
+        batch.push(&output, record.headers.iter().map(|(name, value)| (name.as_str(), value.as_deref())));
     }
-    Ok(producer.flush(Duration::from_secs(60))?)
+    let settings = ClientSettings::for_servers(bootstrap_servers);
+    let mut producer = Producer::new(&settings, DEFAULT_MAX_BATCH_BYTES, None)?;
+    producer.send(DeliveryId::default(), batches.into_values().collect());
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while producer.poll(Duration::from_millis(100))?.is_empty() {
+        if Instant::now() > deadline {
+            return Err(settings.error("write", "the records were not acknowledged in time").into());
+        }
+    }
+    Ok(())
 }

@@ -14,7 +14,7 @@ pub enum Error {
     #[error("the sandbox could not listen: {0}")]
     Io(#[from] std::io::Error),
     #[error("the sandbox's broker failed: {0}")]
-    Kafka(#[from] rdkafka::error::KafkaError),
+    Kafka(#[from] reschema_kafka::Error),
     #[error("a capture is damaged: {0}")]
     Capture(String),
 }

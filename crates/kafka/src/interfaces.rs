@@ -1,0 +1,100 @@
+//! The interfaces through which records move.
+
+use std::time::Duration;
+
+use crate::{Commit, Error, OffsetRange, OutputBatch, RecordBatch, TopicPartition};
+
+/// Reads outside any group, and commits nothing.
+pub trait Fetch {
+    /// Visits the records in `ranges`, which names each partition at most once. Partitions take turns, and the
+    /// batches of each come in order.
+    fn fetch<E: From<Error>>(
+        &mut self,
+        ranges: &[(TopicPartition, OffsetRange)],
+        visit: impl FnMut(&RecordBatch<'_>) -> Result<Next, E>,
+    ) -> Result<(), E>;
+}
+
+/// How a [`Fetch`] goes on after a batch.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Next {
+    Continue,
+    /// Nothing more is wanted of the batch's partition.
+    SkipPartition,
+    /// Nothing more is wanted of the batch's topic.
+    SkipTopic,
+}
+
+/// A member of a consumer group. It leaves the group when it is dropped.
+///
+/// A rebalance waits for this member until it has answered the event with [`assign`](Self::assign) or
+/// [`unassign`](Self::unassign).
+pub trait Group {
+    /// Replaces the subscription.
+    fn subscribe(&self, topics: &[String]) -> Result<(), Error>;
+
+    /// Waits up to `timeout` for an event. Errors that pass by themselves are only logged.
+    fn poll(&self, timeout: Duration) -> Result<Option<GroupEvent<'_>>, Error>;
+
+    /// Answers [`GroupEvent::Assigned`] with the offset at which each partition starts.
+    fn assign(&self, starts: &[(TopicPartition, i64)]) -> Result<(), Error>;
+
+    /// Answers [`GroupEvent::Revoked`] and [`GroupEvent::Lost`].
+    fn unassign(&self, partitions: &[TopicPartition]) -> Result<(), Error>;
+
+    fn pause(&self, partition: &TopicPartition) -> Result<(), Error>;
+
+    /// Goes on at `offset`, whatever was polled before.
+    fn resume(&self, partition: &TopicPartition, offset: i64) -> Result<(), Error>;
+
+    /// The offsets that polling has reached. They pass transaction markers and aborted records, which no batch
+    /// shows. After `assign` or `resume`, a partition's position may be stale until its next batch.
+    fn positions(&self) -> Vec<(TopicPartition, i64)>;
+
+    /// The group's commits. It waits for any open transaction that holds some.
+    fn committed(&self, partitions: &[TopicPartition], timeout: Duration) -> Result<Vec<Option<Commit>>, Error>;
+
+    /// The offsets that can be read. Under `read_committed`, a range ends at the first open transaction.
+    fn offset_ranges(&self, partitions: &[TopicPartition], timeout: Duration) -> Result<Vec<OffsetRange>, Error>;
+
+    fn commit(&self, commits: &[(TopicPartition, Commit)]) -> Result<(), Error>;
+}
+
+pub enum GroupEvent<'a> {
+    Fetched(Vec<RecordBatch<'a>>),
+    Assigned(Vec<TopicPartition>),
+    /// The member may still commit for these partitions before it gives them up.
+    Revoked(Vec<TopicPartition>),
+    /// These partitions may have a new owner already.
+    Lost(Vec<TopicPartition>),
+}
+
+/// The caller's name for batches that are sent together, such as all that one range of a source has become.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct DeliveryId(pub u64);
+
+/// Writes each partition's batches in the order given. No record is written after one that failed.
+///
+/// After an error the producer is of no further use, and any record that was not acknowledged may or may not have
+/// been written. A transactional producer is always inside a transaction.
+pub trait Produce {
+    /// The consumer whose offsets a transaction commits.
+    type Group: Group;
+
+    /// Takes the batches even when it [is full](Self::is_full).
+    fn send(&mut self, id: DeliveryId, batches: Vec<OutputBatch>);
+
+    /// Whether the caller should wait before it sends more.
+    fn is_full(&self) -> bool;
+
+    /// The deliveries that all in-sync replicas have acknowledged since the last call, in any order. It waits up to
+    /// `timeout` for one.
+    fn poll(&mut self, timeout: Duration) -> Result<Vec<DeliveryId>, Error>;
+
+    /// Commits the offsets and all that was sent as one, and begins the next transaction. It fails if the group has
+    /// gone on without `member`.
+    fn commit_transaction(&mut self, commits: &[(TopicPartition, Commit)], member: &Self::Group) -> Result<(), Error>;
+
+    /// Without this, readers of the target wait until the transaction expires.
+    fn abort_transaction(&mut self);
+}

@@ -1,0 +1,27 @@
+//! All that reschema asks of Kafka. It knows nothing of schemas.
+//!
+//! Records move in batches of one partition, through three interfaces: [`Fetch`] reads ranges of offsets, [`Group`]
+//! reads as a member of a consumer group, and [`Produce`] writes. [`Admin`] lists and creates topics, and reads
+//! offsets. The module `librdkafka` implements them, and no type of that client leaves this crate.
+
+mod compression;
+mod error;
+mod interfaces;
+mod librdkafka;
+mod output;
+mod panics;
+mod partition;
+mod record;
+mod settings;
+mod topic;
+
+pub use compression::Compression;
+pub use error::{Error, ErrorKind};
+pub use interfaces::{DeliveryId, Fetch, Group, GroupEvent, Next, Produce};
+pub use librdkafka::{Admin, Fetcher, GroupConsumer, MockCluster, Producer, check_property};
+pub use output::{OutputBatch, OutputRecord, header_size, record_size};
+pub use panics::is_caught_panic;
+pub use partition::{Commit, OffsetRange, TopicPartition, partition_for_key, partitions_of};
+pub use record::{Header, Headers, IllegalHeaderName, OwnedRecord, Record, RecordBatch};
+pub use settings::{ClientSettings, Properties, PropertyError, canonical_name};
+pub use topic::{DEFAULT_MAX_BATCH_BYTES, NewTopic, TopicConfig};

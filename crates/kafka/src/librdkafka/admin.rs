@@ -1,0 +1,214 @@
+//! What a cluster holds: topics, offsets and a group's commits.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use rdkafka::Offset;
+use rdkafka::admin::AdminClient;
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::metadata::Metadata;
+
+use super::client::{ErrorLog, TIMEOUT, call_aside, create};
+use super::consumer::{self, commit_list, is_rebalance};
+use super::fetcher::read_denied;
+use crate::{ClientSettings, Commit, Error, ErrorKind, Fetcher, OffsetRange, TopicPartition};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(6);
+
+/// Cluster ids that many unrelated clusters share: the default of the `apache/kafka` image, and those in the examples
+/// of Kafka and Confluent.
+const SHARED_CLUSTER_IDS: [&str; 3] = ["5L6g3nShT-eMCtK--X86sw", "4L6g3nShT-eMCtK--X86sw", "MkU3OEVBNTcwNTJENDM2Qk"];
+
+/// A client that stays outside the group whose commits it reads.
+pub struct Admin {
+    pub(super) settings: ClientSettings,
+    group: String,
+    identity: ClusterIdentity,
+    pub(super) consumer: Arc<BaseConsumer<ErrorLog>>,
+    /// Made when it is first needed. `None` for brokers without an admin API.
+    pub(super) topics_client: OnceLock<Option<Arc<AdminClient<ErrorLog>>>>,
+    is_interrupted: AtomicBool,
+}
+
+struct ClusterIdentity {
+    id: Option<String>,
+    /// As `host:port`.
+    brokers: BTreeSet<String>,
+}
+
+impl Admin {
+    pub fn connect(settings: &ClientSettings, group: &str) -> Result<Self, Error> {
+        let consumer: BaseConsumer<_> = create(settings, settings.consumer(group, 0), ErrorLog::default())?;
+        let metadata = consumer.fetch_metadata(None, CONNECT_TIMEOUT).map_err(|error| {
+            // The cause is in the client's queue of events.
+            for _ in 0..20 {
+                consumer.poll(Duration::from_millis(1));
+            }
+            let cause = consumer.context().last_reason().unwrap_or_else(|| error.to_string());
+            settings.error("connect", format!("{cause}. Check the address and the security settings"))
+        })?;
+        let identity = ClusterIdentity {
+            id: consumer.client().fetch_cluster_id(TIMEOUT),
+            brokers: metadata.brokers().iter().map(|broker| format!("{}:{}", broker.host(), broker.port())).collect(),
+        };
+        Ok(Self {
+            settings: settings.clone(),
+            group: group.to_owned(),
+            identity,
+            consumer: Arc::new(consumer),
+            topics_client: OnceLock::new(),
+            is_interrupted: false.into(),
+        })
+    }
+
+    pub fn settings(&self) -> &ClientSettings {
+        &self.settings
+    }
+
+    pub fn is_same_cluster(&self, other: &Self) -> bool {
+        self.settings.servers() == other.settings.servers() || self.identity.is_same(&other.identity)
+    }
+
+    /// A consumer of this cluster for ranges of offsets.
+    pub fn fetcher(&self) -> Result<Fetcher, Error> {
+        Fetcher::new(&self.settings, &self.group)
+    }
+
+    /// Ends the calls that other threads are waiting for, and all later ones, with an error.
+    pub fn interrupt(&self) {
+        self.is_interrupted.store(true, Relaxed);
+    }
+
+    /// Every topic that the login may see, with its number of partitions.
+    pub fn topics(&self) -> Result<BTreeMap<String, i32>, Error> {
+        let metadata = self.metadata()?;
+        let topics = metadata.topics().iter().filter(|topic| !topic.partitions().is_empty());
+        Ok(topics.map(|topic| (topic.name().to_owned(), topic.partitions().len() as i32)).collect())
+    }
+
+    /// The offsets that can be read. Under `read_committed`, a range ends at the first open transaction.
+    pub fn offset_ranges(&self, partitions: &[TopicPartition]) -> Result<Vec<OffsetRange>, Error> {
+        let partitions = partitions.to_vec();
+        self.ask("read the topics' offsets", move |client| consumer::offset_ranges(client, &partitions, TIMEOUT))
+    }
+
+    /// The ends with the records of open transactions, and all that those hold back.
+    pub fn high_watermarks(&self, partitions: &[TopicPartition]) -> Result<Vec<i64>, Error> {
+        let mut properties = self.settings.admin();
+        properties.insert("isolation.level".to_owned(), "read_uncommitted".to_owned());
+        let client: BaseConsumer<_> = create(&self.settings, properties, ErrorLog::default())?;
+        let partitions = partitions.to_vec();
+        self.ask("read the topics' offsets", move |_| {
+            consumer::list_offsets(&client, &partitions, Offset::End, TIMEOUT)
+        })
+    }
+
+    /// The group's commits. It waits for any open transaction that holds some.
+    pub fn committed(&self, partitions: &[TopicPartition]) -> Result<Vec<Option<Commit>>, Error> {
+        let action = format!("read the offsets of group {}", self.group);
+        let (client, partitions) = (self.consumer.clone(), partitions.to_vec());
+        let is_denied = || {
+            self.serve_events();
+            self.consumer.context().is_group_denied()
+        };
+        let commits = call_aside(
+            move || consumer::committed(&client, &partitions, TIMEOUT),
+            || self.is_interrupted.load(Relaxed) || is_denied(),
+        );
+        let code = commits.as_ref().and_then(|result| result.as_ref().err()?.rdkafka_error_code());
+        match commits {
+            Some(Ok(commits)) => Ok(commits),
+            _ if code == Some(Code::GroupAuthorizationFailed) || is_denied() => {
+                Err(self.settings.denied(action, "Describe", &format!("group {}", self.group)))
+            }
+            Some(Err(error)) => Err(self.settings.error(action, error)),
+            None => Err(self.interrupted(&action)),
+        }
+    }
+
+    /// Whether the cluster lists members of the group. It lists none of a group of the new protocol.
+    pub fn lists_members(&self) -> bool {
+        let Ok(list) = self.consumer.fetch_group_list(Some(&self.group), TIMEOUT) else { return false };
+        list.groups().iter().any(|group| group.name() == self.group && !matches!(group.state(), "" | "Empty" | "Dead"))
+    }
+
+    /// Commits from outside the group. While the group has members, the error is a
+    /// [`Rebalance`](ErrorKind::Rebalance).
+    pub fn commit(&self, commits: &[(TopicPartition, Commit)]) -> Result<(), Error> {
+        let action = format!("commit for group {}", self.group);
+        let committed = commit_list(commits).and_then(|list| self.consumer.commit(&list, CommitMode::Sync));
+        committed.map_err(|error| match error.rdkafka_error_code() {
+            Some(Code::GroupAuthorizationFailed) => {
+                self.settings.denied(action, "Read", &format!("group {}", self.group))
+            }
+            Some(Code::TopicAuthorizationFailed) => {
+                let partitions: Vec<_> = commits.iter().map(|(partition, _)| partition.clone()).collect();
+                read_denied(&self.settings, &action, &partitions)
+            }
+            Some(code) if is_rebalance(code) => self.settings.error(action, error).with_kind(ErrorKind::Rebalance),
+            _ => self.settings.error(action, error),
+        })
+    }
+
+    pub(super) fn metadata(&self) -> Result<Metadata, Error> {
+        self.serve_events();
+        self.ask("list the topics", |client| client.fetch_metadata(None, TIMEOUT))
+    }
+
+    /// Makes a call that [`interrupt`](Self::interrupt) can end.
+    pub(super) fn call<T: Send + 'static>(
+        &self,
+        action: &str,
+        call: impl FnOnce() -> Result<T, KafkaError> + Send + 'static,
+    ) -> Result<T, Error> {
+        if self.is_interrupted.load(Relaxed) {
+            return Err(self.interrupted(action));
+        }
+        match call_aside(call, || self.is_interrupted.load(Relaxed)) {
+            Some(result) => result.map_err(|error| self.settings.error(action, error)),
+            None => Err(self.interrupted(action)),
+        }
+    }
+
+    fn ask<T: Send + 'static>(
+        &self,
+        action: &str,
+        call: impl FnOnce(&BaseConsumer<ErrorLog>) -> KafkaResult<T> + Send + 'static,
+    ) -> Result<T, Error> {
+        let client = self.consumer.clone();
+        self.call(action, move || call(&client))
+    }
+
+    fn interrupted(&self, action: &str) -> Error {
+        self.settings.error(action, "the command is stopping")
+    }
+
+    /// Events pile up unless they are taken.
+    fn serve_events(&self) {
+        while self.consumer.poll(Duration::ZERO).is_some() {}
+    }
+}
+
+impl Drop for Admin {
+    fn drop(&mut self) {
+        // A call that was given up still uses the client, and closes it when it ends.
+        if Arc::strong_count(&self.consumer) == 1 {
+            consumer::close(&self.consumer);
+        }
+    }
+}
+
+impl ClusterIdentity {
+    /// One cluster may be reached under different addresses, so those count only where the id proves nothing.
+    fn is_same(&self, other: &Self) -> bool {
+        match &self.id {
+            Some(id) if self.id == other.id => {
+                !SHARED_CLUSTER_IDS.contains(&id.as_str()) || !self.brokers.is_disjoint(&other.brokers)
+            }
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! What every client needs: its configuration, its log, and a way to give up on a call.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::consumer::ConsumerContext;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::{ClientConfig, ClientContext};
+
+use crate::settings::is_reserved;
+use crate::{ClientSettings, Error, ErrorKind, Properties, PropertyError, canonical_name};
+
+/// For one request.
+pub(super) const TIMEOUT: Duration = Duration::from_secs(15);
+const LOG_INTERVAL: Duration = Duration::from_secs(10);
+
+/// Whether a user may set this property to this value.
+pub fn check_property(property: &str, value: &str) -> Result<(), PropertyError> {
+    if is_reserved(canonical_name(property), value) {
+        return Err(PropertyError::new(
+            property,
+            "reschema sets this itself, so that no record is lost; remove the key",
+        ));
+    }
+    let reason = match ClientConfig::new().set(property, value).create_native_config() {
+        Ok(_) => return Ok(()),
+        Err(KafkaError::ClientConfig(_, why, ..)) if value.is_empty() || !why.contains(value) => {
+            format!("librdkafka says: {why}")
+        }
+        Err(_) => "librdkafka does not take this property with this value".to_owned(),
+    };
+    Err(PropertyError::new(property, reason))
+}
+
+pub(super) fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(
+    settings: &ClientSettings,
+    properties: Properties,
+    context: C,
+) -> Result<T, Error> {
+    let mut config: ClientConfig = properties.into_iter().collect();
+    if tracing::enabled!(tracing::Level::DEBUG) {
+        config.set_log_level(RDKafkaLogLevel::Debug);
+    }
+    let created = config.create_with_context(context);
+    created.map_err(|error| settings.error("set up a client", error).with_kind(ErrorKind::Permanent))
+}
+
+/// Whether a new producer could succeed where one has failed with this code.
+pub(super) fn kind_of(code: Option<Code>) -> ErrorKind {
+    use Code::*;
+    match code {
+        Some(
+            MessageSizeTooLarge
+            | MessageBatchTooLarge
+            | InvalidRecord
+            | InvalidMessage
+            | InvalidTimestamp
+            | PolicyViolation
+            | UnsupportedCompressionType
+            | UnsupportedFeature
+            | InvalidTransactionTimeout,
+        ) => ErrorKind::Permanent,
+        Some(
+            TopicAuthorizationFailed
+            | GroupAuthorizationFailed
+            | ClusterAuthorizationFailed
+            | TransactionalIdAuthorizationFailed,
+        ) => ErrorKind::Denied,
+        _ => ErrorKind::Transient,
+    }
+}
+
+/// Makes the call on a thread of its own, and waits for it until `gives_up` says so.
+pub(super) fn call_aside<T: Send + 'static>(
+    call: impl FnOnce() -> T + Send + 'static,
+    mut gives_up: impl FnMut() -> bool,
+) -> Option<T> {
+    let (sender, receiver) = mpsc::channel();
+    std::thread::Builder::new().spawn(move || sender.send(call()).is_ok()).ok()?;
+    loop {
+        match receiver.recv_timeout(Duration::from_millis(50)) {
+            Err(RecvTimeoutError::Timeout) if !gives_up() => {}
+            result => return result.ok(),
+        }
+    }
+}
+
+/// Keeps what a client has reported outside any call.
+#[derive(Default)]
+pub(super) struct ErrorLog {
+    /// Whether errors are logged as warnings, at a bearable rate.
+    warns: bool,
+    last: Mutex<LastError>,
+    /// The client reports this once, and then lets every call about the group time out.
+    is_group_denied: AtomicBool,
+}
+
+#[derive(Default)]
+struct LastError {
+    reason: Option<String>,
+    logged_at: Option<Instant>,
+}
+
+impl ErrorLog {
+    pub fn with_warnings() -> Self {
+        Self { warns: true, ..Self::default() }
+    }
+
+    pub fn last_reason(&self) -> Option<String> {
+        self.last.lock().unwrap_or_else(PoisonError::into_inner).reason.clone()
+    }
+
+    pub fn is_group_denied(&self) -> bool {
+        self.is_group_denied.load(Relaxed)
+    }
+}
+
+impl ClientContext for ErrorLog {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        tracing::debug!("librdkafka {facility}: {message}");
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        match error.rdkafka_error_code() {
+            Some(Code::AllBrokersDown | Code::PartitionEOF) => return,
+            Some(Code::GroupAuthorizationFailed) => self.is_group_denied.store(true, Relaxed),
+            _ => {}
+        }
+        let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
+        last.reason = Some(reason.to_owned());
+        if self.warns && last.logged_at.is_none_or(|at| at.elapsed() > LOG_INTERVAL) {
+            last.logged_at = Some(Instant::now());
+            tracing::warn!("Kafka: {reason}");
+        }
+    }
+}
+
+impl ConsumerContext for ErrorLog {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_that_never_returns_is_given_up() {
+        let (_silent, wait) = mpsc::channel::<()>();
+        assert_eq!(call_aside(move || wait.recv(), || true), None);
+        assert_eq!(call_aside(|| 7, || false), Some(7));
+    }
+
+    #[test]
+    fn a_reserved_property_is_refused_under_each_of_its_names() {
+        for (property, value) in
+            [("topic.auto.offset.reset", "latest"), ("topic.acks", "1"), ("delivery.timeout.ms", "9")]
+        {
+            assert!(check_property(property, value).unwrap_err().reason.contains("sets this itself"), "{property}");
+        }
+        assert!(check_property("topic.acks", "all").is_ok());
+    }
+}

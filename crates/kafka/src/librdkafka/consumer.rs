@@ -1,0 +1,208 @@
+//! What the consumers share: polling in batches, asking for offsets, and closing.
+
+use std::time::Duration;
+
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::message::BorrowedMessage;
+use rdkafka::topic_partition_list::TopicPartitionListElem;
+use rdkafka::{Message, Offset, TopicPartitionList};
+
+use crate::panics::catch_panic;
+use crate::{Commit, OffsetRange, TopicPartition};
+
+/// One poll takes so much at most, so that the records are still in the processor's cache when they are used.
+const MAX_POLL_RECORDS: usize = 128;
+const MAX_POLL_BYTES: usize = 256 << 10;
+
+/// Messages of one partition, with rising offsets.
+pub(super) struct Messages<'a> {
+    pub partition: TopicPartition,
+    pub messages: Vec<BorrowedMessage<'a>>,
+}
+
+/// What one poll gave. The error came after the messages.
+#[derive(Default)]
+pub(super) struct Polled<'a> {
+    pub batches: Vec<Messages<'a>>,
+    pub error: Option<KafkaError>,
+}
+
+/// Waits up to `timeout` for the first message, and takes those that are ready with it.
+pub(super) fn poll<C: ConsumerContext>(consumer: &BaseConsumer<C>, mut timeout: Duration) -> Polled<'_> {
+    let mut polled = Polled::default();
+    let mut bytes = 0;
+    for _ in 0..MAX_POLL_RECORDS {
+        let message = match consumer.poll(timeout) {
+            Some(Ok(message)) => message,
+            Some(Err(error)) => return Polled { error: Some(error), ..polled },
+            None => break,
+        };
+        bytes += message.key_len() + message.payload_len();
+        match polled.batches.last_mut() {
+            Some(batch) if batch.messages.last().is_some_and(|last| follows(&message, last)) => {
+                batch.messages.push(message);
+            }
+            _ => {
+                let partition = TopicPartition::new(message.topic(), message.partition());
+                polled.batches.push(Messages { partition, messages: vec![message] });
+            }
+        }
+        if bytes > MAX_POLL_BYTES {
+            break;
+        }
+        timeout = Duration::ZERO;
+    }
+    polled
+}
+
+/// Topics are compared by their handles, as the client measures and checks a name each time that it is asked.
+fn follows(message: &BorrowedMessage<'_>, last: &BorrowedMessage<'_>) -> bool {
+    message.topic_ptr() == last.topic_ptr()
+        && message.partition() == last.partition()
+        && message.offset() > last.offset()
+}
+
+/// Whether an error of a poll passes by itself and costs no record. After others, such as a bad checksum, the client
+/// goes on with the next batch.
+pub(super) fn is_transient(error: &KafkaError) -> bool {
+    use Code::*;
+    matches!(
+        error,
+        KafkaError::MessageConsumption(
+            BrokerTransportFailure
+                | AllBrokersDown
+                | Resolve
+                | SSL
+                | Authentication
+                | OperationTimedOut
+                | RequestTimedOut
+                | PollExceeded
+                | NotCoordinator
+                | CoordinatorNotAvailable
+                | CoordinatorLoadInProgress
+                | UnknownTopicOrPartition
+                | UnknownPartition
+                | UnknownMemberId
+                | IllegalGeneration
+                | RebalanceInProgress
+                | NetworkException
+                | LeaderNotAvailable
+                | NotLeaderForPartition
+                | TimedOutQueue
+                | WaitingForCoordinator
+        )
+    )
+}
+
+/// Whether a commit was refused because of who made it, or when.
+pub(super) fn is_rebalance(code: Code) -> bool {
+    use Code::*;
+    matches!(code, UnknownMemberId | IllegalGeneration | RebalanceInProgress | StaleMemberEpoch | AssignmentLost)
+}
+
+pub(super) fn offset_ranges<C: ConsumerContext>(
+    consumer: &BaseConsumer<C>,
+    partitions: &[TopicPartition],
+    timeout: Duration,
+) -> KafkaResult<Vec<OffsetRange>> {
+    let starts = list_offsets(consumer, partitions, Offset::Beginning, timeout)?;
+    let ends = list_offsets(consumer, partitions, Offset::End, timeout)?;
+    Ok(starts.into_iter().zip(ends).map(|(start, end)| OffsetRange { start, end }).collect())
+}
+
+pub(super) fn list_offsets<C: ConsumerContext>(
+    consumer: &BaseConsumer<C>,
+    partitions: &[TopicPartition],
+    edge: Offset,
+    timeout: Duration,
+) -> KafkaResult<Vec<i64>> {
+    let found = ask(partitions, edge, |list| consumer.offsets_for_times(list, timeout))?;
+    let offsets = found.into_iter().map(|found| found.map(|commit| commit.offset));
+    offsets.collect::<Option<_>>().ok_or(KafkaError::OffsetFetch(Code::OffsetNotAvailable))
+}
+
+pub(super) fn committed<C: ConsumerContext>(
+    consumer: &BaseConsumer<C>,
+    partitions: &[TopicPartition],
+    timeout: Duration,
+) -> KafkaResult<Vec<Option<Commit>>> {
+    ask(partitions, Offset::Invalid, |list| consumer.committed_offsets(list, timeout))
+}
+
+/// The answers are in the order of `partitions`, whatever the client's order.
+fn ask(
+    partitions: &[TopicPartition],
+    offset: Offset,
+    call: impl FnOnce(TopicPartitionList) -> KafkaResult<TopicPartitionList>,
+) -> KafkaResult<Vec<Option<Commit>>> {
+    if partitions.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut list = TopicPartitionList::with_capacity(partitions.len());
+    for partition in partitions {
+        list.add_partition(&partition.topic, partition.partition).set_offset(offset)?;
+    }
+    let mut answers = foldhash::HashMap::default();
+    for element in call(list)?.elements() {
+        element.error()?;
+        if let Offset::Offset(offset) = element.offset() {
+            let metadata = catch_panic(|| element.metadata().to_owned()).unwrap_or_default();
+            answers.insert(partition_of(&element), Commit { offset, metadata });
+        }
+    }
+    Ok(partitions.iter().map(|partition| answers.get(partition).cloned()).collect())
+}
+
+pub(super) fn positions<C: ConsumerContext>(consumer: &BaseConsumer<C>) -> Vec<(TopicPartition, i64)> {
+    let mut positions = Vec::new();
+    for element in consumer.position().unwrap_or_default().elements() {
+        if let Offset::Offset(offset) = element.offset() {
+            positions.push((partition_of(&element), offset));
+        }
+    }
+    positions
+}
+
+pub(super) fn partition_of(element: &TopicPartitionListElem<'_>) -> TopicPartition {
+    TopicPartition::new(element.topic(), element.partition())
+}
+
+pub(super) fn partition_list<'p>(partitions: impl IntoIterator<Item = &'p TopicPartition>) -> TopicPartitionList {
+    let mut list = TopicPartitionList::new();
+    for partition in partitions {
+        list.add_partition(&partition.topic, partition.partition);
+    }
+    list
+}
+
+pub(super) fn offset_list<'p>(
+    offsets: impl IntoIterator<Item = (&'p TopicPartition, i64)>,
+) -> KafkaResult<TopicPartitionList> {
+    let mut list = TopicPartitionList::new();
+    for (partition, offset) in offsets {
+        list.add_partition(&partition.topic, partition.partition).set_offset(Offset::Offset(offset))?;
+    }
+    Ok(list)
+}
+
+pub(super) fn commit_list(commits: &[(TopicPartition, Commit)]) -> KafkaResult<TopicPartitionList> {
+    let mut list = TopicPartitionList::new();
+    for (partition, commit) in commits {
+        let mut element = list.add_partition(&partition.topic, partition.partition);
+        element.set_offset(Offset::Offset(commit.offset))?;
+        if !commit.metadata.is_empty() {
+            element.set_metadata(&commit.metadata);
+        }
+    }
+    Ok(list)
+}
+
+/// Dropping a consumer closes it too, but in steps of a tenth of a second.
+pub(super) fn close<C: ConsumerContext>(consumer: &BaseConsumer<C>) {
+    if consumer.close_queue().is_ok() {
+        while !consumer.closed() {
+            consumer.poll(Duration::from_millis(2));
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! Reads ranges of many partitions with one consumer.
+//!
+//! A range may end in offsets that hold no record. The consumer's position passes transaction markers and aborted
+//! records, but only an end-of-partition event tells of records that compaction took, and that event names no topic.
+//! So ranges that stall are read again in rounds, in which no two have the same partition number.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+use rdkafka::Message;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+
+use super::client::{ErrorLog, TIMEOUT, create};
+use super::consumer::{self, Messages, is_transient, offset_list, partition_list};
+use crate::{ClientSettings, Error, ErrorKind, Fetch, Next, OffsetRange, RecordBatch, TopicPartition};
+
+const POLL_TIMEOUT: Duration = Duration::from_millis(20);
+/// After so long without a record, ranges whose partitions may have ended are read in rounds.
+const STALL: Duration = Duration::from_millis(500);
+/// After so long without a record, the read fails.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// What is still to be read of each partition.
+type Ranges = BTreeMap<TopicPartition, OffsetRange>;
+
+pub struct Fetcher {
+    consumer: BaseConsumer<ErrorLog>,
+    settings: ClientSettings,
+    patience: Duration,
+}
+
+/// The partitions that are assigned together.
+struct Round {
+    open: Ranges,
+    /// For each partition number, how many of the round's partitions have it, and how many ends were reported.
+    numbers: BTreeMap<i32, Ends>,
+    /// The partitions that have given a record. Until then, a position may be left over from an earlier read.
+    started: BTreeSet<TopicPartition>,
+}
+
+#[derive(Default)]
+struct Ends {
+    possible: usize,
+    reported: usize,
+}
+
+impl Fetcher {
+    /// The client needs the name of a group, but never joins it.
+    pub fn new(settings: &ClientSettings, group: &str) -> Result<Self, Error> {
+        let mut properties = settings.consumer(group, 0);
+        properties.insert("enable.partition.eof".to_owned(), "true".to_owned());
+        properties.insert("fetch.wait.max.ms".to_owned(), "10".to_owned());
+        let consumer = create(settings, properties, ErrorLog::default())?;
+        Ok(Self { consumer, settings: settings.clone(), patience: PATIENCE })
+    }
+
+    /// A read fails when no record has come for so long.
+    pub fn with_patience(mut self, patience: Duration) -> Self {
+        self.patience = patience;
+        self
+    }
+
+    /// Reads until every range of the round is done, or until those that are left have stalled.
+    fn read<E: From<Error>>(
+        &self,
+        round: &mut Round,
+        stalled: &mut Ranges,
+        visit: &mut impl FnMut(&RecordBatch<'_>) -> Result<Next, E>,
+    ) -> Result<(), E> {
+        let mut last_record = Instant::now();
+        while !round.open.is_empty() {
+            let polled = consumer::poll(&self.consumer, POLL_TIMEOUT);
+            let is_idle = polled.batches.is_empty() && polled.error.is_none();
+            for batch in polled.batches {
+                let Some(batch) = self.within_range(batch, &mut round.open) else { continue };
+                round.started.insert(batch.partition().clone());
+                match visit(&batch)? {
+                    Next::Continue => {}
+                    Next::SkipPartition => drop(round.open.remove(batch.partition())),
+                    Next::SkipTopic => {
+                        round.open.retain(|partition, _| partition.topic != batch.partition().topic);
+                        stalled.retain(|partition, _| partition.topic != batch.partition().topic);
+                    }
+                }
+                last_record = Instant::now();
+            }
+            match polled.error {
+                Some(KafkaError::PartitionEOF(number)) => round.note_end(number),
+                Some(error) => self.check(&error, &round.open)?,
+                None => {}
+            }
+            if is_idle {
+                round.pass_markers(consumer::positions(&self.consumer));
+                if last_record.elapsed() > STALL && round.may_have_ended() {
+                    break;
+                }
+            }
+            if let Some(partition) = round.open.keys().next()
+                && last_record.elapsed() > self.patience
+            {
+                let reason = self.consumer.context().last_reason().unwrap_or("no record came in time".to_owned());
+                return Err(self.settings.error(format!("read {partition}"), reason).into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Cuts a batch to its partition's range, and moves the range past it.
+    fn within_range<'a>(&self, batch: Messages<'a>, open: &mut Ranges) -> Option<RecordBatch<'a>> {
+        let Messages { partition, mut messages } = batch;
+        let Some(range) = open.get_mut(&partition) else {
+            // More has come than was wanted. If the pause fails, more is fetched in vain.
+            self.consumer.pause(&partition_list([&partition])).ok();
+            return None;
+        };
+        let next = messages.last()?.offset() + 1;
+        messages.retain(|message| range.contains(message.offset()));
+        range.start = range.start.max(next);
+        if range.is_empty() {
+            open.remove(&partition);
+        }
+        (!messages.is_empty()).then(|| RecordBatch::of_messages(partition, messages))
+    }
+
+    fn check(&self, error: &KafkaError, open: &Ranges) -> Result<(), Error> {
+        let action = match open.keys().collect::<Vec<_>>()[..] {
+            [only] => format!("read {only}"),
+            _ => "read the topics".to_owned(),
+        };
+        match error.rdkafka_error_code() {
+            _ if is_transient(error) => Ok(()),
+            // The client looks up the group's coordinator, although it never uses it.
+            Some(Code::GroupAuthorizationFailed) => Ok(()),
+            Some(Code::TopicAuthorizationFailed) => {
+                Err(read_denied(&self.settings, &action, &open.keys().cloned().collect::<Vec<_>>()))
+            }
+            Some(Code::AutoOffsetReset) => {
+                let reason = "retention took records while they were being read; run the command again";
+                Err(self.settings.error(action, reason).with_kind(ErrorKind::OffsetOutOfRange))
+            }
+            _ => Err(self.settings.error(action, error).with_kind(ErrorKind::Permanent)),
+        }
+    }
+
+    fn assign(&self, ranges: &Ranges) -> Result<(), Error> {
+        let starts = ranges.iter().map(|(partition, range)| (partition, range.start));
+        let assigned = offset_list(starts).and_then(|list| {
+            self.consumer.incremental_assign(&list)?;
+            // A pause outlives the assignment that it was made under.
+            self.consumer.resume(&list)
+        });
+        assigned.map_err(|error| self.settings.error("read the topics", error))
+    }
+
+    /// This also discards what was fetched, so that no event is taken for the next round's.
+    fn unassign(&self) -> Result<(), Error> {
+        let unassigned = self.consumer.assignment().and_then(|list| self.consumer.incremental_unassign(&list));
+        unassigned.map_err(|error| self.settings.error("read the topics", error))
+    }
+
+    fn is_denied(&self, partition: &TopicPartition) -> bool {
+        let range = Ranges::from([(partition.clone(), OffsetRange::default())]);
+        if self.unassign().and_then(|()| self.assign(&range)).is_err() {
+            return false;
+        }
+        let deadline = Instant::now() + TIMEOUT;
+        while Instant::now() < deadline {
+            match self.consumer.poll(POLL_TIMEOUT) {
+                Some(Err(KafkaError::MessageConsumption(Code::TopicAuthorizationFailed))) => return true,
+                Some(Err(KafkaError::MessageConsumption(Code::GroupAuthorizationFailed))) | None => {}
+                Some(_) => break,
+            }
+        }
+        false
+    }
+}
+
+impl Fetch for Fetcher {
+    fn fetch<E: From<Error>>(
+        &mut self,
+        ranges: &[(TopicPartition, OffsetRange)],
+        mut visit: impl FnMut(&RecordBatch<'_>) -> Result<Next, E>,
+    ) -> Result<(), E> {
+        let mut round = Round::of_all(ranges.iter().filter(|(_, range)| !range.is_empty()).cloned().collect());
+        let mut stalled = Ranges::new();
+        while !round.open.is_empty() {
+            self.assign(&round.open)?;
+            let read = self.read(&mut round, &mut stalled, &mut visit);
+            self.unassign()?;
+            read?;
+            stalled.append(&mut round.open);
+            round = Round::of_distinct_numbers(&mut stalled);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Fetcher {
+    fn drop(&mut self) {
+        consumer::close(&self.consumer);
+    }
+}
+
+impl Round {
+    fn of_all(open: Ranges) -> Self {
+        let mut numbers = BTreeMap::<i32, Ends>::new();
+        for partition in open.keys() {
+            numbers.entry(partition.partition).or_default().possible += 1;
+        }
+        Self { open, numbers, started: BTreeSet::new() }
+    }
+
+    /// Takes one range for each partition number.
+    fn of_distinct_numbers(ranges: &mut Ranges) -> Self {
+        let by_number: BTreeMap<_, _> = ranges.keys().map(|key| (key.partition, key.clone())).collect();
+        Self::of_all(by_number.values().filter_map(|partition| ranges.remove_entry(partition)).collect())
+    }
+
+    fn note_end(&mut self, number: i32) {
+        let ends = self.numbers.entry(number).or_default();
+        ends.reported += 1;
+        if ends.possible == 1 {
+            self.open.retain(|partition, _| partition.partition != number);
+        }
+    }
+
+    /// Whether a partition that is still open may be one whose end was reported.
+    fn may_have_ended(&self) -> bool {
+        self.open.keys().any(|partition| self.numbers[&partition.partition].reported > 0)
+    }
+
+    fn pass_markers(&mut self, positions: Vec<(TopicPartition, i64)>) {
+        for (partition, position) in positions {
+            if self.started.contains(&partition) && self.open.get(&partition).is_some_and(|range| position >= range.end)
+            {
+                self.open.remove(&partition);
+            }
+        }
+    }
+}
+
+/// The error for a read that was not allowed. The client does not say of which topic, so each is tried by itself.
+pub(super) fn read_denied(settings: &ClientSettings, action: &str, partitions: &[TopicPartition]) -> Error {
+    let by_topic: BTreeMap<_, _> = partitions.iter().map(|partition| (&partition.topic, partition)).collect();
+    let mut denied = by_topic.values().next().copied();
+    if by_topic.len() > 1 {
+        let probe = Fetcher::new(settings, "reschema");
+        denied = probe.ok().and_then(|probe| by_topic.values().copied().find(|partition| probe.is_denied(partition)));
+    }
+    let resource = denied.map_or("each topic".to_owned(), |partition| format!("topic {}", partition.topic));
+    settings.denied(action, "Read", &resource)
+}

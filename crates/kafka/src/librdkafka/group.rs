@@ -1,0 +1,242 @@
+//! A member of a consumer group.
+//!
+//! librdkafka announces a rebalance inside a poll, and waits until the assignment is changed. The announcement is only
+//! noted there, so that the caller can take its time, and nothing else happens inside a poll.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, ConsumerGroupMetadata};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{ClientContext, Offset, TopicPartitionList};
+
+use super::client::{ErrorLog, create};
+use super::consumer::{self, commit_list, is_rebalance, is_transient, offset_list, partition_list, partition_of};
+use super::fetcher::read_denied;
+use crate::{ClientSettings, Commit, Error, ErrorKind, Group, GroupEvent, OffsetRange, RecordBatch, TopicPartition};
+
+const SEEK_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub struct GroupConsumer {
+    consumer: BaseConsumer<Context>,
+    settings: ClientSettings,
+    group: String,
+    /// An error that came after the records of the last poll.
+    delayed_error: RefCell<Option<KafkaError>>,
+    /// The rebalance that the caller has been told of and has not answered.
+    unanswered: RefCell<Option<Rebalance>>,
+}
+
+struct Context {
+    log: ErrorLog,
+    rebalances: Mutex<VecDeque<Rebalance>>,
+    /// A consumer that is closing answers rebalances itself.
+    is_closing: AtomicBool,
+}
+
+#[derive(Clone)]
+enum Rebalance {
+    Assigned(Vec<TopicPartition>),
+    Revoked(Vec<TopicPartition>),
+    Lost(Vec<TopicPartition>),
+}
+
+impl GroupConsumer {
+    /// It joins the group when it subscribes. `member` numbers the consumers of this process.
+    pub fn new(settings: &ClientSettings, group: &str, member: usize) -> Result<Self, Error> {
+        let context =
+            Context { log: ErrorLog::with_warnings(), rebalances: Mutex::default(), is_closing: false.into() };
+        Ok(Self {
+            consumer: create(settings, settings.consumer(group, member), context)?,
+            settings: settings.clone(),
+            group: group.to_owned(),
+            delayed_error: RefCell::default(),
+            unanswered: RefCell::default(),
+        })
+    }
+
+    /// What a transaction shows to prove that this member still has its partitions.
+    pub(super) fn metadata(&self) -> Result<ConsumerGroupMetadata, Error> {
+        // In this order: an evicted member's metadata is blank, and brokers do not check blank metadata.
+        match self.consumer.group_metadata() {
+            Some(metadata) if !self.consumer.assignment_lost() => Ok(metadata),
+            _ => {
+                let reason = "the group has given this worker's partitions to others, as it was silent for too long";
+                Err(self.settings.error("commit offsets", reason).with_kind(ErrorKind::Rebalance))
+            }
+        }
+    }
+
+    /// The same error can come from a poll, a commit and a transaction.
+    pub(super) fn failure(&self, action: &str, error: &KafkaError) -> Error {
+        let failure = self.settings.error(action, error);
+        match error.rdkafka_error_code() {
+            Some(Code::GroupAuthorizationFailed) => {
+                self.settings.denied(action, "Read", &format!("group {}", self.group))
+            }
+            Some(Code::TopicAuthorizationFailed) => {
+                let assigned = self.consumer.assignment().unwrap_or_default();
+                let partitions: Vec<_> = assigned.elements().iter().map(partition_of).collect();
+                read_denied(&self.settings, action, &partitions)
+            }
+            Some(Code::AutoOffsetReset | Code::OffsetOutOfRange) => failure.with_kind(ErrorKind::OffsetOutOfRange),
+            Some(code) if is_rebalance(code) => failure.with_kind(ErrorKind::Rebalance),
+            _ => failure,
+        }
+    }
+
+    fn next_rebalance(&self) -> Option<GroupEvent<'_>> {
+        let mut unanswered = self.unanswered.borrow_mut();
+        if unanswered.is_some() {
+            return None;
+        }
+        *unanswered = self.consumer.context().rebalances().pop_front();
+        Some(match unanswered.clone()? {
+            Rebalance::Assigned(partitions) => GroupEvent::Assigned(partitions),
+            Rebalance::Revoked(partitions) => GroupEvent::Revoked(partitions),
+            Rebalance::Lost(partitions) => GroupEvent::Lost(partitions),
+        })
+    }
+
+    fn raise_delayed_error(&self) -> Result<(), Error> {
+        let Some(error) = self.delayed_error.take() else { return Ok(()) };
+        let failure = self.failure("read", &error);
+        Err(if failure.kind == ErrorKind::Transient { failure.with_kind(ErrorKind::Permanent) } else { failure })
+    }
+}
+
+impl Group for GroupConsumer {
+    fn subscribe(&self, topics: &[String]) -> Result<(), Error> {
+        if topics.is_empty() {
+            self.consumer.unsubscribe();
+            return Ok(());
+        }
+        let topics: Vec<_> = topics.iter().map(String::as_str).collect();
+        self.consumer.subscribe(&topics).map_err(|error| self.settings.error("subscribe", error))
+    }
+
+    fn poll(&self, timeout: Duration) -> Result<Option<GroupEvent<'_>>, Error> {
+        self.raise_delayed_error()?;
+        if let Some(event) = self.next_rebalance() {
+            return Ok(Some(event));
+        }
+        let polled = consumer::poll(&self.consumer, timeout);
+        self.delayed_error.replace(polled.error.filter(|error| !is_transient(error)));
+        if polled.batches.is_empty() {
+            self.raise_delayed_error()?;
+            return Ok(self.next_rebalance());
+        }
+        let batches = polled.batches.into_iter().map(|batch| RecordBatch::of_messages(batch.partition, batch.messages));
+        Ok(Some(GroupEvent::Fetched(batches.collect())))
+    }
+
+    fn assign(&self, starts: &[(TopicPartition, i64)]) -> Result<(), Error> {
+        self.unanswered.take();
+        let assigned = offset_list(starts.iter().map(|(partition, offset)| (partition, *offset))).and_then(|list| {
+            self.consumer.incremental_assign(&list)?;
+            // A pause outlives the assignment that it was made under.
+            self.consumer.resume(&list)
+        });
+        assigned.map_err(|error| self.settings.error("follow a rebalance", error))
+    }
+
+    fn unassign(&self, partitions: &[TopicPartition]) -> Result<(), Error> {
+        self.unanswered.take();
+        let unassigned = self.consumer.incremental_unassign(&partition_list(partitions));
+        unassigned.map_err(|error| self.settings.error("follow a rebalance", error))
+    }
+
+    fn pause(&self, partition: &TopicPartition) -> Result<(), Error> {
+        let paused = self.consumer.pause(&partition_list([partition]));
+        paused.map_err(|error| self.settings.error(format!("pause {partition}"), error))
+    }
+
+    fn resume(&self, partition: &TopicPartition, offset: i64) -> Result<(), Error> {
+        let resumed = self.consumer.resume(&partition_list([partition])).and_then(|()| {
+            self.consumer.seek(&partition.topic, partition.partition, Offset::Offset(offset), SEEK_TIMEOUT)
+        });
+        resumed.map_err(|error| self.settings.error(format!("resume {partition}"), error))
+    }
+
+    fn positions(&self) -> Vec<(TopicPartition, i64)> {
+        // The client may already have passed the batch that the error is about.
+        if self.delayed_error.borrow().is_some() { Vec::new() } else { consumer::positions(&self.consumer) }
+    }
+
+    fn committed(&self, partitions: &[TopicPartition], timeout: Duration) -> Result<Vec<Option<Commit>>, Error> {
+        let commits = consumer::committed(&self.consumer, partitions, timeout);
+        commits.map_err(|error| self.failure("read the group's offsets", &error))
+    }
+
+    fn offset_ranges(&self, partitions: &[TopicPartition], timeout: Duration) -> Result<Vec<OffsetRange>, Error> {
+        let ranges = consumer::offset_ranges(&self.consumer, partitions, timeout);
+        ranges.map_err(|error| self.settings.error("read the topics' offsets", error))
+    }
+
+    fn commit(&self, commits: &[(TopicPartition, Commit)]) -> Result<(), Error> {
+        let committed = commit_list(commits).and_then(|list| self.consumer.commit(&list, CommitMode::Sync));
+        committed.map_err(|error| self.failure("commit offsets", &error))
+    }
+}
+
+impl Drop for GroupConsumer {
+    fn drop(&mut self) {
+        let context = self.consumer.context();
+        context.is_closing.store(true, Relaxed);
+        let noted = std::mem::take(&mut *context.rebalances());
+        for rebalance in self.unanswered.take().into_iter().chain(noted) {
+            rebalance.decline(&self.consumer);
+        }
+        consumer::close(&self.consumer);
+    }
+}
+
+impl Rebalance {
+    /// Answers without taking any partition.
+    fn decline(&self, consumer: &BaseConsumer<Context>) {
+        let answered = match self {
+            Self::Assigned(_) => consumer.incremental_assign(&TopicPartitionList::new()),
+            Self::Revoked(partitions) | Self::Lost(partitions) => {
+                consumer.incremental_unassign(&partition_list(partitions))
+            }
+        };
+        if let Err(error) = answered {
+            tracing::debug!("could not follow a rebalance while closing: {error}");
+        }
+    }
+}
+
+impl Context {
+    fn rebalances(&self) -> MutexGuard<'_, VecDeque<Rebalance>> {
+        self.rebalances.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl ClientContext for Context {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.log.log(level, facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.log.error(error, reason);
+    }
+}
+
+impl ConsumerContext for Context {
+    fn rebalance(&self, consumer: &BaseConsumer<Self>, event: RDKafkaRespErr, list: &mut TopicPartitionList) {
+        let partitions = list.elements().iter().map(partition_of).collect();
+        let rebalance = if event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
+            Rebalance::Assigned(partitions)
+        } else if consumer.assignment_lost() {
+            Rebalance::Lost(partitions)
+        } else {
+            Rebalance::Revoked(partitions)
+        };
+        if self.is_closing.load(Relaxed) { rebalance.decline(consumer) } else { self.rebalances().push_back(rebalance) }
+    }
+}

@@ -1,0 +1,18 @@
+//! The interfaces on librdkafka, set up so that it loses no record.
+
+mod admin;
+mod client;
+mod consumer;
+mod fetcher;
+mod group;
+mod mock;
+mod producer;
+mod topics;
+mod transaction;
+
+pub use admin::Admin;
+pub use client::check_property;
+pub use fetcher::Fetcher;
+pub use group::GroupConsumer;
+pub use mock::MockCluster;
+pub use producer::Producer;

@@ -1,0 +1,278 @@
+//! The properties of Kafka's clients: ours that users may change, theirs, and ours that they may not.
+
+use std::collections::BTreeMap;
+
+use crate::{Compression, Error, ErrorKind};
+
+/// Client properties, by librdkafka's names.
+pub type Properties = BTreeMap<String, String>;
+
+type Pairs = &'static [(&'static str, &'static str)];
+
+const TOKEN_URL: &str = "sasl.oauthbearer.token.endpoint.url";
+
+/// Properties that librdkafka knows by two names, each with the name that is used here. Given both, it would take
+/// either.
+const ALIASES: Pairs = &[
+    ("metadata.broker.list", "bootstrap.servers"),
+    ("max.in.flight", "max.in.flight.requests.per.connection"),
+    ("sasl.mechanisms", "sasl.mechanism"),
+    ("sasl.oauthbearer.client.credentials.client.id", "sasl.oauthbearer.client.id"),
+    ("sasl.oauthbearer.client.credentials.client.secret", "sasl.oauthbearer.client.secret"),
+    ("fetch.message.max.bytes", "max.partition.fetch.bytes"),
+    ("queue.buffering.max.ms", "linger.ms"),
+    ("message.send.max.retries", "retries"),
+    ("compression.codec", "compression.type"),
+    ("request.required.acks", "acks"),
+    ("delivery.timeout.ms", "message.timeout.ms"),
+    ("auto.commit.enable", "enable.auto.commit"),
+];
+
+/// The properties that librdkafka also takes with `topic.` before them.
+const TOPIC_PROPERTIES: [&str; 18] = [
+    "acks",
+    "auto.commit.enable",
+    "auto.commit.interval.ms",
+    "auto.offset.reset",
+    "compression.codec",
+    "compression.level",
+    "compression.type",
+    "consume.callback.max.messages",
+    "delivery.timeout.ms",
+    "enable.auto.commit",
+    "message.timeout.ms",
+    "offset.store.method",
+    "offset.store.path",
+    "offset.store.sync.interval.ms",
+    "partitioner",
+    "queuing.strategy",
+    "request.required.acks",
+    "request.timeout.ms",
+];
+
+const CONSUMER_DEFAULTS: Pairs = &[
+    // The prefetch limits are loose, and a fetch may decompress to many times its size, so all are kept small.
+    ("queued.max.messages.kbytes", "8192"),
+    ("queued.min.messages", "10000"),
+    ("fetch.max.bytes", "524288"),
+    ("fetch.queue.backoff.ms", "5"),
+    ("fetch.wait.max.ms", "100"),
+    ("check.crcs", "true"),
+    // How long a restarted job waits for its dead predecessor.
+    ("session.timeout.ms", "10000"),
+    ("heartbeat.interval.ms", "1000"),
+    ("topic.metadata.refresh.interval.ms", "10000"),
+];
+
+const CONSUMER_FIXED: Pairs = &[
+    ("enable.auto.commit", "false"),
+    ("enable.auto.offset.store", "false"),
+    // Any other choice hides records that retention took.
+    ("auto.offset.reset", "error"),
+    ("partition.assignment.strategy", "cooperative-sticky"),
+    ("allow.auto.create.topics", "false"),
+];
+
+const PRODUCER_DEFAULTS: Pairs = &[
+    ("compression.type", "lz4"),
+    ("message.max.bytes", "33554432"),
+    ("queue.buffering.max.kbytes", "32768"),
+    ("queue.buffering.max.messages", "10000"),
+];
+
+const PRODUCER_FIXED: Pairs = &[
+    ("enable.idempotence", "true"),
+    // Otherwise batches land after one that failed.
+    ("enable.gapless.guarantee", "true"),
+    // A record that expired in the queue would leave a gap.
+    ("message.timeout.ms", "0"),
+    ("delivery.report.only.error", "false"),
+    ("allow.auto.create.topics", "false"),
+];
+
+/// What the job decides in other ways.
+const RESERVED: [&str; 6] =
+    ["group.id", "group.protocol", "transactional.id", "partitioner", "enable.partition.eof", "retries"];
+
+/// One cluster's client properties. It has no `Debug`, as it holds secrets.
+#[derive(Clone, PartialEq)]
+pub struct ClientSettings(Properties);
+
+/// A property that cannot be used as it is. The reason never repeats its value.
+#[derive(Debug, thiserror::Error)]
+#[error("{property}: {reason}")]
+pub struct PropertyError {
+    pub property: String,
+    pub reason: String,
+}
+
+/// The one name by which [`ClientSettings`] knows a property.
+pub fn canonical_name(property: &str) -> &str {
+    let name = property.strip_prefix("topic.").filter(|rest| TOPIC_PROPERTIES.contains(rest)).unwrap_or(property);
+    ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, canonical)| canonical)
+}
+
+/// Whether a user's value would replace one that the guarantees rest on.
+pub(crate) fn is_reserved(property: &str, value: &str) -> bool {
+    let is_fixed = CONSUMER_FIXED.iter().chain(PRODUCER_FIXED).any(|(name, ours)| *name == property && *ours != value);
+    let weakens_acks = property == "acks" && !matches!(value, "all" | "-1");
+    is_fixed || weakens_acks || RESERVED.contains(&property)
+}
+
+impl PropertyError {
+    pub(crate) fn new(property: &str, reason: impl Into<String>) -> Self {
+        Self { property: property.to_owned(), reason: reason.into() }
+    }
+}
+
+impl ClientSettings {
+    /// The properties go by their [canonical names](canonical_name). Without servers of their own, they add to those
+    /// of `fallback`.
+    pub fn new(properties: Properties, fallback: Option<&Self>) -> Self {
+        let own = Self(properties);
+        match fallback {
+            Some(fallback) if own.servers().is_none() => Self(fallback.0.clone().into_iter().chain(own.0).collect()),
+            _ => own,
+        }
+    }
+
+    /// The settings of a job that names only its servers.
+    pub fn for_servers(servers: &str) -> Self {
+        Self(Properties::from([("bootstrap.servers".to_owned(), servers.to_owned())]))
+    }
+
+    /// Refuses security settings that would have no effect, and secrets in places that the client logs.
+    pub fn check_security(&self) -> Result<(), PropertyError> {
+        let protocol = self.get("security.protocol").unwrap_or("PLAINTEXT").to_ascii_uppercase();
+        for (family, needed) in [("sasl.", "SASL"), ("ssl.", "SSL")] {
+            if !protocol.contains(needed) && self.0.keys().any(|name| name.starts_with(family)) {
+                let reason = format!(
+                    "is {protocol}, so the {family}* keys would have no effect. Set it to SASL_SSL or another with {needed}"
+                );
+                return Err(PropertyError::new("security.protocol", reason));
+            }
+        }
+        if protocol.contains("SASL") && self.get("sasl.mechanism").is_none_or(|mechanism| mechanism == "GSSAPI") {
+            let reason = "must be PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER";
+            return Err(PropertyError::new("sasl.mechanism", reason));
+        }
+        for property in ["bootstrap.servers", TOKEN_URL] {
+            if self.get(property).is_some_and(|value| value.contains('@')) {
+                let reason = "must not hold a user or a password; those go in sasl.* keys";
+                return Err(PropertyError::new(property, reason));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn get(&self, property: &str) -> Option<&str> {
+        self.0.get(property).map(String::as_str)
+    }
+
+    pub fn servers(&self) -> Option<&str> {
+        self.get("bootstrap.servers").filter(|servers| !servers.is_empty())
+    }
+
+    /// The largest [record size](crate::record_size) that the producer takes.
+    pub fn max_record_bytes(&self) -> usize {
+        let number = |property| self.for_producer(property).and_then(|text| text.parse().ok()).unwrap_or(usize::MAX);
+        number("message.max.bytes").min(number("queue.buffering.max.kbytes").saturating_mul(1024))
+    }
+
+    /// The producer's.
+    pub fn compression(&self) -> Compression {
+        self.for_producer("compression.type").and_then(Compression::from_name).unwrap_or(Compression::None)
+    }
+
+    /// `member` numbers the consumers of one process, which cannot share a static member's id.
+    pub fn consumer(&self, group: &str, member: usize) -> Properties {
+        let mut properties = self.between(CONSUMER_DEFAULTS, CONSUMER_FIXED);
+        properties.insert("group.id".to_owned(), group.to_owned());
+        // This limits only what is sent, but the client refuses a smaller fetch.
+        properties.insert("message.max.bytes".to_owned(), properties["fetch.max.bytes"].clone());
+        if let Some(instance) = properties.get_mut("group.instance.id")
+            && member > 0
+        {
+            *instance = format!("{instance}-task-{member}");
+        }
+        properties
+    }
+
+    /// A broker limits the size of a batch, not of a record, so batches stay under `max_batch_bytes`.
+    pub fn producer(&self, max_batch_bytes: i64, transactional_id: Option<&str>) -> Properties {
+        let mut properties = self.between(PRODUCER_DEFAULTS, PRODUCER_FIXED);
+        if let Some(id) = transactional_id {
+            // A transaction leaves no gap by itself.
+            properties.remove("enable.gapless.guarantee");
+            properties.remove("message.timeout.ms");
+            properties.insert("transactional.id".to_owned(), id.to_owned());
+            // While a dead producer's transaction is open, readers and its successor wait.
+            properties.entry("transaction.timeout.ms".to_owned()).or_insert("20000".to_owned());
+        }
+        let batch_size = (max_batch_bytes / 10 * 9).clamp(1, 1_000_000);
+        properties.entry("batch.size".to_owned()).or_insert(batch_size.to_string());
+        properties
+    }
+
+    pub(crate) fn admin(&self) -> Properties {
+        self.between(&[], &[("allow.auto.create.topics", "false")])
+    }
+
+    /// A [transient](ErrorKind::Transient) error about this cluster.
+    pub fn error(&self, action: impl Into<String>, reason: impl ToString) -> Error {
+        Error {
+            kind: ErrorKind::Transient,
+            servers: self.servers().unwrap_or_default().to_owned(),
+            action: action.into(),
+            reason: reason.to_string(),
+        }
+    }
+
+    /// `resource` is such as `topic orders`.
+    pub(crate) fn denied(&self, action: impl Into<String>, operation: &str, resource: &str) -> Error {
+        self.error(action, format!("the login needs the right {operation} on {resource}")).with_kind(ErrorKind::Denied)
+    }
+
+    fn for_producer(&self, property: &str) -> Option<&str> {
+        let default = PRODUCER_DEFAULTS.iter().find(|(name, _)| *name == property);
+        self.get(property).or(default.map(|(_, value)| *value))
+    }
+
+    /// The user's properties, over `defaults` and under `fixed`.
+    fn between(&self, defaults: Pairs, fixed: Pairs) -> Properties {
+        let mut pairs = vec![("client.id", "reschema"), ("reconnect.backoff.max.ms", "2000")];
+        // The built-in OpenSSL does not know where this machine keeps its authorities.
+        if self.get("ssl.ca.pem").is_none() {
+            pairs.push(("ssl.ca.location", "probe"));
+        }
+        if self.get(TOKEN_URL).is_some() {
+            pairs.push(("sasl.oauthbearer.method", "oidc"));
+            if self.get("https.ca.pem").is_none() {
+                pairs.push(("https.ca.location", "probe"));
+            }
+        }
+        pairs.extend(defaults);
+        pairs.extend(self.0.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+        pairs.extend(fixed);
+        pairs.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_a_property_has_one_name() {
+        assert_eq!(canonical_name("metadata.broker.list"), "bootstrap.servers");
+        assert_eq!(canonical_name("topic.request.required.acks"), "acks");
+        assert_eq!(canonical_name("topic.metadata.refresh.interval.ms"), "topic.metadata.refresh.interval.ms");
+    }
+
+    #[test]
+    fn the_consumers_of_one_process_are_different_static_members() {
+        let settings = ClientSettings(Properties::from([("group.instance.id".to_owned(), "pod-0".to_owned())]));
+        let ids = [0, 1].map(|member| settings.consumer("g", member)["group.instance.id"].clone());
+        assert_eq!(ids, ["pod-0", "pod-0-task-1"]);
+    }
+}
