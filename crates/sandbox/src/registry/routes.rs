@@ -4,8 +4,8 @@ use percent_encoding::percent_decode_str;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::settings::context_of;
-use super::store::{Store, canonical};
+use super::settings::{canonical, context_of};
+use super::store::Store;
 use super::{Refusal, Result};
 
 /// Confluent's `/schemas` gives no more than this in one reply.

@@ -6,7 +6,6 @@ use std::collections::HashMap;
 use reschema_schema_model::Level;
 use serde_json::{Map, Value, json};
 
-use super::store::canonical;
 use super::{Refusal, Result};
 
 const GLOBAL: &str = ":.__GLOBAL:";
@@ -18,6 +17,15 @@ const INHERITED: [&str; 3] = ["compatibilityGroup", "normalize", "validateNewSch
 pub(super) struct Settings {
     pub configs: HashMap<String, Map<String, Value>>,
     pub modes: HashMap<String, String>,
+}
+
+/// A subject or scope with the default context left unsaid.
+pub(super) fn canonical(name: &str) -> String {
+    match name.strip_prefix(":.:") {
+        Some(rest) => rest.to_owned(),
+        None if name.starts_with(":.") && context_of(name).is_empty() => format!("{name}:"),
+        None => name.to_owned(),
+    }
 }
 
 /// The scope of a subject's context.

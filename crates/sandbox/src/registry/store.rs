@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::content::{Content, Reference};
-use super::settings::{Settings, context_of};
+use super::settings::{Settings, canonical, context_of};
 use super::{Refusal, Result};
 
 #[derive(Clone, Copy)]
@@ -235,15 +235,6 @@ pub(super) fn referred_subject(user: &str, reference: &Reference) -> String {
     match context_of(&reference.subject) {
         "" => format!("{}{}", context_of(user), reference.subject),
         _ => canonical(&reference.subject),
-    }
-}
-
-/// A subject or scope with the default context left unsaid.
-pub(super) fn canonical(name: &str) -> String {
-    match name.strip_prefix(":.:") {
-        Some(rest) => rest.to_owned(),
-        None if name.starts_with(":.") && context_of(name).is_empty() => format!("{name}:"),
-        None => name.to_owned(),
     }
 }
 
