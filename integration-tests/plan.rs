@@ -138,6 +138,7 @@ fn every_problem_is_reported_at_once() {
         "all-bare no-subject",
         "all-claims bad-records",
         "all-claims name-with-several-shapes",
+        "all-claims stale-latest",
         "all-claims unlisted-schema",
         "all-clash flat-name-collision",
         "all-cycle recursive-type",

@@ -1,7 +1,5 @@
 //! How large a batch is on its way to the broker.
 
-/// The header of a record batch, which is never compressed.
-const BATCH_OVERHEAD: usize = 61;
 /// librdkafka compresses LZ4 in independent blocks of this size.
 const LZ4_BLOCK: usize = 64 << 10;
 
@@ -15,6 +13,9 @@ pub enum Compression {
 }
 
 impl Compression {
+    /// The header of a record batch, which is never compressed.
+    pub const BATCH_OVERHEAD: usize = 61;
+
     /// Takes the names that producers and topics use. A topic's `producer` names none.
     pub fn from_name(name: &str) -> Option<Self> {
         match name.to_ascii_lowercase().as_str() {
@@ -27,8 +28,8 @@ impl Compression {
         }
     }
 
-    /// About how large a batch of these bytes is. Another encoder of the same format may differ by some percent.
-    pub fn batch_size(self, records: &[u8]) -> usize {
+    /// About how large these bytes become. Another encoder of the same format may differ by some percent.
+    pub fn compressed_size(self, records: &[u8]) -> usize {
         let compressed = match self {
             Self::None => None,
             Self::Gzip => Some(miniz_oxide::deflate::compress_to_vec(records, 6).len()),
@@ -37,6 +38,6 @@ impl Compression {
             Self::Zstd => zstd::bulk::compress(records, 3).ok().map(|bytes| bytes.len()),
         };
         // The producer sends a batch as it is where compression would make it larger.
-        BATCH_OVERHEAD + compressed.map_or(records.len(), |size| size.min(records.len()))
+        compressed.map_or(records.len(), |size| size.min(records.len()))
     }
 }

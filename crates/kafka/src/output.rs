@@ -10,6 +10,8 @@ use crate::{Header, Headers, OwnedRecord, TopicPartition};
 
 /// The most that a record's length, attributes, timestamp, offset and counts take.
 const RECORD_OVERHEAD: usize = 36;
+/// One large record says little about the size of the next.
+const MAX_RESERVED_BYTES: usize = 256 << 10;
 
 /// Records for one partition, in order.
 pub struct OutputBatch {
@@ -38,6 +40,12 @@ pub struct OutputRecord<'a> {
 impl OutputBatch {
     pub fn new(partition: TopicPartition) -> Self {
         Self { partition, bytes: Vec::new(), entries: VecDeque::new() }
+    }
+
+    /// With room for so many records of about this size.
+    pub fn with_capacity(partition: TopicPartition, records: usize, record_bytes: usize) -> Self {
+        let bytes = Vec::with_capacity(records.saturating_mul(record_bytes).min(MAX_RESERVED_BYTES));
+        Self { partition, bytes, entries: VecDeque::with_capacity(records) }
     }
 
     pub fn partition(&self) -> &TopicPartition {

@@ -37,6 +37,16 @@ impl fmt::Display for TopicPartition {
 }
 
 impl OffsetRange {
+    /// Just this offset.
+    pub fn of(offset: i64) -> Self {
+        Self { start: offset, end: offset.saturating_add(1) }
+    }
+
+    /// The smallest range that holds both.
+    pub fn span(self, other: Self) -> Self {
+        Self { start: self.start.min(other.start), end: self.end.max(other.end) }
+    }
+
     pub fn is_empty(self) -> bool {
         self.start >= self.end
     }

@@ -9,8 +9,8 @@ pub enum Error {
     Config(#[from] ConfigError),
     #[error(transparent)]
     Registry(#[from] RegistryError),
-    #[error("Kafka at {servers}: could not {action}: {reason}")]
-    Kafka { servers: String, action: String, reason: String },
+    #[error(transparent)]
+    Kafka(#[from] reschema_kafka::Error),
     #[error("{}", lines(.0))]
     Loop(Vec<Problem>),
     #[error("could not {action}: {source}")]
@@ -19,15 +19,23 @@ pub enum Error {
     Schema(Vec<Finding>),
     #[error(
         "topic {topic}, partition {partition}, offset {offset}: {reason}. Nothing from this record on was committed. \
-         To pass over such records, set errors.tolerance=all and errors.deadletterqueue.topic.name"
+         {remedy}"
     )]
-    BadRecord { topic: String, partition: i32, offset: i64, reason: String },
+    BadRecord { topic: String, partition: i32, offset: i64, reason: String, remedy: String },
     #[error("{place}: {reason}")]
     BadFile { place: String, reason: String },
-    #[error("topic {topic}: {what}. To go on without those records, set input.gaps=skip")]
-    Gap { topic: String, what: String },
+    #[error("{0}. To go on without those records, set input.gaps=skip")]
+    Gap(Gap),
     #[error("group {group} {why}. Nothing was committed")]
     CutOver { group: String, why: String },
+}
+
+/// Records of a source that the job can no longer read.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("topic {topic}: {what}")]
+pub struct Gap {
+    pub topic: String,
+    pub what: String,
 }
 
 impl Error {
@@ -35,7 +43,7 @@ impl Error {
     pub fn is_about_data(&self) -> bool {
         matches!(
             self,
-            Self::Schema(_) | Self::BadRecord { .. } | Self::BadFile { .. } | Self::Gap { .. } | Self::CutOver { .. }
+            Self::Schema(_) | Self::BadRecord { .. } | Self::BadFile { .. } | Self::Gap(_) | Self::CutOver { .. }
         )
     }
 }

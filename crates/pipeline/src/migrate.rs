@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use reschema_transform::{ConfigError, Finding, Part};
 use reschema_wire::Registry;
 pub use reschema_wire::internal::MigratedVersion as Version;
-use reschema_wire::internal::{SubjectProblem, SubjectSurvey, split_context};
+use reschema_wire::internal::{Access, SubjectProblem, SubjectSurvey, split_context};
 
-use crate::job::{Access, Selection};
+use crate::job::Selection;
 use crate::{Error, Job};
 
 pub struct MigrateOptions<'a> {

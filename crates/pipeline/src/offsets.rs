@@ -1,16 +1,16 @@
 //! Carries a consumer group's position over to the target topics, by the records' provenance.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
-use rdkafka::Message;
+use reschema_kafka::{Admin, Commit, ErrorKind, Fetch, Next, OffsetRange, TopicPartition, partitions_of};
 use reschema_transform::ConfigError;
+use reschema_wire::internal::Access;
 
-use crate::job::Access;
-use crate::kafka::{Cluster, Cursor, Place, Span, headers_of, record_of};
+use crate::connect::{Clusters, ConnectedJob};
 use crate::placement::Provenance;
-use crate::preflight::{Connected, places};
-use crate::rewriter::Rewriter;
-use crate::{Error, Job};
+use crate::prepare::{Need, Preparer};
+use crate::process::{BlockingDecider, Decision, SourceRecord};
+use crate::{Error, Job, progress};
 
 /// Where the group goes on in one partition of a target.
 pub struct Translation {
@@ -22,130 +22,212 @@ pub struct Translation {
     pub end: i64,
     /// The source of the record at `offset`, as `topic:partition:offset`; `None` if the group has read all.
     pub source: Option<String>,
+    /// What the group has stored with its commit in the source.
+    metadata: String,
 }
 
-/// The group's position in each partition of the topics that it reads.
-type Positions = HashMap<String, Vec<i64>>;
+/// The group's commit for each partition of the topics that it reads.
+type Positions = BTreeMap<String, Vec<Commit>>;
 
+/// The group that is moved.
+struct MovedGroup<'a> {
+    name: &'a str,
+    clusters: Clusters,
+}
+
+/// `progress` is called with the offsets of the targets that have been read, and about how many there are.
 pub fn offsets(job: &Job, group: &str, apply: bool, progress: &dyn Fn(u64, u64)) -> Result<Vec<Translation>, Error> {
     job.require_provenance()?;
     if group == job.name()? {
-        return Err(ConfigError::new(
-            "name",
-            "is also the --group, which must name a consumer of the topics, not the job",
-        )
-        .into());
+        let why = "is also the --group, which must name a consumer of the topics, not the job";
+        return Err(ConfigError::new("name", why).into());
     }
-    let connected = Connected::new(job, job.name()?, Access::Lookup)?;
-    let (source, target) = (Cluster::connect(&job.source, group)?, Cluster::connect(&job.target, group)?);
-    let refuse = |why: String| Error::CutOver { group: group.to_owned(), why };
-    let live = || refuse("has live members. Stop them, and run this again".into());
+    let connected = ConnectedJob::new(job, job.name()?, Access::Lookup)?;
+    let group = MovedGroup { name: group, clusters: Clusters::connect(job, group)? };
+    let Clusters { source, target } = &group.clusters;
     if source.lists_members() || target.lists_members() {
-        return Err(live());
+        return Err(group.is_live());
     }
 
-    let all = places(&connected.first_topics(false)?);
-    let commits = source.committed(&all)?;
-    let standing = || all.iter().zip(&commits).filter_map(|(place, commit)| Some((place, (*commit)?)));
-    if standing().next().is_none() {
-        return Err(refuse("has no commit on the job's topics. Check its name".into()));
+    let partitions = partitions_of(&connected.first_topics(false)?);
+    let commits = source.committed(&partitions)?;
+    let committed = partitions.iter().zip(&commits);
+    let committed: Vec<_> =
+        committed.filter_map(|(partition, commit)| Some((partition.clone(), commit.clone()?))).collect();
+    if committed.is_empty() {
+        return Err(group.refusal("has no commit on the job's topics. Check its name"));
     }
-    // Only a refused commit shows a live group of the new protocol. This one changes no offset.
-    if apply && !source.commit(standing())? {
-        return Err(live());
+    if apply {
+        // Only a refused commit shows a live group of the new protocol. This one changes nothing.
+        group.commit(source, &committed)?;
     }
-    let (done, spans) = (connected.clusters.source.committed(&all)?, source.spans(&all)?);
-    let mut positions = Positions::new();
-    for (index, (topic, partition)) in all.iter().enumerate() {
-        // Without a commit the group may have read nothing, and to skip nothing is the safe side.
-        let (position, done) = (commits[index].unwrap_or(0), done[index].unwrap_or(spans[index].low));
-        if position > done {
-            return Err(refuse(format!(
-                "is ahead of the job in {topic}, partition {partition}: at {position}, against {done}. Let `run` catch up first"
-            )));
-        }
-        positions.entry(topic.clone()).or_default().push(position);
-    }
-    positions.retain(|topic, _| standing().any(|(place, _)| place.0 == *topic));
+    let ranges: Vec<_> = partitions.iter().cloned().zip(source.offset_ranges(&partitions)?).collect();
+    let mut positions = group.positions(&connected, &ranges, &commits)?;
+    positions.retain(|topic, _| committed.iter().any(|(partition, _)| *partition.topic == **topic));
 
-    let existing = target.topics()?;
-    let names = connected
-        .targets_of(positions.keys())?
-        .into_values()
-        .flatten()
-        .chain(routed_targets(&connected, &all, &spans)?);
-    let targets: BTreeMap<_, _> = names.filter_map(|it| Some((it.clone(), *existing.get(&it)?))).collect();
-    let targets = places(&targets);
-    if targets.is_empty() {
-        return Err(refuse("has no target topic to move to. Run the job first".into()));
+    let sources = sources_of_targets(&connected, &positions, &ranges)?;
+    let existing = target.find_topics(sources.keys())?;
+    for (name, topics) in sources.iter().filter(|(name, _)| !existing.contains_key(*name)) {
+        let topics = Vec::from_iter(topics.iter().cloned()).join(", ");
+        tracing::warn!("the group gets no offsets for {name}, the target of {topics}, as there is no such topic");
     }
-    let (mut cursor, mut table) = (Cursor::new(&target)?, Vec::new());
-    for ((place, span), current) in targets.iter().zip(target.spans(&targets)?).zip(target.committed(&targets)?) {
-        table.push(translate(&mut cursor, place, span, current, &positions)?);
-        progress(table.len() as u64, targets.len() as u64);
+    if existing.is_empty() {
+        return Err(group.refusal("has no target topic to move to. Run the job first"));
     }
+    let table = translate(target, &partitions_of(&existing), &positions, &sources, progress)?;
 
     if let Some(Translation { topic, partition, current: Some(current), offset, .. }) =
-        table.iter().find(|it| it.current > Some(it.offset))
+        table.iter().find(|row| row.current > Some(row.offset))
     {
-        return Err(refuse(format!(
+        return Err(group.refusal(&format!(
             "would move backwards in {topic}, partition {partition}: from {current} to {offset}. If that is meant, delete its offsets there first"
         )));
     }
-    if source.committed(&all)? != commits
-        || apply && !target.commit(targets.iter().zip(table.iter().map(|it| it.offset)))?
-    {
-        return Err(live());
+    if source.committed(&partitions)? != commits {
+        return Err(group.is_live());
+    }
+    if apply {
+        group.commit(target, &table.iter().map(Translation::commit).collect::<Vec<_>>())?;
     }
     Ok(table)
 }
 
-/// The targets that only the source's records can name.
-fn routed_targets(connected: &Connected<'_>, places: &[Place], spans: &[Span]) -> Result<BTreeSet<String>, Error> {
-    let mut targets = BTreeSet::new();
-    if !connected.job.chain.routes_by_data() {
-        return Ok(targets);
+impl Translation {
+    fn commit(&self) -> (TopicPartition, Commit) {
+        (
+            TopicPartition::new(&self.topic, self.partition),
+            Commit { offset: self.offset, metadata: self.metadata.clone() },
+        )
     }
-    let (mut cursor, mut rewriter) = (Cursor::new(&connected.clusters.source)?, Rewriter::new(&connected.registrar));
-    for (place, span) in places.iter().zip(spans) {
-        cursor.open(place, *span)?;
-        while let Some(input) = cursor.next()? {
-            match rewriter.rewrite(&place.0, record_of(&input, &headers_of(&input).unwrap_or_default())) {
-                Ok(Some(output)) if !targets.contains(output.topic()) => targets.extend([output.topic().to_owned()]),
-                Err(reschema_wire::Error::Registry(error)) => return Err(error.into()),
-                _ => {}
-            }
-        }
-    }
-    Ok(targets)
 }
 
-/// Replays make provenance go back and forth, so the partition is read from its start.
-fn translate(
-    cursor: &mut Cursor<'_>,
-    place: &Place,
-    span: Span,
-    current: Option<i64>,
-    positions: &Positions,
-) -> Result<Translation, Error> {
-    let mut found = Translation {
-        topic: place.0.clone(),
-        partition: place.1,
-        current,
-        offset: span.low,
-        end: span.end,
-        source: None,
-    };
-    cursor.open(place, span)?;
-    while let Some(record) = cursor.next()? {
-        let Some(from) = Provenance::read(&headers_of(&record).unwrap_or_default()) else { continue };
-        let Some(positions) = positions.get(from.topic) else { continue };
-        if from.offset >= positions.get(from.partition as usize).copied().unwrap_or(0) {
-            let source = format!("{}:{}:{}", from.topic, from.partition, from.offset);
-            return Ok(Translation { offset: record.offset(), source: Some(source), ..found });
-        }
-        // Not the end: what others wrote after the last copy is new to the group.
-        found.offset = record.offset() + 1;
+impl MovedGroup<'_> {
+    fn refusal(&self, why: &str) -> Error {
+        Error::CutOver { group: self.name.to_owned(), why: why.to_owned() }
     }
-    Ok(found)
+
+    fn is_live(&self) -> Error {
+        self.refusal("has live members. Stop them, and run this again")
+    }
+
+    fn commit(&self, cluster: &Admin, commits: &[(TopicPartition, Commit)]) -> Result<(), Error> {
+        cluster
+            .commit(commits)
+            .map_err(|error| if error.kind == ErrorKind::Rebalance { self.is_live() } else { error.into() })
+    }
+
+    /// Refuses a group that has read further than the job.
+    fn positions(
+        &self,
+        connected: &ConnectedJob<'_>,
+        ranges: &[(TopicPartition, OffsetRange)],
+        commits: &[Option<Commit>],
+    ) -> Result<Positions, Error> {
+        let partitions: Vec<_> = ranges.iter().map(|(partition, _)| partition.clone()).collect();
+        let mut positions = Positions::new();
+        for (((partition, range), commit), done) in
+            ranges.iter().zip(commits).zip(progress::commits(connected, &partitions)?)
+        {
+            // Without a commit the group may have read nothing, and to skip nothing is the safe side.
+            let commit = commit.clone().unwrap_or_default();
+            let done = done.map_or(range.start, |done| done.offset);
+            if commit.offset > done {
+                let offset = commit.offset;
+                let why = format!(
+                    "is ahead of the job in {partition}: at {offset}, against {done}. Let `run` catch up first"
+                );
+                return Err(self.refusal(&why));
+            }
+            positions.entry(partition.topic.to_string()).or_default().push(commit);
+        }
+        Ok(positions)
+    }
+}
+
+/// The targets of the group's topics, each with those of its sources.
+fn sources_of_targets(
+    connected: &ConnectedJob<'_>,
+    positions: &Positions,
+    ranges: &[(TopicPartition, OffsetRange)],
+) -> Result<BTreeMap<String, BTreeSet<String>>, Error> {
+    let mut sources = BTreeMap::<_, BTreeSet<_>>::new();
+    let mut survey = connected.registrar.survey(&positions.keys().cloned().collect::<Vec<_>>(), &|| {})?;
+    // This only notes the ids that the target has.
+    connected.registrar.register(&mut survey)?;
+    for topic in survey.topics {
+        for target in topic.targets {
+            sources.entry(target).or_default().insert(topic.topic.clone());
+        }
+    }
+    if !connected.job.chain.routes_by_data() {
+        return Ok(sources);
+    }
+
+    // Only the records can name these targets. A name is all that is wanted, so no target is looked up.
+    let mut decider = BlockingDecider::new(Preparer::new(connected));
+    let mut ranges = ranges.to_vec();
+    ranges.retain(|(partition, _)| positions.contains_key(&*partition.topic));
+    connected.clusters.source.fetcher()?.fetch(&ranges, |batch| {
+        let mut headers = Vec::new();
+        for record in batch.records() {
+            let record = SourceRecord::read(batch.partition(), record, &mut headers);
+            while let Decision::Prepare(need) = decider.decider.decide(&record) {
+                if let Need::Target { source, target, .. } = need {
+                    sources.entry(target).or_default().insert(source.to_string());
+                    break;
+                } else if decider.meet(need)?.is_some() {
+                    break;
+                }
+            }
+        }
+        Ok::<_, Error>(Next::Continue)
+    })?;
+    Ok(sources)
+}
+
+/// Replays make provenance go back and forth, so each partition is read from its start.
+fn translate(
+    target: &Admin,
+    partitions: &[TopicPartition],
+    positions: &Positions,
+    sources: &BTreeMap<String, BTreeSet<String>>,
+    progress: &dyn Fn(u64, u64),
+) -> Result<Vec<Translation>, Error> {
+    let ranges: Vec<_> = partitions.iter().cloned().zip(target.offset_ranges(partitions)?).collect();
+    let mut table = BTreeMap::new();
+    for ((partition, range), current) in ranges.iter().zip(target.committed(partitions)?) {
+        let same_number = |source: &String| positions.get(source)?.get(partition.partition as usize);
+        let mut metadata = sources[&*partition.topic].iter().filter_map(same_number).map(|commit| &commit.metadata);
+        let row = Translation {
+            topic: partition.topic.to_string(),
+            partition: partition.partition,
+            current: current.map(|commit| commit.offset),
+            offset: range.start,
+            end: range.end,
+            source: None,
+            metadata: metadata.find(|text| !text.is_empty()).cloned().unwrap_or_default(),
+        };
+        table.insert(partition.clone(), row);
+    }
+
+    let total = ranges.iter().map(|(_, range)| range.len()).sum();
+    let mut done = 0;
+    target.fetcher()?.fetch(&ranges, |batch| {
+        done += batch.records().len() as u64;
+        progress(done, total);
+        let Some(row) = table.get_mut(batch.partition()) else { return Ok::<_, Error>(Next::SkipPartition) };
+        for record in batch.records() {
+            let Some(from) = Provenance::of_copy(&record) else { continue };
+            let Some(commits) = positions.get(from.topic) else { continue };
+            if from.offset >= commits.get(from.partition as usize).map_or(0, |commit| commit.offset) {
+                row.offset = record.offset;
+                row.source = Some(format!("{}:{}:{}", from.topic, from.partition, from.offset));
+                return Ok(Next::SkipPartition);
+            }
+            // Not the end: what others wrote after the last copy is new to the group.
+            row.offset = record.offset + 1;
+        }
+        Ok(Next::Continue)
+    })?;
+    Ok(table.into_values().collect())
 }

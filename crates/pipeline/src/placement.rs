@@ -1,9 +1,7 @@
 //! Where an output record goes and how it is stamped. `run` writes by these rules, and `verify` and
 //! `offsets` read by them.
 
-use reschema_transform::Header;
-
-use crate::kafka::partition_of;
+use reschema_kafka::{Header, Record, partition_for_key};
 
 /// The header that names a record's source, as `topic:partition:offset`.
 pub(crate) const PROVENANCE: &str = "reschema.source";
@@ -17,7 +15,7 @@ pub(crate) enum Partitioning {
 impl Partitioning {
     pub fn partition(self, key: Option<&[u8]>, source_partition: i32, partitions: i32) -> i32 {
         match key {
-            Some(key) if self == Self::Key => partition_of(key, partitions),
+            Some(key) if self == Self::Key => partition_for_key(key, partitions),
             _ => source_partition % partitions,
         }
     }
@@ -31,8 +29,14 @@ pub(crate) struct Provenance<'a> {
 }
 
 impl<'a> Provenance<'a> {
-    pub fn of(record: &'a impl rdkafka::Message) -> Self {
-        Self { topic: record.topic(), partition: record.partition(), offset: record.offset() }
+    /// A job writes it as the last header, where it can be read even if the others cannot. Whoever passes the record
+    /// on may add more.
+    pub fn of_copy(record: &Record<'a>) -> Option<Self> {
+        Self::read(&[record.headers.last()?]).or_else(|| {
+            let mut headers = Vec::new();
+            record.headers.read_into(&mut headers).ok()?;
+            Self::read(&headers)
+        })
     }
 
     pub fn read(headers: &[Header<'a>]) -> Option<Self> {
@@ -42,22 +46,27 @@ impl<'a> Provenance<'a> {
         let (topic, partition) = place.rsplit_once([':'])?;
         Some(Self {
             topic,
-            partition: partition.parse().ok().filter(|it| *it >= 0)?,
-            offset: offset.parse().ok().filter(|it| *it >= 0)?,
+            partition: partition.parse().ok().filter(|number| *number >= 0)?,
+            offset: offset.parse().ok().filter(|number| *number >= 0)?,
         })
     }
 
-    pub fn write(&self, out: &mut Vec<u8>) {
+    pub fn write<'o>(&self, out: &'o mut Vec<u8>) -> &'o [u8] {
         out.clear();
         out.extend_from_slice(self.topic.as_bytes());
         for number in [self.partition.into(), self.offset] {
             out.push(b':');
             out.extend_from_slice(itoa::Buffer::new().format::<i64>(number).as_bytes());
         }
+        out
     }
 }
 
 /// The timestamp that a copy gets. librdkafka takes 0 for "now", and -1 for none.
 pub(crate) fn timestamp(source: Option<i64>) -> i64 {
-    source.map_or(-1, |it| if it == 0 { 1 } else { it })
+    match source {
+        None => -1,
+        Some(0) => 1,
+        Some(milliseconds) => milliseconds,
+    }
 }

@@ -19,10 +19,7 @@ pub fn start(level: Level, format: ReportFormat) {
         .init();
     let default_hook = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
-        // The Kafka client panics on a header name that is not UTF-8. That is caught, and is a bad record.
-        let in_client =
-            panic.location().is_some_and(|it| it.file().contains("rdkafka") && it.file().ends_with("message.rs"));
-        if !in_client {
+        if !reschema_kafka::is_caught_panic() {
             default_hook(panic);
         }
     }));

@@ -131,8 +131,8 @@ impl Admin {
 
     /// Whether the cluster lists members of the group. It lists none of a group of the new protocol.
     pub fn lists_members(&self) -> bool {
-        let Ok(list) = self.consumer.fetch_group_list(Some(&self.group), TIMEOUT) else { return false };
-        list.groups().iter().any(|group| group.name() == self.group && !matches!(group.state(), "" | "Empty" | "Dead"))
+        let state = consumer::group_state(&self.consumer, &self.group, TIMEOUT);
+        state.is_some_and(|state| !matches!(state.as_str(), "" | "Empty" | "Dead"))
     }
 
     /// Commits from outside the group. While the group has members, the error is a

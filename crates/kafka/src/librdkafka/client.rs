@@ -41,9 +41,8 @@ pub(super) fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(
     context: C,
 ) -> Result<T, Error> {
     let mut config: ClientConfig = properties.into_iter().collect();
-    if tracing::enabled!(tracing::Level::DEBUG) {
-        config.set_log_level(RDKafkaLogLevel::Debug);
-    }
+    let is_verbose = tracing::enabled!(tracing::Level::DEBUG);
+    config.set_log_level(if is_verbose { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Error });
     let created = config.create_with_context(context);
     created.map_err(|error| settings.error("set up a client", error).with_kind(ErrorKind::Permanent))
 }

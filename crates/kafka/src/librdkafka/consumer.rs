@@ -1,6 +1,6 @@
 //! What the consumers share: polling in batches, asking for offsets, and closing.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
@@ -127,7 +127,19 @@ pub(super) fn committed<C: ConsumerContext>(
     partitions: &[TopicPartition],
     timeout: Duration,
 ) -> KafkaResult<Vec<Option<Commit>>> {
-    ask(partitions, Offset::Invalid, |list| consumer.committed_offsets(list, timeout))
+    let deadline = Instant::now() + timeout;
+    loop {
+        let commits = ask(partitions, Offset::Invalid, |list| consumer.committed_offsets(list, timeout));
+        match commits.as_ref().err().and_then(KafkaError::rdkafka_error_code) {
+            // A new cluster names a coordinator before that is ready, and the client does not try again.
+            Some(Code::NotCoordinator | Code::CoordinatorNotAvailable | Code::CoordinatorLoadInProgress)
+                if Instant::now() < deadline =>
+            {
+                std::thread::sleep(Duration::from_millis(100));
+            }
+            _ => return commits,
+        }
+    }
 }
 
 /// The answers are in the order of `partitions`, whatever the client's order.
@@ -152,6 +164,16 @@ fn ask(
         }
     }
     Ok(partitions.iter().map(|partition| answers.get(partition).cloned()).collect())
+}
+
+/// Such as `Stable` or `PreparingRebalance`. A group of the new protocol is listed as `Dead`.
+pub(super) fn group_state<C: ConsumerContext>(
+    consumer: &BaseConsumer<C>,
+    group: &str,
+    timeout: Duration,
+) -> Option<String> {
+    let list = consumer.fetch_group_list(Some(group), timeout).ok()?;
+    list.groups().iter().find(|listed| listed.name() == group).map(|listed| listed.state().to_owned())
 }
 
 pub(super) fn positions<C: ConsumerContext>(consumer: &BaseConsumer<C>) -> Vec<(TopicPartition, i64)> {

@@ -6,24 +6,27 @@
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, ConsumerGroupMetadata};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
-use super::client::{ErrorLog, create};
+use super::client::{ErrorLog, call_aside, create};
 use super::consumer::{self, commit_list, is_rebalance, is_transient, offset_list, partition_list, partition_of};
 use super::fetcher::read_denied;
 use crate::{ClientSettings, Commit, Error, ErrorKind, Group, GroupEvent, OffsetRange, RecordBatch, TopicPartition};
 
 const SEEK_TIMEOUT: Duration = Duration::from_secs(1);
+/// While a member waits to join its group, the coordinator answers none of its other requests. That lasts a whole
+/// session timeout if another member has died. A request that takes this long is taken to be held up in that way.
+const COORDINATOR_PATIENCE: Duration = Duration::from_millis(500);
 
 pub struct GroupConsumer {
-    consumer: BaseConsumer<Context>,
+    consumer: Arc<BaseConsumer<Context>>,
     settings: ClientSettings,
     group: String,
     /// An error that came after the records of the last poll.
@@ -52,7 +55,7 @@ impl GroupConsumer {
         let context =
             Context { log: ErrorLog::with_warnings(), rebalances: Mutex::default(), is_closing: false.into() };
         Ok(Self {
-            consumer: create(settings, settings.consumer(group, member), context)?,
+            consumer: Arc::new(create(settings, settings.consumer(group, member), context)?),
             settings: settings.clone(),
             group: group.to_owned(),
             delayed_error: RefCell::default(),
@@ -87,6 +90,30 @@ impl GroupConsumer {
             Some(Code::AutoOffsetReset | Code::OffsetOutOfRange) => failure.with_kind(ErrorKind::OffsetOutOfRange),
             Some(code) if is_rebalance(code) => failure.with_kind(ErrorKind::Rebalance),
             _ => failure,
+        }
+    }
+
+    /// Makes a request of the coordinator, and gives up on it if a rebalance is holding it up.
+    fn ask_coordinator<T: Send + 'static>(
+        &self,
+        action: &str,
+        call: impl FnOnce(&BaseConsumer<Context>) -> KafkaResult<T> + Send + 'static,
+    ) -> Result<T, Error> {
+        // The client does not join again before the last rebalance has been answered.
+        let may_be_joining = self.unanswered.borrow().is_none();
+        let mut next_look = Instant::now() + COORDINATOR_PATIENCE;
+        let is_held_up = || {
+            if !may_be_joining || Instant::now() < next_look {
+                return false;
+            }
+            let state = consumer::group_state(&self.consumer, &self.group, COORDINATOR_PATIENCE);
+            next_look = Instant::now() + COORDINATOR_PATIENCE;
+            state.is_some_and(|state| state.ends_with("Rebalance"))
+        };
+        let consumer = self.consumer.clone();
+        match call_aside(move || call(&consumer), is_held_up) {
+            Some(result) => result.map_err(|error| self.failure(action, &error)),
+            None => Err(self.settings.error(action, "the group is rebalancing").with_kind(ErrorKind::Rebalance)),
         }
     }
 
@@ -169,8 +196,10 @@ impl Group for GroupConsumer {
     }
 
     fn committed(&self, partitions: &[TopicPartition], timeout: Duration) -> Result<Vec<Option<Commit>>, Error> {
-        let commits = consumer::committed(&self.consumer, partitions, timeout);
-        commits.map_err(|error| self.failure("read the group's offsets", &error))
+        let partitions = partitions.to_vec();
+        self.ask_coordinator("read the group's offsets", move |client| {
+            consumer::committed(client, &partitions, timeout)
+        })
     }
 
     fn offset_ranges(&self, partitions: &[TopicPartition], timeout: Duration) -> Result<Vec<OffsetRange>, Error> {
@@ -179,8 +208,8 @@ impl Group for GroupConsumer {
     }
 
     fn commit(&self, commits: &[(TopicPartition, Commit)]) -> Result<(), Error> {
-        let committed = commit_list(commits).and_then(|list| self.consumer.commit(&list, CommitMode::Sync));
-        committed.map_err(|error| self.failure("commit offsets", &error))
+        let list = commit_list(commits);
+        self.ask_coordinator("commit offsets", move |client| client.commit(&list?, CommitMode::Sync))
     }
 }
 
@@ -192,7 +221,13 @@ impl Drop for GroupConsumer {
         for rebalance in self.unanswered.take().into_iter().chain(noted) {
             rebalance.decline(&self.consumer);
         }
-        consumer::close(&self.consumer);
+        // A member without partitions does not leave its group when it closes, and the others would wait for its
+        // session to time out. A static member is meant to keep its place.
+        if self.settings.get("group.instance.id").is_none() {
+            self.consumer.unsubscribe();
+        }
+        let (consumer, deadline) = (self.consumer.clone(), Instant::now() + COORDINATOR_PATIENCE);
+        call_aside(move || consumer::close(&consumer), || Instant::now() > deadline);
     }
 }
 

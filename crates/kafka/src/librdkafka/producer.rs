@@ -267,6 +267,12 @@ impl Reports {
 
 impl ClientContext for Reports {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        // In a transaction, the records are only reported as purged, and this line alone names the topic and the cause.
+        if let Some(rest) = message.strip_suffix("Topic authorization failed").filter(|_| facility == "ADDPARTS")
+            && let Some(topic) = rest.split('"').nth(1)
+        {
+            self.note(topic, 0, Some(Code::TopicAuthorizationFailed), message);
+        }
         self.log.log(level, facility, message);
     }
 

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use reschema_kafka::{ClientSettings, canonical_name, check_property};
 use reschema_transform::ConfigError;
 
 use super::jaas;
 use super::keys::Keys;
 use super::tls::Tls;
-use crate::kafka::ClientSettings;
 
 /// All that is left under `side.` is for the Kafka client. Without servers of its own the target is the
 /// `source`, and only then shares its credentials.
@@ -37,12 +37,13 @@ pub(super) fn client_settings(
     let mut properties: BTreeMap<_, _> = translated.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
     for (key, value) in keys.under(&prefix)? {
         let property = &key[prefix.len()..];
-        ClientSettings::check(property, &value).map_err(|why| keys.unknown(&key, &why))?;
-        if properties.insert(property.to_owned(), value).is_some() {
-            return Err(ConfigError::new(key, "is also given in Java's form; keep one"));
+        check_property(property, &value).map_err(|error| keys.unknown(&key, &error.reason))?;
+        let name = canonical_name(property);
+        if properties.insert(name.to_owned(), value.clone()).is_some_and(|earlier| earlier != value) {
+            return Err(ConfigError::new(&key, "is also given under another name, or in Java's form; keep one"));
         }
     }
     let settings = ClientSettings::new(properties, source);
-    settings.check_security().map_err(|(property, why)| ConfigError::new(key(property), why))?;
+    settings.check_security().map_err(|error| ConfigError::new(key(&error.property), error.reason))?;
     Ok(settings)
 }

@@ -6,16 +6,17 @@ mod jaas;
 mod keys;
 mod registry;
 mod schemas;
+mod targets;
 mod tls;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use reschema_kafka::ClientSettings;
 use reschema_schema_model::limits::Limits;
 use reschema_transform::internal::{Pattern, split_list};
 use reschema_transform::{Chain, ConfigError, Format, Part};
-pub(crate) use reschema_wire::internal::Access;
-use reschema_wire::internal::{Registrar, Registries};
+use reschema_wire::internal::{Access, Registrar, Registries};
 use reschema_wire::{Encoding, Registry, RewriterOptions, SubjectStrategy};
 
 use self::client::client_settings;
@@ -24,8 +25,8 @@ use self::keys::Keys;
 pub use self::keys::{Host, Isolated};
 use self::registry::RegistrySettings;
 use self::schemas::read_options;
+pub(crate) use self::targets::TargetRules;
 use crate::Error;
-use crate::kafka::{ClientSettings, TargetRules};
 use crate::placement::Partitioning;
 
 pub(crate) const VERIFY_DECODING_KEYS: [&str; 2] = ["verify.decode.keys", "verify.decode.values"];
@@ -81,13 +82,7 @@ impl Job {
         let chain = read_chain(keys, &limits)?;
         let mut warnings = chain.warnings().to_vec();
         let options = read_options(keys, &limits, &mut warnings)?;
-        let target_rules = TargetRules {
-            replication_factor: keys.number("target.topic.replication.factor", 1..=32_767)?,
-            add_partitions: keys.flag(TargetRules::ADD_PARTITIONS)?.unwrap_or(false),
-            allow_shorter_retention: keys.flag(TargetRules::ALLOW_SHORTER_RETENTION)?.unwrap_or(false),
-            allow_log_append_time: keys.flag(TargetRules::ALLOW_LOG_APPEND_TIME)?.unwrap_or(false),
-            merges_keys: chain.may_merge_keys(),
-        };
+        let target_rules = TargetRules::read(keys, &chain)?;
         let source_registry = RegistrySettings::read(keys, "source")?;
         let target_registry = RegistrySettings::read(keys, "target")?.or_else(&source_registry);
         let source = client_settings(keys, "source", None)?;

@@ -1,18 +1,22 @@
 //! What `run` would do, found with `run`'s own code. Nothing is written.
 
 mod advice;
+mod read;
 mod records;
+mod sizes;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use reschema_transform::Finding;
 use reschema_wire::Problem;
+use reschema_wire::internal::Access;
 pub use reschema_wire::internal::SurveyedVersion as Version;
 
+use self::read::Reader;
 pub use self::records::{Sample, Scan};
-use crate::job::Access;
-use crate::preflight::{Connected, Preflight};
+use crate::connect::ConnectedJob;
+use crate::prepare::{Preflight, Preparer};
 use crate::{Error, Job};
 
 pub struct PlanOptions<'a> {
@@ -57,22 +61,23 @@ impl TopicPlan {
 
 pub fn plan(job: &Job, options: &PlanOptions<'_>) -> Result<Plan, Error> {
     // The group is never joined, so a job without a name can be planned.
-    let connected = Connected::new(job, job.name().unwrap_or("reschema-plan"), Access::DryRun)?;
+    let connected = ConnectedJob::new(job, job.name().unwrap_or("reschema-plan"), Access::DryRun)?;
     let partitions = connected.first_topics(false)?;
     let names: Vec<_> = partitions.keys().cloned().collect();
     let reads_records = options.scan || options.samples > 0;
     let (done, total) = (AtomicU64::new(0), names.len() as u64 * (1 + u64::from(reads_records)));
     let step = || (options.progress)(done.fetch_add(1, Relaxed) + 1, total);
 
-    let Preflight { mut survey, targets, mut unmatched } = connected.preflight(&names, &step)?;
-    // In a dry run this writes nothing, and spares records of the surveyed schemas a second survey.
-    connected.registrar.register(&mut survey)?;
+    let mut preparer = Preparer::new(&connected);
+    let mut preflight = preparer.preflight(&names, &step)?;
+    let dead_letter_topic = preparer.dead_letter_topic()?;
+    preparer.make_ready(&mut preflight)?;
+    let Preflight { survey, targets, mut unmatched } = preflight;
     let is_new: HashMap<_, _> = targets.iter().map(|it| (&it.name, it.existing.is_none())).collect();
     let mut versions = survey.versions_by_topic();
-    let mut look = reads_records.then(|| records::Look::new(&connected, &partitions, options)).transpose()?;
     let subjects = advice::subjects_for_hints(job, &survey.topics)?;
     let mut topics = Vec::new();
-    for surveyed in survey.topics {
+    for surveyed in &survey.topics {
         let targets = surveyed
             .targets
             .iter()
@@ -81,10 +86,10 @@ pub fn plan(job: &Job, options: &PlanOptions<'_>) -> Result<Plan, Error> {
         let versions = versions.remove(&surveyed.topic).unwrap_or_default();
         let mut topic = TopicPlan {
             is_paused: surveyed.is_refused(),
-            name: surveyed.topic,
+            name: surveyed.topic.clone(),
             targets,
             versions,
-            problems: surveyed.problems,
+            problems: surveyed.problems.clone(),
             scan: None,
             samples: Vec::new(),
         };
@@ -92,15 +97,15 @@ pub fn plan(job: &Job, options: &PlanOptions<'_>) -> Result<Plan, Error> {
         if surveyed.subjects.is_empty() {
             advice::on_missing_subject(job, &mut topic, &subjects);
         }
-        let mut keys_keep_their_bytes = false;
-        if let Some(look) = &mut look {
-            keys_keep_their_bytes = look.at(&mut topic, &surveyed.ids)?.keys_keep_their_bytes();
-            step();
-        }
-        if !keys_keep_their_bytes {
-            advice::on_key_bytes(job, &mut topic);
-        }
         topics.push(topic);
+    }
+    if reads_records {
+        let surveys = survey.topics.iter().map(|surveyed| (surveyed.topic.as_str(), surveyed)).collect();
+        let dead_letter_topic = dead_letter_topic.as_ref();
+        Reader { options, partitions: &partitions, surveys, dead_letter_topic, step: &step }
+            .read(preparer, &mut topics)?;
+    } else {
+        topics.iter_mut().for_each(|topic| advice::on_key_bytes(job, topic));
     }
     advice::on_shared_names(&mut topics);
     unmatched.extend(advice::on_dead_letters(job));

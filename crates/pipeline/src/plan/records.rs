@@ -1,20 +1,17 @@
 //! What the topics really hold: `--sample` and `--scan`.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ops::ControlFlow;
+use std::collections::{BTreeMap, BTreeSet};
 
-use rdkafka::Message;
-use rdkafka::message::BorrowedMessage;
 use reschema_schema_model::graph::Json;
-use reschema_transform::{Finding, Part, Record};
+use reschema_transform::internal::readable;
+use reschema_transform::{Finding, Part};
 use reschema_wire::internal::Datum;
-use reschema_wire::{Encoding, Frame, SchemaId};
+use reschema_wire::{Encoding, Frame, Problem, SchemaId};
 
-use super::{PlanOptions, TopicPlan};
-use crate::kafka::{Reader, Span, headers_of, record_of};
-use crate::preflight::{Connected, places};
-use crate::rewriter::Rewriter;
-use crate::{Error, readable};
+use super::sizes::SizeCheck;
+use crate::Error;
+use crate::connect::ConnectedJob;
+use crate::process::{BadRecord, BlockingDecider, Decision, Handling, SourceRecord, Write};
 
 #[derive(Default)]
 pub struct Scan {
@@ -22,7 +19,7 @@ pub struct Scan {
     pub tombstones: u64,
     /// Keys and values that should be Avro, and are not framed as such.
     pub unframed: u64,
-    /// Records that `run` would stop at, for any reason.
+    /// Records that `run` would stop at or pass over.
     pub bad: u64,
     /// How many keys or values name each schema.
     pub ids: BTreeMap<(Part, SchemaId), u64>,
@@ -39,172 +36,195 @@ pub struct Sample {
     pub after: Result<Option<[Json; 2]>, String>,
 }
 
-/// A record before and after the chain.
-struct Inspection {
-    before: [Option<Datum>; 2],
-    after: Option<[Option<Datum>; 2]>,
+/// What the records of one topic have shown so far.
+pub(super) struct TopicRecords<'a> {
+    connected: &'a ConnectedJob<'a>,
+    topic: String,
+    encodings: [Encoding; 2],
+    wanted_samples: usize,
+    pub scan: Scan,
+    pub samples: Vec<Sample>,
+    refusals: Vec<Problem>,
+    /// The first bad record of the kind that weighs most.
+    first_bad: Option<FirstBad>,
+    sizes: SizeCheck<'a>,
+    refused_timestamp: Option<Finding>,
+    /// Keys that have their id in a header and leave the chain as they came, and all other keys.
+    unchanged_keys: u64,
+    other_keys: u64,
 }
 
-fn inspect(rewriter: &mut Rewriter, topic: &str, record: Record<'_>) -> Result<Inspection, reschema_wire::Error> {
-    let after = rewriter.rewrite(topic, record)?.map(|output| Part::BOTH.map(|part| output.datum(part)));
-    Ok(Inspection { before: rewriter.datums(topic, record)?, after })
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct FirstBad {
+    is_passed_over: bool,
+    partition: i32,
+    offset: i64,
+    reason: String,
+    /// Set if the job tolerates bad records, and would stop at this one all the same.
+    remedy: Option<String>,
 }
 
-/// What the keys that were read show about their bytes.
-#[derive(Default)]
-pub(super) struct SeenKeys {
-    /// Those that have their id in a header and leave the chain as they came.
-    unchanged: u64,
-    others: u64,
-}
-
-impl SeenKeys {
-    pub fn keys_keep_their_bytes(&self) -> bool {
-        self.unchanged > 0 && self.others == 0
-    }
-
-    fn note(&mut self, record: &Record<'_>, Inspection { before, after }: &Inspection) {
-        let Some([Some(new), _]) = after else { return };
-        let frame = record.part(Part::Key).and_then(|key| Frame::read(Part::Key, key, record.headers()).ok());
-        let is_same = before[Part::Key].as_ref().is_some_and(|old| old.bytes == new.bytes);
-        if is_same && frame.is_some_and(|it| it.in_header) { self.unchanged += 1 } else { self.others += 1 }
-    }
-}
-
-pub(super) struct Look<'a> {
-    connected: &'a Connected<'a>,
-    options: &'a PlanOptions<'a>,
-    reader: Reader<'a>,
-    rewriter: Rewriter,
-    spans: HashMap<String, Vec<Span>>,
-}
-
-impl<'a> Look<'a> {
+impl<'a> TopicRecords<'a> {
     pub fn new(
-        connected: &'a Connected<'a>,
-        topics: &BTreeMap<String, i32>,
-        options: &'a PlanOptions<'a>,
+        connected: &'a ConnectedJob<'a>,
+        topic: &str,
+        samples: usize,
+        sizes: SizeCheck<'a>,
     ) -> Result<Self, Error> {
-        let (source, places) = (&connected.clusters.source, places(topics));
-        let mut spans = HashMap::<_, Vec<_>>::new();
-        for (span, (topic, _)) in source.spans(&places)?.into_iter().zip(places) {
-            spans.entry(topic).or_default().push(span);
+        let mut encodings = connected.job.options.encodings;
+        if encodings[Part::Key] == Encoding::Auto && connected.job.registries().is_ok() {
+            encodings[Part::Key] = connected.registrar.encoding(topic, Part::Key)?;
         }
         Ok(Self {
             connected,
-            options,
-            reader: Reader::new(source)?,
-            rewriter: Rewriter::new(&connected.registrar),
-            spans,
+            topic: topic.to_owned(),
+            encodings,
+            wanted_samples: samples,
+            scan: Scan::default(),
+            samples: Vec::new(),
+            refusals: Vec::new(),
+            first_bad: None,
+            sizes,
+            refused_timestamp: None,
+            unchanged_keys: 0,
+            other_keys: 0,
         })
     }
 
-    /// `listed` has the ids of the versions that were planned.
-    pub fn at(&mut self, topic: &mut TopicPlan, listed: &BTreeSet<i32>) -> Result<SeenKeys, Error> {
-        let (job, options, name) = (self.connected.job, self.options, topic.name.clone());
-        let registrar = &*self.connected.registrar;
-        let mut encodings = job.options.encodings;
-        if encodings[Part::Key] == Encoding::Auto && job.registries().is_ok() {
-            encodings[Part::Key] = registrar.encoding(&name, Part::Key)?;
-        }
-        let (mut scan, mut keys, mut first_bad) = (Scan::default(), SeenKeys::default(), None);
-        self.reader.read(&name, &self.spans[&name], |input| {
-            let headers = headers_of(input);
-            let record = record_of(input, headers.as_deref().unwrap_or_default());
-            scan.records += 1;
-            scan.tombstones += u64::from(input.payload().is_none());
-            for part in Part::BOTH.into_iter().filter(|part| encodings[*part] == Encoding::Avro) {
-                let Some(payload) = record.part(part) else { continue };
-                let Ok(Frame { id, .. }) = Frame::read(part, payload, record.headers()) else {
-                    scan.unframed += 1;
-                    continue;
-                };
-                let count = scan.ids.entry((part, id)).or_default();
-                *count += 1;
-                if *count == 1 && registrar.source_schema(&name, part, id)?.is_none() {
-                    scan.missing.insert(id);
-                }
-            }
-            let result =
-                match headers.as_ref().map(|_| inspect(&mut self.rewriter, &name, record)).map_err(String::clone) {
-                    Ok(Ok(inspection)) => {
-                        keys.note(&record, &inspection);
-                        Ok(inspection)
-                    }
-                    Ok(Err(reschema_wire::Error::Registry(error))) => return Err(error.into()),
-                    Ok(Err(reschema_wire::Error::Schema(problems))) => {
-                        let new: Vec<_> = problems
-                            .iter()
-                            .filter(|new| topic.problems.iter().all(|old| old.finding != new.finding))
-                            .cloned()
-                            .collect();
-                        topic.problems.extend(new);
-                        Err((false, "its schema cannot be rewritten".to_owned()))
-                    }
-                    Ok(Err(error)) => Err((true, error.to_string())),
-                    Err(reason) => Err((true, reason)),
-                };
-            if let Err((true, reason)) = &result {
-                scan.bad += 1;
-                first_bad.get_or_insert_with(|| {
-                    format!("partition {}, offset {}: {reason}", input.partition(), input.offset())
-                });
-            }
-            if topic.samples.len() < options.samples {
-                topic.samples.push(sample(input, result.map_err(|(_, reason)| reason), job.options.encodings));
-            }
-            Ok(if options.scan || topic.samples.len() < options.samples {
-                ControlFlow::Continue(())
-            } else {
-                ControlFlow::Break(())
-            })
-        })?;
-
-        if let Some(first) = first_bad {
-            let message =
-                format!("{} of the {} records read cannot be rewritten, the first at {first}", scan.bad, scan.records);
-            let finding = if job.errors.tolerates_bad_records { Finding::warning } else { Finding::error };
-            let mut remedy =
-                "correct the format or the producer, or pass over them with errors.tolerance=all".to_owned();
-            if !scan.missing.is_empty() {
-                remedy
-                    .insert_str(0, "name a file for each (missing) id with missing.schemas.<subject>.<id>. Otherwise ");
-            }
-            topic.report(None, finding("bad-records", message, remedy));
-        }
-        for (part, id) in scan.ids.keys() {
-            if matches!(id, SchemaId::Id(id) if !listed.contains(id)) && !scan.missing.contains(id) {
-                topic.report(None, registrar.unlisted(&name, *part, *id)?);
-            }
-        }
-        for warning in registrar.warnings(&name) {
-            if topic.problems.iter().all(|problem| problem.finding != warning) {
-                topic.report(None, warning);
-            }
-        }
-        topic.scan = options.scan.then_some(scan);
-        Ok(keys)
+    pub fn wants_samples(&self) -> bool {
+        self.samples.len() < self.wanted_samples
     }
-}
 
-fn sample(input: &BorrowedMessage<'_>, result: Result<Inspection, String>, encodings: [Encoding; 2]) -> Sample {
-    let show = |datums: &[Option<Datum>; 2]| {
+    pub fn keys_keep_their_bytes(&self) -> bool {
+        self.unchanged_keys > 0 && self.other_keys == 0
+    }
+
+    pub fn add(&mut self, decider: &mut BlockingDecider<'_>, record: &SourceRecord<'_>) -> Result<(), Error> {
+        self.count_ids(record)?;
+        let is_sampled = self.wants_samples();
+        let after = decider.decide(record, |decision| match decision {
+            Decision::Write(write) => {
+                self.note_write(record, &write);
+                Ok(Some(Part::BOTH.map(|part| is_sampled.then(|| write.output.datum(part)).flatten())))
+            }
+            Decision::Bad(bad) => Err(self.note_bad(record, bad)),
+            Decision::Refuse(problems) => {
+                let new: Vec<_> = problems.into_iter().filter(|problem| !self.refusals.contains(problem)).collect();
+                self.refusals.extend(new);
+                Err("its schema or its target is refused".to_owned())
+            }
+            Decision::Filter | Decision::Prepare(_) => Ok(None),
+        })?;
+        if is_sampled {
+            let before = match after.is_ok().then(|| decider.decider.datums(record)).flatten() {
+                Some(datums) => self.show(&datums),
+                None => [record.raw.key, record.raw.value].map(|bytes| bytes.map_or(Json::Null, readable::opaque)),
+            };
+            let after = after.map(|written| written.map(|datums| self.show(&datums)));
+            self.samples.push(Sample {
+                partition: record.partition.partition,
+                offset: record.raw.offset,
+                before,
+                after,
+            });
+        }
+        Ok(())
+    }
+
+    /// `listed` has the ids of the versions that were planned.
+    pub fn problems(&self, listed: &BTreeSet<i32>) -> Result<Vec<Problem>, Error> {
+        let registrar = &self.connected.registrar;
+        let mut findings = Vec::from_iter(self.bad_records());
+        findings.extend(self.sizes.finding());
+        findings.extend(self.refused_timestamp.clone());
+        for (part, id) in self.scan.ids.keys() {
+            if matches!(id, SchemaId::Id(id) if !listed.contains(id)) && !self.scan.missing.contains(id) {
+                findings.push(registrar.unlisted(&self.topic, *part, *id)?);
+            }
+        }
+        findings.extend(registrar.warnings(&self.topic));
+        let findings = findings.into_iter().map(|finding| Problem::new(&self.topic, None, finding));
+        Ok(self.refusals.iter().cloned().chain(findings).collect())
+    }
+
+    fn count_ids(&mut self, record: &SourceRecord<'_>) -> Result<(), Error> {
+        let (scan, record) = (&mut self.scan, record.for_chain());
+        scan.records += 1;
+        scan.tombstones += u64::from(record.part(Part::Value).is_none());
+        for part in Part::BOTH.into_iter().filter(|part| self.encodings[*part] == Encoding::Avro) {
+            let Some(payload) = record.part(part) else { continue };
+            let Ok(Frame { id, .. }) = Frame::read(part, payload, record.headers()) else {
+                scan.unframed += 1;
+                continue;
+            };
+            let count = scan.ids.entry((part, id)).or_default();
+            *count += 1;
+            if *count == 1 && self.connected.registrar.source_schema(&self.topic, part, id)?.is_none() {
+                scan.missing.insert(id);
+            }
+        }
+        Ok(())
+    }
+
+    fn note_write(&mut self, record: &SourceRecord<'_>, write: &Write<'_>) {
+        self.sizes.check_write(record, write);
+        if self.refused_timestamp.is_none() && write.target.refuses_timestamp(write.timestamp) {
+            let message = format!(
+                "the target {} would refuse the timestamp of partition {}, offset {}, and `run` would stop there",
+                write.target.name, record.partition.partition, record.raw.offset
+            );
+            let remedy = "raise the topic's message.timestamp.before.max.ms and message.timestamp.after.max.ms";
+            self.refused_timestamp = Some(Finding::error("unfit-target", message, remedy));
+        }
+        let Some(key) = write.output.key() else { return };
+        let has_id_header =
+            Frame::read(Part::Key, key, record.for_chain().headers()).is_ok_and(|frame| frame.in_header);
+        if has_id_header && record.raw.key == Some(key) { self.unchanged_keys += 1 } else { self.other_keys += 1 }
+    }
+
+    /// Returns the reason.
+    fn note_bad(&mut self, record: &SourceRecord<'_>, BadRecord { reason, handling }: BadRecord) -> String {
+        self.scan.bad += 1;
+        let is_passed_over = !matches!(handling, Handling::Stop { .. });
+        let remedy = match handling {
+            Handling::Stop { remedy } if self.connected.job.errors.tolerates_bad_records => Some(remedy),
+            Handling::DeadLetter(letter) => {
+                self.sizes.check_dead_letter(record, &letter);
+                None
+            }
+            _ => None,
+        };
+        let (partition, offset) = (record.partition.partition, record.raw.offset);
+        let bad = FirstBad { is_passed_over, partition, offset, reason: reason.clone(), remedy };
+        if self.first_bad.as_ref().is_none_or(|first| bad < *first) {
+            self.first_bad = Some(bad);
+        }
+        reason
+    }
+
+    fn bad_records(&self) -> Option<Finding> {
+        let FirstBad { is_passed_over, partition, offset, reason, remedy } = self.first_bad.as_ref()?;
+        let Scan { bad, records, missing, .. } = &self.scan;
+        let message = format!(
+            "{bad} of the {records} records read cannot be rewritten, the first at partition {partition}, offset {offset}: {reason}"
+        );
+        let usual = "correct the format or the producer, or pass over them with errors.tolerance=all";
+        let mut remedy = remedy.clone().unwrap_or(usual.to_owned());
+        if !missing.is_empty() {
+            remedy.insert_str(0, "name a file for each (missing) id with missing.schemas.<subject>.<id>. Otherwise ");
+        }
+        let finding = if *is_passed_over { Finding::warning } else { Finding::error };
+        Some(finding("bad-records", message, remedy))
+    }
+
+    fn show(&self, datums: &[Option<Datum>; 2]) -> [Json; 2] {
         Part::BOTH.map(|part| match &datums[part] {
             None => Json::Null,
             Some(Datum { bytes, schema: Some(schema) }) => readable::avro(schema, bytes),
             Some(Datum { bytes, schema: None }) => {
-                let json =
-                    str::from_utf8(bytes).ok().filter(|_| encodings[part] == Encoding::Json).and_then(Json::parse);
-                json.unwrap_or_else(|| readable::opaque(bytes))
+                let text = str::from_utf8(bytes).ok().filter(|_| self.encodings[part] == Encoding::Json);
+                text.and_then(Json::parse).unwrap_or_else(|| readable::opaque(bytes))
             }
         })
-    };
-    let raw = || [input.key(), input.payload()].map(|it| it.map_or(Json::Null, readable::opaque));
-    let before = result.as_ref().map_or_else(|_| raw(), |it| show(&it.before));
-    Sample {
-        partition: input.partition(),
-        offset: input.offset(),
-        before,
-        after: result.map(|it| it.after.as_ref().map(show)),
     }
 }

@@ -1,37 +1,39 @@
-//! The service. Workers move records, one thread watches for topics, and this one waits for the end.
+//! The service.
+//!
+//! Each *worker* moves records: `state` says what it does, and `worker` does the I/O. The *preparer* registers schemas
+//! and creates topics for all of them. One more thread watches the group's commits, and the caller's waits for the end.
 
-mod board;
-mod dead_letter;
-mod ledger;
-mod member;
 mod monitor;
-mod outlet;
-mod sink;
+mod preparer;
+mod processor;
+mod shared;
 mod start;
+mod state;
 mod tally;
+mod task;
 mod watch;
 mod worker;
 
-use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
-use std::thread;
+use std::sync::{Arc, mpsc};
+use std::thread::{self, Scope, ScopedJoinHandle};
 use std::time::Duration;
 
-use reschema_transform::Finding;
-use reschema_transform::internal::FindingKind;
-use reschema_wire::Problem;
+use reschema_wire::internal::Access;
 
-use self::board::Board;
-pub use self::board::Summary;
 pub use self::monitor::{Health, Monitor};
+use self::preparer::PreparerThread;
+use self::processor::Processor;
+use self::shared::Shared;
+pub use self::shared::Summary;
 use self::start::Backlog;
+use self::state::Config;
 pub use self::tally::Tally;
-use crate::job::Access;
-use crate::preflight::{Connected, Preflight};
+use self::task::Task;
+use self::worker::Worker;
+use crate::connect::ConnectedJob;
+use crate::prepare::Preparer;
 use crate::{Error, Job};
-
-/// How long a topic whose schema was refused waits before it is tried again.
-const REFUSAL_PAUSE: Duration = Duration::from_secs(15);
 
 pub struct RunOptions<'a> {
     /// Stop at the end offsets seen at the start.
@@ -45,74 +47,107 @@ pub struct RunOptions<'a> {
 
 /// Runs the job. An error here means that it never started; one that stopped it is in the summary.
 pub fn run(job: &Job, options: &RunOptions<'_>) -> Result<Summary, Error> {
-    let connected = Connected::new(job, job.name()?, Access::Write)?;
-    let topics = connected.first_topics(!options.until_end)?;
-    let backlog = options.until_end.then(|| Backlog::measure(&connected, &topics)).transpose()?;
-    let mut preflight = connected.preflight(&topics.keys().cloned().collect::<Vec<_>>(), &|| {})?;
-    let loops = loops(&preflight);
-    if !loops.is_empty() {
-        return Err(Error::Loop(loops));
+    let connected = ConnectedJob::new(job, job.name()?, Access::Write)?;
+    let shared = Shared::new(options.monitor, options.stop);
+    let until_end = options.until_end;
+    let mut is_interrupted = false;
+    let started = thread::scope(|scope| {
+        let preparer = spawn(scope, || start_and_serve(&connected, &shared, until_end))?;
+        while !preparer.is_finished() {
+            if shared.is_stopping() && !std::mem::replace(&mut is_interrupted, true) {
+                connected.interrupt();
+                shared.monitor.set_running(false);
+            }
+            shared.monitor.set_registrations(connected.registrar.registrations());
+            (options.progress)(shared.records_read(), shared.backlog());
+            thread::sleep(Duration::from_millis(10));
+        }
+        preparer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    });
+    shared.monitor.set_running(false);
+    match started {
+        // A stop before the first record ends the calls that are under way with errors.
+        Err(Error::Kafka(_) | Error::Registry(_)) if is_interrupted => Ok(shared.into_summary()),
+        other => other.map(|()| shared.into_summary()),
     }
-    if preflight.unmatched.iter().any(Finding::is_error) {
-        return Err(Error::Schema(preflight.unmatched.into_iter().filter(Finding::is_error).collect()));
-    }
-    start::warn_of_fresh_starts(&connected, &topics, &preflight)?;
-    let dead_letters = start::dead_letter_topic(&connected)?;
-    connected.make_ready(&mut preflight)?;
-    preflight.unmatched.iter().for_each(|it| tracing::warn!(code = it.code(), "{it}"));
+}
 
-    let total = backlog.as_ref().map(|it| it.records);
-    let board = Board::new(backlog.map(|it| it.ends), dead_letters, options);
-    board.admit(preflight);
+/// The preparer's thread. It makes the first topics ready, starts the other threads, and then serves the workers.
+fn start_and_serve(connected: &ConnectedJob<'_>, shared: &Shared<'_>, until_end: bool) -> Result<(), Error> {
+    let job = connected.job;
+    let topics = connected.first_topics(!until_end)?;
+    let backlog = until_end.then(|| Backlog::measure(connected, &topics)).transpose()?;
+    let preparer = Preparer::new(connected);
+    let preflight = preparer.preflight(&topics.keys().cloned().collect::<Vec<_>>(), &|| {})?;
+    start::check_job(&preflight)?;
+    start::warn_of_fresh_starts(connected, &topics, &preflight)?;
+    let dead_letter_topic = preparer.dead_letter_topic()?;
+    if let Some(topic) = &dead_letter_topic {
+        shared.limit_batches(topic.max_batch_bytes);
+    }
     if topics.is_empty() {
         // A wrong address or password must show now, and not when the first topic comes.
         connected.registrar.survey(&[job.name()?.to_owned()], &|| {})?;
         tracing::warn!("no topic matches topics.regex yet; waiting for one");
-    } else if !options.until_end {
-        tracing::info!("reading as group {}; topics: {}", job.name()?, board.subscription().len());
     }
-    let is_finished = total == Some(0);
-    if !(is_finished || options.until_end && board.subscription().is_empty()) {
-        supervise(&connected, &board, topics, &|| (options.progress)(board.records_read(), total));
-    }
-    connected.clusters.close();
-    Ok(board.summary(is_finished))
-}
+    preflight.unmatched.iter().for_each(|finding| tracing::warn!(code = finding.code(), "{finding}"));
+    let has_topics = !topics.is_empty();
+    let mut preparer = PreparerThread::new(preparer, shared, topics, until_end);
+    let admitted = preparer.admit(preflight)?;
 
-fn supervise(connected: &Connected<'_>, board: &Board<'_>, topics: BTreeMap<String, i32>, progress: &dyn Fn()) {
+    let mut config = Config {
+        is_transactional: job.is_exactly_once,
+        commit_interval: job.commit_interval,
+        skips_gaps: job.errors.skips_gaps,
+        ends: None,
+        source: job.source.clone(),
+        target: job.target.clone(),
+    };
+    if let Some(Backlog { ends, ends_ahead, records }) = backlog {
+        config.ends = Some(Arc::new(ends));
+        shared.await_ends(ends_ahead, records);
+    } else if has_topics {
+        tracing::info!("reading as group {}; topics: {}", job.name()?, admitted.len());
+    }
+    if shared.is_stopping() {
+        return Ok(());
+    }
+
+    let (request_sender, requests) = mpsc::channel();
     thread::scope(|scope| {
-        let thread = || thread::Builder::new().stack_size(crate::STACK_BYTES);
-        let work = |index| {
-            thread()
-                .spawn_scoped(scope, move || worker::work(connected, board, index).unwrap_or_else(|it| board.fail(it)))
-        };
-        let started = (0..connected.job.tasks)
-            .map(work)
-            .chain([thread().spawn_scoped(scope, || watch::watch(connected, board, topics))]);
-        let threads: Vec<_> = started
-            .flat_map(|it| it.map_err(|source| board.fail(Error::Io { action: "start a thread", source })))
-            .collect();
-        while !threads.iter().all(|it| it.is_finished()) {
-            // A thread ends alone only when all is done, or in a panic.
-            if threads.iter().any(|it| it.is_finished()) {
-                board.stop();
-            }
-            board.monitor.set_progress(!board.is_stopping(), connected.registrar.registrations());
-            progress();
-            thread::sleep(Duration::from_millis(20));
+        let _stopper = StopOnDrop(shared);
+        for index in 0..job.tasks {
+            let processor =
+                Processor::new(connected, shared, dead_letter_topic.as_ref(), request_sender.clone(), index);
+            let (config, task) = (config.clone(), Task::new(connected, shared, processor, index)?);
+            spawn(scope, move || {
+                let _stopper = StopOnDrop(shared);
+                let mut worker = Worker::new(config, task);
+                while !worker.is_finished() {
+                    worker.step();
+                }
+            })?;
         }
-    });
+        spawn(scope, || watch::watch(connected, shared))?;
+        shared.monitor.set_running(true);
+        preparer.serve(&requests);
+        Ok(())
+    })
 }
 
-/// One problem for each kind of loop: 500 topics that loop alike need one message.
-fn loops(preflight: &Preflight) -> Vec<Problem> {
-    let mut loops: Vec<Problem> = Vec::new();
-    for problem in
-        preflight.survey.topics.iter().flat_map(|it| &it.problems).filter(|it| it.finding.is(FindingKind::Loop))
-    {
-        if loops.iter().all(|it| it.finding.remedy() != problem.finding.remedy()) {
-            loops.push(problem.clone());
-        }
+fn spawn<'scope, T: Send + 'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    work: impl FnOnce() -> T + Send + 'scope,
+) -> Result<ScopedJoinHandle<'scope, T>, Error> {
+    let spawned = thread::Builder::new().stack_size(crate::STACK_BYTES).spawn_scoped(scope, work);
+    spawned.map_err(|source| Error::Io { action: "start a thread", source })
+}
+
+/// Stops the other threads when one ends, even in a panic.
+struct StopOnDrop<'a>(&'a Shared<'a>);
+
+impl Drop for StopOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.stop();
     }
-    loops
 }

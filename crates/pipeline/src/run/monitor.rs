@@ -1,14 +1,14 @@
 //! What a run shows of itself while it runs: metrics and health.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use prometheus::core::Collector;
 use prometheus::{IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
+use reschema_kafka::TopicPartition;
 
-use super::Tally;
-use crate::kafka::Place;
+use super::tally::Tally;
 
 /// A server counts as away for this long after the last sign of it.
 const OUTAGE_MEMORY: Duration = Duration::from_secs(8);
@@ -47,6 +47,8 @@ struct State {
     /// By worker.
     last_turns: BTreeMap<usize, Instant>,
     paused: BTreeMap<String, String>,
+    /// Those that have a lag.
+    partitions: BTreeSet<TopicPartition>,
 }
 
 pub struct Health {
@@ -137,13 +139,36 @@ impl Monitor {
         };
     }
 
-    pub(super) fn set_lag(&self, (topic, partition): &Place, lag: i64) {
-        self.lag.with_label_values(&[topic, &partition.to_string()]).set(lag);
+    /// Replaces all lags, so that partitions which are gone have none.
+    pub(super) fn set_lags(&self, lags: Vec<(&TopicPartition, i64)>) {
+        let mut state = self.state();
+        let measured = lags.iter().map(|(partition, _)| (*partition).clone()).collect();
+        for gone in std::mem::replace(&mut state.partitions, measured).difference(&state.partitions) {
+            self.lag.remove_label_values(&[&*gone.topic, &gone.partition.to_string()]).ok();
+        }
+        for (TopicPartition { topic, partition }, lag) in lags {
+            self.lag.with_label_values(&[&**topic, &partition.to_string()]).set(lag);
+        }
     }
 
-    pub(super) fn set_progress(&self, is_running: bool, registrations: u64) {
-        self.registrations.inc_by(registrations - self.registrations.get());
+    /// Removes the series of a topic that has been deleted. Removing one that was never set is no fault.
+    pub(super) fn forget(&self, topic: &str) {
+        for (outcome, _) in Tally::default().outcomes() {
+            self.records.remove_label_values(&[topic, outcome]).ok();
+        }
+        for direction in ["read", "written"] {
+            self.bytes.remove_label_values(&[topic, direction]).ok();
+        }
+        self.paused.remove_label_values(&[topic]).ok();
+        self.state().paused.remove(topic);
+    }
+
+    pub(super) fn set_running(&self, is_running: bool) {
         self.state().is_running = is_running;
+    }
+
+    pub(super) fn set_registrations(&self, registrations: u64) {
+        self.registrations.inc_by(registrations - self.registrations.get());
     }
 
     pub(super) fn turn(&self, worker: usize) {

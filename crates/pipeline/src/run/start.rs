@@ -1,135 +1,108 @@
-//! Where partitions start and end, and what is worth a warning before the first record.
+//! What is measured and checked before the first record.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
-use reschema_transform::ConfigError;
+use reschema_kafka::{TopicPartition, partitions_of};
+use reschema_transform::Finding;
+use reschema_transform::internal::FindingKind;
+use reschema_wire::Problem;
 
-use super::monitor::{Monitor, Trouble};
-use crate::job::DEAD_LETTER_KEY;
-use crate::kafka::{Place, Span, TargetTopic};
-use crate::preflight::{Connected, Preflight, places};
-use crate::{Error, Job};
+use super::shared::End;
+use crate::Error;
+use crate::connect::ConnectedJob;
+use crate::prepare::Preflight;
+use crate::progress::{commits, find_gap};
 
 /// What `until_end` has to get through.
+#[derive(Default)]
 pub(super) struct Backlog {
-    pub ends: HashMap<Place, i64>,
+    pub ends: BTreeMap<TopicPartition, i64>,
+    /// Those of the ends that the group has not committed.
+    pub ends_ahead: BTreeMap<TopicPartition, End>,
     pub records: u64,
 }
 
 impl Backlog {
-    pub fn measure(connected: &Connected<'_>, topics: &BTreeMap<String, i32>) -> Result<Self, Error> {
-        let (source, places) = (&connected.clusters.source, places(topics));
+    pub fn measure(connected: &ConnectedJob<'_>, topics: &BTreeMap<String, i32>) -> Result<Self, Error> {
+        let (source, partitions) = (&connected.clusters.source, partitions_of(topics));
         // Commits first: another instance may move them past an end that was read earlier. And all that is written
         // before the last stable offset is read lies before it, unless a transaction is open.
-        let (committed, written, spans) =
-            (commits(connected, &places)?, source.uncommitted_ends(&places)?, source.spans(&places)?);
-        let mut backlog = Self { ends: HashMap::new(), records: 0 };
-        for (((place, span), commit), written) in places.into_iter().zip(spans).zip(committed).zip(written) {
-            let start = commit.unwrap_or(span.low);
-            backlog.records += match gap(&place, start, span) {
-                Some(error) if !connected.job.errors.skips_gaps => return Err(error),
-                Some(_) => span.end.abs_diff(span.low).max(1),
-                None => span.end.abs_diff(start),
+        let commits = commits(connected, &partitions)?;
+        let high_watermarks = source.high_watermarks(&partitions)?;
+        let ranges = source.offset_ranges(&partitions)?;
+
+        let mut backlog = Self::default();
+        for (index, partition) in partitions.into_iter().enumerate() {
+            let (commit, range) = (commits[index].as_ref().map(|commit| commit.offset), ranges[index]);
+            let start = commit.unwrap_or(range.start);
+            let gap = find_gap(&partition, start, range);
+            if commit != Some(range.end) {
+                backlog.ends_ahead.insert(partition.clone(), End { offset: range.end, first_commit: commit });
+            }
+            backlog.records += match gap {
+                Some(gap) if !connected.job.errors.skips_gaps => return Err(Error::Gap(gap)),
+                Some(_) => range.len().max(1),
+                None => range.end.abs_diff(start),
             };
-            if let (hidden @ 1.., (topic, partition)) = (written - span.end, &place) {
+            if let hidden @ 1.. = high_watermarks[index] - range.end {
                 tracing::warn!(
-                    topic,
-                    partition,
-                    "{topic}, partition {partition}: an open transaction holds back {hidden} offsets; a later run takes them"
+                    topic = &*partition.topic,
+                    partition = partition.partition,
+                    "{partition}: an open transaction holds back {hidden} offsets; a later run takes them"
                 );
             }
-            backlog.ends.insert(place, span.end);
+            backlog.ends.insert(partition, range.end);
+        }
+        if backlog.records == 0 {
+            backlog.ends_ahead.clear();
         }
         Ok(backlog)
     }
 }
 
-/// An instance that died while it committed hides the group's offsets until its transaction expires, which takes
-/// longer than one request waits.
-fn commits(connected: &Connected<'_>, places: &[Place]) -> Result<Vec<Option<i64>>, Error> {
-    let mut retries = if connected.job.is_exactly_once { 4 } else { 0 };
-    loop {
-        match connected.clusters.source.committed(places) {
-            Err(error) if retries > 0 => tracing::warn!("will try again, as a transaction may be open: {error}"),
-            other => return other,
+/// Refuses a job that is wrong as a whole. Other problems pause their topics only.
+pub(super) fn check_job(preflight: &Preflight) -> Result<(), Error> {
+    // One problem for each kind of loop: 500 topics that loop alike need one message.
+    let mut loops: Vec<Problem> = Vec::new();
+    for problem in preflight.survey.topics.iter().flat_map(|topic| &topic.problems) {
+        if problem.finding.is(FindingKind::Loop)
+            && loops.iter().all(|known| known.finding.remedy() != problem.finding.remedy())
+        {
+            loops.push(problem.clone());
         }
-        retries -= 1;
     }
-}
-
-/// With nothing committed a partition starts at its beginning, explicitly: a reset policy would also hide what
-/// retention took.
-pub(super) fn start_of(
-    job: &Job,
-    monitor: &Monitor,
-    place: &Place,
-    commit: Option<i64>,
-    span: Span,
-) -> Result<i64, Error> {
-    let start = commit.unwrap_or(span.low);
-    gap(place, start, span).map_or(Ok(start), |gap| pass_over(job, monitor, gap).map(|()| span.low))
-}
-
-/// Gives back any error but a gap that the job may skip.
-pub(super) fn pass_over(job: &Job, monitor: &Monitor, error: Error) -> Result<(), Error> {
-    let Error::Gap { topic, what } = &error else { return Err(error) };
-    monitor.note(Trouble::Gap);
-    if !job.errors.skips_gaps {
-        return Err(error);
+    if !loops.is_empty() {
+        return Err(Error::Loop(loops));
     }
-    tracing::warn!(topic, "topic {topic}: {what}. Going on, as input.gaps=skip");
-    Ok(())
-}
-
-pub(super) fn gap((topic, partition): &Place, next: i64, Span { low, end }: Span) -> Option<Error> {
-    let what = if next < low {
-        format!("offsets {next} to {} of partition {partition} were deleted before the job read them", low - 1)
-    } else if next > end {
-        format!(
-            "the job is at offset {next} of partition {partition}, which ends at {end}, as when a topic is recreated"
-        )
-    } else {
-        return None;
-    };
-    Some(Error::Gap { topic: topic.clone(), what })
+    let errors: Vec<Finding> = preflight.unmatched.iter().filter(|finding| finding.is_error()).cloned().collect();
+    if errors.is_empty() { Ok(()) } else { Err(Error::Schema(errors)) }
 }
 
 /// The offsets of an idle group expire, after seven days by default, and the job would then copy all again.
 pub(super) fn warn_of_fresh_starts(
-    connected: &Connected<'_>,
+    connected: &ConnectedJob<'_>,
     topics: &BTreeMap<String, i32>,
     preflight: &Preflight,
 ) -> Result<(), Error> {
     let existing: BTreeMap<_, _> =
-        preflight.targets.iter().filter_map(|it| Some((it.name.clone(), it.existing?))).collect();
+        preflight.targets.iter().filter_map(|plan| Some((plan.name.clone(), plan.existing?))).collect();
     if existing.is_empty() {
         return Ok(());
     }
-    let (sources, targets) = (places(topics), places(&existing));
+    let (sources, targets) = (partitions_of(topics), partitions_of(&existing));
     let begun = sources.iter().zip(commits(connected, &sources)?).filter(|(_, commit)| commit.is_some());
-    let filled = targets.iter().zip(connected.clusters.target.spans(&targets)?).filter(|(_, span)| span.low < span.end);
-    let (begun, filled): (HashSet<_>, HashSet<_>) =
-        (begun.map(|(it, _)| &it.0).collect(), filled.map(|(it, _)| &it.0).collect());
-    for plan in preflight
-        .targets
-        .iter()
-        .filter(|it| filled.contains(&it.name) && !it.sources.iter().any(|it| begun.contains(it)))
-    {
-        let (topic, target) = (&plan.sources[0], &plan.name);
-        tracing::warn!(
-            topic,
-            "the job has no commit for {topic} and reads it from its start, although {target} already holds records"
-        );
+    let begun: HashSet<_> = begun.map(|(partition, _)| &*partition.topic).collect();
+    let ranges = connected.clusters.target.offset_ranges(&targets)?;
+    let filled = targets.iter().zip(ranges).filter(|(_, range)| !range.is_empty());
+    let filled: HashSet<_> = filled.map(|(partition, _)| &*partition.topic).collect();
+    for plan in &preflight.targets {
+        if filled.contains(plan.name.as_str()) && !plan.sources.iter().any(|source| begun.contains(source.as_str())) {
+            let (topic, target) = (&plan.sources[0], &plan.name);
+            tracing::warn!(
+                topic,
+                "the job has no commit for {topic} and reads it from its start, although {target} already holds records"
+            );
+        }
     }
     Ok(())
-}
-
-pub(super) fn dead_letter_topic(connected: &Connected<'_>) -> Result<Option<TargetTopic>, Error> {
-    let Some(letters) = &connected.job.errors.dead_letters else { return Ok(None) };
-    match connected.clusters.provide_for_dead_letters(&letters.topic, letters.replication_factor)? {
-        topic if topic.is_compacted => {
-            Err(ConfigError::new(DEAD_LETTER_KEY, "names a compacted topic, which would lose dead letters").into())
-        }
-        topic => Ok(Some(topic)),
-    }
 }

@@ -1,76 +1,56 @@
-//! Between records: finds new topics, tries refused ones again, and measures the lag.
+//! Watches the group's commits: for the lag, and under `until_end` for the partitions of other instances.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::REFUSAL_PAUSE;
-use super::board::Board;
-use super::monitor::Trouble;
-use super::start::pass_over;
-use crate::Error;
-use crate::preflight::{Connected, places};
+use reschema_kafka::partitions_of;
 
-const INTERVAL: Duration = Duration::from_secs(5);
+use super::monitor::Trouble;
+use super::shared::Shared;
+use crate::Error;
+use crate::connect::ConnectedJob;
+
+const LAG_INTERVAL: Duration = Duration::from_secs(5);
+const END_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Runs until the job stops. A server that is away is tried next time.
-pub(super) fn watch(connected: &Connected<'_>, board: &Board<'_>, mut known: BTreeMap<String, i32>) {
-    let mut last = Instant::now();
-    while !board.is_stopping() {
+pub(super) fn watch(connected: &ConnectedJob<'_>, shared: &Shared<'_>) {
+    let (mut last_lag, mut last_end) = (Instant::now(), Instant::now());
+    while !shared.is_stopping() {
         std::thread::sleep(Duration::from_millis(20));
-        if last.elapsed() < INTERVAL {
-            continue;
+        let mut result = Ok(());
+        if last_end.elapsed() > END_INTERVAL {
+            result = follow_ends(connected, shared);
+            last_end = Instant::now();
         }
-        match discover(connected, board, &mut known).and_then(|()| measure_lag(connected, board, &known)) {
-            Err(error @ (Error::Kafka { .. } | Error::Registry(_))) => {
-                board.monitor.note(if matches!(error, Error::Registry(_)) {
-                    Trouble::Registry
-                } else {
-                    Trouble::Kafka
-                });
-                tracing::warn!("could not look for new topics: {error}");
-            }
-            Err(error) => board.fail(error),
-            Ok(()) => {}
+        if last_lag.elapsed() > LAG_INTERVAL && connected.job.listen_address().is_some() {
+            result = measure_lag(connected, shared);
+            last_lag = Instant::now();
         }
-        last = Instant::now();
+        if let Err(error) = result
+            && !shared.is_stopping()
+        {
+            shared.monitor.note(Trouble::Kafka);
+            tracing::warn!("could not see how far the group is: {error}");
+        }
     }
 }
 
-fn discover(connected: &Connected<'_>, board: &Board<'_>, known: &mut BTreeMap<String, i32>) -> Result<(), Error> {
-    let now = connected.topics()?;
-    // A broker that has just started may list too little, so one absence proves nothing.
-    let gone = known.iter_mut().filter(|(topic, _)| !now.contains_key(*topic));
-    let gone: Vec<_> =
-        gone.filter_map(|(topic, partitions)| (std::mem::replace(partitions, 0) == 0).then(|| topic.clone())).collect();
-    for topic in gone {
-        known.remove(&topic);
-        if board.subscription().contains(&topic) {
-            pass_over(
-                connected.job,
-                board.monitor,
-                Error::Gap { topic, what: "it was deleted while the job was reading it".into() },
-            )?;
-        }
-    }
-    let waiting = board.waiting(now.keys(), REFUSAL_PAUSE);
-    known.extend(now);
-    if !waiting.is_empty() && board.ends.is_none() {
-        let mut preflight = connected.preflight(&waiting, &|| {})?;
-        connected.make_ready(&mut preflight)?;
-        for topic in preflight.survey.topics.iter().filter(|it| !it.is_refused()) {
-            tracing::info!(topic = topic.topic, "now reading {}", topic.topic);
-        }
-        board.admit(preflight);
+fn follow_ends(connected: &ConnectedJob<'_>, shared: &Shared<'_>) -> Result<(), Error> {
+    let partitions = shared.partitions_short_of_end();
+    if !partitions.is_empty() {
+        let commits = partitions.iter().zip(connected.clusters.source.committed(&partitions)?);
+        shared.note_commits(commits.filter_map(|(partition, commit)| Some((partition, commit?.offset))));
     }
     Ok(())
 }
 
-fn measure_lag(connected: &Connected<'_>, board: &Board<'_>, topics: &BTreeMap<String, i32>) -> Result<(), Error> {
-    if connected.job.listen_address().is_some() {
-        let (source, places) = (&connected.clusters.source, places(topics));
-        for ((place, commit), span) in places.iter().zip(source.committed(&places)?).zip(source.spans(&places)?) {
-            board.monitor.set_lag(place, (span.end - commit.unwrap_or(span.low)).max(0));
-        }
+fn measure_lag(connected: &ConnectedJob<'_>, shared: &Shared<'_>) -> Result<(), Error> {
+    let (source, partitions) = (&connected.clusters.source, partitions_of(&connected.topics()?));
+    let commits = source.committed(&partitions)?;
+    let mut lags = Vec::new();
+    for ((partition, commit), range) in partitions.iter().zip(commits).zip(source.offset_ranges(&partitions)?) {
+        lags.push((partition, (range.end - commit.map_or(range.start, |commit| commit.offset)).max(0)));
     }
+    shared.monitor.set_lags(lags);
     Ok(())
 }

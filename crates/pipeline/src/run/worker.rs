@@ -1,376 +1,206 @@
-//! One worker: polls, rewrites, sends, and between records keeps house.
+//! A worker's I/O. It carries out the state machine's commands, and turns what happens into events.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use rdkafka::consumer::Consumer;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::message::BorrowedMessage;
-use rdkafka::{Message, Offset};
-use reschema_transform::internal::FindingKind;
+use reschema_kafka::{
+    self as kafka, DeliveryId, ErrorKind, Group, GroupEvent, OffsetRange, OutputBatch, Produce, RecordBatch,
+    TopicPartition,
+};
 
-use super::board::Board;
-use super::ledger::{Batch, Flow, Ledger};
-use super::member::{GroupConsumer, Member};
 use super::monitor::Trouble;
-use super::sink::{Setback, Sink};
-use super::start::pass_over;
-use super::{REFUSAL_PAUSE, Tally, dead_letter};
-use crate::kafka::{Place, committed, headers_of, is_weather, list_of, record_of};
-use crate::placement::Provenance;
-use crate::preflight::Connected;
-use crate::rewriter::Rewriter;
-use crate::{Error, readable};
+use super::state::{Command, Config, Event, Halt, Processed, Report, State, Stored, Wait};
 
-const TICK: Duration = Duration::from_millis(50);
-const RETRY_PAUSE: Duration = Duration::from_secs(1);
-/// After so long without a record, a partition that is short of its end is looked into.
-const STALL: Duration = Duration::from_secs(2);
-/// So many failed deliveries in a row, with no commit between them, are no passing fault.
-const MAX_FRUITLESS_SESSIONS: u32 = 20;
+/// The longest that one step waits for records.
+const POLL_TIMEOUT: Duration = Duration::from_millis(20);
+/// The longest that one step waits for an acknowledgement, or for time to pass.
+const SHORT_WAIT: Duration = Duration::from_millis(5);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// Works until the job stops, in *sessions*: each has its own producer and place in the group, and starts
-/// from the group's commits. A failed delivery or transaction ends one.
-pub(super) fn work(connected: &Connected<'_>, board: &Board<'_>, index: usize) -> Result<(), Error> {
-    let job = connected.job;
-    // No two processes may share an id, and a session's first act settles the last one's transaction.
-    let transactional_id = job.is_exactly_once.then_some(format!("{}-{:016x}", job.name()?, fastrand::u64(..)));
-    let mut fruitless = 0;
-    while !board.is_stopping() {
-        board.monitor.turn(index);
-        let sink = Sink::new(connected, board, transactional_id.as_deref())?;
-        let outlet = sink.outlet.clone();
-        outlet.begin();
-        let mut drained = Ok(());
-        let has_begun = !outlet.has_failed();
-        if has_begun {
-            let consumer =
-                job.source.consumer(job.name()?).create_with_context(Member::new(board, job, outlet.clone()));
-            let consumer: GroupConsumer<'_> = consumer.map_err(|it| job.source.error("set up a consumer", it))?;
-            // Whatever ends the session, what was done before it is committed.
-            Session::new(connected, board, index, sink)
-                .work(&consumer)
-                .or_else(|it| pass_over(job, board.monitor, it))
-                .unwrap_or_else(|it| board.fail(it));
-            drained = consumer.context().leave(&consumer);
-            let member = consumer.context();
-            fruitless = if member.ledger().has_progressed || member.is_stranded() { 0 } else { fruitless + 1 };
-        }
-        match outlet.failure() {
-            Some((why, is_lasting))
-                if is_lasting || fruitless > MAX_FRUITLESS_SESSIONS || has_begun && board.is_stopping() =>
-            {
-                return Err(job
-                    .target
-                    .error("write", format!("{why}. Nothing after the last acknowledged batch was committed")));
-            }
-            Some((why, _)) => {
-                board.monitor.note(if has_begun { Trouble::Delivery } else { Trouble::Kafka });
-                tracing::warn!("going back to the last commit: {why}");
-                std::thread::sleep(5 * TICK);
-            }
-            None if board.is_stopping() => return drained,
-            None => {}
-        }
-    }
-    Ok(())
+/// All that a worker reaches: in a run, Kafka and the job's other threads, and in the simulation, stand-ins for both.
+pub(super) trait Environment {
+    type Consumer: Group;
+    type Producer: Produce<Group = Self::Consumer>;
+
+    fn connect(&mut self) -> Result<Clients<Self>, kafka::Error>;
+
+    /// The time since any fixed moment.
+    fn now(&self) -> Duration;
+
+    fn sleep(&self, time: Duration);
+
+    /// What the rest of the job has to say, without waiting.
+    fn next_event(&mut self) -> Option<Event>;
+
+    /// Decides the batch's records before `end`, as far as it can. It returns what is to be sent for them.
+    fn process(&mut self, batch: &RecordBatch<'_>, end: i64, processed: &mut Processed) -> Vec<OutputBatch>;
+
+    /// The partitions whose ranges are certain to hold no record.
+    fn find_empty(&mut self, ranges: &[(TopicPartition, OffsetRange)]) -> Vec<TopicPartition>;
+
+    fn report(&mut self, report: Report);
 }
 
-/// All of a session but its consumer, which lends it the record in hand.
-struct Session<'a> {
-    connected: &'a Connected<'a>,
-    board: &'a Board<'a>,
-    index: usize,
-    rewriter: Rewriter,
-    sink: Sink<'a>,
-    subscribed: usize,
-    read: u64,
-    last_read: Instant,
-    last_commit: Instant,
-    last_warning: Option<Instant>,
+pub(super) struct Clients<E: Environment + ?Sized> {
+    pub consumer: E::Consumer,
+    pub producer: E::Producer,
 }
 
-impl<'a> Session<'a> {
-    fn new(connected: &'a Connected<'a>, board: &'a Board<'a>, index: usize, sink: Sink<'a>) -> Self {
-        let (rewriter, now) = (Rewriter::new(&connected.registrar), Instant::now());
-        Self {
-            connected,
-            board,
-            index,
-            rewriter,
-            sink,
-            subscribed: 0,
-            read: 0,
-            last_read: now,
-            last_commit: now,
-            last_warning: None,
+pub(super) struct Worker<E: Environment> {
+    state: State,
+    environment: E,
+    clients: Option<Clients<E>>,
+    last_delivery: DeliveryId,
+}
+
+impl<E: Environment> Worker<E> {
+    pub fn new(config: Config, environment: E) -> Self {
+        Self { state: State::new(config), environment, clients: None, last_delivery: DeliveryId::default() }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.state.is_finished()
+    }
+
+    /// Carries out one command, or waits a moment for something to happen.
+    pub fn step(&mut self) {
+        if let Some(command) = self.state.next_command() {
+            if let Some(answer) = self.execute(command) {
+                self.handle(answer);
+            }
+            return;
+        }
+        while let Some(event) = self.environment.next_event() {
+            self.handle(event);
+        }
+        self.poll_producer(Duration::ZERO);
+        if !self.state.has_commands() {
+            let is_producer_full = self.clients.as_ref().is_some_and(|clients| clients.producer.is_full());
+            self.handle(Event::Tick { is_producer_full });
+        }
+        if !self.state.has_commands() {
+            match self.state.waits_for(self.environment.now()) {
+                Wait::Records => self.poll_consumer(),
+                Wait::Acknowledgements => self.poll_producer(SHORT_WAIT),
+                Wait::Time => self.environment.sleep(SHORT_WAIT),
+            }
         }
     }
 
-    fn work(&mut self, consumer: &GroupConsumer<'a>) -> Result<(), Error> {
-        let mut next_tick = Instant::now();
-        while !self.board.is_stopping() && !self.sink.outlet.has_failed() {
-            let now = Instant::now();
-            if now >= next_tick {
-                if self.sink.is_outgrown() || consumer.context().is_stranded() {
-                    break;
-                }
-                self.keep_house(consumer)?;
-                next_tick = now + TICK;
-            }
-            match consumer.poll(TICK) {
-                Some(Ok(input)) => self.handle(consumer, &input)?,
-                Some(Err(error)) => self.weather(consumer, &error)?,
-                None => {}
-            }
-        }
-        Ok(())
+    fn handle(&mut self, event: Event) {
+        self.state.handle(event, self.environment.now());
     }
 
-    fn handle(&mut self, consumer: &GroupConsumer<'a>, input: &BorrowedMessage<'_>) -> Result<(), Error> {
-        // The client measures and checks the name of the topic each time that it is asked.
-        let from @ Provenance { topic, partition, offset } = Provenance::of(input);
-        let Ledger { topics, open, .. } = &mut *consumer.context().ledger();
-        let Some(ledger) = topics.get_mut(topic) else { return Ok(()) };
-        let Some(position) = ledger.partitions.get_mut(&partition).filter(|it| !matches!(it.flow, Flow::Held(_)))
-        else {
-            return Ok(());
+    fn poll_producer(&mut self, timeout: Duration) {
+        match self.clients.as_mut().map(|clients| clients.producer.poll(timeout)) {
+            Some(Ok(ids)) if !ids.is_empty() => self.handle(Event::Acknowledged(ids)),
+            Some(Err(error)) => self.handle(Event::ProducerFailed(error)),
+            _ => {}
+        }
+    }
+
+    fn poll_consumer(&mut self) {
+        let Self { state, environment, clients: Some(Clients { consumer, producer }), last_delivery } = self else {
+            return;
         };
-        // librdkafka pauses for a rebalance on its own thread, and may then resume at the record that was in hand.
-        // Passing the record over would trust `next` with it; starting again from the commit can lose nothing.
-        if offset < position.next && self.sink.outlet.is_transactional {
-            self.sink
-                .outlet
-                .fail(format!("topic {topic}, partition {partition}: offset {offset} was read twice"), None);
-            return Ok(());
-        }
-        // Offsets in between held markers or compacted records.
-        position.next = position.next.max(offset.min(position.end));
-        let hold = match (offset < position.end).then(|| self.deliver(from, input, open)) {
-            None => None,
-            Some(Ok(tally)) => {
-                ledger.open += tally;
-                self.read += 1;
-                (position.next, position.flow) = (offset + 1, Flow::Reading);
-                if std::mem::take(&mut position.was_refused) {
-                    self.board.forgive(topic);
+        let is_full = producer.is_full();
+        let event = match consumer.poll(POLL_TIMEOUT) {
+            Ok(None) => return,
+            Ok(Some(GroupEvent::Assigned(partitions))) => Event::Assigned(partitions),
+            Ok(Some(GroupEvent::Revoked(partitions))) => Event::Revoked(partitions),
+            Ok(Some(GroupEvent::Lost(partitions))) => Event::Lost(partitions),
+            Err(error) => Event::ConsumerFailed(error),
+            Ok(Some(GroupEvent::Fetched(batches))) => {
+                for batch in batches {
+                    let (Some(end), Some(first)) = (state.readable_end(batch.partition()), batch.records().next())
+                    else {
+                        continue;
+                    };
+                    let mut processed = Processed::none(batch.partition(), first.offset);
+                    if is_full {
+                        let why = "the target does not acknowledge records".to_owned();
+                        processed.halt = Some(Halt::Unavailable(Trouble::Kafka, why));
+                    } else if let output = environment.process(&batch, end, &mut processed)
+                        && !output.is_empty()
+                    {
+                        last_delivery.0 += 1;
+                        processed.delivery = Some(*last_delivery);
+                        producer.send(*last_delivery, output);
+                    }
+                    state.handle(Event::Processed(processed), environment.now());
                 }
-                return Ok(());
-            }
-            Some(Err(Setback::Bad(reason))) => {
-                return Err(Error::BadRecord { topic: topic.to_owned(), partition, offset, reason });
-            }
-            Some(Err(Setback::Fatal(error))) => return Err(error),
-            Some(Err(Setback::Later(why))) => {
-                why.into_iter().for_each(|(trouble, why)| self.warn(trouble, &format!("{topic} waits: {why}")));
-                Some(RETRY_PAUSE)
-            }
-            Some(Err(Setback::Refused(problems))) => {
-                self.board.refuse(topic, problems);
-                position.was_refused = true;
-                self.board.ends.is_none().then_some(REFUSAL_PAUSE)
+                return;
             }
         };
-        position.flow = Flow::Held(hold.map(|pause| Instant::now() + pause));
-        let paused = list_of([(&(topic.to_owned(), partition), offset)]).and_then(|list| consumer.pause(&list));
-        paused.map_err(|it| self.connected.job.source.error(format!("pause {topic}"), it))
+        state.handle(event, environment.now());
     }
 
-    /// Returns what became of the record, as a tally of one.
-    fn deliver(
-        &mut self,
-        from: Provenance<'_>,
-        input: &BorrowedMessage<'_>,
-        batch: &Arc<Batch>,
-    ) -> Result<Tally, Setback> {
-        let tally = match self.rewrite_and_send(from, input, batch) {
-            Err(Setback::Bad(reason)) => self.set_aside(input, reason, batch),
-            other => other,
-        };
-        Ok(Tally { bytes_read: size([input.key(), input.payload()]), ..tally? })
-    }
-
-    fn set_aside(&mut self, input: &BorrowedMessage<'_>, reason: String, batch: &Arc<Batch>) -> Result<Tally, Setback> {
-        let (job, topic, partition, offset) = (self.connected.job, input.topic(), input.partition(), input.offset());
-        if !job.errors.tolerates_bad_records {
-            return Err(Setback::Bad(reason));
-        }
-        if let Some(letters) = &job.errors.dead_letters {
-            let headers = dead_letter::headers(letters, input, job.name().unwrap_or_default(), self.index, &reason);
-            self.sink.bury(&letters.topic, input, headers, batch)?;
-        }
-        self.board.monitor.note(Trouble::Record);
-        if job.errors.logs_records {
-            let [key, value] =
-                [input.key(), input.payload()].map(|it| it.filter(|_| job.errors.logs_contents).map(readable::opaque));
-            let contents: String = [("key", key), ("value", value)]
-                .iter()
-                .filter_map(|(part, it)| Some(format!("; {part} {}", it.as_ref()?)))
-                .collect();
-            tracing::warn!(
-                topic,
-                partition,
-                offset,
-                "passed over topic {topic}, partition {partition}, offset {offset}: {reason}{contents}"
-            );
-        }
-        let is_kept = job.errors.dead_letters.is_some();
-        Ok(Tally { dead_lettered: is_kept.into(), skipped: (!is_kept).into(), ..Tally::default() })
-    }
-
-    fn rewrite_and_send(
-        &mut self,
-        from: Provenance<'_>,
-        input: &BorrowedMessage<'_>,
-        batch: &Arc<Batch>,
-    ) -> Result<Tally, Setback> {
-        let headers = headers_of(input).map_err(Setback::Bad)?;
-        match self.rewriter.rewrite(from.topic, record_of(input, &headers)) {
-            Ok(Some(output)) => {
-                self.sink.send(from, input, &output, batch)?;
-                Ok(Tally { written: 1, bytes_written: size([output.key(), output.value()]), ..Tally::default() })
+    /// Returns the answer, if the command has one.
+    fn execute(&mut self, command: Command) -> Option<Event> {
+        match command {
+            Command::Connect => {
+                let connected = self.environment.connect().map(|clients| self.clients = Some(clients));
+                Some(Event::Connected(connected))
             }
-            Ok(None) => Ok(Tally { filtered: 1, ..Tally::default() }),
-            Err(reschema_wire::Error::Schema(problems))
-                if problems.iter().any(|it| it.finding.is(FindingKind::Loop)) =>
-            {
-                Err(Setback::Fatal(Error::Loop(problems)))
-            }
-            Err(reschema_wire::Error::Schema(problems)) => Err(Setback::Refused(problems)),
-            Err(error @ reschema_wire::Error::Record { .. }) => Err(Setback::Bad(error.to_string())),
-            // A service waits for its login to be mended. A run that is meant to end must end.
-            Err(reschema_wire::Error::Registry(error)) if self.board.ends.is_some() && !error.is_transient() => {
-                Err(Setback::Fatal(error.into()))
-            }
-            Err(error) => Err(Setback::Later(Some((Trouble::Registry, error.to_string())))),
-        }
-    }
-
-    fn weather(&self, consumer: &GroupConsumer<'a>, error: &KafkaError) -> Result<(), Error> {
-        match error {
-            KafkaError::MessageConsumption(Code::AutoOffsetReset | Code::OffsetOutOfRange) => {
-                Err(consumer.context().find_gap(consumer))
-            }
-            _ if is_weather(error) => Ok(()),
-            _ => Err(self.connected.job.source.error("read", error)),
-        }
-    }
-
-    fn keep_house(&mut self, consumer: &GroupConsumer<'a>) -> Result<(), Error> {
-        let member = consumer.context();
-        self.board.monitor.turn(self.index);
-        let is_idle = self.read == 0;
-        if !is_idle {
-            self.board.add_records_read(std::mem::take(&mut self.read));
-            self.last_read = Instant::now();
-        }
-        if self.subscribed != self.board.subscription_size() {
-            let topics = self.board.subscription();
-            let names: Vec<_> = topics.iter().map(String::as_str).collect();
-            consumer.subscribe(&names).map_err(|it| self.connected.job.source.error("subscribe", it))?;
-            self.subscribed = names.len();
-        }
-        self.release(consumer);
-        let is_due = self.last_commit.elapsed() > self.connected.job.commit_interval;
-        // The client looks each topic up in a list, so with many topics this is too slow for every tick.
-        if is_due || is_idle && self.board.ends.is_some() {
-            pass_markers(consumer);
-        }
-        member.advance();
-        let result = if self.board.ends.is_some() && self.is_through(consumer) {
-            member.drain(consumer).map(|()| self.stop_if_all_are_through(consumer))
-        } else if is_due {
-            self.last_commit = Instant::now();
-            member.checkpoint(consumer)
-        } else {
-            Ok(())
-        };
-        match result {
-            // The offsets stay in the ledger, and go with the next commit.
-            Err(Error::Kafka { .. }) if self.sink.outlet.has_failed() => {}
-            Err(error @ Error::Kafka { .. }) => self.warn(Trouble::Kafka, &error.to_string()),
-            other => other?,
-        }
-        Ok(())
-    }
-
-    /// Resumes the partitions whose pause is over. A resumed partition does not deliver the held record
-    /// again, so it is sought.
-    fn release(&mut self, consumer: &GroupConsumer<'a>) {
-        let now = Instant::now();
-        for (topic, partition, position) in consumer.context().ledger().positions() {
-            if matches!(position.flow, Flow::Held(Some(until)) if until <= now) {
-                let resumed =
-                    list_of([(&(topic.to_owned(), partition), position.next)]).and_then(|list| consumer.resume(&list));
-                if resumed
-                    .and_then(|()| consumer.seek(topic, partition, Offset::Offset(position.next), RETRY_PAUSE))
-                    .is_ok()
-                {
-                    position.flow = Flow::Rewinding;
+            Command::Disconnect { aborts_transaction } => {
+                let mut clients = self.clients.take()?;
+                if aborts_transaction {
+                    clients.producer.abort_transaction();
                 }
+                None
             }
-        }
-    }
-
-    /// Whether this worker's partitions are all at their ends, or paused for good.
-    fn is_through(&mut self, consumer: &GroupConsumer<'a>) -> bool {
-        let refused = self.board.refused();
-        let mut ledger = consumer.context().ledger();
-        let mut behind =
-            ledger.positions().filter(|(topic, _, it)| it.next < it.end && !refused.contains(*topic)).peekable();
-        if behind.peek().is_none() {
-            return true;
-        }
-        if self.last_read.elapsed() > STALL {
-            for (topic, partition, position) in behind.filter(|(_, _, it)| !matches!(it.flow, Flow::Held(_))) {
-                if !self.connected.clusters.source.is_void(&(topic.to_owned(), partition), position.next, position.end)
-                {
-                    break;
-                }
-                position.next = position.end;
+            Command::FindEmpty(ranges) => Some(Event::FoundEmpty(self.environment.find_empty(&ranges))),
+            Command::Report(report) => {
+                self.environment.report(report);
+                None
             }
-            self.last_read = Instant::now();
-        }
-        false
-    }
-
-    /// Other members own the other partitions, and only the group's commits tell how far they are.
-    fn stop_if_all_are_through(&self, consumer: &GroupConsumer<'a>) {
-        let refused = self.board.refused();
-        let ends = self.board.ends.iter().flatten().filter(|((topic, _), _)| !refused.contains(topic));
-        let (places, ends): (Vec<Place>, Vec<i64>) = ends.map(|(place, end)| (place.clone(), *end)).unzip();
-        if committed(consumer, &places)
-            .is_ok_and(|commits| commits.into_iter().zip(ends).all(|(at, end)| at >= Some(end)))
-        {
-            self.board.reach_end();
-            self.board.stop();
-        }
-    }
-
-    fn warn(&mut self, trouble: Trouble, message: &str) {
-        self.board.monitor.note(trouble);
-        if self.last_warning.is_none_or(|at| at.elapsed() > 10 * RETRY_PAUSE) {
-            self.last_warning = Some(Instant::now());
-            tracing::warn!("{message}");
+            command => self.clients.as_mut()?.execute(command),
         }
     }
 }
 
-fn size(parts: [Option<&[u8]>; 2]) -> u64 {
-    parts.iter().flatten().map(|it| it.len() as u64).sum()
-}
-
-/// Transaction markers and aborted records take offsets that no record shows. The client's position
-/// passes them, and every record before it has been handled.
-fn pass_markers(consumer: &GroupConsumer<'_>) {
-    let Ok(positions) = consumer.position() else { return };
-    let mut ledger = consumer.context().ledger();
-    for seen in positions.elements() {
-        if let (Offset::Offset(offset), Some(position)) =
-            (seen.offset(), ledger.position(seen.topic(), seen.partition()))
-            && position.flow == Flow::Reading
-        {
-            position.next = position.next.max(offset.min(position.end));
+impl<E: Environment> Clients<E> {
+    fn execute(&mut self, command: Command) -> Option<Event> {
+        let Self { consumer, producer } = self;
+        let failure = |result: Result<(), kafka::Error>| {
+            result.err().map(|error| Event::ConsumerFailed(error.with_kind(ErrorKind::Permanent)))
+        };
+        match command {
+            Command::Subscribe(topics) => failure(consumer.subscribe(&topics)),
+            Command::Assign(starts) => failure(consumer.assign(&starts)),
+            Command::Unassign(partitions) => failure(consumer.unassign(&partitions)),
+            Command::Pause(partition) => failure(consumer.pause(&partition)),
+            Command::Resume(partition, offset) => {
+                consumer.resume(&partition, offset).is_err().then_some(Event::ResumeFailed(partition))
+            }
+            Command::LookUp { partitions, timeout } => Some(Event::LookedUp(look_up(consumer, partitions, timeout))),
+            Command::ReadOffsetRanges(partitions) => {
+                let ranges = consumer.offset_ranges(&partitions, REQUEST_TIMEOUT).unwrap_or_default();
+                Some(Event::OffsetRanges(partitions.into_iter().zip(ranges).collect()))
+            }
+            Command::ReadPositions => Some(Event::Positions(consumer.positions())),
+            Command::CheckCommits(partitions) => {
+                let vanished = consumer.committed(&partitions, REQUEST_TIMEOUT).map(|commits| {
+                    let pairs = partitions.into_iter().zip(commits);
+                    pairs.filter(|(_, commit)| commit.is_none()).map(|(partition, _)| partition).collect()
+                });
+                Some(Event::CommitsChecked(vanished))
+            }
+            Command::Commit(commits) => Some(Event::Committed(consumer.commit(&commits).map(|()| commits))),
+            Command::CommitTransaction(commits) => {
+                Some(Event::Committed(producer.commit_transaction(&commits, consumer).map(|()| commits)))
+            }
+            Command::Connect | Command::Disconnect { .. } | Command::FindEmpty(_) | Command::Report(_) => None,
         }
     }
+}
+
+fn look_up(
+    consumer: &impl Group,
+    partitions: Vec<TopicPartition>,
+    timeout: Duration,
+) -> Result<Vec<Stored>, kafka::Error> {
+    let commits = consumer.committed(&partitions, timeout)?;
+    let ranges = consumer.offset_ranges(&partitions, timeout)?;
+    let found = partitions.into_iter().zip(commits).zip(ranges);
+    Ok(found.map(|((partition, commit), range)| Stored { partition, commit, range }).collect())
 }

@@ -58,10 +58,10 @@ pub(super) fn compare_sources(id: SchemaId, consumers: Option<&Stored>, jobs: Op
         stored.map_or("no schema".to_owned(), |it| format!("a schema{}", name(it.parsed.as_ref().ok())))
     };
     // Defaults and aliases count too, as the chain may use them.
-    let text = |stored: &Stored| stored.parsed.as_ref().ok().map(Schema::to_string);
+    let is_same = |a: &Stored, b: &Stored| a.parsed.as_ref().ok() == b.parsed.as_ref().ok();
     match (consumers, jobs) {
         (None, None) => Ok(()),
-        (Some(a), Some(b)) if text(a) == text(b) && (a.text.is_avro() || a.decodes_like(b, None)) => Ok(()),
+        (Some(a), Some(b)) if is_same(a, b) && (a.text.is_avro() || a.decodes_like(b, None)) => Ok(()),
         _ => Err(format!(
             "a consumer of the source gets {} for its id {id}, and the job has taken that id for {}",
             describe(consumers),

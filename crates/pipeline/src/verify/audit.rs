@@ -7,17 +7,19 @@
 
 use std::collections::hash_map::Entry;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::HashMap;
-use reschema_transform::{Header, Part, Record};
+use reschema_transform::{Header, Part};
 use reschema_wire::internal::{MAX_UNKNOWN_IDS, Registrar};
 use reschema_wire::{Encoding, Frame, Output, SchemaId};
 
 use super::agreement::{Sides, compare_datums, compare_sources, unreadable};
 use super::deserializer::{Body, Deserializer, Side, WriterSchema};
-use super::judge::Fault;
+use super::report::Fault;
+use crate::connect::ConnectedJob;
 use crate::job::VERIFY_DECODING_KEYS;
-use crate::preflight::Connected;
+use crate::process::SourceRecord;
 use crate::{Error, Job};
 
 pub(super) struct Audit<'a> {
@@ -26,13 +28,15 @@ pub(super) struct Audit<'a> {
     registrar: &'a Registrar,
     source: Deserializer<'a>,
     target: Deserializer<'a>,
+    /// The source topic at hand, and those that have had their turn.
     topic: Topic,
+    other_topics: HashMap<Arc<str>, Topic>,
 }
 
-/// What is kept for the source topic at hand.
+/// What is kept for a source topic.
 #[derive(Default)]
 struct Topic {
-    name: String,
+    name: Arc<str>,
     parts: [PartState; 2],
     /// The schema that a consumer of the target gets, or why that is the wrong one.
     verdicts: HashMap<Route, Result<Rc<WriterSchema>, String>>,
@@ -60,7 +64,7 @@ enum Reading {
 #[derive(PartialEq, Eq, Hash)]
 struct Route {
     source_ids: [Option<SchemaId>; 2],
-    outcome: usize,
+    route_id: u64,
     part: Part,
     id: SchemaId,
 }
@@ -74,7 +78,7 @@ struct Framed<'r> {
 
 impl<'a> Audit<'a> {
     /// `None` for a job without registries, where there is nothing to read with.
-    pub fn new(connected: &'a Connected<'a>) -> Option<Self> {
+    pub fn new(connected: &'a ConnectedJob<'a>) -> Option<Self> {
         let (job, [source, target]) = (connected.job, connected.job.registries().ok()?);
         Some(Self {
             job,
@@ -82,19 +86,19 @@ impl<'a> Audit<'a> {
             source: Deserializer::new(source, &job.options, Side::Source),
             target: Deserializer::new(target, &job.options, Side::Target),
             topic: Topic::default(),
+            other_topics: HashMap::default(),
         })
     }
 
     /// What is wrong with `copy` as the result of `record`. Without a copy, the job has filtered the record or has
     /// passed over it.
-    pub fn check(
-        &mut self,
-        topic: &str,
-        record: &Record<'_>,
-        copy: Option<&Output<'_>>,
-    ) -> Result<Option<Fault>, Error> {
-        if self.topic.name != topic {
-            self.topic = Topic { name: topic.to_owned(), ..Topic::default() };
+    pub fn check(&mut self, record: &SourceRecord<'_>, copy: Option<&Output<'_>>) -> Result<Option<Fault>, Error> {
+        let (name, record) = (&record.partition.topic, record.for_chain());
+        if self.topic.name != *name {
+            let next =
+                self.other_topics.remove(name).unwrap_or_else(|| Topic { name: name.clone(), ..Topic::default() });
+            let last = std::mem::replace(&mut self.topic, next);
+            self.other_topics.insert(last.name.clone(), last);
         }
         let mut framed = [None, None];
         for part in Part::BOTH {
@@ -103,14 +107,17 @@ impl<'a> Audit<'a> {
             match self.read(part, frame.id, is_unwrapped)? {
                 Reading::Schema(schema) => framed[part] = Some(Framed { frame, schema, is_unwrapped }),
                 Reading::Unknown => {}
-                Reading::Disputed(why) => return Ok(Some((Some(part.to_string()), why))),
+                Reading::Disputed(why) => return Ok(Some(Fault::in_field(part, why))),
             }
         }
         let Some(copy) = copy else { return Ok(None) };
         for part in Part::BOTH.into_iter().filter(|part| self.job.verifies_decoding[*part]) {
+            if !copy.is_registered(part) {
+                return Ok(Some(Fault::in_field(part, "the target registry lacks the schema that it should have")));
+            }
             let Some(origin) = copy.outcome().origin(part).and_then(|origin| framed[origin].as_ref()) else { continue };
             if let Err(problem) = self.check_copy(part, origin, &framed, copy, record.headers())? {
-                return Ok(Some((Some(part.to_string()), origin.with_remedy(problem, part))));
+                return Ok(Some(Fault::in_field(part, origin.with_remedy(problem, part))));
             }
         }
         Ok(None)
@@ -140,19 +147,15 @@ impl<'a> Audit<'a> {
             Err(error) => return Ok(Err(unreadable(error))),
         };
         let source_ids = framed.each_ref().map(|it| it.as_ref().map(|it| it.frame.id));
-        let verdict = match self.topic.verdicts.entry(Route {
-            source_ids,
-            outcome: copy.outcome().index(),
-            part,
-            id: frame.id,
-        }) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(place) => {
-                let found = self.target.schema(copy.topic(), part, frame.id)?;
-                let sides = Sides { job: self.job, source: &self.source, target: &self.target };
-                place.insert(sides.compare_schemas(&origin.schema, rewritten, frame.id, found))
-            }
-        };
+        let verdict =
+            match self.topic.verdicts.entry(Route { source_ids, route_id: copy.route_id(), part, id: frame.id }) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(place) => {
+                    let found = self.target.schema(copy.topic(), part, frame.id)?;
+                    let sides = Sides { job: self.job, source: &self.source, target: &self.target };
+                    place.insert(sides.compare_schemas(&origin.schema, rewritten, frame.id, found))
+                }
+            };
         Ok(verdict.as_ref().map_err(String::clone).and_then(|schema| compare_datums(schema, &frame, original)))
     }
 
@@ -166,7 +169,7 @@ impl<'a> Audit<'a> {
 
     /// Whatever the job takes a part for, it is framed if a consumer of the source finds a schema for it.
     fn read(&mut self, part: Part, id: SchemaId, is_unwrapped: bool) -> Result<Reading, Error> {
-        let (topic, state) = (&self.topic.name, &mut self.topic.parts[part]);
+        let (topic, state) = (&*self.topic.name, &mut self.topic.parts[part]);
         if let Some(known) = state.readings.get(&id) {
             return Ok(known.clone());
         }

@@ -1,17 +1,47 @@
-//! Compaction may have taken any record but a key's last, so only that is compared. This keeps a few
-//! words for each key.
+//! Compaction may have taken any record but a key's last, so only that is compared. This keeps a few words for each
+//! key, of one large topic or of several small ones at a time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use rdkafka::Message;
+use foldhash::HashMap;
+use reschema_kafka::{Next, TopicPartition};
 use reschema_transform::{Input, Part};
 
-use super::content::Content;
+use super::Verifier;
 use super::expect::Expected;
-use super::{DIFFERENCES_KEPT, Stretch, Verifier};
+use super::report::{Fault, Location, TopicReport};
+use super::sources::SourceId;
+use super::targets::{Copy, TargetId, stray};
 use crate::Error;
-use crate::kafka::{Place, Span, headers_of};
-use crate::placement::Provenance;
+use crate::placement::Partitioning;
+
+/// Small topics are compared together, up to so many offsets.
+const GROUP_OFFSETS: u64 = 1 << 16;
+
+/// Where equal keys replace each other. Under `partitioning=key` a key may move to another partition when the target
+/// grows, so there it is the whole topic.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct KeySpace {
+    topic: Arc<str>,
+    partition: Option<i32>,
+}
+
+/// By key space, then by source topic, then by key.
+type Keys = BTreeMap<KeySpace, HashMap<usize, BTreeMap<Vec<u8>, Key>>>;
+
+#[derive(Default)]
+struct Key {
+    expected: Option<Last>,
+    found: Option<Found>,
+    /// The digest of a later record than `expected` that the job has passed over once, and may have copied since.
+    passed_over: Option<u64>,
+    /// What consumers would get wrong even with the expected copy, or what else is wrong with the key.
+    fault: Option<Box<Fault>>,
+    /// Whether it has records past the job's commit, so that the target may hold any of them.
+    is_moving: bool,
+    may_have_expired: bool,
+}
 
 /// A key's last record on one side.
 #[derive(Clone, Copy)]
@@ -23,150 +53,183 @@ struct Last {
     is_tombstone: bool,
 }
 
-#[derive(Default)]
-struct Key {
-    expected: Option<Last>,
-    /// With its offset in the target.
-    found: Option<(Last, i64)>,
-    /// Whether consumers would misread even the expected copy.
-    is_faulty: bool,
-    /// Whether it has records past the job's commit, so that the target may hold any of them.
-    is_moving: bool,
-    may_have_expired: bool,
-}
-
-type Keys = BTreeMap<Vec<u8>, Key>;
-
-impl Last {
-    fn new(partition: i32, offset: i64, content: &Content) -> Self {
-        Self { partition, offset, digest: content.digest(), is_tombstone: content.part(Part::Value).is_none() }
-    }
+#[derive(Clone, Copy)]
+struct Found {
+    last: Last,
+    target: TargetId,
+    target_offset: i64,
+    placed_among: i32,
 }
 
 impl Verifier<'_> {
-    pub(super) fn compare_last_values(&mut self, stretches: &[Stretch]) -> Result<(), Error> {
-        let mut expected = self.last_of_source(stretches)?;
-        self.report.targets.extend(expected.keys().map(|it| it.0.clone()));
-        let mut places = self.target.places(&self.report.targets)?;
-        places.extend(expected.keys().filter(|it| !self.target.spans.contains_key(*it)).cloned());
-        // Where the chain drops tombstones, a key rightly outlives its deletion.
-        let tombstones = self.job.chain.plan(&self.report.topic, Input::Unknown, Input::Unknown).outcomes(&[Part::Key]);
-        let follows_deletions = tombstones.is_ok_and(|it| !it.is_empty());
-        for place in places {
-            let mut keys = expected.remove(&place).unwrap_or_default();
-            self.last_of_target(&place, stretches, &mut keys)?;
-            for key in keys.into_values().filter(|it| !it.is_moving) {
-                self.settle(&place, &key, stretches, follows_deletions)?;
+    pub(super) fn compare_last_values(&mut self, topics: &BTreeSet<usize>) -> Result<(), Error> {
+        let (mut group, mut offsets) = (BTreeSet::new(), 0);
+        for topic in topics {
+            let size: u64 = self.sources.topics[*topic].partitions.iter().map(|partition| partition.range.len()).sum();
+            if offsets + size > GROUP_OFFSETS {
+                self.compare_group(&std::mem::take(&mut group))?;
+                offsets = 0;
             }
+            group.insert(*topic);
+            offsets += size;
         }
-        Ok(())
+        self.compare_group(&group)
     }
 
-    fn last_of_source(&mut self, stretches: &[Stretch]) -> Result<BTreeMap<Place, Keys>, Error> {
-        let mut all = BTreeMap::<Place, Keys>::new();
-        for (partition, stretch) in (0..).zip(stretches) {
-            self.source.cursor.open(&(self.report.topic.clone(), partition), stretch.span)?;
-            while let Some((offset, expected)) = self.source.next(&mut self.target)? {
-                let is_moving = offset >= stretch.commit;
-                if is_moving && !matches!(expected, Expected::Copy(_)) {
-                    continue;
+    fn compare_group(&mut self, topics: &BTreeSet<usize>) -> Result<(), Error> {
+        let mut keys = self.last_of_sources(topics)?;
+        self.last_of_targets(topics, &mut keys)?;
+        for (space, by_source) in keys {
+            for (topic, keys) in by_source {
+                let plan =
+                    self.connected.job.chain.plan(&self.sources.topics[topic].name, Input::Unknown, Input::Unknown);
+                let follows_deletions = plan.outcomes(&[Part::Key]).is_ok_and(|outcomes| !outcomes.is_empty());
+                for key in keys.into_values().filter(|key| !key.is_moving) {
+                    self.settle(topic, &space, key, follows_deletions);
                 }
-                let Some(copy) = self.account(partition, offset, expected)? else { continue };
-                let may_have_expired = self.is_past_retention(&copy)?;
-                let expected = Some(Last::new(partition, offset, &copy.content));
-                let key = copy.content.part(Part::Key).unwrap_or_default().to_vec();
-                let last = Key { expected, found: None, is_faulty: copy.fault.is_some(), is_moving, may_have_expired };
-                all.entry(copy.place).or_default().insert(key, last);
             }
-            (self.advance)((stretch.commit - stretch.span.low).max(0) as u64);
         }
-        Ok(all)
-    }
-
-    fn last_of_target(&mut self, place: &Place, stretches: &[Stretch], keys: &mut Keys) -> Result<(), Error> {
-        let (mut cursor, counts_foreign) = (self.target.cursor(place)?, self.target.swept.insert(place.clone()));
-        while let Some(record) = cursor.next()? {
-            let headers = headers_of(&record).unwrap_or_default();
-            let from = Provenance::read(&headers).filter(|it| self.topics.contains_key(it.topic));
-            self.report.counts.foreign += u64::from(counts_foreign && from.is_none());
-            let from = from.filter(|it| it.topic == self.report.topic);
-            let Some((from, stretch)) = from.and_then(|it| Some((it, stretches.get(it.partition as usize)?))) else {
-                continue;
-            };
-            let (content, key) = (
-                Content::of_copy(&record, &headers),
-                keys.entry(record.key().unwrap_or_default().to_vec()).or_default(),
-            );
-            let last = Last::new(from.partition, from.offset, &content);
-            key.is_moving |= from.offset >= stretch.commit;
-            key.found = Some((last, record.offset()));
-        }
-        self.target.spare_cursors.push(cursor);
         Ok(())
     }
 
-    fn settle(
-        &mut self,
-        place: &Place,
-        key: &Key,
-        stretches: &[Stretch],
-        follows_deletions: bool,
-    ) -> Result<(), Error> {
-        let is_gone =
-            |it: Last| it.is_tombstone || it.offset < stretches[it.partition as usize].span.low || !follows_deletions;
+    fn last_of_sources(&mut self, topics: &BTreeSet<usize>) -> Result<Keys, Error> {
+        let ranges = self.ranges_of(topics, |partition| partition.range);
+        let Self { connected, sources, digester, passed_over, expectations, reports, .. } = self;
+        let mut keys = Keys::new();
+        expectations.read(&ranges, |source, record, expected| {
+            let (offset, report) = (record.raw.offset, &mut reports[source.topic]);
+            let is_moving = !sources[source].is_committed(offset);
+            match expected {
+                Expected::Copy { write, fault } => {
+                    let space = KeySpace::new(connected.partitioning, &write.target.name, write.partition);
+                    let name = write.output.key().unwrap_or_default().to_vec();
+                    let key = keys.entry(space).or_default().entry(source.topic).or_default().entry(name).or_default();
+                    let digest = digester.of_expected(&write);
+                    if let Some(outcome) = passed_over.for_unknown_schema(source, record).filter(|_| !is_moving) {
+                        outcome.count(&mut report.counts);
+                        key.passed_over = Some(digest);
+                        return;
+                    }
+                    let is_tombstone = write.output.value().is_none();
+                    *key = Key {
+                        expected: Some(Last { partition: source.partition, offset, digest, is_tombstone }),
+                        fault: fault.map(Box::new),
+                        is_moving,
+                        may_have_expired: write.target.may_have_expired(write.timestamp),
+                        ..Key::default()
+                    };
+                }
+                _ if is_moving => {}
+                Expected::NoCopy(outcome) => outcome.count(&mut report.counts),
+                Expected::Missing(why) => report.missing(source.partition, offset, 1, why),
+            }
+        })?;
+        Ok(keys)
+    }
+
+    fn last_of_targets(&mut self, topics: &BTreeSet<usize>, keys: &mut Keys) -> Result<(), Error> {
+        let ids = self.look_up_targets(topics)?;
+        let Self { connected, sources, targets, reports, .. } = self;
+        let allows_shared_keys = connected.job.target_rules.allow_shorter_retention;
+        targets.read_whole(&ids, reports, |copy, partition, reports| {
+            let by_source =
+                keys.entry(KeySpace::new(connected.partitioning, &partition.topic, partition.partition)).or_default();
+            let name = copy.record.key.unwrap_or_default();
+            for (topic, keys) in by_source.iter_mut().filter(|_| !allows_shared_keys) {
+                if sources.topics[*topic].name != copy.provenance.topic
+                    && let Some(key) = keys.get_mut(name)
+                {
+                    let other = copy.provenance.topic;
+                    let message =
+                        format!("{partition} has a record of the same key from {other}, and compaction keeps only one");
+                    key.fault = Some(Box::new(Fault::new(message)));
+                }
+            }
+            if let Some(source) = copy.source.filter(|source| topics.contains(&source.topic)) {
+                let key = by_source.entry(source.topic).or_default().entry(name.to_vec()).or_default();
+                key.is_moving |= !sources[source].is_committed(copy.provenance.offset);
+                key.note(source, copy, partition, &mut reports[source.topic]);
+            }
+            Next::Continue
+        })
+    }
+
+    fn settle(&mut self, topic: usize, space: &KeySpace, key: Key, follows_deletions: bool) {
+        let report = &mut self.reports[topic];
+        let is_gone = |last: Last| {
+            let start = self.sources[SourceId { topic, partition: last.partition }].range.start;
+            // Where the chain drops tombstones, a key rightly outlives its deletion.
+            last.is_tombstone || last.offset < start || !follows_deletions
+        };
         match (key.expected, key.found) {
-            (Some(expected), Some((found, _))) if expected.digest == found.digest && !key.is_faulty => {
-                self.report.counts.matched += 1
+            (_, Some(found)) if Some(found.last.digest) == key.passed_over => report.counts.matched += 1,
+            (Some(expected), Some(Found { last, target, target_offset, .. })) => {
+                let Last { partition, offset, .. } = expected;
+                if expected.digest == last.digest {
+                    match key.fault {
+                        Some(fault) => report.different(partition, offset, *fault),
+                        None => report.counts.matched += 1,
+                    }
+                } else if (last.partition, last.offset) == (partition, offset) {
+                    let copy =
+                        Location { partition: self.targets.partitions[target].name.clone(), offset: target_offset };
+                    report.altered(partition, offset, copy);
+                } else {
+                    let message = format!(
+                        "its key's last value in {} comes from partition {}, offset {}",
+                        space.topic, last.partition, last.offset
+                    );
+                    report.different(partition, offset, Fault::new(message));
+                }
             }
-            (Some(expected), Some((found, at))) => {
-                let fault = match (found.partition, found.offset) == (expected.partition, expected.offset) {
-                    true => self.explain(place, at, expected, stretches)?,
-                    false => (
-                        None,
-                        format!(
-                            "its key's last value in {} comes from partition {}, offset {}",
-                            place.0, found.partition, found.offset
-                        ),
-                    ),
-                };
-                self.report.different(expected.partition, expected.offset, fault);
-            }
-            (Some(it), None) if !it.is_tombstone && !key.may_have_expired => {
-                self.report.missing(
-                    it.partition,
-                    it.offset,
-                    format!("its key is not in {}, partition {}", place.0, place.1),
+            (Some(expected), None) if !expected.is_tombstone && !key.may_have_expired => {
+                let place = space.partition.map_or(String::new(), |number| format!(", partition {number}"));
+                report.missing(
+                    expected.partition,
+                    expected.offset,
+                    1,
+                    format!("its key is not in {}{place}", space.topic),
                 );
             }
-            (None, Some((it, _))) if !is_gone(it) => {
-                let message = format!("{} holds its value, but the source has no such key any more", place.0);
-                self.report.different(it.partition, it.offset, (None, message));
+            (None, Some(Found { last, .. })) if !is_gone(last) => {
+                let message = format!("{} holds its value, but the source has no such key any more", space.topic);
+                report.different(last.partition, last.offset, Fault::new(message));
             }
-            _ => self.report.counts.expired += 1,
+            (None, None) => {}
+            _ => report.counts.expired += 1,
         }
-        Ok(())
     }
+}
 
-    /// Reads both records again, if the difference is one of those that are shown.
-    fn explain(
-        &mut self,
-        place: &Place,
-        at: i64,
-        last: Last,
-        stretches: &[Stretch],
-    ) -> Result<super::judge::Fault, Error> {
-        let mut fault = None;
-        if self.report.differences.len() < DIFFERENCES_KEPT {
-            let (source, span) = ((self.report.topic.clone(), last.partition), stretches[last.partition as usize].span);
-            let expected = self.lookback.at(&source, span, last.offset, &mut self.target)?;
-            let mut cursor = self.target.cursor(place)?;
-            cursor.open(place, Span { low: at, end: at + 1 })?;
-            if let (Some(Expected::Copy(copy)), Some(record)) = (expected, cursor.next()?) {
-                fault =
-                    self.judge.compare(&copy, &Content::of_copy(&record, &headers_of(&record).unwrap_or_default()))?;
+impl KeySpace {
+    fn new(partitioning: Partitioning, topic: &Arc<str>, partition: i32) -> Self {
+        Self { topic: topic.clone(), partition: (partitioning == Partitioning::Source).then_some(partition) }
+    }
+}
+
+impl Key {
+    /// A copy replaces the one before it in its partition. Between partitions, the one that was written later counts.
+    fn note(&mut self, source: SourceId, copy: &Copy<'_>, partition: &TopicPartition, report: &mut TopicReport) {
+        let offset = copy.provenance.offset;
+        let Some(placed_among) = copy.placed_among else {
+            if !self.is_moving {
+                report.different(source.partition, offset, stray(partition, "where it does not belong"));
             }
-            self.target.spare_cursors.push(cursor);
+            return;
+        };
+        let replaces = |other: Found| match other.last.partition == source.partition {
+            _ if other.target == copy.target => true,
+            true => other.last.offset < offset,
+            false => other.placed_among < placed_among,
+        };
+        if self.found.is_none_or(replaces) {
+            let last = Last {
+                partition: source.partition,
+                offset,
+                digest: copy.digest,
+                is_tombstone: copy.record.value.is_none(),
+            };
+            self.found = Some(Found { last, target: copy.target, target_offset: copy.record.offset, placed_among });
         }
-        Ok(fault.unwrap_or((None, "its copy differs".into())))
     }
 }

@@ -1,60 +1,97 @@
-//! All of a record that is compared.
+//! All of a record that is compared: key, value, headers and timestamp.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 
-use rdkafka::Message;
-use rdkafka::message::BorrowedMessage;
-use reschema_transform::{Header, Part};
+use reschema_kafka::{Header, Record};
+use reschema_transform::Part;
 
 use crate::placement::PROVENANCE;
+use crate::process::Write;
 
-#[derive(PartialEq, Hash)]
+/// Makes 64-bit digests. Its key is random, so no two records collide in every run.
+#[derive(Default)]
+pub(super) struct Digester(RandomState);
+
+/// A record in full, for saying how it differs.
 pub(super) struct Content {
-    /// The key and then the value, in one allocation.
-    bytes: Vec<u8>,
-    /// `None` for a part that is null.
-    lengths: [Option<usize>; 2],
-    /// Without the provenance, by which the record was found.
+    parts: [Option<Vec<u8>>; 2],
     headers: Vec<(String, Option<Vec<u8>>)>,
     /// `None` where the topic sets its own.
     pub timestamp: Option<i64>,
 }
 
-impl Content {
-    pub fn new<'h>(
-        parts: [Option<&[u8]>; 2],
-        headers: impl Iterator<Item = Header<'h>>,
-        timestamp: Option<i64>,
-    ) -> Self {
-        let headers = headers.filter(|(name, _)| *name != PROVENANCE);
-        Self {
-            bytes: parts.map(Option::unwrap_or_default).concat(),
-            lengths: parts.map(|it| it.map(<[u8]>::len)),
-            headers: headers.map(|(name, value)| (name.to_owned(), value.map(<[u8]>::to_vec))).collect(),
-            timestamp,
-        }
+/// A record as it is, or as it should be.
+struct View<'a, H> {
+    parts: [Option<&'a [u8]>; 2],
+    headers: H,
+    timestamp: Option<i64>,
+}
+
+impl Digester {
+    pub fn of_expected(&self, write: &Write<'_>) -> u64 {
+        self.of(&write.target.name, view_of_expected(write))
     }
 
-    pub fn of_copy(record: &BorrowedMessage<'_>, headers: &[Header<'_>]) -> Self {
-        let timestamp = match record.timestamp() {
-            rdkafka::Timestamp::LogAppendTime(_) => None,
-            other => Some(other.to_millis().unwrap_or(-1)),
-        };
-        Self::new([record.key(), record.payload()], headers.iter().copied(), timestamp)
+    pub fn of_copy<'a>(&self, topic: &str, record: &Record<'a>, headers: &[Header<'a>]) -> u64 {
+        self.of(topic, view_of_copy(record, headers))
+    }
+
+    /// Binds a digest to its source offset. Sums of these are equal only if the same copies were added.
+    pub fn at_offset(&self, digest: u64, offset: i64) -> u64 {
+        self.0.hash_one((digest, offset))
+    }
+
+    fn of<'a>(&self, topic: &str, view: View<'a, impl Iterator<Item = Header<'a>>>) -> u64 {
+        let mut hasher = self.0.build_hasher();
+        (topic, view.parts, view.timestamp).hash(&mut hasher);
+        view.headers.for_each(|header| header.hash(&mut hasher));
+        hasher.finish()
+    }
+}
+
+impl Content {
+    pub fn of_expected(write: &Write<'_>) -> Self {
+        Self::of(view_of_expected(write))
+    }
+
+    pub fn of_copy<'a>(record: &Record<'a>, headers: &[Header<'a>]) -> Self {
+        Self::of(view_of_copy(record, headers))
     }
 
     pub fn part(&self, part: Part) -> Option<&[u8]> {
-        let (key, value) = self.bytes.split_at(self.lengths[Part::Key].unwrap_or(0));
-        self.lengths[part].map(|_| [key, value][part])
+        self.parts[part].as_deref()
     }
 
     pub fn headers(&self) -> Vec<Header<'_>> {
         self.headers.iter().map(|(name, value)| (name.as_str(), value.as_deref())).collect()
     }
 
-    pub fn digest(&self) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        self.hash(&mut hasher);
-        hasher.finish()
+    fn of<'a>(view: View<'a, impl Iterator<Item = Header<'a>>>) -> Self {
+        Self {
+            parts: view.parts.map(|part| part.map(Vec::from)),
+            headers: view.headers.map(|(name, value)| (name.to_owned(), value.map(Vec::from))).collect(),
+            timestamp: view.timestamp,
+        }
     }
+}
+
+fn view_of_expected<'a>(write: &Write<'a>) -> View<'a, impl Iterator<Item = Header<'a>>> {
+    View {
+        parts: [write.output.key(), write.output.value()],
+        headers: write.output.headers().filter(is_content),
+        timestamp: (!write.target.sets_timestamps).then_some(write.timestamp),
+    }
+}
+
+fn view_of_copy<'a>(record: &Record<'a>, headers: &[Header<'a>]) -> View<'a, impl Iterator<Item = Header<'a>>> {
+    View {
+        parts: [record.key, record.value],
+        headers: headers.iter().copied().filter(is_content),
+        timestamp: (!record.has_log_append_time).then_some(record.timestamp.unwrap_or(-1)),
+    }
+}
+
+/// The provenance is not compared, as the copy was found by it.
+fn is_content((name, _): &Header<'_>) -> bool {
+    *name != PROVENANCE
 }

@@ -1,133 +1,126 @@
 //! What `run` should have made of each record of the source.
 
-use rdkafka::Message;
-use rdkafka::message::BorrowedMessage;
-use reschema_transform::Part;
+use reschema_kafka::{Fetch, Fetcher, Next, OffsetRange};
 
-use super::Target;
 use super::audit::Audit;
-use super::content::Content;
-use super::judge::Fault;
+use super::passed_over::{NoCopy, PassedOver};
+use super::report::Fault;
+use super::sources::{SourceId, Sources};
 use crate::Error;
-use crate::kafka::{Cursor, Place, Span, headers_of, record_of};
-use crate::placement::{Partitioning, timestamp};
-use crate::preflight::Connected;
-use crate::rewriter::Rewriter;
+use crate::connect::ConnectedJob;
+use crate::prepare::Preparer;
+use crate::process::{BadRecord, BlockingDecider, Decision, Handling, SourceRecord, Write};
 
-/// A jump ahead of more records than this is quicker by a new fetch than by reading on.
-const LONGEST_WALK: i64 = 10_000;
-
-pub(super) enum Expected {
-    Copy(Copy),
-    Filtered,
-    Bad(String),
-    /// The chain refuses its schema, so `run` cannot have passed it.
-    Refused(String),
-    /// `run` filters it or takes it for bad, and is wrong.
-    Lost(String),
+pub(super) enum Expected<'a> {
+    Copy {
+        write: Write<'a>,
+        /// What consumers would get wrong even if the target holds exactly this.
+        fault: Option<Fault>,
+    },
+    NoCopy(NoCopy),
+    /// The job is past the record, and has neither copied it nor rightly passed over it.
+    Missing(String),
 }
 
-pub(super) struct Copy {
-    pub place: Place,
-    pub content: Content,
-    pub is_framed: [bool; 2],
-    /// What consumers would get wrong even if the target holds exactly this.
-    pub fault: Option<Box<Fault>>,
-}
-
-pub(super) struct Source<'a> {
-    pub cursor: Cursor<'a>,
-    rewriter: Rewriter,
+/// Reads the sources, and reruns the job's decisions.
+pub(super) struct Expectations<'a> {
+    connected: &'a ConnectedJob<'a>,
+    sources: &'a Sources,
+    passed_over: &'a PassedOver<'a>,
+    fetcher: Fetcher,
+    decider: BlockingDecider<'a>,
     audit: Option<Audit<'a>>,
-    partitioning: Partitioning,
-    /// For `at`: the last offset asked for, and the record that was read in its place.
-    overshoot: Option<(i64, (i64, Expected))>,
+    /// Called with a number of records that have been read.
+    advance: &'a dyn Fn(u64),
 }
 
-impl<'a> Source<'a> {
-    pub fn new(connected: &'a Connected<'a>) -> Result<Self, Error> {
-        let (cursor, rewriter) = (Cursor::new(&connected.clusters.source)?, Rewriter::new(&connected.registrar));
+impl<'a> Expectations<'a> {
+    pub fn new(
+        preparer: Preparer<'a>,
+        sources: &'a Sources,
+        passed_over: &'a PassedOver<'a>,
+        advance: &'a dyn Fn(u64),
+    ) -> Result<Self, Error> {
+        let connected = preparer.connected;
         Ok(Self {
-            cursor,
-            rewriter,
+            connected,
+            sources,
+            passed_over,
+            fetcher: connected.clusters.source.fetcher()?,
+            decider: BlockingDecider::new(preparer),
             audit: Audit::new(connected),
-            partitioning: connected.job.partitioning()?,
-            overshoot: None,
+            advance,
         })
     }
 
-    /// The next record's offset, and its fate.
-    pub fn next(&mut self, target: &mut Target<'_>) -> Result<Option<(i64, Expected)>, Error> {
-        let Some(input) = self.cursor.next()? else { return Ok(None) };
-        Ok(Some((input.offset(), expect(&mut self.rewriter, self.audit.as_mut(), self.partitioning, &input, target)?)))
+    /// It knows the targets that the survey and the records have named so far.
+    pub fn preparer(&self) -> &Preparer<'a> {
+        &self.decider.preparer
     }
 
-    /// The fate of one record, if the source still has it. It is quick for ascending offsets.
-    pub fn at(
+    pub fn read(
         &mut self,
-        place: &Place,
-        span: Span,
-        offset: i64,
-        target: &mut Target<'_>,
-    ) -> Result<Option<Expected>, Error> {
-        if !(span.low..span.end).contains(&offset) {
-            return Ok(None);
-        }
-        let is_here = self.cursor.place == *place;
-        let mut found = self
-            .overshoot
-            .take()
-            .filter(|(asked, (found, _))| is_here && (*asked..=*found).contains(&offset))
-            .map(|it| it.1);
-        if found.is_none() && !(is_here && (0..LONGEST_WALK).contains(&(offset - self.cursor.rest.low))) {
-            self.cursor.open(place, Span { low: offset, end: span.end })?;
-        }
-        while found.as_ref().is_none_or(|(at, _)| *at < offset) {
-            let Some(next) = self.next(target)? else { return Ok(None) };
-            found = Some(next);
-        }
-        self.overshoot = found.take_if(|(at, _)| *at > offset).map(|it| (offset, it));
-        Ok(found.map(|it| it.1))
+        ranges: &[(SourceId, OffsetRange)],
+        mut visit: impl FnMut(SourceId, &SourceRecord<'_>, Expected<'_>),
+    ) -> Result<(), Error> {
+        let Self { connected, sources, passed_over, fetcher, decider, audit, advance } = self;
+        let ranges: Vec<_> = ranges.iter().map(|(id, range)| (sources[*id].name.clone(), *range)).collect();
+        fetcher.fetch(&ranges, |batch| {
+            let partition = batch.partition();
+            let Some(source) = sources.id_of(&partition.topic, partition.partition) else {
+                return Ok(Next::SkipPartition);
+            };
+            let mut headers = Vec::new();
+            for record in batch.records() {
+                let record = SourceRecord::read(partition, record, &mut headers);
+                decider.decide(&record, |decision| {
+                    let fault = match (audit.as_mut(), &decision) {
+                        (None, _) | (_, Decision::Refuse(_)) => None,
+                        (Some(audit), Decision::Write(write)) => audit.check(&record, Some(&write.output))?,
+                        (Some(audit), _) => audit.check(&record, None)?,
+                    };
+                    let expected = match (decision, fault) {
+                        (Decision::Write(write), fault) => Expected::Copy { write, fault },
+                        (_, Some(fault)) => {
+                            Expected::Missing(format!("the job has left it out, but {}", fault.message))
+                        }
+                        (Decision::Filter, None) => Expected::NoCopy(NoCopy::Filtered),
+                        (Decision::Bad(_), None) if passed_over.has_dead_letter(source, record.raw.offset) => {
+                            Expected::NoCopy(NoCopy::DeadLettered)
+                        }
+                        (other, None) => match passed_over.for_unknown_schema(source, &record) {
+                            Some(outcome) => Expected::NoCopy(outcome),
+                            None => without_evidence(
+                                connected,
+                                other,
+                                passed_over.may_have_expired(source, record.raw.offset),
+                            ),
+                        },
+                    };
+                    visit(source, &record, expected);
+                    Ok::<_, Error>(())
+                })??;
+            }
+            advance(batch.records().len() as u64);
+            Ok(Next::Continue)
+        })
     }
 }
 
-fn expect(
-    rewriter: &mut Rewriter,
-    audit: Option<&mut Audit<'_>>,
-    partitioning: Partitioning,
-    input: &BorrowedMessage<'_>,
-    target: &mut Target<'_>,
-) -> Result<Expected, Error> {
-    let headers = match headers_of(input) {
-        Ok(headers) => headers,
-        Err(reason) => return Ok(Expected::Bad(reason)),
-    };
-    let (source_topic, record) = (input.topic(), record_of(input, &headers));
-    let output = match rewriter.rewrite(source_topic, record) {
-        Ok(Some(output)) => Ok(output),
-        Ok(None) => Err(Expected::Filtered),
-        Err(reschema_wire::Error::Registry(error)) => return Err(error.into()),
-        Err(error @ reschema_wire::Error::Record { .. }) => Err(Expected::Bad(error.to_string())),
-        Err(error) => return Ok(Expected::Refused(error.to_string())),
-    };
-    let fault = audit.map_or(Ok(None), |audit| audit.check(source_topic, &record, output.as_ref().ok()))?;
-    let output = match output {
-        Ok(output) => output,
-        Err(fate) => {
-            return Ok(fault.map_or(fate, |(_, why)| Expected::Lost(format!("the job has left it out, but {why}"))));
+/// For a record that cannot be written, and that is not in the dead-letter topic.
+fn without_evidence<'a>(connected: &ConnectedJob<'_>, decision: Decision<'_>, may_have_expired: bool) -> Expected<'a> {
+    let why = match decision {
+        Decision::Bad(BadRecord { handling: Handling::Skip, .. }) => return Expected::NoCopy(NoCopy::Skipped),
+        Decision::Bad(BadRecord { handling: Handling::DeadLetter(_), .. }) if may_have_expired => {
+            return Expected::NoCopy(NoCopy::Expired);
         }
+        Decision::Bad(BadRecord { handling: Handling::DeadLetter(_), .. }) => {
+            let topic = connected.job.errors.dead_letters.as_ref().map_or("", |letters| &letters.topic);
+            return Expected::Missing(format!("it is a bad record, and is not in {topic}"));
+        }
+        Decision::Bad(BadRecord { reason, .. }) => reason,
+        Decision::Refuse(problems) => problems.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"),
+        Decision::Write(_) | Decision::Filter | Decision::Prepare(_) => String::new(),
     };
-    let topic = target.topic(output.topic())?;
-    if let Some(reason) = topic.and_then(|it| it.refusal(output.topic(), output.key())) {
-        return Ok(Expected::Bad(reason));
-    }
-    let partition = topic.map_or(0, |it| partitioning.partition(output.key(), input.partition(), it.partitions));
-    let timestamp =
-        Some(timestamp(input.timestamp().to_millis())).filter(|_| topic.is_none_or(|it| !it.sets_timestamps));
-    Ok(Expected::Copy(Copy {
-        place: (output.topic().to_owned(), partition),
-        content: Content::new([output.key(), output.value()], output.headers(), timestamp),
-        is_framed: Part::BOTH.map(|part| output.is_framed(part)),
-        fault: fault.map(Box::new),
-    }))
+    Expected::Missing(format!("the job is past it, but cannot rewrite it: {why}"))
 }

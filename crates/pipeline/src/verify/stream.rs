@@ -1,216 +1,272 @@
-//! Walks a source partition, and beside it each target partition that its records go to. Within one of
-//! those, the first copies of its records must come in the source's order.
+//! Compares topics that keep every record: first by [checksums](super::checksums), and where those differ, record by
+//! record. That is done in rounds of a few chunks, so the memory does not grow with the topics.
 
-use std::collections::BTreeMap;
-use std::time::SystemTime;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
+use reschema_kafka::{Next, OffsetRange, TopicPartition};
 
-use super::content::Content;
-use super::expect::{Copy, Expected};
-use super::{Stretch, Verifier};
+use super::Verifier;
+use super::checksums::{CHUNK_OFFSETS, ChunkId, ExpectedChunks, FoundChunks, Lane, Scope, Trace};
+use super::expect::Expected;
+use super::report::{Fault, Location, TopicReport};
+use super::sources::SourceId;
+use super::targets::{TargetId, Targets, stray};
 use crate::Error;
-use crate::kafka::{Cursor, Place, Span, headers_of};
-use crate::placement::{Partitioning, Provenance};
+use crate::process::Write;
 
-/// Runs of missing records that are remembered, in case they come late. Further ones stay missing.
-const MAX_GAPS: usize = 100_000;
-const PROGRESS_STEP: u64 = 1024;
+/// The offsets that one round compares.
+const ROUND_OFFSETS: u64 = 8 * CHUNK_OFFSETS as u64;
 
-/// One source partition's copies in one target partition.
-struct Lane<'a> {
-    cursor: Cursor<'a>,
-    /// The next copy, with its source offset.
-    head: Option<(i64, Content)>,
-    /// Whether retention may have taken copies before the first that is left.
-    may_be_cut: bool,
-    counts_foreign: bool,
-    /// The first and last source offset of each run of missing records.
-    gaps: BTreeMap<i64, i64>,
-    is_in_gap: bool,
+/// A copy of a record of a doubtful chunk.
+struct FoundCopy {
+    source_offset: i64,
+    digest: u64,
+    target: TargetId,
+    target_offset: i64,
+    /// Whether a copy of the same or a later record came before it.
+    is_late: bool,
 }
 
-/// The source partition at hand.
-struct Walk {
-    place: Place,
-    stretch: Stretch,
-    is_compacted: bool,
+/// Chunks that are compared together.
+struct Round {
+    scope: Scope,
+    chunks: Vec<ChunkId>,
+    /// One unbroken range of each source partition.
+    ranges: BTreeMap<SourceId, OffsetRange>,
+    offsets: u64,
 }
 
-impl<'a> Verifier<'a> {
-    pub(super) fn compare_streams(&mut self, stretches: &[Stretch]) -> Result<(), Error> {
-        let topic = self.report.topic.clone();
-        let is_compacted = self.target.connected.clusters.is_source_compacted(&topic)?;
-        for (partition, stretch) in (0..).zip(stretches) {
-            self.walk(&Walk { place: (topic.clone(), partition), stretch: *stretch, is_compacted })?;
-        }
-        // Partitions that no record of the source should go to can hold only foreign ones.
-        let none = Walk { place: (topic, -1), stretch: Stretch { span: Span::default(), commit: 0 }, is_compacted };
-        for place in self.target.places(&self.report.targets)? {
-            if !self.target.swept.contains(&place) {
-                let lane = self.open(&place, &none)?;
-                self.close(lane, &none)?;
+/// By source partition, in the order of the source's offsets.
+type Copies = HashMap<SourceId, VecDeque<FoundCopy>>;
+
+impl Verifier<'_> {
+    pub(super) fn compare_streams(&mut self, topics: &BTreeSet<usize>) -> Result<(), Error> {
+        let (expected, found) = self.add_up(topics)?;
+        let doubtful = expected.compare(&found, &mut self.reports);
+        let mut rounds = self.plan_rounds(&doubtful, Scope::Everything, &found);
+        rounds.extend(self.plan_rounds(&doubtful, Scope::Repeats, &found));
+        self.progress.extend(rounds.iter().flat_map(|round| round.ranges.values()).map(|range| range.len()).sum());
+        rounds.iter().try_for_each(|round| self.compare_records(round, &found))
+    }
+
+    /// Reads the two sides at the same time.
+    fn add_up(&mut self, topics: &BTreeSet<usize>) -> Result<(ExpectedChunks, FoundChunks), Error> {
+        let ranges = self.ranges_of(topics, |partition| partition.committed_range());
+        let foreseen = self.look_up_targets(topics)?;
+        let (sources, digester) = (self.sources, self.digester);
+        let (mut expected, mut found) = (ExpectedChunks::default(), FoundChunks::default());
+        let has_failed = AtomicBool::new(false);
+        let mut read_targets = |targets: &mut Targets<'_>, ids: &[TargetId], reports: &mut [TopicReport]| {
+            targets.read_whole(ids, reports, |copy, partition, reports| {
+                if let Some(source) = copy.source.filter(|source| topics.contains(&source.topic)) {
+                    found.add(digester, sources, source, copy, partition, &mut reports[source.topic]);
+                }
+                if has_failed.load(Relaxed) { Next::SkipTopic } else { Next::Continue }
+            })
+        };
+
+        let Self { expectations, targets, reports, .. } = self;
+        std::thread::scope(|scope| {
+            let reader = std::thread::Builder::new().spawn_scoped(scope, || read_targets(targets, &foreseen, reports));
+            let reader = reader.map_err(|source| Error::Io { action: "start a thread", source })?;
+            let read = expectations.read(&ranges, |source, record, expectation| {
+                expected.add(digester, source, record.raw.offset, &expectation);
+            });
+            has_failed.store(read.is_err(), Relaxed);
+            read.and(reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        })?;
+
+        let foreseen: HashSet<_> = foreseen.into_iter().collect();
+        let mut named_by_records = self.look_up_targets(topics)?;
+        named_by_records.retain(|id| !foreseen.contains(id));
+        read_targets(&mut self.targets, &named_by_records, &mut self.reports)?;
+        Ok((expected, found))
+    }
+
+    fn plan_rounds(&self, doubtful: &BTreeMap<ChunkId, Scope>, scope: Scope, found: &FoundChunks) -> Vec<Round> {
+        let mut rounds: Vec<Round> = Vec::new();
+        for id in doubtful.keys().filter(|id| doubtful[id] == scope) {
+            let (wanted, committed) = (found.offsets(*id, scope), self.sources[id.source].committed_range());
+            let range = OffsetRange { start: wanted.start.max(committed.start), end: wanted.end.min(committed.end) };
+            let leaves_hole = |last: &ChunkId| last.source == id.source && last.offsets().end != id.offsets().start;
+            let has_room = |round: &Round| {
+                round.offsets + range.len() <= ROUND_OFFSETS && !round.chunks.last().is_some_and(leaves_hole)
+            };
+            if !rounds.last().is_some_and(has_room) {
+                rounds.push(Round { scope, chunks: Vec::new(), ranges: BTreeMap::new(), offsets: 0 });
             }
+            if let Some(round) = rounds.last_mut() {
+                round.chunks.push(*id);
+                round.ranges.entry(id.source).or_insert(range).end = range.end;
+                round.offsets += range.len();
+            }
+        }
+        rounds
+    }
+
+    fn compare_records(&mut self, round: &Round, found: &FoundChunks) -> Result<(), Error> {
+        let mut copies = self.collect_copies(round, found)?;
+        let Self { sources, digester, passed_over, expectations, targets, reports, .. } = self;
+        let without_source = |source: SourceId, copy: FoundCopy, report: &mut TopicReport| {
+            if sources.topics[source.topic].is_compacted {
+                report.counts.expired += 1;
+            } else {
+                let fault = stray(&targets.partitions[copy.target].name, "but the source has no such record");
+                report.different(source.partition, copy.source_offset, fault);
+            }
+        };
+        expectations.read(&Vec::from_iter(round.ranges.clone()), |source, record, expected| {
+            let (offset, report) = (record.raw.offset, &mut reports[source.topic]);
+            let waiting = copies.entry(source).or_default();
+            let earlier = waiting.partition_point(|copy| copy.source_offset < offset);
+            waiting.drain(..earlier).for_each(|copy| without_source(source, copy, report));
+            let own: Vec<_> = waiting.drain(..waiting.partition_point(|copy| copy.source_offset == offset)).collect();
+
+            let mut verdict = Verdict { source, offset, targets, found, report };
+            match expected {
+                Expected::Copy { write, fault } => {
+                    let has_first_copy = round.scope == Scope::Repeats;
+                    if !verdict.on_copies(&own, has_first_copy, &write, digester.of_expected(&write), fault) {
+                        match passed_over.for_unknown_schema(source, record) {
+                            Some(outcome) => outcome.count(&mut verdict.report.counts),
+                            None => verdict.on_absence(&write),
+                        }
+                    }
+                }
+                // The first pass has counted it.
+                _ if round.scope == Scope::Repeats => verdict.on_unwanted_copies(&own),
+                Expected::NoCopy(outcome) => {
+                    outcome.count(&mut verdict.report.counts);
+                    verdict.on_unwanted_copies(&own);
+                }
+                Expected::Missing(why) => {
+                    verdict.report.missing(source.partition, offset, 1, why);
+                    verdict.on_unwanted_copies(&own);
+                }
+            }
+        })?;
+        for (source, left) in copies {
+            left.into_iter().for_each(|copy| without_source(source, copy, &mut reports[source.topic]));
         }
         Ok(())
     }
 
-    fn walk(&mut self, walk: &Walk) -> Result<(), Error> {
-        let (partition, Stretch { span, commit }) = (walk.place.1, walk.stretch);
-        let mut lanes = HashMap::<Place, Lane<'a>>::default();
-        self.source.cursor.open(&walk.place, Span { low: span.low, end: commit.min(span.end) })?;
-        let mut read = 0;
-        while let Some((offset, expected)) = self.source.next(&mut self.target)? {
-            read += 1;
-            if read % PROGRESS_STEP == 0 {
-                (self.advance)(PROGRESS_STEP);
-            }
-            let Some(copy) = self.account(partition, offset, expected)? else { continue };
-            let lane = match lanes.get_mut(&copy.place) {
-                Some(lane) => lane,
-                None => {
-                    self.report.targets.insert(copy.place.0.clone());
-                    lanes.entry(copy.place.clone()).or_insert(self.open(&copy.place, walk)?)
+    /// Reads again those parts of the targets that hold copies of the round's chunks.
+    fn collect_copies(&mut self, round: &Round, found: &FoundChunks) -> Result<Copies, Error> {
+        let mut ranges = BTreeMap::<TargetId, OffsetRange>::new();
+        let mut lanes = HashMap::<Lane, Trace>::default();
+        for id in &round.chunks {
+            for (target, trace) in found.traces(*id, round.scope) {
+                ranges.entry(target).and_modify(|range| *range = range.span(trace.offsets)).or_insert(trace.offsets);
+                let earliest = lanes.entry(Lane { source: id.source, target }).or_insert(trace);
+                if trace.offsets.start < earliest.offsets.start {
+                    *earliest = trace;
                 }
-            };
-            self.find(lane, walk, offset, &copy)?;
-        }
-        (self.advance)(read % PROGRESS_STEP);
-        let is_keyed = self.job.partitioning()? == Partitioning::Key;
-        for place in self.target.places(&self.report.targets)?.into_iter().filter(|it| is_keyed || it.1 == partition) {
-            let lane = lanes.remove(&place).map_or_else(|| self.open(&place, walk), Ok)?;
-            self.close(lane, walk)?;
-        }
-        lanes.into_values().try_for_each(|lane| self.close(lane, walk))
-    }
-
-    /// Counts a record that should have no copy, and gives back any other.
-    pub(super) fn account(&mut self, partition: i32, offset: i64, expected: Expected) -> Result<Option<Copy>, Error> {
-        match expected {
-            Expected::Copy(copy) => return Ok(Some(copy)),
-            Expected::Lost(why) => self.report.missing(partition, offset, why),
-            Expected::Filtered => self.report.counts.filtered += 1,
-            Expected::Bad(_) if self.job.errors.tolerates_bad_records => self.account_for_bad(partition, offset)?,
-            Expected::Bad(why) | Expected::Refused(why) => {
-                self.report.missing(partition, offset, format!("the job is past it, but cannot rewrite it: {why}"));
             }
         }
-        Ok(None)
+
+        let (sources, chunks) = (self.sources, round.chunks.iter().collect::<HashSet<_>>());
+        let mut copies = Copies::default();
+        self.targets.read(&Vec::from_iter(ranges), |copy, _| {
+            if let Some(copy) = copy.filter(|copy| copy.placed_among.is_some())
+                && let Some(source) = copy.source.filter(|source| sources[*source].is_committed(copy.provenance.offset))
+                && let Some(Trace { offsets, highest_before }) = lanes.get_mut(&Lane { source, target: copy.target })
+                && copy.record.offset >= offsets.start
+            {
+                let source_offset = copy.provenance.offset;
+                let is_late = source_offset <= *highest_before;
+                *highest_before = source_offset.max(*highest_before);
+                let is_in_round = source_offset >= sources[source].range.start
+                    && chunks.contains(&ChunkId::of(source, source_offset));
+                if is_in_round && (is_late || round.scope == Scope::Everything) {
+                    let (digest, target, target_offset) = (copy.digest, copy.target, copy.record.offset);
+                    let copy = FoundCopy { source_offset, digest, target, target_offset, is_late };
+                    copies.entry(source).or_default().push_back(copy);
+                }
+            }
+            Next::Continue
+        })?;
+        for list in copies.values_mut() {
+            list.make_contiguous().sort_by_key(|copy| (copy.source_offset, copy.is_late));
+        }
+        Ok(copies)
+    }
+}
+
+/// Judges one record of a source by its copies.
+struct Verdict<'v, 'a> {
+    source: SourceId,
+    offset: i64,
+    targets: &'v Targets<'a>,
+    found: &'v FoundChunks,
+    report: &'v mut TopicReport,
+}
+
+impl Verdict<'_, '_> {
+    /// Returns whether the right target has a copy at all. Those that came in their turn are first in `copies`.
+    fn on_copies(
+        &mut self,
+        copies: &[FoundCopy],
+        mut has_copy: bool,
+        write: &Write<'_>,
+        digest: u64,
+        fault: Option<Fault>,
+    ) -> bool {
+        let (partition, offset) = (self.source.partition, self.offset);
+        for copy in copies {
+            let target = &self.targets.partitions[copy.target].name;
+            if target.topic != write.target.name {
+                self.report.different(partition, offset, stray(target, "where it does not belong"));
+                continue;
+            }
+            let mut is_first = !std::mem::replace(&mut has_copy, true);
+            if is_first && copy.is_late && self.may_have_expired(copy.target, write) {
+                self.report.counts.expired += 1;
+                is_first = false;
+            }
+            if is_first && copy.is_late {
+                self.report.different(partition, offset, stray(target, "out of order"));
+            } else if copy.digest != digest {
+                self.report.altered(
+                    partition,
+                    offset,
+                    Location { partition: target.clone(), offset: copy.target_offset },
+                );
+            } else if let Some(fault) = &fault {
+                self.report.different(partition, offset, fault.clone());
+            } else if is_first {
+                self.report.counts.matched += 1;
+            } else {
+                self.report.counts.repeated += 1;
+            }
+        }
+        has_copy
     }
 
-    fn find(&mut self, lane: &mut Lane<'a>, walk: &Walk, offset: i64, copy: &Copy) -> Result<(), Error> {
-        self.pass(lane, walk, offset)?;
-        if let Some((_, found)) = lane.head.take_if(|(at, _)| *at == offset) {
-            (lane.may_be_cut, lane.is_in_gap) = (false, false);
-            match self.judge.compare(copy, &found)? {
-                None => self.report.counts.matched += 1,
-                Some(fault) => self.report.different(walk.place.1, offset, fault),
-            }
-            return self.step(lane, walk);
-        }
-        if lane.may_be_cut && self.is_past_retention(copy)? {
+    fn on_absence(&mut self, write: &Write<'_>) {
+        let partition = TopicPartition { topic: write.target.name.clone(), partition: write.partition };
+        if self.targets.id_of(&partition).is_some_and(|target| self.may_have_expired(target, write)) {
             self.report.counts.expired += 1;
-            return Ok(());
+        } else {
+            self.report.missing(self.source.partition, self.offset, 1, format!("it is not in {partition}"));
         }
-        self.report.missing(walk.place.1, offset, format!("it is not in {}, partition {}", copy.place.0, copy.place.1));
-        let (has_room, goes_on) = (lane.gaps.len() < MAX_GAPS, lane.is_in_gap);
-        match lane.gaps.last_entry() {
-            Some(mut gap) if goes_on => *gap.get_mut() = offset,
-            _ if has_room => lane.is_in_gap = lane.gaps.insert(offset, offset).is_none(),
-            _ => {}
+    }
+
+    fn on_unwanted_copies(&mut self, copies: &[FoundCopy]) {
+        for copy in copies {
+            let fault = stray(&self.targets.partitions[copy.target].name, "although the chain does not pass it");
+            self.report.different(self.source.partition, self.offset, fault);
         }
-        Ok(())
     }
 
-    pub(super) fn is_past_retention(&mut self, copy: &Copy) -> Result<bool, Error> {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64;
-        let retention = self.target.topic(&copy.place.0)?.map_or(i64::MAX, |it| it.retention_ms);
-        Ok(retention < i64::MAX && copy.content.timestamp.is_none_or(|it| now.saturating_sub(it) > retention))
+    /// Retention takes a partition's oldest records, so it can have taken only copies before the first that is left.
+    fn may_have_expired(&self, target: TargetId, write: &Write<'_>) -> bool {
+        let is_before_first =
+            self.found.first_in(Lane { source: self.source, target }).is_none_or(|first| self.offset < first);
+        self.targets.partitions[target].range.start > 0
+            && is_before_first
+            && write.target.may_have_expired(write.timestamp)
     }
-
-    /// Judges the copies that come out of turn, up to the first of `offset` or a later record.
-    fn pass(&mut self, lane: &mut Lane<'a>, walk: &Walk, offset: i64) -> Result<(), Error> {
-        let (partition, span) = (walk.place.1, walk.stretch.span);
-        while let Some((at, found)) = lane.head.take_if(|(at, _)| *at < offset) {
-            let stray = |why: &str| {
-                Some((None, format!("it is in {}, partition {}, {why}", lane.cursor.place.0, lane.cursor.place.1)))
-            };
-            let fault = match self.lookback.at(&walk.place, span, at, &mut self.target)? {
-                None if at < span.low || walk.is_compacted => {
-                    self.report.counts.expired += 1;
-                    None
-                }
-                None => stray("but the source has no such record"),
-                Some(Expected::Copy(copy)) if copy.place != lane.cursor.place => stray("where it does not belong"),
-                Some(Expected::Copy(_)) if take(&mut lane.gaps, at) => {
-                    lane.is_in_gap = false;
-                    self.report.counts.missing -= 1;
-                    self.report.differences.retain(|it| (it.partition, it.offset) != (partition, at));
-                    stray("out of order")
-                }
-                Some(Expected::Copy(copy)) => self.judge.compare(&copy, &found)?.or_else(|| {
-                    self.report.counts.repeated += 1;
-                    None
-                }),
-                Some(_) => stray("although the chain does not pass it"),
-            };
-            fault.into_iter().for_each(|it| self.report.different(partition, at, it));
-            self.step(lane, walk)?;
-        }
-        Ok(())
-    }
-
-    /// Reads on to the next copy of a committed record of the walk's partition.
-    fn step(&mut self, lane: &mut Lane<'a>, walk: &Walk) -> Result<(), Error> {
-        let here = lane.cursor.place.1;
-        while let Some(record) = lane.cursor.next()? {
-            let headers = headers_of(&record).unwrap_or_default();
-            match Provenance::read(&headers) {
-                Some(from) if (from.topic, from.partition) == (&walk.place.0, walk.place.1) => {
-                    if from.offset < walk.stretch.commit {
-                        lane.head = Some((from.offset, Content::of_copy(&record, &headers)));
-                        break;
-                    }
-                }
-                _ if !lane.counts_foreign => {}
-                Some(from) if self.topics.contains_key(from.topic) => {
-                    if from.topic == walk.place.0
-                        && from.partition != here
-                        && self.job.partitioning()? == Partitioning::Source
-                    {
-                        self.report.different(
-                            from.partition,
-                            from.offset,
-                            (None, format!("a copy of it is in partition {here}")),
-                        );
-                    }
-                }
-                _ => self.report.counts.foreign += 1,
-            }
-        }
-        Ok(())
-    }
-
-    fn open(&mut self, place: &Place, walk: &Walk) -> Result<Lane<'a>, Error> {
-        let (cursor, counts_foreign) = (self.target.cursor(place)?, self.target.swept.insert(place.clone()));
-        let may_be_cut = cursor.rest.low > 0;
-        let mut lane = Lane { cursor, head: None, may_be_cut, counts_foreign, gaps: BTreeMap::new(), is_in_gap: false };
-        self.step(&mut lane, walk).map(|()| lane)
-    }
-
-    fn close(&mut self, mut lane: Lane<'a>, walk: &Walk) -> Result<(), Error> {
-        self.pass(&mut lane, walk, i64::MAX)?;
-        self.target.spare_cursors.push(lane.cursor);
-        Ok(())
-    }
-}
-
-/// Takes `offset` out of the gap that holds it, if one does.
-fn take(gaps: &mut BTreeMap<i64, i64>, offset: i64) -> bool {
-    let Some((&first, &last)) = gaps.range(..=offset).next_back().filter(|(_, last)| offset <= **last) else {
-        return false;
-    };
-    gaps.remove(&first);
-    gaps.extend([(first, offset - 1), (offset + 1, last)].into_iter().filter(|(first, last)| first <= last));
-    true
 }

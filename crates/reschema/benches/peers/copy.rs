@@ -4,13 +4,16 @@
 use std::fmt::Write;
 use std::time::Duration;
 
-use rdkafka::Message;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
+use rdkafka::{ClientConfig, Message};
+use reschema_kafka::{ClientSettings, DEFAULT_MAX_BATCH_BYTES};
 
 pub fn run(servers: &str, name: &str, topics: &str, records: usize) {
-    let [mut reading, writing] = reschema_pipeline::default_client_configs(servers, name);
+    let settings = ClientSettings::for_servers(servers);
+    let mut reading = ClientConfig::from_iter(settings.consumer(name, 0));
+    let writing = ClientConfig::from_iter(settings.producer(DEFAULT_MAX_BATCH_BYTES, None));
     let consumer: BaseConsumer = reading.set("auto.offset.reset", "earliest").create().unwrap();
     let producer: ThreadedProducer<DefaultProducerContext> = writing.create().unwrap();
     consumer.subscribe(&topics.split(',').collect::<Vec<_>>()).unwrap();

@@ -27,7 +27,7 @@ pub struct Args {
 
 pub fn main(args: &Args) -> Result<(), Failure> {
     let loaded = LoadedJob::new(&args.job, &args.kafka)?;
-    let bar = Progress::start("partitions", true);
+    let bar = Progress::start("records", true);
     let found = offsets(&loaded.job, &args.group, args.apply, &|done, total| bar.show(done, Some(total)));
     drop(bar);
     let found = found.map_err(|error| loaded.failure(error))?;
@@ -57,7 +57,7 @@ fn as_text(args: &Args, found: &[Translation]) -> String {
 }
 
 fn as_json(args: &Args, found: &[Translation]) -> String {
-    let partitions = found.iter().map(|Translation { topic, partition, current, offset, end, source }| {
+    let partitions = found.iter().map(|Translation { topic, partition, current, offset, end, source, .. }| {
         json!({ "topic": topic, "partition": partition, "current": current, "offset": offset, "end": end, "source": source })
     });
     format!("{:#}", json!({ "group": args.group, "applied": args.apply, "partitions": partitions.collect::<Vec<_>>() }))

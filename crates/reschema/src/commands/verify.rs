@@ -25,25 +25,28 @@ pub fn main(args: &Args) -> Result<(), Failure> {
     let reports = verify(&loaded.job, &|done, total| bar.show(done, Some(total)));
     drop(bar);
     let reports = reports.map_err(|error| loaded.failure(error))?;
-    let verdict = match [
-        total(&reports, |it| it.missing),
-        total(&reports, |it| it.different),
-        total(&reports, |it| it.matched),
-    ] {
-        [0, 0, 0] => {
-            Err("no record was compared, which proves nothing. Check that the job has run under this `name`".to_owned())
-        }
-        [0, 0, _] => Ok(()),
-        [missing, different, _] => {
-            Err(format!("the target is not a true copy: {missing} missing, {different} different"))
-        }
-    };
+    let verdict = verdict(&reports);
     let printed = print(if args.format == ReportFormat::Json {
         as_json(&reports, verdict.is_ok())
     } else {
         as_text(&reports, verdict.is_ok())
     });
     verdict.map_err(Failure::Found).and(printed)
+}
+
+fn verdict(reports: &[TopicReport]) -> Result<(), String> {
+    let missing = total(reports, |counts| counts.missing);
+    let different = total(reports, |counts| counts.different);
+    let not_copied = reports.iter().filter(|report| report.not_copied.is_some()).count();
+    if missing + different > 0 {
+        Err(format!("the target is not a true copy: {missing} missing, {different} different"))
+    } else if total(reports, |counts| counts.matched) == 0 {
+        Err("no record was compared, which proves nothing. Check that the job has run under this `name`".to_owned())
+    } else if not_copied > 0 {
+        Err(format!("the job has not copied {}; the reasons are above", count(not_copied, "topic")))
+    } else {
+        Ok(())
+    }
 }
 
 fn total(reports: &[TopicReport], count: impl Fn(&Counts) -> u64) -> u64 {
@@ -72,12 +75,15 @@ fn as_text(reports: &[TopicReport], passed: bool) -> String {
         std::array::from_fn(|at| if at == 0 { it.topic.clone() } else { named(&it.counts)[at - 1].1.to_string() })
     };
     let mut lines = vec![table("", heading, reports.iter().map(row)), String::new()];
-    for TopicReport { topic, is_compacted, differences, .. } in reports {
+    for TopicReport { topic, is_compacted, differences, not_copied, .. } in reports {
+        if let Some(why) = not_copied {
+            lines.push(plain(&format!("The job has not copied {topic}: {why}")));
+        }
         lines.extend(
             is_compacted
                 .then(|| format!("{topic}: the target is compacted, so the last value of each key was compared.")),
         );
-        lines.extend(differences.iter().map(|Difference { partition, offset, field, message }| {
+        lines.extend(differences.iter().map(|Difference { partition, offset, field, message, .. }| {
             let field = field.as_ref().map_or(String::new(), |it| format!(", {it}"));
             plain(&format!("{topic}, partition {partition}, offset {offset}{field}: {message}"))
         }));
@@ -99,6 +105,9 @@ fn as_json(reports: &[TopicReport], passed: bool) -> String {
         named(&it.counts).into_iter().for_each(|(name, number)| entry[name] = number.into());
         let difference = |it: &Difference| json!({ "partition": it.partition, "offset": it.offset, "field": it.field, "message": it.message });
         entry["differences"] = it.differences.iter().map(difference).collect();
+        if let Some(why) = &it.not_copied {
+            entry["not_copied"] = why.as_str().into();
+        }
         entry
     };
     format!("{:#}", json!({ "passed": passed, "topics": reports.iter().map(topic).collect::<Value>() }))

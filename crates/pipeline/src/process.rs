@@ -1,0 +1,346 @@
+//! The one decision about a record. `run`, `plan --scan`, `verify` and `offsets` all ask here, and nothing here does
+//! I/O.
+
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use reschema_kafka::{
+    Header, Headers, IllegalHeaderName, OutputRecord, Record, TopicPartition, header_size, record_size,
+};
+use reschema_wire::internal::{Codec, CodecError, Datum, OutputBuffer};
+use reschema_wire::{Output, Problem, SchemaId};
+
+use crate::connect::ConnectedJob;
+use crate::placement::{self, PROVENANCE, Partitioning, Provenance};
+use crate::prepare::{Need, Prepared, Preparer, TargetTopic};
+use crate::{Error, Job};
+
+/// The codec renews its routes from time to time. At this many, the old ones are forgotten with the rest.
+const MAX_ROUTES: usize = 100_000;
+
+const RAISE_LIMITS: &str = "raise target.message.max.bytes and target.queue.buffering.max.kbytes";
+
+/// A record of a source, with its headers read.
+#[derive(Clone, Copy)]
+pub(crate) struct SourceRecord<'a> {
+    pub partition: &'a TopicPartition,
+    pub raw: Record<'a>,
+    /// `None` if they cannot be read.
+    headers: Option<&'a [Header<'a>]>,
+}
+
+pub(crate) enum Decision<'a> {
+    Write(Write<'a>),
+    /// The chain drops the record.
+    Filter,
+    /// This one record is at fault.
+    Bad(BadRecord),
+    /// The record's schema or target is at fault, so its topic cannot go on.
+    Refuse(Vec<Problem>),
+    /// There is no decision until this is prepared.
+    Prepare(Need),
+}
+
+/// A rewritten record, and where it goes.
+pub(crate) struct Write<'a> {
+    pub output: Output<'a>,
+    pub target: &'a TargetTopic,
+    pub partition: i32,
+    pub timestamp: i64,
+    /// As the producer counts it, before compression.
+    pub size: usize,
+    /// The input's headers, if they can be copied whole. That keeps their names byte for byte.
+    copied_headers: Option<Headers<'a>>,
+    provenance: Option<&'a [u8]>,
+}
+
+pub(crate) struct BadRecord {
+    pub reason: String,
+    pub handling: Handling,
+}
+
+/// What the job's `errors.*` keys make of a bad record.
+pub(crate) enum Handling {
+    Stop { remedy: String },
+    Skip,
+    DeadLetter(DeadLetter),
+}
+
+/// The record goes to the dead-letter topic as it is, with these headers after its own.
+pub(crate) struct DeadLetter {
+    pub headers: Vec<(String, Vec<u8>)>,
+    pub size: usize,
+}
+
+/// Decides for one thread, from what it has learnt so far.
+pub(crate) struct Decider<'a> {
+    rules: Rules<'a>,
+    codec: Codec,
+    buffer: OutputBuffer,
+    provenance: Vec<u8>,
+    /// By source and target.
+    targets: HashMap<(Arc<str>, String), Arc<TargetTopic>>,
+    /// The same by the codec's routes, which spares each record the hashing of two names.
+    targets_by_route: HashMap<u64, Arc<TargetTopic>>,
+}
+
+struct Rules<'a> {
+    job: &'a Job,
+    partitioning: Partitioning,
+    max_record_bytes: usize,
+    task: usize,
+}
+
+/// A decider for commands that can wait for each need to be met.
+pub(crate) struct BlockingDecider<'a> {
+    pub preparer: Preparer<'a>,
+    pub decider: Decider<'a>,
+    refusals: HashMap<Need, Vec<Problem>>,
+}
+
+impl<'a> SourceRecord<'a> {
+    /// `scratch` is reused for the records of a batch.
+    #[inline]
+    pub fn read<'r: 'a>(partition: &'a TopicPartition, raw: Record<'r>, scratch: &'a mut Vec<Header<'r>>) -> Self {
+        let is_readable = raw.headers.read_into(scratch).is_ok();
+        Self { partition, raw, headers: is_readable.then_some(scratch) }
+    }
+
+    /// What the chain sees.
+    #[inline]
+    pub fn for_chain(&self) -> reschema_transform::Record<'a> {
+        reschema_transform::Record::new(self.raw.key, self.raw.value)
+            .with_headers(self.headers.unwrap_or_default())
+            .with_position(self.partition.partition, self.raw.offset)
+            .with_timestamp(self.raw.timestamp)
+    }
+
+    fn provenance(&self) -> Provenance<'a> {
+        Provenance { topic: &self.partition.topic, partition: self.partition.partition, offset: self.raw.offset }
+    }
+}
+
+impl<'a> Decider<'a> {
+    /// `task` numbers the worker, for dead letters.
+    pub fn new(connected: &ConnectedJob<'a>, task: usize) -> Self {
+        let job = connected.job;
+        Self {
+            rules: Rules {
+                job,
+                partitioning: connected.partitioning,
+                max_record_bytes: job.target.max_record_bytes(),
+                task,
+            },
+            codec: connected.registrar.codec(),
+            buffer: OutputBuffer::default(),
+            provenance: Vec::new(),
+            targets: HashMap::default(),
+            targets_by_route: HashMap::default(),
+        }
+    }
+
+    pub fn decide<'r>(&'r mut self, record: &SourceRecord<'r>) -> Decision<'r> {
+        let Self { rules, codec, buffer, provenance, targets, targets_by_route } = self;
+        let source = record.partition;
+        if record.headers.is_none() {
+            return rules.bad(record, IllegalHeaderName.to_string());
+        }
+        let output = match codec.rewrite(&source.topic, record.for_chain(), buffer) {
+            Ok(Some(output)) => output,
+            Ok(None) => return Decision::Filter,
+            Err(CodecError::Needs(need)) => return Decision::Prepare(Need::Schema(need)),
+            Err(CodecError::Refused(problems)) => return Decision::Refuse(problems),
+            Err(bad @ CodecError::BadRecord { .. }) => return rules.bad(record, bad.to_string()),
+        };
+
+        let min_partitions = if rules.partitioning == Partitioning::Source { source.partition + 1 } else { 1 };
+        let need = || Need::Target { source: source.topic.clone(), target: output.topic().to_owned(), min_partitions };
+        if targets_by_route.len() >= MAX_ROUTES {
+            targets_by_route.clear();
+        }
+        let target = match targets_by_route.entry(output.route_id()) {
+            Entry::Occupied(known) => &**known.into_mut(),
+            Entry::Vacant(route) => match targets.get(&(source.topic.clone(), output.topic().to_owned())) {
+                Some(target) => &**route.insert(target.clone()),
+                None => return Decision::Prepare(need()),
+            },
+        };
+        if target.partitions < min_partitions {
+            return Decision::Prepare(need());
+        }
+        // The broker would refuse the whole batch.
+        if target.is_compacted && output.key().is_none() {
+            return rules.bad(record, format!("the key is null, which the compacted topic {} refuses", target.name));
+        }
+
+        let mut write = Write {
+            partition: rules.partitioning.partition(output.key(), source.partition, target.partitions),
+            timestamp: placement::timestamp(record.raw.timestamp),
+            size: record_size(output.key(), output.value()),
+            copied_headers: None,
+            provenance: rules.job.provenance.then(|| record.provenance().write(provenance)),
+            output,
+            target,
+        };
+        let headers = record.headers.unwrap_or_default();
+        if write.output.keeps_headers() && !headers.iter().any(|(name, _)| write.replaces(name)) {
+            write.copied_headers = Some(record.raw.headers);
+            write.size += headers.iter().copied().map(header_size).sum::<usize>();
+        }
+        write.size += write.added_headers().map(header_size).sum::<usize>();
+        if write.size > rules.max_record_bytes {
+            let reason = format!(
+                "it takes {} bytes, and the producer's limit is {}; to write it, {RAISE_LIMITS}",
+                write.size, rules.max_record_bytes
+            );
+            return rules.bad(record, reason);
+        }
+        Decision::Write(write)
+    }
+
+    pub fn learn(&mut self, prepared: Prepared) {
+        match prepared {
+            Prepared::Schema(resolution) => self.codec.learn(resolution),
+            Prepared::Target { source, target } => {
+                if self.targets.insert((source, target.name.to_string()), target).is_some() {
+                    self.targets_by_route.clear();
+                }
+            }
+        }
+    }
+
+    /// For when targets have changed. Each is then asked for again.
+    pub fn forget_targets(&mut self) {
+        self.targets.clear();
+        self.targets_by_route.clear();
+    }
+
+    /// A schema id that the source registry lacked is then asked for again.
+    pub fn forget_unknown_ids(&mut self) {
+        self.codec.forget_unknown_ids();
+    }
+
+    /// For a bad record: the id that it names, if the source registry lacks it.
+    pub fn unknown_id(&self, record: &SourceRecord<'_>) -> Option<SchemaId> {
+        self.codec.unknown_id(&record.partition.topic, &record.for_chain())
+    }
+
+    /// For a record that has been decided: its key and value without their framing.
+    pub fn datums(&mut self, record: &SourceRecord<'_>) -> Option<[Option<Datum>; 2]> {
+        self.codec.datums(&record.partition.topic, record.for_chain()).ok()
+    }
+}
+
+impl Rules<'_> {
+    #[cold]
+    fn bad<'r>(&self, record: &SourceRecord<'_>, reason: String) -> Decision<'r> {
+        let errors = &self.job.errors;
+        let handling = match &errors.dead_letters {
+            _ if !errors.tolerates_bad_records => Handling::Stop {
+                remedy: "To pass over such records, set errors.tolerance=all and errors.deadletterqueue.topic.name"
+                    .into(),
+            },
+            None => Handling::Skip,
+            Some(letters) => match self.dead_letter(record, &reason, letters.has_context) {
+                letter if letter.size <= self.max_record_bytes => Handling::DeadLetter(letter),
+                DeadLetter { size, .. } => Handling::Stop {
+                    remedy: format!(
+                        "As a dead letter it takes {size} bytes, which is too much as well: {RAISE_LIMITS}, and \
+                         max.message.bytes of the topic that is to take it"
+                    ),
+                },
+            },
+        };
+        Decision::Bad(BadRecord { reason, handling })
+    }
+
+    fn dead_letter(&self, record: &SourceRecord<'_>, reason: &str, has_context: bool) -> DeadLetter {
+        let source = record.provenance();
+        let mut headers = Vec::new();
+        if has_context {
+            let context = [
+                ("topic", source.topic.to_owned()),
+                ("partition", source.partition.to_string()),
+                ("offset", source.offset.to_string()),
+                ("connector.name", self.job.name().unwrap_or_default().to_owned()),
+                ("task.id", self.task.to_string()),
+                // Decoding and transforming are one pass, and there are no classes and no stack.
+                ("stage", "TRANSFORMATION".to_owned()),
+                ("class.name", "reschema".to_owned()),
+                ("exception.class.name", "reschema.BadRecord".to_owned()),
+                ("exception.message", reason.to_owned()),
+                ("exception.stacktrace", reason.to_owned()),
+            ];
+            headers.extend(context.map(|(name, value)| (format!("__connect.errors.{name}"), value.into_bytes())));
+        }
+        if self.job.provenance {
+            headers.push((PROVENANCE.to_owned(), source.write(&mut Vec::new()).to_vec()));
+        }
+        let mut letter = DeadLetter { headers, size: record_size(record.raw.key, record.raw.value) };
+        let own_headers = record.headers.unwrap_or_default().iter().copied();
+        letter.size += own_headers.chain(letter.added_headers()).map(header_size).sum::<usize>();
+        letter
+    }
+}
+
+impl<'a> Write<'a> {
+    pub fn record(&self) -> OutputRecord<'a> {
+        OutputRecord {
+            key: self.output.key(),
+            value: self.output.value(),
+            timestamp: Some(self.timestamp),
+            copied_headers: self.copied_headers.unwrap_or(Headers::NONE),
+        }
+    }
+
+    /// The headers that follow those that [`record`](Self::record) copies.
+    #[inline]
+    pub fn added_headers(&self) -> impl Iterator<Item = Header<'a>> {
+        let rewritten = self.copied_headers.is_none().then(|| self.output.headers());
+        let kept = rewritten.into_iter().flatten().filter(|(name, _)| !self.replaces(name));
+        kept.chain(self.provenance.map(|source| (PROVENANCE, Some(source))))
+    }
+
+    /// A copy of a copy names only its own source.
+    fn replaces(&self, header: &str) -> bool {
+        self.provenance.is_some() && header == PROVENANCE
+    }
+}
+
+impl DeadLetter {
+    pub fn added_headers(&self) -> impl Iterator<Item = Header<'_>> {
+        self.headers.iter().map(|(name, value)| (name.as_str(), Some(value.as_slice())))
+    }
+}
+
+impl<'a> BlockingDecider<'a> {
+    pub fn new(preparer: Preparer<'a>) -> Self {
+        Self { decider: Decider::new(preparer.connected, 0), preparer, refusals: HashMap::default() }
+    }
+
+    /// Hands `take` a decision other than [`Decision::Prepare`].
+    pub fn decide<T>(&mut self, record: &SourceRecord<'_>, take: impl FnOnce(Decision<'_>) -> T) -> Result<T, Error> {
+        loop {
+            let need = match self.decider.decide(record) {
+                Decision::Prepare(need) => need,
+                decision => return Ok(take(decision)),
+            };
+            if let Some(problems) = self.meet(need)? {
+                return Ok(take(Decision::Refuse(problems)));
+            }
+        }
+    }
+
+    /// Returns the refusal, if there is one.
+    pub fn meet(&mut self, need: Need) -> Result<Option<Vec<Problem>>, Error> {
+        if let Some(problems) = self.refusals.get(&need) {
+            return Ok(Some(problems.clone()));
+        }
+        match self.preparer.prepare(&need)? {
+            Ok(prepared) => self.decider.learn(prepared),
+            Err(problems) => return Ok(Some(self.refusals.entry(need).or_insert(problems).clone())),
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,228 @@
+//! Acts on the decisions about a batch's records: it gathers what is to be written, and has the preparer meet needs.
+
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Once};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use reschema_kafka::{OutputBatch, OutputRecord, Record, RecordBatch, TopicPartition};
+use reschema_transform::internal::readable;
+
+use super::monitor::Trouble;
+use super::preparer::{Failure, Reply, Request};
+use super::shared::Shared;
+use super::state::{Event, Halt, Processed};
+use crate::Error;
+use crate::connect::ConnectedJob;
+use crate::placement::{self, Partitioning};
+use crate::prepare::{Need, Prepared, TargetTopic};
+use crate::process::{BadRecord, Decider, Decision, Handling, SourceRecord};
+
+/// Most needs are met from memory. Waiting a moment for those is cheaper than a pause, after which the batch must be
+/// fetched again.
+const PREPARER_PATIENCE: Duration = Duration::from_millis(50);
+
+pub(super) struct Processor<'a> {
+    connected: &'a ConnectedJob<'a>,
+    shared: &'a Shared<'a>,
+    dead_letter_topic: Option<&'a TargetTopic>,
+    pub decider: Decider<'a>,
+    /// The largest batch that the worker's producer makes.
+    pub max_batch_bytes: i64,
+    requests: Sender<Request>,
+    reply_sender: Sender<Reply>,
+    replies: Receiver<Reply>,
+    unanswered: usize,
+}
+
+/// The batches that one source batch becomes.
+#[derive(Default)]
+struct Output {
+    /// How many records the source batch has.
+    source_records: usize,
+    batches: Vec<OutputBatch>,
+    indexes: HashMap<TopicPartition, usize>,
+}
+
+impl<'a> Processor<'a> {
+    pub fn new(
+        connected: &'a ConnectedJob<'a>,
+        shared: &'a Shared<'a>,
+        dead_letter_topic: Option<&'a TargetTopic>,
+        requests: Sender<Request>,
+        task: usize,
+    ) -> Self {
+        let (reply_sender, replies) = mpsc::channel();
+        Self {
+            connected,
+            shared,
+            dead_letter_topic,
+            decider: Decider::new(connected, task),
+            max_batch_bytes: 0,
+            requests,
+            reply_sender,
+            replies,
+            unanswered: 0,
+        }
+    }
+
+    pub fn process(&mut self, batch: &RecordBatch<'_>, end: i64, processed: &mut Processed) -> Vec<OutputBatch> {
+        let mut output = Output { source_records: batch.records().len(), ..Output::default() };
+        let mut headers = Vec::new();
+        for record in batch.records() {
+            processed.offsets.end = record.offset;
+            if record.offset >= end {
+                processed.halt = Some(Halt::End);
+                break;
+            }
+            let record = SourceRecord::read(batch.partition(), record, &mut headers);
+            if let Err(halt) = self.process_record(&record, &mut output, processed) {
+                processed.halt = Some(halt);
+                break;
+            }
+            processed.tally.bytes_read += size(record.raw.key, record.raw.value);
+            processed.offsets.end += 1;
+        }
+        self.shared.add_records_read(processed.tally.read());
+        output.batches
+    }
+
+    /// The answer to a need that a paused partition is waiting for, if one has come.
+    pub fn next_event(&mut self) -> Option<Event> {
+        let reply = self.replies.try_recv().ok()?;
+        Some(Event::Prepared(reply.partition, self.learn(reply.result)))
+    }
+
+    fn process_record(
+        &mut self,
+        record: &SourceRecord<'_>,
+        output: &mut Output,
+        processed: &mut Processed,
+    ) -> Result<(), Halt> {
+        loop {
+            match self.decider.decide(record) {
+                Decision::Write(write) => {
+                    output
+                        .batch_for(&write.target.name, write.partition, write.size)
+                        .push(&write.record(), write.added_headers());
+                    processed.tally.written += 1;
+                    processed.tally.bytes_written += size(write.output.key(), write.output.value());
+                    if self.connected.partitioning == Partitioning::Key {
+                        processed.notes.note_partitions(write.target.partitions);
+                    }
+                    warn_of_zero_timestamp(record);
+                }
+                Decision::Filter => processed.tally.filtered += 1,
+                Decision::Bad(bad) => self.pass_over(record, bad, output, processed)?,
+                Decision::Refuse(problems) => return Err(Halt::Refused(problems)),
+                Decision::Prepare(need) => {
+                    self.request(record.partition, need)?;
+                    continue;
+                }
+            }
+            return Ok(());
+        }
+    }
+
+    fn pass_over(
+        &self,
+        record: &SourceRecord<'_>,
+        BadRecord { reason, handling }: BadRecord,
+        output: &mut Output,
+        processed: &mut Processed,
+    ) -> Result<(), Halt> {
+        let TopicPartition { topic, partition } = record.partition;
+        let Record { offset, key, value, .. } = record.raw;
+        match (handling, self.dead_letter_topic) {
+            (Handling::Stop { remedy }, _) => {
+                let topic = topic.to_string();
+                return Err(Halt::Fatal(Error::BadRecord { topic, partition: *partition, offset, reason, remedy }));
+            }
+            (Handling::DeadLetter(letter), Some(target)) => {
+                // Under its own timestamp, an old record could be past the topic's retention on arrival.
+                let timestamp = (target.retention_ms == i64::MAX).then(|| placement::timestamp(record.raw.timestamp));
+                let original = OutputRecord { key, value, timestamp, copied_headers: record.raw.headers };
+                output
+                    .batch_for(&target.name, partition % target.partitions, 0)
+                    .push(&original, letter.added_headers());
+                processed.tally.dead_lettered += 1;
+            }
+            _ => processed.tally.skipped += 1,
+        }
+        if let Some(id) = self.decider.unknown_id(record) {
+            processed.notes.note_skipped(id, offset);
+        }
+
+        self.shared.monitor.note(Trouble::Record);
+        let errors = &self.connected.job.errors;
+        if errors.logs_records {
+            let mut message = format!("passed over topic {}, offset {offset}: {reason}", record.partition);
+            for (part, bytes) in [("key", key), ("value", value)] {
+                if let Some(bytes) = bytes.filter(|_| errors.logs_contents) {
+                    message += &format!("; {part} {}", readable::opaque(bytes));
+                }
+            }
+            tracing::warn!(topic = &**topic, partition, offset, "{message}");
+        }
+        Ok(())
+    }
+
+    fn request(&mut self, partition: &TopicPartition, need: Need) -> Result<(), Halt> {
+        // The preparer is gone only when the job is stopping.
+        self.requests.send(Request { need, partition: partition.clone(), reply_to: self.reply_sender.clone() }).ok();
+        self.unanswered += 1;
+        // Behind an earlier request, the answer will not come soon.
+        if self.unanswered > 1 {
+            return Err(Halt::Preparing);
+        }
+        let reply = self.replies.recv_timeout(PREPARER_PATIENCE).map_err(|_| Halt::Preparing)?;
+        self.learn(reply.result)
+    }
+
+    fn learn(&mut self, result: Result<Prepared, Failure>) -> Result<(), Halt> {
+        self.unanswered -= 1;
+        match result {
+            // The next session has a producer that fits.
+            Ok(Prepared::Target { target, .. }) if target.max_batch_bytes < self.max_batch_bytes => {
+                Err(Halt::Preparing)
+            }
+            Ok(prepared) => {
+                self.decider.learn(prepared);
+                Ok(())
+            }
+            Err(Failure::Refused(problems)) => Err(Halt::Refused(problems)),
+            Err(Failure::Unavailable(trouble, why)) => Err(Halt::Unavailable(trouble, why)),
+        }
+    }
+}
+
+impl Output {
+    #[inline]
+    fn batch_for(&mut self, topic: &Arc<str>, partition: i32, record_bytes: usize) -> &mut OutputBatch {
+        let is_last = |last: &TopicPartition| last.partition == partition && Arc::ptr_eq(&last.topic, topic);
+        let mut index = self.batches.len().wrapping_sub(1);
+        if !self.batches.last().is_some_and(|last| is_last(last.partition())) {
+            index = *self.indexes.entry(TopicPartition { topic: topic.clone(), partition }).or_insert_with_key(|key| {
+                // Most often all records go to one partition.
+                let records = if self.batches.is_empty() { self.source_records } else { 1 };
+                self.batches.push(OutputBatch::with_capacity(key.clone(), records, record_bytes));
+                self.batches.len() - 1
+            });
+        }
+        &mut self.batches[index]
+    }
+}
+
+fn size(key: Option<&[u8]>, value: Option<&[u8]>) -> u64 {
+    (key.map_or(0, <[u8]>::len) + value.map_or(0, <[u8]>::len)) as u64
+}
+
+fn warn_of_zero_timestamp(record: &SourceRecord<'_>) {
+    static WARNED: Once = Once::new();
+    if record.raw.timestamp == Some(0) {
+        let topic = &*record.partition.topic;
+        WARNED.call_once(|| {
+            tracing::warn!(topic, "{topic} has a timestamp of 0, which the client cannot write; such records get 1")
+        });
+    }
+}

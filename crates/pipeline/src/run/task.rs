@@ -1,0 +1,168 @@
+//! A worker's environment in a real run: librdkafka's clients, the clock, and the job's other threads.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::time::{Duration, Instant};
+
+use reschema_kafka::{
+    self as kafka, Fetch, GroupConsumer, Next, OffsetRange, OutputBatch, Producer, RecordBatch, TopicPartition,
+};
+
+use super::monitor::Trouble;
+use super::processor::Processor;
+use super::shared::{Cause, Shared, Topology};
+use super::state::{Event, Processed, Report};
+use super::worker::{Clients, Environment};
+use crate::Error;
+use crate::connect::ConnectedJob;
+
+/// How often a worker shows that it is alive, and asks again for schema ids that were unknown.
+const HOUSEKEEPING_INTERVAL: Duration = Duration::from_secs(1);
+/// A server that is away is logged at most once in this time.
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
+const FIND_EMPTY_PATIENCE: Duration = Duration::from_secs(3);
+
+pub(super) struct Task<'a> {
+    connected: &'a ConnectedJob<'a>,
+    shared: &'a Shared<'a>,
+    processor: Processor<'a>,
+    index: usize,
+    group: &'a str,
+    transactional_id: Option<String>,
+    /// As the state machine has last been told.
+    topology: Topology,
+    has_seen_stop: bool,
+    events: VecDeque<Event>,
+    started: Instant,
+    next_housekeeping: Duration,
+    last_warning: Option<(Instant, String)>,
+}
+
+impl<'a> Task<'a> {
+    pub fn new(
+        connected: &'a ConnectedJob<'a>,
+        shared: &'a Shared<'a>,
+        processor: Processor<'a>,
+        index: usize,
+    ) -> Result<Self, Error> {
+        let group = connected.job.name()?;
+        // No two processes may share an id, and a session's first act settles the last one's transaction.
+        let transactional_id = connected.job.is_exactly_once.then(|| format!("{group}-{:016x}", fastrand::u64(..)));
+        Ok(Self {
+            connected,
+            shared,
+            processor,
+            index,
+            group,
+            transactional_id,
+            topology: Topology::default(),
+            has_seen_stop: false,
+            events: VecDeque::new(),
+            started: Instant::now(),
+            next_housekeeping: Duration::ZERO,
+            last_warning: None,
+        })
+    }
+
+    fn follow(&mut self, topology: Topology) {
+        if topology.target_changes != self.topology.target_changes {
+            // An answer that is still waiting may be from before the change.
+            self.events.extend(std::iter::from_fn(|| self.processor.next_event()));
+            self.processor.decider.forget_targets();
+        }
+        if topology.target_deletions != self.topology.target_deletions {
+            self.events.push_back(Event::TargetDeleted);
+        }
+        if topology.max_batch_bytes < self.processor.max_batch_bytes {
+            self.events.push_back(Event::ProducerOutdated);
+        }
+        if topology.subscription != self.topology.subscription {
+            self.events.push_back(Event::Subscription(topology.subscription.iter().cloned().collect()));
+        }
+        self.topology = topology;
+    }
+
+    /// An outage repeats itself for every partition and every try, so messages that begin alike count as one.
+    fn warn(&mut self, trouble: Trouble, message: &str) {
+        self.shared.monitor.note(trouble);
+        let beginning = message.split_once(" waits: ").map_or(message, |(_, cause)| cause);
+        let beginning = beginning.split(':').next().unwrap_or_default();
+        let is_repeat = |(at, last): &(Instant, String)| last == beginning && at.elapsed() < WARNING_INTERVAL;
+        if trouble == Trouble::Delivery || !self.last_warning.as_ref().is_some_and(is_repeat) {
+            self.last_warning = Some((Instant::now(), beginning.to_owned()));
+            tracing::warn!("{message}");
+        }
+    }
+}
+
+impl Environment for Task<'_> {
+    type Consumer = GroupConsumer;
+    type Producer = Producer;
+
+    fn connect(&mut self) -> Result<Clients<Self>, kafka::Error> {
+        let job = self.connected.job;
+        self.processor.max_batch_bytes = self.topology.max_batch_bytes;
+        Ok(Clients {
+            producer: Producer::new(&job.target, self.topology.max_batch_bytes, self.transactional_id.as_deref())?,
+            consumer: GroupConsumer::new(&job.source, self.group, self.index)?,
+        })
+    }
+
+    fn now(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    fn sleep(&self, time: Duration) {
+        std::thread::sleep(time);
+    }
+
+    fn next_event(&mut self) -> Option<Event> {
+        if self.now() >= self.next_housekeeping {
+            self.next_housekeeping = self.now() + HOUSEKEEPING_INTERVAL;
+            self.shared.monitor.turn(self.index);
+            self.processor.decider.forget_unknown_ids();
+        }
+        if !self.has_seen_stop && self.shared.is_stopping() {
+            self.has_seen_stop = true;
+            return Some(Event::Stop);
+        }
+        if let Some(topology) = self.shared.topology_after(self.topology.version) {
+            self.follow(topology);
+        }
+        self.events.pop_front().or_else(|| self.processor.next_event())
+    }
+
+    fn process(&mut self, batch: &RecordBatch<'_>, end: i64, processed: &mut Processed) -> Vec<OutputBatch> {
+        self.processor.process(batch, end, processed)
+    }
+
+    fn find_empty(&mut self, ranges: &[(TopicPartition, OffsetRange)]) -> Vec<TopicPartition> {
+        let mut empty: BTreeSet<_> = ranges.iter().map(|(partition, _)| partition.clone()).collect();
+        if empty.is_empty() {
+            return Vec::new();
+        }
+        let read = self.connected.clusters.source.fetcher().and_then(|fetcher| {
+            fetcher.with_patience(FIND_EMPTY_PATIENCE).fetch(ranges, |batch| {
+                empty.remove(batch.partition());
+                Ok(Next::SkipPartition)
+            })
+        });
+        if read.is_ok() { empty.into_iter().collect() } else { Vec::new() }
+    }
+
+    fn report(&mut self, report: Report) {
+        let shared = self.shared;
+        match report {
+            Report::Counted(topic, tally) => shared.count(&topic, tally),
+            Report::Committed(commits) => {
+                shared.note_commits(commits.iter().map(|(partition, commit)| (partition, commit.offset)));
+            }
+            Report::Refused(source, problems) => {
+                shared.pause(&source.topic, Cause::Partition(source.partition), problems)
+            }
+            Report::RefusalEnded(source) => shared.resume(&source.topic, Cause::Partition(source.partition)),
+            Report::Trouble(trouble, message) => self.warn(trouble, &message),
+            Report::GapSkipped(gap) => shared.skip_gap(&gap),
+            Report::Failed(error) => shared.fail(error),
+        }
+    }
+}

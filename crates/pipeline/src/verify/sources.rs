@@ -1,0 +1,127 @@
+//! The source topics, as far as the job has committed them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+use reschema_kafka::{OffsetRange, TopicPartition, partitions_of};
+
+use super::report::TopicReport;
+use crate::connect::ConnectedJob;
+use crate::placement::Provenance;
+use crate::progress::{self, Notes};
+use crate::{Error, Job};
+
+pub(super) struct Sources {
+    /// In the order of their names, as the reports are.
+    pub topics: Vec<SourceTopic>,
+    by_name: HashMap<String, usize>,
+}
+
+pub(super) struct SourceTopic {
+    pub name: String,
+    pub is_compacted: bool,
+    pub partitions: Vec<SourcePartition>,
+    /// The numbers of partitions that its targets have had, by the notes of all its partitions.
+    pub target_sizes: BTreeSet<i32>,
+}
+
+pub(super) struct SourcePartition {
+    pub name: TopicPartition,
+    pub range: OffsetRange,
+    /// The job's commit, before which all must have been copied.
+    pub commit: Option<i64>,
+    pub notes: Notes,
+}
+
+/// A partition of [`Sources`].
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct SourceId {
+    pub topic: usize,
+    pub partition: i32,
+}
+
+impl Sources {
+    /// This comes before any end of a target is read, so that all which the commits cover is then in sight.
+    pub fn read(connected: &ConnectedJob<'_>, topics: &BTreeMap<String, i32>) -> Result<Self, Error> {
+        let (cluster, names) = (&connected.clusters.source, partitions_of(topics));
+        let commits = progress::commits(connected, &names)?;
+        let ranges = cluster.offset_ranges(&names)?;
+        let configs = cluster.topic_configs(topics.keys())?;
+        let mut partitions =
+            names.into_iter().zip(ranges).zip(commits).map(|((name, range), commit)| SourcePartition {
+                name,
+                range,
+                notes: Notes::of(commit.as_ref()),
+                commit: commit.map(|commit| commit.offset),
+            });
+        let topic = |(name, count): (&String, &i32)| {
+            let partitions: Vec<_> = partitions.by_ref().take(*count as usize).collect();
+            SourceTopic {
+                name: name.clone(),
+                is_compacted: crate::prepare::is_compacted(&configs[name]),
+                target_sizes: partitions.iter().flat_map(|partition| partition.notes.partition_counts()).collect(),
+                partitions,
+            }
+        };
+        Ok(Self { topics: topics.iter().map(topic).collect(), by_name: topics.keys().cloned().zip(0..).collect() })
+    }
+
+    pub fn topic_named(&self, name: &str) -> Option<usize> {
+        self.by_name.get(name).copied()
+    }
+
+    /// `None` for a topic that the job does not read, or a partition that it does not have.
+    pub fn id_of(&self, topic: &str, partition: i32) -> Option<SourceId> {
+        let topic = self.topic_named(topic)?;
+        ((partition as usize) < self.topics[topic].partitions.len()).then_some(SourceId { topic, partition })
+    }
+
+    pub fn id_of_copy(&self, provenance: &Provenance<'_>) -> Option<SourceId> {
+        self.id_of(provenance.topic, provenance.partition)
+    }
+}
+
+impl std::ops::Index<SourceId> for Sources {
+    type Output = SourcePartition;
+
+    fn index(&self, id: SourceId) -> &SourcePartition {
+        &self.topics[id.topic].partitions[id.partition as usize]
+    }
+}
+
+impl SourceTopic {
+    /// A report with what the offsets alone tell. `refusal` is why `run` would pause the topic now.
+    pub fn begin_report(&self, job: &Job, refusal: Option<String>) -> TopicReport {
+        let mut report = TopicReport { topic: self.name.clone(), ..TopicReport::default() };
+        for SourcePartition { name, range, commit, .. } in &self.partitions {
+            let next = commit.unwrap_or(range.start);
+            report.counts.pending += OffsetRange { start: next.max(range.start), end: range.end }.len();
+            let Some(gap) = progress::find_gap(name, next, *range) else { continue };
+            let deleted = OffsetRange { start: next, end: range.start }.len();
+            if job.errors.skips_gaps {
+                report.counts.expired += deleted;
+            } else if deleted > 0 {
+                report.missing(name.partition, next, deleted, gap.what);
+            } else {
+                report.not_copied = Some(gap.what);
+            }
+        }
+        let has_begun = self.partitions.iter().any(|partition| partition.commit > Some(partition.range.start));
+        if report.counts.pending > 0 && (refusal.is_some() || !has_begun) {
+            report.not_copied =
+                Some(refusal.unwrap_or("it has committed none of the records that the topic holds".to_owned()));
+        }
+        report
+    }
+}
+
+impl SourcePartition {
+    /// The offsets that the source still has and the job is past.
+    pub fn committed_range(&self) -> OffsetRange {
+        OffsetRange { start: self.range.start, end: self.commit.unwrap_or(0).min(self.range.end) }
+    }
+
+    pub fn is_committed(&self, offset: i64) -> bool {
+        Some(offset) < self.commit
+    }
+}

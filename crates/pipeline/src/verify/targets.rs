@@ -1,0 +1,185 @@
+//! The target topics, read as an ordinary consumer reads them.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use reschema_kafka::{Admin, Fetch, Fetcher, Next, OffsetRange, Record, TopicPartition, partitions_of};
+
+use super::content::Digester;
+use super::report::{Fault, TopicReport};
+use super::sources::{SourceId, Sources};
+use crate::Error;
+use crate::connect::ConnectedJob;
+use crate::placement::{Partitioning, Provenance};
+
+/// A running job's transaction ends sooner than this, and is not worth a word.
+const QUIET_WAIT: Duration = Duration::from_secs(1);
+/// Twice as long as a transaction lasts by Kafka's default.
+const TRANSACTION_PATIENCE: Duration = Duration::from_secs(120);
+
+/// The target partitions that have been looked up, and a consumer for them.
+pub(super) struct Targets<'a> {
+    cluster: &'a Admin,
+    partitioning: Partitioning,
+    sources: &'a Sources,
+    digester: &'a Digester,
+    pub fetcher: Fetcher,
+    pub partitions: Vec<TargetPartition>,
+    ids: HashMap<TopicPartition, TargetId>,
+}
+
+/// An index of [`Targets::partitions`].
+pub(super) type TargetId = usize;
+
+pub(super) struct TargetPartition {
+    pub name: TopicPartition,
+    pub range: OffsetRange,
+    /// How many partitions its topic has.
+    count: i32,
+    /// The source topic under which its foreign records are counted. `None` once they have been.
+    owner: Option<usize>,
+}
+
+/// A record of a target that names its source.
+pub(super) struct Copy<'a> {
+    pub target: TargetId,
+    pub record: Record<'a>,
+    pub provenance: Provenance<'a>,
+    /// `None` if it was copied from a topic that the job does not read.
+    pub source: Option<SourceId>,
+    pub digest: u64,
+    /// The largest number of partitions that the target has had, and under which the copy belongs where it is.
+    pub placed_among: Option<i32>,
+}
+
+impl<'a> Targets<'a> {
+    pub fn new(connected: &'a ConnectedJob<'a>, sources: &'a Sources, digester: &'a Digester) -> Result<Self, Error> {
+        let cluster = &*connected.clusters.target;
+        Ok(Self {
+            cluster,
+            partitioning: connected.partitioning,
+            sources,
+            digester,
+            fetcher: cluster.fetcher()?,
+            partitions: Vec::new(),
+            ids: HashMap::default(),
+        })
+    }
+
+    pub fn id_of(&self, partition: &TopicPartition) -> Option<TargetId> {
+        self.ids.get(partition).copied()
+    }
+
+    /// The partitions of these topics, which come with their numbers of partitions and their first source.
+    pub fn look_up(&mut self, topics: &BTreeMap<String, TargetInUse>) -> Result<Vec<TargetId>, Error> {
+        let names = partitions_of(&topics.iter().map(|(name, topic)| (name.clone(), topic.partitions)).collect());
+        let new: Vec<_> = names.iter().filter(|name| !self.ids.contains_key(*name)).cloned().collect();
+        for (range, name) in settled_ranges(self.cluster, &new)?.into_iter().zip(new) {
+            let TargetInUse { partitions, first_source } = topics[&*name.topic];
+            self.ids.insert(name.clone(), self.partitions.len());
+            self.partitions.push(TargetPartition { name, range, count: partitions, owner: Some(first_source) });
+        }
+        Ok(names.iter().map(|name| self.ids[name]).collect())
+    }
+
+    /// Visits the copies in these partitions. The first time that a partition is read, its foreign records are counted.
+    pub fn read_whole(
+        &mut self,
+        ids: &[TargetId],
+        reports: &mut [TopicReport],
+        mut visit: impl FnMut(&Copy<'_>, &TopicPartition, &mut [TopicReport]) -> Next,
+    ) -> Result<(), Error> {
+        let ranges: Vec<_> = ids.iter().map(|id| (*id, self.partitions[*id].range)).collect();
+        self.read(&ranges, |copy, partition| {
+            if let Some(owner) = partition.owner.filter(|_| copy.is_none_or(|copy| copy.source.is_none())) {
+                reports[owner].counts.foreign += 1;
+            }
+            copy.map_or(Next::Continue, |copy| visit(copy, &partition.name, reports))
+        })?;
+        ids.iter().for_each(|id| self.partitions[*id].owner = None);
+        Ok(())
+    }
+
+    /// `visit` gets `None` for a record that names no source.
+    pub fn read(
+        &mut self,
+        ranges: &[(TargetId, OffsetRange)],
+        mut visit: impl FnMut(Option<&Copy<'_>>, &TargetPartition) -> Next,
+    ) -> Result<(), Error> {
+        let Self { partitioning, sources, digester, fetcher, partitions, ids, .. } = self;
+        let ranges: Vec<_> = ranges.iter().map(|(id, range)| (partitions[*id].name.clone(), *range)).collect();
+        fetcher.fetch(&ranges, |batch| {
+            let target = ids[batch.partition()];
+            let partition = &partitions[target];
+            let mut headers = Vec::new();
+            let mut next = Next::Continue;
+            for record in batch.records() {
+                // Headers that cannot be read are no copy's.
+                record.headers.read_into(&mut headers).ok();
+                let copy = Provenance::read(&headers).map(|provenance| {
+                    let source = sources.id_of_copy(&provenance);
+                    let is_placed = |count: &i32| {
+                        partitioning.partition(record.key, provenance.partition, *count) == partition.name.partition
+                    };
+                    let earlier_counts =
+                        source.iter().flat_map(|id| sources.topics[id.topic].target_sizes.iter().rev().copied());
+                    Copy {
+                        target,
+                        record,
+                        provenance,
+                        source,
+                        digest: digester.of_copy(&partition.name.topic, &record, &headers),
+                        placed_among: match partitioning {
+                            Partitioning::Key => [partition.count].into_iter().chain(earlier_counts).find(is_placed),
+                            Partitioning::Source => {
+                                (provenance.partition == partition.name.partition).then_some(partition.count)
+                            }
+                        },
+                    }
+                });
+                next = visit(copy.as_ref(), partition);
+            }
+            Ok(next)
+        })
+    }
+}
+
+/// A target that exists.
+#[derive(Clone, Copy)]
+pub(super) struct TargetInUse {
+    pub partitions: i32,
+    pub first_source: usize,
+}
+
+/// For a copy that lies where it should not.
+pub(super) fn stray(partition: &TopicPartition, why: &str) -> Fault {
+    Fault::new(format!("it is in {partition}, {why}"))
+}
+
+/// The offsets that can be read, once the transactions that are open now have ended. An open one hides all that was
+/// written after its first record, such as the copies of a dead instance's successor.
+pub(super) fn settled_ranges(cluster: &Admin, partitions: &[TopicPartition]) -> Result<Vec<OffsetRange>, Error> {
+    if partitions.is_empty() {
+        return Ok(Vec::new());
+    }
+    let written = cluster.high_watermarks(partitions)?;
+    let (started, mut has_said_so) = (Instant::now(), false);
+    loop {
+        let ranges = cluster.offset_ranges(partitions)?;
+        let Some(index) = ranges.iter().zip(&written).position(|(range, written)| range.end < *written) else {
+            return Ok(ranges);
+        };
+        let partition = &partitions[index];
+        if started.elapsed() > TRANSACTION_PATIENCE {
+            tracing::warn!(
+                "an open transaction still hides records of {partition}; copies among them count as missing"
+            );
+            return Ok(ranges);
+        }
+        if started.elapsed() > QUIET_WAIT && !std::mem::replace(&mut has_said_so, true) {
+            tracing::info!("waiting for an open transaction to end, as it hides records of {partition}");
+        }
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
