@@ -1,8 +1,9 @@
 //! An in-process broker and schema registry, for the demo, for quick tests and for injecting faults.
-//! Both listen on loopback.
+//! Both listen on loopback. [`memory`] is a Kafka without sockets, for simulations.
 
 mod broker;
 mod capture;
+pub mod memory;
 mod registry;
 
 pub use broker::Broker;

@@ -7,6 +7,8 @@ mod monitor;
 mod preparer;
 mod processor;
 mod shared;
+#[cfg(test)]
+mod simulation;
 mod start;
 mod state;
 mod tally;

@@ -1,0 +1,170 @@
+//! A worker's environment in the simulation. A record's value says what is to become of it.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::rc::Rc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use reschema_kafka::{self as kafka, Headers, OffsetRange, OutputBatch, OutputRecord, RecordBatch, TopicPartition};
+use reschema_sandbox::memory::{MemoryConsumer, MemoryKafka, MemoryProducer};
+
+use crate::placement::Provenance;
+use crate::run::monitor::Trouble;
+use crate::run::state::{Event, Halt, Processed, Report};
+use crate::run::worker::{Clients, Environment};
+
+pub(super) const TARGET: &str = "out";
+pub(super) const TARGET_PARTITIONS: i32 = 3;
+
+/// The value of a source record.
+#[derive(Clone, Copy)]
+pub(super) struct Content {
+    /// It must be prepared once in each instance.
+    pub schema: u8,
+    /// `None` for a record that is filtered.
+    pub target_partition: Option<u8>,
+}
+
+/// What the world tells an instance, and what it hears from it.
+#[derive(Default)]
+pub(super) struct Mailbox {
+    pub events: VecDeque<Event>,
+    pub is_registry_unwell: bool,
+    pub slow_answers: u64,
+    /// Whether the last step ended in a wait.
+    pub is_waiting: bool,
+    pub failure: Option<String>,
+    /// The partitions that it shows as refused.
+    pub refused: BTreeSet<TopicPartition>,
+}
+
+pub(super) struct Instance {
+    kafka: MemoryKafka,
+    host: usize,
+    is_transactional: bool,
+    mailbox: Rc<RefCell<Mailbox>>,
+    rng: Rng,
+    prepared: BTreeSet<u8>,
+    /// The preparer answers in order.
+    requests: VecDeque<Request>,
+}
+
+struct Request {
+    schema: u8,
+    partition: TopicPartition,
+    answered_at: Duration,
+}
+
+impl Content {
+    pub fn to_bytes(self) -> Vec<u8> {
+        [self.schema].into_iter().chain(self.target_partition).collect()
+    }
+
+    pub fn of(value: Option<&[u8]>) -> Self {
+        let value = value.unwrap();
+        Self { schema: value[0], target_partition: value.get(1).copied() }
+    }
+}
+
+impl Instance {
+    pub fn new(
+        kafka: &MemoryKafka,
+        host: usize,
+        is_transactional: bool,
+        mailbox: &Rc<RefCell<Mailbox>>,
+        rng: Rng,
+    ) -> Self {
+        let (kafka, mailbox) = (kafka.clone(), mailbox.clone());
+        Self { kafka, host, is_transactional, mailbox, rng, prepared: BTreeSet::new(), requests: VecDeque::new() }
+    }
+
+    fn request(&mut self, schema: u8, partition: &TopicPartition) {
+        let mailbox = &mut *self.mailbox.borrow_mut();
+        let is_slow = mailbox.is_registry_unwell && self.rng.u8(..4) == 0;
+        mailbox.slow_answers += u64::from(is_slow);
+        let delay = Duration::from_millis(self.rng.u64(..if is_slow { 6000 } else { 100 }));
+        self.requests.push_back(Request {
+            schema,
+            partition: partition.clone(),
+            answered_at: self.kafka.now() + delay,
+        });
+    }
+}
+
+impl Environment for Instance {
+    type Consumer = MemoryConsumer;
+    type Producer = MemoryProducer;
+
+    fn connect(&mut self) -> Result<Clients<Self>, kafka::Error> {
+        let producer = self.kafka.producer(self.host, self.is_transactional.then_some(self.host))?;
+        Ok(Clients { producer, consumer: self.kafka.consumer(self.host) })
+    }
+
+    fn now(&self) -> Duration {
+        self.kafka.now()
+    }
+
+    fn sleep(&self, _: Duration) {}
+
+    fn next_event(&mut self) -> Option<Event> {
+        let mailbox = &mut *self.mailbox.borrow_mut();
+        mailbox.is_waiting = true;
+        if self.requests.front().is_none_or(|request| request.answered_at > self.kafka.now()) {
+            return mailbox.events.pop_front();
+        }
+        let Request { schema, partition, .. } = self.requests.pop_front()?;
+        let result = match self.rng.u8(..16) {
+            0..3 if mailbox.is_registry_unwell => Err(Halt::Unavailable(Trouble::Registry, "it is away".to_owned())),
+            3 if mailbox.is_registry_unwell => Err(Halt::Refused(Vec::new())),
+            _ => {
+                self.prepared.insert(schema);
+                Ok(())
+            }
+        };
+        Some(Event::Prepared(partition, result))
+    }
+
+    fn process(&mut self, batch: &RecordBatch<'_>, end: i64, processed: &mut Processed) -> Vec<OutputBatch> {
+        let (source, mut output) = (batch.partition(), BTreeMap::new());
+        for record in batch.records() {
+            processed.offsets.end = record.offset;
+            let content = Content::of(record.value);
+            if record.offset >= end {
+                processed.halt = Some(Halt::End);
+                break;
+            } else if !self.prepared.contains(&content.schema) {
+                self.request(content.schema, source);
+                processed.halt = Some(Halt::Preparing);
+                break;
+            }
+            processed.offsets.end += 1;
+            let Some(partition) = content.target_partition else {
+                processed.tally.filtered += 1;
+                continue;
+            };
+            let mut value = Vec::new();
+            Provenance { topic: &source.topic, partition: source.partition, offset: record.offset }.write(&mut value);
+            let copy = OutputRecord { key: None, value: Some(&value), timestamp: None, copied_headers: Headers::NONE };
+            let new_batch = || OutputBatch::new(TopicPartition::new(TARGET, partition.into()));
+            output.entry(partition).or_insert_with(new_batch).push(&copy, []);
+            processed.tally.written += 1;
+        }
+        output.into_values().collect()
+    }
+
+    fn find_empty(&mut self, ranges: &[(TopicPartition, OffsetRange)]) -> Vec<TopicPartition> {
+        let empty = ranges.iter().filter(|(partition, range)| self.kafka.records(partition, *range).is_empty());
+        empty.map(|(partition, _)| partition.clone()).collect()
+    }
+
+    fn report(&mut self, report: Report) {
+        let mailbox = &mut *self.mailbox.borrow_mut();
+        match report {
+            Report::Failed(error) => mailbox.failure = Some(error.to_string()),
+            Report::Refused(partition, _) => mailbox.refused.extend([partition]),
+            Report::RefusalEnded(partition) => mailbox.refused.retain(|refused| *refused != partition),
+            _ => {}
+        }
+    }
+}
