@@ -3,13 +3,18 @@
 
 mod apicurio;
 mod captures;
+mod catching_up;
 mod chaos;
 mod check;
+mod clusters;
+mod commit_metadata;
+mod compaction;
 mod connect;
 mod delivery;
 mod demo;
 mod encryption;
 mod files;
+mod foresight;
 mod histories;
 mod ids;
 mod imports;
@@ -19,11 +24,17 @@ mod limits;
 mod migrate;
 mod migration;
 mod offsets;
+mod outcomes;
+mod partitions;
+mod pausing;
 mod plan;
 mod protobuf;
 mod public;
+mod rights;
 mod security;
 mod service;
+mod sizes;
+mod stopping;
 #[allow(dead_code, unused_imports, reason = "the benchmarks use the rest of it")]
 mod support;
 mod targets;

@@ -11,11 +11,7 @@ use reschema_sandbox::{Broker, CapturedRecord, RegistryServer};
 use reschema_testkit::record;
 use serde_json::{Value, json};
 
-use crate::support::{Stage, avro, free_ports, get, numbered, reschema, wait_until};
-
-fn json_job(topic: &str) -> String {
-    format!("--name {topic} --topics {topic} --to out.{topic} --set value.format=json --set key.format=bytes")
-}
+use crate::support::{Stage, avro, free_ports, get, json_job, numbered, reschema, wait_until};
 
 fn plain_stage(topic: &str) -> Stage {
     let stage = Stage::with_registry("http://127.0.0.1:1");

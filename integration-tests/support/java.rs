@@ -17,7 +17,7 @@ pub static SERVICES: LazyLock<PathBuf> = LazyLock::new(|| fetch("4.4.0"));
 pub static OLDER_SERVICES: LazyLock<PathBuf> = LazyLock::new(|| fetch("4.2.1"));
 
 /// The class path of `java/`, compiled with every warning as an error.
-static PEER: LazyLock<String> = LazyLock::new(|| {
+pub static PEER: LazyLock<String> = LazyLock::new(|| {
     let sources = fs::read_dir(path("integration-tests/java")).unwrap().map(|it| it.unwrap().path());
     let classes = SERVICES.join("peer");
     let mut javac = Command::new("javac");

@@ -2,6 +2,7 @@
 
 mod command;
 mod http;
+mod instance;
 mod java;
 mod pair;
 mod python;
@@ -10,10 +11,11 @@ mod snapshot;
 mod stage;
 
 pub use command::{Finished, Folder, Running, job_file, reschema, wait_until};
-pub use http::{get, serve};
+pub use http::{Gate, get, serve};
+pub use instance::Instance;
 pub use java::{SERVICES, ask_java, class_path, java, succeed};
 pub use pair::{Pair, call, frame, importing, keyed, one, protobuf};
 pub use python::run_python;
 pub use servers::{Apicurio, Kafka, free_ports};
 pub use snapshot::{assert_shape, assert_snapshot};
-pub use stage::{Stage, avro, numbered};
+pub use stage::{Stage, avro, json_job, numbered, numbered_with_keys};

@@ -5,14 +5,17 @@ use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 
+use reschema_sandbox::RegistryServer;
 use reschema_wire::Registry;
 
-use super::java::{OLDER_SERVICES, RECENT_JAVA, SERVICES, class_path, succeed};
+use super::java::{OLDER_SERVICES, PEER, RECENT_JAVA, SERVICES, class_path, succeed};
 use super::{Folder, wait_until};
 
 const QUICK_START: &str = "-XX:TieredStopAtLevel=1";
 
 pub static KAFKA: LazyLock<Kafka> = LazyLock::new(|| Kafka::start(1, ""));
+/// For jobs whose records have no schemas. Nothing is ever registered in it.
+pub static EMPTY_REGISTRY: LazyLock<RegistryServer> = LazyLock::new(|| RegistryServer::start().unwrap());
 pub static APICURIO: LazyLock<Apicurio> = LazyLock::new(Apicurio::start);
 pub static APICURIO_3: LazyLock<Apicurio> = LazyLock::new(Apicurio::version_3);
 
@@ -84,7 +87,12 @@ impl Kafka {
 
     /// A version that keeps its transactions whole when it is killed.
     pub fn older(count: usize) -> Self {
-        Self::out_of(&class_path(&OLDER_SERVICES), count, "", "", &[])
+        Self::out_of(&class_path(&OLDER_SERVICES), &random_cluster_id(), count, "", "", &[])
+    }
+
+    /// One broker, whose settings may name the classes of `java/`.
+    pub fn with_cluster_id(cluster: &str, settings: &str) -> Self {
+        Self::out_of(&PEER, cluster, 1, settings, "", &[])
     }
 
     /// For benchmarks: slower to start, and then at its full speed.
@@ -100,14 +108,20 @@ impl Kafka {
 
     /// `listener` is one more, such as `SASL_SSL://127.0.0.1:9093`.
     pub fn with_listener(count: usize, settings: &str, listener: &str, format_flags: &[&str]) -> Self {
-        Self::out_of(&class_path(&SERVICES), count, settings, listener, format_flags)
+        Self::out_of(&class_path(&SERVICES), &random_cluster_id(), count, settings, listener, format_flags)
     }
 
-    fn out_of(class_path: &str, count: usize, settings: &str, listener: &str, format_flags: &[&str]) -> Self {
+    fn out_of(
+        class_path: &str,
+        cluster: &str,
+        count: usize,
+        settings: &str,
+        listener: &str,
+        format_flags: &[&str],
+    ) -> Self {
         let ports: Vec<[u16; 2]> = (0..count).map(|_| free_ports()).collect();
         let voters: Vec<_> = ports.iter().enumerate().map(|(id, [_, port])| format!("{id}@127.0.0.1:{port}")).collect();
         let (voters, in_sync) = (voters.join(","), count.min(2));
-        let cluster = format!("{}A", std::iter::repeat_with(fastrand::alphanumeric).take(21).collect::<String>());
         let node = |(id, [port, controller]): (usize, &[u16; 2])| {
             let listeners = format!("PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller},{listener}");
             let (folder, listeners) = (Folder::new(), listeners.trim_end_matches(','));
@@ -124,7 +138,7 @@ impl Kafka {
                  broker.session.timeout.ms=4000\nbroker.heartbeat.interval.ms=500\nlog.retention.ms=-1\n{settings}"
             );
             folder.write("kafka.properties", settings);
-            let format = ["kafka.tools.StorageTool", "format", "-t", &cluster, "-c", "kafka.properties"];
+            let format = ["kafka.tools.StorageTool", "format", "-t", cluster, "-c", "kafka.properties"];
             succeed(
                 Command::new("java")
                     .current_dir(folder.path(""))
@@ -167,6 +181,10 @@ impl Apicurio {
         wait_until("Apicurio answers", || registry.subjects().is_ok());
         Self { url, _server: server }
     }
+}
+
+fn random_cluster_id() -> String {
+    format!("{}A", std::iter::repeat_with(fastrand::alphanumeric).take(21).collect::<String>())
 }
 
 pub fn free_ports<const N: usize>() -> [u16; N] {

@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_executor::block_on;
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::KafkaError;
@@ -16,7 +16,7 @@ use reschema_schema_model::Level;
 use reschema_testkit::testdata;
 use reschema_wire::{Registry, SchemaText};
 
-use super::servers::{APICURIO, APICURIO_3, KAFKA};
+use super::servers::{APICURIO, APICURIO_3, EMPTY_REGISTRY, KAFKA};
 use super::{Finished, Folder, Running, wait_until};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -46,6 +46,15 @@ impl Stage {
 
     pub fn with_registry(url: &str) -> Self {
         Self::on(&KAFKA.address, url)
+    }
+
+    /// For records that have no schemas.
+    pub fn schemaless() -> Self {
+        Self::schemaless_on(&KAFKA.address)
+    }
+
+    pub fn schemaless_on(kafka: &str) -> Self {
+        Self::on(kafka, &EMPTY_REGISTRY.url())
     }
 
     pub fn on(kafka: &str, url: &str) -> Self {
@@ -86,6 +95,18 @@ impl Stage {
         let new: Vec<_> = names.iter().map(|it| NewTopic::new(it, partitions, TopicReplication::Fixed(-1))).collect();
         assert!(block_on(self.admin.create_topics(&new, &AdminOptions::new())).unwrap().iter().all(Result::is_ok));
         wait_until("the topics are listed", || names.last().is_none_or(|it| self.partitions(it) == partitions));
+    }
+
+    /// Adds partitions until the topic has this many.
+    pub fn grow(&self, topic: &str, partitions: i32) {
+        let growth = NewPartitions::new(topic, partitions as usize);
+        block_on(self.admin.create_partitions([&growth], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        wait_until("the new partitions are listed", || self.partitions(topic) == partitions);
+    }
+
+    pub fn delete(&self, topic: &str) {
+        block_on(self.admin.delete_topics(&[topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        wait_until("the topic is gone", || self.partitions(topic) == 0);
     }
 
     /// 0 if there is no such topic.
@@ -192,6 +213,18 @@ impl Stage {
         self.consumer(group).commit(&list, CommitMode::Sync).unwrap();
     }
 
+    /// How many members a group has; `None` while it is empty or rebalancing.
+    pub fn stable_members(&self, group: &str) -> Option<usize> {
+        let list = self.admin.inner().fetch_group_list(Some(group), TIMEOUT).ok()?;
+        let stable = list.groups().iter().find(|listed| listed.name() == group && listed.state() == "Stable")?;
+        Some(stable.members().len())
+    }
+
+    #[track_caller]
+    pub fn await_members(&self, group: &str, count: usize) {
+        wait_until(&format!("group {group} has {count} members"), || self.stable_members(group) == Some(count));
+    }
+
     /// Deletes the records of partition 0 before `offset`, as retention would.
     pub fn truncate(&self, topic: &str, offset: i64) {
         let mut before = TopicPartitionList::new();
@@ -255,4 +288,18 @@ pub fn numbered(topic: &str, partitions: i32, numbers: std::ops::Range<i32>) -> 
             ..Default::default()
         })
         .collect()
+}
+
+/// Like [`numbered`], with the number as the key.
+pub fn numbered_with_keys(topic: &str, partitions: i32, numbers: std::ops::Range<i32>) -> Vec<CapturedRecord> {
+    let mut records = numbered(topic, partitions, numbers.clone());
+    for (record, number) in records.iter_mut().zip(numbers) {
+        record.key = Some(number.to_string().into_bytes());
+    }
+    records
+}
+
+/// The flags of a job that is named after `topic`, and copies its JSON records to `out.<topic>`.
+pub fn json_job(topic: &str) -> String {
+    format!("--name {topic} --topics {topic} --to out.{topic} --set value.format=json --set key.format=bytes")
 }
