@@ -15,7 +15,7 @@ const MAX_RESERVED_BYTES: usize = 256 << 10;
 
 /// Records for one partition, in order.
 pub struct OutputBatch {
-    partition: TopicPartition,
+    pub(crate) partition: TopicPartition,
     /// All keys and values, end to end.
     pub(crate) bytes: Vec<u8>,
     pub(crate) entries: VecDeque<Entry>,

@@ -98,18 +98,19 @@ impl Producer {
     /// Hands over what can go now. No batch overtakes an earlier one of its partition.
     fn flush(&mut self) {
         self.is_queue_full = false;
-        let mut blocked = HashSet::default();
-        for _ in 0..self.waiting.len() {
-            let Some(mut next) = self.waiting.pop_front() else { break };
-            let partition = next.batch.partition();
-            if !self.is_queue_full && !blocked.contains(partition) && self.knows(partition) {
+        let (mut blocked, mut held_back) = (HashSet::default(), Vec::new());
+        while !self.is_queue_full
+            && let Some(mut next) = self.waiting.pop_front()
+        {
+            if !blocked.contains(&next.batch.partition) && self.knows(&next.batch.partition) {
                 self.hand_over(&mut next);
             }
             if !next.batch.entries.is_empty() {
-                blocked.insert(next.batch.partition().clone());
-                self.waiting.push_back(next);
+                blocked.insert(next.batch.partition.clone());
+                held_back.push(next);
             }
         }
+        held_back.into_iter().rev().for_each(|waiting| self.waiting.push_front(waiting));
     }
 
     /// The client refuses a partition that it has not heard of.
@@ -134,8 +135,8 @@ impl Producer {
     }
 
     fn hand_over(&mut self, Waiting { batch, receipt }: &mut Waiting) {
-        let TopicPartition { topic, partition } = batch.partition().clone();
-        let Some(partitions) = self.topics.get_mut(&topic) else { return };
+        let (topic, partition) = (&batch.partition.topic, batch.partition.partition);
+        let Some(partitions) = self.topics.get_mut(topic) else { return };
         let (first, reports) = (&mut partitions[partition as usize], self.client.context());
         while let Some(entry) = batch.entries.front_mut() {
             if !first.lets_records_pass() || reports.first_error.get().is_some() {
@@ -147,7 +148,7 @@ impl Producer {
                 None => receipt.clone(),
             };
             let record = BaseRecord {
-                topic: &topic,
+                topic,
                 partition: Some(partition),
                 key: entry.key.clone().map(|range| &batch.bytes[range]),
                 payload: entry.value.clone().map(|range| &batch.bytes[range]),
@@ -159,8 +160,8 @@ impl Producer {
                 entry.headers = returned.headers;
                 match (error.rdkafka_error_code(), self.client.client().fatal_error()) {
                     (Some(Code::QueueFull), _) => self.is_queue_full = true,
-                    (_, Some((code, cause))) => reports.note(&topic, partition, Some(code), &cause),
-                    (code, None) => reports.note(&topic, partition, code, &error.to_string()),
+                    (_, Some((code, cause))) => reports.note(topic, partition, Some(code), &cause),
+                    (code, None) => reports.note(topic, partition, code, &error.to_string()),
                 }
                 return;
             }
@@ -187,9 +188,10 @@ impl Produce for Producer {
     }
 
     fn is_full(&self) -> bool {
-        let records: usize = self.waiting.iter().map(|waiting| waiting.batch.entries.len()).sum();
-        let bytes: usize = self.waiting.iter().map(|waiting| waiting.batch.bytes.len()).sum();
-        self.is_queue_full || records > MAX_WAITING_RECORDS || bytes > MAX_WAITING_BYTES
+        let batches = || self.waiting.iter().map(|waiting| &waiting.batch);
+        self.is_queue_full
+            || batches().map(|batch| batch.entries.len()).sum::<usize>() > MAX_WAITING_RECORDS
+            || batches().map(|batch| batch.bytes.len()).sum::<usize>() > MAX_WAITING_BYTES
     }
 
     fn poll(&mut self, timeout: Duration) -> Result<Vec<DeliveryId>, Error> {

@@ -202,6 +202,11 @@ impl Output {
         let is_last = |last: &TopicPartition| last.partition == partition && Arc::ptr_eq(&last.topic, topic);
         let mut index = self.batches.len().wrapping_sub(1);
         if !self.batches.last().is_some_and(|last| is_last(last.partition())) {
+            // Records that have gone to two partitions may each go to another.
+            if self.batches.len() == 1 {
+                self.batches.reserve(self.source_records);
+                self.indexes.reserve(self.source_records);
+            }
             index = *self.indexes.entry(TopicPartition { topic: topic.clone(), partition }).or_insert_with_key(|key| {
                 // Most often all records go to one partition.
                 let records = if self.batches.is_empty() { self.source_records } else { 1 };
