@@ -42,7 +42,7 @@ fn measure(arena: &Arena, name: &str, size: usize) {
 }
 
 /// One record for each version of each topic, with so many fields in an optional record.
-fn synthetic(topics: usize, versions: usize, fields: usize) -> Workload {
+pub fn synthetic(topics: usize, versions: usize, fields: usize) -> Workload {
     let inner: Vec<Value> = (0..fields).map(|it| json!({ "name": format!("f{it}"), "type": "long" })).collect();
     let inner = json!(["null", { "type": "record", "name": "Inner", "fields": inner }]).to_string();
     let mut capture = Capture::default();

@@ -12,6 +12,7 @@ mod over_kafka;
 #[allow(dead_code, unused_imports, reason = "the tests use more of it")]
 #[path = "../../../../integration-tests/support/mod.rs"]
 mod support;
+mod verify;
 mod workloads;
 
 /// As in the binary, so that the plain copy has the same advantage.
@@ -27,10 +28,11 @@ fn main() {
     if arguments == ["servers"] {
         return over_kafka::keep_servers();
     }
-    let sections: [(&str, fn()); 7] = [
+    let sections: [(&str, fn()); 8] = [
         ("in-process", in_process::report),
         ("files", files::report),
         ("kafka", over_kafka::report_debezium),
+        ("verify", verify::report),
         ("other-workloads", over_kafka::report_others),
         ("latency", latency::report),
         ("backlog", growth::report_backlog),

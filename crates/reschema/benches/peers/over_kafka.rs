@@ -122,18 +122,12 @@ pub fn report_debezium() {
         (row("`run`", size, &usual), row("Plain copy", size, &copy), row("`run`, exactly-once", size, &once));
     row("`run`, `tasks.max=2`", size, &two);
     let java = row("Connect's stack", size, &[(); 3].map(|()| arena.java()));
-    ours("--to proof.${topic}");
-    let verify = row("`verify`", size, &[(); 3].map(|()| cost(&mut arena.command("verify --to proof.${topic}"))));
     println!(
         "\nCPU: {:.1} times less than Connect. Rate: {:.2} of a plain copy.",
         java[0] / usual[0],
         usual[1] / copy[1]
     );
-    println!(
-        "Exactly-once: {:.2} of the usual rate. `verify`: {:.1} times the CPU of `run`.",
-        once[1] / usual[1],
-        verify[0] / usual[0]
-    );
+    println!("Exactly-once: {:.2} of the usual rate.", once[1] / usual[1]);
 }
 
 pub fn report_others() {
