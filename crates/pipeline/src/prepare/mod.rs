@@ -62,9 +62,10 @@ impl<'a> Preparer<'a> {
                 Ok(resolution) => Ok(Ok(Prepared::Schema(resolution))),
                 Err(reschema_wire::Error::Schema(problems)) => Ok(Err(problems)),
                 Err(reschema_wire::Error::Registry(error)) => Err(error.into()),
-                Err(other) => {
-                    Ok(Err(refusal(need.topic(), Finding::error("unreadable-schema", other.to_string(), ""))))
-                }
+                Err(other) => Ok(Err(refusal(
+                    need.topic(),
+                    Finding::error("unreadable-schema", other.to_string(), "correct that schema"),
+                ))),
             },
             Need::Target { source, target, min_partitions } => {
                 let prepared = self.prepare_target(source, target, *min_partitions)?;

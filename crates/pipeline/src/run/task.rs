@@ -7,7 +7,6 @@ use reschema_kafka::{
     self as kafka, Fetch, GroupConsumer, Next, OffsetRange, OutputBatch, Producer, RecordBatch, TopicPartition,
 };
 
-use super::monitor::Trouble;
 use super::processor::Processor;
 use super::shared::{Cause, Shared, Topology};
 use super::state::{Event, Processed, Report};
@@ -34,7 +33,7 @@ pub(super) struct Task<'a> {
     events: VecDeque<Event>,
     started: Instant,
     next_housekeeping: Duration,
-    last_warning: Option<(Instant, String)>,
+    last_outage_warning: Option<Instant>,
 }
 
 impl<'a> Task<'a> {
@@ -59,7 +58,7 @@ impl<'a> Task<'a> {
             events: VecDeque::new(),
             started: Instant::now(),
             next_housekeeping: Duration::ZERO,
-            last_warning: None,
+            last_outage_warning: None,
         })
     }
 
@@ -79,18 +78,6 @@ impl<'a> Task<'a> {
             self.events.push_back(Event::Subscription(topology.subscription.iter().cloned().collect()));
         }
         self.topology = topology;
-    }
-
-    /// An outage repeats itself for every partition and every try, so messages that begin alike count as one.
-    fn warn(&mut self, trouble: Trouble, message: &str) {
-        self.shared.monitor.note(trouble);
-        let beginning = message.split_once(" waits: ").map_or(message, |(_, cause)| cause);
-        let beginning = beginning.split(':').next().unwrap_or_default();
-        let is_repeat = |(at, last): &(Instant, String)| last == beginning && at.elapsed() < WARNING_INTERVAL;
-        if trouble == Trouble::Delivery || !self.last_warning.as_ref().is_some_and(is_repeat) {
-            self.last_warning = Some((Instant::now(), beginning.to_owned()));
-            tracing::warn!("{message}");
-        }
     }
 }
 
@@ -160,7 +147,17 @@ impl Environment for Task<'_> {
                 shared.pause(&source.topic, Cause::Partition(source.partition), problems)
             }
             Report::RefusalEnded(source) => shared.resume(&source.topic, Cause::Partition(source.partition)),
-            Report::Trouble(trouble, message) => self.warn(trouble, &message),
+            Report::Outage(trouble, message) => {
+                shared.monitor.note(trouble);
+                if self.last_outage_warning.is_none_or(|time| time.elapsed() > WARNING_INTERVAL) {
+                    self.last_outage_warning = Some(Instant::now());
+                    tracing::warn!("{message}");
+                }
+            }
+            Report::Setback(trouble, message) => {
+                shared.monitor.note(trouble);
+                tracing::warn!("{message}");
+            }
             Report::GapSkipped(gap) => shared.skip_gap(&gap),
             Report::Failed(error) => shared.fail(error),
         }

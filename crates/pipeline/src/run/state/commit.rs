@@ -103,7 +103,10 @@ impl Session {
             return Err(if is_complete { Ending::Left } else { Ending::Failed(unacknowledged(context)) });
         }
         if self.is_revoking() && !is_complete {
-            context.warn(Trouble::Kafka, format!("some records will be written twice: {}", unacknowledged(context)));
+            context.report(Report::Setback(
+                Trouble::Kafka,
+                format!("some records will be written twice: {}", unacknowledged(context)),
+            ));
         }
         self.finish_revoking(context);
         Ok(())
@@ -119,10 +122,10 @@ impl Session {
             return Err(Ending::Failed(error));
         }
         if self.is_revoking() {
-            context.warn(Trouble::Delivery, format!("some records will be written twice: {error}"));
+            context.report(Report::Setback(Trouble::Delivery, format!("some records will be written twice: {error}")));
             self.finish_revoking(context);
         } else if self.leaving_since.is_none() && error.kind != ErrorKind::Rebalance {
-            context.warn(Trouble::Kafka, error.to_string());
+            context.report(Report::Outage(Trouble::Kafka, error.to_string()));
         }
         self.next_commit =
             context.now + if self.leaving_since.is_some() { RETRY_PAUSE } else { context.config.commit_interval };

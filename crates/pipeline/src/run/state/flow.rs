@@ -125,7 +125,7 @@ fn hold(partition: &TopicPartition, position: &mut Position, halt: Halt, context
         Halt::End => Flow::PausedForGood,
         Halt::Preparing => Flow::PausedUntilPrepared,
         Halt::Unavailable(trouble, why) => {
-            context.warn(trouble, format!("{} waits: {why}", partition.topic));
+            context.report(Report::Outage(trouble, format!("{} waits: {why}", partition.topic)));
             Flow::PausedUntil(context.now + RETRY_PAUSE)
         }
         Halt::Refused(problems) => {

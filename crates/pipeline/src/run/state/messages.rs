@@ -89,8 +89,10 @@ pub(in crate::run) enum Report {
     Refused(TopicPartition, Refusal),
     /// The partition is no longer a reason to show its topic as paused.
     RefusalEnded(TopicPartition),
-    /// A fault that the worker outlasts.
-    Trouble(Trouble, String),
+    /// A server is away. This repeats for every partition and every try.
+    Outage(Trouble, String),
+    /// Work will be done again.
+    Setback(Trouble, String),
     GapSkipped(Gap),
     /// The job must stop.
     Failed(Error),

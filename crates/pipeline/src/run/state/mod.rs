@@ -131,7 +131,7 @@ impl State {
             Err(error) if error.is_permanent() => self.context(now).fail(error),
             Err(error) => {
                 self.reconnect_at = now + RECONNECT_PAUSE;
-                self.context(now).warn(Trouble::Kafka, format!("will try again: {error}"));
+                self.context(now).report(Report::Outage(Trouble::Kafka, format!("will try again: {error}")));
             }
         }
     }
@@ -157,7 +157,9 @@ impl State {
                 error.reason += ". Nothing after the last acknowledged batch was committed";
                 context.fail(error);
             }
-            Ending::Failed(error) => context.warn(Trouble::Delivery, format!("going back to the last commit: {error}")),
+            Ending::Failed(error) => {
+                context.report(Report::Setback(Trouble::Delivery, format!("going back to the last commit: {error}")))
+            }
             Ending::Left | Ending::Abandoned => {}
         }
         session.end(context);
@@ -176,10 +178,6 @@ impl Context<'_> {
 
     fn report(&mut self, report: Report) {
         self.send(Command::Report(report));
-    }
-
-    fn warn(&mut self, trouble: Trouble, message: String) {
-        self.report(Report::Trouble(trouble, message));
     }
 
     /// Stops the job. What was done before is still committed.

@@ -6,7 +6,7 @@ use reschema_kafka::{self as kafka, ErrorKind, TopicPartition};
 
 use super::ledger::Position;
 use super::session::{Ending, Rebalance, Session};
-use super::{Command, Context, Stored};
+use super::{Command, Context, Report, Stored};
 use crate::progress::find_gap;
 use crate::run::monitor::Trouble;
 
@@ -44,12 +44,15 @@ impl Session {
             Ok(found) => self.take(found, context),
             Err(error) if error.is_permanent() => context.fail(error),
             Err(error) if context.now > *since + LOOKUP_LIMIT => {
-                context.warn(Trouble::Kafka, format!("joining the group again with new connections: {error}"));
+                context.report(Report::Setback(
+                    Trouble::Kafka,
+                    format!("joining the group again with new connections: {error}"),
+                ));
                 self.leave(context.now);
             }
             Err(error) => {
                 *retry_at = context.now + LOOKUP_PAUSE;
-                context.warn(Trouble::Kafka, format!("will try again: {error}"));
+                context.report(Report::Outage(Trouble::Kafka, format!("will try again: {error}")));
             }
         }
     }

@@ -1,5 +1,7 @@
-//! The one decision about a record. `run`, `plan --scan`, `verify` and `offsets` all ask here, and nothing here does
-//! I/O.
+//! The one decision about a record. `run`, `plan --scan`, `verify` and `offsets` all ask here, and the decision does
+//! no I/O.
+
+mod blocking;
 
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
@@ -11,10 +13,11 @@ use reschema_kafka::{
 use reschema_wire::internal::{Codec, CodecError, Datum, OutputBuffer};
 use reschema_wire::{Output, Problem, SchemaId};
 
+pub(crate) use self::blocking::BlockingDecider;
+use crate::Job;
 use crate::connect::ConnectedJob;
 use crate::placement::{self, PROVENANCE, Partitioning, Provenance};
-use crate::prepare::{Need, Prepared, Preparer, TargetTopic};
-use crate::{Error, Job};
+use crate::prepare::{Need, Prepared, TargetTopic};
 
 /// The codec renews its routes from time to time. At this many, the old ones are forgotten with the rest.
 const MAX_ROUTES: usize = 100_000;
@@ -90,13 +93,6 @@ struct Rules<'a> {
     partitioning: Partitioning,
     max_record_bytes: usize,
     task: usize,
-}
-
-/// A decider for commands that can wait for each need to be met.
-pub(crate) struct BlockingDecider<'a> {
-    pub preparer: Preparer<'a>,
-    pub decider: Decider<'a>,
-    refusals: HashMap<Need, Vec<Problem>>,
 }
 
 impl<'a> SourceRecord<'a> {
@@ -311,36 +307,5 @@ impl<'a> Write<'a> {
 impl DeadLetter {
     pub fn added_headers(&self) -> impl Iterator<Item = Header<'_>> {
         self.headers.iter().map(|(name, value)| (name.as_str(), Some(value.as_slice())))
-    }
-}
-
-impl<'a> BlockingDecider<'a> {
-    pub fn new(preparer: Preparer<'a>) -> Self {
-        Self { decider: Decider::new(preparer.connected, 0), preparer, refusals: HashMap::default() }
-    }
-
-    /// Hands `take` a decision other than [`Decision::Prepare`].
-    pub fn decide<T>(&mut self, record: &SourceRecord<'_>, take: impl FnOnce(Decision<'_>) -> T) -> Result<T, Error> {
-        loop {
-            let need = match self.decider.decide(record) {
-                Decision::Prepare(need) => need,
-                decision => return Ok(take(decision)),
-            };
-            if let Some(problems) = self.meet(need)? {
-                return Ok(take(Decision::Refuse(problems)));
-            }
-        }
-    }
-
-    /// Returns the refusal, if there is one.
-    pub fn meet(&mut self, need: Need) -> Result<Option<Vec<Problem>>, Error> {
-        if let Some(problems) = self.refusals.get(&need) {
-            return Ok(Some(problems.clone()));
-        }
-        match self.preparer.prepare(&need)? {
-            Ok(prepared) => self.decider.learn(prepared),
-            Err(problems) => return Ok(Some(self.refusals.entry(need).or_insert(problems).clone())),
-        }
-        Ok(None)
     }
 }
