@@ -61,7 +61,7 @@ pub fn offsets(job: &Job, group: &str, apply: bool, progress: &dyn Fn(u64, u64))
         // Only a refused commit shows a live group of the new protocol. This one changes nothing.
         group.commit(source, &committed)?;
     }
-    let ranges: Vec<_> = partitions.iter().cloned().zip(source.offset_ranges(&partitions)?).collect();
+    let ranges = source.ranges_to_fetch(&partitions)?;
     let mut positions = group.positions(&connected, &ranges, &commits)?;
     positions.retain(|topic, _| committed.iter().any(|(partition, _)| *partition.topic == **topic));
 
@@ -193,7 +193,7 @@ fn translate(
     sources: &BTreeMap<String, BTreeSet<String>>,
     progress: &dyn Fn(u64, u64),
 ) -> Result<Vec<Translation>, Error> {
-    let ranges: Vec<_> = partitions.iter().cloned().zip(target.offset_ranges(partitions)?).collect();
+    let ranges = target.ranges_to_fetch(partitions)?;
     let mut table = BTreeMap::new();
     for ((partition, range), current) in ranges.iter().zip(target.committed(partitions)?) {
         let same_number = |source: &String| positions.get(source)?.get(partition.partition as usize);

@@ -32,8 +32,7 @@ impl Broker {
     /// The values of one partition, from its start.
     pub fn values(&self, topic: &str, partition: i32) -> Result<Vec<Option<Vec<u8>>>, Error> {
         let admin = Admin::connect(&ClientSettings::for_servers(&self.bootstrap_servers()), "sandbox")?;
-        let partitions = [TopicPartition::new(topic, partition)];
-        let ranges: Vec<_> = partitions.iter().cloned().zip(admin.offset_ranges(&partitions)?).collect();
+        let ranges = admin.ranges_to_fetch(&[TopicPartition::new(topic, partition)])?;
         let mut values = Vec::new();
         admin.fetcher()?.fetch(&ranges, |batch| {
             values.extend(batch.records().map(|record| record.value.map(Vec::from)));

@@ -95,6 +95,11 @@ impl Admin {
         self.ask("read the topics' offsets", move |client| consumer::offset_ranges(client, &partitions, TIMEOUT))
     }
 
+    /// Each partition with its [range](Self::offset_ranges), as a [`Fetch`](crate::Fetch) takes them.
+    pub fn ranges_to_fetch(&self, partitions: &[TopicPartition]) -> Result<Vec<(TopicPartition, OffsetRange)>, Error> {
+        Ok(partitions.iter().cloned().zip(self.offset_ranges(partitions)?).collect())
+    }
+
     /// The ends with the records of open transactions, and all that those hold back.
     pub fn high_watermarks(&self, partitions: &[TopicPartition]) -> Result<Vec<i64>, Error> {
         let mut properties = self.settings.admin();

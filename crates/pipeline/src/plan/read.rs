@@ -53,7 +53,7 @@ impl Reader<'_> {
                 seen.insert(name.clone(), TopicRecords::new(connected, name, self.options.samples, sizes.clone())?);
             }
             let partitions = partitions_of(&seen.keys().map(|name| (name.clone(), self.partitions[name])).collect());
-            let ranges: Vec<_> = partitions.iter().cloned().zip(source.offset_ranges(&partitions)?).collect();
+            let ranges = source.ranges_to_fetch(&partitions)?;
             fetcher.fetch(&ranges, |batch| {
                 let Some(records) = seen.get_mut(&*batch.partition().topic) else { return Ok(Next::SkipTopic) };
                 let mut headers = Vec::new();

@@ -101,10 +101,10 @@ pub(super) fn sampled_sources(
         return Ok(sources);
     }
     let (mut heads, mut tails) = (Vec::new(), Vec::new());
-    for (partition, OffsetRange { start, end }) in partitions.iter().zip(cluster.offset_ranges(&partitions)?) {
+    for (partition, OffsetRange { start, end }) in cluster.ranges_to_fetch(&partitions)? {
         let head_end = end.min(start + SAMPLE);
         heads.push((partition.clone(), OffsetRange { start, end: head_end }));
-        tails.push((partition.clone(), OffsetRange { start: head_end.max(end - SAMPLE), end }));
+        tails.push((partition, OffsetRange { start: head_end.max(end - SAMPLE), end }));
     }
     let mut fetcher = cluster.fetcher()?;
     for ranges in [heads, tails] {

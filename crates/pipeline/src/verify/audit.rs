@@ -113,7 +113,7 @@ impl<'a> Audit<'a> {
         let Some(copy) = copy else { return Ok(None) };
         for part in Part::BOTH.into_iter().filter(|part| self.job.verifies_decoding[*part]) {
             if !copy.is_registered(part) {
-                return Ok(Some(Fault::in_field(part, "the target registry lacks the schema that it should have")));
+                return Ok(Some(Fault::unregistered(part)));
             }
             let Some(origin) = copy.outcome().origin(part).and_then(|origin| framed[origin].as_ref()) else { continue };
             if let Err(problem) = self.check_copy(part, origin, &framed, copy, record.headers())? {

@@ -109,7 +109,7 @@ impl<'a> Explainer<'a> {
 
     fn explain(&mut self, topic: &str, expected: &ExpectedCopy, found: &Content) -> Result<Fault, Error> {
         if let Some(part) = expected.unregistered {
-            return Ok(Fault::in_field(part, "the target registry lacks the schema that it should have"));
+            return Ok(Fault::unregistered(part));
         }
         let ours = self.show_record(topic, &expected.content, expected.is_framed)?;
         let theirs = self.show_record(topic, found, expected.is_framed)?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use reschema_kafka::TopicPartition;
+use reschema_transform::Part;
 
 /// Of each topic.
 const DIFFERENCES_KEPT: usize = 10;
@@ -69,6 +70,10 @@ impl Fault {
     /// One that is about the whole record.
     pub fn new(message: impl Into<String>) -> Self {
         Self { field: None, message: message.into() }
+    }
+
+    pub fn unregistered(part: Part) -> Self {
+        Self::in_field(part, "the target registry lacks the schema that it should have")
     }
 
     pub fn in_field(field: impl ToString, message: impl Into<String>) -> Self {
