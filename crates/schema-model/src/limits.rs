@@ -16,6 +16,10 @@ pub struct Limits {
     pub datum_depth: Limit,
     pub json_depth: Limit,
     pub json_bytes: Limit,
+    /// Items of different shapes in one JSON array, where steps look into it.
+    pub json_shapes: Limit,
+    /// The memory that notes where one record's array items lie, where steps look into them.
+    pub item_bytes: Limit,
     /// For a container's block before and after decompression, and for its header.
     pub block_bytes: Limit,
     /// Records of no width cost time but no input.
@@ -43,6 +47,8 @@ impl Default for Limits {
             datum_depth: limit("limits.datum.depth", 2000, 10_000),
             json_depth: limit("limits.json.depth", 256, 1000),
             json_bytes: limit("limits.json.bytes", 64 * MIB, UNBOUNDED),
+            json_shapes: limit("limits.json.shapes", 1000, UNBOUNDED),
+            item_bytes: limit("limits.item.bytes", 256 * MIB, UNBOUNDED),
             block_bytes: limit("limits.block.bytes", 64 * MIB, UNBOUNDED),
             empty_records: limit("limits.empty.records", 10_000_000, UNBOUNDED),
             reply_bytes: limit("limits.registry.reply.bytes", 64 * MIB, UNBOUNDED),
@@ -53,7 +59,7 @@ impl Default for Limits {
 
 impl Limits {
     /// Every limit, for setting them by their keys.
-    pub fn all_mut(&mut self) -> [&mut Limit; 10] {
+    pub fn all_mut(&mut self) -> [&mut Limit; 12] {
         [
             &mut self.schema_bytes,
             &mut self.schema_depth,
@@ -61,6 +67,8 @@ impl Limits {
             &mut self.datum_depth,
             &mut self.json_depth,
             &mut self.json_bytes,
+            &mut self.json_shapes,
+            &mut self.item_bytes,
             &mut self.block_bytes,
             &mut self.empty_records,
             &mut self.reply_bytes,

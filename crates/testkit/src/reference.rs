@@ -6,6 +6,7 @@ use apache_avro::Schema;
 use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::schema::Name;
 use apache_avro::types::Value;
+use apache_avro::writer::datum::GenericDatumWriter;
 use serde_json::{Value as Json, json};
 
 /// A schema without its logical types, so that values are compared as they are stored.
@@ -28,6 +29,13 @@ impl Codec {
     pub fn decode(&self, mut datum: &[u8]) -> Option<Value> {
         let value = GenericDatumReader::builder(&self.schema).build().ok()?.read_value(&mut datum).ok()?;
         datum.is_empty().then_some(value)
+    }
+
+    /// From plain JSON. A union takes the first branch that fits, and bytes are an array of numbers.
+    pub fn encode(&self, json: &Json) -> Vec<u8> {
+        let value = Value::try_from(json.clone()).and_then(|value| value.resolve(&self.schema));
+        let writer = GenericDatumWriter::builder(&self.schema).build().expect("the schema is whole");
+        writer.write_value_to_vec(value.unwrap_or_else(|error| panic!("{error}: {json}"))).expect("the value fits")
     }
 
     /// The leaves of a record, named by their paths. Those under a null are null.

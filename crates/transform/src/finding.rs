@@ -14,6 +14,7 @@ pub struct Finding {
     part: Option<Part>,
     message: String,
     remedy: String,
+    lines: Box<[String]>,
 }
 
 /// The errors that code tells apart, where the others are only reported.
@@ -23,6 +24,8 @@ pub enum FindingKind {
     Loop,
     /// A step cannot work on a key or value of this format.
     WrongFormat,
+    /// The schema that a `Conform` step was given cannot be had, or does not fit the step's options.
+    UnusableSchema,
 }
 
 impl FindingKind {
@@ -30,6 +33,7 @@ impl FindingKind {
         match self {
             Self::Loop => "loop",
             Self::WrongFormat => "wrong-format",
+            Self::UnusableSchema => "unusable-schema",
         }
     }
 }
@@ -37,7 +41,7 @@ impl FindingKind {
 impl Finding {
     #[doc(hidden)]
     pub fn error(code: &'static str, message: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { code, is_error: true, part: None, message: message.into(), remedy: remedy.into() }
+        Self { code, is_error: true, part: None, message: message.into(), remedy: remedy.into(), lines: Box::default() }
     }
 
     #[doc(hidden)]
@@ -80,6 +84,15 @@ impl Finding {
         &self.remedy
     }
 
+    /// Lines of configuration that would carry out the remedy, if it has any.
+    pub fn lines(&self) -> &[String] {
+        &self.lines
+    }
+
+    pub(crate) fn with_lines(self, lines: Vec<String>) -> Self {
+        Self { lines: lines.into(), ..self }
+    }
+
     pub(crate) fn about(self, part: Part) -> Self {
         Self { part: Some(part), ..self }
     }
@@ -100,7 +113,8 @@ impl Finding {
             FlawKind::ConflictingDefinitions => (
                 "conflicting-definitions",
                 "a record that is still used further down cannot change its fields, and two types cannot share a name; \
-                 keep such topics out of the step with a predicate, or choose another name"
+                 name the field in each place where its record is used, keep such topics out of the step with a \
+                 predicate, or choose another name"
                     .to_owned(),
             ),
             _ => ("malformed-schema", "correct the schema where it is produced".to_owned()),
@@ -115,6 +129,7 @@ impl Finding {
 
 impl fmt::Display for Finding {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{} [{}]. Remedy: {}", self.message, self.code, self.remedy)
+        write!(out, "{} [{}]. Remedy: {}", self.message, self.code, self.remedy)?;
+        self.lines.iter().try_for_each(|line| write!(out, "\n  {line}"))
     }
 }

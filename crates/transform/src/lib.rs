@@ -51,12 +51,13 @@ pub mod internal {
     pub use crate::config::pattern::Pattern;
     pub use crate::config::usage::Usage;
     pub use crate::config::{closest, parse_boolean, split_list};
-    pub use crate::draft::changes::Change;
+    pub use crate::draft::changes::{Change, FieldSource, ValueSource};
     pub use crate::draft::redaction::Redaction;
     pub use crate::exec::Exploration;
     pub use crate::finding::FindingKind;
     pub use crate::format::avro::varint::{read_long, write_long};
     pub use crate::transforms::catalog::{CATALOG, PREDICATES};
+    pub use crate::transforms::conform::{RegistrySide, SchemaLocation, SchemaSource, SubjectLocation};
 
     /// Keys and values as JSON for people.
     pub mod readable {

@@ -1,5 +1,7 @@
 //! An ordered list of transforms, each behind an optional predicate.
 
+mod field_matches;
+mod given_schemas;
 mod predicate;
 mod step;
 
@@ -23,6 +25,8 @@ pub struct Chain {
     steps: Arc<[Step]>,
     warnings: Arc<[String]>,
     has_no_headers: bool,
+    /// What keys and values are written as, where that is not left to the steps.
+    output_formats: [Option<Format>; 2],
     pub(crate) limits: Arc<Limits>,
 }
 
@@ -50,7 +54,25 @@ impl Chain {
         for mut options in Options::of_section("transforms", config, limits, &mut warnings)? {
             steps.push(Step::new(&mut options, &predicates)?);
         }
-        Ok(Self { steps: steps.into(), warnings: warnings.into(), has_no_headers: false, limits: Arc::new(*limits) })
+        Ok(Self { steps: steps.into(), warnings: warnings.into(), limits: Arc::new(*limits), ..Self::default() })
+    }
+
+    /// The same chain, with keys or values written in this format after its last step. [`Format::Json`] writes Avro
+    /// as plain JSON. [`Format::Avro`] refuses what no step has given a schema.
+    pub fn with_output_format(mut self, part: Part, format: Format) -> Self {
+        self.output_formats[part] = Some(format).filter(|format| *format != Format::Bytes);
+        self
+    }
+
+    /// The chain as far as it makes schemas.
+    #[doc(hidden)]
+    pub fn without_output_formats(&self) -> Self {
+        Self { output_formats: [None; 2], ..self.clone() }
+    }
+
+    #[doc(hidden)]
+    pub fn output_format(&self, part: Part) -> Option<Format> {
+        self.output_formats[part]
     }
 
     /// What was odd about the configuration, but clear enough to accept.
@@ -62,7 +84,15 @@ impl Chain {
     /// known. `None` stands for a part that is always null.
     pub fn check_formats(&self, key: Option<Format>, value: Option<Format>) -> Result<(), ConfigError> {
         let mut formats = [key, value];
-        for Step { alias, transform, .. } in self.steps.iter() {
+        for step @ Step { alias, transform, .. } in self.steps.iter() {
+            if let Some((key, part)) = step.field_predicate().map(|predicate| (predicate.key(), predicate.part))
+                && formats[part] == Some(Format::Bytes)
+            {
+                return Err(ConfigError::new(
+                    key,
+                    format!("it looks inside the {part}, so {part}.format must be avro or json"),
+                ));
+            }
             let Some(part) = transform.reads() else { continue };
             let error =
                 |FormatMismatch { option, reason }| ConfigError::new(format!("transforms.{alias}.{option}"), reason);
@@ -77,6 +107,19 @@ impl Chain {
             if transform.replaces_key() {
                 formats[Part::Key] = formats[part];
             }
+            if transform.as_conform().is_some() {
+                formats[part] = formats[part].map(|_| Format::Avro);
+            }
+        }
+        for part in Part::BOTH {
+            let reason = match (formats[part], self.output_formats[part]) {
+                (Some(Format::Bytes), Some(_)) => format!("{part}.format must then be avro or json"),
+                (Some(Format::Json), Some(Format::Avro)) => {
+                    format!("JSON has no schema to be written with; add a Conform{} step", part.suffix())
+                }
+                _ => continue,
+            };
+            return Err(ConfigError::new(format!("target.{part}.format"), reason));
         }
         Ok(())
     }
@@ -112,7 +155,9 @@ impl Chain {
             step.transform.reads().map_or(!step.transform.routes_by_data(), |it| it == part)
                 && !step.transform.replaces_key()
         };
-        Self { steps: self.steps.iter().filter(relevant).cloned().collect(), has_no_headers: true, ..self.clone() }
+        let steps = self.steps.iter().filter(relevant).map(|step| step.for_part(part)).collect();
+        let output_formats = Part::BOTH.map(|other| self.output_formats[other].filter(|_| other == part));
+        Self { steps, has_no_headers: true, output_formats, ..self.clone() }
     }
 
     /// A chain that only checks that datums are well formed, under the same limits.
@@ -133,14 +178,14 @@ impl Chain {
         self.config_items().any(ConfigItem::is_mask)
     }
 
-    /// The fields to be masked that some schema behind `usage` has lacked, and none has had.
+    /// The fields to be masked or tested that some schema behind `usage` has lacked, and none has had.
     #[doc(hidden)]
     pub fn leaks(&self, usage: &Usage) -> Vec<Finding> {
         self.config_items().filter_map(|item| usage.leak(item)).collect()
     }
 
     fn config_items(&self) -> impl Iterator<Item = &ConfigItem> {
-        self.steps.iter().flat_map(|step| step.transform.config_items())
+        self.steps.iter().flat_map(Step::config_items)
     }
 
     /// What has matched nothing in the planning behind `usage`. A step that reads a part counts only if that part is
@@ -154,6 +199,24 @@ impl Chain {
             }
         }
         findings
+    }
+
+    /// Whether a predicate looks into this part.
+    #[doc(hidden)]
+    pub fn tests(&self, part: Part) -> bool {
+        self.steps.iter().filter_map(Step::field_predicate).any(|predicate| predicate.part == part)
+    }
+
+    /// Whether the part, as long as it is JSON, is read only by `Conform`, which needs no shape.
+    pub(crate) fn reads_any_json(&self, part: Part) -> bool {
+        let mut readers = self.steps.iter().filter(|step| step.transform.reads() == Some(part)).peekable();
+        let has_readers = readers.peek().is_some();
+        let last_to_see_json = readers.find(|step| step.transform.as_conform().is_none() || step.always_applies());
+        has_readers && last_to_see_json.is_none_or(|step| step.transform.as_conform().is_some())
+    }
+
+    pub(crate) fn needs_detailed_shapes(&self) -> bool {
+        self.steps.iter().any(|step| step.transform.enters_items())
     }
 
     pub(crate) fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {

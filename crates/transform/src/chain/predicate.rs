@@ -1,11 +1,12 @@
-//! Connect's predicates.
+//! Connect's predicates, and one of our own.
 
-use crate::Part;
+use super::field_matches::FieldMatches;
 use crate::config::pattern::Pattern;
 use crate::config::usage::ConfigItem;
 use crate::config::{ConfigError, Options, suggestion};
 use crate::draft::{Data, Draft, Stop};
-use crate::transforms::catalog::PREDICATES;
+use crate::transforms::catalog::{PREDICATES, needs_part};
+use crate::{Finding, Part};
 
 const PACKAGE: &str = "org.apache.kafka.connect.transforms.predicates.";
 
@@ -13,6 +14,9 @@ pub(crate) enum Predicate {
     TopicNameMatches(Box<Pattern>, ConfigItem),
     HasHeaderKey(String),
     RecordIsTombstone,
+    FieldMatches(FieldMatches),
+    /// It looks into a part that the input does not have, as a file has no keys.
+    Untestable(Finding),
 }
 
 impl Predicate {
@@ -25,6 +29,9 @@ impl Predicate {
             }
             "HasHeaderKey" => Ok(Self::HasHeaderKey(options.required("name")?)),
             "RecordIsTombstone" => Ok(Self::RecordIsTombstone),
+            "FieldMatches$Key" => FieldMatches::new(Part::Key, options).map(Self::FieldMatches),
+            "FieldMatches$Value" => FieldMatches::new(Part::Value, options).map(Self::FieldMatches),
+            "FieldMatches" => Err(options.error("type", needs_part("FieldMatches"))),
             unknown => {
                 let hint = suggestion(unknown, PREDICATES.map(|it| it.0));
                 Err(options.error("type", format!("unknown predicate `{class}`{hint}")))
@@ -43,6 +50,8 @@ impl Predicate {
             }
             Self::HasHeaderKey(name) => draft.has_header(name),
             Self::RecordIsTombstone => Ok(matches!(draft.data[Part::Value], Data::Null)),
+            Self::FieldMatches(predicate) => predicate.holds(draft),
+            Self::Untestable(why) => Err(why.clone().into()),
         }
     }
 }

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::field_matches::FieldMatches;
 use super::predicate::Predicate;
 use crate::config::usage::{ConfigItem, Usage};
 use crate::config::{ConfigError, Options, suggestion};
 use crate::draft::{Data, Draft, Stop};
 use crate::finding::FindingKind;
 use crate::transforms::{FormatMismatch, Transform, catalog};
-use crate::{Finding, Part};
+use crate::{Finding, Format, Part};
 
 #[derive(Clone)]
 pub(super) struct Step {
@@ -59,6 +60,9 @@ impl Step {
                 }
                 return Ok(());
             }
+            &Data::Unknown(origin) if transform.as_conform().is_some() && draft.is_json(origin) => {
+                (origin, Format::Json)
+            }
             Data::Unknown(origin) => {
                 if transform.replaces_key() {
                     draft.data[Part::Key] = Data::Unknown(*origin);
@@ -80,10 +84,33 @@ impl Step {
         for warning in &mut draft.warnings[earlier..] {
             *warning = warning.clone().about(origin);
         }
-        result.map_err(|stop| match stop {
-            Stop::Refuse(findings) => Stop::Refuse(findings.into_iter().map(|finding| finding.about(origin)).collect()),
-            other => other,
-        })
+        result.map_err(|stop| stop.about(origin))
+    }
+
+    pub fn always_applies(&self) -> bool {
+        self.condition.is_none()
+    }
+
+    pub fn field_predicate(&self) -> Option<&FieldMatches> {
+        match &*self.condition.as_ref()?.predicate {
+            Predicate::FieldMatches(predicate) => Some(predicate),
+            _ => None,
+        }
+    }
+
+    pub fn config_items(&self) -> impl Iterator<Item = &ConfigItem> {
+        self.transform.config_items().iter().chain(self.field_predicate().map(|predicate| &predicate.item))
+    }
+
+    /// The step for records that have only this part.
+    pub fn for_part(&self, part: Part) -> Self {
+        let Some(predicate) = self.field_predicate().filter(|predicate| predicate.part != part) else {
+            return self.clone();
+        };
+        let message = format!("{} cannot be tested, as there are only {part}s here", predicate.key());
+        let remedy = format!("test a field of the {part}, or take `{}` out of `transforms`", self.alias);
+        let predicate = Arc::new(Predicate::Untestable(Finding::of_kind(FindingKind::WrongFormat, message, remedy)));
+        Self { condition: Some(Condition { predicate, negate: false }), ..self.clone() }
     }
 
     /// What of the step has matched nothing. `known` is as for [`Chain::unmatched`](super::Chain::unmatched).
@@ -95,7 +122,7 @@ impl Step {
             findings.extend(usage.unmatched(item));
         }
         let items = self.transform.config_items();
-        findings.extend(items.iter().filter_map(|item| usage.leak(item)));
+        findings.extend(self.config_items().filter_map(|item| usage.leak(item)));
         if self.transform.reads().is_none_or(|part| known.contains(&part)) {
             // Only the first cause is reported: a step that never ran matched nothing.
             match usage.unmatched(&self.item) {

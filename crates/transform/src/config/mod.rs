@@ -1,10 +1,12 @@
 //! Reading `transforms.*` and `predicates.*`.
 
+pub(crate) mod matcher;
 mod options;
+pub(crate) mod path;
 pub(crate) mod pattern;
 pub(crate) mod usage;
 
-pub(crate) use options::Options;
+pub(crate) use options::{FamilyOption, Options};
 
 /// A key of the configuration is missing, unknown or has a wrong value.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -19,6 +19,14 @@ pub(crate) struct Options {
     pub limits: Limits,
 }
 
+/// One option of a [family](Options::family).
+pub(crate) struct FamilyOption {
+    pub key: String,
+    /// What the key has in place of `<path>`.
+    pub rest: String,
+    pub value: String,
+}
+
 impl Options {
     /// Splits the keys under `section` among the aliases that it lists.
     pub fn of_section(
@@ -91,6 +99,17 @@ impl Options {
         self.given.get(option).map(|(_, value)| value.trim().to_owned())
     }
 
+    /// The options of a family such as `from.<path>`, which is how the catalog lists it.
+    pub fn family(&mut self, family: &'static str) -> Vec<FamilyOption> {
+        self.text(family);
+        let prefix = family_prefix(family).unwrap_or(family);
+        let member = |(option, (key, value)): (&String, &(String, String))| {
+            let rest = option.strip_prefix(prefix)?.to_owned();
+            Some(FamilyOption { key: key.clone(), rest, value: value.trim().to_owned() })
+        };
+        self.given.iter().filter_map(member).collect()
+    }
+
     pub fn required(&mut self, option: &'static str) -> Result<String, ConfigError> {
         if let Some(value) = self.text(option) {
             return Ok(value);
@@ -142,13 +161,21 @@ impl Options {
 
     /// Refuses the options that nobody asked for.
     pub fn finish(&self) -> Result<(), ConfigError> {
-        let Some(unknown) = self.given.keys().find(|it| !self.asked.contains(&it.as_str())) else { return Ok(()) };
+        let is_asked = |option: &str| {
+            let covers = |asked: &&str| family_prefix(asked).map_or(*asked == option, |it| option.starts_with(it));
+            self.asked.iter().any(covers)
+        };
+        let Some(unknown) = self.given.keys().find(|option| !is_asked(option)) else { return Ok(()) };
         let hint = match suggestion(unknown, self.asked.iter().copied()) {
             hint if hint.is_empty() => format!("; the options are {}", self.asked.join(", ")),
             hint => hint,
         };
         Err(self.error(unknown, format!("unknown option{hint}")))
     }
+}
+
+fn family_prefix(option: &str) -> Option<&str> {
+    option.strip_suffix("<path>")
 }
 
 /// The longest alias that `key` starts with, else the only one that it starts with in another case.

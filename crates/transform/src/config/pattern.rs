@@ -40,6 +40,10 @@ impl Pattern {
         self.whole.is_match(text).map_err(|_| self.too_costly(text))
     }
 
+    pub(crate) fn max_steps(&self) -> Limit {
+        self.max_steps
+    }
+
     /// What Connect's router does once the whole text has matched: Java's `replaceFirst`, which
     /// searches anew and so may replace only a part.
     pub(crate) fn replace_first(&self, text: &str, replacement: &Replacement) -> Result<String, Finding> {

@@ -11,8 +11,18 @@ pub(crate) struct ConfigItem {
     key: Arc<str>,
     /// What to say after the key if it matches nothing.
     complaint: Arc<str>,
-    /// Whether it names a field to mask, so that data would leak if it matched nothing.
-    is_mask: bool,
+    need: Need,
+}
+
+/// What is at stake if an item matches nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Need {
+    /// Nothing, so that is only a warning.
+    Optional,
+    /// It names a field to mask, which would leak.
+    Mask,
+    /// It names a field that decides which data is kept, and a slip would lose data.
+    Field,
 }
 
 /// What planning has matched of a chain's configuration. A caller that makes several plans merges theirs.
@@ -24,15 +34,19 @@ pub struct Usage {
 
 impl ConfigItem {
     pub fn new(key: String, complaint: impl Into<Arc<str>>) -> Self {
-        Self { key: key.into(), complaint: complaint.into(), is_mask: false }
+        Self { key: key.into(), complaint: complaint.into(), need: Need::Optional }
     }
 
     pub fn for_mask(self) -> Self {
-        Self { is_mask: true, ..self }
+        Self { need: Need::Mask, ..self }
+    }
+
+    pub fn for_needed_field(self) -> Self {
+        Self { need: Need::Field, ..self }
     }
 
     pub fn is_mask(&self) -> bool {
-        self.is_mask
+        self.need == Need::Mask
     }
 }
 
@@ -52,9 +66,9 @@ impl Usage {
         self.missed_in_schema.insert(item.clone());
     }
 
-    /// The finding for a mask that some schema has lacked and none has had.
+    /// The error for a mask or a needed field that some schema has lacked and none has had.
     pub(crate) fn leak(&self, item: &ConfigItem) -> Option<Finding> {
-        if item.is_mask && self.missed_in_schema.contains(item) { self.unmatched(item) } else { None }
+        if item.need != Need::Optional && self.missed_in_schema.contains(item) { self.unmatched(item) } else { None }
     }
 
     /// The finding for an item that has matched nothing.
@@ -64,10 +78,10 @@ impl Usage {
         }
         let message = format!("{} {}", item.key, item.complaint);
         let remedy = format!("correct or remove {}", item.key);
-        Some(if item.is_mask {
-            Finding::error("mask-matches-nothing", message, remedy)
-        } else {
-            Finding::warning("matches-nothing", message, remedy)
+        Some(match item.need {
+            Need::Mask => Finding::error("mask-matches-nothing", message, remedy),
+            Need::Field if self.missed_in_schema.contains(item) => Finding::error("unknown-field", message, remedy),
+            _ => Finding::warning("matches-nothing", message, remedy),
         })
     }
 }

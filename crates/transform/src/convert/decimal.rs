@@ -6,10 +6,12 @@ use std::str::FromStr;
 use num_bigint::BigInt;
 
 use super::ConversionError;
-use super::number::short_text;
+use super::digits::write_unscaled;
+use super::number::with_text;
+use super::unscaled::{MAX_BYTES, write_digits};
+use crate::format::scratch::with_scratch;
 
-/// Beyond these, digits take too long to work out.
-const MAX_BYTES: usize = 4096;
+/// Beyond this, digits take too long to work out.
 const MAX_SCALE: u64 = 20_000;
 
 pub(crate) struct Decimal<'a> {
@@ -40,7 +42,7 @@ impl<'a> Decimal<'a> {
     }
 
     pub(super) fn real<T: FromStr + Default>(&self) -> T {
-        short_text(format_args!("{self}"), |it| it.parse().unwrap_or_default())
+        with_text(format_args!("{self}"), |it| it.parse().unwrap_or_default())
     }
 
     fn small(&self) -> Option<i128> {
@@ -53,7 +55,9 @@ impl<'a> Decimal<'a> {
         let (sign, digits) = unscaled.split_at(unscaled.starts_with('-').into());
         match digits.len() as i64 - self.scale {
             _ if self.scale == 0 => out.write_str(unscaled),
-            point if self.scale < 0 || point < -5 => {
+            _ if out.alternate() && self.scale < 0 && digits == "0" => out.write_str(digits),
+            _ if out.alternate() && self.scale < 0 => write!(out, "{unscaled}{:0>1$}", "", -self.scale as usize),
+            point if !out.alternate() && (self.scale < 0 || point < -5) => {
                 write!(
                     out,
                     "{sign}{}{}{}E{:+}",
@@ -69,17 +73,28 @@ impl<'a> Decimal<'a> {
     }
 }
 
+/// `{:#}` never has an exponent.
 impl Display for Decimal<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.small() {
-            Some(small) => short_text(format_args!("{small}"), |it| self.place_point(it, out)),
-            None => self.place_point(&BigInt::from_signed_bytes_be(self.unscaled).to_string(), out),
+            Some(small) => with_text(format_args!("{small}"), |it| self.place_point(it, out)),
+            None => with_scratch(|digits| {
+                write_digits(self.unscaled, digits);
+                self.place_point(str::from_utf8(digits).unwrap_or_default(), out)
+            }),
         }
     }
 }
 
+/// `text`, or zero without one, in Avro. `size` is that of a fixed.
+pub(crate) fn encode_decimal(text: Option<&str>, scale: i64, size: Option<usize>) -> Option<Vec<u8>> {
+    let mut out = Vec::new();
+    write_unscaled(&text.map_or(Some(vec![0]), |text| unscaled_bytes(text, scale))?, size, &mut out).ok()?;
+    Some(out)
+}
+
 /// The bytes of `text` at this scale, if it is a number that needs no rounding.
-pub(crate) fn unscaled_bytes(text: &str, scale: i64) -> Option<Vec<u8>> {
+fn unscaled_bytes(text: &str, scale: i64) -> Option<Vec<u8>> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     let (fraction, scale) =
         (fraction.trim_end_matches('0'), usize::try_from(scale).ok().filter(|it| *it as u64 <= MAX_SCALE)?);

@@ -4,6 +4,8 @@ use std::fmt::{self, Debug, Display, LowerExp};
 use std::io::{Cursor, Write};
 use std::str::FromStr;
 
+use crate::format::scratch::with_scratch;
+
 /// Prints as `Double.toString` does since Java 19: the shortest digits that give the number back.
 pub(super) struct JavaFloat<T>(pub T);
 
@@ -16,10 +18,10 @@ impl<T: Copy + Into<f64> + Debug + LowerExp> Display for JavaFloat<T> {
                 write!(out, "{:?}", self.0)
             }
             // With one digit, Java takes the closest two.
-            _ if !short_text(format_args!("{:e}", self.0), |it| it.contains('.')) => {
-                short_text(format_args!("{:.1e}", self.0), |it| capital(it, out))
+            _ if !with_text(format_args!("{:e}", self.0), |it| it.contains('.')) => {
+                with_text(format_args!("{:.1e}", self.0), |it| capital(it, out))
             }
-            _ => short_text(format_args!("{:e}", self.0), |it| capital(it, out)),
+            _ => with_text(format_args!("{:e}", self.0), |it| capital(it, out)),
         }
     }
 }
@@ -29,12 +31,15 @@ fn capital(text: &str, out: &mut fmt::Formatter<'_>) -> fmt::Result {
     write!(out, "{digits}E{exponent}")
 }
 
-/// Lends the text to `take`. A short one takes no allocation.
-pub(super) fn short_text<R>(text: fmt::Arguments<'_>, take: impl FnOnce(&str) -> R) -> R {
+/// Lends the text to `take`. It takes no allocation.
+pub(super) fn with_text<R>(text: fmt::Arguments<'_>, take: impl FnOnce(&str) -> R) -> R {
     let mut buffer = Cursor::new([0; 64]);
     match buffer.write_fmt(text) {
         Ok(()) => take(str::from_utf8(&buffer.get_ref()[..buffer.position() as usize]).unwrap_or_default()),
-        Err(_) => take(&text.to_string()),
+        Err(_) => with_scratch(|long| {
+            long.write_fmt(text).unwrap_or_default();
+            take(str::from_utf8(long).unwrap_or_default())
+        }),
     }
 }
 

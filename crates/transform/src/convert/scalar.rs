@@ -83,7 +83,7 @@ impl Decoder {
     }
 
     /// `bytes` must be one whole value that has been scanned.
-    pub(super) fn read<'a>(&'a self, format: Format, bytes: &'a [u8]) -> Result<Scalar<'a>, ConversionError> {
+    pub fn read<'a>(&'a self, format: Format, bytes: &'a [u8]) -> Result<Scalar<'a>, ConversionError> {
         if format == Format::Json {
             return self.read_json(str::from_utf8(bytes).map_err(|_| DAMAGED)?);
         }

@@ -7,7 +7,7 @@ use reschema_schema_model::graph::{Body, Graph, Kind, Type, TypeId};
 use super::datum::Datum;
 use super::expr::Expr;
 use super::redaction::Redaction;
-use crate::format::layout::{Children, Layout, Slot};
+use crate::format::layout::{Children, Layout, Reading, Slot};
 use crate::{Finding, Part};
 
 /// A name before and after the chain. Without the first it is new, and without the second it is gone.
@@ -28,21 +28,52 @@ pub struct Changes {
     pub notes: Vec<Finding>,
     /// One for each step that masks or excludes fields.
     pub redactions: Vec<Redaction>,
+    /// Where the last `Conform` step took each field of its schema from.
+    pub mapping: Vec<FieldSource>,
+}
+
+/// Where `Conform` takes one field from.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct FieldSource {
+    pub field: String,
+    /// There are several only for JSON, where each document takes the first that it has.
+    pub sources: Vec<ValueSource>,
+    /// The old type and the new, if they differ.
+    pub conversion: Option<[String; 2]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum ValueSource {
+    /// The input field at this path.
+    Field(String),
+    Constant(String),
+    Default(String),
 }
 
 impl Changes {
     pub(crate) fn of(part: Part, datum: &Datum, layout: &Layout) -> Self {
         let (input, output) = (layout.graph(), &datum.graph);
         let mut changes = Self { notes: datum.notes.clone(), redactions: datum.redactions.clone(), ..Self::default() };
+        changes.mapping = datum.conformed.as_ref().map(|conformed| conformed.mapping.clone()).unwrap_or_default();
+        if layout.reading != Reading::Avro {
+            let new = |(id, _)| Change { from: None, to: Some(output[id].name.to_string()) };
+            changes.types = output.reachable().into_iter().map(new).collect();
+            return changes;
+        }
         let mut paths = HashMap::new();
         name_slots(layout, Slot::ROOT, "", &mut paths);
         let mut used = HashSet::new();
         changes.root(&datum.expr, output, layout, &paths, &mut used);
 
         let mut survivors = HashSet::new();
+        let mut names = HashSet::new();
         for (id, path) in output.reachable() {
             let original = Some(datum.original(id)).filter(|it| it.0 < input.definitions.len());
             survivors.extend(original);
+            // A recursive record may have several copies, which print as one type.
+            if !names.insert(&output[id].name) {
+                continue;
+            }
             changes.types.push(Change {
                 from: original.map(|it| input[it].name.to_string()),
                 to: Some(output[id].name.to_string()),
@@ -75,6 +106,7 @@ impl Changes {
     ) {
         match expr {
             Expr::Switch(_, arms) => arms.iter().for_each(|arm| self.root(arm, output, layout, paths, used)),
+            Expr::IfAny(_, arms) => arms.iter().for_each(|arm| self.root(arm, output, layout, paths, used)),
             Expr::Record(id, values) => {
                 for (field, value) in output.fields(*id).iter().zip(values) {
                     let slots = slots_in(value);
@@ -82,6 +114,7 @@ impl Changes {
                     let outward = |path: &String| {
                         (0..depth(value))
                             .fold(path.as_str(), |it, _| it.rsplit_once('.').map_or("", |it| it.0))
+                            .trim_end_matches("[]")
                             .to_owned()
                     };
                     let from = slots.first().map(|it| outward(&paths[it])).filter(|it| !it.is_empty());
@@ -100,8 +133,7 @@ impl Changes {
                     }));
                 }
             }
-            Expr::Convert(_, inner) => used.extend(slots_in(inner)),
-            Expr::Null | Expr::Constant(..) | Expr::Meta(..) => {}
+            other => used.extend(slots_in(other)),
         }
     }
 }
@@ -115,6 +147,9 @@ fn members(graph: &Graph, id: TypeId) -> Vec<&str> {
 
 fn name_slots(layout: &Layout, slot: Slot, path: &str, paths: &mut HashMap<Slot, String>) {
     paths.insert(slot, path.to_owned());
+    if let Some(items) = layout[slot].items {
+        name_slots(layout, items.item, &format!("{path}[]"), paths);
+    }
     let fields = if let Kind::Named(id) = layout[slot].ty.kind { layout.graph().fields(id) } else { &[] };
     for (index, inner) in layout[slot].children.slots().iter().enumerate() {
         name_slots(layout, *inner, &fields.get(index).map_or(path.to_owned(), |it| Graph::path(path, &it.name)), paths);
@@ -127,16 +162,21 @@ fn depth(expr: &Expr) -> usize {
     match expr {
         Expr::Record(_, inner) => 1 + first(inner),
         Expr::Switch(_, inner) => first(inner),
+        Expr::IfAny(_, arms) => first(&arms[..]),
+        Expr::Each(_, _, item) => depth(&item.value),
         _ => 0,
     }
 }
 
 fn slots_in(expr: &Expr) -> Vec<Slot> {
     match expr {
-        Expr::Slot(slot) => vec![*slot],
+        Expr::Slot(slot) | Expr::Call(_, _, slot) => vec![*slot],
         Expr::Record(_, inner) | Expr::Switch(_, inner) => inner.iter().flat_map(slots_in).collect(),
         Expr::Convert(_, inner) => slots_in(inner),
-        Expr::Null | Expr::Constant(..) | Expr::Meta(..) => Vec::new(),
+        Expr::IfAny(_, arms) => arms.iter().flat_map(slots_in).collect(),
+        Expr::Each(_, slot, item) => Some(slots_in(&item.value)).filter(|it| !it.is_empty()).unwrap_or(vec![*slot]),
+        Expr::Collection(_, items) => items.iter().flat_map(|item| slots_in(&item.value)).collect(),
+        Expr::Null | Expr::Constant(..) | Expr::Meta(..) | Expr::Fail(..) => Vec::new(),
     }
 }
 
@@ -144,6 +184,9 @@ fn slots_in(expr: &Expr) -> Vec<Slot> {
 fn unused(layout: &Layout, slot: Slot, used: &HashSet<Slot>) -> Option<Vec<Slot>> {
     if used.contains(&slot) {
         return Some(Vec::new());
+    }
+    if let Some(items) = layout[slot].items {
+        return unused(layout, items.item, used);
     }
     let inner: Vec<_> = layout[slot].children.slots().iter().map(|it| (*it, unused(layout, *it, used))).collect();
     let is_record = matches!(layout[slot].children, Children::Fields(_));

@@ -1,9 +1,12 @@
 //! The description of one output key or value.
 
+use reschema_schema_model::Schema;
 use reschema_schema_model::graph::{Graph, TypeId};
 
-use super::expr::Expr;
+use super::changes::FieldSource;
+use super::expr::{Expr, FunctionId};
 use super::redaction::Redaction;
+use crate::format::layout::{Layout, Reading, Slot};
 use crate::{Finding, Format, Part};
 
 /// An output key or value: its type, and where its content comes from.
@@ -15,16 +18,48 @@ pub(crate) struct Datum {
     /// Starts as a copy of the input's graph and is only added to, so ids mean the same in both.
     pub graph: Graph,
     pub expr: Expr,
+    /// The bodies of the functions that expressions call. Each makes a record of the slots of its parameter.
+    pub functions: Vec<Expr>,
     /// Records that were given other fields: the copy, and what it is a copy of.
     pub copies: Vec<(TypeId, TypeId)>,
     /// See [`Changes::notes`](crate::draft::changes::Changes::notes).
     pub notes: Vec<Finding>,
     pub redactions: Vec<Redaction>,
+    pub conformed: Option<Conformed>,
+}
+
+/// What the last `Conform` step did.
+#[derive(Clone)]
+pub(crate) struct Conformed {
+    pub alias: String,
+    pub schema: Schema,
+    pub mapping: Vec<FieldSource>,
 }
 
 impl Datum {
+    /// A copy of the input.
+    pub fn new(origin: Part, layout: &Layout) -> Self {
+        Self {
+            format: if layout.reading == Reading::Avro { Format::Avro } else { Format::Json },
+            origin,
+            graph: layout.graph().clone(),
+            expr: Expr::Slot(Slot::ROOT),
+            functions: Vec::new(),
+            copies: Vec::new(),
+            notes: Vec::new(),
+            redactions: Vec::new(),
+            conformed: None,
+        }
+    }
+
     /// The type that `id` began as.
     pub fn original(&self, id: TypeId) -> TypeId {
         self.copies.iter().rev().fold(id, |id, (copy, original)| if id == *copy { *original } else { id })
+    }
+
+    /// A function whose body is still to be made, so that the body can call it.
+    pub fn declare_function(&mut self) -> FunctionId {
+        self.functions.push(Expr::Null);
+        FunctionId(self.functions.len() - 1)
     }
 }

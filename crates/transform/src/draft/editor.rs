@@ -63,13 +63,15 @@ impl Editor<'_> {
         let field = fields[index].clone();
         let default = field.default.as_ref().filter(|_| nulls == Nulls::Replace && field.ty.is_nullable());
         let default = default.and_then(|json| defaults::constant(&self.datum.graph, &field.ty, json));
+        let functions = &self.datum.functions;
         // Only an explicit null is replaced: where the parent is null, so is the field.
-        let expr = parent.map_cases(self.layout, &mut |case, layout| match (case.field(index, layout), &default) {
-            (value, Some(default)) if *case != Expr::Null && *default != Expr::Null => {
-                value.map_cases(layout, &mut |it, _| if *it == Expr::Null { default.clone() } else { it.clone() })
-            }
-            (value, _) => value,
-        });
+        let expr =
+            parent.map_cases(self.layout, &mut |case, layout| match (case.field(index, functions, layout), &default) {
+                (value, Some(default)) if *case != Expr::Null && *default != Expr::Null => {
+                    value.map_cases(layout, &mut |it, _| if *it == Expr::Null { default.clone() } else { it.clone() })
+                }
+                (value, _) => value,
+            });
         OutputField { field, expr }
     }
 
@@ -100,30 +102,60 @@ impl Editor<'_> {
     /// The same for the records that any field holds.
     pub fn rewrite_records(
         &mut self,
-        OutputField { mut field, mut expr }: OutputField,
+        output: OutputField,
         change: &mut RecordRewrite<'_>,
     ) -> Result<OutputField, Stop> {
+        self.rewrite_branches(output, &mut |editor, branch, case| {
+            let Some((old, _)) = editor.datum.graph.record(branch) else { return Ok(None) };
+            let outputs = change(editor, old, case)?;
+            Ok(Some(editor.record_like(old, outputs)))
+        })
+    }
+
+    /// Offers `change` each case of each branch of a field. It returns their new kind and the new case, or `None` to
+    /// leave the branch as it is.
+    pub fn rewrite_branches(
+        &mut self,
+        OutputField { mut field, expr }: OutputField,
+        change: &mut BranchRewrite<'_>,
+    ) -> Result<OutputField, Stop> {
+        let is_container = |branch: &Type| !matches!(branch.kind, Kind::Primitive(_));
+        if !field.ty.branches().iter().any(is_container) {
+            return Ok(OutputField { field, expr });
+        }
         let mut branches = field.ty.branches().to_vec();
-        for branch in &mut branches {
-            let Some((old, _)) = self.datum.graph.record(branch) else { continue };
-            let mut cases = Vec::new();
-            expr.map_cases(self.layout, &mut |case, layout| {
-                cases.extend((case.kind(layout) == branch.kind && !cases.contains(case)).then(|| case.clone()));
-                Expr::Null
-            });
+        let mut cases = vec![Vec::new(); branches.len()];
+        for case in expr.cases(self.layout) {
+            if let Some(index) = case.branch(&field.ty, self.layout) {
+                cases[index].push(case);
+            }
+        }
+        let mut replacements = Vec::new();
+        for (branch, cases) in branches.iter_mut().zip(cases).filter(|(branch, _)| is_container(branch)) {
+            let old = branch.clone();
             // An earlier step may have settled on another branch; the type must change all the same.
-            let made = cases.iter().chain(cases.is_empty().then_some(&Expr::Null)).map(|case| change(self, old, case));
-            let made = made.collect::<Result<Vec<_>, _>>()?;
-            let id = self.redefine(old, made[0].iter().map(|it| it.field.clone()).collect());
-            expr = expr.map_cases(self.layout, &mut |case, _| match cases.iter().position(|it| it == case) {
-                Some(at) => Expr::Record(id, made[at].iter().map(|it| it.expr.clone()).collect()),
-                None => case.clone(),
-            });
-            branch.kind = Kind::Named(id);
-            field.default.take_if(|it| id != old && matches!(it, Json::Object(_)));
+            if cases.is_empty()
+                && let Some((kind, _)) = change(self, &old, &Expr::Null)?
+            {
+                branch.kind = kind;
+            }
+            for case in cases {
+                let Some((kind, new)) = change(self, &old, &case)? else { break };
+                branch.kind = kind;
+                replacements.push((case, new));
+            }
+            field.default.take_if(|default| branch.kind != old.kind && spells_out(default, &old));
         }
         field.ty = if field.ty.is_union() { Kind::Union(branches.into()).into() } else { branches.remove(0) };
+        let expr = if replacements.is_empty() { expr } else { expr.replace_cases(self.layout, &replacements) };
         Ok(OutputField { field, expr })
+    }
+
+    /// A record with the name of `old` and these fields: its kind and its content.
+    pub fn record_like(&mut self, old: TypeId, outputs: Vec<OutputField>) -> (Kind, Expr) {
+        let (fields, values) = outputs.into_iter().map(|output| (output.field, output.expr)).unzip();
+        let id = self.redefine(old, fields);
+        (Kind::Named(id), Expr::Record(id, values))
     }
 
     /// A new record, as Connect makes one without a name.
@@ -206,7 +238,13 @@ impl Editor<'_> {
             let formats = [self.datum.format, output];
             Ok((
                 branch.kind.clone(),
-                Arc::new(Conversion { field: path.to_owned(), decoder, action, result: result.kind.clone(), formats }),
+                Arc::new(Conversion {
+                    subject: Conversion::subject(path),
+                    decoder,
+                    action,
+                    result: result.kind.clone(),
+                    formats,
+                }),
             ))
         };
         ty.branches().iter().filter(|it| !it.is_null()).map(conversion).collect()
@@ -218,20 +256,41 @@ impl Editor<'_> {
         Finding::error("wrong-type", format!("{what} is of type {}, which {why}", self.datum.graph.label(ty)), remedy)
     }
 
-    /// A copy of a record with other fields. The original stays for whoever else refers to it, and
-    /// if anyone does, the two are reported as a conflict at the end of the chain.
+    /// A record with other fields. Equal ones share an id, as all cases of a field must be of one type.
     fn redefine(&mut self, id: TypeId, fields: Vec<Field>) -> TypeId {
-        let graph = &mut self.datum.graph;
-        let same = |(a, b): (&Field, &Field)| (&a.name, &a.ty, &a.default) == (&b.name, &b.ty, &b.default);
-        if graph.fields(id).len() == fields.len() && graph.fields(id).iter().zip(&fields).all(same) {
-            return id;
+        let graph = &self.datum.graph;
+        let same = |(a, b): (&Field, &Field)| {
+            (&a.name, &a.ty, &a.default, &a.aliases) == (&b.name, &b.ty, &b.default, &b.aliases)
+        };
+        let has_fields = |known: &TypeId| {
+            graph[*known].name == graph[id].name
+                && graph.fields(*known).len() == fields.len()
+                && graph.fields(*known).iter().zip(&fields).all(same)
+        };
+        let copies = self.datum.copies.iter().filter(|(_, original)| *original == id).map(|(copy, _)| *copy);
+        if let Some(known) = std::iter::once(id).chain(copies).find(has_fields) {
+            return known;
         }
-        let is_error = matches!(graph[id].body, Body::Record { is_error: true, .. });
-        let mut copy = Definition { body: Body::Record { fields: fields.into(), is_error }, ..graph[id].clone() };
-        copy.attributes.remove("connect.default");
-        let copy = graph.define(copy);
+        let copy = self.copy_record(id);
+        self.set_fields(copy, fields);
+        copy
+    }
+
+    /// A copy of a record, to be given other fields. The original stays for whoever else refers to it, and if anyone
+    /// does, the two are reported as a conflict at the end of the chain.
+    pub fn copy_record(&mut self, id: TypeId) -> TypeId {
+        let definition = self.datum.graph[id].clone();
+        let copy = self.datum.graph.define(definition);
         self.datum.copies.push((copy, id));
         copy
+    }
+
+    pub fn set_fields(&mut self, copy: TypeId, new: Vec<Field>) {
+        let definition = &mut self.datum.graph[copy];
+        definition.attributes.remove("connect.default");
+        if let Body::Record { fields, .. } = &mut definition.body {
+            *fields = new.into();
+        }
     }
 
     /// The one case that `expr` has in the record at hand.
@@ -240,6 +299,15 @@ impl Editor<'_> {
             Expr::Switch(slot, arms) => {
                 self.resolve_branch(&arms[self.answers.index(Question::Branch(self.datum.origin, *slot))?])
             }
+            Expr::IfAny(tests, arms) => {
+                for test in tests {
+                    if self.resolve_branch(test)? != Expr::Null {
+                        return self.resolve_branch(&arms[0]);
+                    }
+                }
+                self.resolve_branch(&arms[1])
+            }
+            Expr::Fail(reason, _) => Err(Stop::Reject(self.datum.origin, reason.to_string())),
             case => Ok(case.clone()),
         }
     }
@@ -260,6 +328,7 @@ impl Editor<'_> {
 
 /// Makes the fields of a record from its type and its content.
 pub(crate) type RecordRewrite<'a> = dyn FnMut(&mut Editor<'_>, TypeId, &Expr) -> Result<Vec<OutputField>, Stop> + 'a;
+pub(crate) type BranchRewrite<'a> = dyn FnMut(&mut Editor<'_>, &Type, &Expr) -> Result<Option<(Kind, Expr)>, Stop> + 'a;
 type ActionChooser<'a> = dyn Fn(&Attributes, &Decoder) -> Result<Action, String> + 'a;
 
 fn converted(expr: &Expr, conversions: &[(Kind, Arc<Conversion>)], layout: &mut Layout) -> Expr {
@@ -267,6 +336,16 @@ fn converted(expr: &Expr, conversions: &[(Kind, Arc<Conversion>)], layout: &mut 
         let conversion = conversions.iter().find(|(kind, _)| *kind == case.kind(layout));
         conversion.map_or(Expr::Null, |(_, it)| Expr::Convert(it.clone(), Box::new(case.clone())))
     })
+}
+
+/// Whether a default holds fields or items of `branch`, and so would be stale if those changed.
+fn spells_out(default: &Json, branch: &Type) -> bool {
+    match (default, &branch.kind) {
+        (Json::Array(items), Kind::Array(_)) => !items.is_empty(),
+        (Json::Object(members), Kind::Map(_)) => !members.is_empty(),
+        (Json::Object(_), Kind::Named(_)) => true,
+        _ => false,
+    }
 }
 
 /// Whether a field's attribute would be stale under another type.

@@ -7,19 +7,19 @@ pub(crate) mod defaults;
 pub(crate) mod editor;
 pub(crate) mod expr;
 pub(crate) mod headers;
+pub(crate) mod loops;
 mod question;
 #[allow(missing_docs, reason = "exported only through the hidden `internal`")]
 pub(crate) mod redaction;
 
-pub(crate) use self::datum::Datum;
+pub(crate) use self::datum::{Conformed, Datum};
 use self::editor::Editor;
-use self::expr::Expr;
 use self::headers::Headers;
 pub(crate) use self::question::{Answer, Answers, Question, Stop};
 use crate::config::usage::Usage;
-use crate::format::layout::{Layout, Slot};
+use crate::format::layout::{Layout, Reading};
 use crate::record::Meta;
-use crate::{Finding, Format, Part};
+use crate::{Finding, Part};
 
 /// What a plan knows of one part of its input.
 pub(crate) enum Source {
@@ -27,21 +27,22 @@ pub(crate) enum Source {
     Opaque,
     /// There, but of a shape that only a record will tell. Steps that read it are taken on trust.
     Unknown,
-    Structured(Format, Layout),
+    Structured(Layout),
 }
 
 impl Source {
     pub fn layout(&mut self) -> Option<&mut Layout> {
-        if let Self::Structured(_, layout) = self { Some(layout) } else { None }
+        if let Self::Structured(layout) = self { Some(layout) } else { None }
     }
 }
 
 pub(crate) enum Data {
     Null,
     Opaque,
-    /// Made from this part of the input, whose shape is not known.
+    /// Made from this part of the input, whose shape is not known. If that is JSON, steps that look for their
+    /// fields by name can still [read it](Draft::any_json).
     Unknown(Part),
-    Structured(Datum),
+    Structured(Box<Datum>),
 }
 
 pub(crate) struct Draft<'a> {
@@ -61,15 +62,8 @@ impl<'a> Draft<'a> {
             Source::Null => Data::Null,
             Source::Opaque => Data::Opaque,
             Source::Unknown => Data::Unknown(origin),
-            Source::Structured(format, layout) => Data::Structured(Datum {
-                format: *format,
-                origin,
-                graph: layout.graph().clone(),
-                expr: Expr::Slot(Slot::ROOT),
-                copies: Vec::new(),
-                notes: Vec::new(),
-                redactions: Vec::new(),
-            }),
+            Source::Structured(layout) if layout.reading == Reading::AnyJson => Data::Unknown(origin),
+            Source::Structured(layout) => Data::Structured(Datum::new(origin, layout).into()),
         });
         Self {
             topic: topic.to_owned(),
@@ -85,7 +79,24 @@ impl<'a> Draft<'a> {
     /// The part, ready to be edited, unless it is null or opaque.
     pub fn edit(&mut self, part: Part) -> Option<Editor<'_>> {
         let Data::Structured(datum) = &mut self.data[part] else { return None };
-        let Source::Structured(_, layout) = &mut self.sources[datum.origin] else { return None };
+        let Source::Structured(layout) = &mut self.sources[datum.origin] else { return None };
+        Some(Editor { datum, layout, warnings: &mut self.warnings, usage: &mut self.usage, answers: self.answers })
+    }
+
+    /// Whether this part of the input is JSON.
+    pub fn is_json(&self, origin: Part) -> bool {
+        matches!(&self.sources[origin], Source::Structured(layout) if layout.reading != Reading::Avro)
+    }
+
+    /// The part as a document of any shape, if it is JSON whose shape is not known.
+    pub fn any_json(&mut self, part: Part) -> Option<Datum> {
+        let Data::Unknown(origin) = self.data[part] else { return None };
+        Some(Datum::new(origin, self.layout(origin)?))
+    }
+
+    /// Edits a datum that is no part of the draft.
+    pub fn edit_apart<'d>(&'d mut self, datum: &'d mut Datum) -> Option<Editor<'d>> {
+        let layout = self.sources[datum.origin].layout()?;
         Some(Editor { datum, layout, warnings: &mut self.warnings, usage: &mut self.usage, answers: self.answers })
     }
 

@@ -1,7 +1,10 @@
 //! A transform that needs to know something of the record asks a question. The chain stops there, and is run again
 //! for each answer.
 
+use std::sync::Arc;
+
 use super::headers::Text;
+use crate::config::matcher::Matcher;
 use crate::format::layout::Slot;
 use crate::record::Meta;
 use crate::{Finding, Part};
@@ -17,6 +20,8 @@ pub(crate) enum Question {
     Has(Meta),
     /// Text that a topic is named after, and an example for when there is no record.
     Route(Text, String),
+    /// 1 if the text is not null and the matcher takes it, else 0.
+    Matches(Text, Arc<Matcher>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -63,8 +68,18 @@ pub(crate) enum Stop {
     /// The chain is run again once the answer is known.
     Ask(Question),
     Refuse(Vec<Finding>),
-    /// The schema is fine, but records of this kind are bad.
-    Reject(String),
+    /// The schema is fine, but records of this kind are bad, in this part.
+    Reject(Part, String),
+}
+
+impl Stop {
+    /// Ties a refusal to the input whose schema it is about.
+    pub fn about(self, part: Part) -> Self {
+        match self {
+            Self::Refuse(findings) => Self::Refuse(findings.into_iter().map(|finding| finding.about(part)).collect()),
+            other => other,
+        }
+    }
 }
 
 impl From<Finding> for Stop {

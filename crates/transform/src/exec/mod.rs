@@ -1,12 +1,13 @@
 //! Running a chain on records: a finished draft is compiled to a program, and a plan picks the program for each record.
 
-mod compile_avro;
-mod compile_json;
+mod compile;
+mod json_writer;
 mod outcome;
 mod plan;
 mod program;
 mod rewritten;
 mod text;
+mod variant;
 
 pub use outcome::Outcome;
 pub use plan::{Exploration, Plan};

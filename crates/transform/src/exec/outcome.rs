@@ -5,15 +5,17 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use reschema_schema_model::Schema;
 
-use super::program::Program;
+use super::compile::compile;
+use super::json_writer::JsonWriter;
+use super::program::Compiled;
 use super::text::TextProgram;
-use super::{compile_avro, compile_json};
 use crate::config::usage::Usage;
 use crate::draft::changes::Changes;
 use crate::draft::expr::Expr;
 use crate::draft::{Data, Datum, Draft, Stop};
+use crate::finding::FindingKind;
 use crate::format::layout::{Layout, Slot};
-use crate::{Finding, Format, Part};
+use crate::{Chain, Finding, Format, Part};
 
 /// One way in which records leave the chain.
 #[derive(Clone, Debug)]
@@ -30,8 +32,11 @@ pub struct Outcome {
 #[derive(Clone, Debug)]
 struct OutputPart {
     origin: Part,
+    format: Format,
     schema: Option<Schema>,
     changed: bool,
+    /// The `Conform` step whose schema this is, unchanged.
+    given_to: Option<String>,
     changes: Changes,
 }
 
@@ -47,7 +52,9 @@ pub(crate) enum Writer {
     Null,
     /// A whole input, untouched.
     Copy(Part),
-    Program(Part, Program),
+    Program(Part, Compiled),
+    /// What the program writes in Avro is then written as JSON.
+    AsJson(Part, Compiled, Box<JsonWriter>),
 }
 
 impl Outcome {
@@ -71,6 +78,17 @@ impl Outcome {
     /// The input that the part is made from; `None` if the part is null.
     pub fn origin(&self, part: Part) -> Option<Part> {
         self.parts[part].as_ref().map(|output| output.origin)
+    }
+
+    /// How the part is written; `None` if it is null.
+    pub fn format(&self, part: Part) -> Option<Format> {
+        self.parts[part].as_ref().map(|output| output.format)
+    }
+
+    /// The alias of the `Conform` step whose schema the part has, if no later step has changed that.
+    #[doc(hidden)]
+    pub fn conformed_by(&self, part: Part) -> Option<&str> {
+        self.parts[part].as_ref()?.given_to.as_deref()
     }
 
     /// The schema of the part, if it is Avro and not null.
@@ -100,7 +118,7 @@ impl Outcome {
     }
 
     /// Checks the schemas that a draft ended with, and compiles it.
-    pub(crate) fn of(draft: &mut Draft<'_>) -> Result<(Self, Writers), Stop> {
+    pub(crate) fn of(draft: &mut Draft<'_>, chain: &Chain) -> Result<(Self, Writers), Stop> {
         let mut findings = std::mem::take(&mut draft.warnings);
         let [(key, key_writer), (value, value_writer)] = Part::BOTH.map(|part| {
             let origin = match draft.data[part] {
@@ -108,13 +126,16 @@ impl Outcome {
                 Data::Unknown(origin) => origin,
                 _ => part,
             };
-            match draft.edit(part) {
-                Some(editor) => finish(part, editor.datum, editor.layout, &mut findings),
-                None => (
-                    Some(OutputPart { origin, schema: None, changed: false, changes: Changes::default() }),
-                    Writer::Copy(origin),
-                ),
+            if let Some(editor) = draft.edit(part) {
+                let (output, writer) = finish(part, editor.datum, editor.layout, chain, &mut findings);
+                return (Some(output), writer);
             }
+            let format = if draft.is_json(origin) { Format::Json } else { Format::Bytes };
+            // Of JSON whose shape is not known, an earlier step may have made anything.
+            if matches!(draft.data[part], Data::Opaque) || format == Format::Json && chain.reads_any_json(origin) {
+                findings.extend(unwritable(part, format, chain).map(|finding| finding.about(origin)));
+            }
+            (Some(OutputPart::new(origin, format)), Writer::Copy(origin))
         });
         if findings.iter().any(Finding::is_error) {
             return Err(Stop::Refuse(findings));
@@ -158,6 +179,8 @@ struct OutcomeKey {
     topic: String,
     is_routed_by_data: bool,
     origins: [Option<Part>; 2],
+    formats: [Option<Format>; 2],
+    given_to: [Option<String>; 2],
     warnings: Vec<Finding>,
 }
 
@@ -167,6 +190,8 @@ impl OutcomeSet {
             topic: outcome.topic.clone(),
             is_routed_by_data: outcome.is_routed_by_data(),
             origins: Part::BOTH.map(|part| outcome.origin(part)),
+            formats: Part::BOTH.map(|part| outcome.format(part)),
+            given_to: Part::BOTH.map(|part| outcome.conformed_by(part).map(str::to_owned)),
             warnings: outcome.warnings.clone(),
         };
         let similar = self.by_key.entry(key).or_default();
@@ -195,27 +220,61 @@ impl OutcomeSet {
     }
 }
 
-fn finish(part: Part, datum: &Datum, layout: &mut Layout, findings: &mut Vec<Finding>) -> (Option<OutputPart>, Writer) {
-    let Datum { origin, ref graph, ref expr, .. } = *datum;
-    let mut output = OutputPart { origin, schema: None, changed: false, changes: Changes::default() };
-    let mut program = Program::default();
-    if datum.format == Format::Avro {
-        let schema = Schema::from_graph(graph.clone());
-        let flaws = schema.flaws();
-        // Of two definitions under one name only the first is compared, so equal schemas can hide a change.
-        output.changed = schema != layout.schema || flaws.len() != layout.schema.flaws().len();
-        findings.extend(flaws.iter().map(|flaw| Finding::from_flaw(flaw, part, output.changed).about(origin)));
-        output.schema = Some(schema);
-        output.changes = Changes::of(part, datum, layout);
-        if compile_avro::compile(graph, &graph.root, expr, layout, &mut program).is_err() {
-            let remedy = "correct the schema where it is produced";
-            findings
-                .push(Finding::error("malformed-schema", "a value has no branch in its union", remedy).about(origin));
-        }
-    } else if *expr == Expr::Slot(Slot::ROOT) {
-        return (Some(output), Writer::Copy(origin));
-    } else {
-        compile_json::compile(graph, expr, layout, &mut program);
+impl OutputPart {
+    fn new(origin: Part, format: Format) -> Self {
+        Self { origin, format, schema: None, changed: false, given_to: None, changes: Changes::default() }
     }
-    (Some(output), Writer::Program(origin, program))
+}
+
+fn finish(
+    part: Part,
+    datum: &Datum,
+    layout: &mut Layout,
+    chain: &Chain,
+    findings: &mut Vec<Finding>,
+) -> (OutputPart, Writer) {
+    let Datum { origin, format, ref graph, ref expr, ref functions, .. } = *datum;
+    let mut output = OutputPart::new(origin, format);
+    findings.extend(unwritable(part, format, chain).map(|finding| finding.about(origin)));
+    if format == Format::Json && *expr == Expr::Slot(Slot::ROOT) {
+        return (output, Writer::Copy(origin));
+    }
+    let program = compile(format, graph, expr, functions, layout).unwrap_or_else(|_| {
+        let remedy = "correct the schema where it is produced";
+        findings.push(Finding::error("malformed-schema", "a value has no branch in its union", remedy).about(origin));
+        Compiled::default()
+    });
+    if format == Format::Json {
+        return (output, Writer::Program(origin, program));
+    }
+    output.changes = Changes::of(part, datum, layout);
+    if chain.output_format(part) == Some(Format::Json) {
+        output.format = Format::Json;
+        return (output, Writer::AsJson(origin, program, JsonWriter::new(graph, chain.limits.json_bytes).into()));
+    }
+    let schema = Schema::from_graph(graph.clone());
+    let flaws = schema.flaws();
+    // Of two definitions under one name only the first is compared, so equal schemas can hide a change.
+    output.changed = schema != layout.schema || flaws.len() != layout.schema.flaws().len();
+    findings.extend(flaws.iter().map(|flaw| Finding::from_flaw(flaw, part, output.changed).about(origin)));
+    let conformed = datum.conformed.as_ref().filter(|conformed| conformed.schema == schema);
+    output.given_to = conformed.map(|conformed| conformed.alias.clone());
+    output.schema = Some(schema);
+    (output, Writer::Program(origin, program))
+}
+
+/// Why a part that ends the chain in `format` cannot be written in the format that the job asks for.
+fn unwritable(part: Part, format: Format, chain: &Chain) -> Option<Finding> {
+    let (message, remedy) = match (format, chain.output_format(part)?) {
+        (Format::Bytes, _) => (
+            format!("the {part} is read as plain bytes, so it cannot be written in another format"),
+            format!("set {part}.format to avro or json, or remove target.{part}.format"),
+        ),
+        (Format::Json, Format::Avro) => (
+            format!("the {part} is JSON, and no step gives it a schema to be written as Avro"),
+            format!("let a Conform{} step apply to it, or remove target.{part}.format", part.suffix()),
+        ),
+        _ => return None,
+    };
+    Some(Finding::of_kind(FindingKind::WrongFormat, message, remedy))
 }

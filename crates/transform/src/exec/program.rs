@@ -3,10 +3,24 @@
 use std::sync::Arc;
 
 use crate::convert::{Conversion, Encoder};
-use crate::draft::expr::Expr;
-use crate::format::layout::{Layout, Mark};
+use crate::format::avro::varint::write_long;
+use crate::format::layout::Scope;
+use crate::format::marks::{Mark, Marks};
+use crate::format::scratch::with_scratch;
 use crate::record::Meta;
 use crate::{Error, Format, Part, Record};
+
+/// A JSON key in an error is cut off after so many characters.
+const MAX_SHOWN_KEY: usize = 100;
+
+type Running = Result<(), Box<Error>>;
+
+/// A program, and the functions that it calls.
+#[derive(Debug, Default)]
+pub(crate) struct Compiled {
+    pub main: Program,
+    pub functions: Vec<Program>,
+}
 
 /// Every instruction has the same three parts, any of which may be empty, so that running one takes no indirect jump.
 #[derive(Debug, Default)]
@@ -19,12 +33,35 @@ struct Instruction {
 }
 
 #[derive(Debug)]
-enum Op {
+pub(super) enum Op {
     /// The arm that the mark's content selects.
     Switch(Mark, Vec<Program>),
     Meta(Meta, Format),
     /// Converts what the inner program writes.
     Convert(Arc<Conversion>, Program),
+    Each(Box<Each>),
+    /// Runs a function in the frame whose place the mark holds.
+    Call {
+        frame: Mark,
+        scope: Scope,
+        function: usize,
+    },
+    /// Runs the program in the frame of a scope that lies around the one at hand.
+    InScope(Scope, Program),
+    /// The first arm if the test writes anything, else the second.
+    IfAny(Program, Box<[Program; 2]>),
+    /// With the marks around a JSON key to name.
+    Fail(Arc<str>, Option<[Mark; 2]>),
+}
+
+/// Writes an array or a map, by running the body in the frame of each item.
+#[derive(Debug)]
+pub(super) struct Each {
+    pub first: Mark,
+    pub count: Mark,
+    pub scope: Scope,
+    pub format: Format,
+    pub body: Program,
 }
 
 /// Instructions that merge with their neighbours as they are appended.
@@ -43,7 +80,7 @@ impl Program {
         *copy = Some((copy.map_or(from, |(start, _)| start), to));
     }
 
-    fn then(&mut self, op: Op) {
+    pub(super) fn then(&mut self, op: Op) {
         self.last_if(|_| true).then = Some(op);
     }
 
@@ -54,22 +91,6 @@ impl Program {
         }
         let last = self.0.len() - 1;
         &mut self.0[last]
-    }
-
-    /// One case as it is, without a union's index. A record here is one that a conversion reads.
-    pub fn case(&mut self, expr: &Expr, layout: &Layout) {
-        match expr {
-            Expr::Null | Expr::Switch(..) => {}
-            Expr::Slot(slot) => self.copy(layout[*slot].start, layout[*slot].end),
-            Expr::Constant(_, bytes) => self.literal(bytes),
-            Expr::Meta(meta, format) => self.then(Op::Meta(*meta, *format)),
-            Expr::Record(_, fields) => fields.iter().for_each(|it| self.case(it, layout)),
-            Expr::Convert(conversion, inner) => {
-                let mut source = Self::default();
-                source.case(inner, layout);
-                self.then(Op::Convert(conversion.clone(), source));
-            }
-        }
     }
 
     /// The arms of a switch on `mark`, to append to. All leaves under one optional record so share
@@ -84,7 +105,7 @@ impl Program {
         }
     }
 
-    pub fn run(&self, scanned: &ScannedPart<'_>, out: &mut Vec<u8>) -> Result<(), Box<Error>> {
+    fn run(&self, frame: &Frame<'_>, out: &mut Vec<u8>) -> Running {
         for instruction in &self.0 {
             match instruction.literal[..] {
                 [] => {}
@@ -92,50 +113,128 @@ impl Program {
                 _ => out.extend_from_slice(&instruction.literal),
             }
             if let Some((from, to)) = instruction.copy {
-                scanned.copy(from, to, out);
+                frame.copy(from, to, out);
             }
-            let Some(op) = &instruction.then else { continue };
-            match op {
-                Op::Switch(mark, arms) => arms[scanned.marks[*mark as usize]].run(scanned, out)?,
-                Op::Meta(meta, format) => {
-                    Encoder::new(*format, out).whole(scanned.record.meta(*meta).unwrap_or_default()).unwrap_or_default()
-                }
-                Op::Convert(conversion, source) => source.convert(conversion, scanned, out)?,
+            match &instruction.then {
+                None => {}
+                Some(Op::Switch(mark, arms)) => arms[frame.marks[*mark as usize]].run(frame, out)?,
+                Some(other) => other.run(frame, out)?,
             }
         }
         Ok(())
     }
 
     #[inline(never)]
-    fn convert(&self, conversion: &Conversion, scanned: &ScannedPart<'_>, out: &mut Vec<u8>) -> Result<(), Box<Error>> {
+    fn convert(&self, conversion: &Conversion, frame: &Frame<'_>, out: &mut Vec<u8>) -> Running {
         let converted = match self.0[..] {
             [Instruction { ref literal, copy: Some((from, to)), then: None }] if literal.is_empty() => {
-                conversion.run(scanned.between(from, to), out)
+                conversion.run(frame.between(from, to), out)
             }
-            _ => {
-                let mut made = Vec::new();
-                self.run(scanned, &mut made)?;
-                conversion.run(&made, out)
-            }
+            _ => with_scratch(|made| self.run(frame, made).map(|()| conversion.run(made, out)))?,
         };
-        converted.map_err(|why| {
-            let what = if conversion.field.is_empty() { "it".to_owned() } else { format!("`{}`", conversion.field) };
-            Box::new(Error::Record { part: scanned.part, reason: format!("cannot be converted: {what} {why}") })
-        })
+        converted.map_err(|why| frame.bad_record(format!("cannot be converted: {} {why}", conversion.subject)))
     }
 }
 
-/// One part of a record, with the marks of its successful scan.
-pub(crate) struct ScannedPart<'a> {
-    record: &'a Record<'a>,
-    part: Part,
-    input: &'a [u8],
-    marks: &'a [usize],
+impl Compiled {
+    /// Writes from the input `part` of a record, which has been scanned.
+    #[inline]
+    pub fn run(&self, record: &Record<'_>, part: Part, marks: &[Marks; 2], out: &mut Vec<u8>) -> Result<(), Error> {
+        let run = Run { record, part, marks: &marks[part], functions: &self.functions };
+        let input = record.part(part).unwrap_or_default();
+        let frame = Frame { run: &run, input, marks: marks[part].root(), scope: Scope::ROOT, outer: None };
+        self.main.run(&frame, out).map_err(|error| *error)
+    }
 }
 
-impl<'a> ScannedPart<'a> {
-    pub fn new(record: &'a Record<'a>, part: Part, marks: &'a [Vec<usize>; 2]) -> Self {
-        Self { record, part, input: record.part(part).unwrap_or_default(), marks: &marks[part] }
+impl Op {
+    #[inline(never)]
+    fn run(&self, frame: &Frame<'_>, out: &mut Vec<u8>) -> Running {
+        match self {
+            Self::Switch(mark, arms) => arms[frame.marks[*mark as usize]].run(frame, out),
+            Self::Meta(meta, format) => {
+                Encoder::new(*format, out).whole(frame.run.record.meta(*meta).unwrap_or_default()).unwrap_or_default();
+                Ok(())
+            }
+            Self::Convert(conversion, source) => source.convert(conversion, frame, out),
+            Self::Each(each) => each.run(frame, out),
+            Self::Call { frame: place, scope, function } => {
+                let marks = frame.run.marks.frame(frame.marks[*place as usize]);
+                frame.run.functions[*function].run(&frame.enter(*scope, marks), out)
+            }
+            Self::InScope(scope, program) => program.run(&frame.enter(*scope, frame.marks_of(*scope)), out),
+            Self::IfAny(test, arms) => {
+                let length = out.len();
+                test.run(frame, out)?;
+                let arm = if out.len() > length { &arms[0] } else { &arms[1] };
+                out.truncate(length);
+                arm.run(frame, out)
+            }
+            Self::Fail(reason, key) => Err(frame.failure(reason, *key)),
+        }
+    }
+}
+
+impl Each {
+    fn run(&self, frame: &Frame<'_>, out: &mut Vec<u8>) -> Running {
+        let is_json = self.format == Format::Json;
+        let (mut place, count) = (frame.marks[self.first as usize], frame.marks[self.count as usize]);
+        if is_json {
+            out.push(b'[');
+        } else if count > 0 {
+            write_long(count as i64, out);
+        }
+        for index in 0..count {
+            if is_json && index > 0 {
+                out.push(b',');
+            }
+            self.body.run(&frame.enter(self.scope, frame.run.marks.frame(place)), out)?;
+            place = frame.run.marks.next(place);
+        }
+        out.push(if is_json { b']' } else { 0 });
+        Ok(())
+    }
+}
+
+/// What all frames of one run share.
+struct Run<'a> {
+    record: &'a Record<'a>,
+    part: Part,
+    marks: &'a Marks,
+    functions: &'a [Program],
+}
+
+/// The marks of one scope, with the frames that lie around it.
+struct Frame<'a> {
+    run: &'a Run<'a>,
+    input: &'a [u8],
+    marks: &'a [usize],
+    scope: Scope,
+    outer: Option<&'a Frame<'a>>,
+}
+
+impl<'a> Frame<'a> {
+    fn enter(&'a self, scope: Scope, marks: &'a [usize]) -> Self {
+        Self { run: self.run, input: self.input, marks, scope, outer: Some(self) }
+    }
+
+    fn marks_of(&self, scope: Scope) -> &'a [usize] {
+        match self.outer {
+            Some(outer) if self.scope != scope => outer.marks_of(scope),
+            _ => self.marks,
+        }
+    }
+
+    #[cold]
+    fn failure(&self, reason: &str, key: Option<[Mark; 2]>) -> Box<Error> {
+        let Some([from, to]) = key else { return self.bad_record(reason.to_owned()) };
+        let key: String = String::from_utf8_lossy(self.between(from, to)).chars().take(MAX_SHOWN_KEY).collect();
+        self.bad_record(format!("{reason}: {key}"))
+    }
+
+    #[cold]
+    fn bad_record(&self, reason: String) -> Box<Error> {
+        Box::new(Error::Record { part: self.run.part, reason })
     }
 
     /// Most values are short. To copy a fixed number of bytes and cut off the surplus is two instructions, where a

@@ -1,7 +1,8 @@
 //! A record that passed the chain.
 
 use super::outcome::{Writer, Writers};
-use super::program::ScannedPart;
+use crate::format::marks::Marks;
+use crate::format::scratch::with_scratch;
 use crate::{Error, Outcome, Part, Record};
 
 /// A record that passed the chain, ready to be written.
@@ -9,7 +10,7 @@ pub struct Rewritten<'a> {
     pub(crate) outcome: &'a Outcome,
     pub(crate) writers: &'a Writers,
     pub(crate) record: Record<'a>,
-    pub(crate) marks: &'a [Vec<usize>; 2],
+    pub(crate) marks: &'a [Marks; 2],
 }
 
 impl<'a> Rewritten<'a> {
@@ -24,9 +25,11 @@ impl<'a> Rewritten<'a> {
         match &self.writers.parts[part] {
             Writer::Null => return Ok(false),
             Writer::Copy(origin) => out.extend_from_slice(self.record.part(*origin).unwrap_or_default()),
-            Writer::Program(origin, program) => {
-                program.run(&ScannedPart::new(&self.record, *origin, self.marks), out).map_err(|it| *it)?
-            }
+            Writer::Program(origin, program) => program.run(&self.record, *origin, self.marks, out)?,
+            Writer::AsJson(origin, program, json) => with_scratch(|datum| {
+                program.run(&self.record, *origin, self.marks, datum)?;
+                json.write(datum, out).map_err(|reason| Error::Record { part, reason })
+            })?,
         }
         Ok(true)
     }

@@ -1,14 +1,18 @@
 //! The places in an input datum that a plan refers to.
 //!
-//! A *slot* is a value in the input: the root, a field of a slot, or a branch of a slot. A *mark* is
-//! a cell of the table that the scanner fills for each record, most often with a position. A slot
-//! runs from one mark to another. Neighbours share marks, which is how their copies merge.
-//! Slots are opened on demand, so a type that is reused many times costs only what is looked into.
+//! A *slot* is a value in the input: the root, or a field, a branch or an item of a slot. It runs from one
+//! [mark](super::marks) to another. Neighbours share marks, which is how their copies merge. Slots are opened on
+//! demand, so a type that is reused many times costs only what is looked into.
+//!
+//! A *scope* is the slots whose marks share a frame: those of the root, of an item, or of a function's parameter.
+
+use std::collections::BTreeSet;
 
 use reschema_schema_model::Schema;
-use reschema_schema_model::graph::{Graph, Type};
+use reschema_schema_model::graph::{Graph, Kind, Primitive, Type};
 
-pub(crate) type Mark = u32;
+use super::json::JsonKind;
+use super::marks::{END, Mark, SPARE, START};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Slot(usize);
@@ -17,11 +21,33 @@ impl Slot {
     pub const ROOT: Self = Self(0);
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Scope(usize);
+
+impl Scope {
+    pub const ROOT: Self = Self(0);
+}
+
+/// What the slots of a layout lie in, which decides the scanner.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Reading {
+    Avro,
+    /// JSON documents of one shape, in which every value has a slot and a type from the start.
+    JsonShape,
+    /// Any JSON document. Each value is a union of all [kinds](JsonKind), and members are opened by their keys.
+    AnyJson,
+}
+
 pub(crate) struct SlotInfo {
     pub ty: Type,
+    pub scope: Scope,
     pub start: Mark,
     pub end: Mark,
     pub children: Children,
+    pub items: Option<Items>,
+    pub call: Option<Call>,
+    /// The slot that it was opened from, and how.
+    origin: Option<(Slot, Step)>,
 }
 
 pub(crate) enum Children {
@@ -33,46 +59,114 @@ pub(crate) enum Children {
         payload: Mark,
         slots: Vec<Slot>,
     },
+    /// Of an object in [`Reading::AnyJson`].
+    Members {
+        members: Vec<Member>,
+        probes: Vec<Probe>,
+    },
+}
+
+/// How to go through an array or a map. `key` and `item` lie in a scope of their own.
+#[derive(Clone, Copy)]
+pub(crate) struct Items {
+    /// Holds the place of the first item's frame.
+    pub first: Mark,
+    pub count: Mark,
+    pub key: Option<Slot>,
+    pub item: Slot,
+}
+
+/// A value that is also scanned as the parameter of functions, which is how a finite layout covers a recursive type.
+#[derive(Clone, Copy)]
+pub(crate) struct Call {
+    /// Holds the place of the parameter's frame.
+    pub frame: Mark,
+    pub parameter: Slot,
+}
+
+pub(crate) struct Member {
+    pub key: String,
+    pub slot: Slot,
+}
+
+/// Looks for a key that an object is not expected to have. Its slot holds that key, or null.
+pub(crate) struct Probe {
+    /// Finds the probe again when the chain runs another time.
+    label: String,
+    pub expected: BTreeSet<String>,
+    pub slot: Slot,
+}
+
+#[derive(Clone)]
+enum Step {
+    Field(usize),
+    Branch(usize),
+    Member(String),
+    Probe(String),
+    Key,
+    Item,
 }
 
 pub(crate) struct Layout {
     pub schema: Schema,
+    pub reading: Reading,
     infos: Vec<SlotInfo>,
-    marks: Mark,
+    /// By scope, its number of marks.
+    frame_sizes: Vec<Mark>,
+    /// One for each type that functions are called on.
+    parameters: Vec<Slot>,
+    revision: usize,
 }
 
 impl Layout {
-    pub fn new(schema: Schema) -> Self {
-        let root = SlotInfo { ty: schema.graph().root.clone(), start: 0, end: 1, children: Children::Closed };
-        Self { schema, infos: vec![root], marks: 2 }
+    pub fn avro(schema: Schema) -> Self {
+        Self::new(schema, Reading::Avro)
     }
 
-    /// For JSON, where the scanner marks every value and the shape says where.
-    pub fn with_slots(schema: Schema, infos: Vec<SlotInfo>) -> Self {
-        Self { schema, infos, marks: 0 }
+    pub fn any_json() -> Self {
+        Self::new(Schema::from_graph(Graph { root: JsonKind::any(), definitions: Vec::new() }), Reading::AnyJson)
+    }
+
+    /// The shape says where each value lies. The root comes first in `infos`.
+    pub fn json_shape(schema: Schema, infos: Vec<SlotInfo>) -> Self {
+        Self { infos, ..Self::new(schema, Reading::JsonShape) }
+    }
+
+    fn new(schema: Schema, reading: Reading) -> Self {
+        let root = SlotInfo::new(schema.graph().root.clone(), Scope::ROOT, START, END);
+        Self { schema, reading, infos: vec![root], frame_sizes: vec![SPARE + 1], parameters: Vec::new(), revision: 0 }
     }
 
     pub fn slot_at(index: usize) -> Slot {
         Slot(index)
     }
 
+    pub fn scope_at(index: usize) -> Scope {
+        Scope(index)
+    }
+
     pub fn graph(&self) -> &Graph {
         self.schema.graph()
     }
 
-    pub fn mark_count(&self) -> usize {
-        self.marks as usize
+    pub fn frame_size(&self, scope: Scope) -> usize {
+        self.frame_sizes[scope.0] as usize
+    }
+
+    /// Rises whenever a scanner would have more to do.
+    pub fn revision(&self) -> usize {
+        self.revision
     }
 
     /// The fields of a slot that holds a record.
     pub fn fields(&mut self, slot: Slot) -> &[Slot] {
         if matches!(self[slot].children, Children::Closed) {
             let fields = self.graph().record(&self[slot].ty).map(|(_, fields)| fields.clone()).unwrap_or_default();
-            let mut start = self[slot].start;
+            let SlotInfo { scope, mut start, .. } = self[slot];
             let mut slots = Vec::new();
             for (index, field) in fields.iter().enumerate() {
-                let end = if index + 1 == fields.len() { self[slot].end } else { self.mark() };
-                slots.push(self.add(&field.ty, start, end));
+                let end = if index + 1 == fields.len() { self[slot].end } else { self.mark(scope) };
+                slots.push(self.add(slot, Step::Field(index), SlotInfo::new(field.ty.clone(), scope, start, end)));
                 start = end;
             }
             self.infos[slot.0].children = Children::Fields(slots);
@@ -83,8 +177,13 @@ impl Layout {
     /// The branches of a slot that holds a union.
     pub fn branches(&mut self, slot: Slot) -> &[Slot] {
         if matches!(self[slot].children, Children::Closed) {
-            let (taken, payload, end) = (self.mark(), self.mark(), self[slot].end);
-            let slots = self[slot].ty.clone().branches().iter().map(|ty| self.add(ty, payload, end)).collect();
+            let SlotInfo { scope, start, end, .. } = self[slot];
+            let taken = self.mark(scope);
+            let payload = if self.reading == Reading::Avro { self.mark(scope) } else { start };
+            let mut slots = Vec::new();
+            for (index, ty) in self[slot].ty.clone().branches().iter().enumerate() {
+                slots.push(self.add(slot, Step::Branch(index), SlotInfo::new(ty.clone(), scope, payload, end)));
+            }
             self.infos[slot.0].children = Children::Branches { taken, payload, slots };
         }
         self[slot].children.slots()
@@ -94,25 +193,149 @@ impl Layout {
     pub fn taken(&self, slot: Slot) -> Mark {
         match self[slot].children {
             Children::Branches { taken, .. } => taken,
-            _ => unreachable!("only `Expr::open` makes a switch, and it opens the union first"),
+            _ => unreachable!("a switch is made only on a union that has been opened"),
         }
     }
 
-    fn mark(&mut self) -> Mark {
-        self.marks += 1;
-        self.marks - 1
+    /// The items of a slot that holds an array or a map.
+    pub fn items(&mut self, slot: Slot) -> Items {
+        if let Some(items) = self[slot].items {
+            return items;
+        }
+        let ty = self[slot].ty.clone();
+        let item_type = if self.reading == Reading::AnyJson { JsonKind::any() } else { ty.children()[0].clone() };
+        let scope = self.scope();
+        let mut key = None;
+        if matches!(ty.kind, Kind::Map(_)) {
+            let info = self.with_own_marks(Primitive::String.into(), scope);
+            key = Some(self.add(slot, Step::Key, info));
+        }
+        let item = self.add(slot, Step::Item, SlotInfo::new(item_type, scope, START, END));
+        let items = Items { first: self.mark(self[slot].scope), count: self.mark(self[slot].scope), key, item };
+        *self.infos[slot.0].items.insert(items)
     }
 
-    fn add(&mut self, ty: &Type, start: Mark, end: Mark) -> Slot {
-        self.infos.push(SlotInfo { ty: ty.clone(), start, end, children: Children::Closed });
+    /// Has a record scanned as the parameter that all functions on its type share.
+    pub fn call(&mut self, slot: Slot) -> Call {
+        if let Some(call) = self[slot].call {
+            return call;
+        }
+        let ty = self[slot].ty.clone();
+        let known = self.parameters.iter().copied().find(|parameter| self[*parameter].ty.kind == ty.kind);
+        let parameter = known.unwrap_or_else(|| {
+            let scope = self.scope();
+            self.infos.push(SlotInfo::new(ty, scope, START, END));
+            self.parameters.push(Slot(self.infos.len() - 1));
+            Slot(self.infos.len() - 1)
+        });
+        let call = Call { frame: self.mark(self[slot].scope), parameter };
+        *self.infos[slot.0].call.insert(call)
+    }
+
+    /// The value of one key in an object of [`Reading::AnyJson`]. It is absent wherever the object is.
+    pub fn member(&mut self, object: Slot, key: &str) -> Slot {
+        if let Some(member) = self.object(object).0.iter().find(|member| member.key == key) {
+            return member.slot;
+        }
+        let info = self.with_own_marks(JsonKind::any(), self[object].scope);
+        let slot = self.add(object, Step::Member(key.to_owned()), info);
+        self.object(object).0.push(Member { key: key.to_owned(), slot });
+        self.branches(slot);
+        slot
+    }
+
+    /// A [`Probe`] of such an object. It expects no key until it is told to.
+    pub fn probe(&mut self, object: Slot, label: &str) -> Slot {
+        if let Some(probe) = self.object(object).1.iter().find(|probe| probe.label == label) {
+            return probe.slot;
+        }
+        let ty = Kind::Union([Primitive::Null, Primitive::String].map(Type::from).into());
+        let info = self.with_own_marks(ty.into(), self[object].scope);
+        let slot = self.add(object, Step::Probe(label.to_owned()), info);
+        self.object(object).1.push(Probe { label: label.to_owned(), expected: BTreeSet::new(), slot });
+        self.branches(slot);
+        slot
+    }
+
+    pub fn expect(&mut self, probe: Slot, keys: BTreeSet<String>) {
+        if let Some(expected) = self.expected(probe).filter(|expected| **expected != keys) {
+            *expected = keys;
+            self.revision += 1;
+        }
+    }
+
+    /// The slot that is to `argument` what `slot` is to the parameter that it lies in.
+    pub fn rebase(&mut self, slot: Slot, argument: Slot) -> Slot {
+        let Some((parent, step)) = self[slot].origin.clone() else { return argument };
+        let parent = self.rebase(parent, argument);
+        match step {
+            Step::Field(index) => self.fields(parent)[index],
+            Step::Branch(index) => self.branches(parent)[index],
+            Step::Member(key) => self.member(parent, &key),
+            Step::Item => self.items(parent).item,
+            Step::Key => self.items(parent).key.unwrap_or(slot),
+            Step::Probe(label) => {
+                let (probe, keys) = (self.probe(parent, &label), self.expected(slot).cloned());
+                self.expect(probe, keys.unwrap_or_default());
+                probe
+            }
+        }
+    }
+
+    fn expected(&mut self, slot: Slot) -> Option<&mut BTreeSet<String>> {
+        let object = self[slot].origin.as_ref()?.0;
+        self.object(object).1.iter_mut().find(|probe| probe.slot == slot).map(|probe| &mut probe.expected)
+    }
+
+    fn object(&mut self, slot: Slot) -> (&mut Vec<Member>, &mut Vec<Probe>) {
+        let children = &mut self.infos[slot.0].children;
+        if matches!(children, Children::Closed) {
+            *children = Children::Members { members: Vec::new(), probes: Vec::new() };
+        }
+        match children {
+            Children::Members { members, probes } => (members, probes),
+            _ => unreachable!("an object of any JSON has neither fields nor branches"),
+        }
+    }
+
+    fn scope(&mut self) -> Scope {
+        self.frame_sizes.push(SPARE + 1);
+        Scope(self.frame_sizes.len() - 1)
+    }
+
+    fn mark(&mut self, scope: Scope) -> Mark {
+        self.revision += 1;
+        self.frame_sizes[scope.0] += 1;
+        self.frame_sizes[scope.0] - 1
+    }
+
+    fn with_own_marks(&mut self, ty: Type, scope: Scope) -> SlotInfo {
+        SlotInfo::new(ty, scope, self.mark(scope), self.mark(scope))
+    }
+
+    fn add(&mut self, parent: Slot, step: Step, info: SlotInfo) -> Slot {
+        self.revision += 1;
+        self.infos.push(SlotInfo { origin: Some((parent, step)), ..info });
         Slot(self.infos.len() - 1)
     }
 }
 
+impl SlotInfo {
+    pub fn new(ty: Type, scope: Scope, start: Mark, end: Mark) -> Self {
+        Self { ty, scope, start, end, children: Children::Closed, items: None, call: None, origin: None }
+    }
+
+    /// Whether anything inside it has a slot.
+    pub fn is_open(&self) -> bool {
+        !matches!(self.children, Children::Closed) || self.items.is_some()
+    }
+}
+
 impl Children {
+    /// The fields or the branches.
     pub fn slots(&self) -> &[Slot] {
         match self {
-            Self::Closed => &[],
+            Self::Closed | Self::Members { .. } => &[],
             Self::Fields(slots) | Self::Branches { slots, .. } => slots,
         }
     }

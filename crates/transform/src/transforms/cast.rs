@@ -1,6 +1,7 @@
 //! `Cast`: gives fields, or the whole key or value, another type.
 
-use super::field_path::{FieldPath, rewrite_along};
+use super::field_path::FieldPath;
+use super::field_walk::rewrite_along;
 use super::{Built, Transform};
 use crate::Part;
 use crate::config::Options;
@@ -36,7 +37,7 @@ pub(super) fn build(part: Part, options: &mut Options) -> Built {
             )
         };
         targets.push(target.ok_or_else(|| options.error("spec", form()))?.1);
-        paths.extend(field.map(|it| FieldPath::new(it.to_owned(), "spec", options)).transpose()?);
+        paths.extend(field.map(|it| FieldPath::with_items(it.to_owned(), "spec", options)).transpose()?);
     }
     let config_items = paths.iter().map(FieldPath::config_item).collect();
     Ok(Box::new(Cast {
@@ -54,6 +55,10 @@ impl Transform for Cast {
         Some(self.part)
     }
 
+    fn enters_items(&self) -> bool {
+        FieldPath::any_has_items(&self.paths)
+    }
+
     fn config_items(&self) -> &[ConfigItem] {
         &self.config_items
     }
@@ -64,13 +69,9 @@ impl Transform for Cast {
             let root = editor.root();
             return cast(&mut editor, root, "", self.targets[0]).map(|it| editor.set_root(it));
         }
-        rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |editor, path, output| {
-            let Some(at) = self.paths.iter().rposition(|it| it.is_at(path)) else { return Ok(Some(output)) };
-            for (wanted, item) in self.paths.iter().zip(&self.config_items) {
-                if wanted.is_at(path) {
-                    editor.usage.note_match(item);
-                }
-            }
+        rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |editor, position, output| {
+            position.named_by().for_each(|path| editor.usage.note_match(&self.config_items[path]));
+            let Some(at) = position.named_by().last() else { return Ok(Some(output)) };
             cast(editor, output, &self.paths[at].text, self.targets[at]).map(Some)
         })
     }

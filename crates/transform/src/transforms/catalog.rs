@@ -21,10 +21,15 @@ enum Builder {
 }
 
 /// Each with its options, and when it holds.
-pub const PREDICATES: [(&str, &[&str], &str); 3] = [
+pub const PREDICATES: [(&str, &[&str], &str); 4] = [
     ("TopicNameMatches", &["pattern"], "The whole topic name, after earlier routers, matches."),
     ("HasHeaderKey", &["name"], "A header has this name."),
     ("RecordIsTombstone", &[], "The value is null."),
+    (
+        "FieldMatches",
+        &["field", "values", "pattern", SYNTAX],
+        "A field is one of the values, or its whole text matches. Write FieldMatches$Key or FieldMatches$Value.",
+    ),
 ];
 
 /// Every transform, in order of name.
@@ -34,6 +39,23 @@ pub const CATALOG: &[TransformInfo] = &[
         summary: "Changes the type of fields, or of the whole key or value.",
         options: &["spec", SYNTAX, NULLS],
         builder: Builder::PerPart(super::cast::build),
+    },
+    TransformInfo {
+        name: "Conform",
+        summary: "Writes every record under one given schema.",
+        options: &[
+            "schema.file",
+            "schema.subject",
+            "schema.version",
+            "schema.registry",
+            "schema.text",
+            "from.<path>",
+            "value.<path>",
+            "symbols.<path>",
+            "drop",
+            NULLS,
+        ],
+        builder: Builder::PerPart(super::conform::build),
     },
     TransformInfo {
         name: "DropHeaders",
@@ -191,10 +213,12 @@ pub(crate) fn build(options: &mut Options) -> Built {
     match (&entry.builder, Part::BOTH.into_iter().find(|part| part.suffix() == suffix)) {
         (Builder::PerPart(build), Some(part)) => build(part, options),
         (Builder::Whole(build), _) if suffix.is_empty() => build(options),
-        (Builder::PerPart(_), _) => Err(options.error(
-            "type",
-            format!("write `{name}$Value` or `{name}$Key`; in a shell, use single quotes, or it eats the `$Value`"),
-        )),
+        (Builder::PerPart(_), _) => Err(options.error("type", needs_part(name))),
         (Builder::Whole(_), _) => Err(options.error("type", format!("`{name}` takes no `{suffix}`"))),
     }
+}
+
+/// What to say of a type that lacks its `$Key` or `$Value`.
+pub(crate) fn needs_part(name: &str) -> String {
+    format!("write `{name}$Value` or `{name}$Key`; in a shell, use single quotes, or it eats the `$Value`")
 }

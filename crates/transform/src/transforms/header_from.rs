@@ -1,6 +1,7 @@
 //! `HeaderFrom`: copies or moves fields into headers, as text.
 
-use super::field_path::{FieldPath, rewrite_along};
+use super::field_path::FieldPath;
+use super::field_walk::rewrite_along;
 use super::{Built, Transform};
 use crate::Part;
 use crate::config::Options;
@@ -50,8 +51,8 @@ impl Transform for HeaderFrom {
             added.push((header.clone(), editor.text(&output, &path.text)?));
         }
         if self.moves {
-            rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |_, path, output| {
-                Ok(self.paths.iter().all(|it| !it.is_at(path)).then_some(output))
+            rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |_, position, output| {
+                Ok(position.named_by().next().is_none().then_some(output))
             })?;
         }
         draft.headers.added.extend(added);

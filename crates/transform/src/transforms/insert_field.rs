@@ -80,7 +80,10 @@ impl Transform for InsertField {
                 Content::Static(text) => Expr::text(format, text),
                 Content::Meta(meta) if draft.has(*meta)? => Expr::Meta(*meta, format),
                 Content::Meta(_) if *is_required => {
-                    return Err(Stop::Reject(format!("comes with nothing to put in the required field `{name}`")));
+                    return Err(Stop::Reject(
+                        Part::Value,
+                        format!("comes with nothing to put in the required field `{name}`"),
+                    ));
                 }
                 Content::Meta(_) => Expr::Null,
             };

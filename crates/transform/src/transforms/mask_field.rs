@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use reschema_schema_model::graph::{Body, Kind, Primitive, Type};
 
-use super::field_path::{FieldPath, rewrite_along};
+use super::field_path::FieldPath;
+use super::field_walk::rewrite_along;
 use super::{Built, Transform};
 use crate::config::Options;
 use crate::config::usage::ConfigItem;
-use crate::convert::{Action, CastTo, Conversion, ConversionError, Decoder, Scalar, unscaled_bytes};
+use crate::convert::{Action, CastTo, Conversion, ConversionError, Decoder, Meaning, Scalar, encode_decimal};
 use crate::draft::editor::{Editor, Nulls, OutputField};
 use crate::draft::expr::Expr;
 use crate::draft::{Draft, Stop};
-use crate::format::avro::varint::write_long;
 use crate::{Finding, Format, Part};
 
 const BAD_REPLACEMENT: ConversionError = "the replacement is no value of";
@@ -30,7 +30,7 @@ pub(super) fn build(part: Part, options: &mut Options) -> Built {
     let paths = options
         .required_list("fields")?
         .into_iter()
-        .map(|it| FieldPath::new(it, "fields", options).map(FieldPath::redacting))
+        .map(|it| FieldPath::with_items(it, "fields", options).map(FieldPath::redacting))
         .collect::<Result<Vec<_>, _>>()?;
     let (config_items, replacement) =
         (paths.iter().map(|path| path.config_item().for_mask()).collect(), options.text("replacement"));
@@ -49,22 +49,26 @@ impl Transform for MaskField {
         Some(self.part)
     }
 
+    fn enters_items(&self) -> bool {
+        FieldPath::any_has_items(&self.paths)
+    }
+
     fn config_items(&self) -> &[ConfigItem] {
         &self.config_items
     }
 
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
         let Some(mut editor) = draft.edit(self.part) else { return Ok(()) };
-        let mut missed: Vec<_> = self.paths.iter().zip(&self.config_items).collect();
-        rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |editor, path, output| {
-            let Some(wanted) = self.paths.iter().find(|it| it.is_at(path)) else { return Ok(Some(output)) };
-            for (_, item) in missed.extract_if(.., |(wanted, _)| wanted.is_at(path)) {
-                editor.usage.note_match(item);
-            }
-            self.mask(editor, output, &wanted.text).map(Some)
+        let mut is_found = vec![false; self.paths.len()];
+        rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |editor, position, output| {
+            position.named_by().for_each(|path| is_found[path] = true);
+            let Some(first) = position.named_by().next() else { return Ok(Some(output)) };
+            self.mask(editor, output, &self.paths[first].text).map(Some)
         })?;
-        for (path, item) in missed {
-            if editor.is_json() {
+        for ((path, item), is_found) in self.paths.iter().zip(&self.config_items).zip(is_found) {
+            if is_found {
+                editor.usage.note_match(item);
+            } else if editor.is_json() {
                 let message = format!("some records have no `{}` for `{}` to mask", path.text, self.alias);
                 editor.warnings.push(Finding::warning(
                     "unknown-field",
@@ -91,26 +95,20 @@ impl MaskField {
             output = editor.convert(output, path, &CastTo::Text.ty(), &|_, _| Ok(Action::Cast(CastTo::Text)))?;
         }
         let mut masks = Vec::new();
-        for ty in output.field.ty.branches().iter().filter(|it| !it.is_null()) {
-            masks.push((
-                ty.kind.clone(),
-                self.mask_for(editor, ty, path).map_err(|why| editor.wrong_type(path, ty, why))?,
-            ));
+        for ty in output.field.ty.branches() {
+            let mask = if ty.is_null() { Ok(Expr::Null) } else { self.mask_for(editor, ty, path) };
+            masks.push(mask.map_err(|why| editor.wrong_type(path, ty, why))?);
         }
-        let expr = output.expr.map_cases(editor.layout, &mut |case, layout| match masks
-            .iter()
-            .find(|(kind, _)| *kind == case.kind(layout))
+        let expr = output.expr.map_cases(editor.layout, &mut |case, layout| match case
+            .branch(&output.field.ty, layout)
+            .map(|branch| &masks[branch])
         {
-            Some((_, Expr::Convert(conversion, _))) => Expr::Convert(conversion.clone(), Box::new(case.clone())),
-            Some((_, mask)) => mask.clone(),
+            Some(Expr::Convert(conversion, _)) => Expr::Convert(conversion.clone(), Box::new(case.clone())),
+            Some(mask) => mask.clone(),
             None => Expr::Null,
         });
-        let is_object = editor.is_json() && editor.record(&output.field.ty).is_some();
-        if is_object {
-            editor.rewrite_records(output, &mut |_, _, _| Ok(Vec::new()))
-        } else {
-            Ok(OutputField { expr, ..output })
-        }
+        let output = OutputField { expr, ..output };
+        if editor.is_json() { editor.rewrite_records(output, &mut |_, _, _| Ok(Vec::new())) } else { Ok(output) }
     }
 
     fn mask_for(&self, editor: &Editor<'_>, ty: &Type, path: &str) -> Result<Expr, ConversionError> {
@@ -126,13 +124,13 @@ impl MaskField {
         };
         match (Decoder::of(graph, ty), replacement) {
             (Some(Decoder::Text), _) => cast(CastTo::Text, ""),
-            (Some(Decoder::Whole), _) => cast(CastTo::Whole(bits(ty)), "0"),
+            (Some(Decoder::Whole), _) => cast(CastTo::Whole(Meaning::bits(ty)), "0"),
             (Some(Decoder::Float), _) => cast(CastTo::Float, "0"),
             (Some(Decoder::Double), _) if format == Format::Json => {
                 let text = replacement.unwrap_or("0");
                 let action = Action::ReplaceNumber(text.parse().ok(), text.parse().map_err(|_| BAD_REPLACEMENT)?);
                 let conversion = Conversion {
-                    field: path.to_owned(),
+                    subject: Conversion::subject(path),
                     decoder: Decoder::Double,
                     action,
                     result: ty.kind.clone(),
@@ -142,8 +140,7 @@ impl MaskField {
             }
             (Some(Decoder::Double), _) => cast(CastTo::Double, "0"),
             (Some(Decoder::Decimal { scale, .. }), _) => {
-                raw(&decimal(replacement.map_or(Some(vec![0]), |it| unscaled_bytes(it, scale)), size)
-                    .ok_or(BAD_REPLACEMENT)?)
+                raw(&encode_decimal(replacement, scale, size).ok_or(BAD_REPLACEMENT)?)
             }
             (_, Some(_)) => Err("takes no replacement"),
             (Some(Decoder::Boolean), _) => cast(CastTo::Boolean, "false"),
@@ -155,30 +152,10 @@ impl MaskField {
                     .map(|(kind, bytes)| Expr::Constant(Kind::Primitive(kind), bytes));
                 editor.record(ty).map(|(id, _)| Expr::Record(id, fields.into())).ok_or(BAD_REPLACEMENT)
             }
-            _ if format == Format::Json => raw(b"[]"),
-            _ if matches!(ty.kind, Kind::Array(_) | Kind::Map(_)) => raw(&[0]),
+            _ if matches!(ty.kind, Kind::Array(_) | Kind::Map(_)) => Ok(Expr::Collection(ty.kind.clone(), Vec::new())),
+            // An object is emptied afterwards, as that changes its type.
+            _ if format == Format::Json => Ok(Expr::Constant(ty.kind.clone(), b"{}".to_vec())),
             _ => Err("has no empty value; mask the fields inside it with field.syntax.version=V2, or drop it"),
         }
     }
-}
-
-fn bits(ty: &Type) -> u32 {
-    let stated = ty
-        .attributes
-        .text("connect.type")
-        .and_then(|it| it.strip_prefix("int")?.parse().ok())
-        .filter(|it| matches!(it, 8 | 16));
-    stated.unwrap_or(if ty.kind == Kind::Primitive(Primitive::Int) { 32 } else { 64 })
-}
-
-/// With its length before it, or widened to a fixed size.
-fn decimal(unscaled: Option<Vec<u8>>, size: Option<usize>) -> Option<Vec<u8>> {
-    let (unscaled, mut start) = (unscaled?, Vec::new());
-    match size {
-        Some(size) => {
-            start.resize(size.checked_sub(unscaled.len()).filter(|it| *it <= 1 << 20)?, (unscaled[0] as i8 >> 7) as u8)
-        }
-        None => write_long(unscaled.len() as i64, &mut start),
-    }
-    Some([start, unscaled].concat())
 }

@@ -2,10 +2,13 @@
 
 mod cast;
 pub(crate) mod catalog;
+#[allow(missing_docs, reason = "exported only through the hidden `internal`")]
+pub(crate) mod conform;
 mod drop_headers;
 mod extract_field;
 mod extract_new_record_state;
 mod field_path;
+mod field_walk;
 mod filter;
 mod flatten;
 mod header_from;
@@ -53,6 +56,15 @@ pub(crate) trait Transform: Send + Sync {
 
     fn replaces_key(&self) -> bool {
         false
+    }
+
+    /// Whether it may look into arrays, so that the shape of a JSON document must tell what they hold.
+    fn enters_items(&self) -> bool {
+        false
+    }
+
+    fn as_conform(&self) -> Option<&conform::Conform> {
+        None
     }
 
     /// Whether different values stay different, as they do when only names and nesting change.

@@ -1,8 +1,10 @@
 //! `ReplaceField`: drops and renames fields. All its options use the old names.
 
-use super::field_path::{FieldPath, rewrite_along};
+use super::field_path::FieldPath;
+use super::field_walk::rewrite_along;
 use super::{Built, Transform};
 use crate::Part;
+use crate::config::path::Segment;
 use crate::config::usage::ConfigItem;
 use crate::config::{ConfigError, Options};
 use crate::draft::editor::Nulls;
@@ -31,7 +33,7 @@ pub(super) fn build(part: Part, options: &mut Options) -> Built {
     options.text("field.syntax.version");
     for option in ["exclude", "blacklist", "include", "whitelist"] {
         for name in options.list(option) {
-            let (path, excludes) = (FieldPath::new(name, option, options)?, matches!(option, "exclude" | "blacklist"));
+            let (path, excludes) = (field(name, option, options)?, matches!(option, "exclude" | "blacklist"));
             paths.push(if excludes { path.redacting() } else { path });
             rules.push(if excludes { Rule::Exclude } else { Rule::Include });
         }
@@ -54,6 +56,17 @@ pub(super) fn build(part: Part, options: &mut Options) -> Built {
     }))
 }
 
+/// An item cannot be dropped or renamed, so `[]` at the end of a path is a part of the last name.
+fn field(text: String, option: &str, options: &mut Options) -> Result<FieldPath, ConfigError> {
+    let mut wanted = FieldPath::with_items(text, option, options)?;
+    let segments = &mut wanted.path.0;
+    let last = segments.iter().rposition(|segment| *segment != Segment::Items);
+    let Some(last) = last else { return Err(options.error(option, format!("`{}` names no field", wanted.text))) };
+    let name = format!("{}{}", segments[last].name().unwrap_or_default(), "[]".repeat(segments.len() - last - 1));
+    segments.splice(last.., [Segment::Field(name)]);
+    Ok(wanted)
+}
+
 /// A nested field's new name may be given alone, or with the same path before it.
 fn rename(item: &str, options: &mut Options) -> Result<(FieldPath, String), ConfigError> {
     let sides = item
@@ -62,9 +75,9 @@ fn rename(item: &str, options: &mut Options) -> Result<(FieldPath, String), Conf
         .filter(|it| it.iter().all(|it| !it.is_empty() && !it.contains(':')));
     let [old, new] =
         sides.ok_or_else(|| options.error("renames", format!("`{item}` is not old:new")))?.map(str::to_owned);
-    let (old, mut new) = (FieldPath::new(old, "renames", options)?, FieldPath::new(new, "renames", options)?.segments);
+    let (old, mut new) = (field(old, "renames", options)?, field(new, "renames", options)?.path.0);
     match new.pop() {
-        Some(name) if new.is_empty() || new == old.segments[..old.segments.len() - 1] => Ok((old, name)),
+        Some(Segment::Field(name)) if new.is_empty() || new == old.path.0[..old.path.0.len() - 1] => Ok((old, name)),
         _ => Err(options
             .error("renames", format!("`{item}` would move the field to another record; give only its new name"))),
     }
@@ -79,18 +92,22 @@ impl Transform for ReplaceField {
         self.rules.iter().all(|it| matches!(it, Rule::Rename(_)))
     }
 
+    fn enters_items(&self) -> bool {
+        FieldPath::any_has_items(&self.paths)
+    }
+
     fn config_items(&self) -> &[ConfigItem] {
         &self.config_items
     }
 
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
         let Some(mut editor) = draft.edit(self.part) else { return Ok(()) };
-        let rules = || self.paths.iter().zip(&self.rules);
-        let included = || rules().filter(|(_, rule)| **rule == Rule::Include).map(|(wanted, _)| wanted);
-        rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |editor, path, mut output| {
-            let mut is_kept = included().next().is_none() || included().any(|it| it.overlaps(path));
-            for ((_, rule), item) in rules().zip(&self.config_items).filter(|((wanted, _), _)| wanted.is_at(path)) {
-                editor.usage.note_match(item);
+        let included: Vec<_> = (0..self.rules.len()).filter(|path| self.rules[*path] == Rule::Include).collect();
+        rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |editor, position, mut output| {
+            let mut is_kept = included.is_empty() || included.iter().any(|path| position.overlaps(*path));
+            for path in position.named_by() {
+                let rule = &self.rules[path];
+                editor.usage.note_match(&self.config_items[path]);
                 is_kept &= *rule != Rule::Exclude;
                 if let Rule::Rename(new) = rule {
                     let old = std::mem::replace(&mut output.field.name, new.clone());

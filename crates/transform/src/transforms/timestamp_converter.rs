@@ -1,6 +1,7 @@
 //! `TimestampConverter`: between text, Unix time, and dates, times and timestamps.
 
-use super::field_path::{FieldPath, rewrite_along};
+use super::field_path::FieldPath;
+use super::field_walk::rewrite_along;
 use super::{Built, Transform};
 use crate::Part;
 use crate::config::Options;
@@ -37,7 +38,7 @@ pub(super) fn build(part: Part, options: &mut Options) -> Built {
     });
     let format = format.map_err(|why| options.error("format", why))?;
     let change = TimeChange { target, unix_unit: options.choice("unix.precision", &units)?, format, reads_iso: false };
-    let path = Some(FieldPath::new(options.text("field").unwrap_or_default(), "field", options)?)
+    let path = Some(FieldPath::with_items(options.text("field").unwrap_or_default(), "field", options)?)
         .filter(|it| !it.text.is_empty());
     let config_item = path.as_ref().map(FieldPath::config_item);
     Ok(Box::new(TimestampConverter {
@@ -55,6 +56,10 @@ impl Transform for TimestampConverter {
         Some(self.part)
     }
 
+    fn enters_items(&self) -> bool {
+        FieldPath::any_has_items(self.path.as_slice())
+    }
+
     fn config_items(&self) -> &[ConfigItem] {
         self.config_item.as_slice()
     }
@@ -65,8 +70,8 @@ impl Transform for TimestampConverter {
             let root = editor.root();
             return self.convert(&mut editor, root, "").map(|it| editor.set_root(it));
         };
-        rewrite_along(&mut editor, &self.alias, self.path.as_slice(), self.nulls, &mut |editor, path, output| {
-            if !wanted.is_at(path) {
+        rewrite_along(&mut editor, &self.alias, self.path.as_slice(), self.nulls, &mut |editor, position, output| {
+            if position.named_by().next().is_none() {
                 return Ok(Some(output));
             }
             if let Some(item) = &self.config_item {

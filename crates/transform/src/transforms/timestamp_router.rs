@@ -23,7 +23,7 @@ pub(super) fn build(options: &mut Options) -> Built {
     let action =
         Action::Time(TimeChange { target: TimeTarget::Text, unix_unit: MILLI, format: Some(format), reads_iso: false });
     let conversion = Conversion {
-        field: "timestamp".into(),
+        subject: Conversion::subject("timestamp"),
         decoder: Decoder::Whole,
         action,
         result: TimeTarget::Text.ty().kind,
@@ -45,7 +45,7 @@ impl Transform for TimestampRouter {
 
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
         if !draft.has(Meta::Timestamp)? {
-            return Err(Stop::Reject("comes with no timestamp for TimestampRouter".into()));
+            return Err(Stop::Reject(Part::Value, "comes with no timestamp for TimestampRouter".into()));
         }
         let stamp = draft.answers.text(self.stamp.clone())?.unwrap_or_default();
         draft.topic = self.template.replace("${topic}", &draft.topic).replace("${timestamp}", &stamp);

@@ -51,7 +51,8 @@ impl Transform for ValueToKey {
         let root = Editor::unnamed_record(&mut key, outputs);
         (key.graph.root, key.expr) = (root.field.ty, root.expr);
         key.notes.clear();
-        draft.data[Part::Key] = Data::Structured(key);
+        key.conformed = None;
+        draft.data[Part::Key] = Data::Structured(key.into());
         Ok(())
     }
 }

@@ -1,19 +1,28 @@
 //! The chain, through its public API.
 
 mod config;
+mod conform;
+mod conform_json;
 mod connect;
+mod conversions;
 mod fields;
 mod flatten;
+mod items;
 mod json;
+mod json_output;
 mod names;
+mod predicates;
 mod properties;
 mod unwrap;
 
 use reschema_schema_model::Schema;
-use reschema_testkit::{Codec, bytes, plain};
+use reschema_testkit::{Codec, bytes, plain, record};
 use reschema_transform::{Chain, Error, Finding, Input, Outcome, Part, Plan, Record};
 use serde_json::{Value, json};
 
+const INT: &str = r#""int""#;
+const LONG: &str = r#""long""#;
+const TEXT: &str = r#""string""#;
 const FLAT: &str = "Flatten$Value delimiter=_";
 
 fn chain(steps: &[&str]) -> Chain {
@@ -66,6 +75,38 @@ fn shown(plan: &mut Plan, record: Record<'_>) -> Result<Value, Error> {
     }
     shown["headers"] = headers.into();
     Ok(shown)
+}
+
+/// What a value of `schema` becomes, as another decoder reads it; or why it is refused.
+fn migrate(plan: &mut Plan, schema: &str, input: &Value) -> Result<Value, String> {
+    decoded(plan, &Codec::new(schema).encode(input))
+}
+
+fn decoded(plan: &mut Plan, input: &[u8]) -> Result<Value, String> {
+    let shown = shown(plan, Record::new(None, Some(input))).map_err(|error| error.to_string())?;
+    Ok(shown["value"].clone())
+}
+
+/// A step that conforms values to `schema`.
+fn conform(schema: &str, options: &str) -> String {
+    format!("Conform$Value schema.text={} {options}", parse(schema)).trim().to_owned()
+}
+
+fn optional(ty: &str) -> String {
+    format!(r#"["null",{ty}]"#)
+}
+
+fn array(items: &str) -> String {
+    format!(r#"{{"type":"array","items":{items}}}"#)
+}
+
+fn map(values: &str) -> String {
+    format!(r#"{{"type":"map","values":{values}}}"#)
+}
+
+#[track_caller]
+fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "`{part}` is not in: {text}");
 }
 
 fn parse(text: &str) -> Value {

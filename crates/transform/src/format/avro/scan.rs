@@ -3,12 +3,16 @@
 use std::collections::HashMap;
 
 use reschema_schema_model::graph::{Body, Graph, Kind, Primitive, Type, TypeId};
-use reschema_schema_model::limits::Limit;
+use reschema_schema_model::limits::{Limit, Limits};
 
 use super::varint::{read_long, skip_long};
-use crate::format::layout::{Children, Layout, Mark, Slot};
+use crate::format::layout::{Call, Children, Items, Layout, Scope, Slot};
+use crate::format::marks::{END, ItemFrames, Mark, Marks, SPARE, START};
 
 const TOO_DEEP: &str = "values nest deeper than ";
+const TOO_MANY: &str = "the items that the steps go through take more memory than ";
+/// Items of no width cost a frame each and no input. They are refused once the frames have this many bytes.
+const MAX_BYTES_FOR_EMPTY_ITEMS: usize = 8 << 20;
 
 /// How to get past one value.
 #[derive(Clone)]
@@ -27,6 +31,30 @@ enum Skip {
         payload: Mark,
         branches: Box<[Skip]>,
     },
+    Each(Box<Each>),
+    Called(Box<Called>),
+}
+
+/// An array or a map whose items each get a frame.
+#[derive(Clone)]
+struct Each {
+    first: Mark,
+    count: Mark,
+    frame_size: usize,
+    /// For a map, the marks around the key.
+    key: Option<[Mark; 2]>,
+    item: Skip,
+}
+
+/// A record that gets a frame, as the parameter of functions.
+#[derive(Clone)]
+struct Called {
+    frame: Mark,
+    frame_size: usize,
+    /// An index into [`Scanner::records`].
+    parameter: usize,
+    /// How to mark its slots in the caller's frame, if it has some there too.
+    in_place: Option<Skip>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -114,9 +142,9 @@ impl Fields {
 pub(crate) struct Scanner {
     root: Skip,
     records: Vec<Fields>,
-    /// One past the layout's last mark. It takes the positions that nobody needs, to save a test.
-    spare: Mark,
+    frame_size: usize,
     max_depth: Limit,
+    max_item_bytes: Limit,
 }
 
 /// Where and why a datum is not what its schema says.
@@ -130,22 +158,28 @@ pub(crate) struct Malformed {
 type ScanResult = Result<usize, Box<Malformed>>;
 
 impl Scanner {
-    pub fn new(layout: &Layout, max_depth: Limit) -> Self {
-        let spare = layout.mark_count() as Mark;
-        let mut builder = Builder { layout, graph: layout.graph(), records: Vec::new(), known: HashMap::new(), spare };
-        Self { root: builder.slot(Slot::ROOT), records: builder.records, spare, max_depth }
-    }
-
-    /// Whether this scanner fills every mark of `layout`.
-    pub fn covers(&self, layout: &Layout) -> bool {
-        self.spare as usize == layout.mark_count()
+    pub fn new(layout: &Layout, limits: &Limits) -> Self {
+        let mut builder = Builder {
+            layout,
+            graph: layout.graph(),
+            records: Vec::new(),
+            known: HashMap::new(),
+            parameters: HashMap::new(),
+        };
+        Self {
+            root: builder.slot(Slot::ROOT),
+            records: builder.records,
+            frame_size: layout.frame_size(Scope::ROOT),
+            max_depth: limits.datum_depth,
+            max_item_bytes: limits.item_bytes,
+        }
     }
 
     /// Scans the datum at the start of `input`, and returns its length.
-    pub fn scan(&self, input: &[u8], marks: &mut Vec<usize>) -> ScanResult {
-        marks.resize(self.spare as usize + 1, 0);
+    pub fn scan(&self, input: &[u8], marks: &mut Marks) -> ScanResult {
+        marks.begin(self.frame_size);
         let end = self.value(&self.root, input, 0, marks, self.max_depth.value)?;
-        marks[1] = end;
+        marks.set(END, end);
         Ok(end)
     }
 
@@ -153,11 +187,15 @@ impl Scanner {
     pub fn describe(&self, malformed: &Malformed) -> String {
         let path: Vec<_> = malformed.path.iter().rev().take(20).map(String::as_str).collect();
         let field = if path.is_empty() { String::new() } else { format!(", in `{}`", path.join(".")) };
-        let limit = if malformed.reason == TOO_DEEP { self.max_depth.to_string() } else { String::new() };
+        let limit = match malformed.reason {
+            TOO_DEEP => self.max_depth.to_string(),
+            TOO_MANY => self.max_item_bytes.to_string(),
+            _ => String::new(),
+        };
         format!("does not fit its schema: at byte {} of the datum{field}, {}{limit}", malformed.at, malformed.reason)
     }
 
-    fn record(&self, fields: &Fields, input: &[u8], mut at: usize, marks: &mut [usize], room: usize) -> ScanResult {
+    fn record(&self, fields: &Fields, input: &[u8], mut at: usize, marks: &mut Marks, room: usize) -> ScanResult {
         for (index, shortcut) in fields.shortcuts.iter().enumerate() {
             at = match shortcut.skip(input, at) {
                 Some(end) => end,
@@ -165,7 +203,7 @@ impl Scanner {
                     .value(&fields.skips[index], input, at, marks, room)
                     .map_err(|fault| fault.inside(&fields.names[index]))?,
             };
-            marks[shortcut.end as usize] = at;
+            marks.set(shortcut.end, at);
         }
         Ok(at)
     }
@@ -177,14 +215,16 @@ impl Scanner {
         mut skip: &'s Skip,
         input: &[u8],
         mut at: usize,
-        marks: &mut [usize],
+        marks: &mut Marks,
         room: usize,
     ) -> ScanResult {
         let room = room.checked_sub(1).ok_or_else(|| fault(TOO_DEEP, at))?;
         if let Skip::Opened { taken, payload, branches } = skip {
             let index;
             (index, at) = branch(branches.len(), input, at)?;
-            (marks[*taken as usize], marks[*payload as usize], skip) = (index, at, &branches[index]);
+            marks.set(*taken, index);
+            marks.set(*payload, at);
+            skip = &branches[index];
         }
         match skip {
             Skip::Record(index) => self.record(&self.records[*index], input, at, marks, room),
@@ -194,7 +234,7 @@ impl Scanner {
     }
 
     #[inline(never)]
-    fn other(&self, skip: &Skip, input: &[u8], at: usize, marks: &mut [usize], room: usize) -> ScanResult {
+    fn other(&self, skip: &Skip, input: &[u8], at: usize, marks: &mut Marks, room: usize) -> ScanResult {
         let leaf = |leaf: Leaf, at| leaf.skip(input, at).ok_or_else(|| fault(leaf.fault(), at));
         match skip {
             Skip::Leaf(it) => leaf(*it, at),
@@ -215,6 +255,52 @@ impl Scanner {
             Skip::Map(item) => blocks(input, at, |count, at| {
                 (0..count).try_fold(at, |at, _| self.value(item, input, leaf(Leaf::Bytes, at)?, marks, room))
             }),
+            Skip::Each(each) => self.each(each, input, at, marks, room),
+            Skip::Called(called) => self.called(called, input, at, marks, room),
+        }
+    }
+
+    #[inline(never)]
+    fn each(&self, each: &Each, input: &[u8], at: usize, marks: &mut Marks, room: usize) -> ScanResult {
+        let mut frames = ItemFrames::default();
+        let end = blocks(input, at, |count, mut at| {
+            for _ in 0..count {
+                let start = at;
+                let frame = marks.add_frame(each.frame_size, &self.max_item_bytes).map_err(|_| fault(TOO_MANY, at))?;
+                marks.link(&mut frames, frame);
+                let outer = marks.enter(frame);
+                if let Some([key_start, key_end]) = each.key {
+                    at = Leaf::Bytes.skip(input, at).ok_or_else(|| fault(Leaf::Bytes.fault(), at))?;
+                    marks.set(key_start, start);
+                    marks.set(key_end, at);
+                }
+                marks.set(START, at);
+                at = self.value(&each.item, input, at, marks, room)?;
+                marks.set(END, at);
+                marks.enter(outer);
+                if at == start && marks.bytes() > MAX_BYTES_FOR_EMPTY_ITEMS {
+                    return Err(fault("an array claims more items of no width than the steps can go through", at));
+                }
+            }
+            Ok(at)
+        })?;
+        marks.set(each.first, frames.first);
+        marks.set(each.count, frames.count);
+        Ok(end)
+    }
+
+    #[inline(never)]
+    fn called(&self, called: &Called, input: &[u8], at: usize, marks: &mut Marks, room: usize) -> ScanResult {
+        let frame = marks.add_frame(called.frame_size, &self.max_item_bytes).map_err(|_| fault(TOO_MANY, at))?;
+        marks.set(called.frame, frame);
+        let outer = marks.enter(frame);
+        marks.set(START, at);
+        let end = self.record(&self.records[called.parameter], input, at, marks, room)?;
+        marks.set(END, end);
+        marks.enter(outer);
+        match &called.in_place {
+            Some(skip) => self.value(skip, input, at, marks, room + 1),
+            None => Ok(end),
         }
     }
 }
@@ -297,17 +383,29 @@ struct Builder<'a> {
     graph: &'a Graph,
     records: Vec<Fields>,
     known: HashMap<TypeId, Skip>,
-    spare: Mark,
+    /// Where each parameter is in `records`.
+    parameters: HashMap<Slot, usize>,
 }
 
 impl Builder<'_> {
     fn slot(&mut self, slot: Slot) -> Skip {
+        let info = &self.layout[slot];
+        let Some(Call { frame, parameter }) = info.call else { return self.in_place(slot) };
+        Skip::Called(Box::new(Called {
+            frame,
+            frame_size: self.layout.frame_size(self.layout[parameter].scope),
+            parameter: self.parameter(parameter),
+            in_place: info.is_open().then(|| self.in_place(slot)),
+        }))
+    }
+
+    fn in_place(&mut self, slot: Slot) -> Skip {
         let layout = self.layout;
         let info = &layout[slot];
-        match (&info.children, &info.ty.kind) {
-            (Children::Fields(slots), Kind::Named(id)) => {
-                let skips = slots.iter().map(|it| (self.slot(*it), layout[*it].end)).collect();
-                self.records.push(Fields::new(skips, self.names(*id)));
+        match (&info.children, info.items) {
+            (Children::Fields(_), _) => {
+                let fields = self.fields(slot);
+                self.records.push(fields);
                 Skip::Record(self.records.len() - 1)
             }
             (Children::Branches { taken, payload, slots }, _) => Skip::Opened {
@@ -315,8 +413,37 @@ impl Builder<'_> {
                 payload: *payload,
                 branches: slots.iter().map(|it| self.slot(*it)).collect(),
             },
+            (_, Some(Items { first, count, key, item })) => Skip::Each(Box::new(Each {
+                first,
+                count,
+                frame_size: layout.frame_size(layout[item].scope),
+                key: key.map(|key| [layout[key].start, layout[key].end]),
+                item: self.slot(item),
+            })),
             _ => self.ty(&info.ty),
         }
+    }
+
+    fn parameter(&mut self, slot: Slot) -> usize {
+        if let Some(index) = self.parameters.get(&slot) {
+            return *index;
+        }
+        let index = self.records.len();
+        self.records.push(Fields::default());
+        self.parameters.insert(slot, index);
+        self.records[index] = self.fields(slot);
+        index
+    }
+
+    /// Of a slot that holds a record, whether it has been opened or not.
+    fn fields(&mut self, slot: Slot) -> Fields {
+        let layout = self.layout;
+        let Some((id, fields)) = self.graph.record(&layout[slot].ty) else { return Fields::default() };
+        let skips = match &layout[slot].children {
+            Children::Fields(slots) => slots.iter().map(|it| (self.slot(*it), layout[*it].end)).collect(),
+            _ => fields.iter().map(|it| (self.ty(&it.ty), SPARE)).collect(),
+        };
+        Fields::new(skips, self.names(id))
     }
 
     fn ty(&mut self, ty: &Type) -> Skip {
@@ -352,7 +479,7 @@ impl Builder<'_> {
         let index = self.records.len();
         self.records.push(Fields::default());
         self.known.insert(id, Skip::Record(index));
-        let skips: Vec<_> = self.graph.fields(id).iter().map(|it| (self.ty(&it.ty), self.spare)).collect();
+        let skips: Vec<_> = self.graph.fields(id).iter().map(|it| (self.ty(&it.ty), SPARE)).collect();
         // A record of no width is never walked: reused at many levels, it would take for ever.
         if skips.iter().all(|(skip, _)| matches!(skip, Skip::Leaf(NOTHING))) {
             self.known.insert(id, Skip::Leaf(NOTHING));

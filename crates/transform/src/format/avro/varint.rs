@@ -43,3 +43,9 @@ pub fn write_long(value: i64, out: &mut Vec<u8>) {
     }
     out.push(zigzag as u8);
 }
+
+/// Appends bytes or a string, with the length before them.
+pub(crate) fn write_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+    write_long(bytes.len() as i64, out);
+    out.extend_from_slice(bytes);
+}

@@ -1,151 +1,126 @@
 //! Checks that a document is JSON, and notes its shape and where its values lie.
 //!
-//! The shape is the document without its content: `{"a":1,"b":{"c":[2]}}` gives `{"a"0"b"{"c"[}}`.
-//! Each value outside an array gets two marks, in the order in which the values begin.
+//! The shape is the document without its content: `{"a":1,"b":{"c":[2]}}` gives `{"a"0"b"{"c"A}}`. Each value outside
+//! an array gets two marks, in the order in which the values begin.
+//!
+//! A *detailed* shape also tells whole numbers from real ones, and lists the different shapes of an array's items:
+//! `[1,{"c":2.5},3]` gives `[1{"c"0}]`. Such an array has two more marks, for its first frame and its count. The
+//! frame of an item starts with the index of its shape.
 
-use reschema_schema_model::limits::Limit;
+use reschema_schema_model::limits::Limits;
 
-const TOO_DEEP: &str = "too deep";
+use super::JsonKind;
+use super::tokens::{Fault, ScanResult, Tokens};
+use crate::format::marks::{ItemFrames, Marks};
 
 pub(super) const NUMBER: u8 = b'0';
+pub(super) const WHOLE: u8 = b'1';
 pub(super) const STRING: u8 = b's';
 pub(super) const BOOLEAN: u8 = b'b';
 pub(super) const NULL: u8 = b'n';
+const CLOSED_ARRAY: u8 = b'A';
 
-type ScanResult = Result<(), &'static str>;
-
-/// Appends the shape of `input` to `shape`, and fills `marks`.
-pub(crate) fn scan(input: &[u8], max_depth: &Limit, shape: &mut Vec<u8>, marks: &mut Vec<usize>) -> Result<(), String> {
-    marks.clear();
-    let fault = |at, reason| format!("is not valid JSON: at byte {at}, {reason}");
-    str::from_utf8(input).map_err(|error| fault(error.valid_up_to(), "the text is not UTF-8"))?;
-    let mut scanner = Scanner { input, at: 0, shape, marks };
-    let scanned = scanner.value(max_depth.value).and_then(|()| match scanner.next_token() {
-        None => Ok(()),
-        Some(_) => Err("more follows the end of the document"),
-    });
-    scanned.map_err(|reason| {
-        if reason == TOO_DEEP { format!("nests deeper than {max_depth}") } else { fault(scanner.at, reason) }
-    })
+/// It keeps its memory for the next document.
+pub(crate) struct ShapeScanner {
+    is_detailed: bool,
+    limits: Limits,
+    /// The marks of the frames that are not finished, the outermost first.
+    open_marks: Vec<usize>,
+    /// For the arrays that are not finished, where each different shape of an item starts.
+    item_shapes: Vec<usize>,
 }
 
-struct Scanner<'a> {
-    input: &'a [u8],
-    at: usize,
+struct Output<'a> {
     shape: &'a mut Vec<u8>,
-    marks: &'a mut Vec<usize>,
+    marks: &'a mut Marks,
 }
 
-impl Scanner<'_> {
-    fn value(&mut self, room: usize) -> ScanResult {
-        let room = room.checked_sub(1).ok_or(TOO_DEEP)?;
-        let first = self.next_token().ok_or("the document ends too soon")?;
-        let mark = self.marks.len();
-        self.marks.extend([self.at, 0]);
+impl ShapeScanner {
+    pub fn new(is_detailed: bool, limits: &Limits) -> Self {
+        Self { is_detailed, limits: *limits, open_marks: Vec::new(), item_shapes: Vec::new() }
+    }
+
+    /// Appends the shape of `input` to `shape`, and fills `marks`.
+    pub fn scan(&mut self, input: &[u8], shape: &mut Vec<u8>, marks: &mut Marks) -> Result<(), String> {
+        self.open_marks.clear();
+        self.item_shapes.clear();
+        marks.begin(0);
+        let limits = self.limits;
+        Tokens::document(input, &limits, |tokens| {
+            self.value(tokens, &mut Output { shape, marks }, limits.json_depth.value)
+        })?;
+        let root = marks.add_filled_frame(&self.open_marks);
+        marks.enter(root);
+        Ok(())
+    }
+
+    fn value(&mut self, tokens: &mut Tokens<'_>, output: &mut Output<'_>, room: usize) -> ScanResult {
+        let inner_room = room.checked_sub(1).ok_or(Fault::TooDeep)?;
+        let first = tokens.start_of_value()?;
+        let mark = self.open_marks.len();
+        self.open_marks.extend([tokens.at, 0]);
         let kind = match first {
-            b'{' => self.object(room).map(|()| b'}'),
-            b'[' => self.array(room).map(|()| b'['),
-            b'"' => self.string().map(|()| STRING),
-            b't' => self.word(b"true").map(|()| BOOLEAN),
-            b'f' => self.word(b"false").map(|()| BOOLEAN),
-            b'n' => self.word(b"null").map(|()| NULL),
-            _ => self.number().map(|()| NUMBER),
-        }?;
-        self.shape.push(kind);
-        self.marks[mark + 1] = self.at;
+            b'{' => self.object(tokens, output, inner_room).map(|()| b'}')?,
+            b'[' if self.is_detailed => self.array(tokens, output, inner_room).map(|()| b']')?,
+            b'[' => tokens.skip_value(room).map(|()| CLOSED_ARRAY)?,
+            _ => match tokens.scalar(first)? {
+                JsonKind::Text => STRING,
+                JsonKind::Boolean => BOOLEAN,
+                JsonKind::Null => NULL,
+                JsonKind::Whole if self.is_detailed => WHOLE,
+                _ => NUMBER,
+            },
+        };
+        output.shape.push(kind);
+        self.open_marks[mark + 1] = tokens.at;
         Ok(())
     }
 
-    fn object(&mut self, room: usize) -> ScanResult {
-        self.shape.push(b'{');
-        self.items(b'}', |this| {
-            if this.next_token() != Some(b'"') {
-                return Err("a key in double quotes is expected");
-            }
-            let start = this.at;
-            this.string()?;
-            this.shape.extend_from_slice(&this.input[start..this.at]);
-            this.next_token();
-            if this.take(b":") { this.value(room) } else { Err("`:` is expected") }
-        })
+    fn object(&mut self, tokens: &mut Tokens<'_>, output: &mut Output<'_>, room: usize) -> ScanResult {
+        output.shape.push(b'{');
+        let mut members = tokens.open();
+        while tokens.has_next(&mut members)? {
+            let [start, end] = tokens.key()?;
+            output.shape.extend_from_slice(&tokens.input[start..end]);
+            self.value(tokens, output, room)?;
+        }
+        Ok(())
     }
 
-    /// An array is a leaf, so what lies inside leaves no trace.
-    fn array(&mut self, room: usize) -> ScanResult {
-        let (shape, marks) = (self.shape.len(), self.marks.len());
-        self.items(b']', |this| {
-            this.value(room)?;
-            this.shape.truncate(shape);
-            this.marks.truncate(marks);
-            Ok(())
-        })
-    }
-
-    fn items(&mut self, close: u8, mut item: impl FnMut(&mut Self) -> ScanResult) -> ScanResult {
-        self.at += 1;
-        if self.next_token() != Some(close) {
-            item(self)?;
-            while self.next_token() == Some(b',') {
-                self.at += 1;
-                item(self)?;
+    fn array(&mut self, tokens: &mut Tokens<'_>, output: &mut Output<'_>, room: usize) -> ScanResult {
+        output.shape.push(b'[');
+        let (first_mark, first_shape) = (self.open_marks.len(), self.item_shapes.len());
+        let mut frames = ItemFrames::default();
+        let mut items = tokens.open();
+        while tokens.has_next(&mut items)? {
+            self.item_shapes.push(output.shape.len());
+            self.open_marks.push(0);
+            self.value(tokens, output, room)?;
+            self.open_marks[first_mark] = self.settle_item_shape(first_shape, output.shape)?;
+            let frame = output.marks.add_filled_frame(&self.open_marks[first_mark..]);
+            output.marks.link(&mut frames, frame);
+            self.open_marks.truncate(first_mark);
+            if output.marks.bytes() > self.limits.item_bytes.value {
+                return Err(Fault::TooManyItems);
             }
         }
-        if self.take(&[close]) { Ok(()) } else { Err("`,` or a closing bracket is expected") }
-    }
-
-    fn string(&mut self) -> ScanResult {
-        self.at += 1;
-        loop {
-            self.skip_while(|byte| !matches!(byte, b'"' | b'\\' | ..0x20));
-            self.at += match &self.input[self.at..] {
-                [b'"', ..] => break,
-                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
-                [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(|it| it.is_ascii_hexdigit()) => 6,
-                [b'\\', ..] => return Err("a string has an invalid escape"),
-                _ => return Err("a string is not closed, or holds a control character"),
-            };
-        }
-        self.at += 1;
+        self.item_shapes.truncate(first_shape);
+        self.open_marks.extend([frames.first, frames.count]);
         Ok(())
     }
 
-    fn number(&mut self) -> ScanResult {
-        let digits = |this: &mut Self| this.skip_while(|byte| byte.is_ascii_digit()) > 0;
-        self.take(b"-");
-        let mut valid = self.take(b"0") || digits(self);
-        if valid && self.take(b".") {
-            valid = digits(self);
+    /// The index of the last item's shape among its array's. A shape that is there already is taken off again.
+    fn settle_item_shape(&mut self, first_shape: usize, shape: &mut Vec<u8>) -> ScanResult<usize> {
+        let starts = &self.item_shapes[first_shape..];
+        let last = starts.len() - 1;
+        match starts.windows(2).position(|range| shape[range[0]..range[1]] == shape[starts[last]..]) {
+            Some(known) => {
+                shape.truncate(starts[last]);
+                self.item_shapes.pop();
+                Ok(known)
+            }
+            None if last < self.limits.json_shapes.value => Ok(last),
+            None => Err(Fault::TooManyShapes),
         }
-        if valid && self.take(b"eE") {
-            self.take(b"+-");
-            valid = digits(self);
-        }
-        if valid { Ok(()) } else { Err("a value is expected") }
-    }
-
-    fn word(&mut self, word: &[u8]) -> ScanResult {
-        if !self.input[self.at..].starts_with(word) {
-            return Err("a value is expected");
-        }
-        self.at += word.len();
-        Ok(())
-    }
-
-    /// Takes the next byte if it is one of `any`.
-    fn take(&mut self, any: &[u8]) -> bool {
-        let found = self.input.get(self.at).is_some_and(|byte| any.contains(byte));
-        self.at += usize::from(found);
-        found
-    }
-
-    fn next_token(&mut self) -> Option<u8> {
-        self.skip_while(|byte| matches!(byte, b' ' | b'\t' | b'\n' | b'\r'));
-        self.input.get(self.at).copied()
-    }
-
-    fn skip_while(&mut self, wanted: impl Fn(u8) -> bool) -> usize {
-        let count = self.input[self.at..].iter().take_while(|byte| wanted(**byte)).count();
-        self.at += count;
-        count
     }
 }

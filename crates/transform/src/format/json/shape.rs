@@ -3,35 +3,41 @@
 use reschema_schema_model::graph::{Attributes, Body, Definition, Field, Graph, Kind, Primitive, Type};
 use reschema_schema_model::{Name, Schema};
 
-use super::scan::{BOOLEAN, NULL, NUMBER, STRING};
-use crate::format::layout::{Children, Layout, Mark, SlotInfo};
+use super::JsonKind;
+use super::scan::{BOOLEAN, NULL, NUMBER, STRING, WHOLE};
+use crate::format::layout::{Children, Items, Layout, Scope, Slot, SlotInfo};
+use crate::format::marks::Mark;
 
 /// `shape` must be what the scanner made. The error says what is wrong with a key.
 pub(crate) fn layout(shape: &[u8]) -> Result<Layout, String> {
     let graph = Graph { root: Primitive::Null.into(), definitions: Vec::new() };
-    let mut reader = Reader { rest: shape, graph, infos: Vec::new() };
+    let mut reader = Reader { rest: shape, graph, infos: Vec::new(), scope: Scope::ROOT, next_mark: 0 };
     reader.graph.root = reader.value()?;
-    Ok(Layout::with_slots(Schema::from_graph(reader.graph), reader.infos))
+    Ok(Layout::json_shape(Schema::from_graph(reader.graph), reader.infos))
 }
 
 struct Reader<'a> {
     rest: &'a [u8],
     graph: Graph,
     infos: Vec<SlotInfo>,
+    scope: Scope,
+    next_mark: Mark,
 }
 
 impl Reader<'_> {
     fn value(&mut self) -> Result<Type, String> {
         let index = self.infos.len();
-        let start = 2 * index as Mark;
-        self.infos.push(SlotInfo { ty: Primitive::Null.into(), start, end: start + 1, children: Children::Closed });
-        let ty: Type = match self.rest.split_off_first().copied() {
-            Some(b'{') => return self.object(index),
-            Some(NUMBER) => Primitive::Double.into(),
-            Some(STRING) => Primitive::String.into(),
-            Some(BOOLEAN) => Primitive::Boolean.into(),
-            Some(NULL) => Primitive::Null.into(),
-            _ => Kind::Array(Type::from(Primitive::Null).into()).into(),
+        let [start, end] = self.two_marks();
+        self.infos.push(SlotInfo::new(Primitive::Null.into(), self.scope, start, end));
+        let ty = match self.rest.split_off_first().copied() {
+            Some(b'{') => self.object(index)?,
+            Some(b'[') => self.array(index)?,
+            Some(NUMBER) => JsonKind::Real.ty(),
+            Some(WHOLE) => JsonKind::Whole.ty(),
+            Some(STRING) => JsonKind::Text.ty(),
+            Some(BOOLEAN) => JsonKind::Boolean.ty(),
+            Some(NULL) => JsonKind::Null.ty(),
+            _ => JsonKind::Array.ty(),
         };
         self.infos[index].ty = ty.clone();
         Ok(ty)
@@ -41,17 +47,48 @@ impl Reader<'_> {
         let (mut fields, mut slots) = (Vec::new(), Vec::new());
         while self.rest.first() == Some(&b'"') {
             let key = self.key()?;
-            slots.push(Layout::slot_at(self.infos.len()));
+            slots.push(self.next_slot());
             fields.push(Field::new(key, self.value()?));
         }
         self.rest.split_off_first();
+        self.infos[index].children = Children::Fields(slots);
         let body = Body::Record { fields: fields.into(), is_error: false };
         let object =
             Definition { name: Name::new("object", ""), aliases: Vec::new(), attributes: Attributes::default(), body };
-        let info = &mut self.infos[index];
-        info.ty = Kind::Named(self.graph.define(object)).into();
-        info.children = Children::Fields(slots);
-        Ok(info.ty.clone())
+        Ok(Kind::Named(self.graph.define(object)).into())
+    }
+
+    /// An item is a union of the shapes that the items have.
+    fn array(&mut self, index: usize) -> Result<Type, String> {
+        const TAKEN: Mark = 0;
+        const START: Mark = 1;
+        let [first, count] = self.two_marks();
+        let (outer_scope, outer_mark) = (self.scope, self.next_mark);
+        let (item, item_index) = (self.next_slot(), self.infos.len());
+        self.scope = Layout::scope_at(item_index);
+        self.infos.push(SlotInfo::new(Primitive::Null.into(), self.scope, START, START + 1));
+        let (mut branches, mut slots) = (Vec::new(), Vec::new());
+        while self.rest.first() != Some(&b']') {
+            self.next_mark = START;
+            slots.push(self.next_slot());
+            branches.push(self.value()?);
+        }
+        self.rest.split_off_first();
+        (self.scope, self.next_mark) = (outer_scope, outer_mark);
+        let item_type = Type::from(Kind::Union(branches.into()));
+        self.infos[item_index].ty = item_type.clone();
+        self.infos[item_index].children = Children::Branches { taken: TAKEN, payload: START, slots };
+        self.infos[index].items = Some(Items { first, count, key: None, item });
+        Ok(Kind::Array(item_type.into()).into())
+    }
+
+    fn next_slot(&self) -> Slot {
+        Layout::slot_at(self.infos.len())
+    }
+
+    fn two_marks(&mut self) -> [Mark; 2] {
+        self.next_mark += 2;
+        [self.next_mark - 2, self.next_mark - 1]
     }
 
     fn key(&mut self) -> Result<String, String> {

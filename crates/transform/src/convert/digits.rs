@@ -1,0 +1,134 @@
+//! A number as it is spelled, so that it can be given any numeric type without passing through a rounded one.
+
+use std::fmt::LowerExp;
+use std::io::Write;
+use std::str::FromStr;
+
+use super::ConversionError;
+use super::meaning::DecimalType;
+use super::unscaled::{self, MAX_DIGITS};
+use crate::format::avro::varint::write_bytes;
+use crate::format::scratch::with_scratch;
+
+/// So many digits always fit 128 bits.
+const MAX_SMALL_DIGITS: i64 = 38;
+/// No double has more digits than this.
+const MAX_REAL_DIGITS: usize = 767;
+
+pub(super) const TOO_LARGE: ConversionError = "is too large for its new type";
+pub(super) const HAS_FRACTION: ConversionError = "has a fraction, and its new type holds whole numbers";
+pub(super) const WOULD_ROUND: ConversionError = "has more digits than its new type holds, and would be rounded";
+
+pub(super) struct Digits<'a> {
+    text: &'a str,
+    is_negative: bool,
+    /// The digits before and after the point, without the zeros at either end of the two.
+    parts: [&'a str; 2],
+    /// The power of ten that they are multiplied by, if they are taken for one whole number.
+    exponent: i64,
+}
+
+impl<'a> Digits<'a> {
+    /// From such as `-12.50` or `1e+3`.
+    pub fn parse(text: &'a str) -> Result<Self, ConversionError> {
+        const NO_NUMBER: ConversionError = "is not a number";
+        let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+        let (mantissa, exponent) = match unsigned.bytes().position(|byte| matches!(byte, b'e' | b'E')) {
+            Some(at) => (&unsigned[..at], unsigned[at + 1..].parse::<i32>().map_err(|_| NO_NUMBER)?),
+            None => (unsigned, 0),
+        };
+        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+        if whole.len() + fraction.len() == 0 || !whole.bytes().chain(fraction.bytes()).all(|it| it.is_ascii_digit()) {
+            return Err(NO_NUMBER);
+        }
+        let (whole, fraction) = (whole.trim_start_matches('0'), fraction.trim_end_matches('0'));
+        let mut exponent = i64::from(exponent) - fraction.len() as i64;
+        let mut parts = [whole, fraction];
+        if whole.is_empty() {
+            parts[1] = fraction.trim_start_matches('0');
+        } else if fraction.is_empty() {
+            parts[0] = whole.trim_end_matches('0');
+            exponent += (whole.len() - parts[0].len()) as i64;
+        }
+        let is_zero = parts == ["", ""];
+        Ok(Self { text, is_negative: text.starts_with('-'), parts, exponent: if is_zero { 0 } else { exponent } })
+    }
+
+    pub fn whole(&self) -> Result<i64, ConversionError> {
+        if self.exponent < 0 {
+            return Err(HAS_FRACTION);
+        }
+        self.small(self.exponent).and_then(|value| i64::try_from(value).ok()).ok_or(TOO_LARGE)
+    }
+
+    /// Hardly any decimal fraction is exactly a binary one. A number fits if it can be printed again with the same
+    /// digits. `safe_digits` is how many every number of the type's normal range keeps.
+    pub fn real<T: FromStr + LowerExp + Copy + Into<f64>>(&self, safe_digits: usize) -> Result<T, ConversionError> {
+        let value: T = self.text.parse().map_err(|_| TOO_LARGE)?;
+        if !value.into().is_finite() {
+            return Err(TOO_LARGE);
+        }
+        if self.count() <= safe_digits && self.exponent > -30 || self.is_printed_as(format_args!("{value:e}")) {
+            return Ok(value);
+        }
+        let places = self.count().clamp(1, MAX_REAL_DIGITS) - 1;
+        if self.is_printed_as(format_args!("{value:.places$e}")) { Ok(value) } else { Err(WOULD_ROUND) }
+    }
+
+    /// Writes it as an Avro decimal.
+    pub fn write_decimal(&self, ty: &DecimalType, out: &mut Vec<u8>) -> Result<(), ConversionError> {
+        let zeros = if self.count() == 0 { 0 } else { self.exponent.saturating_add(ty.scale) };
+        if zeros < 0 {
+            return Err("has more decimal places than the scale of its new type, and would be rounded");
+        }
+        if zeros.saturating_add(self.count() as i64) > ty.precision.unwrap_or(MAX_DIGITS).min(MAX_DIGITS) {
+            return Err("has more digits than the precision of its new type");
+        }
+        if let Some(small) = self.small(zeros) {
+            let bits = 129 - (small ^ (small >> 127)).leading_zeros() as usize;
+            return write_unscaled(&small.to_be_bytes()[16 - bits.div_ceil(8)..], ty.size, out);
+        }
+        with_scratch(|bytes| {
+            let digits = self.digits().chain(std::iter::repeat_n(b'0', zeros as usize));
+            unscaled::from_digits(self.is_negative, digits, bytes);
+            write_unscaled(bytes, ty.size, out)
+        })
+    }
+
+    fn count(&self) -> usize {
+        self.parts[0].len() + self.parts[1].len()
+    }
+
+    fn digits(&self) -> impl Iterator<Item = u8> {
+        self.parts[0].bytes().chain(self.parts[1].bytes())
+    }
+
+    /// The digits with so many zeros after them, if that is short.
+    fn small(&self, zeros: i64) -> Option<i128> {
+        if self.count() as i64 + zeros > MAX_SMALL_DIGITS {
+            return None;
+        }
+        let magnitude = self.digits().fold(0, |value, digit| 10 * value + i128::from(digit - b'0'));
+        Some(if self.is_negative { -magnitude } else { magnitude } * 10_i128.pow(zeros as u32))
+    }
+
+    fn is_printed_as(&self, printed: std::fmt::Arguments<'_>) -> bool {
+        with_scratch(|text| {
+            text.write_fmt(printed).unwrap_or_default();
+            let other = str::from_utf8(text).ok().and_then(|text| Digits::parse(text).ok());
+            other.is_some_and(|other| other.exponent == self.exponent && other.digits().eq(self.digits()))
+        })
+    }
+}
+
+/// With its length before it, or widened to a fixed size.
+pub(super) fn write_unscaled(unscaled: &[u8], size: Option<usize>, out: &mut Vec<u8>) -> Result<(), ConversionError> {
+    let Some(size) = size else {
+        write_bytes(unscaled, out);
+        return Ok(());
+    };
+    let padding = size.checked_sub(unscaled.len()).filter(|padding| *padding <= 1 << 20).ok_or(TOO_LARGE)?;
+    out.resize(out.len() + padding, (unscaled[0] as i8 >> 7) as u8);
+    out.extend_from_slice(unscaled);
+    Ok(())
+}

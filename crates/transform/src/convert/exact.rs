@@ -1,0 +1,157 @@
+//! Writes a value as another Avro type, or says what would be lost. [`Meaning::fit`] decides which pairs come here.
+
+use std::fmt::Display;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+
+use super::digits::{Digits, HAS_FRACTION, TOO_LARGE, WOULD_ROUND};
+use super::meaning::TimeType;
+use super::number::with_text;
+use super::{ConversionError, Encoder, IsoTime, Meaning, Scalar, iso};
+use crate::Format;
+use crate::format::avro::varint::{write_bytes, write_long};
+use crate::format::json::text::unquote;
+use crate::format::scratch::with_scratch;
+
+const WRONG_TYPE: ConversionError = "is not of a kind that its new type holds";
+pub(super) const NOT_UNICODE: ConversionError = "is not Unicode";
+
+type Written = Result<(), ConversionError>;
+
+pub(super) fn from_avro(value: Scalar<'_>, target: &Meaning, out: &mut Vec<u8>) -> Written {
+    match (value, target) {
+        (Scalar::Whole(value), _) => whole(value, target, out),
+        // The shortest digits that give a real number back are the ones that its writer meant.
+        (Scalar::Float(value), Meaning::Decimal(_)) => spelled(format_args!("{value:e}"), target, out),
+        (Scalar::Double(value), Meaning::Decimal(_)) => spelled(format_args!("{value:e}"), target, out),
+        (Scalar::Float(value), _) => real(value.into(), target, out),
+        (Scalar::Double(value), _) => real(value, target, out),
+        (Scalar::Decimal(value), Meaning::Text) => print(format_args!("{value:#}"), out),
+        (Scalar::Decimal(value), _) => spelled(value, target, out),
+        (Scalar::Text(value), _) => text(&value, target, out),
+        (Scalar::Bytes(value), _) => bytes(value, target, out),
+        (Scalar::Time(count, _, unit), Meaning::Time(ty)) => time(i128::from(count) * i128::from(unit), *ty, out),
+        (Scalar::Time(count, kind, unit), _) => {
+            print(IsoTime::new(count, kind, unit).ok_or("lies outside what ISO 8601 can write")?, out)
+        }
+        (Scalar::Boolean(_), _) => Err(WRONG_TYPE),
+    }
+}
+
+/// `token` is one value that has been scanned, and is no array and no object.
+#[inline]
+pub(super) fn from_json(token: &[u8], target: &Meaning, out: &mut Vec<u8>) -> Written {
+    match token.first() {
+        Some(b'"') => unquote(token, |text| json_text(text, target, out)).ok_or(NOT_UNICODE)?,
+        Some(first @ (b't' | b'f')) => {
+            out.push(u8::from(*first == b't'));
+            Ok(())
+        }
+        _ => number(str::from_utf8(token).map_err(|_| NOT_UNICODE)?, target, out),
+    }
+}
+
+/// JSON has no bytes, and no numbers that are not finite, so it has text for them.
+#[inline]
+fn json_text(value: &[u8], target: &Meaning, out: &mut Vec<u8>) -> Written {
+    match (target, value) {
+        (Meaning::Text, _) => {
+            write_bytes(value, out);
+            Ok(())
+        }
+        (Meaning::Bytes(_), _) => with_scratch(|decoded| {
+            STANDARD.decode_vec(value, decoded).map_err(|_| "is not Base64")?;
+            bytes(decoded, target, out)
+        }),
+        (Meaning::Float | Meaning::Double, b"NaN") => real(f64::NAN, target, out),
+        (Meaning::Float | Meaning::Double, b"Infinity") => real(f64::INFINITY, target, out),
+        (Meaning::Float | Meaning::Double, b"-Infinity") => real(f64::NEG_INFINITY, target, out),
+        (Meaning::Float | Meaning::Double, _) => Err("is text, and its new type holds numbers"),
+        _ => text(str::from_utf8(value).map_err(|_| NOT_UNICODE)?, target, out),
+    }
+}
+
+fn text(value: &str, target: &Meaning, out: &mut Vec<u8>) -> Written {
+    match target {
+        Meaning::Uuid if !is_uuid(value) => Err("is not a UUID"),
+        Meaning::Text | Meaning::Uuid => {
+            write_bytes(value.as_bytes(), out);
+            Ok(())
+        }
+        Meaning::Time(ty) => time(iso::parse(value, ty.kind)?, *ty, out),
+        _ => number(value, target, out),
+    }
+}
+
+fn bytes(value: &[u8], target: &Meaning, out: &mut Vec<u8>) -> Written {
+    match target {
+        Meaning::Bytes(Some(size)) if *size == value.len() => out.extend_from_slice(value),
+        Meaning::Bytes(Some(_)) => return Err("is not of the size of its new type"),
+        Meaning::Text if str::from_utf8(value).is_err() => return Err("is not UTF-8"),
+        _ => write_bytes(value, out),
+    }
+    Ok(())
+}
+
+fn number(text: &str, target: &Meaning, out: &mut Vec<u8>) -> Written {
+    match target {
+        Meaning::Float => out.extend(Digits::parse(text)?.real::<f32>(f32::DIGITS as usize)?.to_le_bytes()),
+        Meaning::Double => out.extend(Digits::parse(text)?.real::<f64>(f64::DIGITS as usize)?.to_le_bytes()),
+        Meaning::Decimal(ty) => Digits::parse(text)?.write_decimal(ty, out)?,
+        _ => whole(text.parse().or_else(|_| Digits::parse(text)?.whole())?, target, out)?,
+    }
+    Ok(())
+}
+
+fn whole(value: i64, target: &Meaning, out: &mut Vec<u8>) -> Written {
+    match target {
+        Meaning::Whole(bits) | Meaning::Time(TimeType { bits, .. }) => {
+            if value << (64 - bits) >> (64 - bits) != value {
+                return Err(TOO_LARGE);
+            }
+            write_long(value, out);
+            Ok(())
+        }
+        Meaning::Decimal(_) => spelled(value, target, out),
+        _ if value as f64 as i128 != i128::from(value) => Err(WOULD_ROUND),
+        _ => real(value as f64, target, out),
+    }
+}
+
+fn real(value: f64, target: &Meaning, out: &mut Vec<u8>) -> Written {
+    match target {
+        Meaning::Double => out.extend(value.to_le_bytes()),
+        Meaning::Float if f64::from(value as f32) == value || value.is_nan() => {
+            out.extend((value as f32).to_le_bytes())
+        }
+        Meaning::Float => return Err(WOULD_ROUND),
+        _ if !value.is_finite() => return Err("is not a finite number"),
+        _ if value.fract() != 0.0 => return Err(HAS_FRACTION),
+        _ => whole(i64::try_from(value as i128).map_err(|_| TOO_LARGE)?, target, out)?,
+    }
+    Ok(())
+}
+
+fn time(nanos: i128, ty: TimeType, out: &mut Vec<u8>) -> Written {
+    let count = nanos / i128::from(ty.unit);
+    if count * i128::from(ty.unit) != nanos {
+        return Err("is finer than the unit of its new type, and would be cut");
+    }
+    whole(count.try_into().map_err(|_| TOO_LARGE)?, &Meaning::Time(ty), out)
+}
+
+/// A number, by way of its digits.
+fn spelled(value: impl Display, target: &Meaning, out: &mut Vec<u8>) -> Written {
+    with_text(format_args!("{value}"), |text| number(text, target, out))
+}
+
+fn print(value: impl Display, out: &mut Vec<u8>) -> Written {
+    Encoder::new(Format::Avro, out).text(value)
+}
+
+fn is_uuid(text: &str) -> bool {
+    let fits =
+        |(at, byte): (usize, u8)| if matches!(at, 8 | 13 | 18 | 23) { byte == b'-' } else { byte.is_ascii_hexdigit() };
+    text.len() == 36 && text.bytes().enumerate().all(fits)
+}

@@ -1,0 +1,269 @@
+//! Checks that a document is JSON, and finds in it the slots of a layout of any JSON. All else is passed over.
+
+use foldhash::HashMap;
+use reschema_schema_model::limits::Limits;
+
+use super::JsonKind;
+use super::text::{quote, unquote};
+use super::tokens::{Fault, ScanResult, Tokens};
+use crate::format::layout::{Children, Items, Layout, Scope, Slot};
+use crate::format::marks::{ItemFrames, Mark, Marks, SPARE};
+
+pub(crate) struct DirectedScanner {
+    root: Value,
+    objects: Vec<Object>,
+    frame_size: usize,
+    limits: Limits,
+}
+
+/// What to note of a value.
+#[derive(Clone)]
+struct Value {
+    place: Place,
+    /// An index into [`DirectedScanner::objects`].
+    if_object: Option<usize>,
+    if_array: Option<Box<Each>>,
+}
+
+#[derive(Clone, Copy)]
+struct Place {
+    start: Mark,
+    end: Mark,
+    taken: Mark,
+}
+
+/// The ways in which an object is read. As a rule there is just one.
+#[derive(Default)]
+struct Object {
+    members: Option<Members>,
+    as_map: Option<Each>,
+    call: Option<Called>,
+}
+
+#[derive(Default)]
+struct Members {
+    known: Vec<KnownKey>,
+    indexes: HashMap<Vec<u8>, usize>,
+    probes: Vec<Place>,
+}
+
+struct KnownKey {
+    quoted: Vec<u8>,
+    /// `None` if only a probe knows the key.
+    value: Option<Value>,
+    /// The probes that do not expect it.
+    probes: Vec<Place>,
+}
+
+#[derive(Clone)]
+struct Each {
+    first: Mark,
+    count: Mark,
+    frame_size: usize,
+    key: Option<Place>,
+    item: Value,
+}
+
+struct Called {
+    frame: Mark,
+    frame_size: usize,
+    parameter: usize,
+}
+
+impl DirectedScanner {
+    pub fn new(layout: &Layout, limits: &Limits) -> Self {
+        let mut builder = Builder { layout, objects: Vec::new(), indexes: HashMap::default() };
+        let root = builder.value(Slot::ROOT);
+        Self { root, objects: builder.objects, frame_size: layout.frame_size(Scope::ROOT), limits: *limits }
+    }
+
+    /// The error is the rest of a sentence about the key or value.
+    pub fn scan(&self, input: &[u8], marks: &mut Marks) -> Result<(), String> {
+        marks.begin(self.frame_size);
+        Tokens::document(input, &self.limits, |tokens| {
+            self.value(&self.root, tokens, marks, self.limits.json_depth.value)
+        })
+    }
+
+    #[inline(always)]
+    fn value(&self, value: &Value, tokens: &mut Tokens<'_>, marks: &mut Marks, room: usize) -> ScanResult {
+        let inner_room = room.checked_sub(1).ok_or(Fault::TooDeep)?;
+        let first = tokens.start_of_value()?;
+        let start = tokens.at;
+        let kind = if first == b'{' {
+            match value.if_object {
+                Some(index) => self.object(&self.objects[index], tokens, marks, inner_room)?,
+                None => tokens.skip_value(room)?,
+            }
+            JsonKind::Object
+        } else if first == b'[' {
+            match &value.if_array {
+                Some(each) => self.each(each, tokens, marks, inner_room)?,
+                None => tokens.skip_value(room)?,
+            }
+            JsonKind::Array
+        } else {
+            tokens.scalar(first)?
+        };
+        value.place.note([start, tokens.at], kind as usize, marks);
+        Ok(())
+    }
+
+    fn object(&self, object: &Object, tokens: &mut Tokens<'_>, marks: &mut Marks, room: usize) -> ScanResult {
+        let start = tokens.at;
+        if let Some(members) = &object.members {
+            self.members(members, tokens, marks, room)?;
+        }
+        if let Some(each) = &object.as_map {
+            tokens.at = start;
+            self.each(each, tokens, marks, room)?;
+        }
+        if let Some(called) = &object.call {
+            tokens.at = start;
+            let frame = self.add_frame(called.frame_size, marks)?;
+            marks.set(called.frame, frame);
+            let outer = marks.enter(frame);
+            self.object(&self.objects[called.parameter], tokens, marks, room)?;
+            marks.enter(outer);
+        }
+        if tokens.at == start { tokens.skip_value(room + 1) } else { Ok(()) }
+    }
+
+    fn members(&self, members: &Members, tokens: &mut Tokens<'_>, marks: &mut Marks, room: usize) -> ScanResult {
+        let mut sequence = tokens.open();
+        let mut expected = 0;
+        while tokens.has_next(&mut sequence)? {
+            let key = tokens.key()?;
+            let index = members.find(&tokens.input[key[0]..key[1]], expected);
+            let known = index.map(|index| &members.known[index]);
+            for probe in known.map_or(&members.probes, |known| &known.probes) {
+                if marks.get(probe.taken) == 0 {
+                    probe.note(key, 1, marks);
+                }
+            }
+            match known.and_then(|known| known.value.as_ref()) {
+                // Parsers differ in which of the two they take, and either choice loses the other.
+                Some(value) if marks.get(value.place.taken) != JsonKind::Absent as usize => {
+                    return Err(Fault::RepeatedKey(key));
+                }
+                Some(value) => self.value(value, tokens, marks, room)?,
+                None => tokens.skip_value(room)?,
+            }
+            expected = index.map_or(expected, |index| index + 1);
+        }
+        Ok(())
+    }
+
+    fn each(&self, each: &Each, tokens: &mut Tokens<'_>, marks: &mut Marks, room: usize) -> ScanResult {
+        let mut frames = ItemFrames::default();
+        let mut sequence = tokens.open();
+        while tokens.has_next(&mut sequence)? {
+            let frame = self.add_frame(each.frame_size, marks)?;
+            marks.link(&mut frames, frame);
+            let outer = marks.enter(frame);
+            if let Some(place) = each.key {
+                place.note(tokens.key()?, 0, marks);
+            }
+            self.value(&each.item, tokens, marks, room)?;
+            marks.enter(outer);
+        }
+        marks.set(each.first, frames.first);
+        marks.set(each.count, frames.count);
+        Ok(())
+    }
+
+    fn add_frame(&self, size: usize, marks: &mut Marks) -> ScanResult<usize> {
+        marks.add_frame(size, &self.limits.item_bytes).map_err(|_| Fault::TooManyItems)
+    }
+}
+
+impl Place {
+    #[inline]
+    fn note(self, [start, end]: [usize; 2], branch: usize, marks: &mut Marks) {
+        marks.set(self.start, start);
+        marks.set(self.end, end);
+        marks.set(self.taken, branch);
+    }
+}
+
+impl Members {
+    /// Keys most often come in the order of the schema, which saves hashing them.
+    #[inline]
+    fn find(&self, quoted: &[u8], expected: usize) -> Option<usize> {
+        if self.known.get(expected).is_some_and(|known| known.quoted == quoted) {
+            return Some(expected);
+        }
+        unquote(quoted, |key| self.indexes.get(key).copied()).flatten()
+    }
+}
+
+struct Builder<'a> {
+    layout: &'a Layout,
+    objects: Vec<Object>,
+    /// Where each slot is in `objects`.
+    indexes: HashMap<Slot, usize>,
+}
+
+impl Builder<'_> {
+    fn place(&self, slot: Slot) -> Place {
+        let info = &self.layout[slot];
+        let taken = if let Children::Branches { taken, .. } = info.children { taken } else { SPARE };
+        Place { start: info.start, end: info.end, taken }
+    }
+
+    fn value(&mut self, slot: Slot) -> Value {
+        let branches = self.layout[slot].children.slots();
+        let array = branches.get(JsonKind::Array as usize).and_then(|array| self.layout[*array].items);
+        let object = branches.get(JsonKind::Object as usize);
+        let object = object.filter(|object| self.layout[**object].is_open() || self.layout[**object].call.is_some());
+        Value {
+            place: self.place(slot),
+            if_object: object.map(|object| self.object(*object)),
+            if_array: array.map(|items| Box::new(self.each(items))),
+        }
+    }
+
+    fn object(&mut self, slot: Slot) -> usize {
+        if let Some(index) = self.indexes.get(&slot) {
+            return *index;
+        }
+        let (layout, index) = (self.layout, self.objects.len());
+        self.objects.push(Object::default());
+        self.indexes.insert(slot, index);
+        self.objects[index] = Object {
+            members: self.members(slot),
+            as_map: layout[slot].items.map(|items| self.each(items)),
+            call: layout[slot].call.map(|call| Called {
+                frame: call.frame,
+                frame_size: layout.frame_size(layout[call.parameter].scope),
+                parameter: self.object(call.parameter),
+            }),
+        };
+        index
+    }
+
+    fn members(&mut self, object: Slot) -> Option<Members> {
+        let Children::Members { members, probes } = &self.layout[object].children else { return None };
+        let mut built = Members::default();
+        built.probes.extend(probes.iter().map(|probe| self.place(probe.slot)));
+        let with_slots = members.iter().map(|member| (&member.key, Some(member.slot)));
+        let only_expected = probes.iter().flat_map(|probe| &probe.expected).map(|key| (key, None));
+        for (key, slot) in with_slots.chain(only_expected) {
+            if built.indexes.contains_key(key.as_bytes()) {
+                continue;
+            }
+            let mut quoted = Vec::new();
+            quote(key, &mut quoted);
+            let surprised = probes.iter().filter(|probe| !probe.expected.contains(key));
+            let probes = surprised.map(|probe| self.place(probe.slot)).collect();
+            built.indexes.insert(key.as_bytes().to_vec(), built.known.len());
+            built.known.push(KnownKey { quoted, value: slot.map(|slot| self.value(slot)), probes });
+        }
+        Some(built)
+    }
+
+    fn each(&mut self, Items { first, count, key, item }: Items) -> Each {
+        let frame_size = self.layout.frame_size(self.layout[item].scope);
+        Each { first, count, frame_size, key: key.map(|key| self.place(key)), item: self.value(item) }
+    }
+}

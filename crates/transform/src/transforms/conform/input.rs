@@ -1,0 +1,142 @@
+//! Finds values of the input by their names and paths.
+
+use std::collections::HashMap;
+
+use reschema_schema_model::graph::{Type, TypeId};
+
+use super::claims::Owner;
+use super::mapper::Mapper;
+use crate::config::path::{Path, Segment};
+use crate::draft::editor::nullable;
+use crate::draft::expr::Expr;
+use crate::format::json::JsonKind;
+
+/// A value of the input.
+#[derive(Clone)]
+pub(super) struct Input {
+    pub ty: Type,
+    pub expr: Expr,
+    pub path: Path,
+    /// In any JSON, the records that have been chosen from the output's unions on the way here.
+    pub choices: Vec<TypeId>,
+}
+
+/// A value that paths can start from: the root, a record that is being mapped, or the item of a loop.
+pub(super) struct Binding {
+    pub input: Input,
+    /// The JSON objects that have been looked into from here, and must have no other keys than those that are used.
+    pub objects: Vec<Input>,
+}
+
+/// A value, and the way to it from a binding.
+pub(super) struct Found {
+    pub input: Input,
+    binding: usize,
+    /// The records on the way, the binding first.
+    parents: Vec<Input>,
+}
+
+impl Mapper<'_, '_> {
+    /// Makes an expression with `input` bound.
+    pub fn with_binding(&mut self, input: Input, build: impl FnOnce(&mut Self) -> Expr) -> Expr {
+        self.bindings.push(Binding { input, objects: Vec::new() });
+        let expr = build(self);
+        let objects = self.bindings.pop().map(|binding| binding.objects).unwrap_or_default();
+        objects.iter().rev().fold(expr, |expr, object| self.refuse_other_keys(object, expr))
+    }
+
+    /// The innermost binding that a path lies in.
+    pub fn binding_of<'p>(&self, path: &'p Path) -> Option<(usize, &'p [Segment])> {
+        let inside = self.bindings.iter().enumerate().filter_map(|(at, it)| Some((at, path.after(&it.input.path)?)));
+        inside.rev().min_by_key(|(_, rest)| rest.len())
+    }
+
+    /// The part of a path before the first `[]` that no loop is going through.
+    pub fn before_items(&self, path: &Path) -> Path {
+        let rest = self.binding_of(path).map_or(&[][..], |(_, rest)| rest);
+        let unreachable = rest.iter().position(|segment| *segment == Segment::Items).map_or(0, |at| rest.len() - at);
+        Path(path.0[..path.0.len() - unreachable].to_vec())
+    }
+
+    /// The value at a path, if this input has one there. In any JSON it may be absent all the same.
+    pub fn find(&mut self, path: &Path) -> Option<Found> {
+        let (binding, rest) = self.binding_of(path)?;
+        let mut found = Found { input: self.bindings[binding].input.clone(), binding, parents: Vec::new() };
+        for segment in rest {
+            let member = self.member(&found.input, segment.name()?)?;
+            found.parents.push(std::mem::replace(&mut found.input, member));
+        }
+        Some(found)
+    }
+
+    /// Notes that a value is used, and with it the fields on the way to it.
+    pub fn take(&mut self, Found { input, binding, parents }: Found) -> Input {
+        let start = &self.bindings[binding].input.path;
+        if start.0.last() == Some(&Segment::Items) {
+            let collection = Owner { path: Path(start.0[..start.0.len() - 1].to_vec()), types: Vec::new() };
+            self.claims.take(&collection, Segment::Items);
+        }
+        for parent in parents {
+            let owner = self.open_record(&parent, binding);
+            self.claims.take(&owner, input.path.0[parent.path.0.len()].clone());
+        }
+        input
+    }
+
+    /// Notes that a record is looked into, so that each of its fields must go somewhere.
+    pub fn open_record(&mut self, record: &Input, binding: usize) -> Owner {
+        let Some((id, fields)) = self.editor.record(&record.ty) else {
+            let objects = &mut self.bindings[binding].objects;
+            if !objects.iter().any(|known| known.path == record.path) {
+                objects.push(record.clone());
+            }
+            return Owner { path: record.path.clone(), types: record.choices.clone() };
+        };
+        let owner = Owner { path: record.path.clone(), types: vec![id] };
+        let is_new =
+            self.claims.offer(&owner, || fields.iter().map(|field| Segment::Field(field.name.clone())).collect());
+        if self.field_indexes(id).len() < fields.len() {
+            self.mismatches.repeat_field(record.path.clone());
+        }
+        if is_new && self.editor.is_json() {
+            for name in self.rules.names_inside(&record.path).filter_map(Segment::name) {
+                if let Some(member) = self.member(record, name) {
+                    self.pass_through(&owner, &member);
+                }
+            }
+        }
+        owner
+    }
+
+    /// A document may lack the end of a path. What it has of the way there is still used, if that is null or an object.
+    pub fn pass_through(&mut self, owner: &Owner, member: &Input) {
+        let is_object = self.graph.record(&member.ty).is_some();
+        let is_on_the_way = self.rules.draws_on(&member.path) && !self.rules.is_source(&member.path);
+        if is_on_the_way && (is_object || member.ty.is_null()) {
+            self.claims.take(owner, member.path.0[owner.path.0.len()].clone());
+            if is_object {
+                self.open_record(member, 0);
+            }
+        }
+    }
+
+    fn member(&mut self, parent: &Input, name: &str) -> Option<Input> {
+        let (path, choices) = (parent.path.field(name), parent.choices.clone());
+        if self.is_any_json {
+            let object = self.object_slot(parent)?;
+            let expr = Expr::Slot(self.editor.layout.member(object, name));
+            return Some(Input { ty: JsonKind::any(), expr, path, choices });
+        }
+        let (id, fields) = self.editor.record(&parent.ty)?;
+        let index = *self.field_indexes(id).get(name)?;
+        let output = self.editor.output_field(&parent.expr, &fields, index, self.step.nulls);
+        let may_be_null = parent.ty.is_nullable() || parent.expr == Expr::Null;
+        let ty = if may_be_null { nullable(&output.field.ty) } else { output.field.ty };
+        Some(Input { ty, expr: output.expr, path, choices })
+    }
+
+    pub fn field_indexes(&mut self, record: TypeId) -> &HashMap<String, usize> {
+        let fields = self.graph.fields(record).iter();
+        self.field_indexes.entry(record).or_insert_with(|| fields.map(|field| field.name.clone()).zip(0..).collect())
+    }
+}

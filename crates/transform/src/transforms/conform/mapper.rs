@@ -1,0 +1,295 @@
+//! Decides where each output value comes from, and hands each case of that to the code for its kind of type.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use reschema_schema_model::graph::{Graph, Json, Kind, Resolver, Type, TypeId};
+
+use super::Conform;
+use super::any_json::KeyCheck;
+use super::claims::Claims;
+use super::input::{Binding, Found, Input};
+use super::mismatches::{Mismatches, name};
+use super::records::{FunctionKey, OpenRecord};
+use super::rules::Rules;
+use super::scalars::{constant, describe};
+use crate::Finding;
+use crate::config::path::{Path, Segment};
+use crate::convert::Meaning;
+use crate::draft::changes::{FieldSource, ValueSource};
+use crate::draft::editor::{Editor, Nulls};
+use crate::draft::expr::{Expr, FunctionId};
+use crate::draft::{Stop, defaults};
+
+pub(super) struct Mapper<'a, 'e> {
+    pub step: &'a Conform,
+    pub rules: &'a Rules,
+    pub editor: &'a mut Editor<'e>,
+    /// The types of the input and of the output. Its root is the output's.
+    pub graph: &'a Graph,
+    /// How Java would pair them, which is followed wherever it has an answer.
+    pub resolver: Rc<Resolver<'a>>,
+    pub is_any_json: bool,
+    /// The outermost first.
+    pub bindings: Vec<Binding>,
+    pub open_records: Vec<OpenRecord>,
+    pub functions: HashMap<FunctionKey, FunctionId>,
+    pub field_indexes: HashMap<TypeId, HashMap<String, usize>>,
+    pub key_checks: Vec<KeyCheck>,
+    pub claims: Claims,
+    pub mismatches: Mismatches,
+    mapping: Vec<FieldSource>,
+    values_made: usize,
+}
+
+/// A value of the output that is to be filled.
+#[derive(Clone, Copy)]
+pub(super) struct Target<'a, 'p> {
+    pub ty: &'a Type,
+    pub path: &'p Path,
+    pub default: Option<&'a Json>,
+}
+
+impl<'a, 'e> Mapper<'a, 'e> {
+    pub fn new(step: &'a Conform, editor: &'a mut Editor<'e>, graph: &'a Graph, is_any_json: bool) -> Self {
+        Self {
+            step,
+            rules: &step.rules,
+            editor,
+            graph,
+            resolver: Rc::new(Resolver::new(graph, graph)),
+            is_any_json,
+            bindings: Vec::new(),
+            open_records: Vec::new(),
+            functions: HashMap::new(),
+            field_indexes: HashMap::new(),
+            key_checks: Vec::new(),
+            claims: Claims::default(),
+            mismatches: Mismatches::default(),
+            mapping: Vec::new(),
+            values_made: 0,
+        }
+    }
+
+    pub fn run(mut self) -> Result<(Expr, Vec<FieldSource>), Stop> {
+        let (root, path) = (self.editor.root(), Path::default());
+        let input = Input { ty: root.field.ty, expr: root.expr, path: path.clone(), choices: Vec::new() };
+        let target = Target { ty: &self.graph.root, path: &path, default: None };
+        let expr = self.with_binding(input, |mapper| mapper.fill(target, &[Path::default()]));
+        if self.values_made > self.step.max_fields.value {
+            let message = format!("`{}` would map more fields than {}", self.rules.alias, self.step.max_fields);
+            return Err(Finding::error("limit-exceeded", message, "raise the limit, or use a smaller schema").into());
+        }
+        self.finish_key_checks();
+        let mut left_over = self.claims.left_over();
+        left_over.retain(|path| !self.rules.may_drop(path));
+        let part = self.editor.datum.origin;
+        self.mismatches.report(self.rules, &left_over, self.editor.is_json().then_some(part))?;
+        let mut seen = HashSet::new();
+        self.mapping.retain(|source| seen.insert(source.clone()));
+        Ok((expr, self.mapping))
+    }
+
+    /// The expression for one value. `namesakes` are where it is if no rule says otherwise, the first choice first.
+    pub fn fill(&mut self, target: Target<'a, '_>, namesakes: &[Path]) -> Expr {
+        // A type that is reused at many levels has countless fields.
+        self.values_made += 1;
+        if self.values_made > self.step.max_fields.value {
+            return Expr::Null;
+        }
+        let rule = self.rules.at(target.path);
+        let value = rule.and_then(|rule| rule.value.as_ref()).map(|setting| setting.value.as_str());
+        let mut candidates = self.named_sources(target.path);
+        if value.is_none() {
+            let has_from = rule.is_some_and(|rule| !rule.from.is_empty());
+            // Two fields may swap their names.
+            let is_free = |path: &&Path| !(self.rules.drops(path) || has_from && self.rules.is_source(path));
+            let paths: Vec<_> =
+                self.looped_sources(target).into_iter().chain(namesakes.iter().filter(is_free).cloned()).collect();
+            candidates.extend(paths.iter().filter_map(|path| self.find(path)));
+        }
+        let mut seen = HashSet::new();
+        candidates.retain(|found| seen.insert(found.input.path.clone()));
+        // A schema has a field or lacks it. Only in any JSON is that left to the record.
+        if !self.is_any_json {
+            candidates.truncate(1);
+        }
+        let inputs: Vec<_> = candidates.into_iter().map(|found| self.take(found)).collect();
+        self.note_sources(target, &inputs, value);
+        match inputs.as_slice() {
+            [input] if !self.is_any_json => self.convert(input, target),
+            _ => {
+                let otherwise = self.without_input(target, value);
+                self.first_present(&inputs, target, otherwise)
+            }
+        }
+    }
+
+    /// What `from` names for this path, as far as the input has it.
+    fn named_sources(&mut self, path: &Path) -> Vec<Found> {
+        let mut sources = Vec::new();
+        for source in self.rules.at(path).into_iter().flat_map(|rule| &rule.from) {
+            if self.binding_of(&source.path).is_none() {
+                self.mismatches.outside_recursion(self.rules, path, &source.path);
+            } else if self.before_items(&source.path) != source.path {
+                let collection = self.before_items(&source.path);
+                if self.find(&collection).is_some() && !self.is_any_json {
+                    self.mismatches.many_for_one(self.rules, path, &source.path);
+                }
+            } else if let Some(found) = self.find(&source.path) {
+                self.editor.usage.note_match(&source.item);
+                sources.push(found);
+            } else if !self.editor.is_json() {
+                self.editor.usage.note_miss_in_schema(&source.item);
+            }
+        }
+        sources
+    }
+
+    /// The arrays or maps that the rules for a target's items draw on. `from.lines[].n=items[].qty` says that `lines`
+    /// has an item for each of `items`.
+    fn looped_sources(&self, target: Target<'_, '_>) -> Vec<Path> {
+        let count_items = |segments: &[Segment]| segments.iter().filter(|segment| **segment == Segment::Items).count();
+        let mut collections = Vec::new();
+        for (path, rule) in self.rules.inside(target.path) {
+            let Some(rest @ [Segment::Items, ..]) = path.after(target.path) else { continue };
+            for source in &rule.from {
+                // A source with fewer loops to go is for an inner one.
+                if self.binding_of(&source.path).is_some_and(|(_, unbound)| count_items(unbound) >= count_items(rest)) {
+                    collections.push(self.before_items(&source.path));
+                }
+            }
+        }
+        collections
+    }
+
+    /// The value where the input has no field for it.
+    fn without_input(&mut self, target: Target<'a, '_>, value: Option<&str>) -> Expr {
+        if let Some(expr) = value.and_then(|text| constant(self.graph, target.ty, text)) {
+            return expr;
+        }
+        let mut fallback = self.default_of(target);
+        // JSON often leaves out what is null.
+        if self.editor.is_json() && target.ty.is_nullable() {
+            fallback = fallback.or(Some(Expr::Null));
+        }
+        if let Some(record) = self.assemble(target, fallback.clone()) {
+            return record;
+        }
+        if !self.editor.is_json() && target.ty.is_null() {
+            return Expr::Null;
+        }
+        if !self.editor.is_json() {
+            self.mismatches.unfilled(self.graph, target, fallback.is_some());
+        }
+        fallback.unwrap_or_else(|| fail(format!("has nothing for {}, which has no default", name(target.path))))
+    }
+
+    fn default_of(&self, target: Target<'_, '_>) -> Option<Expr> {
+        defaults::constant(self.graph, target.ty, target.default?)
+    }
+
+    /// Converts a value whose type is known.
+    pub fn convert(&mut self, input: &Input, target: Target<'a, '_>) -> Expr {
+        let has_rules = self.rules.inside(target.path).next().is_some()
+            || self.rules.at(target.path).is_some_and(|rule| rule.symbols.is_some());
+        if !self.editor.is_json() && !has_rules && is_copy(self.graph, &input.ty, target.ty) {
+            return input.expr.clone();
+        }
+        let by_java = self.resolver.branches(&input.ty, target.ty);
+        let (mut replacements, mut misfits, mut has_fit) = (Vec::new(), Vec::new(), false);
+        for case in input.expr.cases(self.editor.layout) {
+            let Some(branch) = case.branch(&input.ty, self.editor.layout).filter(|_| case != Expr::Null) else {
+                replacements.push((case, self.null(input, target)));
+                continue;
+            };
+            let single = Input { ty: input.ty.branches()[branch].clone(), expr: case.clone(), ..input.clone() };
+            let preferred = by_java[branch].filter(|_| !self.editor.is_json());
+            let converted = self.case(&single, target, preferred);
+            has_fit |= converted.is_some();
+            misfits.extend(converted.is_none().then(|| single.ty.clone()));
+            replacements.push((case, converted.unwrap_or_else(|| self.misfit(&single, target))));
+        }
+        if !self.editor.is_json() {
+            let is_hopeless = !has_fit && (!misfits.is_empty() || input.ty.is_null() && !target.ty.is_nullable());
+            if is_hopeless {
+                self.mismatches.wrong_type(self.graph, self.rules, input, target);
+            } else if !misfits.is_empty() {
+                self.editor.warnings.push(Mismatches::wrong_branches(self.graph, input, &misfits, target));
+            }
+        }
+        input.expr.replace_cases(self.editor.layout, &replacements)
+    }
+
+    /// Converts one case that is not null. `None` if the target has no branch for it.
+    pub fn case(&mut self, input: &Input, target: Target<'a, '_>, preferred: Option<&'a Type>) -> Option<Expr> {
+        let is_object = self.is_any_json && matches!(input.ty.kind, Kind::Map(_));
+        let expr = if is_object || self.graph.record(&input.ty).is_some() {
+            self.record_case(input, target, preferred).or_else(|| self.scalar(input, target, preferred))
+        } else if matches!(input.ty.kind, Kind::Array(_) | Kind::Map(_)) {
+            self.collection(input, target)
+        } else {
+            self.scalar(input, target, preferred)
+        };
+        expr.or_else(|| self.wrapped(input, target))
+    }
+
+    /// The value where the input has a null.
+    pub fn null(&mut self, input: &Input, target: Target<'a, '_>) -> Expr {
+        let otherwise = if target.ty.is_nullable() {
+            Expr::Null
+        } else if let Some(default) = self.default_of(target).filter(|_| self.step.nulls == Nulls::Replace) {
+            default
+        } else {
+            fail(format!("has a null in {}, and {} is required", name(&input.path), name(target.path)))
+        };
+        self.assemble_around_null(input, target, &otherwise).unwrap_or(otherwise)
+    }
+
+    pub fn misfit(&self, input: &Input, target: Target<'_, '_>) -> Expr {
+        let found = if self.editor.is_json() {
+            super::any_json::describe(&input.ty).to_owned()
+        } else {
+            describe(self.graph, &input.ty)
+        };
+        let wanted = describe(self.graph, target.ty);
+        fail(format!("has {found} in {}, which does not fit {} of type {wanted}", name(&input.path), name(target.path)))
+    }
+
+    /// For people: where a value comes from. A record that is made of parts is shown by those.
+    fn note_sources(&mut self, target: Target<'_, '_>, inputs: &[Input], value: Option<&str>) {
+        let mut sources: Vec<_> = inputs.iter().map(|input| ValueSource::Field(input.path.to_string())).collect();
+        if sources.is_empty() || self.is_any_json {
+            let default = target.default.map(|default| ValueSource::Default(default.to_string()));
+            sources.extend(value.map(|text| ValueSource::Constant(text.to_owned())).or(default));
+        }
+        let is_in_parts = |ty: &Type| Meaning::of(self.graph, ty).is_none() && self.graph.record(ty).is_some();
+        let has_parts = target.ty.branches().iter().any(is_in_parts)
+            && (!inputs.is_empty() || self.rules.inside(target.path).next().is_some());
+        let is_same_item = target.path.0.last() == Some(&Segment::Items) && self.rules.at(target.path).is_none();
+        if sources.is_empty() || has_parts || is_same_item {
+            return;
+        }
+        let types = inputs.first().filter(|_| !self.editor.is_json()).map(|input| [&input.ty, target.ty]);
+        let conversion = types.map(|types| types.map(|ty| describe(self.graph, ty))).filter(|[old, new]| old != new);
+        self.mapping.push(FieldSource { field: target.path.to_string(), sources, conversion });
+    }
+}
+
+pub(super) fn fail(reason: String) -> Expr {
+    Expr::Fail(reason.into(), None)
+}
+
+/// Whether both types have the same values in the same bytes. Named types never do, as the output has its own.
+fn is_copy(graph: &Graph, input: &Type, output: &Type) -> bool {
+    match (&input.kind, &output.kind) {
+        (Kind::Primitive(old), Kind::Primitive(new)) => {
+            old == new && Meaning::of(graph, input) == Meaning::of(graph, output)
+        }
+        (Kind::Array(old), Kind::Array(new)) | (Kind::Map(old), Kind::Map(new)) => is_copy(graph, old, new),
+        (Kind::Union(old), Kind::Union(new)) => {
+            old.len() == new.len() && old.iter().zip(new.iter()).all(|(old, new)| is_copy(graph, old, new))
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,240 @@
+//! The options that say where fields come from, and which may be dropped.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+
+use reschema_schema_model::graph::{Body, Graph, Kind, Primitive, Type};
+
+use super::scalars::constant;
+use crate::config::path::{Brackets, Path, Segment};
+use crate::config::usage::ConfigItem;
+use crate::config::{ConfigError, FamilyOption, Options, split_list, suggestion};
+
+/// In `symbols`, every name that is not listed; in `drop`, every field.
+pub(super) const ANY: &str = "*";
+
+pub(super) struct Rules {
+    pub alias: String,
+    /// By the path in the output.
+    by_path: BTreeMap<Path, Rule>,
+    /// As they were written.
+    pub drop_list: Vec<String>,
+    dropped: Vec<Path>,
+    /// The records inside which whatever is left over may be dropped.
+    open_to_drop: Vec<Path>,
+    /// Every path of the input that a `from` names, in order.
+    sources: Vec<Path>,
+    /// One for each [`Source`].
+    pub config_items: Vec<ConfigItem>,
+}
+
+/// What the options say of one output field.
+#[derive(Default)]
+pub(super) struct Rule {
+    /// One of the keys that name it.
+    key: String,
+    /// Versions of the input may differ in which of these they have.
+    pub from: Vec<Source>,
+    pub value: Option<Setting<String>>,
+    /// Old names with their new ones.
+    pub symbols: Option<Setting<Vec<[String; 2]>>>,
+}
+
+pub(super) struct Source {
+    pub path: Path,
+    pub item: ConfigItem,
+}
+
+pub(super) struct Setting<T> {
+    key: String,
+    pub value: T,
+}
+
+impl Rules {
+    pub fn new(options: &mut Options) -> Result<Self, ConfigError> {
+        let mut rules = Self {
+            alias: options.alias().to_owned(),
+            by_path: BTreeMap::new(),
+            drop_list: options.list("drop"),
+            dropped: Vec::new(),
+            open_to_drop: Vec::new(),
+            sources: Vec::new(),
+            config_items: Vec::new(),
+        };
+        for text in &rules.drop_list {
+            let mut path = parse(text, &options.key("drop"))?;
+            match path.0.pop_if(|last| last.name() == Some(ANY)) {
+                Some(_) => rules.open_to_drop.push(path),
+                None => rules.dropped.push(path),
+            }
+        }
+        for option in options.family("from.<path>") {
+            rules.add_sources(&option)?;
+        }
+        rules.sources.sort();
+        for FamilyOption { key, rest, value } in options.family("value.<path>") {
+            rules.rule_mut(&rest, &key)?.value = Some(Setting { key: key.clone(), value });
+        }
+        for FamilyOption { key, rest, value } in options.family("symbols.<path>") {
+            let value = symbol_pairs(&value).map_err(|why| ConfigError::new(&key, why))?;
+            rules.rule_mut(&rest, &key)?.symbols = Some(Setting { key: key.clone(), value });
+        }
+        Ok(rules)
+    }
+
+    fn add_sources(&mut self, FamilyOption { key, rest, value }: &FamilyOption) -> Result<(), ConfigError> {
+        let texts = split_list(value);
+        if texts.is_empty() {
+            return Err(ConfigError::new(key, "must name a field of the input, or `.` for the whole of it"));
+        }
+        for text in texts {
+            let path = if text == "." { Path::default() } else { parse(&text, key)? };
+            let mut item = ConfigItem::new(key.clone(), format!("names `{text}`, which no record has"));
+            // Otherwise a slip shows anyway, as the field that was meant then goes nowhere.
+            if !self.open_to_drop.is_empty() {
+                item = item.for_needed_field();
+            }
+            self.sources.push(path.clone());
+            self.config_items.push(item.clone());
+            self.rule_mut(rest, key)?.from.push(Source { path, item });
+        }
+        Ok(())
+    }
+
+    /// `symbols.` alone is for the root.
+    fn rule_mut(&mut self, path: &str, key: &str) -> Result<&mut Rule, ConfigError> {
+        let path = if path.is_empty() { Path::default() } else { parse(path, key)? };
+        Ok(self.by_path.entry(path).or_insert_with(|| Rule { key: key.to_owned(), ..Rule::default() }))
+    }
+
+    pub fn key(&self, option: &str) -> String {
+        format!("transforms.{}.{option}", self.alias)
+    }
+
+    pub fn at(&self, path: &Path) -> Option<&Rule> {
+        self.by_path.get(path)
+    }
+
+    /// The rules for what lies inside an output field.
+    pub fn inside<'a>(&'a self, path: &Path) -> impl Iterator<Item = (&'a Path, &'a Rule)> {
+        let later = self.by_path.range((Bound::Excluded(path), Bound::Unbounded));
+        later.take_while(|(other, _)| other.is_inside(path))
+    }
+
+    /// Whether a `from` names this input field, or something inside it.
+    pub fn draws_on(&self, path: &Path) -> bool {
+        self.sources_from(path).next().is_some()
+    }
+
+    pub fn is_source(&self, path: &Path) -> bool {
+        self.sources.binary_search(path).is_ok()
+    }
+
+    /// The fields of an input record that `from` or `drop` names, or goes through.
+    pub fn names_inside<'a>(&'a self, record: &'a Path) -> impl Iterator<Item = &'a Segment> {
+        self.sources_from(record)
+            .chain(&self.dropped)
+            .chain(&self.open_to_drop)
+            .filter_map(|path| path.after(record)?.first())
+    }
+
+    fn sources_from<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a Path> {
+        let first = self.sources.partition_point(|source| source < path);
+        self.sources[first..].iter().take_while(|source| source.after(path).is_some())
+    }
+
+    /// Whether `drop` lists this very field. It then does not fill an output field of its name.
+    pub fn drops(&self, path: &Path) -> bool {
+        self.dropped.contains(path)
+    }
+
+    pub fn may_drop(&self, path: &Path) -> bool {
+        self.dropped.iter().any(|dropped| path.after(dropped).is_some())
+            || self.open_to_drop.iter().any(|record| path.is_inside(record))
+    }
+
+    pub fn may_drop_all_inside(&self, path: &Path) -> bool {
+        self.dropped.iter().chain(&self.open_to_drop).any(|dropped| path.after(dropped).is_some())
+    }
+
+    pub fn are_lossless(&self) -> bool {
+        self.drop_list.is_empty() && self.by_path.values().all(|rule| rule.symbols.is_none())
+    }
+
+    /// Refuses rules that do not fit the given schema.
+    pub fn check(&self, graph: &Graph) -> Result<(), ConfigError> {
+        for (path, rule) in &self.by_path {
+            let types = types_at(graph, path).map_err(|why| ConfigError::new(&rule.key, why))?;
+            if let Some(Setting { key, value }) = &rule.value
+                && !types.iter().any(|ty| constant(graph, ty, value).is_some())
+            {
+                let ty = super::scalars::describe(graph, types[0]);
+                return Err(ConfigError::new(key, format!("`{value}` is no value of the field's type, {ty}")));
+            }
+            if let Some(Setting { key, value }) = &rule.symbols {
+                check_symbols(graph, &types, value).map_err(|why| ConfigError::new(key, why))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn parse(text: &str, key: &str) -> Result<Path, ConfigError> {
+    Path::parse(text, Brackets::Items).map_err(|why| ConfigError::new(key, why))
+}
+
+/// A new name never has a colon if it is a symbol, and an old one may.
+fn symbol_pairs(list: &str) -> Result<Vec<[String; 2]>, String> {
+    let mut pairs = Vec::<[String; 2]>::new();
+    for item in split_list(list) {
+        let (old, new) = item.rsplit_once(':').ok_or_else(|| format!("`{item}` is not old:new"))?;
+        if pairs.iter().any(|[known, _]| known == old.trim()) {
+            return Err(format!("`{}` is mapped twice", old.trim()));
+        }
+        pairs.push([old.trim().to_owned(), new.trim().to_owned()]);
+    }
+    if pairs.is_empty() { Err("must list at least one old:new".to_owned()) } else { Ok(pairs) }
+}
+
+/// There are several where the path goes through a union of records.
+fn types_at<'a>(graph: &'a Graph, path: &Path) -> Result<Vec<&'a Type>, String> {
+    let mut types = vec![&graph.root];
+    for (depth, segment) in path.0.iter().enumerate() {
+        let branches = types.iter().flat_map(|ty| ty.branches());
+        let fields = branches.clone().filter_map(|branch| graph.record(branch)).flat_map(|(_, fields)| fields.iter());
+        let mut inner: Vec<_> = match segment {
+            Segment::Items => branches.clone().flat_map(Type::children).collect(),
+            Segment::Field(name) => fields.clone().filter(|field| field.name == *name).map(|field| &field.ty).collect(),
+        };
+        if inner.is_empty() {
+            let outer = Path(path.0[..depth].to_vec());
+            let hint = match segment {
+                Segment::Items => format!(": `{outer}` is no array and no map"),
+                _ if branches.flat_map(Type::children).next().is_some() => format!("; write `{outer}[]` for the items"),
+                Segment::Field(name) => suggestion(name, fields.map(|field| field.name.as_str())),
+            };
+            return Err(format!("the given schema has no `{}`{hint}", outer.join(segment.clone())));
+        }
+        inner.dedup();
+        types = inner;
+    }
+    Ok(types)
+}
+
+fn check_symbols(graph: &Graph, types: &[&Type], pairs: &[[String; 2]]) -> Result<(), String> {
+    let mut symbols = Vec::new();
+    for branch in types.iter().flat_map(|ty| ty.branches()) {
+        match graph.definition(branch).map(|definition| &definition.body) {
+            Some(Body::Enum { symbols: own }) => symbols.extend(own.iter().map(String::as_str)),
+            _ if branch.kind == Kind::Primitive(Primitive::String) => return Ok(()),
+            _ => {}
+        }
+    }
+    if symbols.is_empty() {
+        return Err("the field is no enum and no string in the given schema".to_owned());
+    }
+    match pairs.iter().find(|[_, new]| !symbols.contains(&new.as_str())) {
+        Some([_, new]) => Err(format!("the enum has no symbol `{new}`{}", suggestion(new, symbols))),
+        None => Ok(()),
+    }
+}

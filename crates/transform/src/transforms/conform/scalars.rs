@@ -1,0 +1,185 @@
+//! Converts single values, and makes them from the text of a `value` option.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use reschema_schema_model::graph::{Body, Graph, Json, Kind, Primitive, Type};
+
+use super::input::Input;
+use super::mapper::{Mapper, Target};
+use super::mismatches::{list, name};
+use super::rules::ANY;
+use crate::convert::{Action, Conversion, Fit, Meaning, Otherwise, Symbols};
+use crate::draft::defaults;
+use crate::draft::expr::Expr;
+use crate::format::avro::varint::{write_bytes, write_long};
+use crate::{Finding, Format};
+
+type Pairs = [[String; 2]];
+
+/// A branch of the output that a value can go to.
+struct Choice<'a> {
+    branch: &'a Type,
+    fit: Fit,
+}
+
+impl Mapper<'_, '_> {
+    /// `preferred` is the branch that Java would take.
+    pub fn scalar(&mut self, input: &Input, target: Target<'_, '_>, preferred: Option<&Type>) -> Option<Expr> {
+        let (source, format) = (Meaning::of(self.graph, &input.ty)?, self.editor.datum.format);
+        let pairs = self.rules.at(target.path).and_then(|rule| rule.symbols.as_ref()).map(|it| it.value.as_slice());
+        let Choice { branch, fit } = choose(self.graph, &source, format, target.ty, pairs, preferred)?;
+        if let Some(assumption) = fit.assumption {
+            let [old, new] = [&input.ty, branch].map(|ty| describe(self.graph, ty));
+            let message = format!("{} is {old}, and {} is {new}: {assumption}", name(&input.path), name(target.path));
+            let remedy = "none, if that is so; otherwise give the field the same logical type in the given schema";
+            self.editor.warnings.push(Finding::warning("meaning-assumed", message, remedy));
+        }
+        if let Meaning::Enum(old) = &source {
+            self.note_missing_symbols(old, branch, pairs.unwrap_or_default(), target);
+        }
+        if fit.action == Action::Keep && input.ty.kind == branch.kind {
+            return Some(input.expr.clone());
+        }
+        let mut subject = Conversion::subject(&input.path.to_string());
+        if input.path != *target.path {
+            subject = format!("{subject}, for {},", name(target.path));
+        }
+        let (result, formats) = (branch.kind.clone(), [format, Format::Avro]);
+        let conversion = Conversion { subject, decoder: fit.decoder, action: fit.action, result, formats };
+        Some(Expr::Convert(Arc::new(conversion), Box::new(input.expr.clone())))
+    }
+
+    fn note_missing_symbols(&mut self, old: &[String], branch: &Type, pairs: &Pairs, target: Target<'_, '_>) {
+        let Some(Meaning::Enum(new)) = Meaning::of(self.graph, branch) else { return };
+        let new: foldhash::HashSet<_> = new.iter().collect();
+        let is_mapped = |symbol: &String| pairs.iter().any(|[name, _]| name == symbol || name == ANY);
+        let missing: Vec<_> = old.iter().filter(|symbol| !new.contains(symbol) && !is_mapped(symbol)).collect();
+        if missing.is_empty() {
+            return;
+        }
+        let fate = match self.graph.attributes(branch).text("default") {
+            Some(default) => format!("get its default, `{default}`"),
+            None => "are bad".to_owned(),
+        };
+        let message =
+            format!("the enum of {} lacks {}, so records with that {fate}", name(target.path), list(&missing));
+        let remedy =
+            format!("map them, as in {}={}:…", self.rules.key(&format!("symbols.{}", target.path)), missing[0]);
+        self.editor.warnings.push(Finding::warning("missing-symbol", message, remedy));
+    }
+}
+
+fn choose<'a>(
+    graph: &Graph,
+    source: &Meaning,
+    format: Format,
+    target: &'a Type,
+    pairs: Option<&Pairs>,
+    preferred: Option<&Type>,
+) -> Option<Choice<'a>> {
+    let choices = target.branches().iter().filter_map(|branch| {
+        let meaning = Meaning::of(graph, branch)?;
+        let by_symbols = symbols(source, format, &meaning, graph.attributes(branch).text("default"), pairs);
+        let rank = (pairs.is_some() && by_symbols.is_none(), Some(branch) != preferred, source.distance(&meaning));
+        let fit = match by_symbols {
+            Some(action) => Fit { decoder: source.decoder(), action, assumption: None },
+            None => source.fit(format, &meaning)?,
+        };
+        Some((rank, Choice { branch, fit }))
+    });
+    choices.min_by_key(|(rank, _)| *rank).map(|(_, choice)| choice)
+}
+
+/// The action for a target that is an enum, or text that `pairs` renames. `default` is the enum's.
+fn symbols(
+    source: &Meaning,
+    format: Format,
+    target: &Meaning,
+    default: Option<&str>,
+    pairs: Option<&Pairs>,
+) -> Option<Action> {
+    let is_name = matches!(source, Meaning::Text | Meaning::Enum(_));
+    if !(is_name || pairs.is_some() && matches!(source, Meaning::Whole(_) | Meaning::Boolean)) {
+        return None;
+    }
+    let mut encodings = HashMap::<Vec<u8>, Vec<u8>>::default();
+    let mut otherwise = Otherwise::Fail;
+    match target {
+        Meaning::Enum(_) if format == Format::Avro && source == target && pairs.is_none() => return Some(Action::Keep),
+        Meaning::Enum(symbols) => {
+            for (index, symbol) in symbols.iter().enumerate() {
+                write_long(index as i64, encodings.entry(symbol.clone().into_bytes()).or_default());
+            }
+            // Avro has the default for symbols of a later version. Any text would fit it, slips too.
+            if let (Meaning::Enum(_), Some(default)) = (source, default) {
+                otherwise = Otherwise::Write(encodings.get(default.as_bytes())?.clone());
+            }
+        }
+        Meaning::Text if pairs.is_some() => otherwise = Otherwise::KeepText,
+        _ => return None,
+    }
+    let own = encodings.clone();
+    for [old, new] in pairs.unwrap_or_default() {
+        let mut encoding = Vec::new();
+        match own.get(new.as_bytes()) {
+            Some(symbol) => encoding.clone_from(symbol),
+            None if *target == Meaning::Text => write_bytes(new.as_bytes(), &mut encoding),
+            None => return None,
+        }
+        if old == ANY {
+            otherwise = Otherwise::Write(encoding);
+        } else {
+            encodings.insert(old.clone().into_bytes(), encoding);
+        }
+    }
+    Some(Action::Symbols(Symbols { encodings, otherwise }))
+}
+
+/// The value that an option's text stands for: JSON if it is that and fits the type, or else the text itself.
+pub(super) fn constant(graph: &Graph, ty: &Type, text: &str) -> Option<Expr> {
+    let from_json = |json: Json| {
+        let source = match &json {
+            Json::Null | Json::Array(_) | Json::Object(_) => return defaults::constant(graph, ty, &json),
+            Json::Boolean(_) => Meaning::Boolean,
+            Json::Number(_) if json.as_i64().is_some() => Meaning::Whole(64),
+            Json::Number(_) => Meaning::Double,
+            Json::String(_) => Meaning::Text,
+        };
+        let Choice { branch, fit: Fit { decoder, action, .. } } = choose(graph, &source, Format::Json, ty, None, None)?;
+        let (result, formats) = (branch.kind.clone(), [Format::Json, Format::Avro]);
+        let mut bytes = Vec::new();
+        Conversion { subject: String::new(), decoder, action, result, formats }
+            .run(json.to_string().as_bytes(), &mut bytes)
+            .ok()?;
+        Some(Expr::Constant(branch.kind.clone(), bytes))
+    };
+    // The schema parser would take the rest of `1//2` for a comment.
+    let json = serde_json::from_str::<serde_json::Value>(text).ok().and_then(|_| Json::parse(text));
+    json.and_then(from_json).or_else(|| from_json(Json::String(text.to_owned())))
+}
+
+/// A type in a few words, such as `optional decimal(9,2)`.
+pub(super) fn describe(graph: &Graph, ty: &Type) -> String {
+    let attributes = graph.attributes(ty);
+    match (&ty.kind, Meaning::of(graph, ty)) {
+        (_, Some(Meaning::Decimal(decimal))) => match decimal.precision {
+            Some(precision) => format!("decimal({precision},{})", decimal.scale),
+            None => format!("decimal of scale {}", decimal.scale),
+        },
+        (_, Some(Meaning::Time(_) | Meaning::Uuid)) => attributes.logical_name().unwrap_or_default().to_owned(),
+        (_, Some(Meaning::Whole(bits @ (8 | 16)))) => format!("int{bits}"),
+        (Kind::Primitive(primitive), _) => Primitive::name(*primitive).to_owned(),
+        (Kind::Array(item), _) => format!("array of {}", describe(graph, item)),
+        (Kind::Map(item), _) => format!("map of {}", describe(graph, item)),
+        (Kind::Union(branches), _) => match ty.optional() {
+            Some(inner) => format!("optional {}", describe(graph, inner)),
+            None => branches.iter().map(|branch| describe(graph, branch)).collect::<Vec<_>>().join(" or "),
+        },
+        (Kind::Named(id), _) => match graph[*id].body {
+            Body::Record { .. } => "record".to_owned(),
+            Body::Enum { .. } => "enum".to_owned(),
+            Body::Fixed { size } => format!("fixed({size})"),
+        },
+    }
+}
