@@ -48,13 +48,29 @@ impl<'a> FileChain<'a> {
         self.part
     }
 
-    /// The one schema that the chain makes of `schema`. Its warnings are logged.
+    /// Whether the job asks for JSON, whatever the input is.
+    pub fn writes_json(&self) -> bool {
+        self.chain.output_format(self.part) == Some(Format::Json)
+    }
+
+    /// Whether JSON may leave the chain as Avro.
+    pub fn may_conform(&self) -> bool {
+        self.chain.conforms(self.part)
+    }
+
+    /// The one schema that the chain makes of `schema`, before any is written as JSON. Its warnings are logged.
     pub fn rewrite_schema(&self, schema: &Schema) -> Result<RewrittenSchema, ChainError> {
-        self.check_format(Format::Avro)?;
-        let Exploration { outcomes, usage } = self.plan(Input::Avro(schema.clone())).explore(&Part::BOTH, None);
+        let chain = Self { chain: self.chain.without_output_formats(), ..*self };
+        chain.check_format(Format::Avro)?;
+        chain.rewrite(Input::Avro(schema.clone()))
+    }
+
+    /// The same for any input, and for the format that is written. There is no outcome if that is JSON.
+    pub fn rewrite(&self, input: Input) -> Result<RewrittenSchema, ChainError> {
+        let Exploration { outcomes, usage } = self.plan(input).explore(&Part::BOTH, None);
         let outcomes = outcomes.map_err(ChainError::Schema)?;
         let (mut present, null): (Vec<_>, Vec<_>) =
-            outcomes.into_iter().partition(|outcome| outcome.schema(self.part).is_some());
+            outcomes.into_iter().partition(|outcome| outcome.origin(self.part).is_some());
         present.dedup_by_key(|outcome| outcome.schema(self.part).cloned());
         if present.len() > 1 {
             let message = "the chain gives several schemas, depending on the data, and a file has room for one";
@@ -64,7 +80,11 @@ impl<'a> FileChain<'a> {
         for warning in present.iter().flat_map(Outcome::warnings) {
             tracing::warn!("{warning}");
         }
-        Ok(RewrittenSchema { outcome: present.pop(), makes_nulls: !null.is_empty(), usage })
+        Ok(RewrittenSchema {
+            outcome: present.pop().filter(|outcome| outcome.schema(self.part).is_some()),
+            makes_nulls: !null.is_empty(),
+            usage,
+        })
     }
 
     /// Logs the options that have matched nothing. For a mask that is an error.

@@ -18,6 +18,9 @@ pub struct JobArgs {
     /// Append a Flatten$Value step
     #[arg(long)]
     pub flatten: bool,
+    /// Append a Conform$Value step, for the schema in FILE. `latest` is the latest of each topic's own subject
+    #[arg(long, value_name = "FILE")]
+    pub conform: Option<String>,
     /// Append a step that gives values this namespace
     #[arg(long, value_name = "NS")]
     pub namespace: Option<String>,

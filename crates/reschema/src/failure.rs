@@ -25,7 +25,9 @@ impl Failure {
     pub fn in_file(self, path: &Path) -> Self {
         match self {
             Self::Found(message) => {
-                Self::Found(message.lines().map(|line| format!("{}: {line}\n", path.display())).collect())
+                let place =
+                    |line: &str| if is_to_paste(line) { String::new() } else { format!("{}: ", path.display()) };
+                Self::Found(message.lines().map(|line| format!("{}{line}\n", place(line))).collect())
             }
             other => other,
         }
@@ -44,9 +46,16 @@ impl Failure {
             Self::Unable(_) => 2,
             Self::ClosedPipe => 0,
         };
-        self.into_message().lines().for_each(|line| tracing::error!("{line}"));
+        for line in self.into_message().lines() {
+            if is_to_paste(line) { tracing::info!("{line}") } else { tracing::error!("{line}") }
+        }
         ExitCode::from(status)
     }
+}
+
+/// A finding indents the lines of configuration that mend it. They are shown without a label, so that they can be copied.
+fn is_to_paste(line: &str) -> bool {
+    line.starts_with("  transforms.") || line.starts_with("  # transforms.")
 }
 
 impl From<Error> for Failure {

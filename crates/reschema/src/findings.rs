@@ -77,6 +77,7 @@ impl<'a> Findings<'a> {
                 "version": version,
                 "message": finding.message(),
                 "remedy": finding.remedy(),
+                "lines": finding.lines(),
             })
         };
         self.entries.iter().map(to_json).collect()
@@ -116,7 +117,26 @@ fn group(findings: &[&Entry<'_>], unit: &str, limit: usize) -> String {
             lines.push(format!("  {} {}", style("remedy:").green(), plain(remedy)));
         }
     }
+    lines.extend(lines_to_paste(findings).iter().map(|line| plain(&format!("    {line}"))));
     lines.join("\n")
+}
+
+/// The lines of all the findings. Where several set one key, its lists are merged, as a key can stand only once.
+fn lines_to_paste(findings: &[&Entry<'_>]) -> Vec<String> {
+    let mut lists = BTreeMap::<&str, Vec<&str>>::new();
+    let mut comments = BTreeSet::new();
+    for line in findings.iter().flat_map(|entry| entry.finding.lines()) {
+        match line.split_once('=').filter(|_| !line.starts_with('#')) {
+            Some((key, list)) => lists.entry(key).or_default().extend(list.split(',')),
+            None => drop(comments.insert(line.clone())),
+        }
+    }
+    let merged = lists.into_iter().map(|(key, mut items)| {
+        let mut seen = BTreeSet::new();
+        items.retain(|item| seen.insert(*item));
+        format!("{key}={}", items.join(","))
+    });
+    merged.chain(comments).collect()
 }
 
 /// "a-value v1,v2, b-value v1 and 3 more: "

@@ -54,6 +54,16 @@ impl Identity {
 }
 
 impl Stored {
+    /// An Avro schema that is in no registry.
+    pub(crate) fn of_schema(schema: &Schema) -> Self {
+        Self {
+            text: SchemaText::new(schema.to_string()),
+            parsed: Ok(schema.clone()),
+            imports: Vec::new(),
+            subject: None,
+        }
+    }
+
     /// What a plan reads. The body of Protobuf or JSON Schema is only copied, and so is an encrypted one.
     pub fn input(&self) -> Result<Input, Finding> {
         if self.text.is_avro() && !self.text.is_payload_encrypted() {

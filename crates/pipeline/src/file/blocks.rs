@@ -7,10 +7,10 @@ use std::sync::mpsc::{Receiver, channel};
 use std::thread;
 
 use reschema_schema_model::limits::Limits;
-use reschema_transform::internal::write_long;
 use reschema_transform::{Part, Plan};
 
 use super::container::{Block, Header, Reader};
+use super::output::OutputForm;
 use super::write_error;
 use crate::Error;
 use crate::run::Tally;
@@ -18,17 +18,13 @@ use crate::run::Tally;
 const MAX_THREADS: usize = 16;
 /// Enough work to be worth waking a thread for.
 const BATCH_BYTES: usize = 256 << 10;
-/// Where Java's writer ends a block.
-const OUTPUT_BLOCK_BYTES: usize = 64_000;
 
 /// What all threads share.
 pub(super) struct Rewrite {
+    /// Of the input.
     pub header: Header,
     pub part: Part,
-    /// The union index that stands for a value that the chain made null.
-    pub null_index: i64,
-    /// Whether other values need an index before them, as the schema has become a union.
-    pub needs_index: bool,
+    pub form: OutputForm,
     pub limits: Limits,
     pub empty_records: AtomicU64,
 }
@@ -87,8 +83,8 @@ impl Rewrite {
     }
 
     fn rewrite(&self, plan: &mut Plan, (blocks, earlier): Batch) -> Done {
-        let (mut out, mut datums, mut tally, mut in_blocks) =
-            (Vec::with_capacity(2 * BATCH_BYTES), Vec::new(), Tally::default(), 0);
+        let (mut out, mut tally) = (Vec::with_capacity(2 * BATCH_BYTES), Tally::default());
+        let mut writer = self.form.writer(self.part);
         for mut block in blocks {
             self.header.decompress(&mut block, self.limits.block_bytes)?;
             let empty = block.records.saturating_sub(block.bytes.len() as u64);
@@ -103,20 +99,16 @@ impl Rewrite {
             }
             let mut rest = &block.bytes[..];
             for _ in 0..block.records {
-                let is_written = self.record(plan, &mut rest, &mut datums);
-                match is_written.map_err(|it| Error::BadFile {
-                    place: format!("record {}", earlier + tally.read() + 1),
-                    reason: it.to_string(),
-                })? {
-                    true => tally.written += 1,
-                    false => tally.filtered += 1,
+                let bad = |reason| Error::BadFile { place: format!("record {}", earlier + tally.read() + 1), reason };
+                match plan.apply_next(self.part, &mut rest).map_err(|error| bad(error.to_string()))? {
+                    Some(rewritten) => {
+                        writer.write(&rewritten).map_err(bad)?;
+                        tally.written += 1;
+                    }
+                    None => tally.filtered += 1,
                 }
-                if datums.len() >= OUTPUT_BLOCK_BYTES {
-                    self.header.write_block(
-                        tally.written - std::mem::replace(&mut in_blocks, tally.written),
-                        &mut datums,
-                        &mut out,
-                    )?;
+                if writer.is_full() {
+                    writer.flush(&mut out)?;
                 }
             }
             if !rest.is_empty() {
@@ -124,20 +116,8 @@ impl Rewrite {
                 return Err(Error::BadFile { place: format!("after record {}", earlier + tally.read()), reason });
             }
         }
-        if tally.written > in_blocks {
-            self.header.write_block(tally.written - in_blocks, &mut datums, &mut out)?;
-        }
+        writer.flush(&mut out)?;
         Ok((out, tally))
-    }
-
-    /// Returns whether the chain passed it.
-    fn record(&self, plan: &mut Plan, rest: &mut &[u8], out: &mut Vec<u8>) -> Result<bool, reschema_transform::Error> {
-        let Some(rewritten) = plan.apply_next(self.part, rest)? else { return Ok(false) };
-        match rewritten.outcome().origin(self.part) {
-            None => write_long(self.null_index, out),
-            Some(_) => out.extend(self.needs_index.then_some(0)),
-        }
-        rewritten.write(self.part, out).map(|_| true)
     }
 }
 

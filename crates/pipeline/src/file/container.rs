@@ -136,6 +136,13 @@ impl<R: BufRead> Source<R> {
 }
 
 impl Header {
+    /// For a file that is made of JSON. It is not compressed, and gets its schema when it is [encoded](Self::encode).
+    pub fn new() -> Self {
+        let metadata =
+            [(SCHEMA, &b""[..]), (b"avro.codec", b"null")].map(|(key, value)| (key.to_vec(), value.to_vec()));
+        Self { metadata: metadata.into(), codec: Codec::Null, sync: fastrand::u128(..).to_le_bytes().into() }
+    }
+
     /// The start of a file with the same codec and metadata, and the same schema unless there is a new one.
     pub fn encode(&self, schema: Option<&Schema>) -> Vec<u8> {
         let text = schema.map(|it| it.to_string().into_bytes());

@@ -5,20 +5,21 @@ mod container;
 mod decompress;
 mod documents;
 mod encoding;
+mod output;
 
 use std::io::{BufRead, BufReader, Read, Write};
 
 use reschema_files::text_file::encoding_of;
 use reschema_files::{ChainError, FileChain, RewrittenSchema};
 use reschema_schema_model::Schema;
-use reschema_schema_model::graph::{Graph, Kind, Primitive, Type};
 use reschema_schema_model::limits::Limits;
 use reschema_transform::{Format, Input, Part, Record};
 
 use self::blocks::Rewrite;
-use self::container::Reader;
+use self::container::{Header, Reader};
 use self::documents::Documents;
 use self::encoding::Transcoder;
+use self::output::OutputForm;
 use crate::run::Tally;
 use crate::{Error, Job};
 
@@ -30,7 +31,7 @@ pub struct FileRewriter<'a> {
 
 impl<'a> FileRewriter<'a> {
     pub fn new(job: &Job, topic: &'a str, part: Part) -> Result<Self, Error> {
-        Ok(Self { chain: FileChain::new(&job.chain, topic, part)?, limits: *job.limits() })
+        Ok(Self { chain: FileChain::new(&job.chain_for_files(topic)?, topic, part)?, limits: *job.limits() })
     }
 
     /// What a schema becomes; `None` if no datum passes the chain.
@@ -61,33 +62,30 @@ impl<'a> FileRewriter<'a> {
 
     fn container(&self, reader: Reader<impl BufRead>, mut output: impl Write) -> Result<Tally, Error> {
         let schema = reader.schema(&self.limits)?;
-        let RewrittenSchema { outcome, makes_nulls, usage } = self.chain.rewrite_schema(&schema)?;
+        self.chain.check_format(Format::Avro)?;
+        let RewrittenSchema { outcome, makes_nulls, usage } = self.chain.rewrite(Input::Avro(schema.clone()))?;
         self.chain.check_unmatched(&usage)?;
-        let changed = outcome
-            .as_ref()
-            .filter(|it| it.schema_changed(self.chain.part()) || makes_nulls)
-            .and_then(|it| it.schema(self.chain.part()));
-        // A file has no tombstones: where the chain makes them, its schema gains a last branch for null.
-        let branches = changed.map_or(0, |it| it.graph().root.branches().len());
-        let needs_index = makes_nulls && changed.is_some_and(|it| !it.graph().root.is_union());
-        let written = if makes_nulls { Some(or_null(changed)) } else { changed.cloned() };
-        output.write_all(&reader.header().encode(written.as_ref())).map_err(write_error)?;
-        let rewrite = Rewrite {
-            header: reader.header().clone(),
-            part: self.chain.part(),
-            null_index: branches as i64,
-            needs_index,
-            limits: self.limits,
-            empty_records: 0.into(),
+        let (header, part) = (reader.header().clone(), self.chain.part());
+        let changed =
+            outcome.as_ref().filter(|it| it.schema_changed(part) || makes_nulls).and_then(|it| it.schema(part));
+        let form = if self.chain.writes_json() {
+            OutputForm::Lines
+        } else {
+            OutputForm::container(header.clone(), changed, makes_nulls)
         };
+        output.write_all(&form.start()).map_err(write_error)?;
+        let rewrite = Rewrite { header, part, form, limits: self.limits, empty_records: 0.into() };
         rewrite.run(|| self.chain.plan(Input::Avro(schema.clone())), reader, output)
     }
 
     fn json(&self, input: impl BufRead, mut output: impl Write) -> Result<Tally, Error> {
         self.chain.check_format(Format::Json)?;
+        let form = self.form_for_json()?;
+        output.write_all(&form.start()).map_err(write_error)?;
+        let mut writer = form.writer(self.chain.part());
         let mut documents = Documents::new(input, self.limits.json_bytes);
         let mut plan = self.chain.plan(Input::Json);
-        let (mut tally, mut line, mut outcomes_seen) = (Tally::default(), Vec::new(), 0);
+        let (mut tally, mut ready, mut outcomes_seen) = (Tally::default(), Vec::new(), 0);
         while let Some((line_number, document)) = documents.next()? {
             let [key, value] = Part::BOTH.map(|part| {
                 if part == self.chain.part() { Some(document).filter(|it| it != b"null") } else { Some(&[][..]) }
@@ -97,8 +95,8 @@ impl<'a> FileRewriter<'a> {
             } else {
                 ""
             };
-            let bad = |error| Error::BadFile { place: format!("line {line_number}"), reason: format!("{error}{hint}") };
-            let Some(rewritten) = plan.apply(Record::new(key, value)).map_err(bad)? else {
+            let bad = |reason: String| Error::BadFile { place: format!("line {line_number}"), reason: reason + hint };
+            let Some(rewritten) = plan.apply(Record::new(key, value)).map_err(|error| bad(error.to_string()))? else {
                 tally.filtered += 1;
                 continue;
             };
@@ -106,18 +104,31 @@ impl<'a> FileRewriter<'a> {
                 outcomes_seen += 1;
                 rewritten.outcome().warnings().iter().for_each(|it| tracing::warn!("line {line_number}: {it}"));
             }
-            line.clear();
-            if !rewritten.write(self.chain.part(), &mut line).map_err(bad)? {
-                line.extend_from_slice(b"null");
-            }
-            line.push(b'\n');
-            output.write_all(&line).map_err(write_error)?;
+            writer.write(&rewritten).map_err(bad)?;
             tally.written += 1;
+            if writer.is_full() {
+                writer.flush(&mut ready)?;
+                output.write_all(&ready).map_err(write_error)?;
+                ready.clear();
+            }
         }
         if tally.read() > 0 {
             self.chain.check_unmatched(plan.usage())?;
         }
-        output.flush().map_err(write_error).map(|()| tally)
+        writer.flush(&mut ready)?;
+        output.write_all(&ready).and_then(|()| output.flush()).map_err(write_error).map(|()| tally)
+    }
+
+    /// JSON stays JSON, unless a step gives it a schema.
+    fn form_for_json(&self) -> Result<OutputForm, Error> {
+        if !self.chain.may_conform() {
+            return Ok(OutputForm::Lines);
+        }
+        let RewrittenSchema { outcome, makes_nulls, .. } = self.chain.rewrite(Input::Json)?;
+        Ok(match outcome.as_ref().and_then(|outcome| outcome.schema(self.chain.part())) {
+            Some(schema) => OutputForm::container(Header::new(), Some(schema), makes_nulls),
+            None => OutputForm::Lines,
+        })
     }
 }
 
@@ -128,13 +139,6 @@ impl From<ChainError> for Error {
             ChainError::Schema(findings) => Self::Schema(findings),
         }
     }
-}
-
-fn or_null(schema: Option<&Schema>) -> Schema {
-    let (branches, definitions) =
-        schema.map_or((&[][..], Vec::new()), |it| (it.graph().root.branches(), it.graph().definitions.clone()));
-    let branches = branches.iter().cloned().chain([Type::from(Primitive::Null)]);
-    Schema::from_graph(Graph { root: Kind::Union(branches.collect()).into(), definitions })
 }
 
 fn read_error(source: std::io::Error) -> Error {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
+use reschema_schema_model::Schema;
 use reschema_schema_model::limits::Limits;
 use reschema_transform::ConfigError;
 use reschema_transform::internal::{closest, parse_boolean};
@@ -17,6 +18,11 @@ pub trait Host {
 
     /// The text of a schema file.
     fn schema_text(&self, path: &str, limits: &Limits) -> Result<String, String>;
+
+    /// The schema in a file, which may use the types of the files beside it.
+    fn schema(&self, path: &str, limits: &Limits) -> Result<Schema, String> {
+        Schema::parse_limited(&self.schema_text(path, limits)?, &[], limits).map_err(|why| format!("{path}, {why}"))
+    }
 }
 
 /// A host with no secrets and no files.

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use reschema_kafka::ClientSettings;
 use reschema_schema_model::limits::Limits;
-use reschema_transform::internal::{Pattern, split_list};
+use reschema_transform::internal::{Pattern, SchemaLocation, split_list};
 use reschema_transform::{Chain, ConfigError, Format, Part};
 use reschema_wire::internal::{Access, Registrar, Registries};
 use reschema_wire::{Encoding, Registry, RewriterOptions, SubjectStrategy};
@@ -124,6 +124,12 @@ impl Job {
             warnings,
             known_keys: keys.asked(),
         };
+        // JSON that is given a schema needs a registry only to write to.
+        let reads_avro = job.options.encodings.contains(&Encoding::Avro);
+        if job.registries[0].is_none() && !reads_avro && job.chain.first_conform().is_some() {
+            job.registries[0] = job.registries[1].clone();
+            job.options.encodings = job.options.encodings.map(without_registry);
+        }
         let ignored = keys.ignored()?;
         if !ignored.is_empty() {
             job.warnings.push(format!("ignored, as they are not reschema's keys: {}", ignored.join(", ")));
@@ -225,9 +231,11 @@ impl Job {
         let mut options = self.options.clone();
         let registries = match self.registries() {
             Ok([source, target]) => Some(Registries { source, target }),
-            Err(missing) if options.encodings.contains(&Encoding::Avro) => return Err(missing),
+            Err(missing) if options.encodings.contains(&Encoding::Avro) || self.writes_given_schemas() => {
+                return Err(missing);
+            }
             Err(_) => {
-                options.encodings = options.encodings.map(|it| if it == Encoding::Json { it } else { Encoding::Bytes });
+                options.encodings = options.encodings.map(without_registry);
                 None
             }
         };
@@ -246,6 +254,22 @@ impl Job {
         self.chain.check_formats(key, value)?;
         Ok(Registrar::new(self.chain.clone(), registries, options, access))
     }
+
+    /// The chain for the files of one topic. It calls a registry only if a step names a subject.
+    pub(crate) fn chain_for_files(&self, topic: &str) -> Result<Chain, Error> {
+        let registries = self.registries().ok().map(|[source, target]| Registries { source, target });
+        Ok(Registrar::new(self.chain.clone(), registries, self.options.clone(), Access::Lookup).chain_for(topic)?)
+    }
+
+    fn writes_given_schemas(&self) -> bool {
+        let is_avro = |part: Part| self.chain.conforms(part) && self.chain.output_format(part) != Some(Format::Json);
+        Part::BOTH.into_iter().any(is_avro)
+    }
+}
+
+/// What can be read where no registry tells what an id stands for.
+fn without_registry(encoding: Encoding) -> Encoding {
+    if encoding == Encoding::Json { encoding } else { Encoding::Bytes }
 }
 
 fn read_limits(keys: &mut Keys<'_>) -> Result<Limits, ConfigError> {
@@ -264,7 +288,20 @@ fn read_chain(keys: &mut Keys<'_>, limits: &Limits) -> Result<Chain, ConfigError
         config.extend(keys.text(section)?.map(|list| (section.to_owned(), list)));
         config.extend(keys.under(&format!("{section}."))?);
     }
-    Chain::from_config_limited(&config, limits)
+    let mut chain = Chain::from_config_limited(&config, limits)?;
+    for source in chain.schema_sources() {
+        if let SchemaLocation::File(path) = &source.location {
+            let schema = keys.host.schema(path, limits).map_err(|why| ConfigError::new(&source.key, why))?;
+            chain = chain.with_schema(&source.alias, &schema)?;
+        }
+    }
+    for part in Part::BOTH {
+        let formats = [("avro", Format::Avro), ("json", Format::Json)];
+        if let Some(format) = keys.choice(&format!("target.{part}.format"), &formats)? {
+            chain = chain.with_output_format(part, format);
+        }
+    }
+    Ok(chain)
 }
 
 fn read_selection(keys: &mut Keys<'_>, limits: &Limits) -> Result<Option<Selection>, ConfigError> {

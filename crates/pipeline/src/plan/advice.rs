@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use reschema_schema_model::Schema;
-use reschema_transform::{Finding, Part};
+use reschema_transform::{Finding, Format, Part};
 use reschema_wire::internal::{Action, TopicSurvey, is_record_name, unless_forbidden};
 use reschema_wire::{Encoding, SubjectStrategy};
 
@@ -16,7 +16,9 @@ pub(super) fn on_flat_names(topic: &mut TopicPlan) {
     let mut paths = HashMap::new();
     for Version { rewritten, .. } in topic.versions.iter().filter(|it| !it.rewritten.is_deleted) {
         let Some(changes) = rewritten.outcome.changes(rewritten.part) else { continue };
-        for (from, to) in changes.fields.iter().filter_map(|it| it.from.as_ref().zip(it.to.as_ref())) {
+        // `Conform` is meant to bring fields of different names together.
+        let fields = changes.fields.iter().filter(|_| changes.mapping.is_empty());
+        for (from, to) in fields.filter_map(|it| it.from.as_ref().zip(it.to.as_ref())) {
             if let Some((earlier, _)) = paths
                 .insert((&rewritten.subject, to), (from, &rewritten.version))
                 .filter(|it| it.0 != from && *it.1 != rewritten.version)
@@ -42,8 +44,10 @@ pub(super) fn on_flat_names(topic: &mut TopicPlan) {
 }
 
 pub(super) fn on_key_bytes(job: &Job, topic: &mut TopicPlan) {
+    let becomes_json =
+        job.chain.output_format(Part::Key) == Some(Format::Json) && job.options.encodings[Part::Key] != Encoding::Json;
     if job.partitioning().is_ok_and(|it| it == Partitioning::Source)
-        && topic.versions.iter().any(|it| changes_key(job, it))
+        && (becomes_json || topic.versions.iter().any(|it| changes_key(job, it)))
     {
         let message = "the key's bytes change, so a producer that writes straight to the target will hash a key to another partition";
         let remedy = "set partitioning=key, which places records as such a producer would, or keep the ids with `migrate --preserve-ids`";

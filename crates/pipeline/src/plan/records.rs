@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use reschema_schema_model::graph::Json;
 use reschema_transform::internal::readable;
-use reschema_transform::{Finding, Part};
+use reschema_transform::{Finding, Format, Part};
 use reschema_wire::internal::Datum;
 use reschema_wire::{Encoding, Frame, Problem, SchemaId};
 
@@ -102,8 +102,10 @@ impl<'a> TopicRecords<'a> {
     pub fn add(&mut self, decider: &mut BlockingDecider<'_>, record: &SourceRecord<'_>) -> Result<(), Error> {
         self.count_ids(record)?;
         let is_sampled = self.wants_samples();
+        let mut becomes_json = [false; 2];
         let after = decider.decide(record, |decision| match decision {
             Decision::Write(write) => {
+                becomes_json = Part::BOTH.map(|part| write.output.outcome().format(part) == Some(Format::Json));
                 self.note_write(record, &write);
                 Ok(Some(Part::BOTH.map(|part| is_sampled.then(|| write.output.datum(part)).flatten())))
             }
@@ -117,10 +119,10 @@ impl<'a> TopicRecords<'a> {
         })?;
         if is_sampled {
             let before = match after.is_ok().then(|| decider.decider.datums(record)).flatten() {
-                Some(datums) => self.show(&datums),
+                Some(datums) => self.show(&datums, [false; 2]),
                 None => [record.raw.key, record.raw.value].map(|bytes| bytes.map_or(Json::Null, readable::opaque)),
             };
-            let after = after.map(|written| written.map(|datums| self.show(&datums)));
+            let after = after.map(|written| written.map(|datums| self.show(&datums, becomes_json)));
             self.samples.push(Sample {
                 partition: record.partition.partition,
                 offset: record.raw.offset,
@@ -217,12 +219,13 @@ impl<'a> TopicRecords<'a> {
         Some(finding("bad-records", message, remedy))
     }
 
-    fn show(&self, datums: &[Option<Datum>; 2]) -> [Json; 2] {
+    fn show(&self, datums: &[Option<Datum>; 2], is_json: [bool; 2]) -> [Json; 2] {
         Part::BOTH.map(|part| match &datums[part] {
             None => Json::Null,
             Some(Datum { bytes, schema: Some(schema) }) => readable::avro(schema, bytes),
             Some(Datum { bytes, schema: None }) => {
-                let text = str::from_utf8(bytes).ok().filter(|_| self.encodings[part] == Encoding::Json);
+                let text =
+                    str::from_utf8(bytes).ok().filter(|_| is_json[part] || self.encodings[part] == Encoding::Json);
                 text.and_then(Json::parse).unwrap_or_else(|| readable::opaque(bytes))
             }
         })

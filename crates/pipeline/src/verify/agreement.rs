@@ -5,6 +5,7 @@ use std::rc::Rc;
 use reschema_schema_model::Schema;
 use reschema_wire::internal::{ALLOW_KEY, ENCRYPTION_BREAKS, ENCRYPTION_DIFFERS, Stored};
 use reschema_wire::{Frame, SchemaId};
+use serde::de::IgnoredAny;
 
 use super::deserializer::{Datum, Deserializer, WriterSchema};
 use crate::Job;
@@ -17,24 +18,29 @@ pub(super) struct Sides<'a> {
 
 impl Sides<'_> {
     /// Gives back what a consumer of the target has `found` for `id`, if that is the right schema for a datum that
-    /// was written with `original`. `rewritten` is what the chain makes of that schema, if it looks inside.
+    /// was written with `original`, or was JSON. `rewritten` is what the chain makes of that schema, if it looks inside.
     pub fn compare_schemas(
         &self,
-        original: &WriterSchema,
+        original: Option<&WriterSchema>,
         rewritten: Option<&Schema>,
         id: SchemaId,
         found: Option<Rc<WriterSchema>>,
     ) -> Result<Rc<WriterSchema>, String> {
         let found = found.ok_or_else(|| unreadable(format!("there is no schema {id}")))?;
-        let (old, new) = (&original.stored, &found.stored);
-        let expected = rewritten.or(old.parsed.as_ref().ok());
-        if !new.decodes_like(old, rewritten) {
+        let new = &found.stored;
+        let expected = rewritten.or(original.and_then(|original| original.stored.parsed.as_ref().ok()));
+        let is_expected = match original {
+            Some(original) => new.decodes_like(&original.stored, rewritten),
+            None => new.parsed.as_ref().ok().zip(expected).is_some_and(|(new, expected)| new.decodes_like(expected)),
+        };
+        if !is_expected {
             return Err(format!(
                 "a consumer of the target reads it with schema {id}{}, which is not the expected one{}",
                 name(new.parsed.as_ref().ok()),
                 name(expected)
             ));
         }
+        let Some(original @ WriterSchema { stored: old, .. }) = original else { return Ok(found) };
         let allows = |code| self.job.options.allows(code);
         let refuse = |code: &str, why: &str| Err(format!("{why}. If that is meant, set {ALLOW_KEY}={code}"));
         if !new.text.encrypts_like(&old.text) && !allows(ENCRYPTION_DIFFERS) {
@@ -84,6 +90,11 @@ pub(super) fn compare_datums(
         }
         _ => Err("a consumer of the target gets another value than one of the source".into()),
     }
+}
+
+/// Reads a copy that was written as JSON.
+pub(super) fn check_json(copy: &[u8]) -> Result<(), String> {
+    serde_json::from_slice(copy).map(|IgnoredAny| ()).map_err(|error| format!("it is not valid JSON: {error}"))
 }
 
 fn name(schema: Option<&Schema>) -> String {

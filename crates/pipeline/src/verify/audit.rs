@@ -10,11 +10,11 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use reschema_transform::{Header, Part};
+use reschema_transform::{Format, Header, Part};
 use reschema_wire::internal::{MAX_UNKNOWN_IDS, Registrar};
 use reschema_wire::{Encoding, Frame, Output, SchemaId};
 
-use super::agreement::{Sides, compare_datums, compare_sources, unreadable};
+use super::agreement::{Sides, check_json, compare_datums, compare_sources, unreadable};
 use super::deserializer::{Body, Deserializer, Side, WriterSchema};
 use super::report::Fault;
 use crate::connect::ConnectedJob;
@@ -115,19 +115,30 @@ impl<'a> Audit<'a> {
             if !copy.is_registered(part) {
                 return Ok(Some(Fault::unregistered(part)));
             }
-            let Some(origin) = copy.outcome().origin(part).and_then(|origin| framed[origin].as_ref()) else { continue };
-            if let Err(problem) = self.check_copy(part, origin, &framed, copy, record.headers())? {
-                return Ok(Some(Fault::in_field(part, origin.with_remedy(problem, part))));
+            let outcome = copy.outcome();
+            let origin = outcome.origin(part).and_then(|origin| framed[origin].as_ref());
+            let checked = match origin {
+                Some(origin) if origin.is_unwrapped && outcome.format(part) == Some(Format::Json) => {
+                    check_json([copy.key(), copy.value()][part].unwrap_or_default())
+                }
+                Some(origin) if origin.is_unwrapped || outcome.schema(part).is_none() => self
+                    .check_copy(part, Some(origin), &framed, copy, record.headers())?
+                    .map_err(|problem| origin.with_remedy(problem, part)),
+                _ if outcome.schema(part).is_some() => self.check_copy(part, None, &framed, copy, record.headers())?,
+                _ => Ok(()),
+            };
+            if let Err(problem) = checked {
+                return Ok(Some(Fault::in_field(part, problem)));
             }
         }
         Ok(None)
     }
 
-    /// Reads one part of the copy as a consumer of the target does.
+    /// Reads one part of the copy as a consumer of the target does. There is no `origin` if it was made of JSON.
     fn check_copy(
         &mut self,
         part: Part,
-        origin: &Framed<'_>,
+        origin: Option<&Framed<'_>>,
         framed: &[Option<Framed<'_>>; 2],
         copy: &Output<'_>,
         source_headers: &[Header<'_>],
@@ -135,7 +146,7 @@ impl<'a> Audit<'a> {
         let rewritten = copy.outcome().schema(part);
         // Where the chain has not made the datum, it must be the source's own.
         let mut original = None;
-        if rewritten.is_none() && !origin.is_json_beside_its_id() {
+        if let Some(origin) = origin.filter(|origin| rewritten.is_none() && !origin.is_json_beside_its_id()) {
             let Ok(datum) = origin.schema.decode(&origin.frame) else { return Ok(Ok(())) };
             original = Some(datum);
         }
@@ -153,7 +164,7 @@ impl<'a> Audit<'a> {
                 Entry::Vacant(place) => {
                     let found = self.target.schema(copy.topic(), part, frame.id)?;
                     let sides = Sides { job: self.job, source: &self.source, target: &self.target };
-                    place.insert(sides.compare_schemas(&origin.schema, rewritten, frame.id, found))
+                    place.insert(sides.compare_schemas(origin.map(|it| &*it.schema), rewritten, frame.id, found))
                 }
             };
         Ok(verdict.as_ref().map_err(String::clone).and_then(|schema| compare_datums(schema, &frame, original)))

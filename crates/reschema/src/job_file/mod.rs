@@ -6,8 +6,10 @@ mod secrets;
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
-use reschema_files::{schema_files, text_file};
+use reschema_files::schema_files::{self, References};
+use reschema_files::text_file;
 use reschema_pipeline::{Error, Host, Job};
+use reschema_schema_model::Schema;
 use reschema_schema_model::limits::Limits;
 use reschema_transform::internal::split_list;
 
@@ -37,6 +39,18 @@ impl Host for ThisMachine {
     fn schema_text(&self, path: &str, limits: &Limits) -> Result<String, String> {
         text_file::read(path.as_ref(), limits).map(schema_files::unwrap_reply).map_err(|error| error.to_string())
     }
+
+    fn schema(&self, path: &str, limits: &Limits) -> Result<Schema, String> {
+        let files = References::read(&[], limits).and_then(|references| references.read_files(&[path.into()], &[]));
+        files.map_err(|error| error.to_string())?.remove(0).parsed.map_err(|error| {
+            let hint = if error.undefined.is_some() {
+                "; if another file defines it, put that in the same folder"
+            } else {
+                ""
+            };
+            format!("{path}, line {}: {}{hint}", error.line, error.message)
+        })
+    }
 }
 
 impl LoadedJob {
@@ -58,6 +72,10 @@ impl LoadedJob {
         }
         if args.flatten {
             keys.append_step("flatten", &[("type", "Flatten$Value")]);
+        }
+        if let Some(schema) = &args.conform {
+            let option = if schema == "latest" { "schema.version" } else { "schema.file" };
+            keys.append_step("conform", &[("type", "Conform$Value"), (option, schema)]);
         }
         if let Some(namespace) = &args.namespace {
             keys.append_step("namespace", &[("type", "SetSchemaMetadata$Value"), ("schema.namespace", namespace)]);

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use reschema_transform::{Part, Record};
+use reschema_transform::{Chain, Part, Record};
 
 use super::error::CodecError;
 use super::need::{Answer, CopiedId, Need, Question, Resolution, RouteQuestion, TargetSchema, WriterSchema};
@@ -44,6 +44,21 @@ impl Answers {
         }
         let id = Frame::read(part, record.part(part)?, record.headers()).ok()?.id;
         self.unknown_ids.contains_key(&Need::new(topic, Question::Schema { part, id })).then_some(id)
+    }
+
+    pub fn chain(&self, topic: &str) -> Result<&Chain, CodecError> {
+        let need = Need::new(topic, Question::Chain);
+        match self.lasting.get(&need) {
+            Some(Answer::Chain(bound)) => Ok(&bound.chain),
+            _ => Err(CodecError::Needs(need)),
+        }
+    }
+
+    /// Forgets the topic's chain if a schema was missing for it. Returns whether it did.
+    pub fn forget_incomplete_chain(&mut self, topic: &str) -> bool {
+        let need = Need::new(topic, Question::Chain);
+        let is_incomplete = matches!(self.lasting.get(&need), Some(Answer::Chain(bound)) if !bound.is_complete);
+        is_incomplete && self.lasting.remove(&need).is_some()
     }
 
     pub fn encoding(&self, topic: &str, part: Part) -> Result<Encoding, CodecError> {

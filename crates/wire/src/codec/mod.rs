@@ -80,6 +80,16 @@ impl Codec {
         record: Record<'_>,
         buffer: &mut OutputBuffer,
     ) -> Result<(), CodecError> {
+        let result = self.run_plan(topic, record, buffer);
+        // The subject that a step lacks may be there by the next try.
+        if matches!(result, Err(CodecError::Refused(_))) && self.answers.forget_incomplete_chain(topic) {
+            self.plans.forget(topic);
+        }
+        result
+    }
+
+    #[inline]
+    fn run_plan(&mut self, topic: &str, record: Record<'_>, buffer: &mut OutputBuffer) -> Result<(), CodecError> {
         let Prepared { frames, compiled, datums, guards } = self.plans.prepare(&self.answers, topic, record)?;
         let blame = |error| CodecError::from_transform(topic, &compiled.schemas, error);
         let Some(rewritten) = compiled.plan.apply(datums).map_err(blame)? else {
@@ -90,7 +100,7 @@ impl Codec {
         self.router.check_name(&mut compiled.routes, topic, outcome)?;
         // This comes before the route, so that nothing is registered for a record that the guard refuses.
         for part in Part::BOTH {
-            if frames[part].is_none() && outcome.origin(part) == Some(part) {
+            if frames[part].is_none() && outcome.origin(part) == Some(part) && outcome.schema(part).is_none() {
                 guards[part].check(&self.answers, topic, outcome.topic(), part, &record)?;
             }
         }

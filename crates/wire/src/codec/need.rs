@@ -5,11 +5,12 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use reschema_schema_model::Schema;
-use reschema_transform::{Finding, Input, Outcome, Part};
+use reschema_transform::{Finding, Format, Input, Outcome, Part};
 
 use crate::frame::Ids;
 use crate::protobuf::IndexMap;
 use crate::stored::Stored;
+use crate::sync::TopicChain;
 use crate::{Encoding, SchemaId};
 
 /// Something that a codec must learn before it can rewrite a record. Two codecs that meet the same thing make equal
@@ -29,6 +30,8 @@ pub struct Resolution {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Question {
+    /// Which schemas the chain's `Conform` steps have for the topic.
+    Chain,
     /// What [`Encoding::Auto`] stands for.
     Encoding(Part),
     /// Which schema an id of the source stands for.
@@ -41,6 +44,7 @@ pub(crate) enum Question {
 
 #[derive(Clone)]
 pub(crate) enum Answer {
+    Chain(TopicChain),
     Encoding(Encoding),
     Schema(WriterSchema),
     /// The source registry lacks the id. Holds the reason that its records are given.
@@ -99,6 +103,8 @@ struct PartKey {
     input: Option<SchemaId>,
     origin: Option<Part>,
     is_changed: bool,
+    format: Option<Format>,
+    conformed_by: Option<String>,
     output: Option<String>,
 }
 
@@ -126,6 +132,8 @@ impl RouteQuestion {
             input: schemas[part].as_ref().map(|writer| writer.id),
             origin: outcome.origin(part),
             is_changed: outcome.schema_changed(part),
+            format: outcome.format(part),
+            conformed_by: outcome.conformed_by(part).map(str::to_owned),
             output: outcome.schema(part).map(Schema::to_string),
         });
         let key = RouteKey {

@@ -199,24 +199,24 @@ impl OutputBuffer {
 }
 
 impl PartBuffer {
-    /// Writes the new id in the form of the old.
+    /// Writes the new id in the form of the old, or as a prefix if the input is JSON.
     #[inline]
     fn begin(&mut self, framing: Option<&Framing>, frames: &[Option<Frame<'_>>; 2]) {
         self.payload.clear();
         self.header.clear();
         self.prefix_length = 0;
         let Some(framing) = framing else { return };
-        let Some(old) = &frames[framing.origin] else { return };
-        let id = match (framing.target.ids, old.id) {
-            (Some(ids), SchemaId::Guid(_)) => ids.guid.map_or(SchemaId::Id(ids.id), SchemaId::Guid),
-            (Some(ids), SchemaId::Id(_)) => SchemaId::Id(ids.id),
-            (None, SchemaId::Guid(_)) => SchemaId::Guid([0; 16]),
-            (None, SchemaId::Id(_)) => SchemaId::Id(PLACEHOLDER_ID),
+        let old = frames[framing.origin].as_ref();
+        let id = match (framing.target.ids, old.map(|old| old.id)) {
+            (Some(ids), Some(SchemaId::Guid(_))) => ids.guid.map_or(SchemaId::Id(ids.id), SchemaId::Guid),
+            (Some(ids), _) => SchemaId::Id(ids.id),
+            (None, Some(SchemaId::Guid(_))) => SchemaId::Guid([0; 16]),
+            (None, _) => SchemaId::Id(PLACEHOLDER_ID),
         };
-        id.write(if old.in_header { &mut self.header } else { &mut self.payload });
+        id.write(if old.is_some_and(|old| old.in_header) { &mut self.header } else { &mut self.payload });
         self.prefix_length = self.payload.len();
         self.header_id_length = self.header.len();
-        self.header.extend_from_slice(old.tail);
+        self.header.extend_from_slice(old.map_or(&[], |old| old.tail));
     }
 
     /// Turns the datum that has been written into the body of a frame.

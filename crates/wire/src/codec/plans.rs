@@ -38,6 +38,7 @@ pub(super) struct Compiled {
     pub plan: Plan,
     pub schemas: [Option<WriterSchema>; 2],
     pub routes: OutputRoutes,
+    chain: Chain,
     inputs: [Input; 2],
     is_plain_bytes: [bool; 2],
 }
@@ -85,7 +86,7 @@ impl Plans {
             }
         };
         if compiled.routes.has_too_many_illegal_names() {
-            compiled.start_over(&self.chain, topic);
+            compiled.start_over(topic);
         }
 
         for part in Part::BOTH {
@@ -105,6 +106,11 @@ impl Plans {
         let [key_scratch, value_scratch] = &mut self.with_length;
         let datums = record.with_parts(datum(Part::Key, key_scratch), datum(Part::Value, value_scratch));
         Ok(Prepared { frames, compiled, datums, guards: &mut state.guards })
+    }
+
+    pub fn forget(&mut self, topic: &str) {
+        let index = self.topic_index(topic);
+        self.topics[index].plans.clear();
     }
 
     fn topic_index(&mut self, topic: &str) -> usize {
@@ -152,6 +158,7 @@ impl Compiled {
         encodings: [Encoding; 2],
         ids: [Option<SchemaId>; 2],
     ) -> Result<Self, CodecError> {
+        let chain = if chain.schema_sources().is_empty() { chain } else { answers.chain(topic)? };
         let mut schemas = [None, None];
         let mut inputs = encodings.map(|encoding| if encoding == Encoding::Json { Input::Json } else { Input::Bytes });
         for part in Part::BOTH {
@@ -167,6 +174,7 @@ impl Compiled {
             plan: chain.plan(topic, key, value),
             schemas,
             routes: OutputRoutes::default(),
+            chain: chain.clone(),
             inputs,
             is_plain_bytes,
         })
@@ -174,9 +182,9 @@ impl Compiled {
 
     /// Drops the outcomes that the plan has gathered, and their routes.
     #[cold]
-    fn start_over(&mut self, chain: &Chain, topic: &str) {
+    fn start_over(&mut self, topic: &str) {
         let [key, value] = self.inputs.clone();
-        self.plan = chain.plan(topic, key, value);
+        self.plan = self.chain.plan(topic, key, value);
         self.routes = OutputRoutes::default();
     }
 

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod copied_ids;
+mod given;
 mod history_checks;
 mod naming;
 mod parser;
@@ -14,6 +15,7 @@ mod warnings;
 
 pub use self::catalog::Catalog;
 pub use self::copied_ids::MAX_UNKNOWN_IDS;
+pub(crate) use self::given::TopicChain;
 pub use self::naming::{fixed_subject, is_record_name};
 pub use self::registrar::{
     Access, MigratedVersion, Registrar, Registries, SubjectProblem, SubjectSurvey, Survey, SurveyedVersion, TopicSurvey,

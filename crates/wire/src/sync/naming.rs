@@ -1,5 +1,6 @@
 //! Which subject a topic's records belong to, and which schema a record's id stands for.
 
+use reschema_schema_model::Schema;
 use reschema_transform::{Finding, Outcome, Part};
 
 use crate::codec::WriterSchema;
@@ -7,6 +8,7 @@ use crate::options::topic_subject;
 use crate::registry::{is_namesake, split_context};
 use crate::stored::Stored;
 use crate::sync::catalog::Catalog;
+use crate::sync::given::GivenSchemas;
 use crate::{RegistryError, RewriterOptions, SchemaId, SchemaText, SubjectStrategy};
 
 /// The two registries of a job, and the options that name their subjects.
@@ -14,6 +16,7 @@ pub(crate) struct Catalogs {
     pub source: Catalog,
     pub target: Catalog,
     pub options: RewriterOptions,
+    pub given: GivenSchemas,
 }
 
 /// Where a schema is registered in the target, and as what.
@@ -122,16 +125,17 @@ impl Catalogs {
         Ok(subjects)
     }
 
-    /// A changed schema has its references inlined; an unchanged one keeps its text.
+    /// A changed schema has its references inlined; an unchanged one keeps its text, and so does one that
+    /// `Conform` was given. `source` is `None` for JSON.
     pub(crate) fn destination(
         &self,
         output: &OutputPart<'_>,
-        source: &Stored,
+        source: Option<&Stored>,
         source_subject: Option<&str>,
     ) -> Result<Result<Destination, Finding>, RegistryError> {
         let OutputPart { source_topic, target_topic, part, outcome } = *output;
         let is_changed = outcome.schema_changed(part);
-        let schema = outcome.schema(part).or(source.parsed.as_ref().ok());
+        let schema = outcome.schema(part).or(source.and_then(|source| source.parsed.as_ref().ok()));
         let by_name = || self.options.strategies[part].subject(target_topic, part, schema?);
         // The strategy can name only an Avro record. Any other schema keeps the subject that it has.
         let as_in_source = || {
@@ -146,12 +150,12 @@ impl Catalogs {
                 format!("set {part}.subject.name.strategy=TopicNameStrategy"),
             )));
         };
-        let text = match schema {
-            Some(changed) if is_changed && outcome.origin(part) == Some(part) => {
-                source.text.with_text(changed.to_string())
-            }
-            Some(made) if is_changed => SchemaText::new(made.to_string()),
-            _ => source.text.clone(),
+        let printed = || SchemaText::new(schema.map(Schema::to_string).unwrap_or_default());
+        let text = match (outcome.conformed_by(part), source) {
+            (Some(alias), _) => self.given(alias, source_topic).map_or_else(printed, |given| given.text.clone()),
+            (None, Some(source)) if !is_changed => source.text.clone(),
+            (None, Some(source)) if outcome.origin(part) == Some(part) => source.text.with_text(printed().text),
+            _ => printed(),
         };
         Ok(Ok(Destination { subject, text }))
     }

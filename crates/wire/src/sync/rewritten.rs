@@ -5,10 +5,10 @@ use std::sync::Arc;
 use reschema_schema_model::Schema;
 use reschema_transform::{Finding, Outcome, Part};
 
-use crate::SchemaText;
 use crate::stored::{Identity, Stored};
 use crate::sync::naming::Destination;
 use crate::sync::scope::{Scope, ScopedProblem, SubjectVersion};
+use crate::{Reference, SchemaText};
 
 /// What one source version becomes on one path through the chain.
 #[derive(Clone, Debug)]
@@ -18,6 +18,7 @@ pub struct RewrittenSchema {
     pub version: Option<SubjectVersion>,
     /// `None` if it is known only by its GUID.
     pub source_id: Option<i32>,
+    /// JSON has no schema, and the one that it is given stands in.
     pub(crate) source: Arc<Stored>,
     /// The subject that holds the source's history, which is not the one in `version` if that is an alias.
     pub(crate) source_subject: String,
@@ -34,8 +35,10 @@ pub struct RewrittenSchema {
     pub subject: String,
     /// `None` for Protobuf and JSON Schema.
     pub schema: Option<Schema>,
-    /// What is registered. References are still the source's.
+    /// What is registered. References are still the source's, unless the next field says otherwise.
     pub text: SchemaText,
+    /// Whether `Conform` was given it from the target registry.
+    pub(crate) has_target_references: bool,
     /// The path through the chain.
     pub outcome: Arc<Outcome>,
 }
@@ -54,6 +57,16 @@ impl RewrittenSchema {
     /// Whether it differs from the source's schema.
     pub fn is_changed(&self) -> bool {
         self.outcome.schema_changed(self.part)
+    }
+
+    /// Whether it is the schema that a `Conform` step was given.
+    pub fn is_given(&self) -> bool {
+        self.outcome.conformed_by(self.part).is_some()
+    }
+
+    /// The references that must be carried over from the source registry.
+    pub(crate) fn source_references(&self) -> &[Reference] {
+        if self.has_target_references { &[] } else { &self.text.references }
     }
 
     pub(crate) fn problem(&self, finding: Finding) -> ScopedProblem {

@@ -5,7 +5,7 @@ use reschema_schema_model::graph::Json;
 use reschema_transform::internal::Change;
 use serde_json::{Value, json};
 
-use super::{action, findings};
+use super::{action, findings, mapping};
 use crate::terminal::as_value;
 
 pub(super) fn report(plan: &Plan) -> String {
@@ -42,6 +42,7 @@ fn version(topic: &TopicPlan, version: &Version) -> Value {
         "changed": rewritten.is_changed(),
         "types": changes.iter().flat_map(|it| &it.types).map(change).collect::<Vec<_>>(),
         "fields": changes.iter().flat_map(|it| &it.fields).filter(|it| it.from != it.to).map(change).collect::<Vec<_>>(),
+        "mapping": mapping::json(version),
         "schema": rewritten.text.text,
     })
 }

@@ -1,6 +1,7 @@
 //! `reschema plan`.
 
 mod json;
+mod mapping;
 mod text;
 
 use std::collections::BTreeMap;

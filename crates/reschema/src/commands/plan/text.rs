@@ -8,17 +8,22 @@ use reschema_schema_model::graph::Json;
 use reschema_transform::Part;
 use reschema_transform::internal::Change;
 
-use super::{action, findings};
+use super::{action, findings, mapping};
 use crate::findings::more;
 use crate::terminal::{count, plain, table};
 
 const TOPICS_SHOWN: usize = 10;
 const FINDINGS_SHOWN: usize = 3;
+/// The topics whose mappings are shown, and the mappings of each.
+const MAPPED_TOPICS_SHOWN: usize = 3;
+const MAPPINGS_SHOWN: usize = 10;
 
 pub(super) fn report(plan: &Plan, detail: bool) -> String {
     let limit = |usual| if detail { usize::MAX } else { usual };
     let mut sections = vec![summary(plan), overview(plan, limit(TOPICS_SHOWN))];
     sections.extend(plan.topics.iter().filter(|_| detail).map(versions));
+    let mappings = plan.topics.iter().filter_map(|topic| mapping::text(topic, limit(MAPPINGS_SHOWN)));
+    sections.extend(mappings.take(limit(MAPPED_TOPICS_SHOWN)));
     sections.extend(plan.topics.iter().filter(|it| !it.samples.is_empty()).map(samples));
     sections.extend(scans(plan, limit(TOPICS_SHOWN)));
     let findings = findings(plan);
@@ -100,9 +105,11 @@ fn targets(topic: &TopicPlan) -> String {
 fn versions(topic: &TopicPlan) -> String {
     let mut lines = vec![style(format!("{} -> {}", topic.name, targets(topic))).bold().to_string()];
     for version @ Version { rewritten, level, .. } in &topic.versions {
-        let source =
-            rewritten.version.as_ref().map_or(String::new(), |source| format!("{} v{}", source.subject, source.number))
-                + if rewritten.is_deleted { " (deleted)" } else { "" };
+        let source = rewritten
+            .version
+            .as_ref()
+            .map_or("JSON".to_owned(), |source| format!("{} v{}", source.subject, source.number))
+            + if rewritten.is_deleted { " (deleted)" } else { "" };
         lines.push(plain(&format!("  {source} -> {} ({level}): {}", rewritten.subject, action(topic, version))));
         if let Some(changes) = rewritten.outcome.changes(rewritten.part) {
             lines.extend(changes.types.iter().map(|it| plain(&format!("    type   {}", describe(it)))));

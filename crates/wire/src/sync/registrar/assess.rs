@@ -15,7 +15,7 @@ use crate::sync::naming::Catalogs;
 use crate::sync::rewritten::RewrittenSchema;
 use crate::sync::scope::{ScopedProblem, SubjectVersion};
 use crate::sync::survey::{Inventory, distribute};
-use crate::sync::target::{PlannedVersion, SubjectPlan, TargetRegistry};
+use crate::sync::target::{Action, PlannedVersion, SubjectPlan, TargetRegistry};
 
 /// What is to be done in the target.
 #[derive(Debug, Default)]
@@ -123,7 +123,11 @@ impl Registrar {
             } else {
                 continue;
             };
-            let changed = versions.iter().filter(|planned| planned.rewritten.is_changed());
+            // To use a given schema that the subject has already adds nothing to it.
+            let adds_nothing = |planned: &PlannedVersion| {
+                planned.rewritten.is_given() && matches!(planned.action, Action::Exists(_) | Action::Repeat(_))
+            };
+            let changed = versions.iter().filter(|planned| planned.rewritten.is_changed() && !adds_nothing(planned));
             problems.extend(changed.map(|planned| planned.rewritten.scope.problem(finding.clone())));
         }
         problems

@@ -20,6 +20,7 @@ use self::register::WriteLog;
 pub use self::topics::{Survey, SurveyedVersion, TopicSurvey};
 use super::catalog::Catalog;
 use super::copied_ids::CopiedIds;
+use super::given::{GivenSchemas, TopicChain};
 use super::naming::{Catalogs, Destination, Lag, fixed_subject};
 use super::rewritten::RewrittenSchema;
 use super::warnings::Warnings;
@@ -115,7 +116,8 @@ impl Registrar {
         let catalogs = registries.map(|Registries { source, target }| {
             let mut source = Catalog::new(source.interrupted_by(&interrupt));
             source.local.clone_from(&options.local_schemas);
-            Catalogs { source, target: Catalog::new(target.interrupted_by(&interrupt)), options: options.clone() }
+            let target = Catalog::new(target.interrupted_by(&interrupt));
+            Catalogs { source, target, options: options.clone(), given: GivenSchemas::default() }
         });
         Self {
             chain,
@@ -163,6 +165,18 @@ impl Registrar {
         let has_subject = !source.registry.versions(&subject)?.is_empty();
         let encoding = if has_subject { Encoding::Avro } else { Encoding::AssumedBytes };
         Ok(*lock(&self.encodings).entry(key).or_insert(encoding))
+    }
+
+    /// The chain, with the schemas that its `Conform` steps name by subject for this topic.
+    pub fn chain_for(&self, topic: &str) -> Result<Chain, RegistryError> {
+        Ok(self.topic_chain(topic)?.chain)
+    }
+
+    fn topic_chain(&self, topic: &str) -> Result<TopicChain, RegistryError> {
+        match &self.catalogs {
+            Some(catalogs) => catalogs.chain_for(&self.chain, topic),
+            None => Ok(TopicChain { chain: self.chain.clone(), is_complete: true }),
+        }
     }
 
     /// The schema that the job reads a record with, if the source has one for its id.

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use reschema_transform::Part;
+use reschema_transform::{Format, Part};
 
 use super::topics::Survey;
 use super::{Access, Registrar};
-use crate::codec::{Answer, CopiedId, Need, Question, Resolution, RouteQuestion, TargetSchema, WriterSchema};
+use crate::codec::{Answer, CopiedId, Need, Question, Resolution, RouteQuestion, TargetSchema};
 use crate::error::refusals;
 use crate::frame::Ids;
 use crate::lock::lock;
@@ -37,7 +37,9 @@ impl Registrar {
     fn remember(&self, need: &Need, result: &Result<Answer, Error>) {
         let is_lasting = match result {
             // The catalog decides when to ask for an unknown id again.
-            Ok(answer) => !matches!(answer, Answer::UnknownId(_)),
+            Ok(Answer::UnknownId(_)) => false,
+            Ok(Answer::Chain(bound)) => bound.is_complete || self.access != Access::Write,
+            Ok(_) => true,
             // A job that writes tries again, as the cause may be mended. One that only reads goes on to the next
             // record, and would pay a survey for each.
             Err(Error::Schema(_)) => self.access != Access::Write,
@@ -55,6 +57,7 @@ impl Registrar {
     fn answer(&self, need: &Need) -> Result<Answer, Error> {
         let topic = need.topic();
         match &need.question {
+            Question::Chain => Ok(Answer::Chain(self.topic_chain(topic)?)),
             Question::Encoding(part) => Ok(Answer::Encoding(self.encoding(topic, *part)?)),
             Question::Schema { part, id } => self.read_schema(topic, *part, *id),
             Question::CopiedId { part, id, routed } => {
@@ -97,14 +100,20 @@ impl Registrar {
         }
         let mut targets = [None, None];
         for part in Part::BOTH {
-            let Some(writer) = outcome.origin(part).and_then(|origin| schemas[origin].as_ref()) else { continue };
+            let writer = outcome.origin(part).and_then(|origin| schemas[origin].as_ref());
+            let is_framed =
+                outcome.schema(part).is_some() || writer.is_some() && outcome.format(part) != Some(Format::Json);
+            if !is_framed {
+                continue;
+            }
             let output = OutputPart { source_topic: topic, target_topic, part, outcome };
-            let source_subject = writer.subjects.first().map(String::as_str);
-            let destination = self.catalogs()?.destination(&output, &writer.stored, source_subject)?;
+            let (stored, source_id) = (writer.map(|it| &*it.stored), writer.and_then(|it| it.id.number()));
+            let source_subject = writer.and_then(|writer| writer.subjects.first()).map(String::as_str);
+            let destination = self.catalogs()?.destination(&output, stored, source_subject)?;
             let destination = destination.map_err(|finding| Error::Schema(refusals(topic, vec![finding])))?;
-            let ids = self.ids(topic, &destination, writer, &WaitingRecord { schemas, outcome })?;
-            let indexes = match ids {
-                Some(ids) => self.moved_messages(&writer.stored, &destination.subject, ids)?,
+            let ids = self.ids(topic, &destination, source_id, &WaitingRecord { schemas, outcome })?;
+            let indexes = match ids.zip(stored) {
+                Some((ids, stored)) => self.moved_messages(stored, &destination.subject, ids)?,
                 None => None,
             };
             targets[part] = Some(TargetSchema { ids, indexes: indexes.map(Arc::new) });
@@ -122,10 +131,10 @@ impl Registrar {
         &self,
         topic: &str,
         destination: &Destination,
-        writer: &WriterSchema,
+        source_id: Option<i32>,
         waiting: &WaitingRecord<'_>,
     ) -> Result<Option<Ids>, Error> {
-        let registration = self.registration(destination.clone(), writer.id.number());
+        let registration = self.registration(destination.clone(), source_id);
         let known = || lock(&self.registered).get(&registration).copied();
         if let Some(presence) = known() {
             return Ok(presence.ids());

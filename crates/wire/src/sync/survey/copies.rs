@@ -22,8 +22,8 @@ impl Surveyor<'_> {
         let history = self.read(&mut inventory, subject)?;
         for mut source in SourceVersion::of_history(&history, subject, Part::Value) {
             source.purpose = purpose;
-            let outcomes = source
-                .stored
+            let Some(stored) = source.stored else { continue };
+            let outcomes = stored
                 .input()
                 .map_err(|finding| vec![finding])
                 .and_then(|input| Chain::default().plan(subject, Input::Bytes, input).outcomes(&[Part::Value]));
@@ -31,10 +31,10 @@ impl Surveyor<'_> {
                 Ok(outcomes) => {
                     for outcome in outcomes {
                         outcome.warnings().iter().for_each(|warning| source.report(&mut inventory, warning.clone()));
-                        let destination = Destination { subject: subject.to_owned(), text: source.stored.text.clone() };
+                        let destination = Destination { subject: subject.to_owned(), text: stored.text.clone() };
                         let rewritten =
                             source.rewritten(&inventory.scope, Part::Value, destination, &Arc::new(outcome));
-                        inventory.schemas.push(rewritten);
+                        inventory.schemas.extend(rewritten);
                     }
                 }
                 Err(findings) => findings.into_iter().for_each(|finding| source.report(&mut inventory, finding)),
@@ -48,7 +48,7 @@ impl Surveyor<'_> {
     pub(super) fn add_references(&self, inventory: &mut Inventory) -> Result<(), RegistryError> {
         let is_whole = self.catalogs.options.preserves_ids;
         let references = |rewritten: &RewrittenSchema| {
-            if is_whole || !rewritten.is_deleted { rewritten.text.references.clone() } else { Vec::new() }
+            if is_whole || !rewritten.is_deleted { rewritten.source_references().to_vec() } else { Vec::new() }
         };
         let mut pending: Vec<_> = inventory.schemas.iter().flat_map(references).collect();
         let mut added = BTreeMap::new();

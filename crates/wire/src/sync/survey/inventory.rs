@@ -16,6 +16,8 @@ pub(crate) struct Inventory {
     pub targets: BTreeSet<String>,
     /// In the order in which they must be registered.
     pub schemas: Vec<RewrittenSchema>,
+    /// The versions whose records are written as JSON. They are checked like the others, and not registered.
+    pub as_json: Vec<RewrittenSchema>,
     pub problems: Vec<ScopedProblem>,
     /// The source subjects that were read.
     pub subjects: Vec<String>,
@@ -31,6 +33,7 @@ impl Inventory {
             scope,
             targets: BTreeSet::new(),
             schemas: Vec::new(),
+            as_json: Vec::new(),
             problems: Vec::new(),
             subjects: Vec::new(),
             ids: BTreeSet::new(),
@@ -41,16 +44,18 @@ impl Inventory {
     /// Only where the topic's records go, which takes no registry.
     pub fn of_routes(topic: &str, chain: &Chain, options: &RewriterOptions, model: Option<&Outcome>) -> Self {
         let mut inventory = Self::new(Scope::Topic(topic.to_owned()));
-        // A value whose shape is not known leaves only the routes.
-        let exploration = chain.plan(topic, Input::Bytes, Input::Unknown).explore(&[Part::Value], model);
-        inventory.usage = exploration.usage;
-        match exploration.outcomes {
-            Ok(outcomes) => {
-                for outcome in outcomes {
-                    inventory.add_target(options, model, &outcome);
+        for (key, present) in keys_beside_values(chain) {
+            // A value whose shape is not known leaves only the routes.
+            let exploration = chain.plan(topic, key, Input::Unknown).explore(present, model);
+            inventory.usage.merge(&exploration.usage);
+            match exploration.outcomes {
+                Ok(outcomes) => {
+                    for outcome in outcomes {
+                        inventory.add_target(options, model, &outcome);
+                    }
                 }
+                Err(findings) => findings.into_iter().for_each(|finding| inventory.report(None, finding)),
             }
-            Err(findings) => findings.into_iter().for_each(|finding| inventory.report(None, finding)),
         }
         inventory
     }
@@ -93,7 +98,7 @@ impl Inventory {
 
     /// The subjects of this context that its schemas refer to.
     pub fn referred_subjects(&self) -> impl Iterator<Item = &String> {
-        let references = self.schemas.iter().flat_map(|rewritten| &rewritten.text.references);
+        let references = self.schemas.iter().flat_map(RewrittenSchema::source_references);
         references.map(|reference| &reference.subject).filter(|subject| split_context(subject).0.is_empty())
     }
 
@@ -104,6 +109,15 @@ impl Inventory {
         }
         usage
     }
+}
+
+/// The keys to try a value with, and the parts that are then present. As a rule the key has no bearing on a value.
+pub(super) fn keys_beside_values(chain: &Chain) -> Vec<(Input, &'static [Part])> {
+    let mut keys = vec![(Input::Bytes, &[Part::Value][..])];
+    if chain.tests(Part::Key) {
+        keys.push((Input::Unknown, &Part::BOTH));
+    }
+    keys
 }
 
 /// Lists each problem under its scope, if that is among `inventories`.

@@ -7,15 +7,18 @@ mod source_version;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use reschema_transform::{Chain, Finding, Input, Outcome, Part};
+use reschema_transform::internal::RegistrySide;
+use reschema_transform::{Chain, Finding, Format, Input, Outcome, Part};
 
+use self::inventory::keys_beside_values;
 pub(crate) use self::inventory::{Inventory, distribute};
 use self::source_version::SourceVersion;
 use crate::codec::WriterSchema;
 use crate::options::topic_subject;
+use crate::overrides::ENCRYPTION_BREAKS;
 use crate::sync::catalog::History;
 use crate::sync::history_checks;
-use crate::sync::naming::{Catalogs, OutputPart, fixed_subject, is_topic_record_name};
+use crate::sync::naming::{Catalogs, Destination, OutputPart, fixed_subject, is_topic_record_name};
 use crate::sync::rewritten::RewrittenSchema;
 use crate::sync::scope::{Scope, SubjectVersion};
 use crate::{Encoding, RegistryError, SchemaId, SchemaText, SubjectStrategy};
@@ -24,6 +27,12 @@ use crate::{Encoding, RegistryError, SchemaId, SchemaText, SubjectStrategy};
 pub(crate) struct WaitingRecord<'a> {
     pub schemas: &'a [Option<WriterSchema>; 2],
     pub outcome: &'a Outcome,
+}
+
+/// A topic, and the chain with the schemas that it has been given for it.
+struct Topic<'a> {
+    name: &'a str,
+    chain: Chain,
 }
 
 pub(crate) struct Surveyor<'a> {
@@ -44,25 +53,30 @@ impl<'a> Surveyor<'a> {
     /// One subject, taken for a part of `topic`.
     pub fn subject(&self, subject: &str, topic: &str, part: Part) -> Result<Inventory, RegistryError> {
         let mut inventory = Inventory::new(Scope::Subject(subject.to_owned()));
-        self.history(&mut inventory, topic, part, subject)?;
+        self.history(&mut inventory, &self.bind(topic)?, part, subject)?;
         self.check_history(&mut inventory);
         Ok(inventory)
     }
 
     pub fn topic(&self, topic: &str, waiting: Option<&WaitingRecord<'_>>) -> Result<Inventory, RegistryError> {
-        let mut inventory = Inventory::of_routes(topic, self.chain, &self.catalogs.options, self.model);
+        let bound = self.bind(topic)?;
+        let mut inventory = Inventory::of_routes(topic, &bound.chain, &self.catalogs.options, self.model);
         for part in Part::BOTH {
             if matches!(self.catalogs.options.encodings[part], Encoding::Avro | Encoding::Auto) {
                 let seen = waiting.and_then(|record| record.schemas[part].as_ref());
                 for subject in self.subjects(topic, part, seen)? {
-                    self.history(&mut inventory, topic, part, &subject)?;
+                    self.history(&mut inventory, &bound, part, &subject)?;
                 }
+            } else if self.is_conformed_json(part) {
+                self.version(&mut inventory, &bound, SourceVersion::of_json(topic, part), Input::Json)?;
             }
         }
         if let Some(WaitingRecord { schemas, outcome }) = waiting {
             for part in Part::BOTH {
                 if let Some(writer) = &schemas[part] {
                     self.add_waiting(&mut inventory, topic, part, writer, outcome)?;
+                } else if self.is_conformed_json(part) {
+                    self.add(&mut inventory, topic, &SourceVersion::of_json(topic, part), Outcome::clone(outcome))?;
                 }
             }
         }
@@ -71,6 +85,14 @@ impl<'a> Surveyor<'a> {
             self.add_references(&mut inventory)?;
         }
         Ok(inventory)
+    }
+
+    fn bind<'t>(&self, topic: &'t str) -> Result<Topic<'t>, RegistryError> {
+        Ok(Topic { name: topic, chain: self.catalogs.chain_for(self.chain, topic)?.chain })
+    }
+
+    fn is_conformed_json(&self, part: Part) -> bool {
+        self.catalogs.options.encodings[part] == Encoding::Json && self.chain.conforms(part)
     }
 
     /// The record at hand may use a deleted version, or another subject's schema.
@@ -149,19 +171,36 @@ impl<'a> Surveyor<'a> {
         Ok(history)
     }
 
-    fn history(&self, inventory: &mut Inventory, topic: &str, part: Part, subject: &str) -> Result<(), RegistryError> {
+    fn history(
+        &self,
+        inventory: &mut Inventory,
+        topic: &Topic<'_>,
+        part: Part,
+        subject: &str,
+    ) -> Result<(), RegistryError> {
         let history = self.read(inventory, subject)?;
-        for source in SourceVersion::of_history(&history, subject, part) {
-            match (source.stored.input(), part) {
-                (Err(finding), _) => source.report(inventory, finding),
-                (Ok(schema), Part::Value) => {
-                    self.explore(inventory, topic, &source, [Input::Bytes, schema], &[Part::Value])?;
-                }
-                (Ok(schema), Part::Key) => {
-                    self.explore(inventory, topic, &source, [schema.clone(), Input::Unknown], &Part::BOTH)?;
-                    self.explore_tombstones(inventory, topic, source, schema)?;
-                }
+        for (source, entry) in SourceVersion::of_history(&history, subject, part).zip(&history.entries) {
+            match entry.stored.input() {
+                Ok(input) => self.version(inventory, topic, source, input)?,
+                Err(finding) => source.report(inventory, finding),
             }
+        }
+        Ok(())
+    }
+
+    fn version(
+        &self,
+        inventory: &mut Inventory,
+        topic: &Topic<'_>,
+        source: SourceVersion<'_>,
+        input: Input,
+    ) -> Result<(), RegistryError> {
+        if source.part == Part::Key {
+            self.explore(inventory, topic, &source, [input.clone(), Input::Unknown], &Part::BOTH)?;
+            return self.explore_tombstones(inventory, topic, source, input);
+        }
+        for (key, present) in keys_beside_values(&topic.chain) {
+            self.explore(inventory, topic, &source, [key, input.clone()], present)?;
         }
         Ok(())
     }
@@ -171,13 +210,13 @@ impl<'a> Surveyor<'a> {
     fn explore_tombstones(
         &self,
         inventory: &mut Inventory,
-        topic: &str,
+        topic: &Topic<'_>,
         mut source: SourceVersion<'_>,
         key: Input,
     ) -> Result<(), RegistryError> {
-        let chain = self.chain;
+        let chain = &topic.chain;
         if chain.replaces_key() {
-            let tombstones = chain.plan(topic, key.clone(), Input::Unknown).outcomes(&[Part::Key]);
+            let tombstones = chain.plan(topic.name, key.clone(), Input::Unknown).outcomes(&[Part::Key]);
             for warning in
                 tombstones.iter().flatten().flat_map(Outcome::warnings).filter(|warning| warning.part().is_none())
             {
@@ -189,7 +228,8 @@ impl<'a> Surveyor<'a> {
     }
 
     fn check_history(&self, inventory: &mut Inventory) {
-        for problem in history_checks::check(&inventory.schemas, &self.catalogs.options) {
+        let options = &self.catalogs.options;
+        for problem in [&inventory.schemas, &inventory.as_json].map(|it| history_checks::check(it, options)).concat() {
             inventory.report(problem.version, problem.finding);
         }
     }
@@ -197,15 +237,17 @@ impl<'a> Surveyor<'a> {
     fn explore(
         &self,
         inventory: &mut Inventory,
-        topic: &str,
+        topic: &Topic<'_>,
         source: &SourceVersion<'_>,
         [key, value]: [Input; 2],
         present: &[Part],
     ) -> Result<(), RegistryError> {
-        let exploration = self.chain.plan(topic, key, value).explore(present, self.model);
+        let exploration = topic.chain.plan(topic.name, key, value).explore(present, self.model);
         inventory.usage.merge(&exploration.usage);
         match exploration.outcomes {
-            Ok(outcomes) => outcomes.into_iter().try_for_each(|outcome| self.add(inventory, topic, source, outcome))?,
+            Ok(outcomes) => {
+                outcomes.into_iter().try_for_each(|outcome| self.add(inventory, topic.name, source, outcome))?
+            }
             Err(findings) => findings.into_iter().for_each(|finding| source.report(inventory, finding)),
         }
         Ok(())
@@ -225,29 +267,66 @@ impl<'a> Surveyor<'a> {
         let outcome = Arc::new(outcome);
         for part in Part::BOTH.into_iter().filter(|part| outcome.origin(*part) == Some(source.part)) {
             let output = OutputPart { source_topic: topic, target_topic: &target_topic, part, outcome: &outcome };
-            let rewritten = match self.catalogs.destination(&output, source.stored, source.subject)? {
-                Ok(destination) => source.rewritten(&inventory.scope, part, destination, &outcome),
-                Err(finding) => {
-                    source.report(inventory, finding);
-                    return Ok(());
-                }
-            };
-            let is_same = |old: &RewrittenSchema| {
-                (&old.version, &old.subject, &old.text) == (&rewritten.version, &rewritten.subject, &rewritten.text)
-            };
-            if inventory.schemas.iter().any(is_same) {
-                continue;
+            if outcome.format(part) == Some(Format::Json) {
+                self.add_json(inventory, source, part, &outcome);
+            } else {
+                self.add_schema(inventory, source, &output, &outcome)?;
             }
-            if rewritten.is_changed() && (rewritten.text.metadata.is_some() || !rewritten.text.rules().is_empty()) {
-                let message =
-                    "its metadata and rules are carried over as they are, and may name fields by their old paths";
-                source.report(
-                    inventory,
-                    Finding::warning("stale-metadata", message, "check its tags and rules in the target"),
-                );
-            }
-            inventory.schemas.push(rewritten);
         }
+        Ok(())
+    }
+
+    fn add_json(&self, inventory: &mut Inventory, source: &SourceVersion<'_>, part: Part, outcome: &Arc<Outcome>) {
+        let Some(stored) = source.stored else { return };
+        if stored.text.is_encrypted() {
+            let message = "a rule encrypts some of its fields, and JSON would hold them encrypted, without that rule";
+            let remedy = format!("leave the topic out, or remove target.{part}.format");
+            source.report(inventory, self.catalogs.options.refusal(ENCRYPTION_BREAKS, message, &remedy));
+        }
+        let nowhere = Destination { subject: String::new(), text: stored.text.clone() };
+        inventory.as_json.extend(source.rewritten(&inventory.scope, part, nowhere, outcome));
+    }
+
+    fn add_schema(
+        &self,
+        inventory: &mut Inventory,
+        source: &SourceVersion<'_>,
+        output: &OutputPart<'_>,
+        outcome: &Arc<Outcome>,
+    ) -> Result<(), RegistryError> {
+        let part = output.part;
+        if source.stored.is_none() && outcome.schema(part).is_none() {
+            return Ok(());
+        }
+        let destination = match self.catalogs.destination(output, source.stored.map(Arc::as_ref), source.subject)? {
+            Ok(destination) => destination,
+            Err(finding) => {
+                source.report(inventory, finding);
+                return Ok(());
+            }
+        };
+        let Some(mut rewritten) = source.rewritten(&inventory.scope, part, destination, outcome) else { return Ok(()) };
+        let given = outcome.conformed_by(part).and_then(|alias| self.catalogs.given(alias, output.source_topic));
+        rewritten.has_target_references = given.is_some_and(|given| given.side == RegistrySide::Target);
+        let is_same = |old: &RewrittenSchema| {
+            (&old.version, &old.subject, &old.text) == (&rewritten.version, &rewritten.subject, &rewritten.text)
+        };
+        if inventory.schemas.iter().any(is_same) {
+            return Ok(());
+        }
+        if self.catalogs.options.preserves_ids && (rewritten.is_given() || source.stored.is_none()) {
+            let message = "Conform writes all records under one schema, which cannot keep the ids of their old ones";
+            let remedy = "leave out --preserve-ids and preserve.ids";
+            inventory.report(None, Finding::error("import-clash", message, remedy));
+            return Ok(());
+        }
+        let has_extras = rewritten.text.metadata.is_some() || !rewritten.text.rules().is_empty();
+        if rewritten.is_changed() && !rewritten.is_given() && has_extras {
+            let message = "its metadata and rules are carried over as they are, and may name fields by their old paths";
+            let remedy = "check its tags and rules in the target";
+            source.report(inventory, Finding::warning("stale-metadata", message, remedy));
+        }
+        inventory.schemas.push(rewritten);
         Ok(())
     }
 }

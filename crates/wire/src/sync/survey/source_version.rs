@@ -15,7 +15,8 @@ use crate::sync::scope::{Scope, SubjectVersion};
 
 pub(super) struct SourceVersion<'a> {
     pub part: Part,
-    pub stored: &'a Arc<Stored>,
+    /// `None` for JSON.
+    pub stored: Option<&'a Arc<Stored>>,
     /// The subject that holds it, if that is known.
     pub subject: Option<&'a str>,
     /// The subject whose settings apply to it. That is the topic's own, if no other is known.
@@ -24,6 +25,8 @@ pub(super) struct SourceVersion<'a> {
     pub id: Option<i32>,
     is_latest: bool,
     is_deleted: bool,
+    /// Whether its subject has any version that is not deleted.
+    has_live_version: bool,
     pub purpose: Purpose,
 }
 
@@ -32,7 +35,8 @@ impl<'a> SourceVersion<'a> {
         let latest = history.entries.iter().rfind(|entry| !entry.is_deleted).map(|entry| entry.version.number);
         history.entries.iter().map(move |HistoryEntry { version, is_deleted, stored }| Self {
             part,
-            stored,
+            stored: Some(stored),
+            has_live_version: latest.is_some(),
             subject: Some(&version.subject),
             settings_subject: version.subject.clone(),
             version: Some(SubjectVersion::new(subject, version.number)),
@@ -45,16 +49,29 @@ impl<'a> SourceVersion<'a> {
 
     /// The schema of a record, which may be no version of any subject.
     pub fn of_record(topic: &str, part: Part, writer: &'a WriterSchema) -> Self {
-        let subject = writer.subjects.first().map(String::as_str);
+        let (subject, bare) = (writer.subjects.first().map(String::as_str), Self::of_json(topic, part));
         Self {
-            part,
-            stored: &writer.stored,
+            stored: Some(&writer.stored),
             subject,
-            settings_subject: subject.map_or_else(|| topic_subject(topic, part), str::to_owned),
-            version: None,
+            settings_subject: subject.map_or(bare.settings_subject.clone(), str::to_owned),
             id: writer.id.number(),
             is_latest: false,
+            ..bare
+        }
+    }
+
+    /// The documents of a topic, which count as its one version.
+    pub fn of_json(topic: &str, part: Part) -> Self {
+        Self {
+            part,
+            stored: None,
+            subject: None,
+            settings_subject: topic_subject(topic, part),
+            version: None,
+            id: None,
+            is_latest: true,
             is_deleted: false,
+            has_live_version: true,
             purpose: Purpose::Records,
         }
     }
@@ -66,7 +83,10 @@ impl<'a> SourceVersion<'a> {
 
     /// An error in a deleted version only leaves that version out, and its warnings are dropped.
     pub fn report(&self, inventory: &mut Inventory, finding: Finding) {
-        let finding = self.stored.explain(finding);
+        let finding = match self.stored {
+            Some(stored) => stored.explain(finding),
+            None => finding,
+        };
         if !self.is_deleted {
             inventory.report(self.version.clone(), finding);
         } else if finding.is_error() {
@@ -74,28 +94,33 @@ impl<'a> SourceVersion<'a> {
         }
     }
 
+    /// `None` for JSON that stays JSON.
     pub fn rewritten(
         &self,
         scope: &Scope,
         part: Part,
         destination: Destination,
         outcome: &Arc<Outcome>,
-    ) -> RewrittenSchema {
-        RewrittenSchema {
+    ) -> Option<RewrittenSchema> {
+        let source = self.stored.cloned().or_else(|| Some(Arc::new(Stored::of_schema(outcome.schema(part)?))))?;
+        // A given schema must be live, whatever has become of the versions that lead to it.
+        let must_be_live = outcome.conformed_by(part).is_some() && !self.has_live_version;
+        Some(RewrittenSchema {
             scope: scope.clone(),
             version: self.version.clone(),
             source_id: self.id,
-            source: self.stored.clone(),
             source_subject: self.settings_subject.clone(),
             is_latest: self.is_latest,
-            is_deleted: self.is_deleted,
+            is_deleted: self.is_deleted && !must_be_live,
             purpose: self.purpose,
             is_needed: false,
             part,
             subject: destination.subject,
-            schema: outcome.schema(part).or(self.stored.parsed.as_ref().ok()).cloned(),
+            schema: outcome.schema(part).or(source.parsed.as_ref().ok()).cloned(),
             text: destination.text,
+            has_target_references: false,
             outcome: outcome.clone(),
-        }
+            source,
+        })
     }
 }

@@ -314,6 +314,7 @@ impl Assessment<'_> {
                 && let Some(new) = &rewritten.version
                 && old.subject == new.subject
                 && old.number != new.number
+                && !rewritten.is_given()
                 // A key made from the value is meant to outlast the value's versions.
                 && rewritten.outcome.origin(rewritten.part) == Some(rewritten.part)
             {
@@ -347,7 +348,7 @@ impl Assessment<'_> {
             _ => None,
         });
         if let Some((first, _)) = present.clone().next()
-            && present.all(|(rewritten, id)| rewritten.source_id == Some(id))
+            && present.all(|(rewritten, id)| rewritten.source_id == Some(id) && !rewritten.is_given())
             && !self.target.is_one_registry()
             && self.target.catalog.registry.dialect()?.can_import()
         {

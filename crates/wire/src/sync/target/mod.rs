@@ -161,7 +161,7 @@ pub(crate) struct TargetRegistry<'a> {
 }
 
 impl<'a> TargetRegistry<'a> {
-    pub fn new(Catalogs { source, target, options }: &'a Catalogs) -> Self {
+    pub fn new(Catalogs { source, target, options, .. }: &'a Catalogs) -> Self {
         Self { source, catalog: target, options, source_defaults: OnceLock::new(), target_defaults: OnceLock::new() }
     }
 

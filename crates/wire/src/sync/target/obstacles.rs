@@ -34,6 +34,11 @@ impl TargetRegistry<'_> {
     /// Data keys are stored in the registry, by subject, and a rule finds its fields by their full names.
     pub(super) fn check_encryption(&self, plan: &mut SubjectPlan, planned: &mut PlannedVersion) {
         let (rewritten, source, target) = (&planned.rewritten, &self.source.registry, &self.catalog.registry);
+        if rewritten.is_given() && rewritten.text.is_encrypted() && !rewritten.source.text.is_encrypted() {
+            let message = "the given schema has a rule of encryption, and the records are not encrypted";
+            let finding = self.options.refusal(ENCRYPTION_DIFFERS, message, "conform to a schema without that rule");
+            return plan.report(planned, finding);
+        }
         // Only the rules of a record's own schema apply to it.
         if !rewritten.source.text.is_encrypted()
             || rewritten.purpose == Purpose::Reference

@@ -141,6 +141,9 @@ impl TargetRegistry<'_> {
 
     /// The schema's text with the target's numbers in its references, if the target has them all. It writes nothing.
     pub(super) fn as_in_target(&self, rewritten: &RewrittenSchema) -> Result<Option<SchemaText>, RegistryError> {
+        if rewritten.has_target_references {
+            return Ok(Some(rewritten.text.clone()));
+        }
         self.renumber(&rewritten.text, &mut HashMap::new(), MAX_REFERENCE_DEPTH)
     }
 

@@ -31,6 +31,7 @@ impl<'a> VersionWriter<'a> {
         let inlined = rewritten.inlined().filter(|_| rewritten.is_deleted && !rewritten.text.references.is_empty());
         let text = match inlined {
             Some(text) => text.unnumbered(),
+            None if rewritten.has_target_references => rewritten.text.clone(),
             None => self.references.copy_for(&rewritten.text)?,
         };
         let post = || target.post(settings, &text, planned.may_break, planned.is_rollback);
