@@ -3,7 +3,7 @@
 use crate::support::{Folder, reschema, wait_until};
 
 #[test]
-fn the_demo_shows_both_jobs_and_its_servers_take_further_commands() {
+fn the_demo_shows_its_jobs_and_its_servers_take_further_commands() {
     let folder = Folder::new();
     let demo = folder.start("demo --keep");
     wait_until("the demo has printed its commands", || demo.log("out").contains("curl"));
@@ -13,8 +13,15 @@ fn the_demo_shows_both_jobs_and_its_servers_take_further_commands() {
     for command in commands {
         reschema(command.trim().strip_prefix("reschema").unwrap()).expect(0, &["shop-orders"]);
     }
-    let finished = demo
-        .signal("INT")
-        .expect(0, &["orders -> com.shop.orders", "flat.shop.public.customers-value", "after_tier = null"]);
+    let finished = demo.signal("INT").expect(
+        0,
+        &[
+            "orders -> com.shop.orders",
+            "flat.shop.public.customers-value",
+            "after_tier = null",
+            "products -> com.shop.Product",
+            r#"currency = "EUR""#,
+        ],
+    );
     assert!(!finished.out.contains("(missing)"));
 }

@@ -106,7 +106,8 @@ fn every_example_loads() {
     let folder = Folder::new();
     let jobs: Vec<_> = std::fs::read_dir(path("examples/jobs")).unwrap().map(|it| it.unwrap().path()).collect();
     assert!(!jobs.is_empty());
-    for job in jobs {
+    // That one is for other records, and has a test of its own.
+    for job in jobs.into_iter().filter(|job| !job.ends_with("conform.properties")) {
         folder
             .write("job", std::fs::read(job).unwrap())
             .write("order.avsc", std::fs::read(path("examples/order.avsc")).unwrap());

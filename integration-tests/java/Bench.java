@@ -95,20 +95,30 @@ final class Bench {
             byte[] output = rewrite(values.get(values.size() - 1));
             outputs.add(output == null ? null : Map.of("hex", HexFormat.of().formatHex(output), "schema", String.valueOf(lastSchema)));
         }
-        timed(values, 8);
-        List<Long> nanos = new ArrayList<>();
-        for (int run = 0; run < task.get("runs").asInt(); run++) {
-            nanos.add(timed(values, 1));
-        }
-        return Map.of("nanos", nanos, "outputs", outputs);
+        return Map.of("nanos", nanos(values.size(), at -> rewrite(values.get(at)), task.get("runs").asInt()), "outputs", outputs);
     }
 
-    private long timed(List<byte[]> values, int seconds) throws IOException {
+    /** Work on one of several records. */
+    interface Work {
+        Object on(int index) throws IOException;
+    }
+
+    /** The CPU nanoseconds for each record in each run, after a warm-up. */
+    static List<Long> nanos(int records, Work work, int runs) throws IOException {
+        timed(records, work, 8);
+        List<Long> nanos = new ArrayList<>();
+        for (int run = 0; run < runs; run++) {
+            nanos.add(timed(records, work, 1));
+        }
+        return nanos;
+    }
+
+    private static long timed(int records, Work work, int seconds) throws IOException {
         long start = SYSTEM.getProcessCpuTime();
         long count = 0;
-        for (long end = System.nanoTime() + seconds * 1_000_000_000L; System.nanoTime() < end; count += values.size()) {
-            for (byte[] value : values) {
-                rewrite(value);
+        for (long end = System.nanoTime() + seconds * 1_000_000_000L; System.nanoTime() < end; count += records) {
+            for (int at = 0; at < records; at++) {
+                work.on(at);
             }
         }
         return (SYSTEM.getProcessCpuTime() - start) / count;

@@ -78,12 +78,17 @@ final class Evolution {
         return answer;
     }
 
+    /**
+     * Java 1.12.2 judges a collection's count by the size of the reader's items, and so refuses sound datums whose items
+     * are promoted to float or double unless more bytes follow.
+     */
+    static byte[] padded(byte[] datum) {
+        return java.util.Arrays.copyOf(datum, 8 * datum.length + 64);
+    }
+
     private static Object read(Schema writer, Schema reader, byte[] datum) {
-        // Java 1.12.2 judges a collection's count by the size of the reader's items, and so refuses sound
-        // datums whose items are promoted to float or double unless more bytes follow.
-        byte[] padded = java.util.Arrays.copyOf(datum, 8 * datum.length + 64);
         try {
-            return new GenericDatumReader<Object>(writer, reader, DATA).read(null, DecoderFactory.get().binaryDecoder(padded, null));
+            return new GenericDatumReader<Object>(writer, reader, DATA).read(null, DecoderFactory.get().binaryDecoder(padded(datum), null));
         } catch (IOException | RuntimeException failure) {
             return failure;
         }

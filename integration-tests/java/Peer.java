@@ -60,6 +60,9 @@ public final class Peer {
       case "partition" -> Utils.toPositive(Utils.murmur2(bytes(ask))) % ask.get("partitions").asInt();
       case "generate" -> generate(ask.get("files"), new File(ask.get("into").asText()));
       case "evolve" -> Evolution.judge(schema(ask, "writer"), schema(ask, "reader"), ask.get("examples"));
+      case "resolve" -> Resolving.examples(schema(ask, "writer"), schema(ask, "reader"));
+      case "meanings" -> Meanings.ofDatum(schema(ask, "schema"), bytes(ask));
+      case "read-class" -> Meanings.ofClass(ask.get("folder").asText(), ask.get("class").asText(), bytes(ask));
             case "connect" -> Connect.answer(ask, ask.has("schema") ? schema(ask, "schema") : null);
             case "junit" -> failedCases(ask.get("xml").asText());
             default -> throw new IllegalArgumentException(ask.toString());

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 pub use evolve::evolved_pair;
 pub use generate::Generator;
-pub use reference::{Codec, plain};
+pub use reference::{Codec, plain, strip_logical_types};
 use serde_json::Value;
 pub use steps::random_step;
 

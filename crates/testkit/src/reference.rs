@@ -82,7 +82,7 @@ pub fn plain(value: &Value) -> Json {
     }
 }
 
-fn strip_logical_types(json: &mut Json) {
+pub fn strip_logical_types(json: &mut Json) {
     match json {
         Json::Array(items) => items.iter_mut().for_each(strip_logical_types),
         Json::Object(members) => {

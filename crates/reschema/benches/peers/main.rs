@@ -2,6 +2,7 @@
 //! Arguments choose sections by name; `servers` only sets up the main workload, for a profiler. It needs Linux, and
 //! what the integration tests need.
 
+mod conform;
 mod copy;
 mod files;
 mod growth;
@@ -28,8 +29,9 @@ fn main() {
     if arguments == ["servers"] {
         return over_kafka::keep_servers();
     }
-    let sections: [(&str, fn()); 8] = [
+    let sections: [(&str, fn()); 9] = [
         ("in-process", in_process::report),
+        ("conform", conform::report),
         ("files", files::report),
         ("kafka", over_kafka::report_debezium),
         ("verify", verify::report),

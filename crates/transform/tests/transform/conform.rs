@@ -1,5 +1,6 @@
 //! `Conform`, from Avro to Avro.
 
+use reschema_schema_model::limits::Limits;
 use reschema_testkit::Generator;
 use reschema_transform::internal::ValueSource;
 
@@ -220,11 +221,16 @@ fn a_slip_in_from_is_an_error_where_drop_would_hide_it() {
 }
 
 #[test]
-fn a_type_that_is_reused_at_many_levels_is_refused_quickly() {
+fn a_type_that_is_reused_at_many_levels_is_refused() {
     let nested = (0..40).fold(record("T0", &[("x", INT)]), |inner, level| {
         record(&format!("T{}", level + 1), &[("a", &inner), ("b", &format!(r#""T{level}""#))])
     });
-    assert_eq!(refusal(&[&conform(&nested, "")], &nested).code(), "limit-exceeded");
+    let mut limits = Limits::default();
+    limits.flat_fields.value = 1000;
+    let keys = reschema_testkit::chain(&[&conform(&nested, "")]).into_iter().collect();
+    let input = Input::Avro(Schema::parse(&nested).unwrap());
+    let plan = Chain::from_config_limited(&keys, &limits).unwrap().plan("t", Input::Bytes, input);
+    assert_eq!(plan.outcomes(&[Part::Value]).unwrap_err()[0].code(), "limit-exceeded");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! `reschema demo`. All that it shows is read back from the servers, as a consumer would.
 
+use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -8,7 +9,10 @@ use console::style;
 use reschema_pipeline::run::{RunOptions, Summary, run};
 use reschema_sandbox::{Broker, Capture, RegistryServer};
 use reschema_schema_model::Schema;
-use reschema_wire::Registry;
+use reschema_schema_model::graph::Json;
+use reschema_transform::Part;
+use reschema_transform::internal::readable;
+use reschema_wire::{Frame, Registry};
 use schema_registry_converter::blocking::avro::AvroDecoder;
 use schema_registry_converter::blocking::schema_registry::SrSettings;
 
@@ -20,6 +24,11 @@ use crate::terminal::{print, stop_flag, table};
 const CHANGES: &str = "shop.public.customers";
 /// The fields of a change event that fit on the screen.
 const SHOWN: [&str; 6] = ["before", "after.id", "after.full_name", "after.tier", "source.table", "op"];
+const PRODUCTS: &str = "shop-products";
+/// The options of the step that writes them under the schema in `Product.avsc`.
+const PRODUCT_RULES: [&str; 3] = ["from.name=title", "value.currency=EUR", "drop=*"];
+/// Some fields of a product, before and after.
+const PRODUCT_FIELDS: [[&str; 2]; 4] = [["sku", "sku"], ["title", "name"], ["price", "price"], ["", "currency"]];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,7 +42,7 @@ pub fn main(args: &Args) -> Result<(), Failure> {
     broker.load(&capture)?;
     server.load(&capture)?;
     let (servers, url) = (broker.bootstrap_servers(), server.url());
-    print("Running two jobs on an in-process Kafka and schema registry, with topics recorded from Kafka Connect.")?;
+    print("Running three jobs on an in-process Kafka and schema registry, with topics recorded from Kafka Connect.")?;
 
     let job = |name: &str, regex: &str, job: JobArgs| {
         let [bootstrap_server, registry, name, topics_regex, to] =
@@ -52,11 +61,13 @@ pub fn main(args: &Args) -> Result<(), Failure> {
         summary.failure.take().map_or(Ok(summary), |error| Err(Failure::from(error)))
     };
     // Side by side, as the mock broker makes each new group wait three seconds.
-    let (tables, changes) = std::thread::scope(|scope| {
+    let (tables, changes, products) = std::thread::scope(|scope| {
         let tables = scope
             .spawn(|| job("fixed", "shop-.*", JobArgs { namespace: Some("com.shop".into()), ..JobArgs::default() }));
+        let products = scope.spawn(|| job("team", PRODUCTS, conform_products()));
         let changes = job("flat", CHANGES, JobArgs { flatten: true, ..JobArgs::default() });
-        (tables.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), changes)
+        let [tables, products] = [tables, products].map(|it| it.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        (tables, changes, products)
     });
 
     let registry = Registry::builder(&url).build()?;
@@ -68,11 +79,26 @@ pub fn main(args: &Args) -> Result<(), Failure> {
     )?;
     print(subjects(&registry, &changes?)?)?;
     print(change_event(&broker, &url)?)?;
+    let rules = PRODUCT_RULES.map(|rule| format!(" \\\n     --set 'transforms.conform.{rule}'")).concat();
+    heading(
+        "3. Every version of a table goes into the team's own schema",
+        &format!("--topics {PRODUCTS} --conform Product.avsc --to 'team.${{topic}}'{rules}"),
+    )?;
+    print(subjects(&registry, &products?)?)?;
+    print(product(&broker, &registry)?)?;
     if args.keep {
         keep(&servers, &url)
     } else {
         print("\nTo try your own commands on these servers: reschema demo --keep")
     }
+}
+
+/// As `--conform`, with the schema in the binary.
+fn conform_products() -> JobArgs {
+    let schema = format!("schema.text={}", include_str!("Product.avsc"));
+    let options = ["type=Conform$Value", &schema].into_iter().chain(PRODUCT_RULES);
+    let set = options.map(|option| format!("transforms.conform.{option}")).chain(["transforms=conform".to_owned()]);
+    JobArgs { set: set.collect(), ..JobArgs::default() }
 }
 
 fn heading(title: &str, flags: &str) -> Result<(), Failure> {
@@ -128,6 +154,21 @@ fn change_event(broker: &Broker, url: &str) -> Result<String, Failure> {
         }
     }
     Err(Failure::Unable("the flattened events could not be read back".into()))
+}
+
+/// One product before and after. The other decoder refuses the connector's decimals.
+fn product(broker: &Broker, registry: &Registry) -> Result<String, Failure> {
+    let last = |topic: &str| {
+        let value = broker.values(topic, 0)?.into_iter().flatten().next_back().unwrap_or_default();
+        let unreadable = || Failure::Unable(format!("the records of {topic} could not be read back"));
+        let frame = Frame::read(Part::Value, &value, &[]).map_err(|_| unreadable())?;
+        let schema = registry.schema(frame.id)?.and_then(|it| Schema::parse(&it.text).ok()).ok_or_else(unreadable)?;
+        Ok::<_, Failure>(readable::avro(&schema, frame.body))
+    };
+    let (before, after) = (last(PRODUCTS)?, last(&format!("team.{PRODUCTS}"))?);
+    let cell = |record: &Json, name: &str| record.get(name).map_or(String::new(), |value| format!("{name} = {value}"));
+    let rows = PRODUCT_FIELDS.map(|[old, new]| [cell(&before, old), cell(&after, new)]);
+    Ok(format!("\n{}", table("   ", ["one row, before", "after"], rows)))
 }
 
 fn find<'a>(record: &'a Value, path: &str) -> Option<&'a Value> {
