@@ -108,7 +108,9 @@ public final class Peer {
     // One parser for all, which refuses two different types of one name.
     Schema.Parser parser = new Schema.Parser();
     for (JsonNode file : files) {
-      new SpecificCompiler(parser.parse(new File(file.asText()))).compileToDestination(null, into);
+      SpecificCompiler compiler = new SpecificCompiler(parser.parse(new File(file.asText())));
+      compiler.setEnableDecimalLogicalType(true);
+      compiler.compileToDestination(null, into);
     }
     try (Stream<Path> paths = Files.walk(into.toPath())) {
       return paths.filter(Files::isRegularFile).map(Path::toString).toList();

@@ -1,4 +1,4 @@
-//! The transforms. Each is one file that edits the draft and never sees a byte.
+//! The transforms. Each is one file or folder that edits the draft and never sees a byte.
 
 mod cast;
 pub(crate) mod catalog;
