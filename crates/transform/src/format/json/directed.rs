@@ -133,8 +133,7 @@ impl DirectedScanner {
         let mut sequence = tokens.open();
         let mut expected = 0;
         while tokens.has_next(&mut sequence)? {
-            let key = tokens.key()?;
-            let index = members.find(&tokens.input[key[0]..key[1]], expected);
+            let (key, index) = members.take_key(tokens, expected)?;
             let known = index.map(|index| &members.known[index]);
             for probe in known.map_or(&members.probes, |known| &known.probes) {
                 if marks.get(probe.taken) == 0 {
@@ -187,13 +186,15 @@ impl Place {
 }
 
 impl Members {
-    /// Keys most often come in the order of the schema, which saves hashing them.
+    /// Returns where the key lies, and its index if it is known. Keys most often come in the order of the schema,
+    /// which saves scanning and hashing them.
     #[inline]
-    fn find(&self, quoted: &[u8], expected: usize) -> Option<usize> {
-        if self.known.get(expected).is_some_and(|known| known.quoted == quoted) {
-            return Some(expected);
+    fn take_key(&self, tokens: &mut Tokens<'_>, expected: usize) -> ScanResult<([usize; 2], Option<usize>)> {
+        if let Some(key) = self.known.get(expected).and_then(|known| tokens.known_key(&known.quoted)) {
+            return Ok((key, Some(expected)));
         }
-        unquote(quoted, |key| self.indexes.get(key).copied()).flatten()
+        let [start, end] = tokens.key()?;
+        Ok(([start, end], unquote(&tokens.input[start..end], |key| self.indexes.get(key).copied()).flatten()))
     }
 }
 

@@ -125,11 +125,23 @@ impl<'a> Tokens<'a> {
         if self.take(b":") { Ok([start, end]) } else { Err(Fault::Invalid("`:` is expected")) }
     }
 
+    /// As [`Self::key`], but only if the key is spelled just as `quoted`, which need not be checked then.
+    #[inline]
+    pub fn known_key(&mut self, quoted: &[u8]) -> Option<[usize; 2]> {
+        self.peek();
+        let (start, end) = (self.at, self.at + quoted.len());
+        if self.input.get(end) != Some(&b':') || self.input[start..end] != *quoted {
+            return None;
+        }
+        self.at = end + 1;
+        Some([start, end])
+    }
+
     #[inline]
     fn string(&mut self) -> ScanResult {
         self.at += 1;
         loop {
-            self.skip_while(|byte| !matches!(byte, b'"' | b'\\' | ..0x20));
+            self.at += plain_length(&self.input[self.at..]);
             self.at += match &self.input[self.at..] {
                 [b'"', ..] => break,
                 [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
@@ -179,7 +191,9 @@ impl<'a> Tokens<'a> {
     /// The next byte that is no white space.
     #[inline]
     fn peek(&mut self) -> Option<u8> {
-        self.skip_while(|byte| matches!(byte, b' ' | b'\t' | b'\n' | b'\r'));
+        while let Some(b' ' | b'\t' | b'\n' | b'\r') = self.input.get(self.at) {
+            self.at += 1;
+        }
         self.input.get(self.at).copied()
     }
 
@@ -188,5 +202,39 @@ impl<'a> Tokens<'a> {
         let count = self.input[self.at..].iter().take_while(|byte| wanted(**byte)).count();
         self.at += count;
         count
+    }
+}
+
+/// How many bytes come before the first quote, backslash or control character. It tests eight at a time.
+#[inline]
+fn plain_length(text: &[u8]) -> usize {
+    let each = |byte: u8| u64::from_le_bytes([byte; 8]);
+    // Sets the top bit of the first byte that is below `bound`, and of none before it.
+    let below = |word: u64, bound: u8| word.wrapping_sub(each(bound)) & !word & each(0x80);
+    let (words, rest) = text.as_chunks();
+    for (index, word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(*word);
+        let found = below(word ^ each(b'"'), 1) | below(word ^ each(b'\\'), 1) | below(word, 0x20);
+        if found != 0 {
+            return 8 * index + found.trailing_zeros() as usize / 8;
+        }
+    }
+    8 * words.len() + rest.iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..0x20)).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_byte_is_told_apart_at_every_place_of_a_string() {
+        for (byte, place) in (0..=u8::MAX).flat_map(|byte| (0..19).map(move |place| (byte, place))) {
+            for filler in [b' ', b'#', b']', 0xff] {
+                let mut text = [filler; 19];
+                text[place] = byte;
+                let is_special = byte == b'"' || byte == b'\\' || byte < 0x20;
+                assert_eq!(plain_length(&text), if is_special { place } else { text.len() }, "{text:?}");
+            }
+        }
     }
 }
