@@ -48,8 +48,21 @@ pub(super) fn from_json(token: &[u8], target: &Meaning, out: &mut Vec<u8>) -> Wr
             out.push(u8::from(*first == b't'));
             Ok(())
         }
-        _ => number(str::from_utf8(token).map_err(|_| NOT_UNICODE)?, target, out),
+        _ => match (target, plain_whole(token)) {
+            (Meaning::Whole(_) | Meaning::Time(_), Some(value)) => whole(value, target, out),
+            _ => number(str::from_utf8(token).map_err(|_| NOT_UNICODE)?, target, out),
+        },
     }
+}
+
+/// A short cut for the commonest numbers, which are digits alone. Nineteen of them cannot overflow 64 bits.
+#[inline]
+fn plain_whole(token: &[u8]) -> Option<i64> {
+    if token.len() > 19 {
+        return None;
+    }
+    let add_digit = |value: u64, byte: &u8| byte.is_ascii_digit().then(|| 10 * value + u64::from(byte - b'0'));
+    token.iter().try_fold(0, add_digit)?.try_into().ok()
 }
 
 /// JSON has no bytes, and no numbers that are not finite, so it has text for them.
