@@ -117,6 +117,7 @@ fn number(text: &str, target: &Meaning, out: &mut Vec<u8>) -> Written {
     Ok(())
 }
 
+#[inline]
 fn whole(value: i64, target: &Meaning, out: &mut Vec<u8>) -> Written {
     match target {
         Meaning::Whole(bits) | Meaning::Time(TimeType { bits, .. }) => {

@@ -120,7 +120,7 @@ impl Compiler<'_> {
             }
             Expr::Convert(conversion, inner) => {
                 let source = self.program(Writing::Bare, inner)?;
-                out.then(Op::Convert(conversion.clone(), source));
+                out.convert(conversion.clone(), source);
             }
             Expr::Record(_, values) if matches!(writing, Writing::Bare) => {
                 values.iter().try_for_each(|value| self.value(Writing::Bare, value, out))?

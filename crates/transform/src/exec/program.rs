@@ -37,6 +37,8 @@ pub(super) enum Op {
     /// The arm that the mark's content selects.
     Switch(Mark, Vec<Program>),
     Meta(Meta, Format),
+    /// Converts the input between two marks.
+    ConvertInput(Arc<Conversion>, Mark, Mark),
     /// Converts what the inner program writes.
     Convert(Arc<Conversion>, Program),
     Each(Box<Each>),
@@ -84,6 +86,16 @@ impl Program {
         self.last_if(|_| true).then = Some(op);
     }
 
+    /// Appends the conversion of what `source` writes.
+    pub fn convert(&mut self, conversion: Arc<Conversion>, source: Self) {
+        self.then(match source.0[..] {
+            [Instruction { ref literal, copy: Some((from, to)), then: None }] if literal.is_empty() => {
+                Op::ConvertInput(conversion, from, to)
+            }
+            _ => Op::Convert(conversion, source),
+        });
+    }
+
     /// The last instruction if it has room, else a new one.
     fn last_if(&mut self, has_room: impl Fn(&Instruction) -> bool) -> &mut Instruction {
         if !self.0.last().is_some_and(|it| it.then.is_none() && has_room(it)) {
@@ -118,21 +130,13 @@ impl Program {
             match &instruction.then {
                 None => {}
                 Some(Op::Switch(mark, arms)) => arms[frame.marks[*mark as usize]].run(frame, out)?,
+                Some(Op::ConvertInput(conversion, from, to)) => {
+                    frame.convert(conversion, frame.between(*from, *to), out)?
+                }
                 Some(other) => other.run(frame, out)?,
             }
         }
         Ok(())
-    }
-
-    #[inline(never)]
-    fn convert(&self, conversion: &Conversion, frame: &Frame<'_>, out: &mut Vec<u8>) -> Running {
-        let converted = match self.0[..] {
-            [Instruction { ref literal, copy: Some((from, to)), then: None }] if literal.is_empty() => {
-                conversion.run(frame.between(from, to), out)
-            }
-            _ => with_scratch(|made| self.run(frame, made).map(|()| conversion.run(made, out)))?,
-        };
-        converted.map_err(|why| frame.bad_record(format!("cannot be converted: {} {why}", conversion.subject)))
     }
 }
 
@@ -156,7 +160,11 @@ impl Op {
                 Encoder::new(*format, out).whole(frame.run.record.meta(*meta).unwrap_or_default()).unwrap_or_default();
                 Ok(())
             }
-            Self::Convert(conversion, source) => source.convert(conversion, frame, out),
+            Self::ConvertInput(conversion, from, to) => frame.convert(conversion, frame.between(*from, *to), out),
+            Self::Convert(conversion, source) => with_scratch(|made| {
+                source.run(frame, made)?;
+                frame.convert(conversion, made, out)
+            }),
             Self::Each(each) => each.run(frame, out),
             Self::Call { frame: place, scope, function } => {
                 let marks = frame.run.marks.frame(frame.marks[*place as usize]);
@@ -223,6 +231,16 @@ impl<'a> Frame<'a> {
             Some(outer) if self.scope != scope => outer.marks_of(scope),
             _ => self.marks,
         }
+    }
+
+    #[inline(always)]
+    fn convert(&self, conversion: &Conversion, value: &[u8], out: &mut Vec<u8>) -> Running {
+        conversion.run(value, out).map_err(|why| self.not_converted(conversion, why))
+    }
+
+    #[cold]
+    fn not_converted(&self, conversion: &Conversion, why: &str) -> Box<Error> {
+        self.bad_record(format!("cannot be converted: {} {why}", conversion.subject))
     }
 
     #[cold]

@@ -35,6 +35,7 @@ pub(crate) fn skip_long(input: &[u8], at: usize) -> Option<usize> {
 }
 
 /// Appends a long.
+#[inline]
 pub fn write_long(value: i64, out: &mut Vec<u8>) {
     let mut zigzag = ((value << 1) ^ (value >> 63)) as u64;
     while zigzag >= 0x80 {
@@ -45,6 +46,7 @@ pub fn write_long(value: i64, out: &mut Vec<u8>) {
 }
 
 /// Appends bytes or a string, with the length before them.
+#[inline]
 pub(crate) fn write_bytes(bytes: &[u8], out: &mut Vec<u8>) {
     write_long(bytes.len() as i64, out);
     out.extend_from_slice(bytes);

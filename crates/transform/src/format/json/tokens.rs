@@ -79,7 +79,7 @@ impl<'a> Tokens<'a> {
     }
 
     /// Gets past a value that is no array and no object, and whose first byte is `first`.
-    #[inline]
+    #[inline(always)]
     pub fn scalar(&mut self, first: u8) -> ScanResult<JsonKind> {
         match first {
             b'"' => self.string().map(|()| JsonKind::Text),
@@ -137,7 +137,7 @@ impl<'a> Tokens<'a> {
         Some([start, end])
     }
 
-    #[inline]
+    #[inline(always)]
     fn string(&mut self) -> ScanResult {
         self.at += 1;
         loop {
@@ -154,6 +154,7 @@ impl<'a> Tokens<'a> {
         Ok(())
     }
 
+    #[inline(always)]
     fn number(&mut self) -> ScanResult<JsonKind> {
         let digits = |this: &mut Self| this.skip_while(|byte| byte.is_ascii_digit()) > 0;
         self.take(b"-");
@@ -172,6 +173,7 @@ impl<'a> Tokens<'a> {
         Ok(if self.at == end_of_whole { JsonKind::Whole } else { JsonKind::Real })
     }
 
+    #[inline(always)]
     fn word(&mut self, word: &[u8]) -> ScanResult {
         if !self.input[self.at..].starts_with(word) {
             return Err(Fault::Invalid("a value is expected"));
