@@ -158,6 +158,9 @@ fn schema_shows_the_mappings_errors_offline_in_lines_that_can_be_pasted() {
         .write("team/New.avsc", new)
         .write("team/Address.avsc", record("Address", &[("city", r#""string""#)]));
     let refused = folder.run("schema old.avsc --conform team/New.avsc").expect(1, &["old.avsc: ", "unmapped-field"]);
+    folder
+        .run("check old.avsc --against team/New.avsc --conform team/New.avsc")
+        .expect(1, &["chain-fails", "loses data: transforms.conform."]);
     folder.write("job", refused.err.lines().skip(1).collect::<Vec<_>>().join("\n"));
     let schema = folder.run("schema old.avsc -c job --conform team/New.avsc").expect(0, &[]).json();
     assert_eq!(schema["fields"][1]["type"]["fields"], json!([{ "name": "city", "type": "string" }]));

@@ -57,6 +57,22 @@ fn a_topic_goes_from_json_to_avro_and_back() {
 }
 
 #[test]
+fn a_scan_counts_bad_records_by_reason_up_to_a_limit() {
+    let mut documents = vec![r#"{"n":1.5}"#.to_owned(); 3];
+    documents.extend((0..30).map(|index| format!(r#"{{"n":1,"key{index}":2}}"#)));
+    documents.extend([r#"{"n":2.5}"#, r#"{"n":3}"#].map(str::to_owned));
+    let records: Vec<_> = documents.iter().map(|document| avro("why", &[], document.as_bytes())).collect();
+    let pair = Pair::new([&[], &[]]);
+    let (stage, job) = pair.job("why", &records);
+    stage.folder.write("R.avsc", one("R", "int"));
+    let plan = format!("plan {job} --set value.format=json --conform R.avsc --scan");
+    stage.run(&plan).expect(1, &["34 of the 35", "11  (other reasons)", "4  the value cannot be converted: `n` has a"]);
+    let report = stage.run(&format!("{plan} --format json")).expect(1, &[]).json();
+    let reasons = report["topics"][0]["scan"]["reasons"].as_array().unwrap();
+    assert_eq!((reasons.len(), &reasons[0]["records"]), (20, &json!(4)));
+}
+
+#[test]
 fn keys_become_json_and_lose_the_header_with_their_id() {
     let pair = Pair::new([&[("jk-key", 1, &one("K", "int")), ("jk-value", 2, &one("V", "int"))], &[]]);
     let mut record = keyed("jk", &[&[2]], &[&frame(2), &[4]]);

@@ -140,7 +140,8 @@ impl Check<'_> {
             }
             Err(ChainError::Schema(findings)) => {
                 let errors = findings.iter().filter(|finding| finding.is_error());
-                let violations = errors.map(|error| Violation::new(CHAIN_FAILS, error.message(), error.remedy()));
+                let violations =
+                    errors.map(|error| Violation::new(CHAIN_FAILS, error.message(), &error.remedy_in_one_line()));
                 Ok(Candidate { file, subject, schema: Err(located(violations, &label)) })
             }
             Err(ChainError::Config(error)) => Err(error.into()),

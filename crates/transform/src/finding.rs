@@ -89,6 +89,11 @@ impl Finding {
         &self.lines
     }
 
+    /// The remedy followed by its lines, for a report or a log that has just one line for it.
+    pub fn remedy_in_one_line(&self) -> String {
+        if self.lines.is_empty() { self.remedy.clone() } else { format!("{}: {}", self.remedy, self.lines.join("; ")) }
+    }
+
     pub(crate) fn with_lines(self, lines: Vec<String>) -> Self {
         Self { lines: lines.into(), ..self }
     }
@@ -127,9 +132,14 @@ impl Finding {
     }
 }
 
+/// The remedy's lines come below it, ready to paste. With `{:#}`, all is in one line.
 impl fmt::Display for Finding {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{} [{}]. Remedy: {}", self.message, self.code, self.remedy)?;
+        write!(out, "{} [{}]. Remedy: ", self.message, self.code)?;
+        if out.alternate() {
+            return out.write_str(&self.remedy_in_one_line());
+        }
+        out.write_str(&self.remedy)?;
         self.lines.iter().try_for_each(|line| write!(out, "\n  {line}"))
     }
 }

@@ -49,8 +49,8 @@ impl Problem {
 impl fmt::Display for Problem {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.version {
-            Some((subject, version)) => write!(out, "subject {subject}, version {version}: {}", self.finding),
-            None => write!(out, "topic {}: {}", self.topic, self.finding),
+            Some((subject, version)) => write!(out, "subject {subject}, version {version}: {:#}", self.finding),
+            None => write!(out, "topic {}: {:#}", self.topic, self.finding),
         }
     }
 }

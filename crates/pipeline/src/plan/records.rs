@@ -13,6 +13,9 @@ use crate::Error;
 use crate::connect::ConnectedJob;
 use crate::process::{BadRecord, BlockingDecider, Decision, Handling, SourceRecord, Write};
 
+/// A reason may name a JSON key or the place of a byte, so there could be one for every record.
+const MAX_REASONS: usize = 20;
+
 #[derive(Default)]
 pub struct Scan {
     pub records: u64,
@@ -21,6 +24,8 @@ pub struct Scan {
     pub unframed: u64,
     /// Records that `run` would stop at or pass over.
     pub bad: u64,
+    /// How many records are bad for each of the first reasons that were met.
+    pub reasons: BTreeMap<String, u64>,
     /// How many keys or values name each schema.
     pub ids: BTreeMap<(Part, SchemaId), u64>,
     /// The ids that the registry lacks.
@@ -187,6 +192,9 @@ impl<'a> TopicRecords<'a> {
     /// Returns the reason.
     fn note_bad(&mut self, record: &SourceRecord<'_>, BadRecord { reason, handling }: BadRecord) -> String {
         self.scan.bad += 1;
+        if self.scan.reasons.len() < MAX_REASONS || self.scan.reasons.contains_key(&reason) {
+            *self.scan.reasons.entry(reason.clone()).or_default() += 1;
+        }
         let is_passed_over = !matches!(handling, Handling::Stop { .. });
         let remedy = match handling {
             Handling::Stop { remedy } if self.connected.job.errors.tolerates_bad_records => Some(remedy),

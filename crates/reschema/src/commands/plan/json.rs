@@ -51,7 +51,15 @@ fn scan(scan: &Scan) -> Value {
     let ids = scan.ids.iter().map(|((part, id), records)| {
         json!({ "part": part.to_string(), "id": id.to_string(), "records": records, "missing": scan.missing.contains(id) })
     });
-    json!({ "records": scan.records, "tombstones": scan.tombstones, "unframed": scan.unframed, "bad": scan.bad, "ids": ids.collect::<Vec<_>>() })
+    let reasons = scan.reasons.iter().map(|(reason, records)| json!({ "reason": reason, "records": records }));
+    json!({
+        "records": scan.records,
+        "tombstones": scan.tombstones,
+        "unframed": scan.unframed,
+        "bad": scan.bad,
+        "ids": ids.collect::<Vec<_>>(),
+        "reasons": reasons.collect::<Vec<_>>(),
+    })
 }
 
 fn sample(sample: &Sample) -> Value {

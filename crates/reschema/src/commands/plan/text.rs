@@ -1,5 +1,6 @@
 //! The plan for people. Without `--detail` its length does not grow with the number of topics.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use console::style;
@@ -14,6 +15,7 @@ use crate::terminal::{count, plain, table};
 
 const TOPICS_SHOWN: usize = 10;
 const FINDINGS_SHOWN: usize = 3;
+const REASONS_SHOWN: usize = 10;
 /// The topics whose mappings are shown, and the mappings of each.
 const MAPPED_TOPICS_SHOWN: usize = 3;
 const MAPPINGS_SHOWN: usize = 10;
@@ -26,6 +28,7 @@ pub(super) fn report(plan: &Plan, detail: bool) -> String {
     sections.extend(mappings.take(limit(MAPPED_TOPICS_SHOWN)));
     sections.extend(plan.topics.iter().filter(|it| !it.samples.is_empty()).map(samples));
     sections.extend(scans(plan, limit(TOPICS_SHOWN)));
+    sections.extend(reasons(plan, limit(REASONS_SHOWN)));
     let findings = findings(plan);
     sections.extend(findings.sections(limit(FINDINGS_SHOWN)));
     let (errors, warnings) = findings.totals();
@@ -154,6 +157,26 @@ fn samples(topic: &TopicPlan) -> String {
         );
     }
     lines.join("\n")
+}
+
+/// Why records are bad, the commonest reason first. A topic with just one has it in its finding.
+fn reasons(plan: &Plan, limit: usize) -> Option<String> {
+    let mut counts = Vec::new();
+    for topic in &plan.topics {
+        let Some(scan) = topic.scan.as_ref().filter(|scan| scan.reasons.len() > 1) else { continue };
+        counts.extend(scan.reasons.iter().map(|(reason, records)| (&topic.name, *records, reason.as_str())));
+        let others = scan.bad - scan.reasons.values().sum::<u64>();
+        if others > 0 {
+            counts.push((&topic.name, others, "(other reasons)"));
+        }
+    }
+    if counts.is_empty() {
+        return None;
+    }
+    counts.sort_by_key(|(_, records, _)| Reverse(*records));
+    let shown = counts.iter().take(limit);
+    let rows = shown.map(|(topic, records, reason)| [topic.to_string(), records.to_string(), reason.to_string()]);
+    Some(table("  ", ["topic", "bad", "reason"], rows) + &more(counts.len(), limit))
 }
 
 /// Topics with bad records come first, so that they are not cut off.
