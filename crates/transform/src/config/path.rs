@@ -74,6 +74,11 @@ impl Path {
     }
 }
 
+/// How many arrays and maps the segments enter.
+pub(crate) fn count_items(segments: &[Segment]) -> usize {
+    segments.iter().filter(|segment| **segment == Segment::Items).count()
+}
+
 impl Segment {
     pub fn name(&self) -> Option<&str> {
         match self {

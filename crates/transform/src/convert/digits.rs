@@ -62,11 +62,16 @@ impl<'a> Digits<'a> {
     }
 
     /// Hardly any decimal fraction is exactly a binary one. A number fits if it can be printed again with the same
-    /// digits. `safe_digits` is how many every number of the type's normal range keeps.
+    /// digits. A whole number that is written out must be held exactly, as it may be an id or an amount.
+    /// `safe_digits` is how many every number of the type's normal range keeps.
     pub fn real<T: FromStr + LowerExp + Copy + Into<f64>>(&self, safe_digits: usize) -> Result<T, ConversionError> {
         let value: T = self.text.parse().map_err(|_| TOO_LARGE)?;
         if !value.into().is_finite() {
             return Err(TOO_LARGE);
+        }
+        let whole_digits = self.count() as i64 + self.exponent;
+        if self.exponent >= 0 && whole_digits > safe_digits as i64 && !self.text.contains(['e', 'E']) {
+            return if self.is_printed_as(format_args!("{:.0}", value.into())) { Ok(value) } else { Err(WOULD_ROUND) };
         }
         if self.count() <= safe_digits && self.exponent > -30 || self.is_printed_as(format_args!("{value:e}")) {
             return Ok(value);

@@ -1,6 +1,6 @@
 //! Writes a value as another Avro type, or says what would be lost. [`Meaning::fit`] decides which pairs come here.
 
-use std::fmt::Display;
+use std::fmt::{Display, LowerExp};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -22,13 +22,12 @@ type Written = Result<(), ConversionError>;
 pub(super) fn from_avro(value: Scalar<'_>, target: &Meaning, out: &mut Vec<u8>) -> Written {
     match (value, target) {
         (Scalar::Whole(value), _) => whole(value, target, out),
-        // The shortest digits that give a real number back are the ones that its writer meant.
-        (Scalar::Float(value), Meaning::Decimal(_)) => spelled(format_args!("{value:e}"), target, out),
-        (Scalar::Double(value), Meaning::Decimal(_)) => spelled(format_args!("{value:e}"), target, out),
+        (Scalar::Float(value), Meaning::Decimal(_)) => real_as_decimal(value, target, out),
+        (Scalar::Double(value), Meaning::Decimal(_)) => real_as_decimal(value, target, out),
         (Scalar::Float(value), _) => real(value.into(), target, out),
         (Scalar::Double(value), _) => real(value, target, out),
         (Scalar::Decimal(value), Meaning::Text) => print(format_args!("{value:#}"), out),
-        (Scalar::Decimal(value), _) => spelled(value, target, out),
+        (Scalar::Decimal(value), _) => spelled(format_args!("{value:#}"), target, out),
         (Scalar::Text(value), _) => text(&value, target, out),
         (Scalar::Bytes(value), _) => bytes(value, target, out),
         (Scalar::Time(count, _, unit), Meaning::Time(ty)) => time(i128::from(count) * i128::from(unit), *ty, out),
@@ -145,6 +144,16 @@ fn real(value: f64, target: &Meaning, out: &mut Vec<u8>) -> Written {
         _ => whole(i64::try_from(value as i128).map_err(|_| TOO_LARGE)?, target, out)?,
     }
     Ok(())
+}
+
+/// A whole number stays that number. Of a fraction, the shortest digits that give it back are those its writer meant.
+fn real_as_decimal(value: impl LowerExp + Copy + Into<f64>, target: &Meaning, out: &mut Vec<u8>) -> Written {
+    let exact: f64 = value.into();
+    if exact.fract() == 0.0 {
+        spelled(format_args!("{exact:.0}"), target, out)
+    } else {
+        spelled(format_args!("{value:e}"), target, out)
+    }
 }
 
 fn time(nanos: i128, ty: TimeType, out: &mut Vec<u8>) -> Written {

@@ -143,9 +143,12 @@ fn loops_follow_from_the_rules_and_reach_outer_fields() {
     let input =
         json!({"id": 7, "city": null, "items": [{"sku": "a", "qty": 1}, {"sku": "b", "qty": 2}], "legacy_flag": 0});
     let expected = json!({"skus": ["a", "b"], "lines": [{"order": 7, "n": 1}, {"order": 7, "n": 2}]});
-    assert_eq!(run(&old_order(), &new, rules, input.clone()), Ok(expected));
+    assert_eq!(run(&old_order(), &new, rules, input), Ok(expected));
     let one = record("R", &[("sku", TEXT)]);
-    assert_has(&run(&old_order(), &one, "from.sku=items[].sku drop=*", input).unwrap_err(), "many values");
+    assert_has(&config_error(&one, "from.sku=items[].sku drop=*"), "many values");
+    let two_arrays = record("R", &[("skus", &array(TEXT)), ("ns", &array(INT)), ("ids", &array(LONG))]);
+    let finding = refusal(&[&conform(&new, "from.lines[].n=ns[] from.lines[].order=ids[] drop=*")], &two_arrays);
+    assert_has(finding.message(), "`ids[]`, which has many values");
 }
 
 #[test]
@@ -182,6 +185,54 @@ fn a_union_branch_that_does_not_fit_is_warned_of_and_makes_its_records_bad() {
     assert_eq!(run(&old, &new, "", json!({"a": 1})), Ok(json!({"a": 1})));
     assert_has(&run(&old, &new, "", json!({"a": "x"})).unwrap_err(), "has string in `a`");
     assert_eq!(refusal(&[&conform(&new, "")], &record("R", &[("a", TEXT)])).code(), "wrong-type");
+}
+
+#[test]
+fn the_records_of_a_union_are_paired_by_name_or_alias_and_never_by_their_fields() {
+    let event = |name| record(name, &[("id", INT)]);
+    let with_alias = |name, alias| event(name).replacen('{', &format!(r#"{{"aliases":["{alias}"],"#), 1);
+    let union = |branches: &[String]| record("R", &[("e", &format!("[{}]", branches.join(",")))]);
+    let old = union(&[event("Created"), event("Deleted")]);
+    let deleted = |new: &str| value(&mut plan(&[&conform(new, "")], &old), &[2, 14]);
+
+    for new in [union(&[event("Created"), event("Updated")]), union(&[event("Created")])] {
+        assert_has(outcome(&[&conform(&new, "")], &old).warnings()[0].remedy(), "the alias `Deleted`");
+        assert_has(&deleted(&new).unwrap_err(), "has record Deleted in `e`");
+    }
+    let renamed = union(&[event("CreatedV2"), event("DeletedV2")]);
+    assert_has(refusal(&[&conform(&renamed, "")], &old).remedy(), "the alias `Created`");
+    for twin in [event("v2.Deleted"), with_alias("v2.Removed", "Deleted")] {
+        assert_eq!(deleted(&union(&[event("Updated"), event("Created"), twin])), Ok(Some(vec![4, 14])));
+    }
+}
+
+#[test]
+fn nothing_of_a_constant_is_lost() {
+    let date = r#"{"type":"int","logicalType":"date"}"#;
+    let inner = record("V", &[("day", date), ("rates", &optional(&map(r#""float""#)))]);
+    let new = record("R", &[("v", &array(&inner))]);
+    let options = r#"value.v=[{"day":"1970-01-03"},{"day":1,"rates":{"a":0.5}}]"#;
+    let expected = json!({"v": [{"day": 2, "rates": null}, {"day": 1, "rates": {"a": 0.5}}]});
+    assert_eq!(run(&record("R", &[]), &new, options, json!({})), Ok(expected));
+    for item in [
+        r#"{"day":1,"x":2}"#,
+        r#"{"day":1,"day":2}"#,
+        r#"{"day":4294967296}"#,
+        r#"{"day":1,"rates":{"a":16777217}}"#,
+        "{}",
+    ] {
+        assert_has(&config_error(&new, &format!("value.v=[{item}]")), "is no value");
+    }
+}
+
+#[test]
+fn a_field_in_drop_that_no_record_has_is_warned_of() {
+    let new = record("R", &[("items", &array(&record("I", &[("sku", TEXT)])))]);
+    let chain = chain(&[&conform(&new, "drop=*,id,items[].qty,ctiy")]);
+    let plan = chain.plan("t", Input::Bytes, Input::Avro(Schema::parse(&old_order()).unwrap()));
+    let findings = chain.unmatched(&plan.explore(&[Part::Value], None).usage, &[Part::Value]);
+    let messages: Vec<_> = findings.iter().map(|finding| finding.message()).collect();
+    assert_eq!(messages, ["transforms.t0.drop names `ctiy`, which no record has"]);
 }
 
 #[test]

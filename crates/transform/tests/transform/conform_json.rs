@@ -52,6 +52,8 @@ fn values_are_exact() {
         ("double", "0.10000000000000001", json!(0.1)),
         ("double", "5e-324", json!(5e-324)),
         ("float", "0.1", json!(f64::from(0.1_f32))),
+        ("float", "123456792", json!(123_456_792.0)),
+        ("float", "1.2345679E8", json!(123_456_792.0)),
         ("decimal(20,2)", "123456789012345678.90", json!("00ab54a98ceb1f0ad2")),
         ("decimal(4,2)", r#""-1.5""#, json!("ff6a")),
         ("timestamp-micros", r#""2024-02-29T12:00:00.000001Z""#, json!(1_709_208_000_000_001_i64)),
@@ -71,6 +73,9 @@ fn values_are_exact() {
         ("double", "1e400", "too large"),
         ("double", "1e-400", "rounded"),
         ("float", "16777217", "rounded"),
+        ("float", "123456790", "rounded"),
+        ("float", "100000000000.0", "rounded"),
+        ("double", "1234567890123456800", "rounded"),
         ("decimal(4,2)", "0.001", "rounded"),
         ("string", "1", "has a number in `a`"),
         ("string", r#""\ud83d""#, "not Unicode"),
@@ -125,6 +130,31 @@ fn an_absent_key_takes_the_default_and_a_null_stays() {
     assert_eq!(read(schema, "", r#"{"b":1}"#), Ok(json!({"a": 5, "b": 1})));
     assert_eq!(read(schema, "", r#"{"b":1,"a":null}"#), Ok(json!({"a": null, "b": 1})));
     assert_eq!(read(schema, "", "{}"), Err("the value has nothing for `b`, which has no default".into()));
+}
+
+#[test]
+fn a_key_inside_a_null_is_null() {
+    let field =
+        |ty: &str| format!(r#"{{"type":"record","name":"R","fields":[{{"name":"c","type":{ty},"default":5}}]}}"#);
+    let read = |ty, document| read(&field(ty), "from.c=a.b.c", document).map(|output| output["c"].clone());
+    for document in [r#"{"a":null}"#, r#"{"a":{"b":null}}"#] {
+        assert_eq!(read(r#"["int","null"]"#, document), Ok(json!(null)), "{document}");
+        assert_has(&read(INT, document).unwrap_err(), "has a null in `a");
+    }
+    for document in ["{}", r#"{"a":{"b":{}}}"#] {
+        assert_eq!(read(INT, document), Ok(json!(5)), "{document}");
+    }
+}
+
+#[test]
+fn two_arrays_do_not_fill_one() {
+    let schema = record("R", &[("l", &array(&record("I", &[("p", &optional(INT)), ("q", &optional(INT))])))]);
+    for drop in ["", "drop=*"] {
+        let options = format!("from.l[].p=xs[].p from.l[].q=ys[].q {drop}");
+        let both = read(&schema, &options, r#"{"xs":[{"p":1}],"ys":[{"q":2}]}"#);
+        assert_has(&both.unwrap_err(), "has both `xs` and `ys`");
+        assert_eq!(read(&schema, &options, r#"{"ys":[{"q":2}]}"#), Ok(json!({"l": [{"p": null, "q": 2}]})));
+    }
 }
 
 #[test]

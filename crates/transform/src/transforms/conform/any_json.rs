@@ -30,8 +30,11 @@ impl<'a> Mapper<'a, '_> {
             _ => mapper.case(&single, target, None).unwrap_or_else(|| mapper.misfit(&single, target)),
         });
         let is_named = |path| self.rules.at(target.path).is_some_and(|rule| rule.from.iter().any(|it| it.path == path));
+        // The items come from one array or map, so the rules that draw on another would find nothing.
+        let looped = self.looped_sources(target);
         let would_be_lost = |other: &&Input| {
-            !self.rules.may_drop(&other.path) && (is_named(other.path.clone()) || !self.rules.draws_on(&other.path))
+            let goes_elsewhere = self.rules.draws_on(&other.path) && !is_named(other.path.clone());
+            looped.contains(&other.path) || !(goes_elsewhere || self.rules.may_drop(&other.path))
         };
         for other in later.iter().filter(would_be_lost).collect::<Vec<_>>() {
             let both = Expr::if_any(vec![self.is_present(input)], self.is_present(other), Expr::Null);
@@ -48,6 +51,11 @@ impl<'a> Mapper<'a, '_> {
     /// A test that is null where the document lacks the key.
     pub fn is_present(&mut self, input: &Input) -> Expr {
         self.by_kind(input, &mut |_, kind, _| test(kind != JsonKind::Absent))
+    }
+
+    /// A test that holds where the document has a null.
+    pub fn is_null(&mut self, input: &Input) -> Expr {
+        self.by_kind(input, &mut |_, kind, _| test(kind == JsonKind::Null))
     }
 
     /// A switch with the arm that `arm` makes for each kind. It gets the value as one of that kind.

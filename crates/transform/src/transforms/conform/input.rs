@@ -40,9 +40,20 @@ impl Mapper<'_, '_> {
     /// Makes an expression with `input` bound.
     pub fn with_binding(&mut self, input: Input, build: impl FnOnce(&mut Self) -> Expr) -> Expr {
         self.bindings.push(Binding { input, objects: Vec::new() });
+        self.note_dropped();
         let expr = build(self);
         let objects = self.bindings.pop().map(|binding| binding.objects).unwrap_or_default();
         objects.iter().rev().fold(expr, |expr, object| self.refuse_other_keys(object, expr))
+    }
+
+    /// Notes which of the fields in `drop` the latest binding has. A slip there lets through what was meant to go.
+    fn note_dropped(&mut self) {
+        for dropped in &self.rules.dropped {
+            let is_here = self.binding_of(&dropped.path).is_some_and(|(at, _)| at == self.bindings.len() - 1);
+            if self.is_any_json || is_here && self.find(&dropped.path).is_some() {
+                self.editor.usage.note_match(&dropped.item);
+            }
+        }
     }
 
     /// The innermost binding that a path lies in.
@@ -67,6 +78,13 @@ impl Mapper<'_, '_> {
             found.parents.push(std::mem::replace(&mut found.input, member));
         }
         Some(found)
+    }
+
+    /// The values on the way from a path's binding to its end, as far as this input has them.
+    pub fn parents(&mut self, path: &Path) -> Vec<Input> {
+        let unbound = self.binding_of(path).map_or(0, |(_, rest)| rest.len());
+        let lengths = path.0.len() - unbound..path.0.len();
+        lengths.filter_map(|length| Some(self.find(&Path(path.0[..length].to_vec()))?.input)).collect()
     }
 
     /// Notes that a value is used, and with it the fields on the way to it.

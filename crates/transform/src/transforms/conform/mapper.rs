@@ -8,13 +8,14 @@ use reschema_schema_model::graph::{Graph, Json, Kind, Resolver, Type, TypeId};
 use super::Conform;
 use super::any_json::KeyCheck;
 use super::claims::Claims;
+use super::constants::constant;
 use super::input::{Binding, Found, Input};
 use super::mismatches::{Mismatches, name};
 use super::records::{FunctionKey, OpenRecord};
 use super::rules::Rules;
-use super::scalars::{constant, describe};
+use super::scalars::{describe, describe_branch};
 use crate::Finding;
-use crate::config::path::{Path, Segment};
+use crate::config::path::{Path, Segment, count_items};
 use crate::convert::Meaning;
 use crate::draft::changes::{FieldSource, ValueSource};
 use crate::draft::editor::{Editor, Nulls};
@@ -119,7 +120,10 @@ impl<'a, 'e> Mapper<'a, 'e> {
         match inputs.as_slice() {
             [input] if !self.is_any_json => self.convert(input, target),
             _ => {
-                let otherwise = self.without_input(target, value);
+                let mut otherwise = self.without_input(target, value);
+                if self.editor.is_json() {
+                    otherwise = self.unless_inside_null(target, otherwise);
+                }
                 self.first_present(&inputs, target, otherwise)
             }
         }
@@ -148,8 +152,7 @@ impl<'a, 'e> Mapper<'a, 'e> {
 
     /// The arrays or maps that the rules for a target's items draw on. `from.lines[].n=items[].qty` says that `lines`
     /// has an item for each of `items`.
-    fn looped_sources(&self, target: Target<'_, '_>) -> Vec<Path> {
-        let count_items = |segments: &[Segment]| segments.iter().filter(|segment| **segment == Segment::Items).count();
+    pub fn looped_sources(&self, target: Target<'_, '_>) -> Vec<Path> {
         let mut collections = Vec::new();
         for (path, rule) in self.rules.inside(target.path) {
             let Some(rest @ [Segment::Items, ..]) = path.after(target.path) else { continue };
@@ -185,6 +188,20 @@ impl<'a, 'e> Mapper<'a, 'e> {
         fallback.unwrap_or_else(|| fail(format!("has nothing for {}, which has no default", name(target.path))))
     }
 
+    /// A key that `from` looks for inside a null is null, as a field is in Avro, and not missing.
+    fn unless_inside_null(&mut self, target: Target<'a, '_>, mut expr: Expr) -> Expr {
+        for source in self.rules.at(target.path).into_iter().flat_map(|rule| &rule.from) {
+            for parent in self.parents(&source.path) {
+                if parent.ty.is_null() {
+                    expr = self.null(&parent, target);
+                } else if self.is_any_json && parent.ty.is_union() {
+                    expr = Expr::if_any(vec![self.is_null(&parent)], self.null(&parent, target), expr);
+                }
+            }
+        }
+        expr
+    }
+
     fn default_of(&self, target: Target<'_, '_>) -> Option<Expr> {
         defaults::constant(self.graph, target.ty, target.default?)
     }
@@ -204,7 +221,13 @@ impl<'a, 'e> Mapper<'a, 'e> {
                 continue;
             };
             let single = Input { ty: input.ty.branches()[branch].clone(), expr: case.clone(), ..input.clone() };
-            let preferred = by_java[branch].filter(|_| !self.editor.is_json());
+            let preferred = if self.editor.is_json() {
+                None
+            } else if self.graph.record(&single.ty).is_some() {
+                self.paired_record(&single.ty, &input.ty, target.ty, by_java[branch])
+            } else {
+                by_java[branch]
+            };
             let converted = self.case(&single, target, preferred);
             has_fit |= converted.is_some();
             misfits.extend(converted.is_none().then(|| single.ty.clone()));
@@ -250,7 +273,7 @@ impl<'a, 'e> Mapper<'a, 'e> {
         let found = if self.editor.is_json() {
             super::any_json::describe(&input.ty).to_owned()
         } else {
-            describe(self.graph, &input.ty)
+            describe_branch(self.graph, &input.ty)
         };
         let wanted = describe(self.graph, target.ty);
         fail(format!("has {found} in {}, which does not fit {} of type {wanted}", name(&input.path), name(target.path)))

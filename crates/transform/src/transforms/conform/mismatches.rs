@@ -10,7 +10,7 @@ use super::input::Input;
 use super::mapper::Target;
 use super::rules::Rules;
 use super::scalars::describe;
-use crate::config::path::{Path, Segment};
+use crate::config::path::{Path, Segment, count_items};
 use crate::convert::Meaning;
 use crate::draft::Stop;
 use crate::{Finding, Part};
@@ -58,7 +58,8 @@ impl Mismatches {
         let cast =
             if is_single(&input.ty) && is_single(target.ty) { "convert it first with a Cast step, " } else { "" };
         let from = rules.key(&format!("from.{}", target.path));
-        let remedy = format!("{cast}change the type in the given schema, or name another field in {from}");
+        let remedy = missing_alias(graph, input.ty.branches(), target)
+            .unwrap_or_else(|| format!("{cast}change the type in the given schema, or name another field in {from}"));
         self.errors.push(Finding::error("wrong-type", message, remedy));
     }
 
@@ -71,7 +72,9 @@ impl Mismatches {
             describe(graph, target.ty),
             name(target.path)
         );
-        Finding::warning("branch-does-not-fit", message, "none, if no record has that; `plan --scan` counts them")
+        let remedy = missing_alias(graph, branches, target)
+            .unwrap_or_else(|| "none, if no record has that; `plan --scan` counts them".to_owned());
+        Finding::warning("branch-does-not-fit", message, remedy)
     }
 
     pub fn many_for_one(&mut self, rules: &Rules, output: &Path, source: &Path) {
@@ -196,7 +199,7 @@ struct Spelling {
 impl Spelling {
     fn of(path: &Path) -> Self {
         let plain = |text: &str| text.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect();
-        let loops = path.0.iter().filter(|segment| **segment == Segment::Items).count();
+        let loops = count_items(&path.0);
         Self { whole: plain(&path.to_string()), last: plain(path.last_name().unwrap_or_default()), loops }
     }
 
@@ -220,6 +223,14 @@ impl Spelling {
         ];
         likenesses.iter().position(|is_like| *is_like).map(|rank| rank as u32)
     }
+}
+
+/// The remedy where a record does not fit although the target has records, as none of those has its name.
+fn missing_alias(graph: &Graph, misfits: &[Type], target: Target<'_, '_>) -> Option<String> {
+    let (misfit, _) = misfits.iter().find_map(|ty| graph.record(ty))?;
+    target.ty.branches().iter().find_map(|ty| graph.record(ty))?;
+    let alias = graph[misfit].name.simple();
+    Some(format!("a union's records are paired by name: add the alias `{alias}` to the record that it should become"))
 }
 
 /// The reason that a JSON record is bad, up to the key.

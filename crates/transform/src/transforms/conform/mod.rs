@@ -6,6 +6,7 @@
 
 mod any_json;
 mod claims;
+mod constants;
 mod containers;
 mod input;
 mod mapper;

@@ -31,19 +31,33 @@ pub(super) struct FunctionKey {
 }
 
 impl<'a> Mapper<'a, '_> {
-    /// Converts a record or a JSON object.
-    pub fn record_case(&mut self, input: &Input, target: Target<'a, '_>, preferred: Option<&Type>) -> Option<Expr> {
-        let mut records = self.records_of(target.ty);
+    /// Converts a JSON object, or a record into the one that it is `paired` with.
+    pub fn record_case(&mut self, input: &Input, target: Target<'a, '_>, paired: Option<&Type>) -> Option<Expr> {
         if self.editor.is_json() {
+            let mut records = self.records_of(target.ty);
             // JSON has no names to go by. An object is the smallest record that has a field for each of its keys.
             records.sort_by_key(|id| self.graph.fields(*id).len());
             return self.object(input, target, &records);
         }
-        let name = self.graph.definition(&input.ty)?.name.simple();
-        let by_java = preferred.and_then(|ty| self.graph.record(ty)).map(|(id, _)| id);
-        let by_name = records.iter().copied().find(|id| self.graph[*id].name.simple() == name);
-        let only = records.first().copied().filter(|_| records.len() == 1);
-        Some(self.record(by_java.or(by_name).or(only)?, target.path, input))
+        let (id, _) = self.graph.record(paired?)?;
+        Some(self.record(id, target.path, input))
+    }
+
+    /// The branch of `output` for a record that is a branch of `input`. Where either has several records, the name
+    /// is data. Java takes any record that fits, and would make a `Created` of a `Deleted`.
+    pub fn paired_record(
+        &self,
+        record: &Type,
+        input: &Type,
+        output: &'a Type,
+        by_java: Option<&'a Type>,
+    ) -> Option<&'a Type> {
+        let has_choice = self.records_of(input).len() > 1 || self.records_of(output).len() > 1;
+        let name = &self.graph.definition(record)?.name;
+        let names_of = |id: TypeId| self.graph[id].aliases.iter().chain([&self.graph[id].name]);
+        let is_namesake = |id: TypeId| names_of(id).any(|other| other.simple() == name.simple());
+        let mut branches = by_java.into_iter().chain(output.branches());
+        branches.find(|branch| self.graph.record(branch).is_some_and(|(id, _)| !has_choice || is_namesake(id)))
     }
 
     fn object(&mut self, input: &Input, target: Target<'a, '_>, records: &[TypeId]) -> Option<Expr> {

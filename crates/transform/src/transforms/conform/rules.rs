@@ -5,8 +5,8 @@ use std::ops::Bound;
 
 use reschema_schema_model::graph::{Body, Graph, Kind, Primitive, Type};
 
-use super::scalars::constant;
-use crate::config::path::{Brackets, Path, Segment};
+use super::constants::constant;
+use crate::config::path::{Brackets, Path, Segment, count_items};
 use crate::config::usage::ConfigItem;
 use crate::config::{ConfigError, FamilyOption, Options, split_list, suggestion};
 
@@ -19,7 +19,7 @@ pub(super) struct Rules {
     by_path: BTreeMap<Path, Rule>,
     /// As they were written.
     pub drop_list: Vec<String>,
-    dropped: Vec<Path>,
+    pub dropped: Vec<Source>,
     /// The records inside which whatever is left over may be dropped.
     open_to_drop: Vec<Path>,
     /// Every path of the input that a `from` names, in order.
@@ -40,6 +40,7 @@ pub(super) struct Rule {
     pub symbols: Option<Setting<Vec<[String; 2]>>>,
 }
 
+/// A path of the input that an option names.
 pub(super) struct Source {
     pub path: Path,
     pub item: ConfigItem,
@@ -65,7 +66,11 @@ impl Rules {
             let mut path = parse(text, &options.key("drop"))?;
             match path.0.pop_if(|last| last.name() == Some(ANY)) {
                 Some(_) => rules.open_to_drop.push(path),
-                None => rules.dropped.push(path),
+                None => {
+                    let item = unknown_field(&options.key("drop"), text);
+                    rules.config_items.push(item.clone());
+                    rules.dropped.push(Source { path, item });
+                }
             }
         }
         for option in options.family("from.<path>") {
@@ -87,9 +92,16 @@ impl Rules {
         if texts.is_empty() {
             return Err(ConfigError::new(key, "must name a field of the input, or `.` for the whole of it"));
         }
+        let output = output_path(rest, key)?;
         for text in texts {
             let path = if text == "." { Path::default() } else { parse(&text, key)? };
-            let mut item = ConfigItem::new(key.clone(), format!("names `{text}`, which no record has"));
+            if count_items(&path.0) > count_items(&output.0) {
+                let why = format!(
+                    "`{text}` has many values for each `{output}`; give both paths a `[]` for each array or map"
+                );
+                return Err(ConfigError::new(key, why));
+            }
+            let mut item = unknown_field(key, &text);
             // Otherwise a slip shows anyway, as the field that was meant then goes nowhere.
             if !self.open_to_drop.is_empty() {
                 item = item.for_needed_field();
@@ -101,9 +113,8 @@ impl Rules {
         Ok(())
     }
 
-    /// `symbols.` alone is for the root.
     fn rule_mut(&mut self, path: &str, key: &str) -> Result<&mut Rule, ConfigError> {
-        let path = if path.is_empty() { Path::default() } else { parse(path, key)? };
+        let path = output_path(path, key)?;
         Ok(self.by_path.entry(path).or_insert_with(|| Rule { key: key.to_owned(), ..Rule::default() }))
     }
 
@@ -133,7 +144,7 @@ impl Rules {
     /// The fields of an input record that `from` or `drop` names, or goes through.
     pub fn names_inside<'a>(&'a self, record: &'a Path) -> impl Iterator<Item = &'a Segment> {
         self.sources_from(record)
-            .chain(&self.dropped)
+            .chain(self.dropped_paths())
             .chain(&self.open_to_drop)
             .filter_map(|path| path.after(record)?.first())
     }
@@ -143,18 +154,22 @@ impl Rules {
         self.sources[first..].iter().take_while(|source| source.after(path).is_some())
     }
 
+    fn dropped_paths(&self) -> impl Iterator<Item = &Path> {
+        self.dropped.iter().map(|dropped| &dropped.path)
+    }
+
     /// Whether `drop` lists this very field. It then does not fill an output field of its name.
     pub fn drops(&self, path: &Path) -> bool {
-        self.dropped.contains(path)
+        self.dropped_paths().any(|dropped| dropped == path)
     }
 
     pub fn may_drop(&self, path: &Path) -> bool {
-        self.dropped.iter().any(|dropped| path.after(dropped).is_some())
+        self.dropped_paths().any(|dropped| path.after(dropped).is_some())
             || self.open_to_drop.iter().any(|record| path.is_inside(record))
     }
 
     pub fn may_drop_all_inside(&self, path: &Path) -> bool {
-        self.dropped.iter().chain(&self.open_to_drop).any(|dropped| path.after(dropped).is_some())
+        self.dropped_paths().chain(&self.open_to_drop).any(|dropped| path.after(dropped).is_some())
     }
 
     pub fn are_lossless(&self) -> bool {
@@ -181,6 +196,15 @@ impl Rules {
 
 fn parse(text: &str, key: &str) -> Result<Path, ConfigError> {
     Path::parse(text, Brackets::Items).map_err(|why| ConfigError::new(key, why))
+}
+
+/// `symbols.` alone is for the root.
+fn output_path(text: &str, key: &str) -> Result<Path, ConfigError> {
+    if text.is_empty() { Ok(Path::default()) } else { parse(text, key) }
+}
+
+fn unknown_field(key: &str, path: &str) -> ConfigItem {
+    ConfigItem::new(key.to_owned(), format!("names `{path}`, which no record has"))
 }
 
 /// A new name never has a colon if it is a symbol, and an old one may.

@@ -1,16 +1,15 @@
-//! Converts single values, and makes them from the text of a `value` option.
+//! Converts single values.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use reschema_schema_model::graph::{Body, Graph, Json, Kind, Primitive, Type};
+use reschema_schema_model::graph::{Body, Graph, Kind, Primitive, Type};
 
 use super::input::Input;
 use super::mapper::{Mapper, Target};
 use super::mismatches::{list, name};
 use super::rules::ANY;
 use crate::convert::{Action, Conversion, Fit, Meaning, Otherwise, Symbols};
-use crate::draft::defaults;
 use crate::draft::expr::Expr;
 use crate::format::avro::varint::{write_bytes, write_long};
 use crate::{Finding, Format};
@@ -18,9 +17,9 @@ use crate::{Finding, Format};
 type Pairs = [[String; 2]];
 
 /// A branch of the output that a value can go to.
-struct Choice<'a> {
-    branch: &'a Type,
-    fit: Fit,
+pub(super) struct Choice<'a> {
+    pub branch: &'a Type,
+    pub fit: Fit,
 }
 
 impl Mapper<'_, '_> {
@@ -70,7 +69,7 @@ impl Mapper<'_, '_> {
     }
 }
 
-fn choose<'a>(
+pub(super) fn choose<'a>(
     graph: &Graph,
     source: &Meaning,
     format: Format,
@@ -136,29 +135,6 @@ fn symbols(
     Some(Action::Symbols(Symbols { encodings, otherwise }))
 }
 
-/// The value that an option's text stands for: JSON if it is that and fits the type, or else the text itself.
-pub(super) fn constant(graph: &Graph, ty: &Type, text: &str) -> Option<Expr> {
-    let from_json = |json: Json| {
-        let source = match &json {
-            Json::Null | Json::Array(_) | Json::Object(_) => return defaults::constant(graph, ty, &json),
-            Json::Boolean(_) => Meaning::Boolean,
-            Json::Number(_) if json.as_i64().is_some() => Meaning::Whole(64),
-            Json::Number(_) => Meaning::Double,
-            Json::String(_) => Meaning::Text,
-        };
-        let Choice { branch, fit: Fit { decoder, action, .. } } = choose(graph, &source, Format::Json, ty, None, None)?;
-        let (result, formats) = (branch.kind.clone(), [Format::Json, Format::Avro]);
-        let mut bytes = Vec::new();
-        Conversion { subject: String::new(), decoder, action, result, formats }
-            .run(json.to_string().as_bytes(), &mut bytes)
-            .ok()?;
-        Some(Expr::Constant(branch.kind.clone(), bytes))
-    };
-    // The schema parser would take the rest of `1//2` for a comment.
-    let json = serde_json::from_str::<serde_json::Value>(text).ok().and_then(|_| Json::parse(text));
-    json.and_then(from_json).or_else(|| from_json(Json::String(text.to_owned())))
-}
-
 /// A type in a few words, such as `optional decimal(9,2)`.
 pub(super) fn describe(graph: &Graph, ty: &Type) -> String {
     let attributes = graph.attributes(ty);
@@ -174,12 +150,20 @@ pub(super) fn describe(graph: &Graph, ty: &Type) -> String {
         (Kind::Map(item), _) => format!("map of {}", describe(graph, item)),
         (Kind::Union(branches), _) => match ty.optional() {
             Some(inner) => format!("optional {}", describe(graph, inner)),
-            None => branches.iter().map(|branch| describe(graph, branch)).collect::<Vec<_>>().join(" or "),
+            None => branches.iter().map(|branch| describe_branch(graph, branch)).collect::<Vec<_>>().join(" or "),
         },
         (Kind::Named(id), _) => match graph[*id].body {
             Body::Record { .. } => "record".to_owned(),
             Body::Enum { .. } => "enum".to_owned(),
             Body::Fixed { size } => format!("fixed({size})"),
         },
+    }
+}
+
+/// As [`describe`], but a record has its name, which tells it from the others of a union.
+pub(super) fn describe_branch(graph: &Graph, ty: &Type) -> String {
+    match graph.record(ty) {
+        Some((id, _)) => format!("record {}", graph[id].name.simple()),
+        None => describe(graph, ty),
     }
 }
