@@ -147,7 +147,8 @@ fn loops_follow_from_the_rules_and_reach_outer_fields() {
     let one = record("R", &[("sku", TEXT)]);
     assert_has(&config_error(&one, "from.sku=items[].sku drop=*"), "many values");
     let two_arrays = record("R", &[("skus", &array(TEXT)), ("ns", &array(INT)), ("ids", &array(LONG))]);
-    let finding = refusal(&[&conform(&new, "from.lines[].n=ns[] from.lines[].order=ids[] drop=*")], &two_arrays);
+    let merged = record("R", &[("lines", &array(INT))]);
+    let finding = refusal(&[&conform(&merged, "from.lines[]=ns[],ids[] drop=*")], &two_arrays);
     assert_has(finding.message(), "`ids[]`, which has many values");
 }
 
@@ -193,7 +194,7 @@ fn the_records_of_a_union_are_paired_by_name_or_alias_and_never_by_their_fields(
     let with_alias = |name, alias| event(name).replacen('{', &format!(r#"{{"aliases":["{alias}"],"#), 1);
     let union = |branches: &[String]| record("R", &[("e", &format!("[{}]", branches.join(",")))]);
     let old = union(&[event("Created"), event("Deleted")]);
-    let deleted = |new: &str| value(&mut plan(&[&conform(new, "")], &old), &[2, 14]);
+    let deleted = |new: &str| value(&mut plan(&[&conform(new, "")], &old), &[2, 14]).map_err(|error| error.to_string());
 
     for new in [union(&[event("Created"), event("Updated")]), union(&[event("Created")])] {
         assert_has(outcome(&[&conform(&new, "")], &old).warnings()[0].remedy(), "the alias `Deleted`");
