@@ -56,21 +56,11 @@ pub fn migrate(job: &Job, options: &MigrateOptions<'_>) -> Result<Migration, Err
     Ok(Migration { versions, problems: survey.problems(), findings, is_applied, was_stopped })
 }
 
-/// Those that match `subjects.regex`, else those of the job's topics, else all.
-fn is_selected(job: &Job, subject: &str) -> Result<bool, ConfigError> {
-    match (&job.subjects, &job.selection, job.options.place_of(subject)) {
-        (Some(pattern), ..) => {
-            pattern.matches(subject).map_err(|it| ConfigError::new("subjects.regex", it.to_string()))
-        }
-        (None, Some(selection), Some((topic, _))) => selection.includes(&topic),
-        (None, selection, _) => Ok(selection.is_none()),
-    }
-}
-
-fn select(job: &Job, subjects: &[String]) -> Result<Vec<String>, ConfigError> {
+pub(crate) fn select(job: &Job, subjects: &[String]) -> Result<Vec<String>, ConfigError> {
+    let selection = job.subject_selection();
     let mut selected = Vec::new();
     for subject in subjects {
-        if is_selected(job, subject)? {
+        if selection.includes(subject)? {
             selected.push(subject.clone());
         }
     }
@@ -88,9 +78,10 @@ fn select(job: &Job, subjects: &[String]) -> Result<Vec<String>, ConfigError> {
 }
 
 fn other_contexts(job: &Job, elsewhere: &[String]) -> Result<Option<Finding>, ConfigError> {
+    let selection = job.subject_selection();
     let mut count = 0;
     for subject in elsewhere {
-        count += usize::from(is_selected(job, split_context(subject).1)?);
+        count += usize::from(selection.includes(split_context(subject).1)?);
     }
     if count == 0 {
         return Ok(None);
@@ -100,10 +91,11 @@ fn other_contexts(job: &Job, elsewhere: &[String]) -> Result<Option<Finding>, Co
 }
 
 fn aliases_left_behind(job: &Job, source: &Registry, survey: &SubjectSurvey) -> Result<Vec<Finding>, Error> {
+    let selection = job.subject_selection();
     let read: HashSet<_> = survey.subjects().collect();
     let mut findings = Vec::new();
     for alias in source.aliases()? {
-        if read.contains(alias.subject.as_str()) || is_selected(job, &alias.name)? {
+        if read.contains(alias.subject.as_str()) || selection.includes(&alias.name)? {
             let message =
                 format!("{} is an alias of {} in the source, and aliases are not copied", alias.name, alias.subject);
             let remedy = "set the alias in the target, if its clients need it";

@@ -50,6 +50,20 @@ pub struct KafkaArgs {
     pub to: Option<String>,
 }
 
+/// Makes a job a proxy's.
+#[derive(Args, Default)]
+pub struct ProxyArgs {
+    /// Whose schemas the proxy rewrites: those that producers send, or those that consumers fetch. Sets proxy.for
+    #[arg(long = "for", value_name = "WHOM", value_parser = ["producers", "consumers"])]
+    audience: Option<String>,
+}
+
+impl ProxyArgs {
+    pub fn key(&self) -> (&'static str, Option<&str>) {
+        ("proxy.for", self.audience.as_deref())
+    }
+}
+
 /// What a file would be in Kafka.
 #[derive(Args)]
 pub struct TopicArgs {

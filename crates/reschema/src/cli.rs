@@ -3,7 +3,7 @@
 use clap::{Parser, Subcommand};
 
 use crate::args::ReportFormat;
-use crate::commands::{check, demo, file, migrate, offsets, plan, run, schema, shell, transforms, verify};
+use crate::commands::{check, demo, file, migrate, offsets, plan, proxy, run, schema, shell, transforms, verify};
 
 /// Rewrites Avro schemas and data together, from Kafka to Kafka.
 #[derive(Parser)]
@@ -35,6 +35,11 @@ pub enum Command {
         after_help = "Example:\n  reschema run --bootstrap-server localhost:9092 --registry http://localhost:8081 \\\n    --name ns --topics-regex 'shop-.*' --namespace com.shop --to 'fixed.${topic}' --until-end"
     )]
     Run(run::Args),
+    /// Stand before a schema registry and rewrite the schemas that pass, so that no record need be copied
+    #[command(
+        after_help = "Example:\n  reschema proxy --for producers --listen 127.0.0.1:8082 --registry http://localhost:8081 \\\n    --topics-regex 'shop-.*' --namespace com.shop"
+    )]
+    Proxy(proxy::Args),
     /// Copy subjects to another registry, through the chain. Without --apply it only reports
     #[command(after_help = "Example:\n  reschema migrate -c move.properties --preserve-ids --apply")]
     Migrate(migrate::Args),

@@ -77,6 +77,12 @@ impl From<reschema_files::Error> for Failure {
     }
 }
 
+impl From<reschema_proxy::StartError> for Failure {
+    fn from(error: reschema_proxy::StartError) -> Self {
+        Self::Unable(error.to_string())
+    }
+}
+
 impl From<reschema_sandbox::Error> for Failure {
     fn from(error: reschema_sandbox::Error) -> Self {
         Self::Unable(error.to_string())

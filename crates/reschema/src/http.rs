@@ -9,13 +9,47 @@ use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use axum::routing::get;
-use reschema_pipeline::run::{Health, Monitor};
+use reschema_pipeline::run::{self, Health};
 use serde_json::json;
 
-type Shared = State<Arc<Monitor>>;
+use crate::failure::Failure;
+
+type Shared = State<Arc<dyn Monitor>>;
+
+/// What a command that keeps running shows of itself.
+pub trait Monitor: Send + Sync {
+    fn metrics(&self) -> String;
+
+    fn health(&self) -> Health;
+}
+
+impl Monitor for run::Monitor {
+    fn metrics(&self) -> String {
+        self.metrics()
+    }
+
+    fn health(&self) -> Health {
+        self.health()
+    }
+}
+
+impl Monitor for reschema_proxy::Monitor {
+    fn metrics(&self) -> String {
+        self.metrics()
+    }
+
+    fn health(&self) -> Health {
+        Health { is_alive: self.is_alive(), is_ready: self.is_ready(), paused: Default::default() }
+    }
+}
 
 /// Serves on a thread of its own until the process ends.
-pub fn serve(address: &str, monitor: Arc<Monitor>) -> std::io::Result<()> {
+pub fn serve(address: &str, monitor: Arc<dyn Monitor>) -> Result<(), Failure> {
+    start(address, monitor)
+        .map_err(|error| Failure::Unable(format!("http.listen: could not listen on {address}: {error}")))
+}
+
+fn start(address: &str, monitor: Arc<dyn Monitor>) -> std::io::Result<()> {
     let listener = TcpListener::bind(address)?;
     listener.set_nonblocking(true)?;
     tracing::info!("serving metrics and health on http://{}", listener.local_addr()?);

@@ -40,6 +40,7 @@ fn execute(command: &Command) -> Result<(), Failure> {
         Command::Demo(args) => commands::demo::main(args),
         Command::Plan(args) => commands::plan::main(args),
         Command::Run(args) => commands::run::main(args),
+        Command::Proxy(args) => commands::proxy::main(args),
         Command::Migrate(args) => commands::migrate::main(args),
         Command::Verify(args) => commands::verify::main(args),
         Command::Offsets(args) => commands::offsets::main(args),

@@ -2,8 +2,9 @@
 
 use std::fmt;
 use std::io::{ErrorKind, Write};
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use console::{Alignment, measure_text_width, pad_str, style};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -11,6 +12,9 @@ use reschema_schema_model::graph::Json;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::failure::Failure;
+
+/// Within the 30 seconds that Kubernetes allows by default.
+const STOP_DEADLINE: Duration = Duration::from_secs(25);
 
 /// There is one bar, so that logs can step around it. It shows only on a terminal.
 static BAR: LazyLock<ProgressBar> = LazyLock::new(|| ProgressBar::with_draw_target(None, ProgressDrawTarget::hidden()));
@@ -57,6 +61,18 @@ pub fn stop_flag() -> Result<Arc<AtomicBool>, Failure> {
             .map_err(|error| Failure::Unable(format!("could not handle signals: {error}")))?;
     }
     Ok(flag)
+}
+
+/// Ends the process if it has not stopped in time: a client that waits for a lost server can take any time to close.
+pub fn enforce_stop_deadline(stop: Arc<AtomicBool>, consequence: &'static str) {
+    std::thread::spawn(move || {
+        while !stop.load(Relaxed) {
+            std::thread::sleep(Duration::from_millis(200));
+        }
+        std::thread::sleep(STOP_DEADLINE);
+        tracing::error!("could not stop cleanly within {STOP_DEADLINE:?}; {consequence}");
+        std::process::exit(2);
+    });
 }
 
 /// Users' text with control characters spelled out, so that it cannot drive the terminal or forge a line.

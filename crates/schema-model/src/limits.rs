@@ -26,6 +26,15 @@ pub struct Limits {
     pub empty_records: Limit,
     pub reply_bytes: Limit,
     pub regex_steps: Limit,
+    /// The body of one request to the proxy.
+    pub proxy_body_bytes: Limit,
+    /// Its request line and headers.
+    pub proxy_header_bytes: Limit,
+    pub proxy_connections: Limit,
+    /// How long the proxy waits for a caller.
+    pub proxy_idle_ms: Limit,
+    /// How long it takes for one call, with all the calls to the registry that this needs.
+    pub proxy_call_ms: Limit,
 }
 
 /// One limit. It prints as a refusal names it.
@@ -53,13 +62,18 @@ impl Default for Limits {
             empty_records: limit("limits.empty.records", 10_000_000, UNBOUNDED),
             reply_bytes: limit("limits.registry.reply.bytes", 64 * MIB, UNBOUNDED),
             regex_steps: limit("limits.regex.steps", 1_000_000, UNBOUNDED),
+            proxy_body_bytes: limit("limits.proxy.body.bytes", 16 * MIB, UNBOUNDED),
+            proxy_header_bytes: limit("limits.proxy.header.bytes", 32 << 10, 256 << 10),
+            proxy_connections: limit("limits.proxy.connections", 4096, 1_000_000),
+            proxy_idle_ms: limit("limits.proxy.idle.ms", 75_000, UNBOUNDED),
+            proxy_call_ms: limit("limits.proxy.call.ms", 20_000, UNBOUNDED),
         }
     }
 }
 
 impl Limits {
     /// Every limit, for setting them by their keys.
-    pub fn all_mut(&mut self) -> [&mut Limit; 12] {
+    pub fn all_mut(&mut self) -> [&mut Limit; 17] {
         [
             &mut self.schema_bytes,
             &mut self.schema_depth,
@@ -73,6 +87,11 @@ impl Limits {
             &mut self.empty_records,
             &mut self.reply_bytes,
             &mut self.regex_steps,
+            &mut self.proxy_body_bytes,
+            &mut self.proxy_header_bytes,
+            &mut self.proxy_connections,
+            &mut self.proxy_idle_ms,
+            &mut self.proxy_call_ms,
         ]
     }
 }

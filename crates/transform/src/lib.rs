@@ -53,7 +53,7 @@ pub mod internal {
     pub use crate::config::{closest, parse_boolean, split_list};
     pub use crate::draft::changes::{Change, FieldSource, ValueSource};
     pub use crate::draft::redaction::Redaction;
-    pub use crate::exec::Exploration;
+    pub use crate::exec::{Exploration, is_plain_bytes};
     pub use crate::finding::FindingKind;
     pub use crate::format::avro::varint::{read_long, write_long};
     pub use crate::transforms::catalog::{CATALOG, PREDICATES};

@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use reschema_schema_model::Schema;
-use reschema_schema_model::graph::{Kind, Primitive};
 use reschema_transform::internal::write_long;
 use reschema_transform::{Header, Part};
 use uuid::Uuid;
@@ -134,11 +132,6 @@ pub(crate) fn header_name(part: Part) -> &'static str {
 #[inline]
 pub(crate) fn id_header<'a>(part: Part, headers: &[Header<'a>]) -> Option<&'a [u8]> {
     headers.iter().rev().find(|(name, _)| *name == header_name(part))?.1
-}
-
-/// Whether datums of this schema travel without their length.
-pub fn is_plain_bytes(schema: &Schema) -> bool {
-    schema.graph().root.kind == Kind::Primitive(Primitive::Bytes)
 }
 
 /// Appends the Avro datum that a body of plain `bytes` stands for.

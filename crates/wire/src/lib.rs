@@ -37,6 +37,7 @@ mod options;
 mod overrides;
 mod parallel;
 mod protobuf;
+mod references;
 mod registry;
 mod rewriter;
 mod stored;
@@ -53,12 +54,12 @@ pub use rewriter::Rewriter;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::codec::{Codec, CodecError, Datum, Need, OutputBuffer, Resolution};
-    pub use crate::frame::is_plain_bytes;
     pub use crate::options::is_topic_name;
     pub use crate::overrides::{ALLOW_KEY, ENCRYPTION_BREAKS, ENCRYPTION_DIFFERS, OVERRIDABLE};
     pub use crate::parallel::parallel_map;
     pub use crate::protobuf::{Messages, read_indexes};
-    pub use crate::registry::{Found, split_context, unless_forbidden};
+    pub use crate::references::parse_with_references;
+    pub use crate::registry::{Address, Found, describe, segment, split_context, unless_forbidden};
     pub use crate::stored::Stored;
     pub use crate::sync::{
         Access, Action, Catalog, MAX_UNKNOWN_IDS, MigratedVersion, Registrar, Registries, SubjectProblem,

@@ -40,7 +40,8 @@ impl RewriterOptions {
     }
 
     /// An error that names its override, or a warning if the user has set that.
-    pub(crate) fn refusal(&self, code: &'static str, message: impl Into<String>, remedy: &str) -> Finding {
+    #[doc(hidden)]
+    pub fn refusal(&self, code: &'static str, message: impl Into<String>, remedy: &str) -> Finding {
         if self.allows(code) {
             return Finding::warning(code, message, format!("{remedy}. It is a warning because of {ALLOW_KEY}"));
         }

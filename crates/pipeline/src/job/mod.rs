@@ -4,8 +4,10 @@ mod client;
 mod errors;
 mod jaas;
 mod keys;
+mod proxy;
 mod registry;
 mod schemas;
+mod selection;
 mod targets;
 mod tls;
 
@@ -14,7 +16,7 @@ use std::time::Duration;
 
 use reschema_kafka::ClientSettings;
 use reschema_schema_model::limits::Limits;
-use reschema_transform::internal::{Pattern, SchemaLocation, split_list};
+use reschema_transform::internal::{Pattern, SchemaLocation};
 use reschema_transform::{Chain, ConfigError, Format, Part};
 use reschema_wire::internal::{Access, Registrar, Registries};
 use reschema_wire::{Encoding, Registry, RewriterOptions, SubjectStrategy};
@@ -23,8 +25,10 @@ use self::client::client_settings;
 pub(crate) use self::errors::{DEAD_LETTER_KEY, DeadLetters, ErrorPolicy};
 use self::keys::Keys;
 pub use self::keys::{Host, Isolated};
+use self::proxy::ProxyKeys;
 use self::registry::RegistrySettings;
 use self::schemas::read_options;
+pub(crate) use self::selection::{Selection, SubjectSelection};
 pub(crate) use self::targets::TargetRules;
 use crate::Error;
 use crate::placement::Partitioning;
@@ -52,27 +56,9 @@ pub struct Job {
     pub(crate) is_exactly_once: bool,
     pub(crate) commit_interval: Duration,
     listen: Option<String>,
+    proxy: ProxyKeys,
     warnings: Vec<String>,
     known_keys: BTreeSet<String>,
-}
-
-/// The topics that a job reads.
-pub(crate) enum Selection {
-    List(Vec<String>),
-    Regex(Box<Pattern>),
-}
-
-impl Selection {
-    pub fn includes(&self, topic: &str) -> Result<bool, ConfigError> {
-        match self {
-            Self::List(topics) => Ok(topics.iter().any(|it| it == topic)),
-            // Kafka's and the registry's own topics are read only when they are listed.
-            Self::Regex(_) if topic.starts_with("__") || topic == "_schemas" => Ok(false),
-            Self::Regex(pattern) => {
-                pattern.matches(topic).map_err(|it| ConfigError::new("topics.regex", it.to_string()))
-            }
-        }
-    }
 }
 
 impl Job {
@@ -100,7 +86,7 @@ impl Job {
             keys.number("commit.interval.ms", 10..=10_000)?.unwrap_or(if is_exactly_once { 250 } else { 1000 });
         let mut job = Self {
             name: keys.text("name")?.filter(|name| !name.is_empty()),
-            selection: read_selection(keys, &limits)?,
+            selection: Selection::read(keys, &limits)?,
             subjects: keys.parse("subjects.regex", |text| Pattern::new(text, &limits))?,
             target: client_settings(keys, "target", Some(&source))?,
             registries: [source_registry.client("source", &limits)?, target_registry.client("target", &limits)?],
@@ -115,6 +101,7 @@ impl Job {
             errors: ErrorPolicy::read(keys, &mut warnings)?,
             commit_interval: Duration::from_millis(commit_ms),
             listen: keys.text("http.listen")?.filter(|it| !it.is_empty()),
+            proxy: ProxyKeys::read(keys)?,
             is_exactly_once,
             chain,
             limits,
@@ -169,7 +156,7 @@ impl Job {
         self.options.preserves_ids
     }
 
-    /// Where `run` serves its metrics and health.
+    /// Where `run` and `proxy` serve their metrics and health.
     pub fn listen_address(&self) -> Option<&str> {
         self.listen.as_deref()
     }
@@ -190,6 +177,14 @@ impl Job {
         let missing =
             || ConfigError::new("topics", "is required. Set it or topics.regex, or pass --topics or --topics-regex");
         self.selection.as_ref().ok_or_else(missing)
+    }
+
+    pub(crate) fn subject_selection(&self) -> SubjectSelection {
+        SubjectSelection {
+            subjects: self.subjects.clone(),
+            topics: self.selection.clone(),
+            options: self.options.clone(),
+        }
     }
 
     pub(crate) fn partitioning(&self) -> Result<Partitioning, ConfigError> {
@@ -302,15 +297,4 @@ fn read_chain(keys: &mut Keys<'_>, limits: &Limits) -> Result<Chain, ConfigError
         }
     }
     Ok(chain)
-}
-
-fn read_selection(keys: &mut Keys<'_>, limits: &Limits) -> Result<Option<Selection>, ConfigError> {
-    let list = keys.text("topics")?.map(|list| split_list(&list)).filter(|list| !list.is_empty());
-    let regex = keys
-        .parse("topics.regex", |text| (!text.is_empty()).then(|| Pattern::new(text, limits)).transpose())?
-        .flatten();
-    match (list, regex) {
-        (Some(_), Some(_)) => Err(ConfigError::new("topics.regex", "cannot be used together with `topics`; keep one")),
-        (list, regex) => Ok(list.map(Selection::List).or(regex.map(|it| Selection::Regex(it.into())))),
-    }
 }

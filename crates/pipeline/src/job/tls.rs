@@ -32,18 +32,23 @@ impl Tls {
             keys.choice(&name("endpoint.identification.algorithm"), &[("https", true), ("none", false), ("", false)])?;
         let authorities =
             read_store(keys, &name("truststore"), &["certificates"], None)?.map(|(_, it)| pem_of(&it.certificates));
-        let identity = read_store(keys, &name("keystore"), &["certificate.chain", "key"], Some(&name("key.password")))?;
-        let identity = identity.map(|(source, Store { certificates, key })| {
-            let key = key.and_then(|it| String::from_utf8(it.private_key_to_pem_pkcs8().ok()?).ok());
-            key.map(|key| (pem_of(&certificates), key))
-                .ok_or_else(|| ConfigError::new(source, "it holds no private key"))
-        });
-        Ok(Self { authorities, identity: identity.transpose()?, verifies_hostname })
+        Ok(Self { authorities, identity: read_identity(keys, prefix)?, verifies_hostname })
     }
 
     pub fn is_set(&self) -> bool {
         self.authorities.is_some() || self.identity.is_some() || self.verifies_hostname.is_some()
     }
+}
+
+/// The key store under `prefix`, as in [`Tls::identity`].
+pub(super) fn read_identity(keys: &mut Keys<'_>, prefix: &str) -> Result<Option<(String, String)>, ConfigError> {
+    let (store, password) = (format!("{prefix}ssl.keystore"), format!("{prefix}ssl.key.password"));
+    let Some((source, store)) = read_store(keys, &store, &["certificate.chain", "key"], Some(&password))? else {
+        return Ok(None);
+    };
+    let key = store.key.and_then(|key| String::from_utf8(key.private_key_to_pem_pkcs8().ok()?).ok());
+    let key = key.ok_or_else(|| ConfigError::new(source, "it holds no private key"))?;
+    Ok(Some((pem_of(&store.certificates), key)))
 }
 
 /// A store from its `location`, or from the keys in `inline`, with the key that gave it.

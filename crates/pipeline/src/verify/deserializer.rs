@@ -4,8 +4,9 @@
 use std::rc::Rc;
 
 use foldhash::HashMap;
+use reschema_transform::internal::is_plain_bytes;
 use reschema_transform::{Input, Part};
-use reschema_wire::internal::{Catalog, Found, Messages, Stored, fixed_subject, is_plain_bytes, read_indexes};
+use reschema_wire::internal::{Catalog, Found, Messages, Stored, fixed_subject, read_indexes};
 use reschema_wire::{Frame, LocalSchema, Registry, RewriterOptions, SchemaId, SchemaText};
 
 use super::decoder::Decoder;

@@ -6,6 +6,7 @@ pub mod file;
 pub mod migrate;
 pub mod offsets;
 pub mod plan;
+pub mod proxy;
 pub mod run;
 pub mod schema;
 pub mod shell;

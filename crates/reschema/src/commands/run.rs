@@ -1,8 +1,6 @@
 //! `reschema run`.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
 
 use reschema_pipeline::run::{Monitor, RunOptions, Summary, Tally, run};
 use serde_json::json;
@@ -10,10 +8,7 @@ use serde_json::json;
 use crate::args::{JobArgs, KafkaArgs, ReportFormat};
 use crate::failure::Failure;
 use crate::job_file::LoadedJob;
-use crate::terminal::{Progress, count, print, stop_flag, table};
-
-/// Within the 30 seconds that Kubernetes allows by default.
-const STOP_DEADLINE: Duration = Duration::from_secs(25);
+use crate::terminal::{Progress, count, enforce_stop_deadline, print, stop_flag, table};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,10 +28,9 @@ pub fn main(args: &Args) -> Result<(), Failure> {
     let loaded = LoadedJob::new(&args.job, &args.kafka)?;
     let (stop, monitor) = (stop_flag()?, Arc::<Monitor>::default());
     if let Some(address) = loaded.job.listen_address() {
-        crate::http::serve(address, monitor.clone())
-            .map_err(|it| Failure::Unable(format!("http.listen: could not listen on {address}: {it}")))?;
+        crate::http::serve(address, monitor.clone())?;
     }
-    enforce_deadline(stop.clone());
+    enforce_stop_deadline(stop.clone(), "the next run goes on from the last commit");
     let bar = Progress::start("records", args.until_end);
     let progress = |read, total| bar.show(read, total);
     let summary = run(
@@ -60,18 +54,6 @@ pub fn main(args: &Args) -> Result<(), Failure> {
         tracing::warn!("stopped before the end; run the same command again to go on");
     }
     printed
-}
-
-/// A client that waits for a lost server can take any time to close.
-fn enforce_deadline(stop: Arc<AtomicBool>) {
-    std::thread::spawn(move || {
-        while !stop.load(Relaxed) {
-            std::thread::sleep(Duration::from_millis(200));
-        }
-        std::thread::sleep(STOP_DEADLINE);
-        tracing::error!("could not stop cleanly within {STOP_DEADLINE:?}; the next run goes on from the last commit");
-        std::process::exit(2);
-    });
 }
 
 fn as_text(summary: &Summary) -> String {

@@ -55,6 +55,11 @@ impl Host for ThisMachine {
 
 impl LoadedJob {
     pub fn new(args: &JobArgs, kafka: &KafkaArgs) -> Result<Self, Failure> {
+        Self::with_flags(args, kafka, &[])
+    }
+
+    /// `flags` are the keys that a command's own flags stand for, each with its value if the flag was given.
+    pub fn with_flags(args: &JobArgs, kafka: &KafkaArgs, flags: &[(&str, Option<&str>)]) -> Result<Self, Failure> {
         let mut keys = Keys::default();
         for path in &args.config {
             let pairs = formats::parse(&text_file::read(path, &Limits::default())?)
@@ -65,6 +70,11 @@ impl LoadedJob {
             }
         }
         keys.set_flags(kafka);
+        for (key, value) in flags {
+            if let Some(value) = value {
+                keys.set(key, value);
+            }
+        }
         for pair in &args.set {
             // The text is not repeated: it may be a secret whose key was forgotten.
             let (key, value) = pair.split_once('=').ok_or_else(|| Failure::Unable("--set takes KEY=VALUE".into()))?;

@@ -166,6 +166,20 @@ impl Chain {
         Self { limits: self.limits.clone(), ..Self::default() }
     }
 
+    pub(crate) fn aliases(&self) -> impl Iterator<Item = &str> {
+        self.steps.iter().map(|step| step.alias.as_str())
+    }
+
+    pub(crate) fn first_steps(&self, count: usize) -> Self {
+        Self { steps: self.steps[..count].into(), ..self.clone() }
+    }
+
+    /// Whether a transform looks into this part.
+    #[doc(hidden)]
+    pub fn reads(&self, part: Part) -> bool {
+        self.steps.iter().any(|step| step.transform.reads() == Some(part))
+    }
+
     /// Whether some topics are known only from records.
     #[doc(hidden)]
     pub fn routes_by_data(&self) -> bool {
@@ -230,6 +244,6 @@ impl Chain {
 
 impl fmt::Debug for Chain {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_list().entries(self.steps.iter().map(|step| &step.alias)).finish()
+        out.debug_list().entries(self.aliases()).finish()
     }
 }

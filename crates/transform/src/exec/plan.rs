@@ -101,6 +101,11 @@ impl Plan {
     /// Like [`outcomes`](Self::outcomes). Where data names the topic, it names it as it did in `model`.
     #[doc(hidden)]
     pub fn explore(&self, present: &[Part], model: Option<&Outcome>) -> Exploration {
+        self.explore_tree(present, model).1
+    }
+
+    /// Also gives the tree that was built on the way.
+    pub(super) fn explore_tree(&self, present: &[Part], model: Option<&Outcome>) -> (Variant, Exploration) {
         let SharedState { chain, topic, inputs, .. } = &self.shared;
         let mut shared = Self::new(chain.clone(), topic, inputs.clone()).shared;
         let sources = Part::BOTH.map(|part| if present.contains(&part) { inputs[part].source() } else { Source::Null });
@@ -126,9 +131,8 @@ impl Plan {
             }
             next += 1;
         }
-        drop(variant);
         let outcomes = if findings.is_empty() { Ok(shared.outcomes.into_vec()) } else { Err(findings) };
-        Exploration { outcomes, usage: shared.usage }
+        (variant, Exploration { outcomes, usage: shared.usage })
     }
 
     /// What the chain has matched for the records that the plan has been applied to.

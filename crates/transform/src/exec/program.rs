@@ -24,12 +24,12 @@ pub(crate) struct Compiled {
 
 /// Every instruction has the same three parts, any of which may be empty, so that running one takes no indirect jump.
 #[derive(Debug, Default)]
-struct Instruction {
+pub(super) struct Instruction {
     /// Most often a union's index, or a run of nulls.
-    literal: Vec<u8>,
+    pub literal: Vec<u8>,
     /// The input between two marks.
-    copy: Option<(Mark, Mark)>,
-    then: Option<Op>,
+    pub copy: Option<(Mark, Mark)>,
+    pub then: Option<Op>,
 }
 
 #[derive(Debug)]
@@ -71,6 +71,10 @@ pub(super) struct Each {
 pub(crate) struct Program(Vec<Instruction>);
 
 impl Program {
+    pub(super) fn instructions(&self) -> &[Instruction] {
+        &self.0
+    }
+
     pub fn literal(&mut self, bytes: &[u8]) {
         if !bytes.is_empty() {
             self.last_if(|it| it.copy.is_none()).literal.extend_from_slice(bytes);

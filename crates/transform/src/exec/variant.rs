@@ -214,7 +214,7 @@ impl Variant {
         };
     }
 
-    fn layout(&self, part: Part) -> &Layout {
+    pub fn layout(&self, part: Part) -> &Layout {
         match &self.sources[part] {
             Source::Structured(layout) => layout,
             _ => unreachable!("a question about a slot comes from a structured input"),

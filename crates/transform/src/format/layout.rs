@@ -21,7 +21,7 @@ impl Slot {
     pub const ROOT: Self = Self(0);
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Scope(usize);
 
 impl Scope {
@@ -143,6 +143,11 @@ impl Layout {
 
     pub fn scope_at(index: usize) -> Scope {
         Scope(index)
+    }
+
+    /// All that have been opened.
+    pub fn slots(&self) -> impl Iterator<Item = Slot> {
+        (0..self.infos.len()).map(Slot)
     }
 
     pub fn graph(&self) -> &Graph {

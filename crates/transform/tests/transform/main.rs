@@ -13,6 +13,7 @@ mod json_output;
 mod names;
 mod predicates;
 mod properties;
+mod schema_only;
 mod unwrap;
 
 use reschema_schema_model::Schema;

@@ -3,6 +3,7 @@
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
+use reschema_transform::internal::is_plain_bytes;
 use reschema_transform::{Chain, Input, Part, Plan, Record};
 
 use super::answers::Answers;
@@ -10,7 +11,7 @@ use super::error::CodecError;
 use super::guard::IdGuard;
 use super::need::WriterSchema;
 use super::route::OutputRoutes;
-use crate::frame::{is_plain_bytes, write_with_length};
+use crate::frame::write_with_length;
 use crate::{Encoding, Frame, SchemaId};
 
 /// At this many plans all are forgotten, and those still in use are made again.

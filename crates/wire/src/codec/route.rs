@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use reschema_transform::internal::is_plain_bytes;
 use reschema_transform::{Outcome, Part};
 
 use super::answers::Answers;
 use super::error::CodecError;
 use super::need::{RouteQuestion, TargetSchema, WriterSchema};
 use crate::RewriterOptions;
-use crate::frame::is_plain_bytes;
 
 /// A plan keeps an outcome for each name that data has routed to, and data can hold countless illegal ones. So a plan
 /// is made anew after this many, or when they have this many bytes.

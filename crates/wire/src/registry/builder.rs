@@ -15,7 +15,7 @@ use super::error::describe;
 use super::http::{Http, State};
 use super::interrupt::Interrupt;
 use super::oauth::OAuth;
-use super::{Registry, RegistryError};
+use super::{Address, Registry, RegistryError};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const READ_TIMEOUT: Duration = Duration::from_secs(15);
@@ -161,15 +161,17 @@ impl RegistryBuilder {
             .with_max_delay(self.longest_wait)
             .with_max_times(self.retries)
             .with_jitter();
-        let http = Http {
-            client,
-            endpoints,
-            headers,
-            backoff,
+        let has_login = endpoints.iter().any(|endpoint| endpoint.credentials.is_some());
+        let address = Address {
+            urls: endpoints.iter().map(|endpoint| endpoint.base.clone()).collect(),
+            context: String::new(),
+            authorities: self.authorities,
+            verifies_hostname: self.verifies_hostname,
+            connect_timeout: self.connect_timeout,
             read_timeout: self.read_timeout,
-            limits: self.limits,
-            state: State::default(),
+            had_credentials: has_login || self.identity.is_some() || !headers.is_empty(),
         };
+        let http = Http { client, endpoints, headers, backoff, address, limits: self.limits, state: State::default() };
         let registry = Registry {
             http: http.into(),
             context: String::new(),

@@ -50,7 +50,7 @@ impl RegistryError {
 }
 
 /// The innermost cause is the one that says something.
-pub(super) fn describe(error: reqwest::Error) -> String {
+pub fn describe(error: reqwest::Error) -> String {
     let error = error.without_url();
     std::iter::successors(error.source(), |cause| (*cause).source())
         .last()

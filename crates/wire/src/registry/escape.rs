@@ -5,6 +5,6 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 /// Text as one segment of a path.
-pub(super) fn segment(text: &str) -> impl std::fmt::Display {
+pub fn segment(text: &str) -> impl std::fmt::Display {
     utf8_percent_encode(text, ESCAPED)
 }

@@ -13,6 +13,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::address::Address;
 use super::endpoint::{Credentials, Endpoint};
 use super::error::{RegistryError, describe};
 use super::interrupt::{Interrupt, interrupted};
@@ -31,7 +32,7 @@ pub(super) struct Http {
     pub endpoints: Vec<Endpoint>,
     pub headers: HeaderMap,
     pub backoff: ExponentialBuilder,
-    pub read_timeout: Duration,
+    pub address: Address,
     pub limits: Limits,
     pub state: State,
 }
@@ -185,7 +186,7 @@ impl Http {
         let mut builder = self
             .client
             .request(request.method.clone(), format!("{}{}", endpoint.base, request.path))
-            .timeout(self.read_timeout)
+            .timeout(self.address.read_timeout)
             .headers(self.headers.clone())
             .header(ACCEPT, format!("{MEDIA_TYPE}, application/json"));
         builder = match &endpoint.credentials {
@@ -199,8 +200,10 @@ impl Http {
         }
         builder.send().map_err(|error| {
             if error.is_timeout() && !error.is_connect() {
-                let reason =
-                    format!("no answer came within {} ms (http.read.timeout.ms)", self.read_timeout.as_millis());
+                let reason = format!(
+                    "no answer came within {} ms (http.read.timeout.ms)",
+                    self.address.read_timeout.as_millis()
+                );
                 return Failure { error: unavailable(&endpoint.base, None, reason), cause: Cause::TimedOut };
             }
             unavailable(&endpoint.base, None, describe(error)).into()

@@ -1,5 +1,6 @@
 //! A client for Confluent's registry API and its dialects.
 
+mod address;
 mod admin;
 mod builder;
 #[allow(missing_docs, reason = "reached only through hidden methods")]
@@ -27,11 +28,12 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+pub use self::address::Address;
 pub use self::builder::RegistryBuilder;
 pub(crate) use self::config::Config;
 pub(crate) use self::dialect::Dialect;
-pub use self::error::RegistryError;
-use self::escape::segment;
+pub use self::error::{RegistryError, describe};
+pub use self::escape::segment;
 use self::http::{Http, Request};
 pub(crate) use self::interrupt::Interrupt;
 pub(crate) use self::lists::{LONG_HISTORY, Listed};

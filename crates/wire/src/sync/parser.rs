@@ -2,15 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use reschema_schema_model::Schema;
-use reschema_transform::Finding;
-
 use super::scope::SubjectVersion;
+use crate::references::parse_with_references;
 use crate::registry::LONG_HISTORY;
 use crate::stored::{Import, Stored};
 use crate::{Reference, Registry, RegistryError, SchemaText};
-
-pub(super) const MAX_REFERENCE_DEPTH: usize = 64;
 
 /// Fetches each referred version once. It is meant for one history, as a version may be replaced later.
 pub(super) struct Parser<'a> {
@@ -18,9 +14,6 @@ pub(super) struct Parser<'a> {
     /// `None` for a version that the registry lacks.
     fetched: HashMap<SubjectVersion, Option<SchemaText>>,
 }
-
-/// The references met while one schema is parsed, so that a shared one is parsed once.
-type Resolved = HashMap<SubjectVersion, Result<Schema, Finding>>;
 
 impl<'a> Parser<'a> {
     pub fn new(registry: &'a Registry) -> Self {
@@ -46,7 +39,8 @@ impl<'a> Parser<'a> {
     }
 
     pub fn parse(&mut self, text: SchemaText) -> Result<Stored, RegistryError> {
-        let parsed = self.parse_within(&text, &mut Resolved::new(), MAX_REFERENCE_DEPTH)?;
+        let limits = self.registry.limits();
+        let parsed = parse_with_references(&text, limits, |reference| self.fetch(reference))?;
         Ok(Stored { parsed, imports: self.imports(&text)?, text, subject: None })
     }
 
@@ -73,52 +67,4 @@ impl<'a> Parser<'a> {
         }
         Ok(imports.into_iter().collect())
     }
-
-    fn parse_within(
-        &mut self,
-        text: &SchemaText,
-        resolved: &mut Resolved,
-        room: usize,
-    ) -> Result<Result<Schema, Finding>, RegistryError> {
-        if !text.is_avro() {
-            let message = format!("the schema is of type {}, and only Avro can be rewritten", text.schema_type);
-            let remedy = "keep the topic out of the step with a TopicNameMatches predicate; it is then copied";
-            return Ok(Err(Finding::error("not-avro", message, remedy)));
-        }
-        let mut references = Vec::new();
-        for reference in &text.references {
-            match self.resolve(reference, resolved, room)? {
-                Ok(schema) => references.push(schema),
-                failure => return Ok(failure),
-            }
-        }
-        Ok(Schema::parse_limited(&text.text, &references, self.registry.limits())
-            .map_err(|error| unreadable(format!("the schema cannot be read: {error}"))))
-    }
-
-    fn resolve(
-        &mut self,
-        reference: &Reference,
-        resolved: &mut Resolved,
-        room: usize,
-    ) -> Result<Result<Schema, Finding>, RegistryError> {
-        let key = SubjectVersion::new(&reference.subject, reference.version);
-        if let Some(known) = resolved.get(&key) {
-            return Ok(known.clone());
-        }
-        let Reference { subject, version, .. } = reference;
-        let schema = match (room.checked_sub(1), self.fetch(reference)?) {
-            (Some(room), Some(found)) => self.parse_within(&found, resolved, room)?,
-            (None, _) => Err(unreadable(format!("references nest deeper than the limit of {MAX_REFERENCE_DEPTH}"))),
-            (_, None) => Err(unreadable(format!(
-                "the schema refers to version {version} of {subject}, which the registry lacks"
-            ))),
-        };
-        resolved.insert(key, schema.clone());
-        Ok(schema)
-    }
-}
-
-fn unreadable(message: String) -> Finding {
-    Finding::error("unreadable-schema", message, "correct or delete that version, or leave the topic out of the job")
 }

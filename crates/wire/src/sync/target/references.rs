@@ -6,8 +6,8 @@ use reschema_transform::Finding;
 
 use super::compatibility::unforeseen_break;
 use super::{Ids, TargetRegistry, WriteError};
+use crate::references::MAX_REFERENCE_DEPTH;
 use crate::registry::Listed;
-use crate::sync::parser::MAX_REFERENCE_DEPTH;
 use crate::sync::rewritten::RewrittenSchema;
 use crate::sync::scope::SubjectVersion;
 use crate::{Reference, RegistryError, SchemaId, SchemaText, Version};

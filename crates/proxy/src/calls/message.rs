@@ -1,0 +1,118 @@
+//! The JSON object in which a schema travels, in a request or in a reply. Members that the proxy does not know stay.
+
+use hyper::StatusCode;
+use reschema_wire::internal::split_context;
+use reschema_wire::{Reference, SchemaText};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use crate::http::{Failure, Reply};
+
+/// The members that together are a schema.
+const SCHEMA_MEMBERS: [&str; 2] = ["schema", "references"];
+
+#[derive(Clone)]
+pub(super) struct Message(Map<String, Value>);
+
+#[derive(Deserialize)]
+struct ListedReference {
+    name: String,
+    subject: String,
+    version: i32,
+}
+
+impl Message {
+    /// A registry may be more lenient, so what cannot be read here must not pass through to it.
+    pub fn of_request(body: &[u8]) -> Result<Self, Failure> {
+        let message = |error| format!("the body is not a JSON object: {error}");
+        serde_json::from_slice(body)
+            .map(Self)
+            .map_err(|error| Failure::rejected(StatusCode::BAD_REQUEST, message(error)))
+    }
+
+    pub fn of_reply(reply: &Reply) -> Result<Self, Failure> {
+        parse_reply(reply).map(Self)
+    }
+
+    pub fn text(&self, member: &str) -> Option<&str> {
+        self.0.get(member)?.as_str()
+    }
+
+    /// Whether the member is there, and says something.
+    pub fn has(&self, member: &str) -> bool {
+        match self.0.get(member) {
+            None | Some(Value::Null | Value::Bool(false)) => false,
+            Some(Value::Array(items)) => !items.is_empty(),
+            Some(Value::String(text)) => !text.is_empty(),
+            Some(_) => true,
+        }
+    }
+
+    /// The schema, unless it has none or one of another type. Its references are named as `subject` sees them.
+    pub fn avro(&self, subject: &str) -> Result<Option<SchemaText>, String> {
+        let is_avro = self.text("schemaType").is_none_or(|kind| kind.is_empty() || kind.eq_ignore_ascii_case("AVRO"));
+        if !is_avro || !self.has("schema") {
+            return Ok(None);
+        }
+        let mut text = SchemaText::new(self.text("schema").ok_or("`schema` must be a string that holds the schema")?);
+        let listed = Option::<Vec<ListedReference>>::deserialize(self.0.get("references").unwrap_or(&Value::Null));
+        let listed = listed.map_err(|error| format!("`references` cannot be read: {error}"))?;
+        for ListedReference { name, subject: referred, version } in listed.into_iter().flatten() {
+            text.references.push(Reference { name, subject: beside(subject, &referred), version });
+        }
+        text.metadata = self.0.get("metadata").map(Value::to_string);
+        text.rule_set = self.0.get("ruleSet").map(Value::to_string);
+        Ok(Some(text))
+    }
+
+    /// Puts in a schema that has its references inlined.
+    pub fn set_schema(&mut self, text: &str) {
+        self.0.insert("schema".into(), text.into());
+        self.0.shift_remove("references");
+    }
+
+    /// Puts in the schema of another message, with its references.
+    pub fn take_schema_of(&mut self, other: &Self) {
+        for member in SCHEMA_MEMBERS {
+            match other.0.get(member) {
+                Some(value) => self.0.insert(member.into(), value.clone()),
+                None => self.0.shift_remove(member),
+            };
+        }
+    }
+
+    /// Without all that is not the schema.
+    pub fn schema_alone(&self) -> Self {
+        let mut alone = Self(Map::new());
+        alone.take_schema_of(self);
+        alone
+    }
+
+    /// Replaces the subject, if it names one.
+    pub fn rename_subject(&mut self, subject: &str) {
+        if let Some(named) = self.0.get_mut("subject") {
+            *named = subject.into();
+        }
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(&self.0).unwrap_or_default()
+    }
+}
+
+pub(super) fn parse_reply<T: DeserializeOwned>(reply: &Reply) -> Result<T, Failure> {
+    serde_json::from_slice(&reply.body).map_err(|_| not_a_registry())
+}
+
+pub(super) fn not_a_registry() -> Failure {
+    Failure::bad_gateway("the reply is not a schema registry's; check the registry's URL")
+}
+
+/// A reference stays in the context of the subject that makes it, unless it names its own.
+fn beside(user: &str, referred: &str) -> String {
+    match split_context(referred).0 {
+        "" => format!("{}{referred}", split_context(user).0),
+        _ => referred.to_owned(),
+    }
+}

@@ -1,0 +1,66 @@
+//! For producers: a schema is rewritten on its way to the registry, and the caller sees only its own.
+
+use hyper::StatusCode;
+use reschema_transform::Finding;
+use reschema_wire::internal::segment;
+
+use super::Call;
+use super::message::Message;
+use super::rewriting::Resolved;
+use crate::http::{Answer, Failure};
+
+/// With any of these the registry edits the schema, and the serializer must write with what it gets back.
+const TAG_EDITS: [&str; 3] = ["schemaTagsToAdd", "schemaTagsToRemove", "propagateSchemaTags"];
+
+/// A registration, a lookup or a test of compatibility.
+pub(super) async fn post(call: &Call<'_>, subject: &str) -> Result<Answer, Failure> {
+    if !call.matches(subject)? {
+        return call.pass().await;
+    }
+    match post_rewritten(call, subject).await {
+        // A refusal tells of the job, so it is only for a caller whom the registry lets in.
+        Err(failure) if failure.is_refusal() => {
+            let reply = call.get(&format!("/subjects/{}/versions", segment(subject))).await?;
+            let is_let_in = reply.status.is_success() || reply.status == StatusCode::NOT_FOUND;
+            if is_let_in { Err(failure) } else { Ok(reply.unchanged()) }
+        }
+        other => other,
+    }
+}
+
+async fn post_rewritten(call: &Call<'_>, subject: &str) -> Result<Answer, Failure> {
+    if call.request.body.is_empty() {
+        return call.pass().await;
+    }
+    let own = Message::of_request(&call.request.body)?;
+    let malformed = |why: String| refusal(subject, "unreadable-schema", why, "correct the request");
+    let Some(text) = own.avro(subject).map_err(malformed)? else { return call.pass().await };
+    let resolved = Resolved::fetch(call, subject, text).await?;
+    let rewriter = &call.proxy.rewriter;
+    let Some(changed) = rewriter.rewrite(subject, &resolved).await? else { return call.pass().await };
+    if let Some(member) = TAG_EDITS.into_iter().find(|member| own.has(member)) {
+        let message = format!("with `{member}` the registry would edit the schema, and the caller would not see that");
+        return Err(refusal(subject, "tags-edited", message, "put the tags in the schema itself"));
+    }
+
+    let mut posted = own.clone();
+    posted.set_schema(&changed.text);
+    let reply = call.post(&call.path.route.posted_under(&changed.subject), &posted).await?.success()?;
+    let mut answer = Message::of_reply(&reply)?;
+    // The subject may have added rules of its own.
+    if let Ok(Some(stored)) = answer.avro(subject) {
+        rewriter.check_encryption(&stored, subject, &changed)?;
+    }
+    // A serializer writes with the schema in the reply, and its records do not have the new names.
+    if answer.has("schema") {
+        answer.take_schema_of(&own);
+    }
+    if changed.subject != subject {
+        answer.rename_subject(subject);
+    }
+    Ok(reply.rewritten(answer.to_json()))
+}
+
+fn refusal(subject: &str, code: &'static str, message: String, remedy: &str) -> Failure {
+    Failure::refused(subject, &[Finding::error(code, message, remedy)])
+}

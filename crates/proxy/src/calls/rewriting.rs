@@ -1,0 +1,213 @@
+//! From a schema's text to its rewritten text: fetches what it refers to, and runs the chain once for each schema.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use reschema_schema_model::Schema;
+use reschema_transform::{Finding, Part};
+use reschema_wire::SchemaText;
+use reschema_wire::internal::{parse_with_references, segment};
+use serde_json::Value;
+use tokio::sync::Semaphore;
+
+use super::Call;
+use super::message::{Message, not_a_registry};
+use crate::cache::{Cache, Digest};
+use crate::http::Failure;
+use crate::{Audience, Rewritten, Rules};
+
+const CACHE_BYTES: usize = 8 << 20;
+/// The versions that one schema may refer to, directly or not. Each takes a request.
+const MAX_REFERENCES: usize = 1000;
+/// Parsing takes many times the memory of a schema's text.
+const PARSERS_AT_ONCE: usize = 2;
+
+/// An Avro schema, with the versions that it refers to as the registry has just shown them to this caller.
+pub(super) struct Resolved {
+    pub text: SchemaText,
+    /// By subject and version. `None` for one that the registry lacks.
+    referred: BTreeMap<(String, i32), Option<SchemaText>>,
+    /// Of the text and all that it refers to.
+    digest: Digest,
+}
+
+/// A schema as the other side of the proxy has it.
+pub(super) struct Changed {
+    /// It refers to nothing.
+    pub text: String,
+    pub subject: String,
+    pub identity: Digest,
+}
+
+/// `None` if the schema stays as it is.
+type Rewriting = Result<Option<Arc<Changed>>, Vec<Finding>>;
+
+pub(super) struct Rewriter {
+    audience: Audience,
+    rules: Arc<Rules>,
+    results: Cache<Rewriting>,
+    parsers: Arc<Semaphore>,
+}
+
+impl Resolved {
+    pub async fn fetch(call: &Call<'_>, subject: &str, text: SchemaText) -> Result<Arc<Self>, Failure> {
+        let mut referred = BTreeMap::new();
+        let mut pending = text.references.clone();
+        let mut bytes = 0;
+        let limit = call.proxy.rules.limits.schema_bytes;
+        while let Some(reference) = pending.pop() {
+            let key = (reference.subject, reference.version);
+            if referred.contains_key(&key) {
+                continue;
+            }
+            if referred.len() == MAX_REFERENCES || bytes > limit.value {
+                let message = format!("the schema refers to over {MAX_REFERENCES} versions, or they are over {limit}");
+                let finding = Finding::error("limit-exceeded", message, "leave the subject out of the job");
+                return Err(Failure::refused(subject, &[finding]));
+            }
+            let found = fetch_version(call, &key.0, key.1).await?;
+            if let Some(found) = &found {
+                bytes += found.text.len();
+                pending.extend(found.references.iter().cloned());
+            }
+            referred.insert(key, found);
+        }
+        let digest = Digest::of((&text.text, &text.references, &referred));
+        Ok(Arc::new(Self { text, referred, digest }))
+    }
+
+    fn parse(&self, rules: &Rules) -> Result<Schema, Finding> {
+        let Ok(parsed) = parse_with_references(&self.text, &rules.limits, |reference| {
+            Ok::<_, Infallible>(self.referred.get(&(reference.subject.clone(), reference.version)).cloned().flatten())
+        });
+        parsed
+    }
+
+    /// The first subject that it refers to and that the job rewrites.
+    fn rewritten_reference(&self, rules: &Rules) -> Result<Option<&str>, Finding> {
+        for (subject, _) in self.referred.keys() {
+            if rules.matches(subject)? {
+                return Ok(Some(subject));
+            }
+        }
+        Ok(None)
+    }
+}
+
+async fn fetch_version(call: &Call<'_>, subject: &str, number: i32) -> Result<Option<SchemaText>, Failure> {
+    let version = if number == -1 { "latest".to_owned() } else { format!("{number}?deleted=true") };
+    let Some(reply) = call.find(&format!("/subjects/{}/versions/{version}", segment(subject))).await? else {
+        return Ok(None);
+    };
+    let message = Message::of_reply(&reply)?;
+    message.avro(message.text("subject").unwrap_or(subject)).map_err(|_| not_a_registry())
+}
+
+impl Rewriter {
+    pub fn new(audience: Audience, rules: Arc<Rules>) -> Self {
+        Self { audience, rules, results: Cache::new(CACHE_BYTES), parsers: Arc::new(Semaphore::new(PARSERS_AT_ONCE)) }
+    }
+
+    /// What the schema becomes under this subject; `None` if it stays as it is.
+    pub async fn rewrite(&self, subject: &str, schema: &Arc<Resolved>) -> Result<Option<Arc<Changed>>, Failure> {
+        let key = Digest::of((subject, schema.digest));
+        let rewriting = match self.results.get(key) {
+            Some(known) => known,
+            None => {
+                let (audience, owned_subject, schema) = (self.audience, subject.to_owned(), schema.clone());
+                let rewriting = self.off_thread(move |rules| rewrite(rules, audience, &owned_subject, &schema)).await?;
+                let bytes = match &rewriting {
+                    Ok(changed) => changed.as_ref().map_or(0, |changed| changed.text.len() + changed.subject.len()),
+                    Err(findings) => findings.iter().map(|finding| finding.to_string().len()).sum(),
+                };
+                self.results.insert(key, rewriting.clone(), bytes);
+                rewriting
+            }
+        };
+        let changed = rewriting.map_err(|findings| Failure::refused(subject, &findings))?;
+        if let Some(changed) = &changed {
+            self.check_encryption(&schema.text, subject, changed)?;
+        }
+        Ok(changed)
+    }
+
+    pub fn check_encryption(&self, text: &SchemaText, subject: &str, changed: &Changed) -> Result<(), Failure> {
+        match self.rules.check_encryption(text, changed.subject != subject) {
+            Some(finding) if finding.is_error() => Err(Failure::refused(subject, &[finding])),
+            _ => Ok(()),
+        }
+    }
+
+    /// What [`Changed::identity`] is for the same schema, however a client has spelled it.
+    pub async fn identify(&self, text: String) -> Result<Option<Digest>, Failure> {
+        self.off_thread(move |rules| Some(identity(&Schema::parse_limited(&text, &[], &rules.limits).ok()?))).await
+    }
+
+    /// A large schema takes seconds, and must not hold up the other callers.
+    async fn off_thread<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Rules) -> T + Send + 'static,
+    ) -> Result<T, Failure> {
+        let turn = self.parsers.clone().acquire_owned().await;
+        let rules = self.rules.clone();
+        let task = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            work(&rules)
+        });
+        task.await.map_err(|_| Failure::unavailable("the schema could not be worked on"))
+    }
+}
+
+fn rewrite(rules: &Rules, audience: Audience, subject: &str, resolved: &Resolved) -> Rewriting {
+    let is_matched = rules.matches(subject).map_err(|finding| vec![finding])?;
+    let rewritten_reference = resolved.rewritten_reference(rules).map_err(|finding| vec![finding])?;
+    if !is_matched && rewritten_reference.is_none() {
+        return Ok(None);
+    }
+    let schema = resolved.parse(rules).map_err(|finding| match (audience, rewritten_reference) {
+        (Audience::Producers, Some(referred)) => {
+            let remedy = format!("leave {referred} out of the job, if the proxy has renamed the type that it defines");
+            vec![Finding::error(finding.code(), finding.message(), remedy)]
+        }
+        _ => vec![finding],
+    })?;
+    let changed = |schema: &Schema, subject: &str| {
+        Some(Arc::new(Changed { text: schema.to_string(), subject: subject.to_owned(), identity: identity(schema) }))
+    };
+    match rules.rewrite(subject, &schema)? {
+        Some(rewritten) => {
+            log(audience, subject, &schema, &rewritten);
+            Ok(changed(&rewritten.schema, &rewritten.subject))
+        }
+        // The consumer would fetch what it refers to through the proxy, and not find the old names in it.
+        None if audience == Audience::Consumers && rewritten_reference.is_some() => Ok(changed(&schema, subject)),
+        None => Ok(None),
+    }
+}
+
+fn log(audience: Audience, subject: &str, old: &Schema, rewritten: &Rewritten) {
+    match (old.name(), rewritten.schema.name()) {
+        (Some(old), Some(new)) if old != new => tracing::info!("{subject}: {old} is rewritten as {new}"),
+        _ => tracing::info!("{subject}: a schema is rewritten"),
+    }
+    for warning in &rewritten.warnings {
+        tracing::warn!(code = warning.code(), "{subject}: {warning:#}");
+    }
+    if audience == Audience::Producers && rewritten.part == Part::Key {
+        let warning = Rules::moved_keys();
+        tracing::warn!(code = warning.code(), "{subject}: {warning:#}");
+    }
+}
+
+/// Clients print a schema anew before they send it back, with its attributes in an order of their own.
+fn identity(schema: &Schema) -> Digest {
+    let text = schema.to_string();
+    match text.parse::<Value>() {
+        Ok(mut json) => {
+            json.sort_all_objects();
+            Digest::of(json.to_string())
+        }
+        Err(_) => Digest::of(text),
+    }
+}

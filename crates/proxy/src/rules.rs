@@ -1,0 +1,103 @@
+//! Which subjects a job rewrites, and what becomes of their schemas. The proxy and `plan` both ask here.
+
+use reschema_schema_model::Schema;
+use reschema_schema_model::limits::Limits;
+use reschema_transform::{Chain, ConfigError, Finding, Part};
+use reschema_wire::internal::{ENCRYPTION_BREAKS, split_context};
+use reschema_wire::{Encoding, RewriterOptions, SchemaText, SubjectStrategy};
+use serde_json::Value;
+
+/// Whether the job names a subject, which is given without its context.
+type Selects = dyn Fn(&str) -> Result<bool, ConfigError> + Send + Sync;
+
+pub struct Rules {
+    pub chain: Chain,
+    pub options: RewriterOptions,
+    pub selects: Box<Selects>,
+    pub limits: Limits,
+}
+
+/// A schema that the chain has changed.
+pub struct Rewritten {
+    /// With its references inlined.
+    pub schema: Schema,
+    /// It is another than before only where subjects are named after records.
+    pub subject: String,
+    pub part: Part,
+    pub warnings: Vec<Finding>,
+}
+
+impl Rules {
+    /// Whether the chain runs on the subject's schemas, in whichever context.
+    pub fn matches(&self, subject: &str) -> Result<bool, Finding> {
+        Ok(self.place_of(subject)?.is_some())
+    }
+
+    /// `None` if the schema stays as it is. An error if the chain cannot run on it, or would change its records.
+    pub fn rewrite(&self, subject: &str, schema: &Schema) -> Result<Option<Rewritten>, Vec<Finding>> {
+        let Some((topic, part)) = self.place_of(subject).map_err(|finding| vec![finding])? else { return Ok(None) };
+        let outcome = self.chain.schema_only_outcome(&topic, part, schema)?;
+        let Some(new) = outcome.schema(part).filter(|_| outcome.schema_changed(part)) else { return Ok(None) };
+        let mut warnings = outcome.warnings().to_vec();
+        if outcome.topic() != topic {
+            let message = format!("the chain routes {topic} to {}, and a proxy moves no record", outcome.topic());
+            warnings.push(Finding::warning("router-ignored", message, "none, if the records may stay where they are"));
+        }
+        let (context, name) = split_context(subject);
+        let subject_of = |schema| self.options.strategies[part].subject(&topic, part, schema);
+        let new_name = if subject_of(schema).as_deref() == Some(name) { subject_of(new) } else { None };
+        let subject = format!("{context}{}", new_name.as_deref().unwrap_or(name));
+        Ok(Some(Rewritten { schema: new.clone(), subject, part, warnings }))
+    }
+
+    /// What is wrong with rewriting a schema that has these rules and metadata. Tags in the metadata find their
+    /// fields by the record's name, and data keys are kept by subject.
+    pub fn check_encryption(&self, text: &SchemaText, changes_subject: bool) -> Option<Finding> {
+        if !text.is_encrypted() {
+            return None;
+        }
+        let metadata: Value = text.metadata.as_deref().and_then(|json| json.parse().ok()).unwrap_or_default();
+        let has_tags = metadata["tags"].as_object().is_some_and(|tags| !tags.is_empty());
+        let message = if has_tags {
+            "a rule encrypts fields that its metadata names by their old paths, so readers may not decrypt them"
+        } else if changes_subject {
+            "a rule encrypts its records with keys that belong to the old subject"
+        } else {
+            return None;
+        };
+        Some(self.options.refusal(ENCRYPTION_BREAKS, message, "leave the topic out of the job"))
+    }
+
+    /// The warning about a key that a proxy for producers rewrites.
+    pub fn moved_keys() -> Finding {
+        let message = "the key gets a new id, which is part of its bytes, so it moves to another partition and no \
+                       longer replaces its old records in a compacted topic";
+        Finding::warning("proxy-moves-keys", message, "rewrite only values, or put the proxy before the consumers")
+    }
+
+    /// How the subjects of values are named. Those of keys are named after their topics.
+    pub(crate) fn strategy(&self) -> SubjectStrategy {
+        self.options.strategies[Part::Value]
+    }
+
+    /// Whether a client has made this subject of a record's name. A consumer makes it of the name that it was shown.
+    pub(crate) fn is_named_after_record(&self, subject: &str) -> bool {
+        self.strategy() != SubjectStrategy::TopicName && !subject.ends_with("-key") && !subject.ends_with("-value")
+    }
+
+    /// Whether `old` is a subject of the job whose schemas may be rewritten to belong under `new`.
+    pub(crate) fn may_become(&self, old: &str, new: &str) -> Result<bool, Finding> {
+        let topic_of = |subject| self.options.place_of(split_context(subject).1).map(|(topic, _)| topic);
+        let is_same_topic = self.strategy() == SubjectStrategy::RecordName || topic_of(old) == topic_of(new);
+        Ok(is_same_topic && self.is_named_after_record(old) && self.matches(old)?)
+    }
+
+    fn place_of(&self, subject: &str) -> Result<Option<(String, Part)>, Finding> {
+        let name = split_context(subject).1;
+        let Some((topic, part)) = self.options.place_of(name) else { return Ok(None) };
+        let is_selected = (self.selects)(name)
+            .map_err(|error| Finding::error("limit-exceeded", error.to_string(), "simplify the pattern"))?;
+        let is_avro = matches!(self.options.encodings[part], Encoding::Avro | Encoding::Auto);
+        Ok((is_selected && is_avro).then_some((topic, part)))
+    }
+}
