@@ -39,7 +39,7 @@ impl Clusters {
         Ok(Self { source, target })
     }
 
-    fn are_one(&self) -> bool {
+    pub fn are_one(&self) -> bool {
         self.source.is_same_cluster(&self.target)
     }
 }

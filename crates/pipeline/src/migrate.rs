@@ -56,7 +56,7 @@ pub fn migrate(job: &Job, options: &MigrateOptions<'_>) -> Result<Migration, Err
     Ok(Migration { versions, problems: survey.problems(), findings, is_applied, was_stopped })
 }
 
-pub(crate) fn select(job: &Job, subjects: &[String]) -> Result<Vec<String>, ConfigError> {
+fn select(job: &Job, subjects: &[String]) -> Result<Vec<String>, ConfigError> {
     let selection = job.subject_selection();
     let mut selected = Vec::new();
     for subject in subjects {

@@ -53,7 +53,7 @@ pub struct KafkaArgs {
 /// Makes a job a proxy's.
 #[derive(Args, Default)]
 pub struct ProxyArgs {
-    /// Whose schemas the proxy rewrites: those that producers send, or those that consumers fetch. Sets proxy.for
+    /// Make the job a proxy that rewrites what producers send, or what consumers fetch. Sets proxy.for
     #[arg(long = "for", value_name = "WHOM", value_parser = ["producers", "consumers"])]
     audience: Option<String>,
 }

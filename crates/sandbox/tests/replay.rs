@@ -7,14 +7,13 @@ use reschema_testkit::{json_lines, path};
 use serde_json::{Value, json};
 
 /// Exchanges whose path holds one of these are left out: reschema never makes such a call.
-const NOT_CALLED: [(&str, &str); 9] = [
+const NOT_CALLED: [(&str, &str); 8] = [
     ("/ids/1/versions?offset=", "the subjects of an id are read whole"),
     ("deletedOnly", "deleted versions are found by comparing two lists"),
     ("normalize=", "it would change the text"),
     ("format=", "references are resolved by the client"),
     ("/referencedby", "only what a schema refers to is followed"),
     ("/1/schema", "the whole version is read"),
-    ("c7/ids", "a GUID is only turned into its schema"),
     ("a;b", "subjects are percent-encoded"),
     ("/contexts?", "contexts are not listed"),
 ];

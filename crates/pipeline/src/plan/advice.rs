@@ -1,6 +1,6 @@
 //! Warnings that take a view across versions or topics.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use reschema_schema_model::Schema;
 use reschema_transform::{Finding, Format, Part};
@@ -94,47 +94,62 @@ pub(super) fn on_missing_subject(job: &Job, topic: &mut TopicPlan, subjects: &[S
     );
 }
 
-/// One full name with different shapes breaks generated code and record-name strategies.
 pub(super) fn on_shared_names(topics: &mut [TopicPlan]) {
-    let mut users = BTreeMap::<_, Vec<_>>::new();
+    let mut users = Vec::new();
     for (index, topic) in topics.iter().enumerate() {
-        for Version { rewritten, .. } in topic.versions.iter().filter(|it| it.rewritten.is_latest) {
-            let Some(graph) = rewritten.schema.as_ref().map(Schema::graph) else { continue };
-            for (id, path) in graph.reachable() {
-                users.entry(graph[id].name.clone()).or_default().push((
-                    index,
-                    rewritten.part,
-                    graph.outline(id),
-                    path.is_empty(),
-                ));
-            }
+        for Version { rewritten, .. } in topic.versions.iter().filter(|version| version.rewritten.is_latest) {
+            users.extend(rewritten.schema.as_ref().map(|schema| NameUser { index, part: rewritten.part, schema }));
         }
     }
-    for (name, mut users) in users {
-        let mut shapes: Vec<_> = users.iter().map(|it| it.2.clone()).collect();
-        shapes.sort();
-        shapes.dedup();
-        users.dedup_by_key(|it| (it.0, it.1));
-        if shapes.len() == 1 || users.len() == 1 {
+    for (index, finding) in shared_names(users.into_iter()) {
+        topics[index].report(None, finding);
+    }
+}
+
+/// A latest schema, and the index of the topic or subject that has it.
+pub(super) struct NameUser<'a> {
+    pub index: usize,
+    pub part: Part,
+    pub schema: &'a Schema,
+}
+
+/// One definition of a full name.
+struct NameUse {
+    index: usize,
+    part: Part,
+    shape: String,
+    is_root: bool,
+}
+
+/// One full name with different shapes breaks generated code and record-name strategies. Each warning comes with
+/// the index of its user.
+pub(super) fn shared_names<'a>(users: impl Iterator<Item = NameUser<'a>>) -> Vec<(usize, Finding)> {
+    let mut uses_by_name = BTreeMap::<_, Vec<_>>::new();
+    for NameUser { index, part, schema } in users {
+        let graph = schema.graph();
+        for (id, path) in graph.reachable() {
+            let name_use = NameUse { index, part, shape: graph.outline(id), is_root: path.is_empty() };
+            uses_by_name.entry(&graph[id].name).or_default().push(name_use);
+        }
+    }
+    let mut warnings = Vec::new();
+    for (name, mut uses) in uses_by_name {
+        let shapes = uses.iter().map(|name_use| &name_use.shape).collect::<BTreeSet<_>>().len();
+        uses.dedup_by_key(|name_use| (name_use.index, name_use.part));
+        if shapes == 1 || uses.len() == 1 {
             continue;
         }
-        for (index, _, _, is_root) in users {
-            let remedy = match is_root {
-                true => "name each record after its topic: give SetSchemaMetadata the option schema.name=${topic}",
-                false => {
-                    "give each topic's types a namespace of their own, with RenameTypes or with ${topic} in schema.namespace"
-                }
+        for NameUse { index, is_root, .. } in uses {
+            let remedy = if is_root {
+                "name each record after its topic: give SetSchemaMetadata the option schema.name=${topic}"
+            } else {
+                "give each topic's types a namespace of their own, with RenameTypes or with ${topic} in schema.namespace"
             };
-            topics[index].report(
-                None,
-                Finding::warning(
-                    "name-with-several-shapes",
-                    format!("`{name}` stands for {} different types", shapes.len()),
-                    remedy,
-                ),
-            );
+            let message = format!("`{name}` stands for {shapes} different types");
+            warnings.push((index, Finding::warning("name-with-several-shapes", message, remedy)));
         }
     }
+    warnings
 }
 
 pub(super) fn on_dead_letters(job: &Job) -> Option<Finding> {

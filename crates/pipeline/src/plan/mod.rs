@@ -1,6 +1,7 @@
 //! What `run` would do, found with `run`'s own code. Nothing is written.
 
 mod advice;
+mod proxy;
 mod read;
 mod records;
 mod sizes;
@@ -13,6 +14,7 @@ use reschema_wire::Problem;
 use reschema_wire::internal::Access;
 pub use reschema_wire::internal::SurveyedVersion as Version;
 
+pub use self::proxy::{ProxiedSubject, ProxiedVersion, ProxyAdvice, ProxyPlan, plan_proxy};
 use self::read::Reader;
 pub use self::records::{Sample, Scan};
 use crate::connect::ConnectedJob;
@@ -34,6 +36,8 @@ pub struct Plan {
     pub findings: Vec<Finding>,
     /// The choices that steps made for the user.
     pub assumptions: Vec<String>,
+    /// `None` unless a proxy could do the job.
+    pub proxy: Option<ProxyAdvice>,
 }
 
 pub struct TopicPlan {
@@ -109,6 +113,8 @@ pub fn plan(job: &Job, options: &PlanOptions<'_>) -> Result<Plan, Error> {
     }
     advice::on_shared_names(&mut topics);
     unmatched.extend(advice::on_dead_letters(job));
+    let may_use_proxy = connected.clusters.are_one() && !unmatched.iter().any(Finding::is_error);
+    let proxy = if may_use_proxy { proxy::advise(job, &topics)? } else { None };
 
-    Ok(Plan { topics, findings: unmatched, assumptions: job.chain.assumptions() })
+    Ok(Plan { topics, findings: unmatched, assumptions: job.chain.assumptions(), proxy })
 }

@@ -97,6 +97,7 @@ pub(super) fn route(store: &mut Store, request: &Request<'_>) -> Result<Value> {
             store.versions_of_id(id.parse().map_err(|_| no_route())?, &asked_subject, deleted)
         }
         ("GET", ["schemas", "guids", guid]) => store.by_guid(guid),
+        ("GET", ["schemas", "guids", guid, "ids"]) => store.ids_of_guid(guid),
         ("GET", ["schemas"]) if flag("aliases") && flag("latestOnly") => {
             let prefix = request.parameter("subjectPrefix").unwrap_or_default();
             request.page(store.latest_with_aliases(prefix), SCHEMAS_PER_PAGE)
@@ -160,7 +161,7 @@ pub(super) fn route_as_karapace(store: &mut Store, mut request: Request<'_>) -> 
         ("GET", ["mode", subject]) => store.list(subject, true).map(|_| json!({ "mode": "READWRITE" })),
         ("PUT" | "DELETE", ["mode", ..]) => Err(Refusal::new(405, "Method Not Allowed")),
         ("GET", ["config", subject]) if store.list(subject, true).is_err() => Err(Refusal::new(40401, "No subject")),
-        (_, ["associations", ..] | ["schemas", "guids", _]) => Err(no_route()),
+        (_, ["associations", ..] | ["schemas", "guids", ..]) => Err(no_route()),
         _ => route(store, &request),
     }
 }

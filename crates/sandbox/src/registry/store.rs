@@ -123,6 +123,16 @@ impl Store {
         found.map(Content::reply).ok_or(missing)
     }
 
+    /// The id that it has in each context.
+    pub fn ids_of_guid(&self, guid: &str) -> Result<Value> {
+        let guid = Uuid::try_parse(guid).map_err(|_| no_schema())?;
+        let ids = self.contexts.iter().filter_map(|(name, context)| {
+            let name = if name.is_empty() { "." } else { name.trim_matches(':') };
+            Some(json!({ "context": name, "id": context.ids.get(&guid)? }))
+        });
+        Ok(ids.collect())
+    }
+
     pub fn names(&self, prefix: &str, deleted: bool) -> Vec<&str> {
         let matches = |name: &&str| match prefix.strip_prefix(":*:") {
             Some(rest) => name[context_of(name).len()..].starts_with(rest),

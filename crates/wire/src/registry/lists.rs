@@ -104,7 +104,7 @@ impl Registry {
     }
 
     /// The subjects that have this id, sorted. `subject` selects the context, as it does for the schema.
-    pub(crate) fn subjects_of(&self, id: i32, subject: &str) -> Result<Vec<String>> {
+    pub fn subjects_of(&self, id: i32, subject: &str) -> Result<Vec<String>> {
         let path = format!("/schemas/ids/{id}/versions?deleted=true&subject={}", self.segment(subject));
         let holders: BTreeSet<Named> = if_offered(self.call(Method::GET, &path, None))?;
         Ok(holders.iter().map(|holder| self.own_name(&holder.subject)).collect())

@@ -19,7 +19,7 @@ pub struct RewrittenSchema {
     /// `None` if it is known only by its GUID.
     pub source_id: Option<i32>,
     /// JSON has no schema, and the one that it is given stands in.
-    pub(crate) source: Arc<Stored>,
+    pub source: Arc<Stored>,
     /// The subject that holds the source's history, which is not the one in `version` if that is an alias.
     pub(crate) source_subject: String,
     /// Whether it is made from the source's latest version.

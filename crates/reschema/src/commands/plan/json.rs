@@ -5,14 +5,21 @@ use reschema_schema_model::graph::Json;
 use reschema_transform::internal::Change;
 use serde_json::{Value, json};
 
-use super::{action, findings, mapping};
+use super::{action, findings, mapping, proxy};
 use crate::terminal::as_value;
 
 pub(super) fn report(plan: &Plan) -> String {
     let findings = findings(plan);
     let (errors, warnings) = findings.totals();
     let topics: Vec<_> = plan.topics.iter().map(topic).collect();
-    format!("{:#}", json!({ "errors": errors, "warnings": warnings, "findings": findings.json(), "topics": topics }))
+    let report = json!({
+        "errors": errors,
+        "warnings": warnings,
+        "findings": findings.json(),
+        "topics": topics,
+        "proxy": proxy::advice_json(plan.proxy.as_ref()),
+    });
+    format!("{report:#}")
 }
 
 fn topic(topic: &TopicPlan) -> Value {

@@ -2,14 +2,17 @@
 
 mod json;
 mod mapping;
+mod proxy;
 mod text;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use reschema_pipeline::plan::{Plan, PlanOptions, TopicPlan, Version, plan};
+use reschema_pipeline::plan::{Plan, PlanOptions, TopicPlan, Version, plan, plan_proxy};
+use reschema_schema_model::Schema;
 
-use crate::args::{JobArgs, KafkaArgs, ReportFormat};
+use crate::args::{JobArgs, KafkaArgs, ProxyArgs, ReportFormat};
 use crate::failure::Failure;
 use crate::findings::Findings;
 use crate::job_file::LoadedJob;
@@ -36,13 +39,19 @@ pub struct Args {
     #[arg(long, value_enum, default_value_t)]
     format: ReportFormat,
     #[command(flatten)]
+    proxy: ProxyArgs,
+    #[command(flatten)]
     job: JobArgs,
     #[command(flatten)]
     kafka: KafkaArgs,
 }
 
 pub fn main(args: &Args) -> Result<(), Failure> {
-    let loaded = LoadedJob::new(&args.job, &args.kafka)?;
+    let loaded = LoadedJob::with_flags(&args.job, &args.kafka, &[args.proxy.key()])?;
+    if loaded.job.proxy_audience().is_some() { of_proxy(args, &loaded) } else { of_copy(args, &loaded) }
+}
+
+fn of_copy(args: &Args, loaded: &LoadedJob) -> Result<(), Failure> {
     let bar = Progress::start("steps", true);
     let plan = plan(
         &loaded.job,
@@ -53,14 +62,38 @@ pub fn main(args: &Args) -> Result<(), Failure> {
     let printed =
         print(if args.format == ReportFormat::Json { json::report(&plan) } else { text::report(&plan, args.detail) });
     if let Some(folder) = &args.export {
-        export(&plan, folder)?;
+        let versions = plan.topics.iter().filter(|topic| !topic.is_paused).flat_map(|topic| &topic.versions);
+        let live = versions.map(|version| &version.rewritten).filter(|rewritten| !rewritten.is_deleted);
+        export(&live.filter_map(|rewritten| Some((&rewritten.subject, rewritten.schema.as_ref()?))).collect(), folder)?;
     }
-    match findings(&plan).totals() {
+    verdict(&findings(&plan), args.strict).and(printed)
+}
+
+fn of_proxy(args: &Args, loaded: &LoadedJob) -> Result<(), Failure> {
+    if args.scan || args.sample > 0 {
+        return Err(Failure::Unable("the plan of a proxy reads no records; leave out --scan and --sample".into()));
+    }
+    let (bar, done) = (Progress::start("subjects", false), AtomicU64::new(0));
+    let plan = plan_proxy(&loaded.job, &|| bar.show(done.fetch_add(1, Relaxed) + 1, None));
+    drop(bar);
+    let plan = plan.map_err(|error| loaded.failure(error))?;
+    let printed =
+        print(if args.format == ReportFormat::Json { proxy::json(&plan) } else { proxy::text(&plan, args.detail) });
+    if let Some(folder) = &args.export {
+        let latest =
+            plan.subjects.iter().filter_map(|subject| Some((&subject.subject, subject.versions.last()?.result())));
+        export(&latest.collect(), folder)?;
+    }
+    verdict(&proxy::findings(&plan), args.strict).and(printed)
+}
+
+fn verdict(findings: &Findings<'_>, is_strict: bool) -> Result<(), Failure> {
+    match findings.totals() {
         (errors @ 1.., _) => Err(Failure::Found(format!("the plan has {}", count(errors, "error")))),
-        (_, warnings @ 1..) if args.strict => {
+        (_, warnings @ 1..) if is_strict => {
             Err(Failure::Found(format!("the plan has {}, and --strict is set", count(warnings, "warning"))))
         }
-        _ => printed,
+        _ => Ok(()),
     }
 }
 
@@ -72,14 +105,10 @@ fn action(topic: &TopicPlan, version: &Version) -> &'static str {
     crate::findings::describe_action(version.action, topic.is_paused)
 }
 
-fn export(plan: &Plan, folder: &Path) -> Result<(), Failure> {
-    let versions = plan.topics.iter().filter(|it| !it.is_paused).flat_map(|it| &it.versions);
-    let latest: BTreeMap<_, _> = versions
-        .filter(|it| !it.rewritten.is_deleted)
-        .filter_map(|it| Some((&it.rewritten.subject, it.rewritten.schema.as_ref()?)))
-        .collect();
+/// `latest` has a schema for each subject.
+fn export(latest: &BTreeMap<&String, &Schema>, folder: &Path) -> Result<(), Failure> {
     std::fs::create_dir_all(folder).map_err(|error| Failure::io("create", folder, &error))?;
-    for (subject, schema) in &latest {
+    for (subject, schema) in latest {
         // A subject may be any text, and must not lead out of the folder.
         let escape = |c: char| {
             if c.is_alphanumeric() || "._-".contains(c) { c.to_string() } else { format!("%{:02X}", u32::from(c)) }

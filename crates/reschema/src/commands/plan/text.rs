@@ -9,12 +9,12 @@ use reschema_schema_model::graph::Json;
 use reschema_transform::Part;
 use reschema_transform::internal::Change;
 
-use super::{action, findings, mapping};
+use super::{action, findings, mapping, proxy};
 use crate::findings::more;
 use crate::terminal::{count, plain, table};
 
-const TOPICS_SHOWN: usize = 10;
-const FINDINGS_SHOWN: usize = 3;
+pub(super) const TOPICS_SHOWN: usize = 10;
+pub(super) const FINDINGS_SHOWN: usize = 3;
 const REASONS_SHOWN: usize = 10;
 /// The topics whose mappings are shown, and the mappings of each.
 const MAPPED_TOPICS_SHOWN: usize = 3;
@@ -31,6 +31,7 @@ pub(super) fn report(plan: &Plan, detail: bool) -> String {
     sections.extend(reasons(plan, limit(REASONS_SHOWN)));
     let findings = findings(plan);
     sections.extend(findings.sections(limit(FINDINGS_SHOWN)));
+    sections.extend(plan.proxy.as_ref().map(|advice| proxy::advice_text(advice, limit(FINDINGS_SHOWN))));
     let (errors, warnings) = findings.totals();
     let more = if detail { "" } else { " --detail shows every version, type and field." };
     sections.push(format!(
