@@ -32,6 +32,7 @@ mod partitions;
 mod pausing;
 mod plan;
 mod protobuf;
+mod proxy;
 mod public;
 mod rights;
 mod security;

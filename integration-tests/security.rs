@@ -13,10 +13,10 @@ use serde_json::json;
 use crate::support::{Finished, Folder, Kafka, Stage, free_ports, numbered, serve, succeed};
 
 /// Every secret here has this in it.
-const SECRET: &str = "hunter2";
+pub const SECRET: &str = "hunter2";
 
 /// Java's own stores: `server.p12` and `client.p12`, each self-signed, and a trust store for each.
-static STORES: LazyLock<Folder> = LazyLock::new(|| {
+pub static STORES: LazyLock<Folder> = LazyLock::new(|| {
     let folder = Folder::new();
     let keytool = |line: String| {
         succeed(Command::new("keytool").current_dir(folder.path("")).args(line.split(' ')).args(["-storepass", SECRET]))
@@ -32,7 +32,7 @@ static STORES: LazyLock<Folder> = LazyLock::new(|| {
     folder
 });
 
-fn store(prefix: &str, kind: &str, file: &str) -> String {
+pub fn store(prefix: &str, kind: &str, file: &str) -> String {
     format!("{prefix}ssl.{kind}.location={}\n{prefix}ssl.{kind}.password={SECRET}\n", STORES.path(file).display())
 }
 
