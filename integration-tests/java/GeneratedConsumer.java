@@ -54,6 +54,7 @@ final class GeneratedConsumer {
         Map<String, Object> settings = Map.of("bootstrap.servers", ask.get("kafka").asText(), "auto.offset.reset", "earliest");
         try (URLClassLoader loader = new URLClassLoader(folder);
                 var consumer = new KafkaConsumer<>(settings, new ByteArrayDeserializer(), new ByteArrayDeserializer())) {
+            Thread.currentThread().setContextClassLoader(loader);
             var reader = new GeneratedConsumer(ask.get("registry").asText(), topic + "-value", loader);
             consumer.assign(consumer.partitionsFor(topic).stream().map(it -> new TopicPartition(topic, it.partition())).toList());
             Map<String, Integer> classes = new TreeMap<>();
@@ -68,6 +69,8 @@ final class GeneratedConsumer {
                 }
             }
             return Map.of("classes", classes, "versions", reader.versions);
+        } finally {
+            Thread.currentThread().setContextClassLoader(GeneratedConsumer.class.getClassLoader());
         }
     }
 

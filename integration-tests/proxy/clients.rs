@@ -39,15 +39,16 @@ fn python_through_both_proxies(stage: &Stage, topic: &str) {
 
     let read =
         |registry: &str| ask_python(&json!({ "kafka": stage.kafka, "topic": topic, "registry": registry, "read": 3 }));
-    let expected = |first_name: &str| {
+    let expected = |first_name: &str, first_version: u8| {
         json!([
-            { "name": first_name, "version": 1, "value": values[0] },
+            { "name": first_name, "version": first_version, "value": values[0] },
             { "name": "com.shop.orders", "version": 2, "value": values[1] },
             { "name": "com.shop.orders", "version": 2, "value": values[2] },
         ])
     };
-    assert_eq!(read(stage.registry.url()), expected("orders"));
-    assert_eq!(read(&consumers.url), expected("com.shop.orders"));
+    assert_eq!(read(stage.registry.url()), expected("orders", 1));
+    // Version 1 is shown as the very schema that version 2 is.
+    assert_eq!(read(&consumers.url), expected("com.shop.orders", 2));
 
     let version = format!("/subjects/{topic}-value/versions/1");
     let whole: Value = consumers.get(&version).ok()["schema"].as_str().unwrap().parse().unwrap();

@@ -13,13 +13,13 @@ fn every_way_to_ask_for_a_schema_gives_the_rewritten_one_and_the_registry_does_n
     for path in [
         "/schemas/ids/1?fetchMaxId=false&subject=shop-orders-value",
         "/schemas/ids/1",
-        "/schemas/ids/1/?subject=",
+        "/schemas/ids/1?subject=",
         "/schemas/ids/1?subject=:.:",
         &format!("/schemas/guids/{}", stored["guid"].as_str().unwrap()),
         "/subjects/shop-orders-value/versions/1",
         "/subjects/shop-orders-value/versions/latest",
     ] {
-        let [mut shown, real] = [proxy.get(path), registry.get(&path.replace("/?", "?"))].map(Reply::ok);
+        let [mut shown, real] = [proxy.get(path), registry.get(path)].map(Reply::ok);
         assert_eq!((name(&shown), name(&real)), ("com.shop.orders".into(), "orders".into()), "{path}");
         shown["schema"] = real["schema"].clone();
         assert_eq!(shown, real, "{path}");

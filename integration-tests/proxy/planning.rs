@@ -71,8 +71,4 @@ fn the_plan_of_a_proxy_needs_no_broker_and_foresees_what_the_registry_does() {
     proxy.post("/subjects/shop-b-value/versions", &orders(&[])).ok();
     let stored = registry.get("/subjects/shop-b-value/versions/2").ok();
     assert_eq!(stored["schema"], report["subjects"][1]["versions"][0]["schema"]);
-
-    let aliased = format!("{renaming} --set transforms.namespace.schema.alias=true");
-    plan(&format!("--for producers {aliased}").replace("shop-.*", "shop-a")).expect(0, &["0 warnings"]);
-    registry.proxy("producers", &aliased).post("/subjects/shop-a-value/versions", &orders(&[])).ok();
 }

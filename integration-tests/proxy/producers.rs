@@ -61,8 +61,8 @@ fn what_cannot_be_read_is_never_passed_on() {
     let registry = Direct::start();
     let proxy = registry.proxy("producers", SHOP);
     proxy.post(VERSIONS, &json!({ "schema": "{" })).expect_error(42201, &["cannot be read"]);
-    proxy.post(VERSIONS, &json!({ "schema": { "type": "int" } })).expect_error(42201, &["must be a string"]);
-    proxy.post(VERSIONS, &json!({ "schema": "\"int\"", "references": 1 })).expect_error(42201, &["`references`"]);
+    proxy.post(VERSIONS, &json!({ "schema": { "type": "int" } })).expect_error(400, &["must be a string"]);
+    proxy.post(VERSIONS, &json!({ "schema": "\"int\"", "references": 1 })).expect_error(400, &["`references`"]);
     proxy.post(VERSIONS, &referring_to("absent")).expect_error(42201, &["version 1 of absent"]);
     proxy.post(VERSIONS, &json!([])).expect_error(400, &["not a JSON object"]);
     let mut tagged = orders(&[]);

@@ -80,7 +80,8 @@ fn essence(reply: &Reply) -> Value {
     json!([reply.status, members])
 }
 
-/// Replays each scenario on two registries, one of them through a proxy. Returns where the answers differ.
+/// Replays each scenario on two registries, one of them through a proxy, and returns where the answers differ. After
+/// a registration that differs the two hold different things, so the rest of that scenario is left out.
 fn differences(audience: &str, mut check: impl FnMut(&Exchange, &Reply)) -> Vec<String> {
     let mut different = Vec::new();
     for scenario in scenarios() {
@@ -89,16 +90,14 @@ fn differences(audience: &str, mut check: impl FnMut(&Exchange, &Reply)) -> Vec<
         let proxy = Proxy::with_job(audience, &behind.0.url(), EVERY_SUBJECT, job);
         for exchange in &scenario {
             let (expected, reply) = (exchange.send_to(&plain.0.url()), exchange.send_to(&proxy.url));
-            if essence(&expected) != essence(&reply) {
-                eprintln!(
-                    "{}: {} {} gave {reply:?}, and not {expected:?}",
-                    exchange.place,
-                    exchange.text("method"),
-                    exchange.text("path")
-                );
-                different.push(exchange.place.clone());
-            } else if reply.status == 200 {
+            if essence(&expected) == essence(&reply) {
                 check(exchange, &reply);
+                continue;
+            }
+            eprintln!("{}: {reply:?}, and not {expected:?}", exchange.place);
+            different.push(exchange.place.clone());
+            if exchange.text("method") == "POST" && exchange.text("path").starts_with("/subjects") {
+                break;
             }
         }
     }
@@ -110,11 +109,25 @@ fn differences(audience: &str, mut check: impl FnMut(&Exchange, &Reply)) -> Vec<
 fn inside_the_job_a_producer_gets_the_registrys_answers_with_its_own_schema() {
     let mut own = 0;
     let different = differences("producers", |exchange, reply| {
-        if exchange.text("method") == "POST" && reply.body["schema"] == exchange.recorded["body"]["schema"] {
-            own += usize::from(reply.body["schema"].is_string());
+        let posted = &exchange.recorded["body"]["schema"];
+        if reply.body["schema"].is_string() && posted.as_str().is_some_and(|text| text.contains("record")) {
+            assert_eq!(&reply.body["schema"], posted, "{}", exchange.place);
+            own += 1;
         }
     });
-    assert_eq!(different, [""; 0]);
+    let expected = [
+        ("compatibility:24", "a schema that cannot be read is an error, and not merely incompatible"),
+        ("compatibility:26", "the same"),
+        ("flawed-schemas-lenient:2", "an illegal name is not rewritten, although this registry would take it"),
+        ("guids:2", "the recorded GUID is that of the old schema"),
+        ("guids:7", "the same"),
+        ("guids:8", "the same"),
+        ("guids:9", "the same"),
+        ("identity-details:13", "two schemas that differ only in their version become one"),
+        ("import-scope:28", "a wrong default is not rewritten, although IMPORT would take it"),
+        ("references:12", "the type that is referred to has been rewritten, and is no longer its inlined twin"),
+    ];
+    assert_eq!(different, expected.map(|(place, _)| place));
     assert!(own > 100, "{own}");
 }
 
@@ -122,11 +135,13 @@ fn inside_the_job_a_producer_gets_the_registrys_answers_with_its_own_schema() {
 fn inside_the_job_a_consumer_gets_the_registrys_answers_with_the_rewritten_schema() {
     let mut rewritten = 0;
     let different = differences("consumers", |exchange, reply| {
-        if exchange.text("method") == "GET" {
-            rewritten +=
-                usize::from(reply.body["schema"].as_str().is_some_and(|text| text.contains("connect.version")));
+        let schema = reply.body["schema"].as_str().filter(|text| text.contains("record"));
+        if let Some(schema) = schema.filter(|_| exchange.text("method") == "GET") {
+            assert!(schema.contains(r#""connect.version":7"#), "{}: {schema}", exchange.place);
+            rewritten += 1;
         }
     });
-    assert_eq!(different, [""; 0]);
-    assert!(rewritten > 50, "{rewritten}");
+    // A schema with an illegal name is not rewritten.
+    assert_eq!(different, ["flawed-schemas-lenient:17"]);
+    assert!(rewritten > 40, "{rewritten}");
 }

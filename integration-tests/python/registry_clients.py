@@ -4,6 +4,7 @@ Every question has "kafka", "topic" and "registry". With "write", "schema" and "
 With "read" it consumes so many records, and prints each one's value, its schema's name and that schema's version.
 """
 
+import faulthandler
 import json
 import sys
 from typing import Any
@@ -43,6 +44,7 @@ def read(ask: dict[str, Any], registry: SchemaRegistryClient, context: Serializa
 
 
 def main() -> None:
+    faulthandler.dump_traceback_later(15, exit=True)
     ask = json.load(sys.stdin)
     registry = SchemaRegistryClient({"url": ask["registry"]})
     context = SerializationContext(ask["topic"], MessageField.VALUE)

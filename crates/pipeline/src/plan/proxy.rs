@@ -218,8 +218,8 @@ fn conflict(registry: &Registry, subject: &ProxiedSubject, rewritten: &Rewritten
         "the subject is {level}, and would refuse the rewritten schema, which {verb} version {}: {}",
         subject.versions[conflict.index].number, conflict.incompatibility
     );
-    let remedy = "put the proxy before the consumers, or set the subject's level to NONE for this one version; \
-                  under BACKWARD, a record that is renamed with schema.alias=true is also taken";
+    let remedy = "change only namespaces, which a registry does not compare; or put the proxy before the consumers; \
+                  or set the subject's level to NONE for this one version";
     Ok(Some(Finding::warning("proxy-incompatible", message, remedy)))
 }
 

@@ -47,33 +47,33 @@ impl Originals {
     }
 }
 
+/// A version that is shown as it is comes first. It may be the same as an older one that has been rewritten, as when
+/// producers have moved on to the new names.
 pub(super) async fn look_up(call: &Call<'_>, subject: &str) -> Result<Answer, Failure> {
-    let Some(lookup) = Lookup::new(call, subject).await? else { return call.pass().await };
-    if let Some(original) = call.proxy.originals.recall(subject, lookup.identity)
-        && let Some(answer) = lookup.confirm(&original).await?
-    {
-        return Ok(answer);
-    }
-    if !lookup.is_of_job()? {
-        return call.pass().await;
-    }
-    // The registry may have the very schema, as when producers have moved on to the new names.
     let direct = call.forward().await?;
-    if direct.status.is_success() {
-        let shown = unless_refused(show_version(call, subject, &Message::of_reply(&direct)?).await)?;
-        if shown.is_some_and(|shown| shown.is_none()) {
-            return Ok(direct.unchanged());
-        }
-    } else if direct.status != StatusCode::NOT_FOUND {
+    let is_settled = if direct.status.is_success() {
+        !call.matches(subject)? || is_shown_as_it_is(call, subject, &Message::of_reply(&direct)?).await?
+    } else {
+        direct.status != StatusCode::NOT_FOUND
+    };
+    if is_settled {
         return Ok(direct.unchanged());
     }
-    Ok(lookup.search().await?.unwrap_or_else(|| direct.unchanged()))
+    let Some(lookup) = Lookup::new(call, subject).await? else { return Ok(direct.unchanged()) };
+    let mut answer = None;
+    if let Some(original) = call.proxy.originals.recall(subject, lookup.identity) {
+        answer = lookup.confirm(&original).await?;
+    }
+    if answer.is_none() && may_be_shown_under(call, subject)? {
+        answer = lookup.search().await?;
+    }
+    Ok(answer.unwrap_or_else(|| direct.unchanged()))
 }
 
 /// To register a schema that a subject has gives its id and adds no version. So it is for one that is shown.
 pub(super) async fn register(call: &Call<'_>, subject: &str) -> Result<Answer, Failure> {
-    if let Some(lookup) = Lookup::new(call, subject).await?
-        && lookup.is_of_job()?
+    if may_be_shown_under(call, subject)?
+        && let Some(lookup) = Lookup::new(call, subject).await?
         && !lookup.posted.has("id")
         && !lookup.posted.has("version")
         && let Some(answer) = lookup.search().await?
@@ -83,6 +83,14 @@ pub(super) async fn register(call: &Call<'_>, subject: &str) -> Result<Answer, F
     call.pass().await
 }
 
+fn may_be_shown_under(call: &Call<'_>, subject: &str) -> Result<bool, Failure> {
+    Ok(call.proxy.rules.is_named_after_record(subject) || call.matches(subject)?)
+}
+
+async fn is_shown_as_it_is(call: &Call<'_>, subject: &str, version: &Message) -> Result<bool, Failure> {
+    Ok(matches!(unless_refused(show_version(call, subject, version).await)?, Some(None)))
+}
+
 impl<'a> Lookup<'a> {
     /// `None` for all that the proxy cannot have shown, which the registry may judge.
     async fn new(call: &'a Call<'a>, subject: &'a str) -> Result<Option<Self>, Failure> {
@@ -90,10 +98,6 @@ impl<'a> Lookup<'a> {
         let Ok(Some(text)) = posted.avro(subject) else { return Ok(None) };
         let identity = call.proxy.rewriter.identify(text.text).await?;
         Ok(identity.map(|identity| Self { call, subject, posted, identity }))
-    }
-
-    fn is_of_job(&self) -> Result<bool, Failure> {
-        Ok(self.call.proxy.rules.is_named_after_record(self.subject) || self.call.matches(self.subject)?)
     }
 
     /// Newest first, as a registry answers with the last of equal versions.

@@ -33,14 +33,15 @@ async fn post_rewritten(call: &Call<'_>, subject: &str) -> Result<Answer, Failur
         return call.pass().await;
     }
     let own = Message::of_request(&call.request.body)?;
-    let malformed = |why: String| refusal(subject, "unreadable-schema", why, "correct the request");
+    let malformed = |why| Failure::rejected(StatusCode::BAD_REQUEST, why);
     let Some(text) = own.avro(subject).map_err(malformed)? else { return call.pass().await };
     let resolved = Resolved::fetch(call, subject, text).await?;
     let rewriter = &call.proxy.rewriter;
     let Some(changed) = rewriter.rewrite(subject, &resolved).await? else { return call.pass().await };
     if let Some(member) = TAG_EDITS.into_iter().find(|member| own.has(member)) {
         let message = format!("with `{member}` the registry would edit the schema, and the caller would not see that");
-        return Err(refusal(subject, "tags-edited", message, "put the tags in the schema itself"));
+        let finding = Finding::error("tags-edited", message, "put the tags in the schema itself");
+        return Err(Failure::refused(subject, &[finding]));
     }
 
     let mut posted = own.clone();
@@ -59,8 +60,4 @@ async fn post_rewritten(call: &Call<'_>, subject: &str) -> Result<Answer, Failur
         answer.rename_subject(subject);
     }
     Ok(reply.rewritten(answer.to_json()))
-}
-
-fn refusal(subject: &str, code: &'static str, message: String, remedy: &str) -> Failure {
-    Failure::refused(subject, &[Finding::error(code, message, remedy)])
 }

@@ -165,13 +165,19 @@ fn rewrite(rules: &Rules, audience: Audience, subject: &str, resolved: &Resolved
     if !is_matched && rewritten_reference.is_none() {
         return Ok(None);
     }
-    let schema = resolved.parse(rules).map_err(|finding| match (audience, rewritten_reference) {
-        (Audience::Producers, Some(referred)) => {
-            let remedy = format!("leave {referred} out of the job, if the proxy has renamed the type that it defines");
-            vec![Finding::error(finding.code(), finding.message(), remedy)]
+    let schema = match resolved.parse(rules) {
+        Ok(schema) => schema,
+        // The chain has no say in it, and the caller may know what to make of it.
+        Err(_) if !is_matched => return Ok(None),
+        Err(finding) if audience == Audience::Consumers => return Err(vec![finding]),
+        Err(finding) => {
+            let remedy = match rewritten_reference {
+                Some(referred) => format!("leave {referred} out of the job, if the proxy has renamed its type"),
+                None => "correct the schema, or leave the topic out of the job".to_owned(),
+            };
+            return Err(vec![Finding::error(finding.code(), finding.message(), remedy)]);
         }
-        _ => vec![finding],
-    })?;
+    };
     let changed = |schema: &Schema, subject: &str| {
         Some(Arc::new(Changed { text: schema.to_string(), subject: subject.to_owned(), identity: identity(schema) }))
     };

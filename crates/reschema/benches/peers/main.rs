@@ -10,6 +10,7 @@ mod in_process;
 mod latency;
 mod measure;
 mod over_kafka;
+mod proxy;
 #[allow(dead_code, unused_imports, reason = "the tests use more of it")]
 #[path = "../../../../integration-tests/support/mod.rs"]
 mod support;
@@ -29,7 +30,7 @@ fn main() {
     if arguments == ["servers"] {
         return over_kafka::keep_servers();
     }
-    let sections: [(&str, fn()); 9] = [
+    let sections: [(&str, fn()); 10] = [
         ("in-process", in_process::report),
         ("conform", conform::report),
         ("files", files::report),
@@ -39,6 +40,7 @@ fn main() {
         ("latency", latency::report),
         ("backlog", growth::report_backlog),
         ("growth", growth::report),
+        ("proxy", proxy::report),
     ];
     for (name, report) in
         sections.into_iter().filter(|(name, _)| arguments.is_empty() || arguments.iter().any(|it| it == name))

@@ -50,20 +50,21 @@ pub fn reschema(line: &str) -> Command {
     command
 }
 
-/// The peak of memory comes from `/proc`: the kernel's own figure for a child starts at its parent's.
+/// It comes from `/proc`: the kernel's own figure for a child starts at its parent's. `None` if the process has ended.
+pub fn peak_megabytes(process: u32) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    Some(line.trim_end_matches("kB").trim().parse::<f64>().ok()? * 1024.0 / 1e6)
+}
+
 pub fn cost(command: &mut Command) -> Cost {
     let (mut log, start, is_over) = (tempfile::tempfile().unwrap(), Instant::now(), AtomicBool::new(false));
     #[allow(clippy::zombie_processes, reason = "`wait4` waits for it")]
     let mut child = command.stdout(log.try_clone().unwrap()).stderr(log.try_clone().unwrap()).spawn().unwrap();
-    let status = format!("/proc/{}/status", child.id());
-    let peak = || {
-        std::fs::read_to_string(&status)
-            .ok()?
-            .lines()
-            .find_map(|it| it.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse::<f64>().ok())
-    };
+    let process = child.id();
     std::thread::scope(|scope| {
-        let samples = std::iter::repeat_with(peak).inspect(|_| std::thread::sleep(Duration::from_millis(20)));
+        let samples = std::iter::repeat_with(|| peak_megabytes(process))
+            .inspect(|_| std::thread::sleep(Duration::from_millis(20)));
         let watcher = scope.spawn(|| samples.take_while(|_| !is_over.load(Relaxed)).flatten().last().unwrap_or(0.0));
         let (used, wall, mut out) = (child.wait4().unwrap(), start.elapsed().as_secs_f64(), String::new());
         is_over.store(true, Relaxed);
@@ -72,7 +73,7 @@ pub fn cost(command: &mut Command) -> Cost {
         Cost {
             cpu: (used.rusage.utime + used.rusage.stime).as_secs_f64(),
             wall,
-            megabytes: watcher.join().unwrap() * 1024.0 / 1e6,
+            megabytes: watcher.join().unwrap(),
             out,
         }
     })

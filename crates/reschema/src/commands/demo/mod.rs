@@ -1,5 +1,7 @@
 //! `reschema demo`. All that it shows is read back from the servers, as a consumer would.
 
+mod proxy;
+
 use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -42,7 +44,7 @@ pub fn main(args: &Args) -> Result<(), Failure> {
     broker.load(&capture)?;
     server.load(&capture)?;
     let (servers, url) = (broker.bootstrap_servers(), server.url());
-    print("Running three jobs on an in-process Kafka and schema registry, with topics recorded from Kafka Connect.")?;
+    print("Running four jobs on an in-process Kafka and schema registry, with topics recorded from Kafka Connect.")?;
 
     let job = |name: &str, regex: &str, job: JobArgs| {
         let [bootstrap_server, registry, name, topics_regex, to] =
@@ -71,21 +73,26 @@ pub fn main(args: &Args) -> Result<(), Failure> {
     });
 
     let registry = Registry::builder(&url).build()?;
-    heading("1. JDBC tables gain a namespace", "--topics-regex 'shop-.*' --namespace com.shop --to 'fixed.${topic}'")?;
+    heading(
+        "1. JDBC tables gain a namespace",
+        "run --topics-regex 'shop-.*' --namespace com.shop --to 'fixed.${topic}'",
+    )?;
     print(subjects(&registry, &tables?)?)?;
     heading(
         "2. Debezium's change events are flattened",
-        &format!("--topics {CHANGES} --flatten --to 'flat.${{topic}}'"),
+        &format!("run --topics {CHANGES} --flatten --to 'flat.${{topic}}'"),
     )?;
     print(subjects(&registry, &changes?)?)?;
     print(change_event(&broker, &url)?)?;
     let rules = PRODUCT_RULES.map(|rule| format!(" \\\n     --set 'transforms.conform.{rule}'")).concat();
     heading(
         "3. Every version of a table goes into the team's own schema",
-        &format!("--topics {PRODUCTS} --conform Product.avsc --to 'team.${{topic}}'{rules}"),
+        &format!("run --topics {PRODUCTS} --conform Product.avsc --to 'team.${{topic}}'{rules}"),
     )?;
     print(subjects(&registry, &products?)?)?;
     print(product(&broker, &registry)?)?;
+    heading("4. The JDBC tables gain a namespace with no copy, through a proxy", proxy::COMMAND)?;
+    print(proxy::records(&broker, &url)?)?;
     if args.keep {
         keep(&servers, &url)
     } else {
@@ -101,8 +108,8 @@ fn conform_products() -> JobArgs {
     JobArgs { set: set.collect(), ..JobArgs::default() }
 }
 
-fn heading(title: &str, flags: &str) -> Result<(), Failure> {
-    print(format_args!("\n{}\n   reschema run {flags}\n", style(title).bold()))
+fn heading(title: &str, command: &str) -> Result<(), Failure> {
+    print(format_args!("\n{}\n   reschema {command}\n", style(title).bold()))
 }
 
 fn subjects(registry: &Registry, summary: &Summary) -> Result<String, Failure> {
