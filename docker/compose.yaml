@@ -1,4 +1,5 @@
 # From this machine, Kafka is at localhost:29092, the registry at localhost:8081 and the metrics at localhost:8080.
+# The proxy is at localhost:8082, and its metrics at localhost:8083.
 name: reschema
 
 services:
@@ -41,6 +42,16 @@ services:
     build: { context: .., dockerfile: docker/Dockerfile }
     ports: ["127.0.0.1:8080:8080"]
     volumes: ["./job.properties:/etc/reschema/job.properties:ro"]
+    depends_on:
+      registry: { condition: service_healthy }
+    restart: on-failure
+    stop_grace_period: 30s
+
+  proxy:
+    build: { context: .., dockerfile: docker/Dockerfile }
+    command: [proxy, -c, /etc/reschema/job.properties]
+    ports: ["127.0.0.1:8082:8082", "127.0.0.1:8083:8080"]
+    volumes: ["./proxy.properties:/etc/reschema/job.properties:ro"]
     depends_on:
       registry: { condition: service_healthy }
     restart: on-failure

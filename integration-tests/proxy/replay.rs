@@ -136,7 +136,11 @@ fn inside_the_job_a_consumer_gets_the_registrys_answers_with_the_rewritten_schem
     let mut rewritten = 0;
     let different = differences("consumers", |exchange, reply| {
         let schema = reply.body["schema"].as_str().filter(|text| text.contains("record"));
-        if let Some(schema) = schema.filter(|_| exchange.text("method") == "GET") {
+        // No record has a name like those in `subject-names`, so the job leaves them out.
+        if exchange.text("method") == "GET"
+            && !exchange.place.starts_with("subject-names")
+            && let Some(schema) = schema
+        {
             assert!(schema.contains(r#""connect.version":7"#), "{}: {schema}", exchange.place);
             rewritten += 1;
         }
