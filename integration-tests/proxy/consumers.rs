@@ -152,6 +152,9 @@ fn a_schema_outside_the_job_stays_readable_if_it_refers_to_one_inside() {
     assert_eq!(name(&shown), "customers");
     assert!(!shown["schema"].as_str().unwrap().contains("com.shop"));
     assert_eq!(proxy.post("/subjects/crm-value", &json!({ "schema": shown["schema"] })).ok()["id"], 3);
+
+    registry.0.fail_matching("/subjects/address", 403);
+    assert_eq!(proxy.get("/schemas/ids/2").ok(), registry.get("/schemas/ids/2").ok());
 }
 
 #[test]

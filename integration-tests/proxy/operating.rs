@@ -97,3 +97,11 @@ fn a_stop_finishes_the_call_that_is_under_way_and_waits_for_no_idle_connection()
     let log = proxy.process.finish().expect(0, &["orders is rewritten as com.shop.orders"]).err;
     assert!(log.lines().all(|line| line.parse::<Value>().is_ok_and(|entry| entry["level"] == "info")), "{log}");
 }
+
+#[test]
+fn a_connectors_own_proxy_keys_do_not_stop_another_command() {
+    let job = "connector.class=Http\nproxy.port=3128\nproxy.ssl.enabled=true\nproxy.ssl.keystore.location=absent";
+    let folder = Folder::new();
+    folder.write("job", job).write("a.avsc", record("a", &[]));
+    folder.run("schema a.avsc -c job --namespace com.shop").expect(0, &["com.shop", "proxy.port"]);
+}

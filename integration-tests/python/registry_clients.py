@@ -4,7 +4,6 @@ Every question has "kafka", "topic" and "registry". With "write", "schema" and "
 With "read" it consumes so many records, and prints each one's value, its schema's name and that schema's version.
 """
 
-import faulthandler
 import json
 import sys
 from typing import Any
@@ -16,10 +15,13 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 from fastavro import parse_schema
 
 SECONDS = 60
+# The default strategy first asks a route that Apicurio 3 lacks, and now and then leaves unanswered.
+BY_TOPIC = {"subject.name.strategy.type": "TOPIC"}
 
 
 def write(ask: dict[str, Any], registry: SchemaRegistryClient, context: SerializationContext) -> None:
-    serializer = AvroSerializer(registry, ask["schema"], conf={"auto.register.schemas": ask["register"]})
+    settings = {**BY_TOPIC, "auto.register.schemas": ask["register"]}
+    serializer = AvroSerializer(registry, ask["schema"], conf=settings)
     producer = Producer({"bootstrap.servers": ask["kafka"]})
     producer.produce(ask["topic"], serializer(ask["write"], context))
     if producer.flush(SECONDS):
@@ -27,7 +29,7 @@ def write(ask: dict[str, Any], registry: SchemaRegistryClient, context: Serializ
 
 
 def read(ask: dict[str, Any], registry: SchemaRegistryClient, context: SerializationContext) -> list[Any]:
-    deserializer = AvroDeserializer(registry)
+    deserializer = AvroDeserializer(registry, conf=dict(BY_TOPIC))
     consumer = Consumer({"bootstrap.servers": ask["kafka"], "group.id": "python", "enable.auto.commit": False})
     consumer.assign([TopicPartition(ask["topic"], 0, OFFSET_BEGINNING)])
     subject = f"{ask['topic']}-value"
@@ -44,9 +46,8 @@ def read(ask: dict[str, Any], registry: SchemaRegistryClient, context: Serializa
 
 
 def main() -> None:
-    faulthandler.dump_traceback_later(15, exit=True)
     ask = json.load(sys.stdin)
-    registry = SchemaRegistryClient({"url": ask["registry"]})
+    registry = SchemaRegistryClient({"url": ask["registry"], "timeout": SECONDS})
     context = SerializationContext(ask["topic"], MessageField.VALUE)
     if "write" in ask:
         write(ask, registry, context)

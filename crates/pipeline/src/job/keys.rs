@@ -118,7 +118,9 @@ impl<'a> Keys<'a> {
     /// The keys that are not ours. A near miss of ours is an error.
     pub fn ignored(&self) -> Result<Vec<String>, ConfigError> {
         let is_connector = self.unread.contains_key("connector.class");
-        for key in self.unread.keys().filter(|key| !(is_connector && *key == "topic")) {
+        // Connectors have keys such as `proxy.port`, which are no slips for ours.
+        let may_be_slip = |key: &&String| !(key.starts_with("proxy.") || is_connector && *key == "topic");
+        for key in self.unread.keys().filter(may_be_slip) {
             let (family, rest) = key.split_once('.').unwrap_or((key, ""));
             let near_family =
                 closest(family, ["source", "target", "transforms", "predicates", "errors", "missing", "limits"])

@@ -15,22 +15,27 @@ const USE_RUN: &str = "copy the topics with `reschema run`";
 pub(super) struct ProxyKeys {
     audience: Option<Audience>,
     listen: Option<String>,
-    certificate: Option<Certificate>,
+    /// A connector may have keys of the same names, so an error counts only where the job is a proxy's.
+    certificate: Result<Option<Certificate>, ConfigError>,
 }
 
 impl ProxyKeys {
     pub fn read(keys: &mut Keys<'_>) -> Result<Self, ConfigError> {
         let audiences = [("producers", Audience::Producers), ("consumers", Audience::Consumers)];
-        let read = Self {
+        Ok(Self {
             audience: keys.choice("proxy.for", &audiences)?,
             listen: keys.text("proxy.listen")?.filter(|address| !address.is_empty()),
-            certificate: read_identity(keys, "proxy.")?.map(|(chain, key)| Certificate { chain, key }),
-        };
-        // Connectors have `proxy.` keys of their own, but a slip in these would turn TLS off.
-        match keys.under("proxy.ssl.")?.keys().next() {
-            Some(unknown) => Err(keys.unknown(unknown, "the proxy takes only a key store")),
-            None => Ok(read),
-        }
+            certificate: read_certificate(keys),
+        })
+    }
+}
+
+/// A slip in these keys must not turn TLS off.
+fn read_certificate(keys: &mut Keys<'_>) -> Result<Option<Certificate>, ConfigError> {
+    let identity = read_identity(keys, "proxy.")?;
+    match keys.under("proxy.ssl.")?.keys().next() {
+        Some(unknown) => Err(keys.unknown(unknown, "the proxy takes only a key store")),
+        None => Ok(identity.map(|(chain, key)| Certificate { chain, key })),
     }
 }
 
@@ -49,7 +54,7 @@ impl Job {
             rules: self.proxy_rules()?,
             registry: registry.address(),
             listen: self.proxy.listen.clone().unwrap_or(DEFAULT_LISTEN.to_owned()),
-            certificate: self.proxy.certificate.clone(),
+            certificate: self.proxy.certificate.clone()?,
             stack_bytes: crate::STACK_BYTES,
         })
     }

@@ -79,8 +79,10 @@ async fn show_under(
     let holder = message.text("subject").unwrap_or(first);
     let Some(text) = message.avro(holder).map_err(|_| not_a_registry())? else { return Ok(None) };
     let resolved = match Resolved::fetch(call, first, text).await {
-        // The references of a subject outside the job are only looked at. The caller can fetch them itself.
-        Err(failure) if failure.is_refusal() && subjects.len() == 1 && !call.matches(first)? => return Ok(None),
+        // Outside the job references are only looked at, and the caller will meet the same obstacle by itself.
+        Err(failure) if (failure.is_refusal() || failure.is_forbidden()) && !matches_any(call, subjects)? => {
+            return Ok(None);
+        }
         other => other?,
     };
     let mut shown: Option<Option<Arc<Changed>>> = None;
@@ -96,6 +98,15 @@ async fn show_under(
         }
     }
     Ok(shown.flatten())
+}
+
+fn matches_any(call: &Call<'_>, subjects: &BTreeSet<String>) -> Result<bool, Failure> {
+    for subject in subjects {
+        if call.matches(subject)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// A client may send a bare context, or a subject that it has made of the name that it was shown.

@@ -83,6 +83,10 @@ impl Failure {
         matches!(self, Self::Proxy { outcome: Outcome::Refused, .. })
     }
 
+    pub fn is_forbidden(&self) -> bool {
+        matches!(self, Self::Registry(reply) if reply.status == StatusCode::FORBIDDEN)
+    }
+
     pub fn answer(self) -> Answer {
         let (code, message, outcome) = match self {
             Self::Registry(reply) => return reply.unchanged(),

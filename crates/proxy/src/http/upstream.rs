@@ -111,7 +111,7 @@ impl Upstream {
 
     /// Tries the next URL only if nothing has been sent, as a request may not be safe to repeat.
     async fn send(&self, mut outgoing: Outgoing) -> Result<Response<Body>, Failure> {
-        if outgoing.headers.get_all(header::VIA).iter().any(|via| *via == self.via) {
+        if outgoing.headers.get_all(header::VIA).iter().any(|via| self.is_own(via)) {
             return Err(Failure::rejected(StatusCode::LOOP_DETECTED, "the registry's URL leads back to the proxy"));
         }
         outgoing.headers.append(header::VIA, self.via.clone());
@@ -130,6 +130,11 @@ impl Upstream {
                 Err(error) => return Err(self.outage(index, &self.describe(error))),
             }
         }
+    }
+
+    /// A gateway may have joined several values of `Via` into one.
+    fn is_own(&self, via: &HeaderValue) -> bool {
+        via.as_bytes().windows(self.via.len()).any(|part| part == self.via.as_bytes())
     }
 
     fn received(&self, index: usize, response: reqwest::Response) -> Response<Body> {
