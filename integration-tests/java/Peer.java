@@ -58,6 +58,7 @@ public final class Peer {
       case "decode" -> decode(schema(ask, "schema"), schema(ask, "schema"), bytes(ask));
       case "consume" -> consume(ask.get("registry").asText(), ask.get("subject").asText(), bytes(ask));
       case "consume-classes" -> GeneratedConsumer.read(ask);
+      case "print" -> schema(ask, "schema").toString();
       case "partition" -> Utils.toPositive(Utils.murmur2(bytes(ask))) % ask.get("partitions").asInt();
       case "generate" -> generate(ask.get("files"), new File(ask.get("into").asText()));
       case "evolve" -> Evolution.judge(schema(ask, "writer"), schema(ask, "reader"), ask.get("examples"));

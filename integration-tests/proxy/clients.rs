@@ -127,3 +127,15 @@ fn a_java_consumer_reads_every_recorded_jdbc_row_into_generated_classes() {
     let without = ask_java([question(stage.registry.url(), "proxied.shop-customers")]).remove(0);
     assert_eq!(without["classes"].as_object().unwrap().keys().collect::<Vec<_>>(), ["no class customers"]);
 }
+
+#[test]
+fn the_registrys_own_path_may_stand_in_the_clients_url() {
+    let stage = Stage::new();
+    let (server, _) = stage.registry.url().split_once("/apis").unwrap();
+    let [producers, consumers] = ["producers", "consumers"].map(|audience| Proxy::start(audience, server, SHOP));
+    producers.post("/apis/ccompat/v6/subjects/shop-new-value/versions", &orders(&["new"])).ok();
+    assert!(stage.history("shop-new-value")[0].contains("com.shop"));
+    let id =
+        stage.registry.register("shop-old-value", &reschema_wire::SchemaText::new(record("old_table", &[]))).unwrap();
+    assert_eq!(name(&consumers.get(&format!("/apis/ccompat/v6/schemas/ids/{id}")).ok()), "com.shop.old_table");
+}

@@ -1,6 +1,7 @@
 //! `--for consumers`.
 
 use super::*;
+use crate::support::{ask_java, serve};
 
 const LOOKUP: &str = "/subjects/shop-orders-value?normalize=false&deleted=true";
 
@@ -168,7 +169,75 @@ fn a_consumer_may_name_the_subject_after_the_record_that_it_was_shown() {
         let start = || registry.proxy("consumers", &format!("{SHOP} --set value.subject.name.strategy={flags}"));
         let shown = start().get(&format!("/schemas/ids/1?subject={derived}")).ok();
         assert_eq!(name(&shown), "com.shop.orders");
+        // A deserializer works without being told the strategy, and then sends the topic's subject.
+        assert_eq!(start().get("/schemas/ids/1?subject=shop-a-value").ok(), shown);
         let found = start().post(&format!("/subjects/{derived}"), &json!({ "schema": shown["schema"] })).ok();
         assert_eq!([&found["subject"], &found["version"]], [&json!(derived), &json!(1)]);
+    }
+}
+
+#[test]
+fn a_schema_is_found_in_the_form_that_java_prints_it() {
+    let registry = Direct::start();
+    let proxy = registry.proxy("consumers", &format!("{SHOP} --set transforms.namespace.schema.alias=true"));
+    let fields = [
+        json!({ "name": "f", "type": "int", "order": "ascending" }),
+        json!({ "name": "f", "type": "int", "order": "descending", "doc": null, "aliases": [] }),
+        json!({ "name": "f", "type": { "type": "int" }, "doc": "", "aliases": ["b", "a", "b"] }),
+        json!({ "name": "f", "type": { "type": "string", "doc": "lost", "avro.java.string": "String" } }),
+        json!({ "name": "f", "type": { "type": "array", "name": "lost", "items": { "type": "long", "doc": "lost" } } }),
+        json!({ "name": "f", "type": ["null", { "type": "map", "values": "K", "doc": "lost" }] }),
+        json!({ "name": "f", "type": { "type": "enum", "name": "E", "symbols": ["A"], "default": "A", "size": 1 } }),
+        json!({ "name": "f", "type": { "type": "fixed", "name": "x.F", "size": 2, "aliases": ["y.F", "G"], "doc": "kept" } }),
+        json!({ "name": "f", "type": "double", "default": 1e10, "custom": { "doc": null, "order": "ascending" } }),
+    ];
+    let mut questions = Vec::new();
+    for (index, field) in fields.iter().enumerate() {
+        let schema = json!({ "type": "record", "name": "K", "fields": [field] });
+        registry.register(&format!("shop-{index}-value"), &json!({ "schema": schema.to_string() }));
+        let shown = proxy.get(&format!("/subjects/shop-{index}-value/versions/1")).ok();
+        questions.push(json!({ "ask": "print", "schema": shown["schema"] }));
+    }
+    for (index, printed) in ask_java(questions).into_iter().enumerate() {
+        for path in [format!("/subjects/shop-{index}-value"), format!("/subjects/shop-{index}-value/versions")] {
+            assert_eq!(proxy.post(&path, &json!({ "schema": printed })).body["version"], 1, "{printed}");
+        }
+    }
+}
+
+#[test]
+fn a_schema_that_is_stored_as_it_is_shown_keeps_its_own_id() {
+    let registry = Direct::start();
+    registry.register("shop-orders-value", &orders(&[]));
+    let proxy = registry.proxy("consumers", SHOP);
+    let shown = json!({ "schema": proxy.get("/schemas/ids/1").ok()["schema"] });
+    assert_eq!(registry.register("shop-orders-value", &shown)["id"], 2);
+    for path in [LOOKUP, "/subjects/shop-orders-value/versions"] {
+        assert_eq!(proxy.post(path, &shown).ok()["id"], 2, "{path}");
+    }
+}
+
+#[test]
+fn an_id_of_no_subject_is_not_guessed_at() {
+    let port = serve(None, |request| {
+        ("200 OK".into(), if request.contains("/versions") { json!([]) } else { orders(&[]) }.to_string())
+    });
+    let proxy = Proxy::start("consumers", &format!("http://127.0.0.1:{port}"), SHOP);
+    proxy.get("/schemas/ids/1").expect_error(42201, &["does not say which subjects"]);
+}
+
+#[test]
+fn a_subject_under_another_strategy_is_warned_of_once() {
+    let registry = Direct::start();
+    registry.register("shop-a-orders", &orders(&[]));
+    let flags = format!("--for consumers --registry {} {SHOP}", registry.0.url());
+    crate::support::reschema(&format!("plan {flags}")).expect(0, &["other-strategy", "shop-a-orders"]);
+    for audience in ["producers", "consumers"] {
+        let proxy = registry.proxy(audience, SHOP);
+        for _ in 0..2 {
+            assert_eq!(name(&proxy.get("/schemas/ids/1").ok()), "orders");
+            proxy.post("/subjects/shop-a-orders", &orders(&[])).ok();
+        }
+        assert_eq!(proxy.stop().expect(0, &[]).err.matches("TopicRecordNameStrategy").count(), 1);
     }
 }

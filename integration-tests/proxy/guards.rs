@@ -167,3 +167,23 @@ fn a_connection_past_the_limit_is_told_to_try_again() {
     drop(held);
     wait_until("the proxy has room again", || proxy.get("/subjects").status == 200);
 }
+
+#[test]
+fn callers_that_do_not_read_cannot_fill_the_memory() {
+    let schema = json!({ "type": "record", "name": "big", "fields": [], "doc": "x".repeat(7 << 20) });
+    let (url, _) = recorder("200 OK", json!({ "schema": schema.to_string() }).to_string().leak());
+    let proxy = Proxy::with_job("consumers", &url, SHOP, "limits.registry.reply.bytes=16777216");
+    let path = "/subjects/shop-big-value/versions/1";
+    let mut unread = Vec::new();
+    // The kernel's buffers may take some replies whole.
+    let refusal = loop {
+        let response = request(&proxy.url, "GET", path, &Value::Null).send().unwrap();
+        if response.status() != 200 || unread.len() == 20 {
+            break response;
+        }
+        unread.push(response);
+    };
+    assert_eq!(refusal.status(), 503);
+    drop(unread);
+    wait_until("the proxy has room again", || proxy.get(path).status == 200);
+}

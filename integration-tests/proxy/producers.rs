@@ -47,7 +47,7 @@ fn a_chain_that_changes_records_is_refused_by_its_step_and_nothing_is_registered
     for path in [VERSIONS, "/subjects/shop-orders-value", &format!("/compatibility{VERSIONS}")] {
         proxy
             .post(path, &orders(&[]))
-            .expect_error(42201, &["shop-orders-value", "`flatten` changes the bytes of values", "reschema run"]);
+            .expect_error(42201, &["shop-orders-value", "`flatten` rewrites the bytes of values", "reschema run"]);
     }
     assert_eq!(registry.get("/subjects").ok(), json!([]));
 

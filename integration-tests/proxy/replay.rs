@@ -47,8 +47,10 @@ fn outside_the_job_each_request_and_each_reply_passes_as_it_was_recorded() {
         let mut requests = requests.lock().unwrap();
         requests.push(request.to_owned());
         if requests.len() > 1 {
+            // One object serves as a version of an id, as an id of a GUID, and as a schema that is referred to.
+            let other = json!({ "subject": "s", "context": ".", "id": 1, "schema": "\"int\"" });
             let is_list = request.contains("/ids ") || request.contains("/versions?deleted=true");
-            return ("200 OK".into(), if is_list { "[]" } else { r#"{"schema":"\"int\""}"# }.into());
+            return ("200 OK".into(), if is_list { json!([other]) } else { other }.to_string());
         }
         let body = if recorded["response"].is_null() { String::new() } else { recorded["response"].to_string() };
         (format!("{} Recorded", recorded["status"]), body)
@@ -145,7 +147,11 @@ fn inside_the_job_a_consumer_gets_the_registrys_answers_with_the_rewritten_schem
             rewritten += 1;
         }
     });
-    // A schema with an illegal name is not rewritten.
-    assert_eq!(different, ["flawed-schemas-lenient:17"]);
+    let expected = [
+        ("flawed-schemas-lenient:17", "a schema with an illegal name is not rewritten"),
+        ("import-global:30", "an id whose version an import has overwritten belongs to no subject"),
+        ("import-scope:24", "the same"),
+    ];
+    assert_eq!(different, expected.map(|(place, _)| place));
     assert!(rewritten > 40, "{rewritten}");
 }

@@ -50,6 +50,20 @@ impl Rules {
         Ok(Some(Rewritten { schema: new.clone(), subject, part, warnings }))
     }
 
+    /// A warning if the subject seems to be of one of the job's topics, under a strategy that the job does not name.
+    pub fn overlooked(&self, subject: &str) -> Option<Finding> {
+        let (topic, record) = split_context(subject).1.rsplit_once('-')?;
+        if self.strategy() != SubjectStrategy::TopicName
+            || matches!(record, "key" | "value")
+            || self.matches(&format!("{topic}-value")) != Ok(true)
+        {
+            return None;
+        }
+        let message = "it is named after a topic of the job and a record, and is not rewritten";
+        let remedy = "if clients name subjects so, set value.subject.name.strategy=TopicRecordNameStrategy";
+        Some(Finding::warning("other-strategy", message, remedy))
+    }
+
     /// What is wrong with rewriting a schema that has these rules and metadata. Tags in the metadata find their
     /// fields by the record's name, and data keys are kept by subject.
     pub fn check_encryption(&self, text: &SchemaText, changes_subject: bool) -> Option<Finding> {
@@ -80,13 +94,14 @@ impl Rules {
         self.options.strategies[Part::Value]
     }
 
-    /// Whether a client has made this subject of a record's name. A consumer makes it of the name that it was shown.
+    /// Whether the subject has a record's name in it, by the job's strategy. A consumer puts in the name that it was
+    /// shown, so the registry may have no such subject.
     pub(crate) fn is_named_after_record(&self, subject: &str) -> bool {
         self.strategy() != SubjectStrategy::TopicName && !subject.ends_with("-key") && !subject.ends_with("-value")
     }
 
-    /// Whether `old` is a subject of the job whose schemas may be rewritten to belong under `new`.
-    pub(crate) fn may_become(&self, old: &str, new: &str) -> Result<bool, Finding> {
+    /// Whether `old` is a subject of the job that a new name for its record could turn into `new`.
+    pub(crate) fn may_be_renamed(&self, old: &str, new: &str) -> Result<bool, Finding> {
         let topic_of = |subject| self.options.place_of(split_context(subject).1).map(|(topic, _)| topic);
         let is_same_topic = self.strategy() == SubjectStrategy::RecordName || topic_of(old) == topic_of(new);
         Ok(is_same_topic && self.is_named_after_record(old) && self.matches(old)?)

@@ -59,9 +59,12 @@ pub fn plan_proxy(job: &Job, progress: &(dyn Fn() + Sync)) -> Result<ProxyPlan, 
     let listed = registry.list_subjects(false)?;
     let mut findings = Vec::from_iter(listed.cut_warning());
     let mut names = Vec::new();
+    let mut problems = Vec::new();
     for subject in [listed.own, listed.elsewhere].concat() {
         if rules.matches(&subject).map_err(|finding| Error::Schema(vec![finding]))? {
             names.push(subject);
+        } else if let Some(finding) = rules.overlooked(&subject) {
+            problems.push(SubjectProblem { subject, version: None, finding });
         }
     }
     let catalog = Catalog::new(registry.clone());
@@ -76,7 +79,7 @@ pub fn plan_proxy(job: &Job, progress: &(dyn Fn() + Sync)) -> Result<ProxyPlan, 
         Ok::<_, Error>(ProxiedSubject::new(rules, subject, versions))
     })?;
 
-    let mut problems: Vec<_> = subjects.iter().flat_map(ProxiedSubject::problems).collect();
+    problems.extend(subjects.iter().flat_map(ProxiedSubject::problems));
     problems.extend(shared_names(&subjects));
     problems.extend(match audience {
         Audience::Producers => for_producers(&registry, &subjects)?,

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::Call;
 use super::message::{Message, not_a_registry, parse_reply};
-use super::rewriting::{Changed, Resolved};
+use super::rewriting::{Resolved, RewrittenText};
 use super::route::Route;
 use crate::http::{Answer, Failure};
 
@@ -34,10 +34,10 @@ pub(super) async fn get(call: &Call<'_>) -> Result<Answer, Failure> {
     };
     let Some(changed) = show(call, &message).await? else { return Ok(reply.unchanged()) };
     if call.path.whole_schema.is_some() {
-        return Ok(reply.rewritten(changed.text.clone()));
+        return call.proxy.upstream.replace_body(reply, changed.text.clone());
     }
     message.set_schema(&changed.text);
-    Ok(reply.rewritten(message.to_json()))
+    call.proxy.upstream.replace_body(reply, message.to_json())
 }
 
 /// What a consumer is shown in place of a version of `subject`; `None` if that is the version itself.
@@ -45,23 +45,17 @@ pub(super) async fn show_version(
     call: &Call<'_>,
     subject: &str,
     message: &Message,
-) -> Result<Option<Arc<Changed>>, Failure> {
+) -> Result<Option<Arc<RewrittenText>>, Failure> {
     show_under(call, &BTreeSet::from([subject.to_owned()]), message).await
 }
 
-async fn show(call: &Call<'_>, message: &Message) -> Result<Option<Arc<Changed>>, Failure> {
+async fn show(call: &Call<'_>, message: &Message) -> Result<Option<Arc<RewrittenText>>, Failure> {
     if message.avro("").is_ok_and(|avro| avro.is_none()) {
         return Ok(None);
     }
     let subjects = match &call.path.route {
         Route::Version { subject } => return show_version(call, subject, message).await,
-        Route::Id(id) => {
-            let asked = call.request.parameter("subject").unwrap_or_default();
-            if tells_topic(call, &asked) {
-                return show_version(call, &asked, message).await;
-            }
-            subjects_of_id(call, id, &asked).await?
-        }
+        Route::Id(id) => deciding_subjects(call, id).await?,
         Route::Guid(guid) => subjects_of_guid(call, guid).await?,
         _ => BTreeSet::new(),
     };
@@ -73,8 +67,8 @@ async fn show_under(
     call: &Call<'_>,
     subjects: &BTreeSet<String>,
     message: &Message,
-) -> Result<Option<Arc<Changed>>, Failure> {
-    let Some(first) = subjects.first() else { return Ok(None) };
+) -> Result<Option<Arc<RewrittenText>>, Failure> {
+    let Some(first) = subjects.first() else { return Err(subjects_unknown()) };
     // The registry may have found the schema in another context than the one that was asked for.
     let holder = message.text("subject").unwrap_or(first);
     let Some(text) = message.avro(holder).map_err(|_| not_a_registry())? else { return Ok(None) };
@@ -85,14 +79,15 @@ async fn show_under(
         }
         other => other?,
     };
-    let mut shown: Option<Option<Arc<Changed>>> = None;
+    let mut shown: Option<Option<Arc<RewrittenText>>> = None;
     for subject in subjects {
+        call.proxy.rewriter.warn_if_overlooked(subject);
         let changed = call.proxy.rewriter.rewrite(subject, &resolved).await?;
         if let Some(changed) = &changed {
             call.proxy.originals.remember(subject, message, changed);
         }
-        let identity = |changed: &Option<Arc<Changed>>| changed.as_ref().map(|changed| changed.identity);
-        if identity(shown.get_or_insert_with(|| changed.clone())) != identity(&changed) {
+        let first_shown = shown.get_or_insert_with(|| changed.clone());
+        if first_shown.as_ref().map(|first| &first.text) != changed.as_ref().map(|changed| &changed.text) {
             let message = format!("it is a version of {first} and of {subject}, and the job treats those differently");
             return Err(needs_subject(&message, "make the job treat both alike"));
         }
@@ -109,11 +104,20 @@ fn matches_any(call: &Call<'_>, subjects: &BTreeSet<String>) -> Result<bool, Fai
     Ok(false)
 }
 
-/// A client may send a bare context, or a subject that it has made of the name that it was shown.
-fn tells_topic(call: &Call<'_>, subject: &str) -> bool {
-    let rules = &call.proxy.rules;
-    let is_record_name = rules.strategy() == SubjectStrategy::RecordName && rules.is_named_after_record(subject);
-    !split_context(subject).1.is_empty() && !is_record_name
+/// The subjects that decide what an id is shown as. That is the one which the caller names, if it stands for the
+/// caller's topic. A caller may also name none, a bare context, or one that it has made of a record's new name.
+async fn deciding_subjects(call: &Call<'_>, id: &str) -> Result<BTreeSet<String>, Failure> {
+    let asked = call.request.parameter("subject").unwrap_or_default();
+    let stands_for_topic = match call.proxy.rules.strategy() {
+        SubjectStrategy::TopicName => !split_context(&asked).1.is_empty(),
+        SubjectStrategy::TopicRecordName => call.matches(&asked)?,
+        _ => false,
+    };
+    if stands_for_topic {
+        return Ok(BTreeSet::from([asked]));
+    }
+    let holders = subjects_of_id(call, id, &asked).await?;
+    Ok(if holders.contains(&asked) { BTreeSet::from([asked]) } else { holders })
 }
 
 /// Deleted versions count, as their records may still be there. `scope` is a subject or a context, or empty.
@@ -133,10 +137,11 @@ async fn subjects_of_guid(call: &Call<'_>, guid: &str) -> Result<BTreeSet<String
 }
 
 async fn list<T: serde::de::DeserializeOwned>(call: &Call<'_>, target: &str) -> Result<Vec<T>, Failure> {
-    match call.find(target).await? {
-        Some(reply) => parse_reply(&reply),
-        None => Err(needs_subject("the registry does not say which subjects have it", "copy with `reschema run`")),
-    }
+    parse_reply(&call.find(target).await?.ok_or_else(subjects_unknown)?)
+}
+
+fn subjects_unknown() -> Failure {
+    needs_subject("the registry does not say which subjects have it", "copy with `reschema run`")
 }
 
 fn needs_subject(message: &str, otherwise: &str) -> Failure {

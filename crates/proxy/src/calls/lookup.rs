@@ -9,7 +9,7 @@ use reschema_wire::internal::{segment, split_context};
 use super::Call;
 use super::consumers::show_version;
 use super::message::{Message, parse_reply};
-use super::rewriting::Changed;
+use super::rewriting::RewrittenText;
 use crate::cache::{Cache, Digest};
 use crate::http::{Answer, Failure};
 
@@ -36,7 +36,7 @@ impl Originals {
         Self(Cache::new(CACHE_BYTES))
     }
 
-    pub fn remember(&self, subject: &str, message: &Message, shown: &Changed) {
+    pub fn remember(&self, subject: &str, message: &Message, shown: &RewrittenText) {
         let original = Original { subject: subject.to_owned(), schema: message.schema_alone() };
         let bytes = subject.len() + original.schema.to_json().len();
         self.0.insert(Digest::of((&shown.subject, shown.identity)), Arc::new(original), bytes);
@@ -70,17 +70,24 @@ pub(super) async fn look_up(call: &Call<'_>, subject: &str) -> Result<Answer, Fa
     Ok(answer.unwrap_or_else(|| direct.unchanged()))
 }
 
-/// To register a schema that a subject has gives its id and adds no version. So it is for one that is shown.
+/// To register a schema that a subject has gives its id and adds no version. So it is for one that is shown, and the
+/// caller then needs only the right to look it up.
 pub(super) async fn register(call: &Call<'_>, subject: &str) -> Result<Answer, Failure> {
-    if may_be_shown_under(call, subject)?
-        && let Some(lookup) = Lookup::new(call, subject).await?
-        && !lookup.posted.has("id")
-        && !lookup.posted.has("version")
-        && let Some(answer) = lookup.search().await?
-    {
-        return Ok(answer);
+    if !may_be_shown_under(call, subject)? {
+        return call.pass().await;
     }
-    call.pass().await
+    let Some(lookup) = Lookup::new(call, subject).await? else { return call.pass().await };
+    if lookup.posted.has("id") || lookup.posted.has("version") {
+        return call.pass().await;
+    }
+    let direct = call.post(&format!("/subjects/{}", segment(subject)), &lookup.posted).await?;
+    if direct.status.is_success() && is_shown_as_it_is(call, subject, &Message::of_reply(&direct)?).await? {
+        return call.pass().await;
+    }
+    match lookup.search().await? {
+        Some(answer) => Ok(answer),
+        None => call.pass().await,
+    }
 }
 
 fn may_be_shown_under(call: &Call<'_>, subject: &str) -> Result<bool, Failure> {
@@ -133,7 +140,7 @@ impl<'a> Lookup<'a> {
         let mut subjects = Vec::new();
         for listed in parse_reply::<Vec<String>>(&self.call.get(&target).await?.success()?)? {
             let subject = format!("{context}{}", split_context(&listed).1);
-            if rules.may_become(&subject, self.subject).map_err(|finding| Failure::refused(&subject, &[finding]))? {
+            if rules.may_be_renamed(&subject, self.subject).map_err(|finding| Failure::refused(&subject, &[finding]))? {
                 subjects.push(subject);
             }
         }
@@ -155,7 +162,7 @@ impl<'a> Lookup<'a> {
         if original.subject != self.subject {
             found.rename_subject(self.subject);
         }
-        Ok(Some(reply.rewritten(found.to_json())))
+        self.call.proxy.upstream.replace_body(reply, found.to_json()).map(Some)
     }
 }
 

@@ -1,6 +1,7 @@
 //! What the proxy does for each kind of call.
 
 mod consumers;
+mod identity;
 mod lookup;
 mod message;
 mod producers;
@@ -17,7 +18,7 @@ use self::lookup::Originals;
 use self::message::Message;
 use self::rewriting::Rewriter;
 use self::route::{Path, Route};
-use crate::http::{Answer, Failure, Outgoing, Reply, Request, Upstream};
+use crate::http::{Answer, Failure, Outgoing, Reply, Request, Upstream, remove_body_checks};
 use crate::{Audience, Rules};
 
 const JSON: &str = "application/vnd.schemaregistry.v1+json, application/json";
@@ -82,8 +83,11 @@ impl Call<'_> {
 
     /// Posts another message to another path, with the call's query.
     async fn post(&self, path: &str, message: &Message) -> Result<Reply, Failure> {
-        let target = format!("{}{}", self.path.context, self.with_query(path));
-        self.proxy.upstream.read(Outgoing { target, body: message.to_json().into(), ..self.outgoing() }).await
+        let mut outgoing = self.outgoing();
+        outgoing.target = format!("{}{}", self.path.prefix, self.with_query(path));
+        outgoing.body = message.to_json().into();
+        remove_body_checks(&mut outgoing.headers);
+        self.proxy.upstream.read(outgoing).await
     }
 
     /// Asks for something that the call needs.
@@ -91,7 +95,7 @@ impl Call<'_> {
         let mut headers = self.request.headers.clone();
         headers.remove(CONTENT_TYPE);
         headers.insert(ACCEPT, HeaderValue::from_static(JSON));
-        let target = format!("{}{target}", self.path.context);
+        let target = format!("{}{target}", self.path.prefix);
         self.proxy.upstream.read(Outgoing { method: Method::GET, target, headers, body: Bytes::new() }).await
     }
 

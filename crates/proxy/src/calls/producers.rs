@@ -15,6 +15,7 @@ const TAG_EDITS: [&str; 3] = ["schemaTagsToAdd", "schemaTagsToRemove", "propagat
 /// A registration, a lookup or a test of compatibility.
 pub(super) async fn post(call: &Call<'_>, subject: &str) -> Result<Answer, Failure> {
     if !call.matches(subject)? {
+        call.proxy.rewriter.warn_if_overlooked(subject);
         return call.pass().await;
     }
     match post_rewritten(call, subject).await {
@@ -59,5 +60,5 @@ async fn post_rewritten(call: &Call<'_>, subject: &str) -> Result<Answer, Failur
     if changed.subject != subject {
         answer.rename_subject(subject);
     }
-    Ok(reply.rewritten(answer.to_json()))
+    call.proxy.upstream.replace_body(reply, answer.to_json())
 }

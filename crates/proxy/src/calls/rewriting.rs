@@ -4,20 +4,22 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use hyper::body::Bytes;
 use reschema_schema_model::Schema;
 use reschema_transform::{Finding, Part};
 use reschema_wire::SchemaText;
 use reschema_wire::internal::{parse_with_references, segment};
-use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::Call;
+use super::identity::identity;
 use super::message::{Message, not_a_registry};
 use crate::cache::{Cache, Digest};
 use crate::http::Failure;
 use crate::{Audience, Rewritten, Rules};
 
 const CACHE_BYTES: usize = 8 << 20;
+const OVERLOOKED_BYTES: usize = 1 << 20;
 /// The versions that one schema may refer to, directly or not. Each takes a request.
 const MAX_REFERENCES: usize = 1000;
 /// Parsing takes many times the memory of a schema's text.
@@ -30,10 +32,12 @@ pub(super) struct Resolved {
     referred: BTreeMap<(String, i32), Option<SchemaText>>,
     /// Of the text and all that it refers to.
     digest: Digest,
+    /// The replies that `referred` was read from. They are kept so that it counts against the room for bodies.
+    _replies: Vec<Bytes>,
 }
 
 /// A schema as the other side of the proxy has it.
-pub(super) struct Changed {
+pub(super) struct RewrittenText {
     /// It refers to nothing.
     pub text: String,
     pub subject: String,
@@ -41,12 +45,14 @@ pub(super) struct Changed {
 }
 
 /// `None` if the schema stays as it is.
-type Rewriting = Result<Option<Arc<Changed>>, Vec<Finding>>;
+type Rewriting = Result<Option<Arc<RewrittenText>>, Vec<Finding>>;
 
 pub(super) struct Rewriter {
     audience: Audience,
     rules: Arc<Rules>,
     results: Cache<Rewriting>,
+    /// The subjects that have been warned of.
+    overlooked: Cache<()>,
     parsers: Arc<Semaphore>,
 }
 
@@ -54,6 +60,7 @@ impl Resolved {
     pub async fn fetch(call: &Call<'_>, subject: &str, text: SchemaText) -> Result<Arc<Self>, Failure> {
         let mut referred = BTreeMap::new();
         let mut pending = text.references.clone();
+        let mut replies = Vec::new();
         let mut bytes = 0;
         let limit = call.proxy.rules.limits.schema_bytes;
         while let Some(reference) = pending.pop() {
@@ -66,7 +73,12 @@ impl Resolved {
                 let finding = Finding::error("limit-exceeded", message, "leave the subject out of the job");
                 return Err(Failure::refused(subject, &[finding]));
             }
-            let found = fetch_version(call, &key.0, key.1).await?;
+            let mut found = None;
+            if let Some(reply) = call.find(&version_path(&key.0, key.1)).await? {
+                let message = Message::of_reply(&reply)?;
+                found = message.avro(message.text("subject").unwrap_or(&key.0)).map_err(|_| not_a_registry())?;
+                replies.push(reply.body);
+            }
             if let Some(found) = &found {
                 bytes += found.text.len();
                 pending.extend(found.references.iter().cloned());
@@ -74,7 +86,7 @@ impl Resolved {
             referred.insert(key, found);
         }
         let digest = Digest::of((&text.text, &text.references, &referred));
-        Ok(Arc::new(Self { text, referred, digest }))
+        Ok(Arc::new(Self { text, referred, digest, _replies: replies }))
     }
 
     fn parse(&self, rules: &Rules) -> Result<Schema, Finding> {
@@ -95,22 +107,24 @@ impl Resolved {
     }
 }
 
-async fn fetch_version(call: &Call<'_>, subject: &str, number: i32) -> Result<Option<SchemaText>, Failure> {
+fn version_path(subject: &str, number: i32) -> String {
     let version = if number == -1 { "latest".to_owned() } else { format!("{number}?deleted=true") };
-    let Some(reply) = call.find(&format!("/subjects/{}/versions/{version}", segment(subject))).await? else {
-        return Ok(None);
-    };
-    let message = Message::of_reply(&reply)?;
-    message.avro(message.text("subject").unwrap_or(subject)).map_err(|_| not_a_registry())
+    format!("/subjects/{}/versions/{version}", segment(subject))
 }
 
 impl Rewriter {
     pub fn new(audience: Audience, rules: Arc<Rules>) -> Self {
-        Self { audience, rules, results: Cache::new(CACHE_BYTES), parsers: Arc::new(Semaphore::new(PARSERS_AT_ONCE)) }
+        Self {
+            audience,
+            rules,
+            results: Cache::new(CACHE_BYTES),
+            overlooked: Cache::new(OVERLOOKED_BYTES),
+            parsers: Arc::new(Semaphore::new(PARSERS_AT_ONCE)),
+        }
     }
 
     /// What the schema becomes under this subject; `None` if it stays as it is.
-    pub async fn rewrite(&self, subject: &str, schema: &Arc<Resolved>) -> Result<Option<Arc<Changed>>, Failure> {
+    pub async fn rewrite(&self, subject: &str, schema: &Arc<Resolved>) -> Result<Option<Arc<RewrittenText>>, Failure> {
         let key = Digest::of((subject, schema.digest));
         let rewriting = match self.results.get(key) {
             Some(known) => known,
@@ -132,14 +146,25 @@ impl Rewriter {
         Ok(changed)
     }
 
-    pub fn check_encryption(&self, text: &SchemaText, subject: &str, changed: &Changed) -> Result<(), Failure> {
+    /// Warns once if the subject is outside the job only because of the job's strategy.
+    pub fn warn_if_overlooked(&self, subject: &str) {
+        let key = Digest::of(subject);
+        if let Some(warning) = self.rules.overlooked(subject)
+            && self.overlooked.get(key).is_none()
+        {
+            self.overlooked.insert(key, (), 0);
+            tracing::warn!(code = warning.code(), "{subject}: {warning:#}");
+        }
+    }
+
+    pub fn check_encryption(&self, text: &SchemaText, subject: &str, changed: &RewrittenText) -> Result<(), Failure> {
         match self.rules.check_encryption(text, changed.subject != subject) {
             Some(finding) if finding.is_error() => Err(Failure::refused(subject, &[finding])),
             _ => Ok(()),
         }
     }
 
-    /// What [`Changed::identity`] is for the same schema, however a client has spelled it.
+    /// What [`RewrittenText::identity`] is for the same schema, however a client has spelled it.
     pub async fn identify(&self, text: String) -> Result<Option<Digest>, Failure> {
         self.off_thread(move |rules| Some(identity(&Schema::parse_limited(&text, &[], &rules.limits).ok()?))).await
     }
@@ -179,7 +204,11 @@ fn rewrite(rules: &Rules, audience: Audience, subject: &str, resolved: &Resolved
         }
     };
     let changed = |schema: &Schema, subject: &str| {
-        Some(Arc::new(Changed { text: schema.to_string(), subject: subject.to_owned(), identity: identity(schema) }))
+        Some(Arc::new(RewrittenText {
+            text: schema.to_string(),
+            subject: subject.to_owned(),
+            identity: identity(schema),
+        }))
     };
     match rules.rewrite(subject, &schema)? {
         Some(rewritten) => {
@@ -203,17 +232,5 @@ fn log(audience: Audience, subject: &str, old: &Schema, rewritten: &Rewritten) {
     if audience == Audience::Producers && rewritten.part == Part::Key {
         let warning = Rules::moved_keys();
         tracing::warn!(code = warning.code(), "{subject}: {warning:#}");
-    }
-}
-
-/// Clients print a schema anew before they send it back, with its attributes in an order of their own.
-fn identity(schema: &Schema) -> Digest {
-    let text = schema.to_string();
-    match text.parse::<Value>() {
-        Ok(mut json) => {
-            json.sort_all_objects();
-            Digest::of(json.to_string())
-        }
-        Err(_) => Digest::of(text),
     }
 }

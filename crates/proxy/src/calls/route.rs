@@ -30,8 +30,9 @@ pub(super) enum Route {
 /// A request's path, understood.
 #[derive(Debug, PartialEq)]
 pub(super) struct Path {
-    /// As `/contexts/.stage`, or nothing. The proxy's own requests for the call begin with it too.
-    pub context: String,
+    /// What comes before the route, such as `/contexts/.stage` or Apicurio's `/apis/ccompat/v7`. The proxy's own
+    /// requests for the call begin with it too.
+    pub prefix: String,
     pub route: Route,
     /// If the call asks for a schema's bare text, the path that gives all about that schema.
     pub whole_schema: Option<String>,
@@ -43,19 +44,26 @@ impl Path {
         let names = path.split('/').filter_map(|segment| segment.split(';').next()).filter(|name| !name.is_empty());
         let decoded: Vec<_> = names.map(|name| percent_decode_str(name).decode_utf8_lossy()).collect();
         let all: Vec<&str> = decoded.iter().map(AsRef::as_ref).collect();
-        let (context, segments) = match all.as_slice() {
-            ["contexts", context, rest @ ..] => (format!("/contexts/{}", segment(context)), rest),
-            segments => (String::new(), segments),
-        };
-        let (segments, whole_schema) = match segments {
-            ["schemas", "ids", _, "schema"] | ["subjects", _, "versions", _, "schema"] => {
-                let whole = &segments[..segments.len() - 1];
-                (whole, Some(whole.iter().map(|name| format!("/{}", segment(name))).collect()))
+        for start in 0..all.len() {
+            let (prefix, rest) = all.split_at(start);
+            let (segments, whole_schema) = match rest {
+                ["schemas", "ids", _, "schema"] | ["subjects", _, "versions", _, "schema"] => {
+                    let whole = &rest[..rest.len() - 1];
+                    (whole, Some(join(whole)))
+                }
+                _ => (rest, None),
+            };
+            let route = Route::new(method, segments);
+            if route != Route::Other {
+                return Self { prefix: join(prefix), route, whole_schema };
             }
-            _ => (segments, None),
-        };
-        Self { context, route: Route::new(method, segments), whole_schema }
+        }
+        Self { prefix: String::new(), route: Route::Other, whole_schema: None }
     }
+}
+
+fn join(segments: &[&str]) -> String {
+    segments.iter().map(|name| format!("/{}", segment(name))).collect()
 }
 
 impl Route {
@@ -105,6 +113,7 @@ mod tests {
             "/%73ubjects/a%2Dvalue/versions",
             "/subjects;x/a-value;y=1/versions;z",
             "/contexts/.stage/subjects/a-value/versions",
+            "/apis/ccompat/v7/subjects/a-value/versions",
         ] {
             assert_eq!(Path::new(&Method::POST, path).route, Route::Register { subject: "a-value".into() }, "{path}");
         }
@@ -113,7 +122,7 @@ mod tests {
     #[test]
     fn a_subject_may_be_named_like_a_part_of_a_route() {
         let path = Path::new(&Method::GET, "/contexts/:.c:/subjects/a%2Fschema/versions/1/schema");
-        assert_eq!(path.context, "/contexts/%3A.c%3A");
+        assert_eq!(path.prefix, "/contexts/%3A.c%3A");
         assert_eq!(path.route, Route::Version { subject: "a/schema".into() });
         assert_eq!(path.whole_schema.as_deref(), Some("/subjects/a%2Fschema/versions/1"));
         assert_eq!(Path::new(&Method::GET, "/subjects/schema").route, Route::Other);

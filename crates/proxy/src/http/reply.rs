@@ -1,7 +1,7 @@
 //! What a caller gets back.
 
 use hyper::body::Bytes;
-use hyper::header::{CONTENT_LENGTH, CONTENT_TYPE, ETAG, HeaderMap, HeaderValue, RETRY_AFTER};
+use hyper::header::{CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER};
 use hyper::{Response, StatusCode};
 use reqwest::Body;
 use reschema_transform::Finding;
@@ -43,13 +43,7 @@ impl Reply {
         self.answer(Outcome::Passed)
     }
 
-    pub fn rewritten(mut self, body: String) -> Answer {
-        self.headers.remove(CONTENT_LENGTH);
-        self.headers.remove(ETAG);
-        Self { body: body.into(), ..self }.answer(Outcome::Rewritten)
-    }
-
-    fn answer(self, outcome: Outcome) -> Answer {
+    pub(super) fn answer(self, outcome: Outcome) -> Answer {
         let mut response = Response::new(self.body.into());
         *response.status_mut() = self.status;
         *response.headers_mut() = self.headers;
@@ -60,6 +54,10 @@ impl Reply {
 impl Failure {
     pub fn rejected(status: StatusCode, message: impl Into<String>) -> Self {
         Self::Proxy { code: status.as_u16().into(), message: message.into(), outcome: Outcome::Rejected }
+    }
+
+    pub fn full() -> Self {
+        Self::rejected(StatusCode::SERVICE_UNAVAILABLE, "too many large bodies are under way; try again")
     }
 
     /// Every client retries a 503, and some keep any other error for good.

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Bytes;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::{Method, Response, StatusCode};
@@ -14,7 +13,8 @@ use reschema_wire::internal::{Address, describe, segment};
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 
-use super::request::remove_hop_by_hop;
+use super::request::{remove_body_checks, remove_hop_by_hop};
+use super::room::{ReadError, Room};
 use super::{Answer, Failure, Reply};
 use crate::monitor::{Monitor, Outcome};
 
@@ -34,6 +34,8 @@ pub(crate) struct Upstream {
     current: AtomicUsize,
     turns: Semaphore,
     reply_limit: Limit,
+    /// For the replies that are read, and for what is made of them.
+    room: Room,
     /// Marks this instance's requests, so that it knows one that comes back to it.
     via: HeaderValue,
     monitor: Arc<Monitor>,
@@ -67,6 +69,7 @@ impl Upstream {
             current: AtomicUsize::new(0),
             turns: Semaphore::new(REQUESTS_AT_ONCE),
             reply_limit,
+            room: Room::new(reply_limit.value),
             via: HeaderValue::try_from(via).expect("the text is ASCII"),
             monitor,
         })
@@ -89,13 +92,23 @@ impl Upstream {
         if head.status.is_redirection() {
             return Err(Failure::bad_gateway("the registry redirects, which is not followed; configure its final URL"));
         }
-        match Limited::new(body, self.reply_limit.value).collect().await {
-            Ok(body) => Ok(Reply { status: head.status, headers: head.headers, body: body.to_bytes() }),
-            Err(error) if error.is::<LengthLimitError>() => {
+        match self.room.read(body, self.reply_limit.value).await {
+            Ok(body) => Ok(Reply { status: head.status, headers: head.headers, body }),
+            Err(ReadError::TooLarge) => {
                 Err(Failure::bad_gateway(format!("the registry's reply is over {}", self.reply_limit)))
             }
-            Err(_) => Err(self.outage(self.current.load(Relaxed), "its reply broke off")),
+            Err(ReadError::Full) => Err(Failure::full()),
+            Err(ReadError::BrokenOff) => Err(self.outage(self.current.load(Relaxed), "its reply broke off")),
         }
+    }
+
+    /// Answers with a reply of the registry, and another body.
+    pub fn replace_body(&self, reply: Reply, body: String) -> Result<Answer, Failure> {
+        let Reply { status, mut headers, body: old } = reply;
+        drop(old);
+        remove_body_checks(&mut headers);
+        let body = self.room.hold(body).ok_or_else(Failure::full)?;
+        Ok(Reply { status, headers, body }.answer(Outcome::Rewritten))
     }
 
     /// Notes an outage unless some URL takes a connection. The proxy has no credentials to ask for more.

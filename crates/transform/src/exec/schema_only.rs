@@ -131,7 +131,7 @@ fn change_by(writers: &Writers, variant: &Variant, present: &[Part]) -> Option<R
 impl fmt::Display for RecordChange {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Body(part) => write!(out, "changes the bytes of {part}s"),
+            Self::Body(part) => write!(out, "rewrites the bytes of {part}s"),
             Self::Headers => out.write_str("changes the headers of records"),
             Self::Dropped => out.write_str("drops records"),
             Self::Failed => out.write_str("fails on some records"),

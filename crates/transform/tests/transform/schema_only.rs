@@ -58,12 +58,12 @@ fn new_names_and_new_nesting_keep_the_bytes() {
 #[test]
 fn a_step_that_changes_records_is_named_wherever_it_stands() {
     for (step, complaint) in [
-        (FLAT, "changes the bytes of values"),
-        ("Cast$Value spec=id:string", "changes the bytes of values"),
-        ("ReplaceField$Value exclude=by_sku", "changes the bytes of values"),
-        ("MaskField$Value field.syntax.version=V2 fields=items[].qty,by_sku[].qty", "changes the bytes of values"),
-        ("InsertField$Value static.field=s static.value=x", "changes the bytes of values"),
-        ("ValueToKey fields=id", "changes the bytes of keys"),
+        (FLAT, "rewrites the bytes of values"),
+        ("Cast$Value spec=id:string", "rewrites the bytes of values"),
+        ("ReplaceField$Value exclude=by_sku", "rewrites the bytes of values"),
+        ("MaskField$Value field.syntax.version=V2 fields=items[].qty,by_sku[].qty", "rewrites the bytes of values"),
+        ("InsertField$Value static.field=s static.value=x", "rewrites the bytes of values"),
+        ("ValueToKey fields=id", "rewrites the bytes of keys"),
         ("InsertHeader header=h value.literal=x", "changes the headers of records"),
         ("DropHeaders headers=secret", "changes the headers of records"),
         ("Filter", "drops records"),
@@ -78,13 +78,13 @@ fn a_step_that_changes_records_is_named_wherever_it_stands() {
 #[test]
 fn the_same_datum_in_another_framing_or_with_other_union_indexes_is_a_change() {
     let refusal = |step, schema: &str| judge(&chain(&[step]), Part::Value, schema).unwrap_err();
-    assert_has(&refusal("HoistField$Value field=f", r#""bytes""#), "changes the bytes");
-    assert_has(&refusal("ExtractField$Value field=f", &record("R", &[("f", r#""bytes""#)])), "changes the bytes");
+    assert_has(&refusal("HoistField$Value field=f", r#""bytes""#), "rewrites the bytes");
+    assert_has(&refusal("ExtractField$Value field=f", &record("R", &[("f", r#""bytes""#)])), "rewrites the bytes");
 
     let swapped = conform(&record("R", &[("f", r#"["int","null"]"#)]), "");
-    assert_has(&refusal(&swapped, &record("R", &[("f", &optional(INT))])), "changes the bytes");
+    assert_has(&refusal(&swapped, &record("R", &[("f", &optional(INT))])), "rewrites the bytes");
     let reordered = conform(&record("R", &[("b", INT), ("a", INT)]), "");
-    assert_has(&refusal(&reordered, &record("R", &[("a", INT), ("b", INT)])), "changes the bytes");
+    assert_has(&refusal(&reordered, &record("R", &[("a", INT), ("b", INT)])), "rewrites the bytes");
 }
 
 #[test]
