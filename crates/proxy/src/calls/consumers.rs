@@ -79,20 +79,23 @@ async fn show_under(
         }
         other => other?,
     };
-    let mut shown: Option<Option<Arc<RewrittenText>>> = None;
-    for subject in subjects {
+    let show_for = async |subject: &str| {
         call.proxy.rewriter.warn_if_overlooked(subject);
         let changed = call.proxy.rewriter.rewrite(subject, &resolved).await?;
         if let Some(changed) = &changed {
             call.proxy.originals.remember(subject, message, changed);
         }
-        let first_shown = shown.get_or_insert_with(|| changed.clone());
-        if first_shown.as_ref().map(|first| &first.text) != changed.as_ref().map(|changed| &changed.text) {
+        Ok::<_, Failure>(changed)
+    };
+    let shown = show_for(first).await?;
+    for subject in subjects.iter().skip(1) {
+        let other = show_for(subject).await?;
+        if shown.as_ref().map(|shown| &shown.text) != other.as_ref().map(|other| &other.text) {
             let message = format!("it is a version of {first} and of {subject}, and the job treats those differently");
             return Err(needs_subject(&message, "make the job treat both alike"));
         }
     }
-    Ok(shown.flatten())
+    Ok(shown)
 }
 
 fn matches_any(call: &Call<'_>, subjects: &BTreeSet<String>) -> Result<bool, Failure> {

@@ -62,7 +62,11 @@ pub(super) async fn look_up(call: &Call<'_>, subject: &str) -> Result<Answer, Fa
     let Some(lookup) = Lookup::new(call, subject).await? else { return Ok(direct.unchanged()) };
     let mut answer = None;
     if let Some(original) = call.proxy.originals.recall(subject, lookup.identity) {
-        answer = lookup.confirm(&original).await?;
+        answer = match lookup.confirm(&original).await {
+            // What was remembered may be out of date, and must not make this instance answer unlike another.
+            Err(Failure::Registry(_)) => None,
+            other => other?,
+        };
     }
     if answer.is_none() && may_be_shown_under(call, subject)? {
         answer = lookup.search().await?;

@@ -19,7 +19,8 @@ use crate::http::Failure;
 use crate::{Audience, Rewritten, Rules};
 
 const CACHE_BYTES: usize = 8 << 20;
-const OVERLOOKED_BYTES: usize = 1 << 20;
+/// For the caches whose values hold no text.
+const SMALL_CACHE_BYTES: usize = 1 << 20;
 /// The versions that one schema may refer to, directly or not. Each takes a request.
 const MAX_REFERENCES: usize = 1000;
 /// Parsing takes many times the memory of a schema's text.
@@ -51,6 +52,8 @@ pub(super) struct Rewriter {
     audience: Audience,
     rules: Arc<Rules>,
     results: Cache<Rewriting>,
+    /// Of the texts that have been posted. `None` for one that is no schema.
+    identities: Cache<Option<Digest>>,
     /// The subjects that have been warned of.
     overlooked: Cache<()>,
     parsers: Arc<Semaphore>,
@@ -118,7 +121,8 @@ impl Rewriter {
             audience,
             rules,
             results: Cache::new(CACHE_BYTES),
-            overlooked: Cache::new(OVERLOOKED_BYTES),
+            identities: Cache::new(SMALL_CACHE_BYTES),
+            overlooked: Cache::new(SMALL_CACHE_BYTES),
             parsers: Arc::new(Semaphore::new(PARSERS_AT_ONCE)),
         }
     }
@@ -166,7 +170,14 @@ impl Rewriter {
 
     /// What [`RewrittenText::identity`] is for the same schema, however a client has spelled it.
     pub async fn identify(&self, text: String) -> Result<Option<Digest>, Failure> {
-        self.off_thread(move |rules| Some(identity(&Schema::parse_limited(&text, &[], &rules.limits).ok()?))).await
+        let key = Digest::of(&text);
+        if let Some(known) = self.identities.get(key) {
+            return Ok(known);
+        }
+        let identify = move |rules: &Rules| Some(identity(&Schema::parse_limited(&text, &[], &rules.limits).ok()?));
+        let found = self.off_thread(identify).await?;
+        self.identities.insert(key, found, 0);
+        Ok(found)
     }
 
     /// A large schema takes seconds, and must not hold up the other callers.
