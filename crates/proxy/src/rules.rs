@@ -4,7 +4,7 @@ use reschema_schema_model::Schema;
 use reschema_schema_model::limits::Limits;
 use reschema_transform::{Chain, ConfigError, Finding, Part};
 use reschema_wire::internal::{ENCRYPTION_BREAKS, split_context};
-use reschema_wire::{Encoding, RewriterOptions, SchemaText, SubjectStrategy};
+use reschema_wire::{RewriterOptions, SchemaText, SubjectStrategy};
 use serde_json::Value;
 
 /// Whether the job names a subject, which is given without its context.
@@ -112,7 +112,6 @@ impl Rules {
         let Some((topic, part)) = self.options.place_of(name) else { return Ok(None) };
         let is_selected = (self.selects)(name)
             .map_err(|error| Finding::error("limit-exceeded", error.to_string(), "simplify the pattern"))?;
-        let is_avro = matches!(self.options.encodings[part], Encoding::Avro | Encoding::Auto);
-        Ok((is_selected && is_avro).then_some((topic, part)))
+        Ok((is_selected && self.options.may_be_avro(part)).then_some((topic, part)))
     }
 }

@@ -59,7 +59,9 @@ pub mod internal {
     pub use crate::parallel::parallel_map;
     pub use crate::protobuf::{Messages, read_indexes};
     pub use crate::references::parse_with_references;
-    pub use crate::registry::{Address, Found, describe, segment, split_context, unless_forbidden};
+    pub use crate::registry::{
+        Address, Found, describe, referred_subject, segment, split_context, unless_forbidden, version_path,
+    };
     pub use crate::stored::Stored;
     pub use crate::sync::{
         Access, Action, Catalog, MAX_UNKNOWN_IDS, MigratedVersion, Registrar, Registries, SubjectProblem,

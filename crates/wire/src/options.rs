@@ -69,6 +69,12 @@ impl RewriterOptions {
         self.target_of("topic").map(drop).map_err(|_| why())
     }
 
+    /// Whether the part is read as Avro, at least in topics that have a subject for it.
+    #[doc(hidden)]
+    pub fn may_be_avro(&self, part: Part) -> bool {
+        matches!(self.encodings[part], Encoding::Avro | Encoding::Auto)
+    }
+
     /// The topic and part that a subject stands for, as far as its name tells.
     #[doc(hidden)]
     pub fn place_of(&self, subject: &str) -> Option<(String, Part)> {

@@ -3,7 +3,7 @@
 use reschema_proxy::{Audience, Certificate, Rules, Settings};
 use reschema_transform::internal::SchemaLocation;
 use reschema_transform::{ConfigError, Format, Part};
-use reschema_wire::{Encoding, SubjectStrategy};
+use reschema_wire::SubjectStrategy;
 
 use super::Job;
 use super::keys::Keys;
@@ -104,7 +104,9 @@ impl Job {
             if self.chain.output_format(part) == Some(Format::Json) {
                 return Err(ConfigError::new(format!("target.{part}.format"), format!("changes records; {USE_RUN}")));
             }
-            if !self.is_avro(part) && (part == Part::Value && !self.is_avro(Part::Key) || self.chain.reads(part)) {
+            if !self.options.may_be_avro(part)
+                && (part == Part::Value && !self.options.may_be_avro(Part::Key) || self.chain.reads(part))
+            {
                 let why = format!("is not avro, so {part}s have no schema for a proxy to change; {USE_RUN}");
                 return Err(ConfigError::new(format!("{part}.format"), why));
             }
@@ -120,7 +122,7 @@ impl Job {
                        associated subjects, name the strategy that it falls back on";
             return Err(ConfigError::new(strategy_key(part), why));
         }
-        if self.is_avro(Part::Key) && self.options.strategies[Part::Key] != SubjectStrategy::TopicName {
+        if self.options.may_be_avro(Part::Key) && self.options.strategies[Part::Key] != SubjectStrategy::TopicName {
             let why = format!("names subjects after records, so a proxy cannot tell keys from values; {USE_RUN}");
             return Err(ConfigError::new(strategy_key(Part::Key), why));
         }
@@ -132,9 +134,5 @@ impl Job {
             return Err(ConfigError::new("subjects.regex", why));
         }
         self.selection().map(drop)
-    }
-
-    fn is_avro(&self, part: Part) -> bool {
-        matches!(self.options.encodings[part], Encoding::Avro | Encoding::Auto)
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 
 use reschema_transform::{Finding, Input, Part};
+use reschema_wire::SubjectStrategy;
 use reschema_wire::internal::{Access, Survey, TopicSurvey};
-use reschema_wire::{Encoding, SubjectStrategy};
 
 use super::Preparer;
 use super::targets::TargetPlan;
@@ -68,9 +68,6 @@ fn unmatched(job: &Job, survey: &Survey) -> Vec<Finding> {
     if survey.topics.iter().all(is_cut_short) {
         return Vec::new();
     }
-    let is_listed = |part: &Part| {
-        matches!(options.encodings[*part], Encoding::Avro | Encoding::Auto)
-            && options.strategies[*part] == SubjectStrategy::TopicName
-    };
+    let is_listed = |part: &Part| options.may_be_avro(*part) && options.strategies[*part] == SubjectStrategy::TopicName;
     chain.unmatched(&usage, &Part::BOTH.into_iter().filter(is_listed).collect::<Vec<_>>())
 }

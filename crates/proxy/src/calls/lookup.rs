@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use hyper::StatusCode;
-use reschema_wire::internal::{segment, split_context};
+use reschema_wire::internal::{segment, split_context, version_path};
 
 use super::Call;
 use super::consumers::show_version;
@@ -115,12 +115,12 @@ impl<'a> Lookup<'a> {
     async fn search(&self) -> Result<Option<Answer>, Failure> {
         let deleted = self.call.request.parameter("deleted").is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
         for subject in self.subjects(deleted).await? {
-            let versions = format!("/subjects/{}/versions", segment(&subject));
-            let Some(list) = self.call.find(&format!("{versions}?deleted={deleted}")).await? else { continue };
+            let versions = format!("/subjects/{}/versions?deleted={deleted}", segment(&subject));
+            let Some(list) = self.call.find(&versions).await? else { continue };
             let mut numbers: Vec<i32> = parse_reply(&list)?;
             numbers.sort_unstable();
             for number in numbers.into_iter().rev() {
-                let Some(reply) = self.call.find(&format!("{versions}/{number}?deleted=true")).await? else { continue };
+                let Some(reply) = self.call.find(&version_path(&subject, number)).await? else { continue };
                 let version = Message::of_reply(&reply)?;
                 let shown = unless_refused(show_version(self.call, &subject, &version).await)?.flatten();
                 if shown.is_some_and(|shown| shown.identity == self.identity && shown.subject == self.subject)

@@ -1,7 +1,7 @@
 //! The JSON object in which a schema travels, in a request or in a reply. Members that the proxy does not know stay.
 
 use hyper::StatusCode;
-use reschema_wire::internal::split_context;
+use reschema_wire::internal::referred_subject;
 use reschema_wire::{Reference, SchemaText};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -59,7 +59,7 @@ impl Message {
         let listed = Option::<Vec<ListedReference>>::deserialize(self.0.get("references").unwrap_or(&Value::Null));
         let listed = listed.map_err(|error| format!("`references` cannot be read: {error}"))?;
         for ListedReference { name, subject: referred, version } in listed.into_iter().flatten() {
-            text.references.push(Reference { name, subject: beside(subject, &referred), version });
+            text.references.push(Reference { name, subject: referred_subject(subject, &referred), version });
         }
         text.metadata = self.0.get("metadata").map(Value::to_string);
         text.rule_set = self.0.get("ruleSet").map(Value::to_string);
@@ -107,12 +107,4 @@ pub(super) fn parse_reply<T: DeserializeOwned>(reply: &Reply) -> Result<T, Failu
 
 pub(super) fn not_a_registry() -> Failure {
     Failure::bad_gateway("the reply is not a schema registry's; check the registry's URL")
-}
-
-/// A reference stays in the context of the subject that makes it, unless it names its own.
-fn beside(user: &str, referred: &str) -> String {
-    match split_context(referred).0 {
-        "" => format!("{}{referred}", split_context(user).0),
-        _ => referred.to_owned(),
-    }
 }

@@ -8,7 +8,7 @@ use hyper::body::Bytes;
 use reschema_schema_model::Schema;
 use reschema_transform::{Finding, Part};
 use reschema_wire::SchemaText;
-use reschema_wire::internal::{parse_with_references, segment};
+use reschema_wire::internal::{parse_with_references, version_path};
 use tokio::sync::Semaphore;
 
 use super::Call;
@@ -108,11 +108,6 @@ impl Resolved {
         }
         Ok(None)
     }
-}
-
-fn version_path(subject: &str, number: i32) -> String {
-    let version = if number == -1 { "latest".to_owned() } else { format!("{number}?deleted=true") };
-    format!("/subjects/{}/versions/{version}", segment(subject))
 }
 
 impl Rewriter {

@@ -168,8 +168,7 @@ impl Registry {
 
     /// Confluent looks for a version that the subject lacks under the same name in the other contexts.
     pub(crate) fn version_in_any_context(&self, subject: &str, number: i32) -> Result<Option<Version>> {
-        let version = if number == -1 { "latest".to_owned() } else { format!("{number}?deleted=true") };
-        let reply = self.get(&format!("/subjects/{}/versions/{version}", self.segment(subject)))?;
+        let reply = self.get(&version_path(&self.qualified(subject), number))?;
         Ok(reply.map(|reply| self.read_version(reply, subject)))
     }
 
@@ -282,10 +281,10 @@ impl Registry {
         }
     }
 
-    /// A reference stays in the context of the subject that makes it, unless it names its own.
+    /// The name by which this client reaches a subject that `user` refers to.
     fn respell(&self, referred: &str, user: &str) -> String {
         match split_context(referred).0 {
-            "" => format!("{}{referred}", split_context(user).0),
+            "" => referred_subject(user, referred),
             _ => self.own_name(&self.qualified(referred)),
         }
     }
@@ -300,6 +299,20 @@ impl fmt::Debug for Registry {
 /// `:.stage:orders` gives `:.stage:` and `orders`.
 pub fn split_context(subject: &str) -> (&str, &str) {
     subject.split_at(subject.strip_prefix(":.").and_then(|rest| rest.find(':')).map_or(0, |end| end + 3))
+}
+
+/// A reference stays in the context of the subject that makes it, unless it names its own.
+pub fn referred_subject(user: &str, referred: &str) -> String {
+    match split_context(referred).0 {
+        "" => format!("{}{referred}", split_context(user).0),
+        _ => referred.to_owned(),
+    }
+}
+
+/// Where one version of a subject is read, even if it is soft-deleted. -1 is the latest.
+pub fn version_path(subject: &str, number: i32) -> String {
+    let version = if number == -1 { "latest".to_owned() } else { format!("{number}?deleted=true") };
+    format!("/subjects/{}/versions/{version}", segment(subject))
 }
 
 /// Whether two subjects have one name in different contexts.

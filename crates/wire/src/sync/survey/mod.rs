@@ -62,7 +62,7 @@ impl<'a> Surveyor<'a> {
         let bound = self.bind(topic)?;
         let mut inventory = Inventory::of_routes(topic, &bound.chain, &self.catalogs.options, self.model);
         for part in Part::BOTH {
-            if matches!(self.catalogs.options.encodings[part], Encoding::Avro | Encoding::Auto) {
+            if self.catalogs.options.may_be_avro(part) {
                 let seen = waiting.and_then(|record| record.schemas[part].as_ref());
                 for subject in self.subjects(topic, part, seen)? {
                     self.history(&mut inventory, &bound, part, &subject)?;
