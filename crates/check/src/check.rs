@@ -1,20 +1,19 @@
-//! From schema files and a baseline to each subject's findings.
+//! From schema files and a baseline to a report.
 
-use std::collections::{BTreeMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::collections::HashSet;
+use std::path::PathBuf;
 
-use reschema_files::schema_files::{self, References, SchemaFile, subject_name};
-use reschema_files::{ChainError, FileChain};
+use reschema_schema_model::Level;
 use reschema_schema_model::limits::Limits;
-use reschema_schema_model::{Level, Schema};
-use reschema_transform::{Chain, Finding, Part};
+use reschema_transform::Chain;
 use reschema_wire::{Registry, RewriterOptions};
 
-use crate::baseline::{self, Baseline, History, HistoryQuery};
-use crate::compare::{self, EarlierVersion, Violation};
+use crate::baseline::{self, Baseline};
+use crate::candidates::Candidates;
 use crate::error::Error;
-use crate::report::{LevelSource, Notice, Report, ReportedViolation, Severity, Status, SubjectReport};
-use crate::rules::CHAIN_FAILS;
+use crate::report::{FileCounts, Notice, Report, Status, SubjectReport};
+use crate::subjects::Subjects;
+use crate::topic::TopicReport;
 use crate::waivers::Waivers;
 
 /// What to check, and against what.
@@ -24,8 +23,11 @@ pub struct Check<'a> {
     pub baseline: Baseline,
     /// Files or folders with types that the schemas refer to.
     pub references: &'a [PathBuf],
-    /// The subject of a single file, or the one to audit.
-    pub subject: Option<&'a str>,
+    /// Whether the shared types of other files than `new` are checked too, as they are to be registered.
+    pub includes_referred_types: bool,
+    /// Whether every schema is to stand alone in the registry, so that shared types need no subjects.
+    pub inlines: bool,
+    pub subjects: Subjects,
     /// Takes the place of the registry's compatibility level.
     pub level: Option<Level>,
     /// Whether to say what readers get, beside what the registry accepts.
@@ -36,209 +38,95 @@ pub struct Check<'a> {
     /// Names the subject that a rewritten schema is registered under.
     pub naming: &'a RewriterOptions,
     pub limits: &'a Limits,
+    /// Called for each subject that is read from a registry.
+    pub progress: &'a (dyn Fn() + Sync),
 }
 
-/// A new schema, after the chain.
-struct Candidate {
-    file: PathBuf,
-    subject: String,
-    schema: Result<Schema, Vec<ReportedViolation>>,
+/// New schemas that have been compared with their baseline.
+pub struct Compared<'a> {
+    pub(crate) check: &'a Check<'a>,
+    pub(crate) candidates: Candidates,
+    /// One for each candidate.
+    pub(crate) subjects: Vec<SubjectReport>,
+    pub(crate) topic: Option<TopicReport>,
 }
 
 impl Check<'_> {
     pub fn run(&self) -> Result<Report, Error> {
-        let mut subjects = match &self.baseline {
-            _ if !self.new.is_empty() => self.check_files()?,
-            Baseline::Registry(registry) => self.audit(registry)?,
-            Baseline::Stored(_) => return Err(Error::NoNewSchemas),
-        };
-        let mut notices = self.waivers.apply(&mut subjects);
-        if subjects.iter().all(|subject| subject.status == Status::New) {
-            let message = "nothing was compared, as no earlier version was found. \
-                           A file is named <subject>.avsc, unless --subject names it";
-            notices.push(Notice { rule: "nothing-compared", file: None, message: message.to_owned() });
+        match &self.baseline {
+            Baseline::Registry(registry) if self.new.is_empty() => self.audit(registry),
+            _ => Ok(self.compare_files()?.into_report()),
         }
-        Ok(Report { subjects, notices, checks_readers: self.checks_readers })
     }
 
-    fn check_files(&self) -> Result<Vec<SubjectReport>, Error> {
-        let mut files = Vec::new();
-        for path in self.new {
-            files.extend(schema_files::expand(path)?);
+    /// The first half of [`run`](Self::run), for a caller that goes on to read a topic or to register the schemas.
+    pub fn compare_files(&self) -> Result<Compared<'_>, Error> {
+        if self.new.is_empty() {
+            return Err(Error::NoNewSchemas);
         }
-        if files.is_empty() {
-            return Err(Error::EmptyFolder);
-        }
-        if files.len() > 1 && self.subject.is_some() {
-            return Err(Error::SubjectOfSeveralFiles);
-        }
-        let references = References::read(self.references, self.limits)?;
-        let schemas = self.read_new(&files, references.clone())?;
-        let mut candidates = Vec::new();
-        for (file, schema) in files.into_iter().zip(schemas) {
-            candidates.push(self.candidate(file, schema)?);
-        }
-        let queries: Vec<_> = candidates
-            .iter()
-            .map(|candidate| HistoryQuery { file: &candidate.file, subject: &candidate.subject })
-            .collect();
-        let histories = self.baseline.histories(&queries, &references)?;
-        let pairs = candidates.into_iter().zip(histories);
-        Ok(pairs.map(|(candidate, history)| self.check_candidate(candidate, history)).collect())
-    }
-
-    /// Types that no file defines are looked for in the registry.
-    fn read_new(&self, files: &[PathBuf], mut references: References) -> Result<Vec<SchemaFile>, Error> {
-        let registry = match &self.baseline {
-            Baseline::Registry(registry) => registry,
+        let mut candidates = self.candidates()?;
+        let histories = match &self.baseline {
+            Baseline::Registry(registry) => {
+                let subjects: Vec<_> = candidates.all.iter().map(|candidate| candidate.subject.as_str()).collect();
+                baseline::registered(registry, &subjects, self.progress)?
+            }
             Baseline::Stored(generations) => {
-                let old_files: Vec<_> = generations.iter().map(PathBuf::from).collect();
-                return Ok(references.read_files(files, &old_files)?);
+                let (histories, gone) = self.stored_histories(generations, &candidates)?;
+                candidates.notices.extend(gone);
+                candidates.tell_namesakes_apart(self.is_one_folder());
+                histories
             }
         };
-        let mut sought = HashSet::new();
-        loop {
-            let schemas = references.read_files(files, &[])?;
-            // For each missing type, the subjects that use it.
-            let mut users = BTreeMap::<_, Vec<_>>::new();
-            for (file, schema) in files.iter().zip(&schemas) {
-                if let Err(error) = &schema.parsed
-                    && let Some(name) = &error.undefined
-                    && !sought.contains(name)
-                {
-                    users.entry(name.clone()).or_default().push(self.subject_of(file));
-                }
-            }
-            if users.is_empty() {
-                return Ok(schemas);
-            }
-            for (name, users) in users {
-                if let Some(schema) = baseline::find_definition(registry, &name, &users)? {
-                    references.add_types(&schema, |defined| *defined == name);
-                }
-                sought.insert(name);
-            }
-        }
+        let pairs = candidates.all.iter().zip(histories);
+        let subjects = pairs.map(|(candidate, history)| self.judge(candidate, history)).collect();
+        Ok(Compared { check: self, candidates, subjects, topic: None })
     }
 
-    fn subject_of(&self, file: &Path) -> String {
-        self.subject.map_or_else(|| subject_name(file), str::to_owned)
+    pub(crate) fn is_one_folder(&self) -> bool {
+        matches!(self.new, [only] if only.is_dir())
     }
 
-    fn candidate(&self, file: PathBuf, SchemaFile { label, parsed }: SchemaFile) -> Result<Candidate, Error> {
-        let subject = self.subject_of(&file);
-        let schema = match parsed {
-            Ok(schema) => schema,
-            Err(error) => {
-                return Ok(Candidate { file, subject, schema: Err(vec![baseline::unreadable(&label, &error)]) });
-            }
-        };
-        match self.rewrite(&subject, &schema) {
-            Ok((target_subject, schema)) => {
-                let subject = if self.subject.is_some() { subject } else { target_subject };
-                Ok(Candidate { file, subject, schema: Ok(schema) })
-            }
-            Err(ChainError::Schema(findings)) => {
-                let errors = findings.iter().filter(|finding| finding.is_error());
-                let violations =
-                    errors.map(|error| Violation::new(CHAIN_FAILS, error.message(), &error.remedy_in_one_line()));
-                Ok(Candidate { file, subject, schema: Err(located(violations, &label)) })
-            }
-            Err(ChainError::Config(error)) => Err(error.into()),
-        }
-    }
-
-    /// The subject that `run` would register a version of `subject` under, and the schema.
-    fn rewrite(&self, subject: &str, schema: &Schema) -> Result<(String, Schema), ChainError> {
-        let topic_and_part = self.naming.place_of(subject);
-        let (mut topic, part) = topic_and_part.clone().unwrap_or((subject.to_owned(), Part::Value));
-        let mut schema = schema.clone();
-        if !self.chain.is_empty() {
-            let outcome = FileChain::new(self.chain, &topic, part)?.rewrite_schema(&schema)?.outcome;
-            let Some((outcome, rewritten)) =
-                outcome.as_ref().and_then(|outcome| Some((outcome, outcome.schema(part)?)))
-            else {
-                let message = format!("no {part} of topic {topic} passes the chain");
-                return Err(ChainError::Schema(vec![Finding::error("all-dropped", message, "leave the file out")]));
-            };
-            topic = outcome.topic().to_owned();
-            schema = rewritten.clone();
-        }
-        if topic_and_part.is_some()
-            && let Ok(target_topic) = self.naming.target_of(&topic)
-            && let Some(target_subject) = self.naming.strategies[part].subject(&target_topic, part, &schema)
-        {
-            return Ok((target_subject, schema));
-        }
-        Ok((subject.to_owned(), schema))
-    }
-
-    fn check_candidate(&self, Candidate { file, subject, schema }: Candidate, history: History) -> SubjectReport {
-        let (level, level_source) = self.level_of(&history);
-        let History { versions, unreadable: mut findings, .. } = history;
-        let status = match schema {
-            Ok(schema) => {
-                let registered = versions.iter().rposition(|version| version.schema == schema);
-                // A registry takes a version that it has without looking at it again.
-                let (status, violations) = match registered {
-                    Some(index) if index + 1 == versions.len() => (Status::Unchanged, Vec::new()),
-                    Some(_) => (Status::Changed, self.compare(&schema, &versions, Level::None)),
-                    None => {
-                        let mut violations = self.compare(&schema, &versions, level);
-                        violations.extend(compare::flaws(&schema));
-                        let is_new = versions.is_empty() && findings.is_empty();
-                        (if is_new { Status::New } else { Status::Changed }, violations)
-                    }
-                };
-                findings.extend(located(violations, &file.display().to_string()));
-                findings.sort_by_key(|finding| (finding.severity() == Severity::Warning, finding.violation.line));
-                status
-            }
-            Err(reasons) => {
-                findings.extend(reasons);
-                Status::Unreadable
-            }
-        };
-        SubjectReport { subject, file: Some(file), level, level_source, status, levels_met: Vec::new(), findings }
-    }
-
-    fn audit(&self, registry: &Registry) -> Result<Vec<SubjectReport>, Error> {
-        let subjects = match self.subject {
-            Some(subject) => vec![subject.to_owned()],
+    fn audit(&self, registry: &Registry) -> Result<Report, Error> {
+        let subjects = match &self.subjects.single {
+            Some(subject) => vec![subject.clone()],
             None => all_subjects(registry)?,
         };
-        let histories = baseline::registered(registry, &subjects.iter().map(String::as_str).collect::<Vec<_>>())?;
+        let subjects: Vec<_> = subjects.iter().map(String::as_str).collect();
         let mut reports = Vec::new();
-        for (subject, history) in subjects.into_iter().zip(histories) {
+        for (subject, history) in subjects.iter().zip(baseline::registered(registry, &subjects, self.progress)?) {
             if history.is_not_avro {
                 tracing::info!("{subject} is not Avro, and is passed over");
-                continue;
+            } else {
+                reports.push(self.audit_history(subject, &history));
             }
-            let (level, level_source) = self.level_of(&history);
-            let History { versions, unreadable: mut findings, .. } = history;
-            let status = if versions.is_empty() && findings.is_empty() { Status::New } else { Status::Audited };
-            for (index, EarlierVersion { label, schema }) in versions.iter().enumerate() {
-                findings.extend(located(self.compare(schema, &versions[..index], level), label));
-            }
-            let levels_met = compare::levels_met(&versions);
-            reports.push(SubjectReport { subject, file: None, level, level_source, status, levels_met, findings });
         }
-        Ok(reports)
+        Ok(self.finish(reports, Vec::new()))
     }
 
-    fn compare(&self, new: &Schema, history: &[EarlierVersion], level: Level) -> Vec<Violation> {
-        if self.checks_readers {
-            compare::violations(new, history, level)
-        } else {
-            compare::refusals(new, history, level)
+    fn finish(&self, mut subjects: Vec<SubjectReport>, mut notices: Vec<Notice>) -> Report {
+        let unused = self.waivers.apply(&mut subjects, &mut notices);
+        notices.extend(unused);
+        if subjects.iter().all(|subject| subject.status == Status::New) {
+            let message = "nothing was compared, as no earlier version was found. \
+                           A file is named <subject>.avsc, unless --subject or --subjects names it";
+            notices.push(Notice::new(NOTHING_COMPARED, message.to_owned()));
         }
+        Report { subjects, notices, checks_readers: self.checks_readers, files: None, topic: None }
     }
+}
 
-    fn level_of(&self, history: &History) -> (Level, LevelSource) {
-        match self.level {
-            Some(level) => (level, LevelSource::Flag),
-            None => history.level.unwrap_or((Level::Backward, LevelSource::Default)),
-        }
+/// The warning that every subject is new.
+pub const NOTHING_COMPARED: &str = "nothing-compared";
+
+impl Compared<'_> {
+    pub fn into_report(self) -> Report {
+        let Self { check, candidates: Candidates { files, mut passed_over, notices, .. }, subjects, topic } = self;
+        let compared = subjects.iter().filter(|subject| !matches!(subject.status, Status::New | Status::Unreadable));
+        let compared: HashSet<_> = compared.filter_map(|subject| subject.file.as_ref()).collect();
+        let compared = files.iter().filter(|(file, _)| compared.contains(&file.path)).count();
+        passed_over.sort_by_key(|passed| passed.reason);
+        let files = Some(FileCounts { read: files.len(), compared, passed_over });
+        Report { files, topic, ..check.finish(subjects, notices) }
     }
 }
 
@@ -255,8 +143,4 @@ fn all_subjects(registry: &Registry) -> Result<Vec<String>, Error> {
         );
     }
     Ok(listed.own)
-}
-
-fn located(violations: impl IntoIterator<Item = Violation>, location: &str) -> Vec<ReportedViolation> {
-    violations.into_iter().map(|violation| ReportedViolation::new(violation, location)).collect()
 }

@@ -1,22 +1,30 @@
 //! Two verdicts on new schemas: whether a registry will accept them, and whether readers will get the values that
 //! were written.
 //!
-//! A [`Check`] reads schema files, applies a chain to them, and compares each with its earlier versions in a
-//! [`Baseline`]: other files, a git revision or a registry. The result is a [`Report`]. [`violations`] is the
-//! comparison alone, which does no I/O.
+//! A [`Check`] reads a tree of schema files, gives each schema its [`Subjects`], applies a chain, and compares each
+//! with its earlier versions in a [`Baseline`]: other files, a git revision or a registry. The result is a [`Report`].
+//! [`violations`] is the comparison alone, which does no I/O.
 
 mod baseline;
+mod candidates;
 mod check;
 mod compare;
 mod error;
-mod git;
+mod publish;
 mod report;
 pub mod rules;
+mod sharing;
+mod subjects;
+mod topic;
+mod verdict;
 mod waivers;
 
 pub use baseline::Baseline;
-pub use check::Check;
+pub use check::{Check, Compared, NOTHING_COMPARED};
 pub use compare::{EarlierVersion, Example, Violation, violations};
 pub use error::{Error, WaiverError};
-pub use report::{LevelSource, Notice, Report, ReportedViolation, Severity, Status, SubjectReport, Totals};
+pub use publish::Publication;
+pub use report::{FileCounts, LevelSource, Notice, Report, ReportedViolation, Severity, Status, SubjectReport, Totals};
+pub use subjects::{Strategy, SubjectMap, Subjects};
+pub use topic::{Content, RecordCounts, TopicRecord, TopicReport, TopicScan, WriterReport};
 pub use waivers::Waivers;

@@ -1,11 +1,14 @@
 //! What a check has found.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use reschema_files::SchemaError;
+use reschema_files::storage::PassedOver;
 use reschema_schema_model::Level;
 
 use crate::compare::Violation;
-use crate::rules::Impact;
+use crate::rules::{Impact, Rule, UNREADABLE_SCHEMA};
+use crate::topic::TopicReport;
 
 pub struct Report {
     pub subjects: Vec<SubjectReport>,
@@ -13,6 +16,17 @@ pub struct Report {
     pub notices: Vec<Notice>,
     /// Whether it says what readers get, beside what the registry accepts.
     pub checks_readers: bool,
+    /// `None` in an audit.
+    pub files: Option<FileCounts>,
+    pub topic: Option<TopicReport>,
+}
+
+pub struct FileCounts {
+    /// The schema files that were read.
+    pub read: usize,
+    /// Those of them that have a schema with an earlier version, or with records in the topic.
+    pub compared: usize,
+    pub passed_over: Vec<PassedOver>,
 }
 
 pub struct SubjectReport {
@@ -24,6 +38,10 @@ pub struct SubjectReport {
     pub status: Status,
     /// In an audit, the levels that the whole history meets, strictest first.
     pub levels_met: Vec<Level>,
+    /// The earlier versions with which readers get the right values, oldest first, and the others. In an audit they
+    /// are compared with the latest. Both are empty unless readers are checked.
+    pub safe_for: Vec<String>,
+    pub unsafe_for: Vec<String>,
     pub findings: Vec<ReportedViolation>,
 }
 
@@ -52,8 +70,11 @@ pub enum Status {
     Unreadable,
     /// There is no new schema, and the history itself was checked.
     Audited,
+    /// It was compared with a topic's records, and with no earlier version.
+    Scanned,
 }
 
+#[derive(Clone)]
 pub struct ReportedViolation {
     pub violation: Violation,
     /// The file that its line is in, or in an audit the version.
@@ -71,7 +92,25 @@ pub struct Notice {
     pub rule: &'static str,
     /// A file, and a line in it.
     pub file: Option<(PathBuf, usize)>,
+    /// What a waiver has to name.
+    pub subject: Option<String>,
     pub message: String,
+    pub is_waived: bool,
+}
+
+impl Notice {
+    pub(crate) fn new(rule: &'static str, message: String) -> Self {
+        Self { rule, file: None, subject: None, message, is_waived: false }
+    }
+
+    /// One that a waiver can accept.
+    pub(crate) fn about(rule: &'static Rule, subject: &str, message: String) -> Self {
+        Self { subject: Some(subject.to_owned()), ..Self::new(rule.name, message) }
+    }
+
+    pub(crate) fn at(self, file: &Path, line: usize) -> Self {
+        Self { file: Some((file.to_owned(), line)), ..self }
+    }
 }
 
 /// What is waived counts as neither an error nor a warning.
@@ -83,8 +122,14 @@ pub struct Totals {
 }
 
 impl Report {
+    /// Those that are not waived.
+    pub fn open_notices(&self) -> impl Iterator<Item = &Notice> {
+        self.notices.iter().filter(|notice| !notice.is_waived)
+    }
+
     pub fn totals(&self) -> Totals {
-        let mut totals = Totals { warnings: self.notices.len(), ..Totals::default() };
+        let waived = self.notices.iter().filter(|notice| notice.is_waived).count();
+        let mut totals = Totals { errors: 0, warnings: self.notices.len() - waived, waived };
         for finding in self.subjects.iter().flat_map(|subject| &subject.findings) {
             match finding.severity() {
                 _ if finding.is_waived => totals.waived += 1,
@@ -109,7 +154,20 @@ impl SubjectReport {
     }
 }
 
+pub(crate) fn located(violations: impl IntoIterator<Item = Violation>, location: &str) -> Vec<ReportedViolation> {
+    violations.into_iter().map(|violation| ReportedViolation::new(violation, location)).collect()
+}
+
 impl ReportedViolation {
+    pub(crate) fn unreadable(location: &str, error: &SchemaError) -> Self {
+        let remedy = if error.undefined.is_some() {
+            "define the type, or pass the file that does with --ref"
+        } else {
+            "correct the schema"
+        };
+        Self::new(Violation { line: error.line, ..Violation::new(UNREADABLE_SCHEMA, &error.message, remedy) }, location)
+    }
+
     pub(crate) fn new(violation: Violation, location: &str) -> Self {
         Self { violation, location: location.to_owned(), is_waived: false }
     }

@@ -35,6 +35,7 @@ rules! {
     TYPE_MISMATCH "type-mismatch" Refusal
     MISSING_UNION_BRANCH "missing-union-branch" Refusal
     AMBIGUOUS_ALIAS "ambiguous-alias" Refusal
+    RESERVED_FIELD "reserved-field" Refusal
     SCALE_CHANGED "decimal-scale-changed" Error
     PRECISION_NARROWED "decimal-precision-narrowed" Error
     TIME_UNIT_CHANGED "time-unit-changed" Error
@@ -42,10 +43,19 @@ rules! {
     UNION_BRANCH_RENAMED "union-branch-renamed" Error
     ALIAS_IGNORED "alias-ignored" Error
     READER_FAILS "reader-fails" Error
+    RECORDS_UNREADABLE "records-unreadable" Error
+    RECORDS_MISREAD "records-misread" Error
     FULL_NAME_CHANGED "full-name-changed" Warning
     PROBABLE_RENAME "probable-rename" Warning
     LOSSY_PROMOTION "lossy-promotion" Warning
     DEFAULT_CHANGED "default-changed" Warning
+    OLDER_VERSION "older-version-at-risk" Warning
+    SUBJECT_GONE "subject-gone" Warning
+    NO_SUBJECT "no-subject" Warning
+    UNUSED_SUBJECT "unused-subject" Warning
+    SUBJECT_CLASH "subject-clash" Warning
+    AMBIGUOUS_TYPE "ambiguous-type" Warning
+    RECORDS_NOT_CHECKED "records-not-checked" Warning
 }
 
 /// The rule for one of the registry's reasons, and its remedies where the new schema reads and where it is read.

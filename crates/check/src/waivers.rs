@@ -36,7 +36,7 @@ impl Waivers {
     }
 
     /// Marks what is waived, and reports the waivers that match nothing.
-    pub(crate) fn apply(&self, subjects: &mut [SubjectReport]) -> Vec<Notice> {
+    pub(crate) fn apply(&self, subjects: &mut [SubjectReport], notices: &mut [Notice]) -> Vec<Notice> {
         let mut unused = Vec::new();
         for Waiver { line, rule, subject, path } in &self.waivers {
             let mut is_used = false;
@@ -47,10 +47,16 @@ impl Waivers {
                     is_used = true;
                 }
             }
+            for notice in notices.iter_mut().filter(|notice| notice.rule == rule.name && matches(path, "")) {
+                if notice.subject.as_ref().is_some_and(|about| matches(subject, about)) {
+                    notice.is_waived = true;
+                    is_used = true;
+                }
+            }
             if !is_used {
                 let message =
                     format!("the waiver `{} {subject} {path}` matches nothing; correct or remove it", rule.name);
-                unused.push(Notice { rule: "unused-waiver", file: Some((self.file.clone(), *line)), message });
+                unused.push(Notice::new("unused-waiver", message).at(&self.file, *line));
             }
         }
         unused

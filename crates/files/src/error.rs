@@ -15,6 +15,16 @@ pub enum Error {
     /// A file that was given for the types that it defines holds no schema.
     #[error("{}: {source}", path.display())]
     Reference { path: PathBuf, source: SchemaError },
+    #[error(
+        "could not read git:{revision} in {}: {reason}. A shallow clone has to fetch the revision first",
+        path.display()
+    )]
+    Git { revision: String, path: PathBuf, reason: String },
+    #[error(
+        "the submodule {} lacks the commit that it had in git:{revision}. Check it out with its whole history",
+        folder.display()
+    )]
+    Submodule { revision: String, folder: PathBuf },
 }
 
 impl Error {
@@ -43,7 +53,11 @@ pub struct SchemaError {
 
 impl SchemaError {
     pub fn new(message: &str) -> Self {
-        Self { line: 1, message: message.to_owned(), undefined: None }
+        Self::at(1, message)
+    }
+
+    pub fn at(line: u32, message: &str) -> Self {
+        Self { line, message: message.to_owned(), undefined: None }
     }
 }
 

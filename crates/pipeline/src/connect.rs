@@ -30,11 +30,7 @@ pub(crate) struct Clusters {
 
 impl Clusters {
     pub fn connect(job: &Job, group: &str) -> Result<Self, Error> {
-        if job.source.servers().is_none() {
-            let why = "is required. Set it, or pass --bootstrap-server";
-            return Err(ConfigError::new("source.bootstrap.servers", why).into());
-        }
-        let source = Arc::new(Admin::connect(&job.source, group)?);
+        let source = Arc::new(connect_source(job, group)?);
         let target = if job.source == job.target { source.clone() } else { Admin::connect(&job.target, group)?.into() };
         Ok(Self { source, target })
     }
@@ -105,9 +101,21 @@ impl<'a> ConnectedJob<'a> {
         };
         let topics = self.clusters.source.find_topics(listed)?;
         let Some(missing) = listed.iter().find(|topic| !topics.contains_key(*topic)) else { return Ok(topics) };
-        let all = self.clusters.source.topics()?;
-        let hint = closest(missing, all.keys().map(String::as_str)).map(|near| format!("; did you mean `{near}`?"));
-        let why = format!("the source has no topic `{missing}`{}", hint.unwrap_or_default());
-        Err(ConfigError::new("topics", why).into())
+        Err(ConfigError::new("topics", missing_topic(&self.clusters.source, missing)?).into())
     }
+}
+
+pub(crate) fn connect_source(job: &Job, group: &str) -> Result<Admin, Error> {
+    if job.source.servers().is_none() {
+        let why = "is required. Set it, or pass --bootstrap-server";
+        return Err(ConfigError::new("source.bootstrap.servers", why).into());
+    }
+    Ok(Admin::connect(&job.source, group)?)
+}
+
+/// What to say of a topic that is not there.
+pub(crate) fn missing_topic(source: &Admin, topic: &str) -> Result<String, Error> {
+    let all = source.topics()?;
+    let hint = closest(topic, all.keys().map(String::as_str)).map(|near| format!("; did you mean `{near}`?"));
+    Ok(format!("the source has no topic `{topic}`{}", hint.unwrap_or_default()))
 }

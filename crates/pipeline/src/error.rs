@@ -1,5 +1,7 @@
 //! Why a job ended early.
 
+use std::path::PathBuf;
+
 use reschema_transform::{ConfigError, Finding};
 use reschema_wire::{Problem, RegistryError};
 
@@ -24,6 +26,11 @@ pub enum Error {
     BadRecord { topic: String, partition: i32, offset: i64, reason: String, remedy: String },
     #[error("{place}: {reason}")]
     BadFile { place: String, reason: String },
+    #[error(transparent)]
+    File(#[from] reschema_files::Error),
+    /// A folder of `registry pull` cannot be read or written.
+    #[error("{}: {reason}", path.display())]
+    Folder { path: PathBuf, reason: String },
     #[error("{0}. To go on without those records, set input.gaps=skip")]
     Gap(Gap),
     #[error("group {group} {why}. Nothing was committed")]

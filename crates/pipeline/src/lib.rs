@@ -1,5 +1,5 @@
-//! reschema's jobs: over Kafka ([`plan`], [`run`], [`verify`], [`offsets`]), over registries ([`migrate`])
-//! and over files ([`file`](mod@file)).
+//! reschema's jobs: over Kafka ([`plan`], [`run`], [`verify`], [`offsets`], [`scan`]), over registries
+//! ([`migrate`], [`registry`]) and over files ([`file`](mod@file)).
 //!
 //! The commands over Kafka share two modules. `process` decides what becomes of a record, without I/O, and `prepare`
 //! does the I/O that a decision needs.
@@ -15,11 +15,13 @@ pub mod plan;
 mod prepare;
 mod process;
 mod progress;
+pub mod registry;
 pub mod run;
+pub mod scan;
 pub mod verify;
 
 pub use error::{Error, Gap};
-pub use job::{Host, Isolated, Job};
+pub use job::{Host, Isolated, Job, Side};
 
 /// Datums nest up to the scanner's limit, which unoptimised builds need room for.
 pub const STACK_BYTES: usize = 32 << 20;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use reschema_transform::{ConfigError, Finding, Part};
 use reschema_wire::Registry;
 pub use reschema_wire::internal::MigratedVersion as Version;
-use reschema_wire::internal::{Access, SubjectProblem, SubjectSurvey, split_context};
+use reschema_wire::internal::{Access, Registrar, Registries, SubjectProblem, SubjectSurvey, split_context};
 
 use crate::job::Selection;
 use crate::{Error, Job};
@@ -17,8 +17,11 @@ pub struct MigrateOptions<'a> {
     pub stop: &'a AtomicBool,
     /// Called for each subject that is read.
     pub progress: &'a (dyn Fn() + Sync),
+    /// Called for each version that is written.
+    pub on_write: &'a dyn Fn(),
 }
 
+#[derive(Default)]
 pub struct Migration {
     /// Subject by subject, oldest first.
     pub versions: Vec<Version>,
@@ -31,32 +34,62 @@ pub struct Migration {
 }
 
 pub fn migrate(job: &Job, options: &MigrateOptions<'_>) -> Result<Migration, Error> {
-    let [source, _] = job.registries()?;
-    let registrar = job.registrar(Access::Write)?;
+    let [source, target] = job.registries()?;
+    migrate_between(job, &Registries { source, target }, options)
+}
+
+/// Like [`migrate`], between other registries than the job's.
+pub(crate) fn migrate_between(
+    job: &Job,
+    registries: &Registries,
+    options: &MigrateOptions<'_>,
+) -> Result<Migration, Error> {
+    let source = &registries.source;
+    let registrar = job.registrar_between(Some(registries.clone()), Access::Write)?;
     let listed = source.list_subjects(true)?;
-    let mut survey = registrar.survey_subjects(&select(job, &listed.own)?, options.progress)?;
+    let survey = registrar.survey_subjects(&select(job, &listed.own)?, options.progress)?;
 
     let mut findings = job.chain.leaks(&survey.usage());
-    let has_errors = !findings.is_empty() || survey.problems().iter().any(|problem| problem.finding.is_error());
-    let is_applied = options.apply && !has_errors;
     findings.extend(listed.cut_warning());
-    findings.extend(other_contexts(job, &listed.elsewhere)?);
-    findings.extend(aliases_left_behind(job, &source, &survey)?);
+    // Files have those of other contexts only for their references.
+    if !source.is_snapshot() {
+        findings.extend(other_contexts(job, &listed.elsewhere)?);
+    }
+    findings.extend(aliases_left_behind(job, source, &survey.subjects().collect())?);
     findings.extend(topics_without_subject(job, &listed.own, &survey));
     if job.selection.is_none() && job.subjects.is_none() {
         findings.extend(registrar.global_settings_left_behind()?);
     }
-    if is_applied {
-        registrar.register_subjects(&mut survey, options.stop)?;
-    }
-
-    let versions = registrar.migrated_versions(&survey);
-    let is_undone = |version: &Version| version.action.is_written() && version.target_id.is_none();
-    let was_stopped = is_applied && options.stop.load(Relaxed) && versions.iter().any(is_undone);
-    Ok(Migration { versions, problems: survey.problems(), findings, is_applied, was_stopped })
+    Migration::carry_out(&registrar, survey, findings, options)
 }
 
-fn select(job: &Job, subjects: &[String]) -> Result<Vec<String>, ConfigError> {
+impl Migration {
+    /// Writes what the survey has planned, if that is asked for and there is no error.
+    pub(crate) fn carry_out(
+        registrar: &Registrar,
+        mut survey: SubjectSurvey,
+        findings: Vec<Finding>,
+        options: &MigrateOptions<'_>,
+    ) -> Result<Self, Error> {
+        let mut migration = Self { problems: survey.problems(), findings, ..Self::default() };
+        if options.apply && !migration.has_errors() {
+            registrar.register_subjects(&mut survey, options.stop, options.on_write)?;
+            migration.is_applied = true;
+            migration.problems = survey.problems();
+        }
+        migration.versions = registrar.migrated_versions(&survey);
+        let is_undone = |version: &Version| version.action.is_written() && version.target_id.is_none();
+        migration.was_stopped =
+            migration.is_applied && options.stop.load(Relaxed) && migration.versions.iter().any(is_undone);
+        Ok(migration)
+    }
+
+    pub fn has_errors(&self) -> bool {
+        self.findings.iter().chain(self.problems.iter().map(|problem| &problem.finding)).any(Finding::is_error)
+    }
+}
+
+pub(crate) fn select(job: &Job, subjects: &[String]) -> Result<Vec<String>, ConfigError> {
     let selection = job.subject_selection();
     let mut selected = Vec::new();
     for subject in subjects {
@@ -77,7 +110,7 @@ fn select(job: &Job, subjects: &[String]) -> Result<Vec<String>, ConfigError> {
     }
 }
 
-fn other_contexts(job: &Job, elsewhere: &[String]) -> Result<Option<Finding>, ConfigError> {
+pub(crate) fn other_contexts(job: &Job, elsewhere: &[String]) -> Result<Option<Finding>, ConfigError> {
     let selection = job.subject_selection();
     let mut count = 0;
     for subject in elsewhere {
@@ -87,12 +120,15 @@ fn other_contexts(job: &Job, elsewhere: &[String]) -> Result<Option<Finding>, Co
         return Ok(None);
     }
     let message = format!("{count} of the source's subjects are in other contexts, and are left out");
-    Ok(Some(Finding::warning("other-contexts", message, "migrate each context with source.schema.registry.context")))
+    Ok(Some(Finding::warning(
+        "other-contexts",
+        message,
+        "run this for each context, with source.schema.registry.context or a URL that ends in /contexts/NAME",
+    )))
 }
 
-fn aliases_left_behind(job: &Job, source: &Registry, survey: &SubjectSurvey) -> Result<Vec<Finding>, Error> {
+pub(crate) fn aliases_left_behind(job: &Job, source: &Registry, read: &HashSet<&str>) -> Result<Vec<Finding>, Error> {
     let selection = job.subject_selection();
-    let read: HashSet<_> = survey.subjects().collect();
     let mut findings = Vec::new();
     for alias in source.aliases()? {
         if read.contains(alias.subject.as_str()) || selection.includes(&alias.name)? {

@@ -3,18 +3,27 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
+use reschema_files::schema_files::split_type_name;
 use reschema_transform::Part;
 
 /// Where a job's keys come from. Later sources win: files in order, then flags, then `--set`.
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Job")]
-pub struct JobArgs {
+pub struct KeyArgs {
     /// A job file: properties, JSON or YAML. May be repeated
     #[arg(short, long, value_name = "JOB")]
     pub config: Vec<PathBuf>,
     /// Set one key of the job. May be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     pub set: Vec<String>,
+}
+
+/// A job's keys, and the flags that add steps to its chain.
+#[derive(Args, Default)]
+#[command(next_help_heading = "Job")]
+pub struct JobArgs {
+    #[command(flatten)]
+    pub keys: KeyArgs,
     /// Append a Flatten$Value step
     #[arg(long)]
     pub flatten: bool,
@@ -77,7 +86,9 @@ pub struct TopicArgs {
 
 impl TopicArgs {
     pub fn topic(&self, file: &std::path::Path) -> String {
-        self.topic.clone().unwrap_or_else(|| file.file_stem().unwrap_or_default().to_string_lossy().into_owned())
+        self.topic
+            .clone()
+            .unwrap_or_else(|| split_type_name(file).0.file_stem().unwrap_or_default().to_string_lossy().into_owned())
     }
 
     pub fn part(&self) -> Part {

@@ -3,7 +3,9 @@
 use clap::{Parser, Subcommand};
 
 use crate::args::ReportFormat;
-use crate::commands::{check, demo, file, migrate, offsets, plan, proxy, run, schema, shell, transforms, verify};
+use crate::commands::{
+    check, demo, file, migrate, offsets, plan, proxy, registry, run, schema, shell, transforms, verify,
+};
 
 /// Rewrites Avro schemas and data together, from Kafka to Kafka.
 #[derive(Parser)]
@@ -50,8 +52,11 @@ pub enum Command {
     #[command(after_help = "Example:\n  reschema offsets -c move.properties --group billing --apply")]
     Offsets(offsets::Args),
     /// Say whether a registry will accept new schemas, and whether readers will get the right values
-    #[command(after_help = "Example:\n  reschema check schemas --against git:origin/main")]
+    #[command(after_help = "Example:\n  reschema check src/main/avro --against git:origin/main")]
     Check(check::Args),
+    /// Push schema files to a registry, pull a registry into files, or compare two registries
+    #[command(after_help = "Example:\n  reschema registry pull backup --registry http://localhost:8081")]
+    Registry(registry::Args),
     /// Print what a schema becomes. Needs no servers
     #[command(after_help = "Example:\n  reschema schema --flatten --namespace com.shop order.avsc")]
     Schema(schema::Args),

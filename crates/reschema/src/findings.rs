@@ -10,6 +10,9 @@ use serde_json::{Value, json};
 
 use crate::terminal::{count, plain};
 
+/// Where a long list ends in a report for people.
+pub const LINES_SHOWN: usize = 20;
+
 /// Every finding of a report.
 pub struct Findings<'a> {
     entries: Vec<Entry<'a>>,

@@ -45,6 +45,7 @@ fn execute(command: &Command) -> Result<(), Failure> {
         Command::Verify(args) => commands::verify::main(args),
         Command::Offsets(args) => commands::offsets::main(args),
         Command::Check(args) => commands::check::main(args),
+        Command::Registry(args) => commands::registry::main(args),
         Command::Schema(args) => commands::schema::main(args),
         Command::Transforms(args) => commands::transforms::main(args),
         Command::File(args) => commands::file::main(args),

@@ -33,9 +33,14 @@ impl Progress {
             true => format!("{{wide_bar}} {{human_pos}}/{{human_len}} {unit}, {{eta}} left"),
             false => format!("{{spinner}} {{human_pos}} {unit} in {{elapsed}}"),
         };
+        BAR.reset();
         BAR.set_style(ProgressStyle::with_template(&template).unwrap_or_else(|_| ProgressStyle::default_bar()));
         BAR.set_draw_target(ProgressDrawTarget::stderr());
         Self
+    }
+
+    pub fn advance(&self) {
+        BAR.inc(1);
     }
 
     pub fn show(&self, done: u64, total: Option<u64>) {

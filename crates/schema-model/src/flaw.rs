@@ -78,7 +78,7 @@ pub(crate) fn find(graph: &Graph) -> Vec<Flaw> {
     for (id, path) in graph.reachable() {
         let name = &graph[id].name;
         let first = *first_with_name.entry(name).or_insert(id);
-        if first != id && !graph.same_definition(first, id) {
+        if first != id && !graph.same_definition(first, graph, id) {
             let message = format!("the name `{name}` would stand for a second, different type");
             finder.report(FlawKind::ConflictingDefinitions, &path, message);
         }

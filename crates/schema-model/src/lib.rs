@@ -22,6 +22,9 @@ mod default;
 mod equality;
 mod flaw;
 #[allow(missing_docs, reason = "exported only through the hidden `graph`")]
+mod fragment;
+mod java_equality;
+#[allow(missing_docs, reason = "exported only through the hidden `graph`")]
 mod json;
 mod level;
 #[doc(hidden)]
@@ -48,6 +51,8 @@ pub use schema::Schema;
 /// The inside of a schema, for reschema's own crates. It may change in any release.
 #[doc(hidden)]
 pub mod graph {
+    pub use crate::fragment::{Declared, Fragment};
+    pub use crate::java_equality::RESERVED_ON_TYPES;
     pub use crate::json::{Attributes, Json};
     pub use crate::logical::Temporal;
     pub use crate::name::is_portable_name;

@@ -9,8 +9,9 @@ use jsonc_parser::common::Ranged;
 use jsonc_parser::errors::ParseErrorKind;
 use jsonc_parser::{CollectOptions, parse_to_ast};
 
+use crate::fragment::{Declared, Fragment};
 use crate::json::{Attributes, JSON_WITH_COMMENTS, Json, member};
-use crate::limits::{Limit, Limits};
+use crate::limits::Limits;
 use crate::name::Name;
 use crate::types::{Body, Definition, Field, Graph, Kind, Primitive, Type, TypeId};
 
@@ -47,24 +48,55 @@ impl ParseError {
 type Result<T> = std::result::Result<T, ParseError>;
 
 pub(crate) fn parse<'a>(text: &str, references: impl Iterator<Item = &'a Graph>, limits: &Limits) -> Result<Graph> {
-    if text.len() > limits.schema_bytes.value {
-        return Err(ParseError::new(1, format!("the schema is over {}", limits.schema_bytes)));
-    }
-    let json = parse_to_ast(text, &CollectOptions::default(), &JSON_WITH_COMMENTS)
-        .map_err(invalid_json)?
-        .value
-        .ok_or_else(|| ParseError::new(1, "the schema is empty"))?;
-    let mut parser = Parser {
-        breaks: text.match_indices('\n').map(|(at, _)| at).collect(),
-        entries: Vec::new(),
-        ids: HashMap::new(),
-        repeats: Vec::new(),
-    };
+    let (json, mut parser) = (parse_json(text, limits)?, Parser::new(text));
     for reference in references {
         parser.import(reference);
     }
     let root = parser.ty(&json, "")?;
-    parser.finish(root, limits.schema_depth)
+    let Fragment { graph, undefined, .. } = parser.finish(Some(root), Vec::new())?;
+    if let Some((id, line)) = undefined.iter().min_by_key(|(id, _)| id.0) {
+        let name = graph[*id].name.clone();
+        let error = ParseError::new(*line as usize, format!("the type `{name}` is used but not defined"));
+        return Err(ParseError { undefined: Some(name), ..error });
+    }
+    check_depth(&graph, limits)?;
+    Ok(graph)
+}
+
+pub(crate) fn schema_fragment(text: &str, limits: &Limits) -> Result<Fragment> {
+    let (json, mut parser) = (parse_json(text, limits)?, Parser::new(text));
+    let root = parser.ty(&json, "")?;
+    parser.finish(Some(root), Vec::new())
+}
+
+pub(crate) fn protocol_fragment(text: &str, limits: &Limits) -> Result<Fragment> {
+    let (json, mut parser) = (parse_json(text, limits)?, Parser::new(text));
+    let Value::Object(protocol) = &json else { return Err(ParseError::new(1, "a protocol is a JSON object")) };
+    let name = parser.string(parser.required(protocol, "protocol")?, "protocol")?;
+    let name = Name::new(name, parser.namespace(protocol, "")?);
+    let root = last(protocol, "schema").map(|root| parser.ty(root, name.namespace())).transpose()?;
+    let types = last(protocol, "types").map_or(Ok(&[][..]), |types| parser.list(types, "types"))?;
+    let mut declared = Vec::new();
+    for json in types {
+        declared.push(Declared { ty: parser.ty(json, name.namespace())?, line: parser.line(json.start()) as u32 });
+    }
+    parser.finish(root, declared)
+}
+
+pub(crate) fn check_depth(graph: &Graph, limits: &Limits) -> Result<()> {
+    let mut heights = vec![None; graph.definitions.len()];
+    match height(graph, &graph.root, limits.schema_depth.value, &mut heights) {
+        Some(_) => Ok(()),
+        None => Err(ParseError::new(1, format!("types nest deeper than {}", limits.schema_depth))),
+    }
+}
+
+fn parse_json<'t>(text: &'t str, limits: &Limits) -> Result<Value<'t>> {
+    if text.len() > limits.schema_bytes.value {
+        return Err(ParseError::new(1, format!("the schema is over {}", limits.schema_bytes)));
+    }
+    let parsed = parse_to_ast(text, &CollectOptions::default(), &JSON_WITH_COMMENTS).map_err(invalid_json)?;
+    parsed.value.ok_or_else(|| ParseError::new(1, "the schema is empty"))
 }
 
 fn invalid_json(error: jsonc_parser::errors::ParseError) -> ParseError {
@@ -93,6 +125,11 @@ struct Parser {
 }
 
 impl Parser {
+    fn new(text: &str) -> Self {
+        let breaks = text.match_indices('\n').map(|(at, _)| at).collect();
+        Self { breaks, entries: Vec::new(), ids: HashMap::new(), repeats: Vec::new() }
+    }
+
     fn ty(&mut self, json: &Value<'_>, namespace: &str) -> Result<Type> {
         match json {
             Value::StringLit(name) => Ok(self.by_name(&name.value, namespace, json.start()).into()),
@@ -136,10 +173,7 @@ impl Parser {
     }
 
     fn definition(&mut self, object: &Object<'_>, keyword: &str, enclosing: &str) -> Result<Type> {
-        let namespace = match last(object, "namespace") {
-            None | Some(Value::NullKeyword(_)) => enclosing,
-            Some(namespace) => self.string(namespace, "namespace")?,
-        };
+        let namespace = self.namespace(object, enclosing)?;
         let name = Name::new(self.string(self.required(object, "name")?, "name")?, namespace);
         let id = self.id(&name, object.start());
         let (key, body) = match keyword {
@@ -213,29 +247,36 @@ impl Parser {
         }
     }
 
-    fn finish(mut self, root: Type, max_depth: Limit) -> Result<Graph> {
-        let mut graph = Graph { root, definitions: Vec::new() };
+    fn finish(mut self, root: Option<Type>, declared: Vec<Declared>) -> Result<Fragment> {
+        let has_root = root.is_some();
+        let mut graph = Graph { root: root.unwrap_or(Primitive::Null.into()), definitions: Vec::new() };
+        let mut undefined = HashMap::new();
         for entry in std::mem::take(&mut self.entries) {
             match entry {
                 NamedType::Defined(definition) => graph.definitions.push(definition),
                 NamedType::Awaited(name, at) => {
-                    let error = self.error(at, format!("the type `{name}` is used but not defined"));
-                    return Err(ParseError { undefined: Some(name), ..error });
+                    let body = Body::Record { fields: [].into(), is_error: false };
+                    let id =
+                        graph.define(Definition { name, aliases: vec![], attributes: Attributes::default(), body });
+                    undefined.insert(id, self.line(at) as u32);
                 }
             }
         }
         for (first, repeat, at) in std::mem::take(&mut self.repeats) {
             let second = graph.define(repeat);
-            if !graph.same_definition(first, second) {
+            if !graph.same_definition(first, &graph, second) {
                 return Err(self.error(at, format!("the type `{}` has two different definitions", graph[first].name)));
             }
             graph.definitions.pop();
         }
-        let mut heights = vec![None; graph.definitions.len()];
-        if height(&graph, &graph.root, max_depth.value, &mut heights).is_none() {
-            return Err(self.error(0, format!("types nest deeper than {max_depth}")));
+        Ok(Fragment { graph, undefined, declared, has_root })
+    }
+
+    fn namespace<'j>(&self, object: &'j Object<'_>, enclosing: &'j str) -> Result<&'j str> {
+        match last(object, "namespace") {
+            None | Some(Value::NullKeyword(_)) => Ok(enclosing),
+            Some(namespace) => self.string(namespace, "namespace"),
         }
-        Ok(graph)
     }
 
     fn required<'j, 't>(&self, object: &'j Object<'t>, key: &str) -> Result<&'j Value<'t>> {

@@ -12,6 +12,11 @@ pub(crate) fn whole(graph: &Graph) -> Json {
 }
 
 impl Graph {
+    /// The schema's text for a registry that has the types in `referred` under other subjects.
+    pub fn print_referring_to<'a>(&'a self, referred: HashSet<&'a Name>) -> String {
+        Printer { graph: self, defined: referred, whole: true }.ty(&self.root, "").to_string()
+    }
+
     /// One definition as text, with other named types by name. Docs aside, two types of one name must
     /// agree in this for generated code to serve both.
     pub fn outline(&self, id: TypeId) -> String {

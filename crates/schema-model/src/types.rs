@@ -262,13 +262,13 @@ impl Graph {
         if parent.is_empty() { field.to_owned() } else { format!("{parent}.{field}") }
     }
 
-    /// Whether two definitions would print alike, given that one name means one type.
-    pub(crate) fn same_definition(&self, a: TypeId, b: TypeId) -> bool {
+    /// Whether a definition here and one in `other` would print alike, given that one name means one type.
+    pub fn same_definition(&self, a: TypeId, other: &Self, b: TypeId) -> bool {
         let same_field = |(a, b): (&Field, &Field)| {
             (&a.name, &a.default, &a.aliases, &a.attributes) == (&b.name, &b.default, &b.aliases, &b.attributes)
-                && self.same_type(&a.ty, &b.ty)
+                && self.same_type(&a.ty, other, &b.ty)
         };
-        let (a, b) = (&self[a], &self[b]);
+        let (a, b) = (&self[a], &other[b]);
         (&a.name, &a.aliases, &a.attributes) == (&b.name, &b.aliases, &b.attributes)
             && match (&a.body, &b.body) {
                 (Body::Record { fields: a, is_error: x }, Body::Record { fields: b, is_error: y }) => {
@@ -280,10 +280,10 @@ impl Graph {
             }
     }
 
-    fn same_type(&self, a: &Type, b: &Type) -> bool {
-        self.label(a) == self.label(b)
+    fn same_type(&self, a: &Type, other: &Self, b: &Type) -> bool {
+        self.label(a) == other.label(b)
             && a.attributes == b.attributes
             && a.children().len() == b.children().len()
-            && a.children().iter().zip(b.children()).all(|(a, b)| self.same_type(a, b))
+            && a.children().iter().zip(b.children()).all(|(a, b)| self.same_type(a, other, b))
     }
 }

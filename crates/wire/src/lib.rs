@@ -60,11 +60,13 @@ pub mod internal {
     pub use crate::protobuf::{Messages, read_indexes};
     pub use crate::references::parse_with_references;
     pub use crate::registry::{
-        Address, Found, describe, referred_subject, segment, split_context, unless_forbidden, version_path,
+        Address, Compatibility, Found, HeldVersion, SavedSubject, SavedVersion, Snapshot, describe, referred_subject,
+        segment, split_context, unless_forbidden, version_path,
     };
-    pub use crate::stored::Stored;
+    pub use crate::stored::{Aspect, Stored};
     pub use crate::sync::{
-        Access, Action, Catalog, MAX_UNKNOWN_IDS, MigratedVersion, Registrar, Registries, SubjectProblem,
-        SubjectSurvey, Survey, SurveyedVersion, TopicSurvey, fixed_subject, is_record_name,
+        Access, Action, Catalog, HistoryEntry, MAX_UNKNOWN_IDS, MigratedVersion, Registrar, Registries, SubjectProblem,
+        SubjectSurvey, Survey, SurveyedVersion, TopicSurvey, fixed_subject, is_record_name, not_copied,
+        uncopied_settings,
     };
 }

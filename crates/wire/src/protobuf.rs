@@ -193,22 +193,32 @@ fn integer(text: &str) -> Option<i64> {
 
 /// Words and punctuation, without comments, strings, and the options in square brackets.
 fn tokens(text: &str) -> Vec<&str> {
+    let (mut tokens, mut brackets) = (Vec::new(), 0_usize);
+    for token in all_tokens(text) {
+        match token {
+            "[" => brackets += 1,
+            "]" => brackets = brackets.saturating_sub(1),
+            _ if brackets > 0 || token.starts_with(['"', '\'']) => {}
+            _ => tokens.push(token),
+        }
+    }
+    tokens
+}
+
+/// All but spaces and comments.
+pub(crate) fn all_tokens(text: &str) -> Vec<&str> {
     let is_word = |c: char| c.is_alphanumeric() || matches!(c, '_' | '.' | '-');
-    let (mut tokens, mut rest, mut brackets) = (Vec::new(), text.trim_start(), 0_usize);
+    let (mut tokens, mut rest) = (Vec::new(), text.trim_start());
     while let Some(first) = rest.chars().next() {
         let (length, is_token) = match first {
             '/' if rest.starts_with("//") => (rest.find('\n'), false),
             '/' if rest.starts_with("/*") => (rest[2..].find("*/").map(|end| end + 4), false),
-            '"' | '\'' => (string_length(rest, first), false),
-            '[' | ']' => {
-                brackets = if first == '[' { brackets + 1 } else { brackets.saturating_sub(1) };
-                (Some(1), false)
-            }
+            '"' | '\'' => (string_length(rest, first), true),
             _ if is_word(first) => (rest.find(|c| !is_word(c)), true),
             _ => (Some(first.len_utf8()), true),
         };
         let (token, after) = rest.split_at(length.unwrap_or(rest.len()));
-        if is_token && brackets == 0 {
+        if is_token {
             tokens.push(token);
         }
         rest = after.trim_start();

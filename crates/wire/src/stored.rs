@@ -1,12 +1,14 @@
 //! A schema of a registry, and when two are the same.
 
+use std::collections::BTreeSet;
+
 use reschema_schema_model::Schema;
 use reschema_transform::internal::FindingKind;
 use reschema_transform::{Finding, Input};
 use serde_json::Value;
 
 use crate::SchemaText;
-use crate::protobuf::Messages;
+use crate::protobuf::{Messages, all_tokens};
 use crate::registry::is_alike;
 
 /// A schema of a registry, and what came of parsing it.
@@ -39,6 +41,19 @@ pub(crate) struct Identity {
     imports: Vec<Import>,
     metadata: Option<String>,
     rules: Vec<Value>,
+}
+
+/// What two versions can differ in.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Aspect {
+    /// The schema, or one that it refers to.
+    Schema,
+    /// Its tags and properties.
+    Metadata,
+    /// Its rules.
+    Rules,
+    /// The subjects that it takes types from. The types themselves are the same.
+    References,
 }
 
 impl Identity {
@@ -95,6 +110,47 @@ impl Stored {
             pairs.peek().is_none() || pairs.any(|(mine, theirs)| self.is_text_alike(mine, theirs))
         };
         self.is_text_alike(&self.text.text, &original.text.text) && original.imports.iter().all(agrees)
+    }
+
+    /// The first aspect in which they differ. A registry may spell a schema anew, and that does not count.
+    pub fn difference(&self, other: &Self) -> Option<Aspect> {
+        let is_same_import = |(mine, theirs): (&Import, &Import)| {
+            mine.name == theirs.name
+                && mine.text.as_ref().zip(theirs.text.as_ref()).map_or(mine == theirs, |(a, b)| self.is_same_text(a, b))
+        };
+        let is_same_schema = match (&self.parsed, &other.parsed) {
+            (Ok(mine), Ok(theirs)) => mine.equals_in_java(theirs),
+            (Err(_), Err(_)) => {
+                self.text.schema_type == other.text.schema_type
+                    && self.is_same_text(&self.text.text, &other.text.text)
+                    && self.imports.len() == other.imports.len()
+                    && self.imports.iter().zip(&other.imports).all(is_same_import)
+            }
+            _ => false,
+        };
+        let referred = |stored: &Self| -> BTreeSet<_> {
+            stored.text.references.iter().map(|it| (it.name.clone(), it.subject.clone())).collect()
+        };
+        if !is_same_schema {
+            Some(Aspect::Schema)
+        } else if !self.text.keeps_metadata_in(&other.text) || !other.text.keeps_metadata_in(&self.text) {
+            Some(Aspect::Metadata)
+        } else if !is_alike(&self.text.rules().into(), &other.text.rules().into()) {
+            Some(Aspect::Rules)
+        } else {
+            (referred(self) != referred(other)).then_some(Aspect::References)
+        }
+    }
+
+    /// Spaces and comments aside.
+    fn is_same_text(&self, a: &str, b: &str) -> bool {
+        let json = |text| serde_json::from_str::<Value>(text).ok();
+        a == b
+            || if self.text.is_protobuf() {
+                all_tokens(a) == all_tokens(b)
+            } else {
+                json(a).is_some_and(|a| Some(a) == json(b))
+            }
     }
 
     /// For two texts of this schema's type, which is not Avro.

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use reschema_schema_model::graph::{Body, Graph, Json, Type, TypeId};
+use reschema_schema_model::graph::{Body, Graph, Json, Primitive, Type, TypeId};
 
 use crate::rules::Rule;
 
@@ -12,6 +12,41 @@ pub(super) struct Hazard {
     pub remedy: String,
     /// How to show it, if a record can.
     pub probe: Option<Probe>,
+    pub affects: Affects,
+}
+
+/// The values that meet a hazard.
+pub(super) enum Affects {
+    /// It is about names or defaults, or it is only a guess.
+    Nothing,
+    All,
+    /// For each symbol of the writer's enum, whether it does.
+    Symbols(Vec<bool>),
+    /// Those whose bytes mean something else to the reader. Zero is the same in every scale and unit.
+    Reinterpreted {
+        spares_zero: bool,
+    },
+    /// Decimals of more digits than this.
+    LongerThan(usize),
+    /// Those that this type of the reader cannot hold.
+    LostIn(Primitive),
+    /// All but this one, which the reader gets in their place.
+    OtherThan(Json),
+}
+
+/// All hazards of one writer and one reader, and where in a datum they lie.
+pub(super) struct Hazards {
+    pub found: Vec<LocatedHazard>,
+    /// The first is the root.
+    pub nodes: Vec<Node>,
+}
+
+/// A type of the writer, as one type of the reader reads it.
+pub(super) struct Node {
+    /// Indexes of [`Hazards::found`].
+    pub hazards: Vec<usize>,
+    /// The node of each branch, field or item. The decoder skips what has none.
+    pub children: Vec<Option<usize>>,
 }
 
 pub(super) struct LocatedHazard {

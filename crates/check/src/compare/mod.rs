@@ -1,8 +1,10 @@
 //! Two verdicts on a new schema: whether a registry will accept it, and whether readers will get the
 //! values that were written. No I/O.
 
+mod datum;
 mod example;
 mod hazard;
+mod renames;
 mod values;
 mod walk;
 
@@ -11,6 +13,7 @@ use std::collections::{HashMap, HashSet};
 use reschema_schema_model::graph::Resolver;
 use reschema_schema_model::{Direction, Level, Schema};
 
+pub(crate) use self::datum::{DatumReader, Harm, Outcome};
 pub use self::example::Example;
 use self::hazard::{LocatedHazard, ReadResult};
 use crate::rules::{self, Impact, Rule};
@@ -54,7 +57,7 @@ impl Violation {
         }
     }
 
-    fn at(self, path: &str, new: &Schema) -> Self {
+    pub(crate) fn at(self, path: &str, new: &Schema) -> Self {
         Self { path: path.to_owned(), line: new.graph().line_of(path).unwrap_or(1), ..self }
     }
 }
@@ -75,6 +78,18 @@ pub(crate) fn refusals(new: &Schema, history: &[EarlierVersion], level: Level) -
 /// new schema still has to read the latest.
 pub fn violations(new: &Schema, history: &[EarlierVersion], level: Level) -> Vec<Violation> {
     compare(new, history, level, if level == Level::None { Level::Backward } else { level }, true)
+}
+
+/// Where the decoder fails or misreads between `new` and any of `history`, in the directions of `level`.
+pub(crate) fn reader_errors(new: &Schema, history: &[EarlierVersion], level: Level) -> Vec<Violation> {
+    let reach = match level {
+        Level::Forward | Level::ForwardTransitive => Level::ForwardTransitive,
+        Level::Full | Level::FullTransitive => Level::FullTransitive,
+        _ => Level::BackwardTransitive,
+    };
+    let mut errors = compare(new, history, Level::None, reach, true);
+    errors.retain(|violation| violation.rule.impact == Impact::Error);
+    errors
 }
 
 /// The levels that each version of a history meets, strictest first.
@@ -144,7 +159,7 @@ fn pair(
         return Vec::new();
     }
     let resolver = Resolver::new(writer.graph(), reader.graph());
-    let hazards = walk::find(&resolver, direction);
+    let hazards = walk::find(&resolver, direction).found;
     let violation = |rule, message: &str, remedy: &str, path: &str, hazard: Option<&LocatedHazard>| Violation {
         against: vec![old.label.clone()],
         direction: Some(direction),

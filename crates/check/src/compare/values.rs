@@ -3,7 +3,7 @@
 use reschema_schema_model::graph::{Attributes, Body, Graph, Json, Kind, Primitive, Temporal, Type};
 use reschema_transform::internal::write_long;
 
-use super::hazard::{Hazard, Probe, ReadResult};
+use super::hazard::{Affects, Hazard, Probe, ReadResult};
 use crate::rules;
 
 const NEW_FIELD: &str = "keep the field as it was and add a new one, or write the new version to another topic";
@@ -15,7 +15,9 @@ pub(super) fn compare(writer: &Graph, w: &Type, reader: &Graph, r: &Type) -> Vec
         let keeps_bytes =
             !matches!(r.kind, Kind::Primitive(Primitive::Float | Primitive::Double)) && writer.record(w).is_none();
         let probe = keeps_bytes.then(|| Probe { written: sample_value(writer, w), read: ReadResult::As(r.clone()) });
-        Hazard { rule, message, remedy: NEW_FIELD.to_owned(), probe }
+        let spares_zero = rule != rules::MEANING_CHANGED;
+        let affects = if keeps_bytes { Affects::Reinterpreted { spares_zero } } else { Affects::All };
+        Hazard { rule, message, remedy: NEW_FIELD.to_owned(), probe, affects }
     };
     let mut faults = Vec::new();
     match (was.decimal_scale().zip(is.decimal_scale()), was.temporal().zip(is.temporal())) {
@@ -29,7 +31,8 @@ pub(super) fn compare(writer: &Graph, w: &Type, reader: &Graph, r: &Type) -> Vec
             if let Some((written, read)) = precision(was).zip(precision(is)).filter(|(written, read)| read < written) {
                 let message =
                     format!("a decimal of {written} digits is read as one of {read}, so some readers round it or fail");
-                faults.push(Hazard { probe: None, ..misread(rules::PRECISION_NARROWED, message) });
+                let affects = Affects::LongerThan(read as usize);
+                faults.push(Hazard { probe: None, affects, ..misread(rules::PRECISION_NARROWED, message) });
             }
         }
         (_, Some((written, read))) if written == read => {}
@@ -76,6 +79,7 @@ fn lossy_promotion(writer: Primitive, reader: Primitive, is_plain: bool) -> Opti
         message: format!("{} is read as {}, so {what}", writer.name(), reader.name()),
         remedy: "keep the type, unless no such value is ever written".to_owned(),
         probe: is_plain.then_some(Probe { written: Some(written), read: ReadResult::Value(read) }),
+        affects: if is_plain { Affects::LostIn(reader) } else { Affects::Nothing },
     })
 }
 

@@ -1,20 +1,22 @@
 //! Walks a writer and a reader together, as the decoder would, and finds where a reader fails or is misled.
 //! Each pair of named types is walked once, so a type that is used in many places is reported at the first.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::HashMap;
 
 use reschema_schema_model::Direction;
-use reschema_schema_model::graph::{Body, Field, Graph, Json, Kind, Resolver, Type, TypeId};
+use reschema_schema_model::graph::{Body, Field, Json, Kind, Resolver, Type, TypeId};
 
-use super::hazard::{Hazard, LocatedHazard, PathStep, Probe, ReadResult, symbol_reader};
+use super::hazard::{Affects, Hazard, Hazards, LocatedHazard, Node, PathStep, Probe, ReadResult, symbol_reader};
+use super::renames::{Replaced, alias_remedy, ignored_alias, probable_rename, signature};
 use super::values::{self, long};
 use crate::rules;
 
-pub(super) fn find(resolver: &Resolver<'_>, direction: Direction) -> Vec<LocatedHazard> {
+pub(super) fn find(resolver: &Resolver<'_>, direction: Direction) -> Hazards {
+    let hazards = Hazards { found: Vec::new(), nodes: Vec::new() };
     let mut walk =
-        Walk { resolver, direction, route: Vec::new(), names: Vec::new(), seen: HashSet::new(), found: Vec::new() };
+        Walk { resolver, direction, route: Vec::new(), names: Vec::new(), seen: HashMap::new(), node: 0, hazards };
     walk.types(&resolver.writer.root, &resolver.reader.root);
-    walk.found
+    walk.hazards
 }
 
 struct Walk<'r, 'a> {
@@ -23,35 +25,53 @@ struct Walk<'r, 'a> {
     route: Vec<PathStep>,
     /// The fields that lead here, by the writer's name and the reader's.
     names: Vec<(&'a str, &'a str)>,
-    seen: HashSet<(TypeId, TypeId)>,
-    found: Vec<LocatedHazard>,
+    /// The node of each pair of named types.
+    seen: HashMap<(TypeId, TypeId), usize>,
+    /// The node that is being walked.
+    node: usize,
+    hazards: Hazards,
 }
 
 impl<'a> Walk<'_, 'a> {
-    fn types(&mut self, writer: &'a Type, reader: &'a Type) {
-        for (index, (w, r)) in writer.branches().iter().zip(self.resolver.branches(writer, reader)).enumerate() {
-            self.within(writer.is_union().then_some(PathStep::Branch(index)), None, |this| match r {
-                Some(r) => this.pair(w, r),
-                None => this.no_branch(w, reader),
-            });
+    /// Returns the node.
+    fn types(&mut self, writer: &'a Type, reader: &'a Type) -> usize {
+        let paired = self.resolver.branches(writer, reader);
+        if !writer.is_union() {
+            return self.branch(writer, paired[0], reader);
         }
+        self.add_node(|this| {
+            for (index, (w, r)) in writer.branches().iter().zip(paired).enumerate() {
+                let child = this.within(Some(PathStep::Branch(index)), None, |this| this.branch(w, r, reader));
+                this.set_child(index, child);
+            }
+        })
+    }
+
+    /// `r` is the branch of `reader` that the decoder takes for `w`.
+    fn branch(&mut self, w: &'a Type, r: Option<&'a Type>, reader: &'a Type) -> usize {
+        let Some(r) = r else { return self.add_node(|this| this.no_branch(w, reader)) };
+        if let Some(why) = self.resolver.mismatch(w, r) {
+            return self.add_node(|this| this.report(failure(why)));
+        }
+        if let (Kind::Named(w), Kind::Named(r)) = (&w.kind, &r.kind) {
+            let next = self.hazards.nodes.len();
+            let node = *self.seen.entry((*w, *r)).or_insert(next);
+            if node != next {
+                return node;
+            }
+        }
+        self.add_node(|this| this.pair(w, r))
     }
 
     fn pair(&mut self, w: &'a Type, r: &'a Type) {
         let Resolver { writer, reader, .. } = *self.resolver;
-        if let Some(why) = self.resolver.mismatch(w, r) {
-            return self.report(failure(why, None));
-        } else if let (Kind::Named(w), Kind::Named(r)) = (&w.kind, &r.kind)
-            && !self.seen.insert((*w, *r))
-        {
-            return;
-        }
         for hazard in values::compare(writer, w, reader, r) {
             self.report(hazard);
         }
         match (&w.kind, &r.kind) {
             (Kind::Array(w), Kind::Array(r)) | (Kind::Map(w), Kind::Map(r)) => {
-                self.within(Some(PathStep::Item), None, |this| this.types(w, r))
+                let child = self.within(Some(PathStep::Item), None, |this| this.types(w, r));
+                self.set_child(0, child);
             }
             (Kind::Named(w), Kind::Named(r)) => {
                 if self.resolver.name(*w) != &reader[*r].name {
@@ -62,18 +82,11 @@ impl<'a> Walk<'_, 'a> {
                         message,
                         remedy: alias_remedy(old.as_str()),
                         probe: None,
+                        affects: Affects::Nothing,
                     });
                 }
                 match &writer[*w].body {
-                    Body::Enum { symbols } => {
-                        let is_readable = symbol_reader(reader, *r);
-                        if let Some(at) = symbols.iter().position(|symbol| !is_readable(symbol)) {
-                            self.report(failure(
-                                format!("the reader lacks the symbol {}", symbols[at]),
-                                Some(long(at as i64)),
-                            ));
-                        }
-                    }
+                    Body::Enum { symbols } => self.symbols(symbols, *r),
                     _ => self.fields(*w, *r),
                 }
             }
@@ -81,9 +94,19 @@ impl<'a> Walk<'_, 'a> {
         }
     }
 
+    fn symbols(&mut self, written: &[String], r: TypeId) {
+        let is_readable = symbol_reader(self.resolver.reader, r);
+        let lacking: Vec<_> = written.iter().map(|symbol| !is_readable(symbol)).collect();
+        if let Some(first) = lacking.iter().position(|is_lacking| *is_lacking) {
+            let why = format!("the reader lacks the symbol {}", written[first]);
+            let probe = Probe { written: Some(long(first as i64)), read: ReadResult::Fails(why.clone()) };
+            self.report(Hazard { probe: Some(probe), affects: Affects::Symbols(lacking), ..failure(why) });
+        }
+    }
+
     fn no_branch(&mut self, w: &Type, union: &Type) {
         let Resolver { writer, reader, .. } = *self.resolver;
-        let mut hazard = failure(format!("the reader's union has no branch for {}", writer.label(w)), None);
+        let mut hazard = failure(format!("the reader's union has no branch for {}", writer.label(w)));
         if let Some(written) = writer.definition(w)
             && let Some(namesake) = union
                 .branches()
@@ -103,51 +126,58 @@ impl<'a> Walk<'_, 'a> {
     fn fields(&mut self, w: TypeId, r: TypeId) {
         let Resolver { writer, reader, .. } = *self.resolver;
         let (pairs, added) = self.resolver.fields(w, r);
-        let (mut dropped, mut dropped_by_type) = (HashMap::new(), HashMap::<_, VecDeque<_>>::new());
+        let mut dropped = HashMap::new();
         for (index, (written, read)) in writer.fields(w).iter().zip(pairs).enumerate() {
             let Some(read) = read else {
                 dropped.insert(written.name.as_str(), (index, written));
-                dropped_by_type.entry(signature(writer, &written.ty)).or_default().push_back(written.name.as_str());
                 continue;
             };
-            self.within(Some(PathStep::Field(index)), Some((&written.name, &read.name)), |this| {
+            let child = self.within(Some(PathStep::Field(index)), Some((&written.name, &read.name)), |this| {
                 this.defaults(written, read);
-                this.types(&written.ty, &read.ty);
+                this.types(&written.ty, &read.ty)
             });
+            self.set_child(index, child);
         }
-        for field in added {
-            let aliased = field.aliases.iter().find_map(|alias| dropped.remove(alias.as_str()));
-            let mut likes = std::iter::from_fn(|| dropped_by_type.get_mut(&signature(reader, &field.ty))?.pop_front());
-            if let Some((index, lost)) = aliased.or_else(|| likes.find_map(|name| dropped.remove(name))) {
-                let hazard = self.lost_value(lost, field, aliased.map(|_| writer[w].name.as_str()));
-                self.within(Some(PathStep::Field(index)), Some((&lost.name, &field.name)), |this| this.report(hazard));
+
+        let aliased: Vec<_> =
+            added.iter().map(|field| field.aliases.iter().find_map(|alias| dropped.remove(alias.as_str()))).collect();
+        let mut by_type = HashMap::<_, Replaced<'_>>::new();
+        for (field, _) in added.iter().zip(&aliased).filter(|(_, aliased)| aliased.is_none()) {
+            by_type.entry(signature(reader, &field.ty)).or_default().added.push(field);
+        }
+        for (index, field) in writer.fields(w).iter().enumerate() {
+            if dropped.contains_key(field.name.as_str()) {
+                by_type.entry(signature(writer, &field.ty)).or_default().dropped.push((index, field));
             }
-            if let Some(why) = self.resolver.unfillable(field).filter(|_| aliased.is_none()) {
-                let hazard = failure(format!("the writer lacks `{}`, {why}", field.name), None);
+        }
+        let mut renames = HashMap::new();
+        for replaced in by_type.values() {
+            for (field, lost) in replaced.added.iter().zip(&replaced.dropped) {
+                renames.insert(&field.name, (*lost, replaced));
+            }
+        }
+
+        for (field, aliased) in added.into_iter().zip(aliased) {
+            if let Some(lost) = aliased {
+                self.lose_value(lost, field, ignored_alias(lost.1, field, writer[w].name.as_str()));
+                continue;
+            }
+            if let Some((lost, replaced)) = renames.get(&field.name) {
+                self.lose_value(*lost, field, probable_rename(replaced, self.direction));
+            }
+            if let Some(why) = self.resolver.unfillable(field) {
+                let hazard = failure(format!("the writer lacks `{}`, {why}", field.name));
                 self.within(None, Some((&field.name, &field.name)), |this| this.report(hazard));
             }
         }
     }
 
-    /// The value of `lost` does not reach `field`. `renamed` is their record, if an alias was meant to join them.
-    fn lost_value(&self, lost: &Field, field: &Field, renamed: Option<&str>) -> Hazard {
-        let read = field.default.clone().map_or_else(
-            || ReadResult::Fails(format!("`{}` has no value and no default", field.name)),
-            ReadResult::Value,
-        );
-        let probe = Some(Probe { written: None, read });
-        if let Some(record) = renamed {
-            let message = format!(
-                "Java's decoder ignores the alias `{}`, as the record's full name differs from `{record}`",
-                lost.name
-            );
-            return Hazard { rule: rules::ALIAS_IGNORED, message, remedy: alias_remedy(record), probe };
-        }
-        let (new, old) = self.direction.reader_and_writer(&field.name, &lost.name);
-        let message = format!(
-            "`{old}` is gone and `{new}` is new, with the same type. If that is a rename, readers lose its values"
-        );
-        Hazard { rule: rules::PROBABLE_RENAME, message, remedy: alias_remedy(old), probe }
+    /// Reports that the value of the writer's field `lost` does not reach the reader's `field`.
+    fn lose_value(&mut self, (index, lost): (usize, &'a Field), field: &'a Field, hazard: Hazard) {
+        let child = self.within(Some(PathStep::Field(index)), Some((&lost.name, &field.name)), |this| {
+            this.add_node(|this| this.report(hazard))
+        });
+        self.set_child(index, child);
     }
 
     fn defaults(&mut self, written: &Field, read: &Field) {
@@ -164,22 +194,45 @@ impl<'a> Walk<'_, 'a> {
                 ),
                 remedy: "keep the default, unless no stored record lacks the field".to_owned(),
                 probe: None,
+                affects: Affects::Nothing,
             });
         }
     }
 
-    fn within(&mut self, step: Option<PathStep>, names: Option<(&'a str, &'a str)>, visit: impl FnOnce(&mut Self)) {
+    fn within<T>(
+        &mut self,
+        step: Option<PathStep>,
+        names: Option<(&'a str, &'a str)>,
+        visit: impl FnOnce(&mut Self) -> T,
+    ) -> T {
         let (steps, depth) = (self.route.len(), self.names.len());
         self.route.extend(step);
         self.names.extend(names);
-        visit(self);
+        let result = visit(self);
         self.route.truncate(steps);
         self.names.truncate(depth);
+        result
+    }
+
+    fn add_node(&mut self, visit: impl FnOnce(&mut Self)) -> usize {
+        let (parent, node) = (self.node, self.hazards.nodes.len());
+        self.hazards.nodes.push(Node { hazards: Vec::new(), children: Vec::new() });
+        self.node = node;
+        visit(self);
+        self.node = parent;
+        node
+    }
+
+    fn set_child(&mut self, index: usize, child: usize) {
+        let children = &mut self.hazards.nodes[self.node].children;
+        children.resize(children.len().max(index + 1), None);
+        children[index] = Some(child);
     }
 
     fn report(&mut self, hazard: Hazard) {
         let (writer, reader): (Vec<_>, Vec<_>) = self.names.iter().copied().unzip();
-        self.found.push(LocatedHazard {
+        self.hazards.nodes[self.node].hazards.push(self.hazards.found.len());
+        self.hazards.found.push(LocatedHazard {
             hazard,
             route: self.route.clone(),
             reader_path: reader.join("."),
@@ -188,23 +241,12 @@ impl<'a> Walk<'_, 'a> {
     }
 }
 
-fn failure(why: String, written: Option<Vec<u8>>) -> Hazard {
-    let remedy = "undo the change, or write the new version to another topic".to_owned();
+fn failure(why: String) -> Hazard {
     Hazard {
         rule: rules::READER_FAILS,
         message: why.clone(),
-        remedy,
-        probe: Some(Probe { written, read: ReadResult::Fails(why) }),
+        remedy: "undo the change, or write the new version to another topic".to_owned(),
+        probe: Some(Probe { written: None, read: ReadResult::Fails(why) }),
+        affects: Affects::All,
     }
-}
-
-fn alias_remedy(old: &str) -> String {
-    format!("add \"aliases\": [\"{old}\"], which helps only readers that use the new schema; or keep the old name")
-}
-
-/// Equal for types that hold the same values, whether or not they are optional.
-fn signature(graph: &Graph, ty: &Type) -> String {
-    let ty = ty.optional().unwrap_or(ty);
-    let inner: Vec<_> = ty.children().iter().map(|child| signature(graph, child)).collect();
-    format!("{:?}", (graph.label(ty), graph.attributes(ty).logical_name(), inner))
 }

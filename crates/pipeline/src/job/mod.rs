@@ -35,6 +35,19 @@ use crate::placement::Partitioning;
 
 pub(crate) const VERIFY_DECODING_KEYS: [&str; 2] = ["verify.decode.keys", "verify.decode.values"];
 
+/// Whose keys apply: `source.*` or `target.*`.
+#[derive(Clone, Copy)]
+pub enum Side {
+    Source,
+    Target,
+}
+
+impl Side {
+    fn name(self) -> &'static str {
+        ["source", "target"][self as usize]
+    }
+}
+
 /// Everything that a job file says.
 pub struct Job {
     pub(crate) chain: Chain,
@@ -45,6 +58,8 @@ pub struct Job {
     pub(crate) source: ClientSettings,
     pub(crate) target: ClientSettings,
     registries: [Option<Registry>; 2],
+    /// What those were made from.
+    registry_settings: [RegistrySettings; 2],
     pub(crate) options: RewriterOptions,
     pub(crate) target_rules: TargetRules,
     partitioning: Option<Partitioning>,
@@ -102,6 +117,7 @@ impl Job {
             commit_interval: Duration::from_millis(commit_ms),
             listen: keys.text("http.listen")?.filter(|it| !it.is_empty()),
             proxy: ProxyKeys::read(keys)?,
+            registry_settings: [source_registry, target_registry],
             is_exactly_once,
             chain,
             limits,
@@ -209,6 +225,19 @@ impl Job {
         })
     }
 
+    /// The one registry of a command: that at `url`, or else the job's on this side. Settings that come without a URL,
+    /// such as a login, are meant for it.
+    pub fn sole_registry(&self, side: Side, url: Option<&str>) -> Result<Registry, Error> {
+        let (settings, own) = (&self.registry_settings[side as usize], &self.registries[side as usize]);
+        let registry = match url {
+            Some(url) if self.registries.iter().any(Option::is_some) => Some(self.registry_at(url)?),
+            Some(url) => settings.at(url).client(side.name(), &self.limits)?,
+            None => own.clone(),
+        };
+        let key = format!("{}.schema.registry.url", side.name());
+        Ok(registry.ok_or_else(|| ConfigError::new(key, "is required. Set it, or pass --registry"))?)
+    }
+
     /// The source's and the target's.
     pub(crate) fn registries(&self) -> Result<[Registry; 2], ConfigError> {
         let missing =
@@ -223,20 +252,28 @@ impl Job {
 
     /// Checks what a job over Kafka needs beyond its topics, and makes its registrar.
     pub(crate) fn registrar(&self, access: Access) -> Result<Registrar, ConfigError> {
-        let mut options = self.options.clone();
         let registries = match self.registries() {
             Ok([source, target]) => Some(Registries { source, target }),
-            Err(missing) if options.encodings.contains(&Encoding::Avro) || self.writes_given_schemas() => {
+            Err(missing) if self.options.encodings.contains(&Encoding::Avro) || self.writes_given_schemas() => {
                 return Err(missing);
             }
-            Err(_) => {
-                options.encodings = options.encodings.map(without_registry);
-                None
-            }
+            Err(_) => None,
         };
+        self.registrar_between(registries, access)
+    }
+
+    pub(crate) fn registrar_between(
+        &self,
+        registries: Option<Registries>,
+        access: Access,
+    ) -> Result<Registrar, ConfigError> {
+        let mut options = self.options.clone();
+        if registries.is_none() {
+            options.encodings = options.encodings.map(without_registry);
+        }
         if options.encodings[Part::Key] == Encoding::Auto
             && options.strategies[Part::Key] != SubjectStrategy::TopicName
-            && !self.has_one_registry()
+            && !registries.as_ref().is_some_and(|both| both.source.is_same(&both.target))
         {
             let why = "is required with two registries and a record-name strategy: Avro keys could pass for bytes and keep the source's ids";
             return Err(ConfigError::new("key.format", why));

@@ -3,6 +3,7 @@
 use reschema_proxy::{Audience, Certificate, Rules, Settings};
 use reschema_transform::internal::SchemaLocation;
 use reschema_transform::{ConfigError, Format, Part};
+use reschema_wire::Registry;
 use reschema_wire::SubjectStrategy;
 
 use super::Job;
@@ -52,7 +53,9 @@ impl Job {
         Ok(Settings {
             audience,
             rules: self.proxy_rules()?,
-            registry: registry.address(),
+            registry: registry
+                .address()
+                .ok_or_else(|| ConfigError::new("source.schema.registry.url", "must be a server"))?,
             listen: self.proxy.listen.clone().unwrap_or(DEFAULT_LISTEN.to_owned()),
             certificate: self.proxy.certificate.clone()?,
             stack_bytes: crate::STACK_BYTES,
@@ -65,7 +68,7 @@ impl Job {
         if self.options.target_topic != "${topic}" {
             ignored.push("target.topic has no effect on a proxy: records and subjects stay where they are");
         }
-        if self.registries.iter().flatten().any(|registry| registry.address().had_credentials) {
+        if self.registries.iter().flatten().filter_map(Registry::address).any(|address| address.had_credentials) {
             ignored.push("the job's credentials for the registry are not used: each caller must bring its own");
         }
         ignored

@@ -109,6 +109,10 @@ impl RegistrySettings {
         }
     }
 
+    pub fn at(&self, url: &str) -> Self {
+        Self { url: Some(url.to_owned()), ..self.clone() }
+    }
+
     pub fn client(&self, side: &str, limits: &Limits) -> Result<Option<Registry>, ConfigError> {
         let error = |why: &str| ConfigError::new(format!("{side}.schema.registry.url"), why);
         let Some(url) = &self.url else { return Ok(None) };

@@ -1,10 +1,10 @@
 //! `reschema migrate`.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use reschema_pipeline::migrate::{MigrateOptions, Migration, Version, migrate};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::args::{JobArgs, KafkaArgs, ReportFormat};
 use crate::failure::Failure;
@@ -34,33 +34,48 @@ pub fn main(args: &Args) -> Result<(), Failure> {
     if args.preserve_ids {
         loaded.job.preserve_ids();
     }
-    // Only an import has something to put back. All else can be killed at any point.
-    let stop = if args.apply && loaded.job.preserves_ids() { stop_flag()? } else { Default::default() };
-    let (bar, done) = (Progress::start("subjects", false), AtomicU64::new(0));
-    let progress = &|| bar.show(done.fetch_add(1, Relaxed) + 1, None);
-    let migration = migrate(&loaded.job, &MigrateOptions { apply: args.apply, stop: &stop, progress });
-    drop(bar);
-    let migration = migration.map_err(|error| loaded.failure(error))?;
-    let findings = Findings::of_subjects(&migration.findings, &migration.problems);
-    let printed = print(if args.format == ReportFormat::Json {
-        as_json(&migration, &findings)
-    } else {
-        as_text(&migration, &findings)
+    let migration = with_options(&loaded, args.apply, |options| migrate(&loaded.job, options))?;
+    let printed = print(match args.format {
+        ReportFormat::Text => as_text(&migration),
+        ReportFormat::Json => format!("{:#}", as_json(&migration)),
     });
-    match findings.totals() {
-        (errors @ 1.., _) => Err(Failure::Found(format!("the migration has {}", count(errors, "error")))),
+    outcome(&migration, "migration").and(printed)
+}
+
+/// Runs a migration with its progress shown.
+pub fn with_options<T>(
+    loaded: &LoadedJob,
+    apply: bool,
+    run: impl FnOnce(&MigrateOptions<'_>) -> Result<T, reschema_pipeline::Error>,
+) -> Result<T, Failure> {
+    // Only an import has something to put back. All else can be killed at any point.
+    let stop = if apply && loaded.job.preserves_ids() { stop_flag()? } else { Default::default() };
+    let (reading, writing) = (Progress::start("subjects", false), OnceCell::new());
+    let on_write = &|| writing.get_or_init(|| Progress::start("versions written", false)).advance();
+    let options = MigrateOptions { apply, stop: &stop, progress: &|| reading.advance(), on_write };
+    run(&options).map_err(|error| loaded.failure(error))
+}
+
+/// `work` is what the command calls it.
+pub fn outcome(migration: &Migration, work: &str) -> Result<(), Failure> {
+    match findings(migration).totals() {
+        (errors @ 1.., _) => Err(Failure::Found(format!("the {work} has {}", count(errors, "error")))),
         _ if migration.was_stopped => {
             Err(Failure::Unable("stopped before the end; run the same command again to go on".into()))
         }
-        _ => printed,
+        _ => Ok(()),
     }
 }
 
-fn action_of(migration: &Migration, version: &Version) -> &'static str {
+pub fn findings(migration: &Migration) -> Findings<'_> {
+    Findings::of_subjects(&migration.findings, &migration.problems)
+}
+
+pub fn action_of(migration: &Migration, version: &Version) -> &'static str {
     describe_action(version.action, migration.is_applied && version.target_id.is_none())
 }
 
-fn as_text(migration: &Migration, findings: &Findings<'_>) -> String {
+pub fn as_text(migration: &Migration) -> String {
     let row = |version @ Version { rewritten, target_id, .. }: &Version| {
         let notes = [(rewritten.is_changed(), ", rewritten"), (rewritten.is_deleted, ", deleted")];
         let action =
@@ -77,19 +92,24 @@ fn as_text(migration: &Migration, findings: &Findings<'_>) -> String {
     };
     let heading = ["subject", "version", "old id", "target", "new id", "action"];
     let mut sections = vec![table("", heading, migration.versions.iter().map(row))];
-    sections.extend(findings.sections(usize::MAX));
-    let new: Vec<_> = migration.versions.iter().filter(|it| action_of(migration, it) == "register").collect();
-    let subjects: BTreeSet<_> = new.iter().map(|it| &it.rewritten.subject).collect();
-    let work = format!("{} under {}", count(new.len(), "version"), count(subjects.len(), "subject"));
-    sections.push(match (migration.is_applied, findings.totals().0) {
-        (true, _) => format!("Registered {work}, and read each back."),
-        (false, 0) => format!("Nothing was written. --apply would register {work}."),
-        (false, _) => "Nothing was written, and nothing will be while any subject has an error.".to_owned(),
-    });
+    sections.extend(findings(migration).sections(usize::MAX));
+    sections.push(summary(migration));
     sections.join("\n\n")
 }
 
-fn as_json(migration: &Migration, findings: &Findings<'_>) -> String {
+pub fn summary(migration: &Migration) -> String {
+    let new: Vec<_> = migration.versions.iter().filter(|it| action_of(migration, it) == "register").collect();
+    let subjects: BTreeSet<_> = new.iter().map(|it| &it.rewritten.subject).collect();
+    let work = format!("{} under {}", count(new.len(), "version"), count(subjects.len(), "subject"));
+    match (migration.is_applied, findings(migration).totals().0) {
+        (true, _) => format!("Registered {work}, and read each back."),
+        (false, 0) => format!("Nothing was written. --apply would register {work}."),
+        (false, _) => "Nothing was written, and nothing will be while any subject has an error.".to_owned(),
+    }
+}
+
+pub fn as_json(migration: &Migration) -> Value {
+    let findings = findings(migration);
     let versions = migration.versions.iter().map(|version @ Version { rewritten, target_id, .. }| {
         json!({
             "source_subject": version.source_subject,
@@ -104,8 +124,5 @@ fn as_json(migration: &Migration, findings: &Findings<'_>) -> String {
     });
     let ((errors, warnings), versions) = (findings.totals(), versions.collect::<Vec<_>>());
     let (applied, findings) = (migration.is_applied, findings.json());
-    format!(
-        "{:#}",
-        json!({ "applied": applied, "errors": errors, "warnings": warnings, "findings": findings, "versions": versions })
-    )
+    json!({ "applied": applied, "errors": errors, "warnings": warnings, "findings": findings, "versions": versions })
 }

@@ -7,6 +7,7 @@ pub mod migrate;
 pub mod offsets;
 pub mod plan;
 pub mod proxy;
+pub mod registry;
 pub mod run;
 pub mod schema;
 pub mod shell;

@@ -6,14 +6,15 @@ mod secrets;
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
-use reschema_files::schema_files::{self, References};
+use reschema_files::schema_files::{has_several_types, read_schema, split_type_name};
 use reschema_files::text_file;
+use reschema_files::tree::unwrap_reply;
 use reschema_pipeline::{Error, Host, Job};
 use reschema_schema_model::Schema;
 use reschema_schema_model::limits::Limits;
 use reschema_transform::internal::split_list;
 
-use crate::args::{JobArgs, KafkaArgs};
+use crate::args::{JobArgs, KafkaArgs, KeyArgs};
 use crate::failure::Failure;
 
 /// A job, and which file each key came from.
@@ -37,12 +38,14 @@ impl Host for ThisMachine {
     }
 
     fn schema_text(&self, path: &str, limits: &Limits) -> Result<String, String> {
-        text_file::read(path.as_ref(), limits).map(schema_files::unwrap_reply).map_err(|error| error.to_string())
+        if has_several_types(split_type_name(path.as_ref()).0) {
+            return self.schema(path, limits).map(|schema| schema.to_string());
+        }
+        text_file::read(path.as_ref(), limits).map(unwrap_reply).map_err(|error| error.to_string())
     }
 
     fn schema(&self, path: &str, limits: &Limits) -> Result<Schema, String> {
-        let files = References::read(&[], limits).and_then(|references| references.read_files(&[path.into()], &[]));
-        files.map_err(|error| error.to_string())?.remove(0).parsed.map_err(|error| {
+        read_schema(path.as_ref(), &[], limits).map_err(|error| error.to_string())?.map_err(|error| {
             let hint = if error.undefined.is_some() {
                 "; if another file defines it, put that in the same folder"
             } else {
@@ -58,10 +61,15 @@ impl LoadedJob {
         Self::with_flags(args, kafka, &[])
     }
 
+    /// For a command that has no chain.
+    pub fn of_keys(keys: &KeyArgs) -> Result<Self, Failure> {
+        Self::new(&JobArgs { keys: keys.clone(), ..JobArgs::default() }, &KafkaArgs::default())
+    }
+
     /// `flags` are the keys that a command's own flags stand for, each with its value if the flag was given.
     pub fn with_flags(args: &JobArgs, kafka: &KafkaArgs, flags: &[(&str, Option<&str>)]) -> Result<Self, Failure> {
         let mut keys = Keys::default();
-        for path in &args.config {
+        for path in &args.keys.config {
             let pairs = formats::parse(&text_file::read(path, &Limits::default())?)
                 .map_err(|why| Failure::Unable(format!("{}: {why}", path.display())))?;
             for (key, value) in pairs {
@@ -75,7 +83,7 @@ impl LoadedJob {
                 keys.set(key, value);
             }
         }
-        for pair in &args.set {
+        for pair in &args.keys.set {
             // The text is not repeated: it may be a secret whose key was forgotten.
             let (key, value) = pair.split_once('=').ok_or_else(|| Failure::Unable("--set takes KEY=VALUE".into()))?;
             keys.set(key.trim(), value);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Registry;
+use super::{Backend, Registry};
 
 /// All of a [`Registry`]'s settings that do not say who is calling.
 #[derive(Clone, Debug)]
@@ -24,8 +24,10 @@ pub struct Address {
 }
 
 impl Registry {
+    /// A snapshot has none.
     #[doc(hidden)]
-    pub fn address(&self) -> Address {
-        Address { context: self.context.clone(), ..self.http.address.clone() }
+    pub fn address(&self) -> Option<Address> {
+        let Backend::Server(http) = &*self.backend else { return None };
+        Some(Address { context: self.context.clone(), ..http.address.clone() })
     }
 }

@@ -15,7 +15,7 @@ use super::error::describe;
 use super::http::{Http, State};
 use super::interrupt::Interrupt;
 use super::oauth::OAuth;
-use super::{Address, Registry, RegistryError};
+use super::{Address, Backend, Registry, RegistryError};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const READ_TIMEOUT: Duration = Duration::from_secs(15);
@@ -173,7 +173,7 @@ impl RegistryBuilder {
         };
         let http = Http { client, endpoints, headers, backoff, address, limits: self.limits, state: State::default() };
         let registry = Registry {
-            http: http.into(),
+            backend: Backend::Server(http).into(),
             context: String::new(),
             max_lag: self.max_lag,
             dialect: Arc::default(),

@@ -4,7 +4,7 @@ use reqwest::Method;
 use reschema_schema_model::Level;
 use serde_json::{Map, Value, json};
 
-use super::{Dialect, Registry, RegistryError, Result, found, unless_forbidden};
+use super::{Compatibility, Dialect, Registry, RegistryError, Result, SchemaText, found, unless_forbidden};
 
 /// A subject's or a context's configuration.
 #[derive(Clone, Debug)]
@@ -16,21 +16,39 @@ pub struct Config {
     pub alias: Option<String>,
     /// Whether a new schema's names and defaults are checked, if that is set.
     pub validates: Option<bool>,
+    /// Whether a new schema may not have the fields that its metadata reserves, if that is set.
+    pub validates_fields: Option<bool>,
+    /// The properties that a new version's metadata gets where it lacks them, and those that it gets in any case.
+    pub default_properties: Value,
+    pub override_properties: Value,
     /// The names of all that is set beside the level and the group.
     pub others: Vec<String>,
 }
 
 impl Config {
+    /// A property of the metadata of a version that is posted without any, and so inherits that of `latest`.
+    pub fn inherited_property(&self, name: &str, latest: Option<&SchemaText>) -> Option<String> {
+        let configured = |properties: &Value| properties[name].as_str().map(str::to_owned);
+        configured(&self.override_properties)
+            .or_else(|| latest?.property(name))
+            .or(configured(&self.default_properties))
+    }
+
     /// A subject with a configuration of its own still takes these fields from the global one.
     pub fn inheriting(self, global: &Self) -> Self {
-        Self { group: self.group.or(global.group.clone()), validates: self.validates.or(global.validates), ..self }
+        Self {
+            group: self.group.or(global.group.clone()),
+            validates: self.validates.or(global.validates),
+            validates_fields: self.validates_fields.or(global.validates_fields),
+            ..self
+        }
     }
 }
 
 #[doc(hidden)]
 impl Registry {
     /// What is set on the subject itself.
-    pub(crate) fn config(&self, subject: &str) -> Result<Option<Config>> {
+    pub fn config(&self, subject: &str) -> Result<Option<Config>> {
         let path = format!("/config/{}", self.segment(subject));
         let Some(own) = self.get(&path)? else { return Ok(None) };
         let mut own = self.read_config(own)?;
@@ -68,6 +86,18 @@ impl Registry {
             .flatten()
             .map_or_else(|| self.call(Method::GET, "/config?defaultToGlobal=true", None), Ok);
         self.read_config(config?)
+    }
+
+    /// Sets what holds for subjects that have no configuration of their own.
+    pub fn set_default(&self, Compatibility { level, group }: &Compatibility) -> Result<()> {
+        let mut body = json!({ "compatibility": level.to_string() });
+        if let Some(group) = group {
+            body["compatibilityGroup"] = group.as_str().into();
+        }
+        let path = if self.context.is_empty() { "/config".to_owned() } else { format!("/config/{}", self.segment("")) };
+        self.call::<Value>(Method::PUT, &path, Some(&body))?;
+        // A replica that still showed the old default would make each subject get a level of its own.
+        self.eventually(|| Ok((self.default_config()?.level == *level).then_some(()))).map(drop)
     }
 
     /// Whether the registry kept it. Only Confluent's has groups.
@@ -118,7 +148,11 @@ impl Registry {
         let level = config.remove("compatibilityLevel");
         let level = level.as_ref().and_then(Value::as_str).map_or(Ok(Level::default()), str::parse);
         let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
+        let properties = |key| config.get(key).map_or(Value::Null, |metadata| metadata["properties"].clone());
         Ok(Config {
+            default_properties: properties("defaultMetadata"),
+            override_properties: properties("overrideMetadata"),
+            validates_fields: config.get("validateFields").and_then(Value::as_bool),
             level: level.map_err(|error| RegistryError::Unavailable {
                 url: self.url().to_owned(),
                 status: None,

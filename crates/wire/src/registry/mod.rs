@@ -9,11 +9,15 @@ mod dialect;
 mod endpoint;
 mod error;
 mod escape;
+#[allow(missing_docs, reason = "reached only through hidden methods")]
+mod history;
 mod http;
 mod interrupt;
 #[allow(missing_docs, reason = "reached only through hidden methods")]
 mod lists;
 mod oauth;
+#[allow(missing_docs, reason = "exported only through the hidden `internal`")]
+mod snapshot;
 mod text;
 mod throttle;
 
@@ -30,13 +34,15 @@ use serde_json::{Value, json};
 
 pub use self::address::Address;
 pub use self::builder::RegistryBuilder;
-pub(crate) use self::config::Config;
+pub use self::config::Config;
 pub(crate) use self::dialect::Dialect;
 pub use self::error::{RegistryError, describe};
 pub use self::escape::segment;
+pub use self::history::HeldVersion;
 use self::http::{Http, Request};
 pub(crate) use self::interrupt::Interrupt;
 pub(crate) use self::lists::{LONG_HISTORY, Listed};
+pub use self::snapshot::{Compatibility, SavedSubject, SavedVersion, Snapshot};
 pub use self::text::{Found, Reference, SchemaText, Version};
 use self::text::{SchemaReply, VersionReply};
 pub(crate) use self::text::{is_alike, is_within};
@@ -50,12 +56,19 @@ const DEFAULT_CONTEXT: &str = ":.:";
 /// A connection to one context of a schema registry. Cheap to clone; it caches no schema and no setting.
 #[derive(Clone)]
 pub struct Registry {
-    http: Arc<Http>,
+    backend: Arc<Backend>,
     /// What its subjects begin with: `:.name:`, or nothing in the default context.
     context: String,
     max_lag: Duration,
     dialect: Arc<Mutex<Option<Dialect>>>,
     interrupt: Interrupt,
+}
+
+/// What answers the calls.
+#[allow(clippy::large_enum_variant, reason = "a registry has one, behind an `Arc`")]
+enum Backend {
+    Server(Http),
+    Snapshot(Snapshot),
 }
 
 impl Registry {
@@ -66,7 +79,15 @@ impl Registry {
     }
 
     pub(crate) fn limits(&self) -> &Limits {
-        &self.http.limits
+        match &*self.backend {
+            Backend::Server(http) => &http.limits,
+            Backend::Snapshot(snapshot) => &snapshot.limits,
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn is_snapshot(&self) -> bool {
+        matches!(*self.backend, Backend::Snapshot(_))
     }
 
     /// The same registry, with subjects and ids taken in the context `name`, such as `.stage`.
@@ -83,7 +104,10 @@ impl Registry {
 
     /// The first URL, without credentials and without a context.
     pub fn url(&self) -> &str {
-        self.http.url()
+        match &*self.backend {
+            Backend::Server(http) => http.url(),
+            Backend::Snapshot(snapshot) => &snapshot.name,
+        }
     }
 
     /// Whether both have a URL in common, and the same context.
@@ -222,16 +246,15 @@ impl Registry {
 
     /// Whether both have a URL in common, whatever their contexts.
     pub(crate) fn is_same_server(&self, other: &Self) -> bool {
-        self.http.shares_endpoint(&other.http)
+        match (&*self.backend, &*other.backend) {
+            (Backend::Server(mine), Backend::Server(theirs)) => mine.shares_endpoint(theirs),
+            _ => Arc::ptr_eq(&self.backend, &other.backend),
+        }
     }
 
     /// The name that a subject has on the server, with its context unless that is the default one.
     pub(crate) fn qualified(&self, subject: &str) -> String {
-        match split_context(subject) {
-            ("", name) => format!("{}{name}", self.context),
-            (DEFAULT_CONTEXT, name) => name.to_owned(),
-            _ => subject.to_owned(),
-        }
+        name_on_server(&self.context, subject)
     }
 
     fn post_version(&self, subject: &str, body: &Value) -> Result<i32> {
@@ -256,7 +279,11 @@ impl Registry {
     }
 
     fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: Option<&Value>) -> Result<T> {
-        self.http.call(&Request { method, path, body, interrupt: &self.interrupt })
+        let request = Request { method, path, body, interrupt: &self.interrupt };
+        match &*self.backend {
+            Backend::Server(http) => http.call(&request),
+            Backend::Snapshot(snapshot) => snapshot.call(&request),
+        }
     }
 
     fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
@@ -264,7 +291,11 @@ impl Registry {
     }
 
     fn segment(&self, subject: &str) -> String {
-        segment(&self.qualified(subject)).to_string()
+        match self.qualified(subject) {
+            // In a URL these would name the folder itself and the one above it.
+            dots if dots == "." || dots == ".." => segment(&format!("{DEFAULT_CONTEXT}{dots}")).to_string(),
+            name => segment(&name).to_string(),
+        }
     }
 
     fn unqualified<'a>(&self, subject: &'a str) -> Option<&'a str> {
@@ -274,11 +305,7 @@ impl Registry {
 
     /// The name by which this client reaches a subject that the server has named.
     fn own_name(&self, subject: &str) -> String {
-        match self.unqualified(subject) {
-            Some(name) => name.to_owned(),
-            None if split_context(subject).0.is_empty() => format!("{DEFAULT_CONTEXT}{subject}"),
-            None => subject.to_owned(),
-        }
+        name_in_context(&self.context, subject)
     }
 
     /// The name by which this client reaches a subject that `user` refers to.
@@ -299,6 +326,23 @@ impl fmt::Debug for Registry {
 /// `:.stage:orders` gives `:.stage:` and `orders`.
 pub fn split_context(subject: &str) -> (&str, &str) {
     subject.split_at(subject.strip_prefix(":.").and_then(|rest| rest.find(':')).map_or(0, |end| end + 3))
+}
+
+fn name_on_server(context: &str, subject: &str) -> String {
+    match split_context(subject) {
+        ("", name) => format!("{context}{name}"),
+        (DEFAULT_CONTEXT, name) => name.to_owned(),
+        _ => subject.to_owned(),
+    }
+}
+
+/// The reverse of [`name_on_server`].
+fn name_in_context(context: &str, subject: &str) -> String {
+    match split_context(subject) {
+        (own, name) if own == context => name.to_owned(),
+        ("", name) => format!("{DEFAULT_CONTEXT}{name}"),
+        _ => subject.to_owned(),
+    }
 }
 
 /// A reference stays in the context of the subject that makes it, unless it names its own.

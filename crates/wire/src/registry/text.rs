@@ -133,6 +133,15 @@ impl SchemaText {
         parse(&self.metadata)?["properties"][name].as_str().map(str::to_owned)
     }
 
+    /// Whether a schema that is posted without metadata and rules can be taken for this version. It is compared
+    /// as it is, and then with what it inherits from `latest`.
+    #[doc(hidden)]
+    pub fn matches_bare_schema(&self, latest: &Self) -> bool {
+        let attached = |text: &Self| (parse(&text.clone().unnumbered().metadata), text.rules());
+        let own = attached(self);
+        own == (None, Vec::new()) || own == attached(latest)
+    }
+
     /// The same metadata and rules on a schema that stands alone.
     pub(crate) fn with_text(&self, text: String) -> Self {
         Self { text, references: Vec::new(), ..self.clone() }

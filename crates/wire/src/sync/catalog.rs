@@ -8,7 +8,7 @@ use reschema_transform::Part;
 
 use super::parser::Parser;
 use crate::lock::lock;
-use crate::registry::{Found, Listed};
+use crate::registry::{Found, HeldVersion};
 use crate::stored::{Identity, Stored};
 use crate::{LocalSchema, Registry, RegistryError, SchemaId, SchemaText, Version};
 
@@ -35,8 +35,7 @@ pub struct HistoryEntry {
 pub struct History {
     /// Oldest first. Local files come before all, as version 0.
     pub entries: Vec<HistoryEntry>,
-    /// The numbers of soft-deleted versions that the registry lists and does not give out. Apicurio 3 does that
-    /// when all versions of a subject are deleted.
+    /// The numbers of soft-deleted versions that the registry lists and does not give out.
     pub withheld: Vec<i32>,
 }
 
@@ -141,26 +140,11 @@ impl Catalog {
     /// A subject's versions as they are now. None is taken from an earlier call: a subject can be hard-deleted and
     /// filled again, and its list of numbers then looks the same.
     pub fn history(&self, subject: &str) -> Result<History, RegistryError> {
-        let mut history = History::default();
-        let list = self.registry.all_versions(subject)?;
-        let mut at_hand = self.registry.read_at_once(subject, &list);
+        let held = self.registry.read_subject(subject)?;
+        let mut history = History { entries: Vec::new(), withheld: held.withheld };
         let mut parser = Parser::new(&self.registry);
-        parser.prefetch(at_hand.values().flat_map(|version| &version.schema.references))?;
-        for Listed { number, is_deleted } in list.versions {
-            // The list says that the subject has it. If the answer is from another context, the subject is an alias.
-            let ask = || self.registry.version_in_any_context(subject, number);
-            let found = match at_hand.remove(&number) {
-                Some(version) => Some(version),
-                None if is_deleted => ask()?,
-                None => self.registry.eventually(ask)?,
-            };
-            let Some(version) = found else {
-                if !is_deleted {
-                    return Err(self.registry.lagging(&format!("version {number} of {subject}, which it lists")));
-                }
-                history.withheld.push(number);
-                continue;
-            };
+        parser.prefetch(held.versions.iter().flat_map(|held| &held.version.schema.references))?;
+        for HeldVersion { version, is_deleted } in held.versions {
             let holder = Some(version.subject.clone());
             let stored = Arc::new(Stored { subject: holder, ..parser.parse(version.schema.clone())? });
             if self.local.iter().all(|file| file.id != version.id) {

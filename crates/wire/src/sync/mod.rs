@@ -13,11 +13,12 @@ mod survey;
 mod target;
 mod warnings;
 
-pub use self::catalog::Catalog;
+pub use self::catalog::{Catalog, HistoryEntry};
 pub use self::copied_ids::MAX_UNKNOWN_IDS;
 pub(crate) use self::given::TopicChain;
 pub use self::naming::{fixed_subject, is_record_name};
 pub use self::registrar::{
-    Access, MigratedVersion, Registrar, Registries, SubjectProblem, SubjectSurvey, Survey, SurveyedVersion, TopicSurvey,
+    Access, MigratedVersion, Registrar, Registries, SubjectProblem, SubjectSurvey, Survey, SurveyedVersion,
+    TopicSurvey, not_copied, uncopied_settings,
 };
 pub use self::target::Action;

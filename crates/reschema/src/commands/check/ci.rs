@@ -1,14 +1,19 @@
 //! The reports that programs read. `docs/check.md` describes them; keys may be added, and none is ever changed.
 
-use reschema_check::{Example, LevelSource, Report, ReportedViolation, Severity, SubjectReport, Totals};
+use reschema_check::{
+    Example, FileCounts, LevelSource, RecordCounts, Report, ReportedViolation, Severity, Status, SubjectReport,
+    TopicReport, Totals, WriterReport,
+};
+use reschema_files::storage::PassedOver;
 use reschema_schema_model::Direction;
+use reschema_wire::SchemaId;
 use serde_json::{Value, json};
 
-use super::text::explanation;
-use super::{label, severity_name, status_name};
+use super::text::{explanation, files_summary};
+use super::{label, pass_reason, severity_name, status_name};
 use crate::terminal::{as_value, plain};
 
-pub(super) fn json(report: &Report) -> String {
+pub fn json(report: &Report) -> Value {
     let Totals { errors, warnings, waived } = report.totals();
     let subject = |subject: &SubjectReport| {
         json!({
@@ -18,20 +23,46 @@ pub(super) fn json(report: &Report) -> String {
             "level": subject.level.to_string(),
             "level_source": level_source_name(subject.level_source),
             "levels_met": subject.file.is_none().then(|| subject.levels_met.iter().map(ToString::to_string).collect::<Vec<_>>()),
-            "accepted": subject.is_accepted(),
+            "accepted": (subject.status != Status::Scanned).then(|| subject.is_accepted()),
             "safe": report.checks_readers.then(|| subject.is_safe()),
+            "safe_for": report.checks_readers.then_some(&subject.safe_for),
+            "unsafe_for": report.checks_readers.then_some(&subject.unsafe_for),
             "findings": subject.findings.iter().map(finding).collect::<Vec<_>>(),
         })
     };
-    let notices = report.notices.iter().map(|notice| {
+    let notices = report.open_notices().map(|notice| {
         let (file, line) = notice.file.as_ref().map(|(file, line)| (file.display().to_string(), line)).unzip();
-        json!({ "rule": notice.rule, "place": file, "line": line, "message": notice.message })
+        json!({ "rule": notice.rule, "place": file, "line": line, "message": notice.message, "subject": notice.subject })
     });
     let (subjects, notices): (Vec<_>, Vec<_>) = (report.subjects.iter().map(subject).collect(), notices.collect());
-    format!(
-        "{:#}",
-        json!({ "errors": errors, "warnings": warnings, "waived": waived, "subjects": subjects, "notices": notices })
-    )
+    json!({
+        "errors": errors,
+        "warnings": warnings,
+        "waived": waived,
+        "subjects": subjects,
+        "notices": notices,
+        "files": report.files.as_ref().map(files),
+        "topic": report.topic.as_ref().map(topic),
+    })
+}
+
+fn files(FileCounts { read, compared, passed_over }: &FileCounts) -> Value {
+    let passed = |passed: &PassedOver| json!({ "file": passed.path.display().to_string(), "reason": pass_reason(passed.reason).0 });
+    json!({ "read": read, "compared": compared, "passed_over": passed_over.iter().map(passed).collect::<Vec<_>>() })
+}
+
+fn topic(TopicReport { topic, part, counts, nulls, writers }: &TopicReport) -> Value {
+    let with_counts = |mut object: Value, RecordCounts { records, unreadable, misread, unchecked }: &RecordCounts| {
+        (object["records"], object["unreadable"]) = (json!(records), json!(unreadable));
+        (object["misread"], object["unchecked"]) = (json!(misread), json!(unchecked));
+        object
+    };
+    let schema = |(id, writer): (&SchemaId, &WriterReport)| {
+        let (id, guid) = if let SchemaId::Id(id) = id { (Some(id), None) } else { (None, Some(id.to_string())) };
+        with_counts(json!({ "id": id, "guid": guid, "subject": writer.subject }), &writer.counts)
+    };
+    let schemas: Vec<_> = writers.iter().map(schema).collect();
+    with_counts(json!({ "name": topic, "part": part.to_string(), "nulls": nulls, "schemas": schemas }), counts)
 }
 
 fn level_source_name(source: LevelSource) -> &'static str {
@@ -100,8 +131,7 @@ pub(super) fn junit(report: &Report, is_strict: bool) -> String {
         case(&subject.subject, cause.map(|finding| finding.violation.rule.name), lines.collect())
     });
     let notices = report
-        .notices
-        .iter()
+        .open_notices()
         .map(|notice| case(notice.rule, is_strict.then_some(notice.rule), vec![notice.message.clone()]));
     let (failed, cases): (Vec<_>, String) = subjects.chain(notices).unzip();
     let counts = format!(
@@ -140,13 +170,17 @@ pub(super) fn github(report: &Report) -> String {
             );
         }
     }
-    for notice in &report.notices {
+    for notice in report.open_notices() {
         text += &command(
             "warning",
             notice.rule,
             notice.file.as_ref().map(|(file, line)| (file.display().to_string(), *line)),
             std::slice::from_ref(&notice.message),
         );
+    }
+    // A line that began with a file's name could pass for a command.
+    for line in report.files.iter().flat_map(files_summary) {
+        text += &format!("- {}\n", line.trim_start().replace("##[", "## ["));
     }
     let Totals { errors, warnings, waived } = report.totals();
     text + &format!("subjects: {}, errors: {errors}, warnings: {warnings}, waived: {waived}", report.subjects.len())

@@ -2,22 +2,30 @@
 
 use console::{StyledObject, style, truncate_str};
 use reschema_check::{
-    Example, LevelSource, Notice, Report, ReportedViolation, Severity, SubjectReport, Totals, Violation,
+    Example, FileCounts, LevelSource, Notice, RecordCounts, Report, ReportedViolation, Severity, Status, SubjectReport,
+    TopicReport, Totals, Violation, WriterReport,
 };
+use reschema_files::storage::PassedOver;
 use reschema_schema_model::Direction;
+use reschema_wire::SchemaId;
 
-use super::{label, severity_name, status_name};
-use crate::terminal::{count, plain, table};
+use super::{label, pass_reason, severity_name, status_name};
+use crate::findings::LINES_SHOWN;
+use crate::terminal::{count, or_dash, plain, table};
 
 /// With more subjects than this, those without findings are only counted.
 const SUBJECTS_SHOWN: usize = 20;
+const VERSIONS_SHOWN: usize = 3;
 
-pub(super) fn report(report: &Report) -> String {
+pub fn report(report: &Report) -> String {
     let findings =
         report.subjects.iter().flat_map(|subject| subject.findings.iter().map(move |found| finding(subject, found)));
-    let mut sections: Vec<_> = findings.chain(report.notices.iter().map(notice)).collect();
+    let mut sections: Vec<_> = findings.chain(report.open_notices().map(notice)).collect();
     let is_shown = |subject: &&SubjectReport| {
-        report.subjects.len() <= SUBJECTS_SHOWN || subject.file.is_none() || !subject.findings.is_empty()
+        report.subjects.len() <= SUBJECTS_SHOWN
+            || subject.file.is_none()
+            || !subject.findings.is_empty()
+            || !subject.unsafe_for.is_empty()
     };
     let rows: Vec<_> =
         report.subjects.iter().filter(is_shown).map(|subject| verdicts(subject, report.checks_readers)).collect();
@@ -27,6 +35,8 @@ pub(super) fn report(report: &Report) -> String {
             ["subject", if is_audit { "strictest level met" } else { "status" }, "level", "registry", "readers"];
         sections.push(table("", heading, rows));
     }
+    sections.extend(report.topic.as_ref().map(topic));
+    sections.extend(report.files.as_ref().map(|files| files_summary(files).join("\n")));
     let Totals { errors, warnings, waived } = report.totals();
     let waived = if waived > 0 { format!(", {waived} waived") } else { String::new() };
     sections.push(format!(
@@ -38,6 +48,50 @@ pub(super) fn report(report: &Report) -> String {
     sections.join("\n\n")
 }
 
+pub(super) fn files_summary(FileCounts { read, compared, passed_over }: &FileCounts) -> Vec<String> {
+    let mut lines = vec![format!("Compared {compared} of {}.", count(*read, "schema file"))];
+    if compared < read {
+        lines[0] += " The others have nothing to be compared with, or could not be read.";
+    }
+    if !passed_over.is_empty() {
+        lines.push("Passed over:".to_owned());
+    }
+    for PassedOver { path, reason } in passed_over.iter().take(LINES_SHOWN) {
+        lines.push(plain(&format!("  {}: {}", path.display(), pass_reason(*reason).1)));
+    }
+    if passed_over.len() > LINES_SHOWN {
+        lines.push(format!("  … and {} more, which --format json lists", passed_over.len() - LINES_SHOWN));
+    }
+    lines
+}
+
+fn topic(TopicReport { topic, part, counts, nulls, writers }: &TopicReport) -> String {
+    let RecordCounts { records, unreadable, misread, unchecked } = counts;
+    let summary = plain(&format!(
+        "Topic {topic} holds {}: {unreadable} cannot be read, {misread} would be misread, {unchecked} could not be \
+         checked, and {nulls} have no {part}.",
+        count(*records, "record")
+    ));
+    if writers.is_empty() {
+        return summary;
+    }
+    let row = |(id, WriterReport { subject, counts }): (&SchemaId, &WriterReport)| {
+        let [records, unreadable, misread, unchecked] =
+            [counts.records, counts.unreadable, counts.misread, counts.unchecked].map(|count| count.to_string());
+        [id.to_string(), or_dash(subject.as_ref()), records, unreadable, misread, unchecked]
+    };
+    let heading = ["schema id", "read as", "records", "unreadable", "misread", "not checked"];
+    format!("{}\n\n{summary}", table("", heading, writers.iter().map(row)))
+}
+
+/// "version 1, version 2 and 3 more"
+fn versions(labels: &[String]) -> String {
+    match labels.split_at_checked(VERSIONS_SHOWN) {
+        Some((shown, others @ [_, ..])) => format!("{} and {} more", shown.join(", "), others.len()),
+        _ => labels.join(", "),
+    }
+}
+
 fn verdicts(subject: &SubjectReport, checks_readers: bool) -> [String; 5] {
     let source = match subject.level_source {
         LevelSource::Flag => "--level",
@@ -46,17 +100,29 @@ fn verdicts(subject: &SubjectReport, checks_readers: bool) -> [String; 5] {
         LevelSource::Default => "the default",
     };
     let readers = match (checks_readers, subject.is_safe(), subject.findings.is_empty()) {
-        (false, ..) => "not checked",
-        (_, false, _) => "at risk",
-        (_, _, false) => "see warnings",
-        _ => "safe",
+        (false, ..) => "not checked".to_owned(),
+        (_, false, _) => "at risk".to_owned(),
+        _ if !subject.unsafe_for.is_empty() => {
+            format!("safe for {}; at risk with {}", versions(&subject.safe_for), versions(&subject.unsafe_for))
+        }
+        (_, _, false) => "see warnings".to_owned(),
+        _ => "safe".to_owned(),
     };
+    if subject.status == Status::Scanned {
+        return [
+            subject.subject.clone(),
+            status_name(subject.status).into(),
+            "-".into(),
+            "not checked".into(),
+            readers,
+        ];
+    }
     [
         subject.subject.clone(),
         subject.levels_met.first().map_or(status_name(subject.status).to_owned(), ToString::to_string),
         format!("{} ({source})", subject.level),
         if subject.is_accepted() { "accepts" } else { "refuses" }.to_owned(),
-        readers.to_owned(),
+        readers,
     ]
 }
 
@@ -76,7 +142,7 @@ fn finding(subject: &SubjectReport, found: &ReportedViolation) -> String {
     lines.fold(heading(&location, label, violation.rule.name), |text, line| format!("{text}\n  {}", plain(&line)))
 }
 
-fn notice(Notice { rule, file, message }: &Notice) -> String {
+fn notice(Notice { rule, file, message, .. }: &Notice) -> String {
     let location = file.as_ref().map_or("check".to_owned(), |(file, line)| format!("{}:{line}", file.display()));
     format!("{}\n  {}", heading(&location, style(severity_name(Severity::Warning)).yellow(), rule), plain(message))
 }

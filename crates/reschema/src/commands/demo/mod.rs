@@ -18,7 +18,7 @@ use reschema_wire::{Frame, Registry};
 use schema_registry_converter::blocking::avro::AvroDecoder;
 use schema_registry_converter::blocking::schema_registry::SrSettings;
 
-use crate::args::{JobArgs, KafkaArgs};
+use crate::args::{JobArgs, KafkaArgs, KeyArgs};
 use crate::failure::Failure;
 use crate::job_file::LoadedJob;
 use crate::terminal::{print, stop_flag, table};
@@ -105,7 +105,7 @@ fn conform_products() -> JobArgs {
     let schema = format!("schema.text={}", include_str!("Product.avsc"));
     let options = ["type=Conform$Value", &schema].into_iter().chain(PRODUCT_RULES);
     let set = options.map(|option| format!("transforms.conform.{option}")).chain(["transforms=conform".to_owned()]);
-    JobArgs { set: set.collect(), ..JobArgs::default() }
+    JobArgs { keys: KeyArgs { set: set.collect(), ..KeyArgs::default() }, ..JobArgs::default() }
 }
 
 fn heading(title: &str, command: &str) -> Result<(), Failure> {

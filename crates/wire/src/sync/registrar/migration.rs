@@ -10,7 +10,7 @@ use super::assess::{DryRunWrites, TargetPlan};
 use super::{Presence, Registrar};
 use crate::lock::lock;
 use crate::parallel::parallel_map;
-use crate::registry::unless_forbidden;
+use crate::registry::{Config, unless_forbidden};
 use crate::sync::rewritten::{Purpose, RewrittenSchema};
 use crate::sync::scope::{Scope, ScopedProblem};
 use crate::sync::survey::{Inventory, Surveyor, distribute};
@@ -71,11 +71,17 @@ impl Registrar {
     }
 
     /// Registers every subject that has no error, and adds what the registry refuses. An import ends early when
-    /// `stop` is set, with the target's modes restored.
-    pub fn register_subjects(&self, survey: &mut SubjectSurvey, stop: &AtomicBool) -> Result<(), RegistryError> {
+    /// `stop` is set, with the target's modes restored. `progress` is called for each version that is written.
+    pub fn register_subjects(
+        &self,
+        survey: &mut SubjectSurvey,
+        stop: &AtomicBool,
+        progress: &dyn Fn(),
+    ) -> Result<(), RegistryError> {
         let refused = survey.inventories.iter().filter(|inventory| inventory.is_refused());
         let refused = refused.map(|inventory| inventory.scope.clone()).collect();
-        let problems = self.write(&mut lock(&self.writing), &mut survey.plan, refused, &|| stop.load(Relaxed))?;
+        let problems =
+            self.write(&mut lock(&self.writing), &mut survey.plan, refused, &|| stop.load(Relaxed), progress)?;
         distribute(problems, &mut survey.inventories);
         survey.is_applied = true;
         Ok(())
@@ -197,16 +203,26 @@ fn is_plain_copy(inventory: &Inventory) -> bool {
 
 fn settings_left_behind(source: &Registry, subject: &Scope) -> Result<Option<ScopedProblem>, RegistryError> {
     let config = unless_forbidden(source.config(subject.name()))?.flatten();
-    let mut settings = config.map(|config| config.others).unwrap_or_default();
-    if let Some(mode) = source.own_mode(subject.name())?
+    Ok(uncopied_settings(source, subject.name(), config.as_ref())?.map(|finding| subject.problem(finding)))
+}
+
+/// The warning about what a subject's own configuration and mode have, and a copy lacks.
+pub fn uncopied_settings(
+    source: &Registry,
+    subject: &str,
+    own: Option<&Config>,
+) -> Result<Option<Finding>, RegistryError> {
+    let mut settings = own.map(|config| config.others.clone()).unwrap_or_default();
+    if let Some(mode) = source.own_mode(subject)?
         && mode != "READWRITE"
     {
         settings.push(format!("the mode {mode}"));
     }
-    Ok(not_copied("its configuration", &settings).map(|finding| subject.problem(finding)))
+    Ok(not_copied("its configuration", &settings))
 }
 
-fn not_copied(whose: &str, settings: &[String]) -> Option<Finding> {
+/// The warning about `settings`, unless there are none.
+pub fn not_copied(whose: &str, settings: &[String]) -> Option<Finding> {
     if settings.is_empty() {
         return None;
     }

@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex};
 use reschema_transform::internal::Usage;
 use reschema_transform::{Chain, Finding, Part};
 
-pub use self::migration::{MigratedVersion, SubjectProblem, SubjectSurvey};
+pub use self::migration::{MigratedVersion, SubjectProblem, SubjectSurvey, not_copied, uncopied_settings};
 use self::register::WriteLog;
 pub use self::topics::{Survey, SurveyedVersion, TopicSurvey};
 use super::catalog::Catalog;

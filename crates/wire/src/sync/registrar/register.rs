@@ -35,7 +35,7 @@ impl WriteLog {
         &self,
         target: &TargetRegistry<'_>,
         plan: &mut TargetPlan,
-        results: &mut WriteResults,
+        results: &mut WriteResults<'_>,
     ) -> Result<(), RegistryError> {
         for subject in plan.subjects.iter_mut().filter(|subject| subject.has_writes()) {
             if self.last_rounds.get(&subject.settings.subject).is_some_and(|round| *round > plan.rounds_seen) {
@@ -49,13 +49,15 @@ impl WriteLog {
 }
 
 /// How the writes of one survey have gone so far.
-struct WriteResults {
+struct WriteResults<'a> {
     /// What has an error. Nothing more is written for it.
     refused: HashSet<Scope>,
     problems: Vec<ScopedProblem>,
+    /// Called for each version that is written.
+    progress: &'a dyn Fn(),
 }
 
-impl WriteResults {
+impl WriteResults<'_> {
     fn is_due(&self, planned: &PlannedVersion) -> bool {
         planned.action.is_written() && !self.refused.contains(&planned.rewritten.scope)
     }
@@ -77,11 +79,12 @@ impl Registrar {
         plan: &mut TargetPlan,
         refused: HashSet<Scope>,
         should_stop: &dyn Fn() -> bool,
+        progress: &dyn Fn(),
     ) -> Result<Vec<ScopedProblem>, RegistryError> {
         self.check_interrupt()?;
         let Some(catalogs) = &self.catalogs else { return Ok(Vec::new()) };
         let target = TargetRegistry::new(catalogs);
-        let mut results = WriteResults { refused, problems: Vec::new() };
+        let mut results = WriteResults { refused, problems: Vec::new(), progress };
         log.renew_stale_subjects(&target, plan, &mut results)?;
         self.note_present(plan, &results);
         match self.access {
@@ -108,7 +111,7 @@ impl Registrar {
         &self,
         target: &TargetRegistry<'_>,
         plan: &TargetPlan,
-        results: &mut WriteResults,
+        results: &mut WriteResults<'_>,
     ) -> Result<(), RegistryError> {
         let order = dependencies_first(
             &plan.subjects,
@@ -136,7 +139,7 @@ impl Registrar {
         &self,
         target: &TargetRegistry<'_>,
         plan: &TargetPlan,
-        results: &mut WriteResults,
+        results: &mut WriteResults<'_>,
         should_stop: &dyn Fn() -> bool,
     ) -> Result<(), RegistryError> {
         let writes: Vec<_> = plan.versions().filter(|(_, planned)| results.is_due(planned)).collect();
@@ -163,7 +166,7 @@ impl Registrar {
         Ok(())
     }
 
-    fn note_dry_run(&self, log: &mut WriteLog, plan: &TargetPlan, results: &WriteResults) {
+    fn note_dry_run(&self, log: &mut WriteLog, plan: &TargetPlan, results: &WriteResults<'_>) {
         for (_, planned) in plan.versions() {
             if results.is_due(planned) {
                 self.note(&planned.rewritten, Presence::Planned);
@@ -177,12 +180,13 @@ impl Registrar {
         &self,
         planned: &PlannedVersion,
         result: Result<Written, WriteError>,
-        results: &mut WriteResults,
+        results: &mut WriteResults<'_>,
     ) -> Result<(), RegistryError> {
         let rewritten = &planned.rewritten;
         let findings = match result {
             Ok(Written { ids, findings }) => {
                 self.registrations.fetch_add(1, Relaxed);
+                (results.progress)();
                 tracing::debug!("registered id {} under {}", ids.id, rewritten.subject);
                 if !findings.iter().any(Finding::is_error) {
                     self.note(rewritten, Presence::Registered(ids));
@@ -203,7 +207,7 @@ impl Registrar {
     }
 
     /// Notes the ids of the versions that need no write of their own.
-    fn note_present(&self, plan: &TargetPlan, results: &WriteResults) {
+    fn note_present(&self, plan: &TargetPlan, results: &WriteResults<'_>) {
         for subject in &plan.subjects {
             for PlannedVersion { rewritten, action, .. } in &subject.versions {
                 // Records that were copied before their topic was refused can still be looked up.

@@ -84,7 +84,7 @@ impl Registrar {
     pub(super) fn register_topics(&self, log: &mut WriteLog, survey: &mut Survey) -> Result<(), RegistryError> {
         let refused = survey.topics.iter().filter(|topic| topic.is_refused());
         let refused = refused.map(|topic| Scope::Topic(topic.topic.clone())).collect();
-        let problems = self.write(log, &mut survey.plan, refused, &|| false)?;
+        let problems = self.write(log, &mut survey.plan, refused, &|| false, &|| {})?;
         survey.attach(problems.into_iter().map(topic_problem).collect());
         Ok(())
     }

@@ -72,17 +72,25 @@ impl<'a> References<'a> {
             if (number == wanted || number < wanted && !is_deleted) && !self.copied.contains_key(&key(number)) {
                 let version = read(number)?;
                 let text = self.copy_within(&version.schema, room)?;
-                let copy = self.register(subject, &version.subject, &text, is_deleted)?;
+                let copy = self.register(subject, &version, &text, is_deleted)?;
                 self.copied.insert(key(number), copy.number);
             }
         }
         self.copied.get(&key(wanted)).copied().ok_or_else(|| lost(reference))
     }
 
+    /// A live version that a plan takes for the original, although the registry's lookup does not. It may have other
+    /// spaces, or its own references inlined.
+    fn find_respelled(&self, subject: &str, original: &Version) -> Result<Option<Version>, RegistryError> {
+        let identity = self.target.source.read(original.schema.clone())?.identity();
+        let mut entries = self.target.catalog.history(subject)?.entries.into_iter();
+        Ok(entries.rfind(|entry| !entry.is_deleted && entry.stored.identity() == identity).map(|entry| entry.version))
+    }
+
     fn register(
         &mut self,
         subject: &str,
-        source_subject: &str,
+        original: &Version,
         text: &SchemaText,
         is_deleted: bool,
     ) -> Result<Version, WriteError> {
@@ -92,6 +100,12 @@ impl<'a> References<'a> {
             return Ok(copy);
         }
         let live = registry.versions(&real)?;
+        if !live.is_empty()
+            && let Some(copy) = self.find_respelled(&real, original)?
+        {
+            return Ok(copy);
+        }
+        let source_subject = original.subject.as_str();
         let settings = target.settings(real, own, live.is_empty(), Some(source_subject))?;
         // As for any subject, a break is copied only among the source's own versions.
         let ours: HashSet<_> =

@@ -1,0 +1,170 @@
+//! Reads one earlier generation of the files. Each of its schemas gets the types of that generation, as far as it has
+//! them, and not today's.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use reschema_files::Revision;
+use reschema_files::paths::{absolute, folder_of};
+use reschema_files::storage::{ListedFile, Storage};
+use reschema_files::tree::{FileId, FileSchema, Linked, Source, Tree};
+
+use crate::candidates::Candidates;
+use crate::check::Check;
+use crate::error::Error;
+
+pub(super) struct Generation {
+    pub tree: Rc<Tree>,
+    /// The files under the paths that were given. Its schemas may have further ones.
+    pub files: Vec<(ListedFile, FileId)>,
+    pub schemas: Vec<FileSchema>,
+    /// How reports name each file.
+    pub labels: HashMap<FileId, String>,
+}
+
+impl Check<'_> {
+    pub(super) fn read_revision(&self, name: &str) -> Result<Generation, Error> {
+        let revision = Revision::open(name, self.new)?;
+        for path in self.new.iter().chain(self.references) {
+            revision.require(path)?;
+        }
+        let storage = Storage::Git(&revision);
+        let mut tree = Tree::new(self.references, self.limits);
+        tree.add_references(storage, self.references)?;
+        let listed = storage.list(self.new, &self.baseline.paths())?.files;
+        let files = with_ids(tree.add_layer(storage, listed.iter().map(|file| &*file.path))?, listed);
+        let mut labels: HashMap<_, _> =
+            files.iter().map(|(file, id)| (*id, format!("{name}:{}", file.relative.display()))).collect();
+        let mut ids: Vec<_> = files.iter().map(|(_, id)| *id).collect();
+        let mut linked = tree.link(&ids);
+
+        // A file that is gone from anywhere in the repository may have been moved here.
+        let vanished: Vec<_> = revision.schema_files().filter(|file| !file.exists()).map(PathBuf::as_path).collect();
+        if linked.lacks_types() || !vanished.is_empty() {
+            let paths: Vec<_> = files.iter().map(|(file, _)| &*file.path).chain(vanished.iter().copied()).collect();
+            tree.add_siblings(storage, &paths[..files.len()], &[])?;
+            for (file, id) in vanished.iter().zip(tree.add_layer(storage, vanished.iter().copied())?) {
+                if let Some(id) = id.filter(|id| !labels.contains_key(id)) {
+                    labels.insert(id, format!("{name}:{}", revision.path_in_repository(file).display()));
+                    ids.push(id);
+                }
+            }
+            tree.add_siblings(storage, &vanished, &[])?;
+            linked = tree.link(&ids);
+        }
+        if linked.lacks_types() {
+            tree.add_references(Storage::Disk, self.references)?;
+            linked = tree.link(&ids);
+            warn_of_todays_types(&format!("git:{name}"), &tree, &linked, |file| tree.source(file) == Source::Disk);
+        }
+        Ok(self.generation(tree, files, linked, labels))
+    }
+
+    pub(super) fn read_old_folder(&self, folder: &Path) -> Result<Generation, Error> {
+        let mut tree = Tree::new(self.references, self.limits);
+        let listed = Storage::Disk.list(&[folder.to_owned()], self.new)?.files;
+        let files = with_ids(tree.add_layer(Storage::Disk, listed.iter().map(|file| &*file.path))?, listed);
+        self.link_old_files(tree, files, &[folder], &[])
+    }
+
+    /// Files that were given one by one are read together, as they may use each other's types. Each is a generation.
+    pub(super) fn read_old_files(&self, new: &Candidates) -> Result<HashMap<PathBuf, Generation>, Error> {
+        let mut paths = self.baseline.paths();
+        paths.retain(|path| !path.is_dir());
+        let mut tree = Tree::new(self.references, self.limits);
+        let listed = Storage::Disk.list(&paths, &[])?.files;
+        let files = with_ids(tree.add_files(Storage::Disk, listed.iter().map(|file| &*file.path))?, listed);
+        let new_files: Vec<_> = new.files.iter().map(|(file, _)| file.path.clone()).collect();
+        let paths: Vec<_> = paths.iter().map(PathBuf::as_path).collect();
+        if files.iter().any(|(_, id)| tree.needs_other_files(*id)) {
+            // A folder without new files is an older checkout, and so has the types of that time.
+            let new_folders: HashSet<_> = new_files.iter().map(|file| absolute(&folder_of(file))).collect();
+            let mut apart = paths.clone();
+            apart.retain(|path| !new_folders.contains(&absolute(&folder_of(path))));
+            tree.add_siblings(Storage::Disk, &apart, &[])?;
+        }
+        let Generation { tree, files, schemas, mut labels } = self.link_old_files(tree, files, &paths, &new_files)?;
+        let mut schemas_of = HashMap::<_, Vec<_>>::new();
+        for schema in schemas {
+            schemas_of.entry(schema.file).or_default().push(schema);
+        }
+        let generation = |(file, id): (ListedFile, FileId)| {
+            let (schemas, labels) =
+                (schemas_of.remove(&id).unwrap_or_default(), labels.remove_entry(&id).into_iter().collect());
+            (absolute(&file.path), Generation { tree: tree.clone(), files: vec![(file, id)], schemas, labels })
+        };
+        Ok(files.into_iter().map(generation).collect())
+    }
+
+    /// `given` are the paths of `--against` that `files` come from. No type is taken from `new_files`.
+    fn link_old_files(
+        &self,
+        mut tree: Tree,
+        files: Vec<(ListedFile, FileId)>,
+        given: &[&Path],
+        new_files: &[PathBuf],
+    ) -> Result<Generation, Error> {
+        let labels: HashMap<_, _> = files.iter().map(|(file, id)| (*id, file.path.display().to_string())).collect();
+        let ids: Vec<_> = files.iter().map(|(_, id)| *id).collect();
+        let mut todays = HashSet::new();
+        if ids.iter().any(|id| tree.needs_other_files(*id)) {
+            let old_references: BTreeSet<_> = given.iter().flat_map(|path| self.old_references(path)).collect();
+            let old_references = Storage::Disk.list(&Vec::from_iter(old_references), &[])?.files;
+            tree.add_layer(Storage::Disk, old_references.iter().map(|file| &*file.path))?;
+            todays.extend(tree.add_references(Storage::Disk, self.references)?);
+            let single_files: Vec<_> = given.iter().copied().filter(|path| !path.is_dir()).collect();
+            tree.add_siblings(Storage::Disk, &single_files, new_files)?;
+        }
+        let linked = tree.link(&ids);
+        warn_of_todays_types("--against", &tree, &linked, |file| todays.contains(&file) && !labels.contains_key(&file));
+        Ok(self.generation(tree, files, linked, labels))
+    }
+
+    /// The paths that lie beside `old` as those of `--ref` lie beside the new schemas, as in an older checkout.
+    fn old_references(&self, old: &Path) -> Vec<PathBuf> {
+        let folder = |path: &Path| absolute(&if path.is_dir() { path.to_owned() } else { folder_of(path) });
+        let (new, old) = (folder(&self.new[0]), folder(old));
+        let counterpart = |reference: &PathBuf| {
+            let reference = absolute(reference);
+            let mut above = new.ancestors().zip(old.ancestors());
+            let path = above.find_map(|(new, old)| Some(old.join(reference.strip_prefix(new).ok()?)))?;
+            (path != reference && path.exists()).then_some(path)
+        };
+        self.references.iter().filter_map(counterpart).collect()
+    }
+
+    fn generation(
+        &self,
+        tree: Tree,
+        files: Vec<(ListedFile, FileId)>,
+        linked: Linked,
+        labels: HashMap<FileId, String>,
+    ) -> Generation {
+        for guess in &linked.guesses {
+            tracing::warn!("among the earlier versions, {guess}");
+        }
+        Generation { schemas: self.subjects.select(&tree, linked.schemas), tree: tree.into(), files, labels }
+    }
+}
+
+/// Leaves out the files that a revision lacks.
+fn with_ids(ids: Vec<Option<FileId>>, files: Vec<ListedFile>) -> Vec<(ListedFile, FileId)> {
+    files.into_iter().zip(ids).filter_map(|(file, id)| Some((file, id?))).collect()
+}
+
+fn warn_of_todays_types(generation: &str, tree: &Tree, linked: &Linked, is_todays: impl Fn(FileId) -> bool) {
+    let used: BTreeSet<_> = linked.schemas.iter().flat_map(|schema| &schema.origins).map(|it| it.file).collect();
+    let mut todays = used.into_iter().filter(|file| is_todays(*file));
+    if let Some(first) = todays.next() {
+        let others = match todays.count() {
+            0 => String::new(),
+            count => format!(" and {count} more of --ref"),
+        };
+        tracing::warn!(
+            "{generation} has no earlier version of {}{others}. Its schemas are read with today's, so a change to \
+             those types cannot be seen",
+            tree.path(first).display()
+        );
+    }
+}

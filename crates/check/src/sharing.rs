@@ -1,0 +1,48 @@
+//! Which types a registry holds under subjects of their own, so that others refer to them.
+
+use std::collections::{HashMap, HashSet};
+
+use reschema_files::tree::{FileSchema, Origin};
+use reschema_schema_model::graph::{Kind, TypeId};
+
+/// How the schemas that have subjects use named types.
+#[derive(Default)]
+pub(crate) struct Usage {
+    /// The first type that uses each one directly. `None` stands for a schema without a name.
+    first_users: HashMap<Origin, Option<Origin>>,
+    shared: HashSet<Origin>,
+}
+
+impl Usage {
+    pub fn of<'a>(schemas: impl Iterator<Item = &'a FileSchema>) -> Self {
+        let mut usage = Self::default();
+        for schema in schemas {
+            let Ok(parsed) = &schema.parsed else { continue };
+            let graph = parsed.graph();
+            let mut pending = vec![(None, &graph.root)];
+            for (index, origin) in schema.origins.iter().enumerate() {
+                pending.extend(graph.fields(TypeId(index)).iter().map(|field| (Some(*origin), &field.ty)));
+            }
+            while let Some((user, ty)) = pending.pop() {
+                pending.extend(ty.children().iter().map(|child| (user, child)));
+                let Kind::Named(id) = ty.kind else { continue };
+                let used = schema.origins[id.0];
+                let is_itself = user.or(schema.origin()) == Some(used);
+                let user_file = user.map_or(schema.file, |user| user.file);
+                if !is_itself && (*usage.first_users.entry(used).or_insert(user) != user || user_file != used.file) {
+                    usage.shared.insert(used);
+                }
+            }
+        }
+        usage
+    }
+
+    pub fn is_used(&self, origin: Origin) -> bool {
+        self.first_users.contains_key(&origin)
+    }
+
+    /// Whether another file uses the type, or more than one type does. Any other is a part of its one user.
+    pub fn is_shared(&self, origin: Origin) -> bool {
+        self.shared.contains(&origin)
+    }
+}

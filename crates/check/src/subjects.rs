@@ -1,0 +1,138 @@
+//! Which subject a schema of a file belongs to.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+
+use java_properties::{LineContent, PropertiesIter};
+use reschema_files::paths::subject_name;
+use reschema_files::text_file;
+use reschema_files::tree::{FileSchema, Role, Tree};
+use reschema_schema_model::limits::Limits;
+use reschema_transform::internal::{closest, split_list};
+
+use crate::error::Error;
+use crate::report::Notice;
+use crate::rules::UNUSED_SUBJECT;
+
+/// The default names each subject after its file.
+#[derive(Default)]
+pub struct Subjects {
+    /// For the main schema of a single file, or the subject to audit.
+    pub single: Option<String>,
+    pub map: Option<SubjectMap>,
+    /// For the schemas that the map lacks. Without a map it is [`Strategy::FileName`].
+    pub strategy: Option<Strategy>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strategy {
+    FileName,
+    RecordName,
+}
+
+/// A properties file that lists the subjects of each full name.
+pub struct SubjectMap {
+    file: PathBuf,
+    entries: BTreeMap<String, Entry>,
+}
+
+struct Entry {
+    line: usize,
+    subjects: Vec<String>,
+}
+
+/// Why a schema has its subject.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Basis {
+    /// `--subject` or `--subjects` says so.
+    Given,
+    FileName,
+    RecordName,
+    /// Nothing gives it a subject. It goes by its full name, which is where a shared type is registered.
+    Unassigned,
+}
+
+impl SubjectMap {
+    pub fn read(file: &Path, limits: &Limits) -> Result<Self, Error> {
+        let text = text_file::read(file, limits)?;
+        let error = |line, why: String| Error::SubjectsFile { file: file.to_owned(), line, why };
+        let mut entries = BTreeMap::<String, Entry>::new();
+        for line in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
+            let line =
+                line.map_err(|why| error(why.line_number().unwrap_or(1), format!("not a properties file: {why}")))?;
+            let LineContent::KVPair(name, list) = line.content() else { continue };
+            let subjects = split_list(list);
+            // Properties have no quotes, and no comments at the end of a line.
+            let is_misspelled = |subject: &String| subject.starts_with(['"', '\'']) || subject.contains(" #");
+            if subjects.is_empty() || subjects.iter().any(is_misspelled) {
+                let why = format!("write {name}=SUBJECT, with commas between several, and without quotes or a comment");
+                return Err(error(line.line_number(), why));
+            }
+            let entry = entries.entry(name.clone()).or_insert(Entry { line: line.line_number(), subjects: Vec::new() });
+            for subject in subjects {
+                if !entry.subjects.contains(&subject) {
+                    entry.subjects.push(subject);
+                }
+            }
+        }
+        Ok(Self { file: file.to_owned(), entries })
+    }
+}
+
+impl Subjects {
+    /// Whether a file stands for its subject, whatever type it holds.
+    pub(crate) fn follow_files(&self) -> bool {
+        self.map.is_none() && self.strategy != Some(Strategy::RecordName)
+    }
+
+    /// An `.avsc` file whose union defines types is either one schema or a list of types. Names decide for the list.
+    pub(crate) fn select(&self, tree: &Tree, schemas: Vec<FileSchema>) -> Vec<FileSchema> {
+        let lists: HashSet<_> = schemas.iter().filter(|it| it.role == Role::Branch).map(|it| it.file).collect();
+        let is_selected = |schema: &FileSchema| match schema.role {
+            Role::Branch => !self.follow_files(),
+            _ => self.follow_files() || !lists.contains(&schema.file) || self.mapped(tree, schema).is_some(),
+        };
+        schemas.into_iter().filter(is_selected).collect()
+    }
+
+    /// There is at least one.
+    pub(crate) fn of(&self, tree: &Tree, schema: &FileSchema) -> (Vec<String>, Basis) {
+        let is_main = schema.role == Role::Main;
+        if let Some(entry) = self.mapped(tree, schema) {
+            return (entry.subjects.clone(), Basis::Given);
+        }
+        let strategy = self.strategy.or(self.map.is_none().then_some(Strategy::FileName));
+        match (strategy, &schema.name) {
+            (Some(Strategy::RecordName), Some(name)) => (vec![name.to_string()], Basis::RecordName),
+            (Some(_), _) if is_main => (vec![subject_name(tree.path(schema.file))], Basis::FileName),
+            _ => (vec![key(tree, schema)], Basis::Unassigned),
+        }
+    }
+
+    /// A misspelled name would leave its subject unchecked.
+    pub(crate) fn unused(&self, tree: &Tree, schemas: &[FileSchema]) -> Vec<Notice> {
+        let Some(SubjectMap { file, entries }) = &self.map else { return Vec::new() };
+        let keys: BTreeSet<_> = schemas.iter().map(|schema| key(tree, schema)).collect();
+        let unmapped = || keys.iter().filter(|key| !entries.contains_key(*key)).map(String::as_str);
+        let mut notices = Vec::new();
+        for (name, Entry { line, subjects }) in entries.iter().filter(|(name, _)| !keys.contains(*name)) {
+            let near = if notices.len() < MAX_HINTS { closest(name, unmapped()) } else { None };
+            let hint = near.map_or("Correct or remove the line".to_owned(), |near| format!("Did you mean `{near}`?"));
+            let message = format!("no file declares `{name}`, so {} is not checked. {hint}", subjects.join(", "));
+            notices.push(Notice::about(UNUSED_SUBJECT, &subjects[0], message).at(file, *line));
+        }
+        notices
+    }
+
+    fn mapped(&self, tree: &Tree, schema: &FileSchema) -> Option<&Entry> {
+        self.map.as_ref()?.entries.get(&key(tree, schema))
+    }
+}
+
+/// Each hint looks at every name.
+const MAX_HINTS: usize = 20;
+
+/// A schema without a name, such as a union, goes by that of its file.
+fn key(tree: &Tree, schema: &FileSchema) -> String {
+    schema.name.as_ref().map_or_else(|| subject_name(tree.path(schema.file)), ToString::to_string)
+}

@@ -1,0 +1,218 @@
+//! The files of a git revision, under the paths that they would have on the disk.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::ops::Bound;
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+
+use reschema_schema_model::limits::Limits;
+
+use crate::error::Error;
+use crate::format::Format;
+use crate::paths::{absolute, folder_of, without_dots};
+use crate::storage::PULLED_FOLDER_MARK;
+
+const LINK_MODE: &str = "120000";
+const SUBMODULE_MODE: &str = "160000";
+/// How many links in a row are followed.
+const MAX_LINKS: usize = 3;
+const MAX_LINK_BYTES: usize = 4096;
+
+pub struct Revision {
+    name: String,
+    repositories: Vec<Repository>,
+    /// By absolute path.
+    files: BTreeMap<PathBuf, Blob>,
+    /// The submodules whose commit of that time is not on this machine.
+    missing_submodules: Vec<PathBuf>,
+}
+
+#[derive(Clone)]
+struct Blob {
+    repository: usize,
+    object: String,
+}
+
+/// A `git cat-file` that gives out one object after the other.
+struct Repository {
+    top: PathBuf,
+    process: Child,
+    pipes: RefCell<(ChildStdin, BufReader<ChildStdout>)>,
+}
+
+impl Revision {
+    /// Lists the revision in the repositories that hold `paths`, with the commits that their submodules had then.
+    pub fn open(name: &str, paths: &[PathBuf]) -> Result<Self, Error> {
+        let mut revision = Self {
+            name: name.to_owned(),
+            repositories: Vec::new(),
+            files: BTreeMap::new(),
+            missing_submodules: Vec::new(),
+        };
+        let mut links = Vec::new();
+        for path in paths {
+            let folder = if path.is_dir() { path.clone() } else { folder_of(path) };
+            if !revision.holds(&revision.locate(&folder)) {
+                let listed = run_git(&folder, &["rev-parse", "--show-toplevel"])
+                    .and_then(|top| revision.add(top.trim_end_matches('\n').as_ref(), name, &mut links));
+                listed.map_err(|error| revision.error(&folder, &error))?;
+            }
+        }
+        for _ in 0..MAX_LINKS {
+            revision.follow(&links);
+        }
+        Ok(revision)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Fails if a submodule that holds `path`, or that lies in it, could not be read.
+    pub fn require(&self, path: &Path) -> Result<(), Error> {
+        let path = self.locate(path);
+        let is_concerned = |submodule: &&PathBuf| submodule.starts_with(&path) || path.starts_with(submodule);
+        let Some(submodule) = self.missing_submodules.iter().find(is_concerned) else { return Ok(()) };
+        Err(Error::Submodule { revision: self.name.clone(), folder: submodule.clone() })
+    }
+
+    /// Every schema file of the revision, by its absolute path.
+    pub fn schema_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.files.keys().filter(|file| Format::of(file).is_some())
+    }
+
+    /// How reports name a file that was not listed under one of the given folders.
+    pub fn path_in_repository<'p>(&self, file: &'p Path) -> &'p Path {
+        self.repositories.iter().find_map(|repository| file.strip_prefix(&repository.top).ok()).unwrap_or(file)
+    }
+
+    pub(crate) fn has_file(&self, path: &Path) -> bool {
+        self.files.contains_key(&self.locate(path))
+    }
+
+    /// Each path is relative to `folder`.
+    pub(crate) fn files_below(&self, folder: &Path) -> impl Iterator<Item = &Path> {
+        let folder = self.locate(folder);
+        let from_there = self.files.range((Bound::Excluded(folder.clone()), Bound::Unbounded));
+        from_there.map_while(move |(file, _)| file.strip_prefix(&folder).ok())
+    }
+
+    /// Reads no more than it takes to see that a file is too long.
+    pub(crate) fn read(&self, path: &Path, limits: &Limits) -> Result<Option<Vec<u8>>, Error> {
+        let Some(Blob { repository, object }) = self.files.get(&self.locate(path)) else { return Ok(None) };
+        let bytes = self.repositories[*repository].read(object, limits.schema_bytes.value + 1);
+        bytes.map(Some).map_err(|error| self.error(path, &error))
+    }
+
+    fn add(&mut self, top: &Path, commit: &str, links: &mut Vec<Link>) -> io::Result<()> {
+        let listing = run_git(top, &["ls-tree", "-r", "-z", "--full-tree", "--end-of-options", commit])?;
+        let repository = self.repositories.len();
+        self.repositories.push(Repository::start(top)?);
+        for (about, name) in listing.split('\0').filter_map(|entry| entry.split_once('\t')) {
+            let [mode, _, object] = about.split(' ').collect::<Vec<_>>()[..] else { continue };
+            let path = top.join(name);
+            if mode == LINK_MODE {
+                let target = self.repositories[repository].read(object, MAX_LINK_BYTES)?;
+                let target = without_dots(&folder_of(&path).join(&*String::from_utf8_lossy(&target)));
+                links.push(Link { path, target });
+            } else if mode != SUBMODULE_MODE {
+                self.files.insert(path, Blob { repository, object: object.to_owned() });
+            } else if !path.join(".git").exists() || self.add(&path, object, links).is_err() {
+                self.missing_submodules.push(path);
+            }
+        }
+        Ok(())
+    }
+
+    /// Lists under each link what its target holds. A link to a folder that holds it is left out, as on the disk.
+    fn follow(&mut self, links: &[Link]) {
+        let mut found = Vec::new();
+        for Link { path, target } in links.iter().filter(|link| !link.path.starts_with(&link.target)) {
+            found.extend(self.files.get(target).map(|blob| (path.clone(), blob.clone())));
+            for (file, blob) in self.files.range((Bound::Excluded(target.clone()), Bound::Unbounded)) {
+                let Ok(relative) = file.strip_prefix(target) else { break };
+                if Format::of(file).is_some() || file.ends_with(PULLED_FOLDER_MARK) {
+                    found.push((path.join(relative), blob.clone()));
+                }
+            }
+        }
+        self.files.extend(found);
+    }
+
+    /// Links inside a repository are followed as they were in the revision. Only those that lead into it are
+    /// followed on the disk.
+    fn locate(&self, path: &Path) -> PathBuf {
+        let path = absolute(path);
+        if self.holds(&path) {
+            return path;
+        }
+        let resolve = |above: &Path| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?));
+        path.ancestors().find_map(resolve).unwrap_or(path.clone())
+    }
+
+    fn holds(&self, path: &Path) -> bool {
+        self.repositories.iter().any(|repository| path.starts_with(&repository.top))
+    }
+
+    fn error(&self, path: &Path, error: &io::Error) -> Error {
+        let reason = error.to_string().trim().trim_end_matches('.').to_owned();
+        Error::Git { revision: self.name.clone(), path: path.to_owned(), reason }
+    }
+}
+
+struct Link {
+    path: PathBuf,
+    target: PathBuf,
+}
+
+impl Repository {
+    fn start(top: &Path) -> io::Result<Self> {
+        let mut command = git(top, &["cat-file", "--batch=%(objectsize)"]);
+        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        let (questions, answers) = process.stdin.take().zip(process.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        Ok(Self { top: top.to_owned(), process, pipes: RefCell::new((questions, BufReader::new(answers))) })
+    }
+
+    fn read(&self, object: &str, most: usize) -> io::Result<Vec<u8>> {
+        let (questions, answers) = &mut *self.pipes.borrow_mut();
+        questions.write_all(format!("{object}\n").as_bytes())?;
+        let mut header = String::new();
+        answers.read_line(&mut header)?;
+        let size: u64 = header.trim().parse().map_err(|_| io::Error::other("git lacks the file's content"))?;
+        let mut bytes = Vec::new();
+        answers.take(size.min(most as u64)).read_to_end(&mut bytes)?;
+        // A line break follows each object.
+        let rest = size + 1 - bytes.len() as u64;
+        if io::copy(&mut answers.take(rest), &mut io::sink())? < rest {
+            return Err(io::Error::other("git ended in the middle of the file"));
+        }
+        Ok(bytes)
+    }
+}
+
+impl Drop for Repository {
+    fn drop(&mut self) {
+        self.process.kill().and_then(|()| self.process.wait()).ok();
+    }
+}
+
+fn run_git(folder: &Path, arguments: &[&str]) -> io::Result<String> {
+    let output = git(folder, arguments).output();
+    let output = output.map_err(|error| io::Error::other(format!("git could not be run: {error}")))?;
+    if !output.status.success() {
+        return Err(io::Error::other(String::from_utf8_lossy(&output.stderr)));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+fn git(folder: &Path, arguments: &[&str]) -> Command {
+    let mut command = Command::new("git");
+    // A hook is run with these set. They would make git take `folder` for the top of the hook's repository.
+    if absolute(folder).ancestors().any(|above| above.join(".git").exists()) {
+        command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE");
+    }
+    command.args(arguments).current_dir(folder);
+    command
+}

@@ -1,0 +1,192 @@
+//! Where schema files are read: on the disk, or in a git revision.
+
+use std::collections::{BTreeSet, HashSet};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use reschema_schema_model::limits::Limits;
+use walkdir::WalkDir;
+
+use crate::error::Error;
+use crate::format::Format;
+use crate::git::Revision;
+use crate::paths::{absolute, folder_of};
+use crate::text_file;
+
+/// The file that marks a folder as written by `registry pull`.
+pub const PULLED_FOLDER_MARK: &str = "reschema-registry.json";
+
+#[derive(Clone, Copy)]
+pub enum Storage<'a> {
+    Disk,
+    Git(&'a Revision),
+}
+
+/// What some files and folders hold.
+#[derive(Default)]
+pub struct Listing {
+    pub files: Vec<ListedFile>,
+    pub passed_over: Vec<PassedOver>,
+}
+
+#[derive(Clone)]
+pub struct ListedFile {
+    pub path: PathBuf,
+    /// Its path below the folder that was listed. For a file that was given itself, its name.
+    pub relative: PathBuf,
+}
+
+#[derive(Clone, Debug)]
+pub struct PassedOver {
+    pub path: PathBuf,
+    pub reason: PassReason,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum PassReason {
+    HiddenFolder,
+    PulledFolder,
+    /// It leads nowhere, or back to a folder that holds it.
+    BrokenLink,
+    /// It is IDL or a protocol, and declares no type.
+    NoTypes,
+    OtherFormat,
+}
+
+impl Storage<'_> {
+    /// Each file of `paths`, whatever its name, and the schema files in each folder and below it. What lies in
+    /// `excluded` is left out, unless it is given itself.
+    pub fn list(self, paths: &[PathBuf], excluded: &[PathBuf]) -> Result<Listing, Error> {
+        let mut listing = Listing::default();
+        let excluded = excluded.iter().map(|path| absolute(path)).collect();
+        for path in paths {
+            if self.is_folder(path) {
+                Walk { root: path, excluded: &excluded, listing: &mut listing }.run(self)?;
+            } else {
+                let relative = path.file_name().unwrap_or_default().into();
+                listing.files.push(ListedFile { path: path.clone(), relative });
+            }
+        }
+        let mut seen = HashSet::new();
+        listing.files.retain(|file| seen.insert(absolute(&file.path)));
+        listing.passed_over.retain(|passed| seen.insert(absolute(&passed.path)));
+        Ok(listing)
+    }
+
+    /// The schema files in the folders of `files`, and not below them.
+    pub fn beside<'p>(self, files: impl IntoIterator<Item = &'p Path>) -> Vec<PathBuf> {
+        let folders: BTreeSet<_> = files.into_iter().map(folder_of).collect();
+        let mut beside = Vec::new();
+        for folder in folders {
+            match self {
+                Self::Disk => {
+                    let is_readable = |path: &PathBuf| path.is_file() && std::fs::File::open(path).is_ok();
+                    let entries = std::fs::read_dir(&folder).into_iter().flatten().flatten();
+                    beside.extend(entries.map(|entry| entry.path()).filter(is_readable));
+                }
+                Self::Git(revision) => {
+                    let direct = revision.files_below(&folder).filter(|relative| relative.components().count() == 1);
+                    beside.extend(direct.map(|name| folder.join(name)));
+                }
+            }
+        }
+        beside.retain(|file| Format::of(file).is_some());
+        beside.sort();
+        beside
+    }
+
+    pub(crate) fn has_file(self, path: &Path) -> bool {
+        match self {
+            Self::Disk => path.is_file(),
+            Self::Git(revision) => revision.has_file(path),
+        }
+    }
+
+    /// `None` for a file that the revision lacks. On the disk that is an error.
+    pub(crate) fn read(self, path: &Path, limits: &Limits) -> Result<Option<Vec<u8>>, Error> {
+        match self {
+            Self::Disk => text_file::read_bytes(path, limits).map(Some),
+            Self::Git(revision) => revision.read(path, limits),
+        }
+    }
+
+    fn is_folder(self, path: &Path) -> bool {
+        match self {
+            Self::Disk => path.is_dir(),
+            Self::Git(revision) => !revision.has_file(path) && revision.files_below(path).next().is_some(),
+        }
+    }
+}
+
+struct Walk<'a> {
+    root: &'a Path,
+    excluded: &'a HashSet<PathBuf>,
+    listing: &'a mut Listing,
+}
+
+impl Walk<'_> {
+    fn run(&mut self, storage: Storage<'_>) -> Result<(), Error> {
+        let Storage::Git(revision) = storage else { return self.on_disk() };
+        for relative in revision.files_below(self.root) {
+            let mut folders = relative.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());
+            if folders.all(|folder| reason_to_skip(storage, &self.root.join(folder)).is_none()) {
+                self.add_file(self.root.join(relative));
+            }
+        }
+        Ok(())
+    }
+
+    fn on_disk(&mut self) -> Result<(), Error> {
+        let mut entries = WalkDir::new(self.root).min_depth(1).follow_links(true).sort_by_file_name().into_iter();
+        while let Some(entry) = entries.next() {
+            let entry = match entry {
+                Ok(entry) => entry,
+                Err(error) => {
+                    self.add_error(error)?;
+                    continue;
+                }
+            };
+            let is_excluded = self.excluded.contains(&absolute(entry.path()));
+            if !entry.file_type().is_dir() {
+                if !is_excluded {
+                    self.add_file(entry.into_path());
+                }
+            } else if is_excluded || entry.file_name() == ".git" {
+                entries.skip_current_dir();
+            } else if let Some(reason) = reason_to_skip(Storage::Disk, entry.path()) {
+                entries.skip_current_dir();
+                self.listing.passed_over.push(PassedOver { path: entry.into_path(), reason });
+            }
+        }
+        Ok(())
+    }
+
+    fn add_file(&mut self, path: PathBuf) {
+        if Format::of(&path).is_none() {
+            return self.listing.passed_over.push(PassedOver { path, reason: PassReason::OtherFormat });
+        }
+        let relative = path.strip_prefix(self.root).unwrap_or(&path).to_owned();
+        self.listing.files.push(ListedFile { path, relative });
+    }
+
+    /// A link that has a schema's name and leads nowhere stands for a schema that cannot be checked.
+    fn add_error(&mut self, error: walkdir::Error) -> Result<(), Error> {
+        let path = error.path().unwrap_or(self.root).to_owned();
+        match error.into_io_error() {
+            Some(error) if error.kind() != ErrorKind::NotFound || Format::of(&path).is_some() => {
+                Err(Error::io("read", &path, error))
+            }
+            _ => {
+                self.listing.passed_over.push(PassedOver { path, reason: PassReason::BrokenLink });
+                Ok(())
+            }
+        }
+    }
+}
+
+fn reason_to_skip(storage: Storage<'_>, folder: &Path) -> Option<PassReason> {
+    if folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")) {
+        return Some(PassReason::HiddenFolder);
+    }
+    storage.has_file(&folder.join(PULLED_FOLDER_MARK)).then_some(PassReason::PulledFolder)
+}

@@ -1,0 +1,175 @@
+//! Compares two registries, subject by subject.
+//!
+//! Versions are paired by what they hold. Their numbers, like their ids, are the registry's own choice, and a copy
+//! keeps them only through an import.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use reschema_transform::Finding;
+use reschema_wire::internal::{Aspect, Catalog, Compatibility, HistoryEntry, parallel_map};
+use reschema_wire::{Registry, RegistryError};
+
+use super::Progress;
+use crate::migrate::other_contexts;
+use crate::{Error, Job};
+
+pub struct Comparison {
+    /// How many subjects either side has.
+    pub subjects: usize,
+    pub differences: Vec<Difference>,
+    pub findings: Vec<Finding>,
+}
+
+pub struct Difference {
+    /// `None` for the default level.
+    pub subject: Option<String>,
+    /// The version's number on each side that has it.
+    pub versions: [Option<i32>; 2],
+    pub kind: DifferenceKind,
+}
+
+/// Each array has the first side and then the second.
+pub enum DifferenceKind {
+    /// The index of the side that has it.
+    Subject(usize),
+    Version(usize),
+    Content(Aspect),
+    /// The index of the side on which it is soft-deleted.
+    Deleted(usize),
+    /// The version comes after others on one side, and before them on the other.
+    Order,
+    Level([Compatibility; 2]),
+    Id([i32; 2]),
+    Number,
+}
+
+pub fn diff(job: &Job, sides: [&Registry; 2], compares_ids: bool, progress: Progress<'_>) -> Result<Comparison, Error> {
+    let (mut subjects, mut findings) = (BTreeSet::new(), Vec::new());
+    let selection = job.subject_selection();
+    for side in sides {
+        let listed = side.list_subjects(true)?;
+        findings.extend(listed.cut_warning());
+        // A folder has those of other contexts only for its references.
+        if !side.is_snapshot() {
+            findings.extend(other_contexts(job, &listed.elsewhere)?);
+        }
+        for subject in listed.own {
+            if selection.includes(&subject)? {
+                subjects.insert(subject);
+            }
+        }
+    }
+    let is_selective = job.subjects.is_some() || job.selection.is_some();
+    let subjects = Vec::from_iter(subjects);
+    if is_selective {
+        crate::migrate::select(job, &subjects)?;
+    }
+    let defaults = [sides[0].default_config()?, sides[1].default_config()?].each_ref().map(Compatibility::from);
+    let mut differences = Vec::new();
+    if defaults[0] != defaults[1] && !is_selective {
+        differences.push(Difference {
+            subject: None,
+            versions: [None; 2],
+            kind: DifferenceKind::Level(defaults.clone()),
+        });
+    }
+    let done = AtomicUsize::new(0);
+    let compared = parallel_map(&subjects, |subject| {
+        progress(done.fetch_add(1, Relaxed), subjects.len());
+        let mut pair = SubjectPair { subject, compares_ids, found: Vec::new() };
+        pair.compare(sides, &defaults, is_selective).map(|()| pair.found)
+    })?;
+    differences.extend(compared.into_iter().flatten());
+    Ok(Comparison { subjects: subjects.len(), differences, findings })
+}
+
+struct SubjectPair<'a> {
+    subject: &'a str,
+    compares_ids: bool,
+    found: Vec<Difference>,
+}
+
+impl SubjectPair<'_> {
+    fn compare(
+        &mut self,
+        sides: [&Registry; 2],
+        defaults: &[Compatibility; 2],
+        is_selective: bool,
+    ) -> Result<(), RegistryError> {
+        let [first, second] = sides.map(|side| Catalog::new(side.clone()).history(self.subject));
+        let histories = [self.significant(first?.entries), self.significant(second?.entries)];
+        match histories.each_ref().map(Vec::is_empty) {
+            [true, true] => {}
+            [false, true] => self.add([None; 2], DifferenceKind::Subject(0)),
+            [true, false] => self.add([None; 2], DifferenceKind::Subject(1)),
+            [false, false] => {
+                let own = [sides[0].config(self.subject)?, sides[1].config(self.subject)?];
+                let levels = [0, 1].map(|side| defaults[side].overridden_by(own[side].as_ref()));
+                // Where both follow their defaults, that one difference has been reported.
+                if levels[0] != levels[1] && (is_selective || own.iter().any(Option::is_some)) {
+                    self.add([None; 2], DifferenceKind::Level(levels));
+                }
+                self.versions(&histories);
+            }
+        }
+        Ok(())
+    }
+
+    /// A registry drops a deleted version when its schema is registered again, so only its id sets it apart.
+    fn significant(&self, mut entries: Vec<HistoryEntry>) -> Vec<HistoryEntry> {
+        if !self.compares_ids {
+            let live: Vec<_> = entries.iter().filter(|entry| !entry.is_deleted).cloned().collect();
+            entries.retain(|entry| !entry.is_deleted || live.iter().all(|live| aspect(entry, live).is_some()));
+        }
+        entries
+    }
+
+    fn versions(&mut self, [first, second]: &[Vec<HistoryEntry>; 2]) {
+        let mut free: BTreeSet<_> = (0..second.len()).collect();
+        let (mut unpaired, mut last_live) = (Vec::new(), None);
+        for ours in first {
+            let mut equal = free.iter().copied().filter(|index| aspect(ours, &second[*index]).is_none());
+            let next = equal.next();
+            let alike = next.into_iter().chain(equal).find(|index| second[*index].is_deleted == ours.is_deleted);
+            let Some(index) = alike.or(next) else {
+                unpaired.push(ours);
+                continue;
+            };
+            free.remove(&index);
+            let theirs = &second[index];
+            let numbers = [Some(ours.version.number), Some(theirs.version.number)];
+            if ours.is_deleted != theirs.is_deleted {
+                self.add(numbers, DifferenceKind::Deleted(usize::from(theirs.is_deleted)));
+            } else if !ours.is_deleted && last_live.replace(index) > Some(index) {
+                self.add(numbers, DifferenceKind::Order);
+            }
+            if self.compares_ids && ours.version.id != theirs.version.id {
+                self.add(numbers, DifferenceKind::Id([ours.version.id, theirs.version.id]));
+            }
+            if self.compares_ids && numbers[0] != numbers[1] {
+                self.add(numbers, DifferenceKind::Number);
+            }
+        }
+        for ours in unpaired {
+            let number = ours.version.number;
+            let namesake = second.binary_search_by_key(&number, |theirs| theirs.version.number).ok();
+            match namesake.filter(|index| free.remove(index)).and_then(|index| aspect(ours, &second[index])) {
+                Some(aspect) => self.add([Some(number); 2], DifferenceKind::Content(aspect)),
+                None => self.add([Some(number), None], DifferenceKind::Version(0)),
+            }
+        }
+        for index in free {
+            self.add([None, Some(second[index].version.number)], DifferenceKind::Version(1));
+        }
+    }
+
+    fn add(&mut self, versions: [Option<i32>; 2], kind: DifferenceKind) {
+        self.found.push(Difference { subject: Some(self.subject.to_owned()), versions, kind });
+    }
+}
+
+/// A copy of a deleted version has its references inlined, as a registry takes no new reference to a deleted one.
+fn aspect(a: &HistoryEntry, b: &HistoryEntry) -> Option<Aspect> {
+    a.stored.difference(&b.stored).filter(|aspect| *aspect != Aspect::References || !a.is_deleted && !b.is_deleted)
+}

@@ -1,0 +1,274 @@
+//! The folder that `pull` writes. It is a stored format, which `docs/registry-files.md` describes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use reschema_files::storage::PULLED_FOLDER_MARK;
+use reschema_files::text_file;
+use reschema_schema_model::graph::Json;
+use reschema_schema_model::limits::Limits;
+use reschema_wire::internal::{Compatibility, SavedSubject, SavedVersion, Snapshot};
+use reschema_wire::{Reference, SchemaText};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Error;
+
+const FORMAT: u32 = 1;
+pub(super) const SUBJECTS: &str = "subjects";
+const SUBJECT_FILE: &str = "subject.json";
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RegistryFile {
+    format: u32,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    context: String,
+    level: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    group: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SubjectFile {
+    subject: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    level: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    group: Option<String>,
+    versions: Vec<VersionEntry>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct VersionEntry {
+    version: i32,
+    id: i32,
+    schema_type: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    deleted: bool,
+    #[serde(default, skip_serializing_if = "Layout::is_indented")]
+    layout: Layout,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    references: Vec<ReferenceEntry>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    metadata: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rule_set: Option<Value>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ReferenceEntry {
+    name: String,
+    subject: String,
+    version: i32,
+}
+
+/// How a version's file differs from the registry's text.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Layout {
+    /// The text is JSON on one line.
+    #[default]
+    Indented,
+    /// Only in its line ends and its encoding, which git or an editor may have changed.
+    Lines,
+    /// Not at all.
+    Exact,
+}
+
+impl Layout {
+    fn is_indented(&self) -> bool {
+        *self == Self::Indented
+    }
+}
+
+impl VersionEntry {
+    /// It is never stored, so that no entry can name a file elsewhere.
+    fn file_name(&self) -> String {
+        let extension = match self.schema_type.as_str() {
+            "AVRO" => "avsc",
+            "PROTOBUF" => "proto",
+            "JSON" => "json",
+            _ => "txt",
+        };
+        format!("v{}.{extension}", self.version)
+    }
+}
+
+pub fn is_pulled_folder(path: &Path) -> bool {
+    path.join(PULLED_FOLDER_MARK).is_file()
+}
+
+pub fn read_folder(folder: &Path, limits: &Limits) -> Result<Snapshot, Error> {
+    let RegistryFile { context, level, group, .. } = read_registry_file(folder, limits)?;
+    let default = compatibility(&level, group, &folder.join(PULLED_FOLDER_MARK))?;
+    let context = if context.is_empty() { context } else { format!(":{context}:") };
+    let mut subjects = BTreeMap::new();
+    for path in visible_entries(&folder.join(SUBJECTS))? {
+        let file = read_subject_file(&path, limits)?;
+        let name = file.subject.clone();
+        if subjects.insert(name.clone(), read_subject(&path, file, limits)?).is_some() {
+            return Err(fault(&path, format!("another folder has the subject {name} too; keep one")));
+        }
+    }
+    Ok(Snapshot { name: folder.display().to_string(), context, default, subjects, limits: *limits })
+}
+
+/// The subjects of an earlier pull. It fails if the folder holds anything that a new pull would delete and not write.
+pub(super) fn subjects_to_replace(folder: &Path, limits: &Limits) -> Result<BTreeSet<String>, Error> {
+    read_registry_file(folder, limits)?;
+    let subjects = folder.join(SUBJECTS);
+    let paths = if subjects.exists() { visible_entries(&subjects)? } else { Vec::new() };
+    paths.iter().map(|path| Ok(read_subject_file(path, limits)?.subject)).collect()
+}
+
+pub(super) fn write_registry_file(folder: &Path, context: &str, default: &Compatibility) -> Result<(), Error> {
+    let context = context.trim_matches(':').to_owned();
+    let file = RegistryFile { format: FORMAT, context, level: default.level.to_string(), group: default.group.clone() };
+    write_json(&folder.join(PULLED_FOLDER_MARK), &file)
+}
+
+/// `folder` must not exist, so two subjects can never share one.
+pub(super) fn write_subject(folder: &Path, name: &str, subject: &SavedSubject, limits: &Limits) -> Result<(), Error> {
+    fs::create_dir(folder).map_err(|error| io_fault("create", folder, &error))?;
+    let json = |text: &Option<String>| text.as_deref().and_then(|text| serde_json::from_str(text).ok());
+    let mut versions = Vec::new();
+    for (number, SavedVersion { id, is_deleted, text }) in &subject.versions {
+        let (layout, content) = lay_out(text, limits);
+        let references = text.references.iter().cloned();
+        let entry = VersionEntry {
+            version: *number,
+            id: *id,
+            schema_type: text.schema_type.clone(),
+            deleted: *is_deleted,
+            layout,
+            references: references
+                .map(|Reference { name, subject, version }| ReferenceEntry { name, subject, version })
+                .collect(),
+            metadata: json(&text.metadata),
+            rule_set: json(&text.rule_set),
+        };
+        write(&folder.join(entry.file_name()), &content)?;
+        versions.push(entry);
+    }
+    let own = subject.compatibility.as_ref();
+    let (level, group) = (own.map(|own| own.level.to_string()), own.and_then(|own| own.group.clone()));
+    write_json(&folder.join(SUBJECT_FILE), &SubjectFile { subject: name.to_owned(), level, group, versions })
+}
+
+/// The spaces in Avro mean nothing to a registry. Those in a JSON Schema may tell two versions apart.
+fn lay_out(schema: &SchemaText, limits: &Limits) -> (Layout, String) {
+    let text = &schema.text;
+    let json = serde_json::from_str::<IgnoredAny>(text).ok().and_then(|_| Json::parse(text));
+    let indented = json.filter(|json| schema.is_avro() || json.to_string() == *text).map(|json| format!("{json:#}\n"));
+    match indented {
+        Some(indented) if indented.len() <= limits.schema_bytes.value => (Layout::Indented, indented),
+        _ if text.contains(['\r', '\0', '\u{feff}']) => (Layout::Exact, text.clone()),
+        _ => (Layout::Lines, text.clone()),
+    }
+}
+
+fn read_text(path: &Path, layout: Layout, limits: &Limits) -> Result<String, Error> {
+    if layout == Layout::Exact {
+        let text = String::from_utf8(text_file::read_bytes(path, limits)?).ok();
+        let why = format!("it must be UTF-8 within {}, as `registry pull` wrote it", limits.schema_bytes);
+        return text.filter(|text| text.len() <= limits.schema_bytes.value).ok_or_else(|| fault(path, why));
+    }
+    let text = text_file::read(path, limits)?.replace("\r\n", "\n");
+    if layout == Layout::Lines {
+        return Ok(text);
+    }
+    let why = || serde_json::from_str::<IgnoredAny>(&text).err().map(|error| error.to_string()).unwrap_or_default();
+    Json::parse(&text).map(|json| json.to_string()).ok_or_else(|| fault(path, format!("not valid JSON: {}", why())))
+}
+
+fn read_registry_file(folder: &Path, limits: &Limits) -> Result<RegistryFile, Error> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format: u32,
+    }
+    let path = folder.join(PULLED_FOLDER_MARK);
+    match read_json::<Versioned>(&path, limits)?.format {
+        FORMAT => read_json(&path, limits),
+        other => {
+            Err(fault(&path, format!("it has format {other}, and this reschema reads format {FORMAT}; upgrade it")))
+        }
+    }
+}
+
+/// Every other file of the folder must be one of its versions.
+fn read_subject_file(folder: &Path, limits: &Limits) -> Result<SubjectFile, Error> {
+    let path = folder.join(SUBJECT_FILE);
+    if !path.is_file() {
+        return Err(fault(folder, format!("it is no folder with a {SUBJECT_FILE}; move it out of {SUBJECTS}")));
+    }
+    let file: SubjectFile = read_json(&path, limits)?;
+    let known: BTreeSet<_> = file.versions.iter().map(|entry| folder.join(entry.file_name())).collect();
+    match visible_entries(folder)?.iter().find(|entry| **entry != path && !known.contains(*entry)) {
+        Some(stray) => Err(fault(stray, format!("{SUBJECT_FILE} lists no such version; list it, or move it away"))),
+        None => Ok(file),
+    }
+}
+
+fn read_subject(folder: &Path, file: SubjectFile, limits: &Limits) -> Result<SavedSubject, Error> {
+    let path = folder.join(SUBJECT_FILE);
+    let mut subject = SavedSubject::default();
+    match (&file.level, file.group) {
+        (Some(level), group) => subject.compatibility = Some(compatibility(level, group, &path)?),
+        (None, Some(_)) => return Err(fault(&path, "it has a group, and so needs a level".into())),
+        (None, None) => {}
+    }
+    for entry in file.versions {
+        if entry.version < 1 || subject.versions.contains_key(&entry.version) {
+            return Err(fault(&path, format!("version {} is below 1, or is listed twice", entry.version)));
+        }
+        let mut text = SchemaText::new(read_text(&folder.join(entry.file_name()), entry.layout, limits)?);
+        let references = entry.references.into_iter();
+        text.references =
+            references.map(|ReferenceEntry { name, subject, version }| Reference { name, subject, version }).collect();
+        text.schema_type = entry.schema_type;
+        text.metadata = entry.metadata.map(|json| json.to_string());
+        text.rule_set = entry.rule_set.map(|json| json.to_string());
+        subject.versions.insert(entry.version, SavedVersion { id: entry.id, is_deleted: entry.deleted, text });
+    }
+    Ok(subject)
+}
+
+fn compatibility(level: &str, group: Option<String>, path: &Path) -> Result<Compatibility, Error> {
+    Ok(Compatibility { level: level.parse().map_err(|error| fault(path, format!("{error}")))?, group })
+}
+
+/// Sorted, and without what file managers and git leave behind.
+fn visible_entries(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    let entries = fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let mut entries = entries.map_err(|error| io_fault("list", folder, &error))?;
+    entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    let mut paths: Vec<_> = entries.iter().map(fs::DirEntry::path).collect();
+    paths.sort();
+    Ok(paths)
+}
+
+fn read_json<T: DeserializeOwned>(path: &Path, limits: &Limits) -> Result<T, Error> {
+    serde_json::from_str(&text_file::read(path, limits)?).map_err(|error| fault(path, error.to_string()))
+}
+
+fn write_json(path: &Path, value: &impl Serialize) -> Result<(), Error> {
+    write(path, &(serde_json::to_string_pretty(value).map_err(|error| fault(path, error.to_string()))? + "\n"))
+}
+
+fn write(path: &Path, text: &str) -> Result<(), Error> {
+    fs::write(path, text).map_err(|error| io_fault("write", path, &error))
+}
+
+pub(super) fn fault(path: &Path, reason: String) -> Error {
+    Error::Folder { path: path.to_owned(), reason }
+}
+
+pub(super) fn io_fault(action: &str, path: &Path, error: &std::io::Error) -> Error {
+    fault(path, format!("could not {action} it: {error}"))
+}

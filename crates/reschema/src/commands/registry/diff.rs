@@ -1,0 +1,136 @@
+//! `reschema registry diff`.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use reschema_pipeline::Error;
+use reschema_pipeline::registry::{Comparison, Difference, DifferenceKind, diff, is_pulled_folder, read_folder};
+use reschema_wire::Registry;
+use reschema_wire::internal::Aspect;
+use serde_json::json;
+
+use crate::args::{KeyArgs, ReportFormat};
+use crate::failure::Failure;
+use crate::findings::{Findings, LINES_SHOWN};
+use crate::job_file::LoadedJob;
+use crate::terminal::{Progress, count, or_dash, plain, print, table};
+
+const SIDES: [&str; 2] = ["A", "B"];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A registry's URL, or a folder that `registry pull` wrote
+    a: String,
+    /// Another one
+    b: String,
+    /// Compare ids and version numbers too
+    #[arg(long)]
+    ids: bool,
+    /// The form of the report
+    #[arg(long, value_enum, default_value_t)]
+    format: ReportFormat,
+    #[command(flatten)]
+    keys: KeyArgs,
+}
+
+pub fn main(args: &Args) -> Result<(), Failure> {
+    let loaded = LoadedJob::of_keys(&args.keys)?;
+    let sides = [open(&loaded, SIDES[0], &args.a)?, open(&loaded, SIDES[1], &args.b)?];
+    let bar = Progress::start("subjects", true);
+    let comparison =
+        diff(&loaded.job, sides.each_ref(), args.ids, &|done, all| bar.show(done as u64, Some(all as u64)));
+    drop(bar);
+    let comparison = comparison.map_err(|error| loaded.failure(error))?;
+    let names = sides.each_ref().map(name);
+    let printed = print(match args.format {
+        ReportFormat::Text => as_text(&comparison, &names),
+        ReportFormat::Json => as_json(&comparison, &names),
+    });
+    match comparison.differences.len() {
+        0 => printed,
+        differences => Err(Failure::Found(format!("the comparison found {}", count(differences, "difference")))),
+    }
+}
+
+/// What is neither is not repeated, as it may be a mistyped URL with a password.
+fn open(loaded: &LoadedJob, side: &str, place: &str) -> Result<Registry, Failure> {
+    let registry: Result<_, Error> = if is_pulled_folder(Path::new(place)) {
+        read_folder(Path::new(place), loaded.job.limits()).map(Registry::from)
+    } else if place.contains("://") {
+        loaded.job.registry_at(place)
+    } else {
+        return Err(Failure::Unable(format!(
+            "{side} is neither a URL such as http://localhost:8081 nor a folder that `registry pull` wrote. To compare \
+             a tree of schemas with a registry, use `registry push` without --apply"
+        )));
+    };
+    registry.map_err(|error| loaded.failure(error))
+}
+
+fn name(registry: &Registry) -> String {
+    match registry.context().trim_matches(':') {
+        "" => registry.url().to_owned(),
+        context => format!("{}, context {context}", registry.url()),
+    }
+}
+
+/// The kind's name in JSON, and what the difference is in words.
+fn describe(Difference { subject, kind, .. }: &Difference) -> (&'static str, String) {
+    match kind {
+        DifferenceKind::Subject(side) => ("subject", format!("only {} has the subject", SIDES[*side])),
+        DifferenceKind::Version(side) => ("version", format!("only {} has this version", SIDES[*side])),
+        DifferenceKind::Content(Aspect::Schema) => ("schema", "the schema differs, or one that it refers to".into()),
+        DifferenceKind::Content(Aspect::Metadata) => ("metadata", "the metadata differs".into()),
+        DifferenceKind::Content(Aspect::Rules) => ("rules", "the rules differ".into()),
+        DifferenceKind::Content(Aspect::References) => {
+            ("references", "the types are alike, and the references differ".into())
+        }
+        DifferenceKind::Deleted(side) => ("deleted", format!("it is soft-deleted only in {}", SIDES[*side])),
+        DifferenceKind::Order => ("order", "the versions are in another order".into()),
+        DifferenceKind::Level([a, b]) => {
+            let whose = if subject.is_some() { "level" } else { "default level" };
+            ("level", format!("the {whose} is {a} in A and {b} in B"))
+        }
+        DifferenceKind::Id([a, b]) => ("id", format!("the id is {a} in A and {b} in B")),
+        DifferenceKind::Number => ("number", "the version has another number".into()),
+    }
+}
+
+fn as_text(Comparison { subjects, differences, findings }: &Comparison, [a, b]: &[String; 2]) -> String {
+    let mut sections = vec![format!("A: {}\nB: {}", plain(a), plain(b))];
+    let row = |difference: &Difference| {
+        let [a, b] = difference.versions.map(or_dash);
+        [or_dash(difference.subject.as_ref()), a, b, describe(difference).1]
+    };
+    if !differences.is_empty() {
+        sections.push(table(
+            "",
+            ["subject", "version in A", "version in B", "difference"],
+            differences.iter().map(row),
+        ));
+    }
+    sections.extend(Findings::of_subjects(findings, &[]).sections(LINES_SHOWN));
+    let differing: BTreeSet<_> = differences.iter().filter_map(|difference| difference.subject.as_ref()).collect();
+    let all = count(*subjects, "subject");
+    sections.push(match differences.len() {
+        0 => format!("Compared {all}, and found no difference."),
+        found => format!("Compared {all}, and found {}, in {} of them.", count(found, "difference"), differing.len()),
+    });
+    sections.join("\n\n")
+}
+
+fn as_json(Comparison { subjects, differences, findings }: &Comparison, [a, b]: &[String; 2]) -> String {
+    let difference = |difference @ Difference { subject, versions: [a, b], .. }: &Difference| {
+        let (kind, message) = describe(difference);
+        json!({ "subject": subject, "version_a": a, "version_b": b, "kind": kind, "message": message })
+    };
+    let report = json!({
+        "a": a,
+        "b": b,
+        "same": differences.is_empty(),
+        "subjects": subjects,
+        "differences": differences.iter().map(difference).collect::<Vec<_>>(),
+        "findings": Findings::of_subjects(findings, &[]).json(),
+    });
+    format!("{report:#}")
+}
