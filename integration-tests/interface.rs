@@ -8,7 +8,12 @@ use reschema_testkit::path;
 use crate::support::{Folder, assert_shape, assert_snapshot, reschema};
 
 fn commands() -> Vec<String> {
-    let help = reschema("--help").expect(0, &[]).out;
+    let of_registry = commands_of("registry").into_iter().map(|name| format!("registry {name}"));
+    commands_of("").into_iter().chain(of_registry).collect()
+}
+
+fn commands_of(command: &str) -> Vec<String> {
+    let help = reschema(&format!("{command} --help")).expect(0, &[]).out;
     let listed = help.lines().skip_while(|it| *it != "Commands:").skip(1).take_while(|it| !it.is_empty());
     let names = listed.filter(|it| !it.starts_with("   ")).filter_map(|it| it.split_whitespace().next());
     names.filter(|it| *it != "help").map(str::to_owned).collect()
@@ -54,7 +59,9 @@ fn there_are_completions_and_a_man_page_for_every_command() {
     let folder = Folder::new();
     folder.shell(r#"source <("$0" completions bash) && complete -p reschema"#).expect(0, &["_reschema"]);
     folder.run("man pages").expect(0, &[]);
-    commands().iter().for_each(|it| assert!(folder.list("pages").contains(&format!("reschema-{it}.1"))));
+    for command in commands() {
+        assert!(folder.list("pages").contains(&format!("reschema-{}.1", command.replace(' ', "-"))));
+    }
 }
 
 #[test]

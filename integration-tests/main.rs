@@ -34,6 +34,7 @@ mod plan;
 mod protobuf;
 mod proxy;
 mod public;
+mod registry;
 mod rights;
 mod security;
 mod service;

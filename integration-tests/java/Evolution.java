@@ -155,4 +155,18 @@ final class Evolution {
             default -> out.writeLong(0);
         }
     }
+
+    /** Random datums of the writer in hex, and how many of them the reader fails on. */
+    static Map<String, Object> failures(Schema writer, Schema reader) throws IOException {
+        List<String> datums = new ArrayList<>();
+        Random random = new Random(1);
+        int failures = 0;
+        for (int i = 0; i < 8; i++) {
+            ByteArrayOutputStream datum = new ByteArrayOutputStream();
+            Resolving.write(writer, EncoderFactory.get().directBinaryEncoder(datum, null), random, 0);
+            datums.add(HexFormat.of().formatHex(datum.toByteArray()));
+            failures += read(writer, reader, datum.toByteArray()) instanceof Exception ? 1 : 0;
+        }
+        return Map.of("datums", datums, "failures", failures);
+    }
 }

@@ -62,6 +62,10 @@ public final class Peer {
       case "partition" -> Utils.toPositive(Utils.murmur2(bytes(ask))) % ask.get("partitions").asInt();
       case "generate" -> generate(ask.get("files"), new File(ask.get("into").asText()));
       case "evolve" -> Evolution.judge(schema(ask, "writer"), schema(ask, "reader"), ask.get("examples"));
+      case "failures" -> Evolution.failures(schema(ask, "writer"), schema(ask, "reader"));
+      case "equal" -> schema(ask, "a").equals(schema(ask, "b"));
+      case "idl" -> Idl.compile(ask.get("file").asText());
+      case "references" -> Idl.resolve(List.of(JSON.treeToValue(ask.get("texts"), String[].class)));
       case "resolve" -> Resolving.examples(schema(ask, "writer"), schema(ask, "reader"));
       case "meanings" -> Meanings.ofDatum(schema(ask, "schema"), bytes(ask));
       case "read-class" -> Meanings.ofClass(ask.get("folder").asText(), ask.get("class").asText(), bytes(ask));

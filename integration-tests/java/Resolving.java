@@ -53,7 +53,7 @@ final class Resolving {
     }
 
     /** Numbers are small enough for a float, as Java would round larger ones where reschema refuses them. */
-    private static void write(Schema schema, Encoder out, Random random, int depth) throws IOException {
+    static void write(Schema schema, Encoder out, Random random, int depth) throws IOException {
         switch (schema.getType()) {
             case RECORD -> {
                 for (Schema.Field field : schema.getFields()) {

@@ -64,6 +64,11 @@
       <artifactId>avro-compiler</artifactId>
       <version>1.12.2</version>
     </dependency>
+    <dependency>
+      <groupId>org.apache.avro</groupId>
+      <artifactId>avro-idl</artifactId>
+      <version>1.12.2</version>
+    </dependency>
   </dependencies>
 
   <build>

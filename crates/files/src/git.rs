@@ -148,8 +148,11 @@ impl Revision {
         if self.holds(&path) {
             return path;
         }
-        let resolve = |above: &Path| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?));
-        path.ancestors().find_map(resolve).unwrap_or(path.clone())
+        let resolve = |above: &Path| {
+            let real = above.canonicalize().ok().filter(|real| self.holds(real))?;
+            Some(real.join(path.strip_prefix(above).ok()?))
+        };
+        Vec::from_iter(path.ancestors()).into_iter().rev().find_map(resolve).unwrap_or(path.clone())
     }
 
     fn holds(&self, path: &Path) -> bool {

@@ -1,12 +1,20 @@
-//! `reschema check` as a whole process: one pair, 1,000 subjects of 10 versions, and types reused at many levels.
+//! `reschema check` as a whole process: one pair, 1,000 subjects of 10 versions, types reused at many levels, and
+//! trees against git. Then the memory of `registry pull`, from the sandbox's registry.
+
+#[allow(dead_code, reason = "the other benchmark uses the rest of it")]
+#[path = "peers/measure.rs"]
+mod measure;
 
 use std::fs;
 use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
+use reschema_sandbox::{Capture, CapturedSchema, RegistryServer};
 use reschema_testkit::{json_lines, record};
 use serde_json::{Value, json};
+
+use self::measure::{RUNS, Spread, cost, reschema};
 
 fn time(name: &str, folder: &Path, line: &str, expected: &str, runs: usize) {
     let run = |_| {
@@ -68,4 +76,71 @@ fn main() {
             5,
         );
     }
+
+    let table: Value = serde_json::from_str(&history("shop-jdbc", "shop-customers-value")[0]).unwrap();
+    for size in [1000, 10_000] {
+        tree_against_git(&table, size);
+    }
+    for size in [10_000, 100_000] {
+        pull(&table, size);
+    }
+}
+
+fn measure(name: &str, folder: &Path, line: &str, expected: &str) {
+    let costs: Vec<_> = (0..RUNS).map(|_| cost(reschema(line).current_dir(folder))).collect();
+    assert!(costs.iter().all(|cost| cost.out.contains(expected)), "{}", costs[0].out);
+    let seconds = Spread::of(costs.iter().map(|cost| cost.wall));
+    println!("{name}: {seconds} s, {} MB", Spread::of(costs.iter().map(|cost| cost.megabytes)));
+}
+
+/// A tenth of the files are shared types in IDL. Each other one is a table that uses two of those, in a folder of 20.
+/// Every file changes.
+fn tree_against_git(table: &Value, size: usize) {
+    let (folder, shared) = (tempfile::tempdir().unwrap(), size / 10);
+    let write_tree = |added: &str| {
+        let write = |name: String, text: String| {
+            let path = folder.path().join("avro").join(name);
+            fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, text)).unwrap();
+        };
+        for index in 0..shared {
+            let text = format!("namespace common; record T{index} {{ decimal(9, 2) amount; string? {added}; }}");
+            write(format!("common/T{index}.avdl"), text.replace("; }", " = null; }"));
+        }
+        for index in shared..size {
+            let mut schema = table.clone();
+            schema["name"] = json!(format!("table{index}"));
+            let fields = schema["fields"].as_array_mut().unwrap();
+            fields.extend([1, 7].map(
+                |step| json!({ "name": format!("part{step}"), "type": format!("common.T{}", index * step % shared) }),
+            ));
+            fields.push(json!({ "name": added, "type": "string", "default": "" }));
+            write(format!("team{}/table{index}.avsc", index / 20), format!("{schema:#}"));
+        }
+    };
+    write_tree("before");
+    for line in ["init -q", "add .", "-c user.name=b -c user.email=b@localhost -c gc.auto=0 commit -qm first", "gc -q"]
+    {
+        assert!(Command::new("git").current_dir(&folder).args(line.split(' ')).status().unwrap().success());
+    }
+    write_tree("after");
+    let (name, expected) = (format!("a tree of {size} schemas against git"), format!("Compared {size} of {size}"));
+    measure(&name, folder.path(), "check avro --against git:HEAD", &expected);
+}
+
+/// Ten versions for each subject.
+fn pull(table: &Value, size: i32) {
+    let (folder, registry, mut capture) =
+        (tempfile::tempdir().unwrap(), RegistryServer::start().unwrap(), Capture::default());
+    for id in 1..=size {
+        let mut schema = table.clone();
+        schema["doc"] = json!(format!("version {id}"));
+        capture.schemas.push(CapturedSchema {
+            subject: format!("table{}-value", (id - 1) / 10),
+            id,
+            schema: schema.to_string(),
+        });
+    }
+    registry.load(&capture).unwrap();
+    let line = format!("registry pull saved --registry {}", registry.url());
+    measure(&format!("pull of {size} versions"), folder.path(), &line, &format!("Wrote {size} versions"));
 }

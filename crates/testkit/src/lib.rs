@@ -3,6 +3,7 @@
 
 mod evolve;
 mod generate;
+mod idl;
 mod reference;
 mod steps;
 
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 pub use evolve::evolved_pair;
 pub use generate::Generator;
+pub use idl::random_idl;
 pub use reference::{Codec, plain, strip_logical_types};
 use serde_json::Value;
 pub use steps::random_step;

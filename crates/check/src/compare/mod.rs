@@ -65,7 +65,7 @@ impl Violation {
 /// What makes a registry refuse the schema whatever its history.
 pub(crate) fn flaws(new: &Schema) -> Vec<Violation> {
     let flaws = new.flaws().into_iter().filter(|flaw| flaw.is_refused_by_registry());
-    let remedy = "correct flaw; SanitizeNames and RepairSchema mend names and defaults";
+    let remedy = "correct the schema; SanitizeNames and RepairSchema mend names and defaults";
     flaws.map(|flaw| Violation::new(rules::INVALID_SCHEMA, flaw.message(), remedy).at(flaw.path(), new)).collect()
 }
 

@@ -42,6 +42,12 @@ impl Dialect {
 }
 
 impl Registry {
+    /// Apicurio 2 takes two schemas of one text for the same, whichever versions they refer to.
+    #[doc(hidden)]
+    pub fn tells_references_apart(&self) -> Result<bool> {
+        Ok(self.dialect()? != Dialect::Apicurio2)
+    }
+
     /// It asks once, and writes nothing.
     pub(crate) fn dialect(&self) -> Result<Dialect> {
         // The lock is held during the call, so that many threads make only one.

@@ -80,11 +80,15 @@ fn publish(args: &Args, loaded: &LoadedJob, target: &Registry) -> Result<(), Fai
             args.folder.display()
         )));
     }
+    let inlines = args.inline || !target.tells_references_apart()?;
+    if inlines && !args.inline {
+        tracing::info!("shared types are inlined, as Apicurio 2 would not notice when a reference changes");
+    }
     let (bar, failure) = (Progress::start("subjects", false), |error| check::failure(loaded, error));
     let progress = || bar.advance();
     let check = Check {
         includes_referred_types: true,
-        inlines: args.inline,
+        inlines,
         ..args.tree.check(loaded, std::slice::from_ref(&args.folder), Baseline::Registry(target.clone()), &progress)?
     };
     let compared = check.compare_files().map_err(failure)?;

@@ -1,5 +1,11 @@
 //! `check`: the registry's verdict, the readers', and every way in and out.
 
+mod idl;
+mod subjects;
+mod topics;
+mod trees;
+mod verdicts;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 
@@ -14,6 +20,22 @@ use serde_json::{Value, json};
 use crate::support::{Folder, Stage, ask_java, assert_shape, succeed};
 
 const INT: &str = r#""int""#;
+const LONG: &str = r#""long""#;
+
+fn git(folder: &Folder, inside: &str, line: &str) {
+    let identity = ["-c", "user.name=t", "-c", "user.email=t@localhost"];
+    succeed(Command::new("git").current_dir(folder.path(inside)).args(identity).args(line.split(' ')));
+}
+
+fn commit(folder: &Folder, inside: &str) {
+    ["init -q", "add .", "commit -qm change"].into_iter().for_each(|line| git(folder, inside, line));
+}
+
+/// "rule subject" for each notice.
+fn notices(report: &Value) -> Vec<String> {
+    let line = |it: &Value| format!("{} {}", it["rule"].as_str().unwrap(), it["subject"].as_str().unwrap_or("-"));
+    report["notices"].as_array().unwrap().iter().map(line).collect()
+}
 
 fn decimal(precision: u32, scale: u32) -> String {
     record(
@@ -236,10 +258,7 @@ fn references_come_from_flags_siblings_the_registry_and_git() {
     folder.run(&format!("{command} --ref lib")).expect(1, &["at `p.x`, int cannot be read as string"]);
 
     folder.write("s/part.avsc", part(INT));
-    let git = |line: &str| succeed(Command::new("git").current_dir(folder.path("")).args(line.split(' ')));
-    ["init -q", "add .", "-c user.name=t -c user.email=t@localhost commit -qm first"]
-        .into_iter()
-        .for_each(|it| drop(git(it)));
+    commit(&folder, "");
     folder.write("s/part.avsc", part(r#""boolean""#)).write("s/added.avsc", INT);
     let report = folder.run("check s --against git:HEAD --format json").expect(1, &[]).json();
     assert_shape("check", &report);
@@ -287,12 +306,16 @@ fn every_format_tells_the_same_and_a_waiver_must_match() {
     folder.write("none/x", "").run("check old --against none --strict").expect(1, &["nothing-compared"]);
 }
 
-/// The manual's table has a row for each rule: its name, a field's old type, and its new one.
+/// The manual's table has a row for each rule. Most have its name, a field's old type, and its new one.
 #[test]
 fn each_rule_of_the_manual_is_shown_by_its_example() {
     let (folder, manual) = (Folder::new(), std::fs::read_to_string(path("docs/check.md")).unwrap());
     for rule in rules::ALL {
         let row = manual.lines().find(|it| it.starts_with(&format!("| `{}` |", rule.name))).expect(rule.name);
+        // These take more than two schemas, and have tests of their own.
+        if row.matches('|').count() < 5 {
+            continue;
+        }
         let cells: Vec<_> = row.split('|').skip(2).take(2).map(|it| it.trim().trim_matches('`')).collect();
         folder.write("old.avsc", record("R", &[("f", cells[0])])).write("new.avsc", record("R", &[("f", cells[1])]));
         let extra = match rule.name {

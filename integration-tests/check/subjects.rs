@@ -1,0 +1,86 @@
+//! Subjects that are not the names of files.
+
+use reschema_sandbox::RegistryServer;
+use reschema_testkit::record;
+use reschema_wire::{Registry, SchemaText};
+use serde_json::Value;
+
+use super::{INT, LONG, commit, findings, notices};
+use crate::support::Folder;
+
+fn statuses(report: &Value) -> Vec<String> {
+    let subjects = report["subjects"].as_array().unwrap().iter();
+    subjects.map(|it| format!("{} {}", it["subject"].as_str().unwrap(), it["status"].as_str().unwrap())).collect()
+}
+
+fn registry_with(subjects: &[&str]) -> RegistryServer {
+    let server = RegistryServer::start().unwrap();
+    let registry = Registry::builder(&server.url()).build().unwrap();
+    for subject in subjects {
+        registry.register(subject, &SchemaText::new(record("com.shop.Order", &[("n", LONG)]))).unwrap();
+    }
+    server
+}
+
+#[test]
+fn a_map_gives_a_record_its_subjects_and_what_it_misses_is_a_warning() {
+    let (server, folder) = (registry_with(&["orders-value", ":.eu:orders-value"]), Folder::new());
+    folder.write("s/shop.avdl", "namespace com.shop; record Order { int n; Line? line = null; c.Id? id = null; } record Line {} record Refund {}");
+    folder.write("s/c/id.avsc", r#"{"type":"fixed","name":"c.Id","size":1}"#).write("s/key.avsc", LONG);
+    folder.write("map", "\u{feff}# topics\r\ncom.shop.Order = orders-value, :.eu:orders-value \r\ncom.shop.Order:new-value\r\ncom.shop.Refnd=refunds-value\r\nkey=orders-key");
+    let report =
+        folder.run(&format!("check s --subjects map --format json --against {}", server.url())).expect(1, &[]).json();
+    assert_eq!(
+        statuses(&report),
+        ["c.Id new", "orders-key new", "orders-value changed", ":.eu:orders-value changed", "new-value new"]
+    );
+    assert_eq!(findings(&report), ["orders-value type-mismatch n", ":.eu:orders-value type-mismatch n"]);
+    assert_eq!(notices(&report), ["unused-subject refunds-value", "no-subject com.shop.Refund"]);
+    assert!(report["notices"][0]["message"].as_str().unwrap().contains("Did you mean `com.shop.Refund`?"));
+
+    for line in ["a.B", "a.B=\"x\"", "a.B=x # why"] {
+        folder
+            .write("map", format!("\n{line}"))
+            .run("check s --subjects map --against s")
+            .expect(2, &["map, line 2: write a.B=SUBJECT"]);
+    }
+}
+
+#[test]
+fn the_record_name_strategy_names_subjects_after_records_and_after_the_chain() {
+    let (server, folder) = (registry_with(&["com.shop.Order"]), Folder::new());
+    let command = format!("check s --subject-strategy record-name --format json --against {}", server.url());
+    folder.write(
+        "s/all.avsc",
+        format!("[{},{}]", record("com.shop.Order", &[("n", INT)]), record("com.shop.Other", &[])),
+    );
+    assert_eq!(statuses(&folder.run(&command).expect(1, &[]).json()), ["com.shop.Order changed", "com.shop.Other new"]);
+    folder.write("s/all.avsc", record("Order", &[("n", LONG)]));
+    assert_eq!(statuses(&folder.run(&format!("{command} --namespace com.shop")).json()), ["com.shop.Order unchanged"]);
+}
+
+#[test]
+fn against_git_a_mapped_record_is_followed_from_file_to_file() {
+    let folder = Folder::new();
+    commit(folder.write("s/one.avsc", record("A", &[("n", LONG)])).write("s/two.avsc", record("B", &[])), "");
+    folder
+        .write("s/one.avsc", record("B", &[]))
+        .write("s/two.avsc", record("A", &[("n", INT)]))
+        .write("map", "A=a-value");
+    let report = folder.run("check s --subjects map --against git:HEAD --format json").json();
+    assert_eq!(statuses(&report), ["B unchanged", "a-value changed"]);
+    assert_eq!(findings(&report), ["a-value type-mismatch n"]);
+}
+
+#[test]
+fn two_files_of_one_name_are_both_checked_against_its_subject() {
+    let (server, folder) = (registry_with(&["Event"]), Folder::new());
+    folder
+        .write("s/a/Event.avsc", record("com.shop.Order", &[("n", LONG)]))
+        .write("s/b/Event.avsc", record("b.Event", &[]));
+    let report = folder.run(&format!("check s --format json --against {}", server.url())).expect(1, &[]).json();
+    assert_eq!(
+        (findings(&report), notices(&report)),
+        (vec!["Event name-mismatch".into()], vec!["subject-clash Event".into()])
+    );
+}
