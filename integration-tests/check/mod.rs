@@ -1,5 +1,6 @@
 //! `check`: the registry's verdict, the readers', and every way in and out.
 
+mod guide;
 mod idl;
 mod subjects;
 mod topics;

@@ -45,6 +45,9 @@ pub struct Args {
     /// The compatibility level [default: the subject's in the registry, else BACKWARD]
     #[arg(long)]
     level: Option<Level>,
+    /// Which verdicts to give
+    #[arg(long, value_enum, default_value_t)]
+    rules: Rules,
     /// The subject of a single file, or the one to audit [default: the file's name without its extension]
     #[arg(long, conflicts_with_all = ["subjects", "subject_strategy"])]
     subject: Option<String>,
@@ -66,9 +69,6 @@ pub struct TreeArgs {
     /// What names the subject of any other schema [default: file-name, or nothing with --subjects]
     #[arg(long, value_enum, value_name = "STRATEGY")]
     subject_strategy: Option<SubjectStrategy>,
-    /// Which verdicts to give
-    #[arg(long, value_enum, default_value_t)]
-    rules: Rules,
     /// A schema file, or a folder of them, with types that the schemas refer to. May be repeated
     #[arg(long = "ref", value_name = "PATH")]
     references: Vec<PathBuf>,
@@ -89,7 +89,7 @@ enum SubjectStrategy {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
-enum Rules {
+pub enum Rules {
     /// Whether the registry accepts it, and whether readers get the right values
     #[default]
     Safe,
@@ -112,6 +112,7 @@ impl TreeArgs {
         loaded: &'a LoadedJob,
         new: &'a [PathBuf],
         baseline: Baseline,
+        rules: Rules,
         progress: &'a (dyn Fn() + Sync),
     ) -> Result<Check<'a>, Failure> {
         let (limits, failure) = (loaded.job.limits(), |error| failure(loaded, error));
@@ -129,7 +130,7 @@ impl TreeArgs {
             inlines: false,
             subjects: Subjects { single: None, map, strategy },
             level: None,
-            checks_readers: self.rules == Rules::Safe,
+            checks_readers: rules == Rules::Safe,
             waivers: waivers.unwrap_or_default(),
             chain: loaded.job.chain(),
             naming: loaded.job.rewriter_options(),
@@ -148,7 +149,7 @@ pub fn main(args: &Args) -> Result<(), Failure> {
     }
     let bar = Progress::start("subjects", false);
     let progress = || bar.advance();
-    let mut check = args.tree.check(&loaded, &args.new, baseline(&loaded, &args.against)?, &progress)?;
+    let mut check = args.tree.check(&loaded, &args.new, baseline(&loaded, &args.against)?, args.rules, &progress)?;
     check.level = args.level;
     check.subjects.single.clone_from(&args.subject);
     let report = match &args.against_topic {

@@ -10,7 +10,7 @@ use reschema_wire::Registry;
 use serde_json::{Value, json};
 
 use crate::args::{JobArgs, KafkaArgs, ReportFormat};
-use crate::commands::check::{self, TreeArgs};
+use crate::commands::check::{self, Rules, TreeArgs};
 use crate::commands::migrate;
 use crate::failure::Failure;
 use crate::job_file::LoadedJob;
@@ -33,6 +33,9 @@ pub struct Args {
     /// Register each schema of a tree with its shared types inside it, and not as references
     #[arg(long)]
     inline: bool,
+    /// Which verdicts to give
+    #[arg(long, value_enum, default_value_t)]
+    rules: Rules,
     #[command(flatten)]
     tree: TreeArgs,
     /// The form of the report
@@ -50,7 +53,7 @@ pub fn main(args: &Args) -> Result<(), Failure> {
 }
 
 fn restore(args: &Args, loaded: &LoadedJob, target: &Registry) -> Result<(), Failure> {
-    if args.inline || args.tree != TreeArgs::default() {
+    if args.inline || args.rules != Rules::default() || args.tree != TreeArgs::default() {
         let flags = "--inline, --subjects, --subject-strategy, --ref, --rules, --waivers and --strict";
         return Err(Failure::Unable(format!("a pulled folder is restored as it is; {flags} are for a tree")));
     }
@@ -86,10 +89,11 @@ fn publish(args: &Args, loaded: &LoadedJob, target: &Registry) -> Result<(), Fai
     }
     let (bar, failure) = (Progress::start("subjects", false), |error| check::failure(loaded, error));
     let progress = || bar.advance();
+    let baseline = Baseline::Registry(target.clone());
     let check = Check {
         includes_referred_types: true,
         inlines,
-        ..args.tree.check(loaded, std::slice::from_ref(&args.folder), Baseline::Registry(target.clone()), &progress)?
+        ..args.tree.check(loaded, std::slice::from_ref(&args.folder), baseline, args.rules, &progress)?
     };
     let compared = check.compare_files().map_err(failure)?;
     let publications = compared.publications().map_err(failure)?;
