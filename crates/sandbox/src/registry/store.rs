@@ -134,11 +134,17 @@ impl Store {
     }
 
     pub fn names(&self, prefix: &str, deleted: bool) -> Vec<&str> {
-        let matches = |name: &&str| match prefix.strip_prefix(":*:") {
-            Some(rest) => name[context_of(name).len()..].starts_with(rest),
-            None => context_of(name) == context_of(prefix) && name.starts_with(prefix),
+        let names: Vec<_> = match prefix.strip_prefix(":*:") {
+            Some(rest) => {
+                self.subjects.keys().filter(|name| name[context_of(name).len()..].starts_with(rest)).collect()
+            }
+            None => {
+                let from_prefix = self.subjects.range(prefix.to_owned()..).map(|(name, _)| name);
+                let with_prefix = from_prefix.take_while(|name| name.starts_with(prefix));
+                with_prefix.filter(|name| context_of(name) == context_of(prefix)).collect()
+            }
         };
-        self.subjects.keys().map(String::as_str).filter(matches).filter(|it| self.list(it, deleted).is_ok()).collect()
+        names.into_iter().map(String::as_str).filter(|name| self.list(name, deleted).is_ok()).collect()
     }
 
     pub fn list(&self, subject: &str, deleted: bool) -> Result<Vec<Version>> {
