@@ -70,6 +70,11 @@ fn against_git_a_mapped_record_is_followed_from_file_to_file() {
     let report = folder.run("check s --subjects map --against git:HEAD --format json").json();
     assert_eq!(statuses(&report), ["B unchanged", "a-value changed"]);
     assert_eq!(findings(&report), ["a-value type-mismatch n"]);
+
+    // No schema changes, and the subject gets another one.
+    commit(&folder, "");
+    let report = folder.write("map", "B=a-value").run("check s --subjects map --against git:HEAD --format json").json();
+    assert_eq!(findings(&report), ["a-value name-mismatch"]);
 }
 
 #[test]

@@ -183,3 +183,19 @@ fn types_of_ref_are_registered_too_unless_all_is_inlined_or_the_chain_changes_th
     pair.push("s --apply").expect(0, &["Registered 1 version"]);
     assert!(pair.target.version("order", 1).unwrap().unwrap().schema.text.contains("long"));
 }
+
+#[test]
+fn a_new_version_inherits_its_subjects_rules_without_a_finding() {
+    let pair = Pair::new([&[], &[]]);
+    pair.servers[1].keep_rule_sets();
+    let mut encrypted = SchemaText::new(one("A", "int"));
+    encrypted.rule_set = Some(json!({ "domainRules": [{ "name": "pii", "type": "ENCRYPT" }] }).to_string());
+    pair.target.register("a", &encrypted).unwrap();
+    pair.folder.write("s/a.avsc", one("A", "long"));
+    for id_and_action in [json!([2, "register"]), json!([2, "exists"])] {
+        let report = pair.push("s --apply --format json").expect(0, &[]).json();
+        let version = &report["versions"][0];
+        assert_eq!((json!([version["id"], version["action"]]), &report["findings"]), (id_and_action, &json!([])));
+    }
+    assert_eq!(pair.target.version("a", 2).unwrap().unwrap().schema.rule_set, encrypted.rule_set);
+}

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use reschema_files::schema_files::SchemaFiles;
-use reschema_files::storage::{ListedFile, PassReason, PassedOver, Storage};
-use reschema_files::tree::{FileId, FileSchema, Role, Source, Tree};
+use reschema_files::storage::{PassReason, PassedOver, Storage};
+use reschema_files::tree::{FileSchema, Role, Source, Tree, TreeFile};
 use reschema_files::{ChainError, FileChain};
 use reschema_schema_model::Schema;
 use reschema_transform::{Finding, Part};
@@ -23,7 +23,7 @@ use crate::subjects::Basis;
 /// The new side of a check.
 pub(crate) struct Candidates {
     pub tree: Tree,
-    pub files: Vec<(ListedFile, FileId)>,
+    pub files: Vec<TreeFile>,
     pub schemas: Vec<FileSchema>,
     pub all: Vec<Candidate>,
     pub passed_over: Vec<PassedOver>,
@@ -58,7 +58,7 @@ impl Check<'_> {
         let SchemaFiles { tree, ids, linked } = read;
         let guesses = linked.guesses.iter();
         let mut candidates = Candidates {
-            files: listing.files.into_iter().zip(ids).collect(),
+            files: TreeFile::list(ids.into_iter().map(Some), listing.files),
             schemas: self.subjects.select(&tree, linked.schemas),
             all: Vec::new(),
             passed_over: listing.passed_over,
@@ -121,7 +121,7 @@ impl Check<'_> {
         let file = candidates.tree.path(*id);
         let location = file.display().to_string();
         let (subjects, basis) =
-            self.subjects_of(&candidates.tree, &candidates.schemas[source], *id == candidates.files[0].1);
+            self.subjects_of(&candidates.tree, &candidates.schemas[source], *id == candidates.files[0].id);
         for mut subject in subjects {
             let schema = match parsed.as_ref().map(|schema| self.rewrite(&subject, basis, schema)) {
                 Err(error) => Err(vec![ReportedViolation::unreadable(&location, error)]),
@@ -202,8 +202,8 @@ impl Check<'_> {
     fn add_referred_types(&self, candidates: &mut Candidates, usage: &Usage) -> Result<(), Error> {
         let Candidates { tree, files, schemas, .. } = &*candidates;
         let mut others: BTreeSet<_> = schemas.iter().flat_map(|schema| &schema.origins).map(|it| it.file).collect();
-        for (_, given) in files {
-            others.remove(given);
+        for given in files {
+            others.remove(&given.id);
         }
         others.retain(|file| tree.source(*file) == Source::Disk);
         for schema in self.subjects.select(tree, tree.link(&Vec::from_iter(others)).schemas) {
@@ -220,12 +220,12 @@ impl Candidates {
     /// Puts its folder before the subject of each file whose name another file has too.
     pub fn tell_namesakes_apart(&mut self, is_one_folder: bool) {
         let mut counts = HashMap::<_, usize>::new();
-        for (file, _) in &self.files {
+        for file in &self.files {
             *counts.entry(file.path.file_stem()).or_default() += 1;
         }
-        let listed: HashMap<_, _> = self.files.iter().map(|(file, id)| (id, file)).collect();
+        let listed: HashMap<_, _> = self.files.iter().map(|file| (file.id, file)).collect();
         for candidate in self.all.iter_mut().filter(|candidate| candidate.basis == Basis::FileName) {
-            let ListedFile { path, relative } = listed[&self.schemas[candidate.source].file];
+            let TreeFile { path, relative, .. } = listed[&self.schemas[candidate.source].file];
             if counts[&path.file_stem()] > 1 {
                 let folder = if is_one_folder { relative } else { path }.parent().unwrap_or(Path::new(""));
                 candidate.subject = folder.join(&candidate.subject).display().to_string();
@@ -235,7 +235,7 @@ impl Candidates {
 
     fn note_empty_files(&mut self) {
         let with_schemas: HashSet<_> = self.schemas.iter().map(|schema| schema.file).collect();
-        for (file, _) in self.files.iter().filter(|(_, id)| !with_schemas.contains(id)) {
+        for file in self.files.iter().filter(|file| !with_schemas.contains(&file.id)) {
             self.passed_over.push(PassedOver { path: file.path.clone(), reason: PassReason::NoTypes });
         }
     }

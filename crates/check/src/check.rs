@@ -38,7 +38,7 @@ pub struct Check<'a> {
     /// Names the subject that a rewritten schema is registered under.
     pub naming: &'a RewriterOptions,
     pub limits: &'a Limits,
-    /// Called for each subject that is read from a registry.
+    /// Called for each subject.
     pub progress: &'a (dyn Fn() + Sync),
 }
 
@@ -71,14 +71,19 @@ impl Check<'_> {
                 baseline::registered(registry, &subjects, self.progress)?
             }
             Baseline::Stored(generations) => {
-                let (histories, gone) = self.stored_histories(generations, &candidates)?;
-                candidates.notices.extend(gone);
+                let histories = self.stored_histories(generations, &mut candidates)?;
                 candidates.tell_namesakes_apart(self.is_one_folder());
                 histories
             }
         };
-        let pairs = candidates.all.iter().zip(histories);
-        let subjects = pairs.map(|(candidate, history)| self.judge(candidate, history)).collect();
+        let mut subjects = Vec::new();
+        for (candidate, history) in candidates.all.iter().zip(histories) {
+            // A registry's subjects have been counted as they were read.
+            if matches!(self.baseline, Baseline::Stored(_)) {
+                (self.progress)();
+            }
+            subjects.push(self.judge(candidate, &history));
+        }
         Ok(Compared { check: self, candidates, subjects, topic: None })
     }
 
@@ -123,7 +128,7 @@ impl Compared<'_> {
         let Self { check, candidates: Candidates { files, mut passed_over, notices, .. }, subjects, topic } = self;
         let compared = subjects.iter().filter(|subject| !matches!(subject.status, Status::New | Status::Unreadable));
         let compared: HashSet<_> = compared.filter_map(|subject| subject.file.as_ref()).collect();
-        let compared = files.iter().filter(|(file, _)| compared.contains(&file.path)).count();
+        let compared = files.iter().filter(|file| compared.contains(&file.path)).count();
         passed_over.sort_by_key(|passed| passed.reason);
         let files = Some(FileCounts { read: files.len(), compared, passed_over });
         Report { files, topic, ..check.finish(subjects, notices) }

@@ -5,14 +5,17 @@ use std::path::{Path, PathBuf};
 
 use java_properties::{LineContent, PropertiesIter};
 use reschema_files::paths::subject_name;
-use reschema_files::text_file;
 use reschema_files::tree::{FileSchema, Role, Tree};
+use reschema_files::{Revision, text_file};
 use reschema_schema_model::limits::Limits;
 use reschema_transform::internal::{closest, split_list};
 
 use crate::error::Error;
 use crate::report::Notice;
 use crate::rules::UNUSED_SUBJECT;
+
+/// Each hint at a near name looks at every name.
+const MAX_HINTS: usize = 20;
 
 /// The default names each subject after its file.
 #[derive(Default)]
@@ -54,7 +57,20 @@ pub(crate) enum Basis {
 
 impl SubjectMap {
     pub fn read(file: &Path, limits: &Limits) -> Result<Self, Error> {
-        let text = text_file::read(file, limits)?;
+        Self::parse(file, &text_file::read(file, limits)?)
+    }
+
+    /// The same file as it was. `None` if it was not there, or was no such map.
+    pub(crate) fn in_revision(&self, revision: &Revision, limits: &Limits) -> Result<Option<Self>, Error> {
+        let text = revision.read(&self.file, limits)?.and_then(|bytes| text_file::decode(&bytes, limits).ok());
+        Ok(text.and_then(|text| Self::parse(&self.file, &text).ok()))
+    }
+
+    pub(crate) fn subjects_of(&self, tree: &Tree, schema: &FileSchema) -> &[String] {
+        self.entries.get(&key(tree, schema)).map_or(&[], |entry| &entry.subjects)
+    }
+
+    fn parse(file: &Path, text: &str) -> Result<Self, Error> {
         let error = |line, why: String| Error::SubjectsFile { file: file.to_owned(), line, why };
         let mut entries = BTreeMap::<String, Entry>::new();
         for line in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
@@ -90,7 +106,7 @@ impl Subjects {
         let lists: HashSet<_> = schemas.iter().filter(|it| it.role == Role::Branch).map(|it| it.file).collect();
         let is_selected = |schema: &FileSchema| match schema.role {
             Role::Branch => !self.follow_files(),
-            _ => self.follow_files() || !lists.contains(&schema.file) || self.mapped(tree, schema).is_some(),
+            _ => self.follow_files() || !lists.contains(&schema.file) || !self.mapped(tree, schema).is_empty(),
         };
         schemas.into_iter().filter(is_selected).collect()
     }
@@ -98,8 +114,8 @@ impl Subjects {
     /// There is at least one.
     pub(crate) fn of(&self, tree: &Tree, schema: &FileSchema) -> (Vec<String>, Basis) {
         let is_main = schema.role == Role::Main;
-        if let Some(entry) = self.mapped(tree, schema) {
-            return (entry.subjects.clone(), Basis::Given);
+        if let mapped @ [_, ..] = self.mapped(tree, schema) {
+            return (mapped.to_vec(), Basis::Given);
         }
         let strategy = self.strategy.or(self.map.is_none().then_some(Strategy::FileName));
         match (strategy, &schema.name) {
@@ -124,13 +140,10 @@ impl Subjects {
         notices
     }
 
-    fn mapped(&self, tree: &Tree, schema: &FileSchema) -> Option<&Entry> {
-        self.map.as_ref()?.entries.get(&key(tree, schema))
+    fn mapped(&self, tree: &Tree, schema: &FileSchema) -> &[String] {
+        self.map.as_ref().map_or(&[], |map| map.subjects_of(tree, schema))
     }
 }
-
-/// Each hint looks at every name.
-const MAX_HINTS: usize = 20;
 
 /// A schema without a name, such as a union, goes by that of its file.
 fn key(tree: &Tree, schema: &FileSchema) -> String {

@@ -12,9 +12,9 @@ use crate::report::{LevelSource, Severity, Status, SubjectReport, located};
 use crate::rules::{Impact, OLDER_VERSION, RESERVED_FIELD};
 
 impl Check<'_> {
-    pub(crate) fn judge(&self, candidate: &Candidate, history: History) -> SubjectReport {
+    pub(crate) fn judge(&self, candidate: &Candidate, history: &History) -> SubjectReport {
         let mut report =
-            SubjectReport { file: Some(candidate.file.clone()), ..self.report(&candidate.subject, &history) };
+            SubjectReport { file: Some(candidate.file.clone()), ..self.report(&candidate.subject, history) };
         let schema = match &candidate.schema {
             Ok(schema) => schema,
             Err(reasons) => {
@@ -43,7 +43,7 @@ impl Check<'_> {
         let compared = if level == Level::None { 1 } else { compared };
         let older = self.note_safety(&mut report, schema, versions, compared, &violations);
         if report.status != Status::Unchanged {
-            violations.extend(older_version_warnings(older, &violations, level));
+            violations.extend(older_version_warnings(older, &violations));
         }
         for violation in &mut violations {
             if violation.line == 1 {
@@ -122,12 +122,12 @@ impl Check<'_> {
 }
 
 /// A field that has an error already gets no warning beside it.
-fn older_version_warnings(older: Vec<Violation>, found: &[Violation], level: Level) -> Vec<Violation> {
+fn older_version_warnings(older: Vec<Violation>, found: &[Violation]) -> Vec<Violation> {
     let errors = found.iter().filter(|violation| violation.rule.impact != Impact::Warning);
     let reported: HashSet<_> = errors.map(|violation| &violation.path).collect();
     let warning = |violation: Violation| Violation {
         rule: OLDER_VERSION,
-        message: format!("{}. At {level} the registry does not look back that far", violation.message),
+        message: format!("{}. The registry does not compare versions that are this old", violation.message),
         remedy: format!(
             "{}. Waive this if nothing uses those versions any more; --against-topic counts their records",
             violation.remedy

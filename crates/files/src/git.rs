@@ -66,10 +66,6 @@ impl Revision {
         Ok(revision)
     }
 
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
     /// Fails if a submodule that holds `path`, or that lies in it, could not be read.
     pub fn require(&self, path: &Path) -> Result<(), Error> {
         let path = self.locate(path);
@@ -100,7 +96,7 @@ impl Revision {
     }
 
     /// Reads no more than it takes to see that a file is too long.
-    pub(crate) fn read(&self, path: &Path, limits: &Limits) -> Result<Option<Vec<u8>>, Error> {
+    pub fn read(&self, path: &Path, limits: &Limits) -> Result<Option<Vec<u8>>, Error> {
         let Some(Blob { repository, object }) = self.files.get(&self.locate(path)) else { return Ok(None) };
         let bytes = self.repositories[*repository].read(object, limits.schema_bytes.value + 1);
         bytes.map(Some).map_err(|error| self.error(path, &error))

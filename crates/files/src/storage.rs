@@ -129,8 +129,10 @@ impl Walk<'_> {
         let Storage::Git(revision) = storage else { return self.on_disk() };
         for relative in revision.files_below(self.root) {
             let mut folders = relative.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());
-            if folders.all(|folder| reason_to_skip(storage, &self.root.join(folder)).is_none()) {
-                self.add_file(self.root.join(relative));
+            let path = self.root.join(relative);
+            let is_read = |folder: &Path| reason_to_skip(storage, folder).is_none() && !self.is_excluded(folder);
+            if folders.all(|folder| is_read(&self.root.join(folder))) && !self.is_excluded(&path) {
+                self.add_file(path);
             }
         }
         Ok(())
@@ -146,7 +148,7 @@ impl Walk<'_> {
                     continue;
                 }
             };
-            let is_excluded = self.excluded.contains(&absolute(entry.path()));
+            let is_excluded = self.is_excluded(entry.path());
             if !entry.file_type().is_dir() {
                 if !is_excluded {
                     self.add_file(entry.into_path());
@@ -159,6 +161,10 @@ impl Walk<'_> {
             }
         }
         Ok(())
+    }
+
+    fn is_excluded(&self, path: &Path) -> bool {
+        self.excluded.contains(&absolute(path))
     }
 
     fn add_file(&mut self, path: PathBuf) {

@@ -7,20 +7,23 @@ use std::rc::Rc;
 
 use reschema_files::Revision;
 use reschema_files::paths::{absolute, folder_of};
-use reschema_files::storage::{ListedFile, Storage};
-use reschema_files::tree::{FileId, FileSchema, Linked, Source, Tree};
+use reschema_files::storage::Storage;
+use reschema_files::tree::{FileId, FileSchema, Linked, Source, Tree, TreeFile};
 
 use crate::candidates::Candidates;
 use crate::check::Check;
 use crate::error::Error;
+use crate::subjects::SubjectMap;
 
 pub(super) struct Generation {
     pub tree: Rc<Tree>,
     /// The files under the paths that were given. Its schemas may have further ones.
-    pub files: Vec<(ListedFile, FileId)>,
+    pub files: Vec<TreeFile>,
     pub schemas: Vec<FileSchema>,
     /// How reports name each file.
     pub labels: HashMap<FileId, String>,
+    /// The file of `--subjects` as it was then, if that is known.
+    pub map: Option<SubjectMap>,
 }
 
 impl Check<'_> {
@@ -33,17 +36,17 @@ impl Check<'_> {
         let mut tree = Tree::new(self.references, self.limits);
         tree.add_references(storage, self.references)?;
         let listed = storage.list(self.new, &self.baseline.paths())?.files;
-        let files = with_ids(tree.add_layer(storage, listed.iter().map(|file| &*file.path))?, listed);
+        let files = TreeFile::list(tree.add_layer(storage, listed.iter().map(|file| &*file.path))?, listed);
         let mut labels: HashMap<_, _> =
-            files.iter().map(|(file, id)| (*id, format!("{name}:{}", file.relative.display()))).collect();
-        let mut ids: Vec<_> = files.iter().map(|(_, id)| *id).collect();
+            files.iter().map(|file| (file.id, format!("{name}:{}", file.relative.display()))).collect();
+        let mut ids: Vec<_> = files.iter().map(|file| file.id).collect();
         let mut linked = tree.link(&ids);
 
         // A file that is gone from anywhere in the repository may have been moved here.
         let vanished: Vec<_> = revision.schema_files().filter(|file| !file.exists()).map(PathBuf::as_path).collect();
         if linked.lacks_types() || !vanished.is_empty() {
-            let paths: Vec<_> = files.iter().map(|(file, _)| &*file.path).chain(vanished.iter().copied()).collect();
-            tree.add_siblings(storage, &paths[..files.len()], &[])?;
+            let paths: Vec<_> = files.iter().map(|file| &*file.path).collect();
+            tree.add_siblings(storage, &paths, &[])?;
             for (file, id) in vanished.iter().zip(tree.add_layer(storage, vanished.iter().copied())?) {
                 if let Some(id) = id.filter(|id| !labels.contains_key(id)) {
                     labels.insert(id, format!("{name}:{}", revision.path_in_repository(file).display()));
@@ -55,16 +58,19 @@ impl Check<'_> {
         }
         if linked.lacks_types() {
             tree.add_references(Storage::Disk, self.references)?;
+            // An old schema may have used a file that no new one needs.
+            tree.add_layer(storage, revision.schema_files().map(PathBuf::as_path))?;
             linked = tree.link(&ids);
             warn_of_todays_types(&format!("git:{name}"), &tree, &linked, |file| tree.source(file) == Source::Disk);
         }
-        Ok(self.generation(tree, files, linked, labels))
+        let map = self.subjects.map.as_ref().map(|map| map.in_revision(&revision, self.limits)).transpose()?.flatten();
+        Ok(Generation { map, ..self.generation(tree, files, linked, labels) })
     }
 
     pub(super) fn read_old_folder(&self, folder: &Path) -> Result<Generation, Error> {
         let mut tree = Tree::new(self.references, self.limits);
         let listed = Storage::Disk.list(&[folder.to_owned()], self.new)?.files;
-        let files = with_ids(tree.add_layer(Storage::Disk, listed.iter().map(|file| &*file.path))?, listed);
+        let files = TreeFile::list(tree.add_layer(Storage::Disk, listed.iter().map(|file| &*file.path))?, listed);
         self.link_old_files(tree, files, &[folder], &[])
     }
 
@@ -74,39 +80,42 @@ impl Check<'_> {
         paths.retain(|path| !path.is_dir());
         let mut tree = Tree::new(self.references, self.limits);
         let listed = Storage::Disk.list(&paths, &[])?.files;
-        let files = with_ids(tree.add_files(Storage::Disk, listed.iter().map(|file| &*file.path))?, listed);
-        let new_files: Vec<_> = new.files.iter().map(|(file, _)| file.path.clone()).collect();
+        let files = TreeFile::list(tree.add_files(Storage::Disk, listed.iter().map(|file| &*file.path))?, listed);
+        let new_files: Vec<_> = new.files.iter().map(|file| file.path.clone()).collect();
         let paths: Vec<_> = paths.iter().map(PathBuf::as_path).collect();
-        if files.iter().any(|(_, id)| tree.needs_other_files(*id)) {
+        if files.iter().any(|file| tree.needs_other_files(file.id)) {
             // A folder without new files is an older checkout, and so has the types of that time.
             let new_folders: HashSet<_> = new_files.iter().map(|file| absolute(&folder_of(file))).collect();
             let mut apart = paths.clone();
             apart.retain(|path| !new_folders.contains(&absolute(&folder_of(path))));
             tree.add_siblings(Storage::Disk, &apart, &[])?;
         }
-        let Generation { tree, files, schemas, mut labels } = self.link_old_files(tree, files, &paths, &new_files)?;
+        let Generation { tree, files, schemas, mut labels, .. } =
+            self.link_old_files(tree, files, &paths, &new_files)?;
         let mut schemas_of = HashMap::<_, Vec<_>>::new();
         for schema in schemas {
             schemas_of.entry(schema.file).or_default().push(schema);
         }
-        let generation = |(file, id): (ListedFile, FileId)| {
-            let (schemas, labels) =
-                (schemas_of.remove(&id).unwrap_or_default(), labels.remove_entry(&id).into_iter().collect());
-            (absolute(&file.path), Generation { tree: tree.clone(), files: vec![(file, id)], schemas, labels })
-        };
-        Ok(files.into_iter().map(generation).collect())
+        let mut generations = HashMap::new();
+        for file in files {
+            let path = absolute(&file.path);
+            let schemas = schemas_of.remove(&file.id).unwrap_or_default();
+            let labels = labels.remove_entry(&file.id).into_iter().collect();
+            generations.insert(path, Generation { tree: tree.clone(), files: vec![file], schemas, labels, map: None });
+        }
+        Ok(generations)
     }
 
     /// `given` are the paths of `--against` that `files` come from. No type is taken from `new_files`.
     fn link_old_files(
         &self,
         mut tree: Tree,
-        files: Vec<(ListedFile, FileId)>,
+        files: Vec<TreeFile>,
         given: &[&Path],
         new_files: &[PathBuf],
     ) -> Result<Generation, Error> {
-        let labels: HashMap<_, _> = files.iter().map(|(file, id)| (*id, file.path.display().to_string())).collect();
-        let ids: Vec<_> = files.iter().map(|(_, id)| *id).collect();
+        let labels: HashMap<_, _> = files.iter().map(|file| (file.id, file.path.display().to_string())).collect();
+        let ids: Vec<_> = files.iter().map(|file| file.id).collect();
         let mut todays = HashSet::new();
         if ids.iter().any(|id| tree.needs_other_files(*id)) {
             let old_references: BTreeSet<_> = given.iter().flat_map(|path| self.old_references(path)).collect();
@@ -137,20 +146,15 @@ impl Check<'_> {
     fn generation(
         &self,
         tree: Tree,
-        files: Vec<(ListedFile, FileId)>,
+        files: Vec<TreeFile>,
         linked: Linked,
         labels: HashMap<FileId, String>,
     ) -> Generation {
         for guess in &linked.guesses {
             tracing::warn!("among the earlier versions, {guess}");
         }
-        Generation { schemas: self.subjects.select(&tree, linked.schemas), tree: tree.into(), files, labels }
+        Generation { schemas: self.subjects.select(&tree, linked.schemas), tree: tree.into(), files, labels, map: None }
     }
-}
-
-/// Leaves out the files that a revision lacks.
-fn with_ids(ids: Vec<Option<FileId>>, files: Vec<ListedFile>) -> Vec<(ListedFile, FileId)> {
-    files.into_iter().zip(ids).filter_map(|(file, id)| Some((file, id?))).collect()
 }
 
 fn warn_of_todays_types(generation: &str, tree: &Tree, linked: &Linked, is_todays: impl Fn(FileId) -> bool) {

@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 
 use reschema_files::Format;
 use reschema_files::paths::{absolute, subject_name};
-use reschema_files::storage::ListedFile;
-use reschema_files::tree::{FileId, FileSchema, Role};
+use reschema_files::tree::{FileId, FileSchema, Role, TreeFile};
 use reschema_schema_model::Name;
 
 use super::generation::Generation;
@@ -58,7 +57,7 @@ impl<'a> Matcher<'a> {
             by_file_and_name: HashMap::new(),
             by_alias: HashMap::new(),
         };
-        for (index, (file, _)) in new.files.iter().enumerate() {
+        for (index, file) in new.files.iter().enumerate() {
             for key in [Anchor::Path, Anchor::Relative, Anchor::Ending].into_iter().flat_map(|it| keys(file, it)) {
                 matcher.files.entry(key).or_default().push(index);
             }
@@ -103,14 +102,14 @@ impl<'a> Matcher<'a> {
         matches
     }
 
-    pub fn in_file(&self, file: FileId) -> &[usize] {
+    fn in_file(&self, file: FileId) -> &[usize] {
         self.in_files.get(&file).map_or(&[], Vec::as_slice)
     }
 
     /// The new file of each old one that has the same path.
     pub fn match_files(&self, old: &Generation, anchor: Anchor) -> HashMap<FileId, FileId> {
         let mut by_length = Vec::<Vec<_>>::new();
-        for (index, (file, _)) in old.files.iter().enumerate() {
+        for (index, file) in old.files.iter().enumerate() {
             for (length, key) in keys(file, anchor).into_iter().enumerate() {
                 by_length.resize_with(by_length.len().max(length + 1), Vec::new);
                 by_length[length].push((index, key));
@@ -121,7 +120,7 @@ impl<'a> Matcher<'a> {
             let choices = keys.iter().filter_map(|(index, key)| Some((*index, self.files.get(key)?.clone())));
             pair_off(choices, &mut old_of_new, &mut taken);
         }
-        old_of_new.into_iter().map(|(new, index)| (old.files[index].1, self.new.files[new].1)).collect()
+        old_of_new.into_iter().map(|(new, index)| (old.files[index].id, self.new.files[new].id)).collect()
     }
 }
 
@@ -160,7 +159,7 @@ fn pair_off(
 }
 
 /// From the least telling to the most. A file may have changed its format, so only the last has the extension.
-fn keys(file: &ListedFile, anchor: Anchor) -> Vec<FileKey> {
+fn keys(file: &TreeFile, anchor: Anchor) -> Vec<FileKey> {
     let bare = |path: &Path| path.parent().unwrap_or(path).join(subject_name(path).replace('/', "%2F"));
     let whole = |path: &Path| bare(path).join(format!("{:?}", Format::of(path)));
     let path = absolute(&file.path);

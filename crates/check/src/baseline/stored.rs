@@ -18,62 +18,128 @@ use crate::report::{Notice, ReportedViolation};
 use crate::rules::SUBJECT_GONE;
 use crate::subjects::Basis;
 
+/// The indexes of a candidate, and of its earlier version among a generation's schemas.
+struct Succession {
+    candidate: usize,
+    old: usize,
+}
+
+/// One generation beside the new schemas.
+struct Pairing<'a> {
+    check: &'a Check<'a>,
+    new: &'a Candidates,
+    old: &'a Generation,
+    anchor: Anchor,
+    matches: Matches,
+}
+
 impl Check<'_> {
-    /// One history for each candidate, and a warning for each subject that only the last generation has.
-    pub(crate) fn stored_histories(
-        &self,
-        generations: &[String],
-        new: &Candidates,
-    ) -> Result<(Vec<History>, Vec<Notice>), Error> {
+    /// One history for each candidate. It adds a warning for each subject that only the last generation has.
+    pub(crate) fn stored_histories(&self, generations: &[String], new: &mut Candidates) -> Result<Vec<History>, Error> {
         let matcher = Matcher::new(new);
         let mut histories: Vec<_> = new.all.iter().map(|_| History::default()).collect();
         let mut gone = Vec::new();
         let single_files = self.read_old_files(new)?;
         for generation in generations {
             let path = Path::new(generation);
+            let single_file = single_files.get(&absolute(path));
             let read;
-            let (old, anchor) = match (generation.strip_prefix(GIT), single_files.get(&absolute(path))) {
-                (Some(revision), _) => {
-                    read = self.read_revision(revision)?;
-                    (&read, Anchor::Path)
-                }
-                (None, Some(file)) => (file, Anchor::Ending),
-                (None, None) => {
-                    read = self.read_old_folder(path)?;
-                    (&read, if self.is_one_folder() { Anchor::Relative } else { Anchor::Ending })
-                }
+            let (old, anchor) = if let Some(revision) = generation.strip_prefix(GIT) {
+                read = self.read_revision(revision)?;
+                (&read, Anchor::Path)
+            } else if let Some(file) = single_file {
+                (file, Anchor::Ending)
+            } else {
+                read = self.read_old_folder(path)?;
+                (&read, if self.is_one_folder() { Anchor::Relative } else { Anchor::Ending })
             };
-            let is_single_file = anchor == Anchor::Ending && !path.is_dir();
-            let files = match (&old.files[..], &new.files[..]) {
-                // One file against one file needs no names.
-                ([(_, old)], [(_, new)]) if is_single_file => HashMap::from([(*old, *new)]),
-                _ => matcher.match_files(old, anchor),
+            // One file against one file needs no names.
+            let is_pair = single_file.is_some() && new.files.len() == 1;
+            let files = if is_pair {
+                HashMap::from([(old.files[0].id, new.files[0].id)])
+            } else {
+                matcher.match_files(old, anchor)
             };
             let matches = matcher.match_schemas(old, files, self.subjects.follow_files());
-            let earlier = earlier_versions(new, old, &matcher, &matches);
-            if is_single_file && earlier.is_empty() && matches.files.is_empty() && !old.schemas.is_empty() {
+            let pairing = Pairing { check: self, new, old, anchor, matches };
+
+            let successions = pairing.successions();
+            if single_file.is_some() && successions.is_empty() && pairing.matches.files.is_empty() {
                 return Err(Error::UnmatchedBaseline(path.to_owned()));
             }
-            for (candidate, index) in &earlier {
-                let (history, schema) = (&mut histories[*candidate], &old.schemas[*index]);
-                let label = old.labels[&schema.file].clone();
-                match &schema.parsed {
-                    Ok(schema) => history.versions.push(EarlierVersion { label, schema: schema.clone() }),
-                    Err(error) => history.unreadable.push(ReportedViolation::unreadable(&label, error)),
-                }
+            for succession in &successions {
+                histories[succession.candidate].add(old, succession.old);
             }
             // That a few files lack the other schemas of an old folder says nothing.
-            let is_whole = anchor != Anchor::Ending || !is_single_file && self.new.iter().all(|path| path.is_dir());
-            let is_whole = is_whole || is_single_file && new.files.len() == 1 && has_several_types(path);
-            gone = if is_whole { self.gone(new, old, &matches, &earlier) } else { Vec::new() };
+            let is_complete = match single_file {
+                Some(_) => is_pair && has_several_types(path),
+                None => anchor == Anchor::Path || self.new.iter().all(|path| path.is_dir()),
+            };
+            gone = if is_complete { pairing.gone(&successions) } else { Vec::new() };
         }
-        Ok((histories, gone))
+        new.notices.extend(gone);
+        Ok(histories)
+    }
+}
+
+impl History {
+    fn add(&mut self, generation: &Generation, index: usize) {
+        let old = &generation.schemas[index];
+        let label = generation.labels[&old.file].clone();
+        match &old.parsed {
+            Ok(schema) => self.versions.push(EarlierVersion { label, schema: schema.clone() }),
+            Err(error) => self.unreadable.push(ReportedViolation::unreadable(&label, error)),
+        }
+    }
+}
+
+impl Pairing<'_> {
+    /// A subject may have another schema now, so what is known of subjects counts before paths and names.
+    fn successions(&self) -> Vec<Succession> {
+        let Self { check, new, old, matches, .. } = self;
+        let (mut by_subject, mut by_file_name, mut unreadable) = (HashMap::new(), HashMap::new(), HashMap::new());
+        for (index, schema) in old.schemas.iter().enumerate() {
+            for subject in self.mapped_subjects(index) {
+                by_subject.entry(subject).or_insert_with(Vec::new).push(index);
+            }
+            if schema.role == Role::Main && self.anchor != Anchor::Path {
+                by_file_name.entry(subject_name(old.tree.path(schema.file))).or_insert_with(Vec::new).push(index);
+            }
+            // A file that could not be read may have had any of the types that it has now.
+            if schema.is_whole_file_unreadable() {
+                unreadable.extend(matches.files.get(&schema.file).map(|file| (*file, index)));
+            }
+        }
+        let only =
+            |indexes: Option<&Vec<usize>>| indexes.filter(|indexes| indexes.len() == 1).map(|indexes| indexes[0]);
+        let mut successions = Vec::new();
+        for (index, candidate) in new.all.iter().enumerate() {
+            let matched = matches.old_of_new.get(&candidate.source);
+            let matched = matched.or(unreadable.get(&new.schemas[candidate.source].file)).copied();
+            let mut named_after_subject = only(by_file_name.get(&candidate.subject));
+            if candidate.basis == Basis::Unassigned || candidate.subject == subject_name(&candidate.file) {
+                named_after_subject = None;
+            }
+            let earlier = if check.subjects.follow_files() {
+                named_after_subject.or(matched)
+            } else {
+                only(by_subject.get(&candidate.subject)).or(matched).or(named_after_subject)
+            };
+            successions.extend(earlier.map(|old| Succession { candidate: index, old }));
+        }
+        successions
     }
 
-    fn gone(&self, new: &Candidates, old: &Generation, matches: &Matches, earlier: &[(usize, usize)]) -> Vec<Notice> {
-        let listed: HashSet<_> = old.files.iter().map(|(_, id)| id).collect();
-        let compared: HashSet<_> = earlier.iter().map(|(_, index)| *index).collect();
-        let unreadable = new.schemas.iter().filter(|schema| schema.name.is_none() && schema.parsed.is_err());
+    /// The subjects that the generation's own map gave an old schema.
+    fn mapped_subjects(&self, index: usize) -> &[String] {
+        self.old.map.as_ref().map_or(&[], |map| map.subjects_of(&self.old.tree, &self.old.schemas[index]))
+    }
+
+    fn gone(&self, successions: &[Succession]) -> Vec<Notice> {
+        let Self { check, new, old, matches, .. } = self;
+        let listed: HashSet<_> = old.files.iter().map(|file| file.id).collect();
+        let compared: HashSet<_> = successions.iter().map(|succession| succession.old).collect();
+        let unreadable = new.schemas.iter().filter(|schema| schema.is_whole_file_unreadable());
         let unreadable: HashSet<_> = unreadable.map(|schema| schema.file).collect();
         let mut notices = Vec::new();
         for (index, schema) in old.schemas.iter().enumerate() {
@@ -81,7 +147,10 @@ impl Check<'_> {
             if matches.is_taken(index) || compared.contains(&index) || may_be_there || !listed.contains(&schema.file) {
                 continue;
             }
-            let (subjects, basis) = self.subjects.of(&old.tree, schema);
+            let (subjects, basis) = match self.mapped_subjects(index) {
+                [] => check.subjects.of(&old.tree, schema),
+                mapped => (mapped.to_vec(), Basis::Given),
+            };
             // A part of another type is compared with that type.
             if schema.role == Role::Inner && basis == Basis::Unassigned {
                 continue;
@@ -97,34 +166,4 @@ impl Check<'_> {
         }
         notices
     }
-}
-
-/// The index of each candidate that the generation has a schema for, with the index of that schema.
-fn earlier_versions(
-    new: &Candidates,
-    old: &Generation,
-    matcher: &Matcher<'_>,
-    matches: &Matches,
-) -> Vec<(usize, usize)> {
-    let mut old_of_new = matches.old_of_new.clone();
-    let mut by_file_name = HashMap::<_, Vec<_>>::new();
-    for (index, schema) in old.schemas.iter().enumerate().filter(|(_, schema)| schema.role == Role::Main) {
-        by_file_name.entry(subject_name(old.tree.path(schema.file))).or_default().push(index);
-        // A file that could not be read may have had any of the types that it has now.
-        if let (None, Err(_), Some(file)) = (&schema.name, &schema.parsed, matches.files.get(&schema.file)) {
-            for source in matcher.in_file(*file) {
-                old_of_new.entry(*source).or_insert(index);
-            }
-        }
-    }
-    let mut earlier = Vec::new();
-    for (index, candidate) in new.all.iter().enumerate() {
-        // A file that is named after the subject comes first, as after a chain or with `--subject`.
-        let named = match by_file_name.get(&candidate.subject).map(Vec::as_slice) {
-            Some([only]) if candidate.subject != subject_name(&candidate.file) => Some(only),
-            _ => None,
-        };
-        earlier.extend(named.or(old_of_new.get(&candidate.source)).map(|old| (index, *old)));
-    }
-    earlier
 }

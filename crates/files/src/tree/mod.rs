@@ -22,7 +22,7 @@ use crate::error::{Error, SchemaError};
 use crate::format::Format;
 use crate::idl::{self, Import};
 use crate::paths::{absolute, folder_of, without_dots};
-use crate::storage::Storage;
+use crate::storage::{ListedFile, Storage};
 use crate::text_file;
 
 pub struct Tree {
@@ -36,6 +36,22 @@ pub struct Tree {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct FileId(usize);
+
+/// A listed file that has been read.
+pub struct TreeFile {
+    pub id: FileId,
+    pub path: PathBuf,
+    /// As in [`ListedFile`].
+    pub relative: PathBuf,
+}
+
+impl TreeFile {
+    /// Leaves out the files that have no id, as a revision lacks them.
+    pub fn list(ids: impl IntoIterator<Item = Option<FileId>>, files: Vec<ListedFile>) -> Vec<Self> {
+        let with_id = |(id, ListedFile { path, relative }): (Option<FileId>, _)| Some(Self { id: id?, path, relative });
+        ids.into_iter().zip(files).filter_map(with_id).collect()
+    }
+}
 
 /// Where a named type is defined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -217,6 +233,11 @@ impl Linked {
 impl FileSchema {
     pub fn missing_type(&self) -> Option<&Name> {
         self.parsed.as_ref().err()?.undefined.as_ref()
+    }
+
+    /// Whether not even the names of the file's types are known.
+    pub fn is_whole_file_unreadable(&self) -> bool {
+        self.name.is_none() && self.parsed.is_err()
     }
 
     /// `None` unless it is a named type, and could be read.

@@ -2,14 +2,18 @@
 
 use reschema_check::Publication;
 use reschema_transform::{Chain, Finding};
-use reschema_wire::internal::{Access, Compatibility, Registrar, Registries, SavedSubject, SavedVersion, Snapshot};
+use reschema_wire::internal::{
+    Access, Compatibility, ENCRYPTION_DIFFERS, Registrar, Registries, SavedSubject, SavedVersion, Snapshot,
+};
 use reschema_wire::{Registry, RegistryError, RewriterOptions};
 
 use crate::migrate::{MigrateOptions, Migration, migrate_between};
 use crate::{Error, Job};
 
-/// What a migration warns of when the target differs from its source. A tree has no history, no ids and no levels.
-const ABOUT_THE_SOURCE: [&str; 3] = ["latest-replaced", "level-differs", "ids-not-preserved"];
+/// What a migration warns of when the target differs from its source. A tree has no history, ids, levels or rules, and
+/// its schemas are meant to inherit those of their subjects.
+const ABOUT_THE_SOURCE: [&str; 5] =
+    ["latest-replaced", "level-differs", "ids-not-preserved", "target-added-rules", ENCRYPTION_DIFFERS];
 
 pub struct PushedFolder {
     pub migration: Migration,
@@ -74,6 +78,7 @@ pub fn push_tree(
     let mut naming = RewriterOptions::default();
     naming.new_subject_level = job.options.new_subject_level;
     naming.allowed.clone_from(&job.options.allowed);
+    naming.allowed.push(ENCRYPTION_DIFFERS.to_owned());
     let registries = Registries { source: snapshot.into(), target: target.clone() };
     let registrar = Registrar::new(Chain::default(), Some(registries), naming, Access::Write);
 

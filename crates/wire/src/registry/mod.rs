@@ -291,11 +291,7 @@ impl Registry {
     }
 
     fn segment(&self, subject: &str) -> String {
-        match self.qualified(subject) {
-            // In a URL these would name the folder itself and the one above it.
-            dots if dots == "." || dots == ".." => segment(&format!("{DEFAULT_CONTEXT}{dots}")).to_string(),
-            name => segment(&name).to_string(),
-        }
+        subject_segment(&self.qualified(subject))
     }
 
     fn unqualified<'a>(&self, subject: &'a str) -> Option<&'a str> {
@@ -356,7 +352,15 @@ pub fn referred_subject(user: &str, referred: &str) -> String {
 /// Where one version of a subject is read, even if it is soft-deleted. -1 is the latest.
 pub fn version_path(subject: &str, number: i32) -> String {
     let version = if number == -1 { "latest".to_owned() } else { format!("{number}?deleted=true") };
-    format!("/subjects/{}/versions/{version}", segment(subject))
+    format!("/subjects/{}/versions/{version}", subject_segment(subject))
+}
+
+fn subject_segment(subject: &str) -> String {
+    match subject {
+        // In a URL these would name the folder itself and the one above it.
+        "." | ".." => segment(&format!("{DEFAULT_CONTEXT}{subject}")).to_string(),
+        _ => segment(subject).to_string(),
+    }
 }
 
 /// Whether two subjects have one name in different contexts.

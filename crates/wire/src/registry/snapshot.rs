@@ -65,7 +65,7 @@ impl Snapshot {
     pub(super) fn call<T: DeserializeOwned>(&self, Request { method, path, .. }: &Request<'_>) -> Result<T> {
         let (route, query) = path.split_once('?').unwrap_or((path, ""));
         let segments: Vec<_> = route.split('/').skip(1).map(|it| percent_decode_str(it).decode_utf8_lossy()).collect();
-        let segments: Vec<&str> = segments.iter().map(AsRef::as_ref).collect();
+        let segments: Vec<_> = segments.iter().map(|it| it.strip_prefix(DEFAULT_CONTEXT).unwrap_or(it)).collect();
         let has = |parameter: &str| query.split('&').any(|given| given == parameter);
         let is_listed = |version: &SavedVersion| !version.is_deleted || has("deleted=true");
         let refusal = |status, code, message: &str| RegistryError::Refused {
