@@ -89,3 +89,61 @@ fn two_files_of_one_name_are_both_checked_against_its_subject() {
         (vec!["Event name-mismatch".into()], vec!["subject-clash Event".into()])
     );
 }
+
+#[test]
+fn against_git_a_subject_that_leaves_the_map_is_gone_and_two_schemas_for_one_clash() {
+    let folder = Folder::new();
+    // The other file has the subject's name, and nothing to do with it.
+    folder.write("s/v1/O.avsc", record("O", &[("n", LONG)])).write("s/orders.avsc", record("Legacy", &[]));
+    commit(folder.write("map", "O=orders,retries"), "");
+    folder.shell("cp -r s old").expect(0, &[]);
+    for against in ["git:HEAD", "old"] {
+        folder.run(&format!("check s --subjects map --strict --against {against}")).expect(0, &[]);
+    }
+    folder.write("map", "O=orders").write("s/v2/O.avsc", record("O", &[("n", INT)]));
+    let report = folder.run("check s --subjects map --against git:HEAD --format json").json();
+    assert_eq!(notices(&report), ["subject-clash orders", "subject-gone retries"]);
+    assert_eq!(findings(&report), ["orders type-mismatch n"]);
+}
+
+#[test]
+fn a_files_subject_is_compared_whichever_type_is_its_main_schema() {
+    let folder = Folder::new();
+    let protocol = |more: &str| format!("protocol P {{ record Order {{ long id; }} {more} }}");
+    commit(folder.write("s/orders-value.avdl", protocol("")), "");
+    let check = |more| {
+        folder.write("s/orders-value.avdl", protocol(more)).run("check s --against git:HEAD --format json").json()
+    };
+    assert_eq!(findings(&check("record Batch { array<Order> all = []; }")), ["orders-value name-mismatch"]);
+    assert_eq!(notices(&check("record Unrelated {}")), ["subject-gone orders-value"]);
+
+    folder
+        .write("old.avdl", "schema A; record A {} record B {}")
+        .write("new.avdl", "schema B; record A {} record B {}");
+    folder.run("check new.avdl --against old.avdl --subject x").expect(1, &["name-mismatch"]);
+}
+
+#[test]
+fn a_union_that_has_more_than_definitions_stays_a_schema() {
+    let folder = Folder::new();
+    folder.write("old/t.avsc", format!(r#"["null","string",{}]"#, record("T", &[])));
+    folder.write("s/t.avsc", format!(r#"["null",{}]"#, record("T", &[]))).write("map", "T=t-value");
+    for flags in ["--subjects map", "--subjects map --subject-strategy file-name", "--subject-strategy record-name"] {
+        let report = folder.run(&format!("check s --against old --format json {flags}")).json();
+        assert_eq!(findings(&report), ["t missing-union-branch"], "{flags}");
+    }
+}
+
+#[test]
+fn a_login_without_a_url_is_for_the_one_registry_and_a_mistyped_url_is_not_repeated() {
+    let (server, folder) = (registry_with(&["a"]), Folder::new());
+    folder.run(&format!("registry pull saved --registry {}", server.url())).expect(0, &[]);
+    server.require_authorization("Basic bWU6aHVudGVyMg==");
+    for side in ["source", "target"] {
+        let login = format!("--set {side}.schema.registry.basic.auth.user.info=${{env:TEST_SECRET}}");
+        folder.run(&format!("check {login} --against {}", server.url())).expect(0, &["1 subject"]);
+        folder.run(&format!("registry diff saved {} {login}", server.url())).expect(0, &[]);
+        folder.run(&format!("registry diff {0} {0} {login}", server.url())).expect(2, &["401"]);
+    }
+    assert!(!folder.run("check a --against me:hunter2@localhost:8081").expect(2, &["http://"]).err.contains("hunter2"));
+}

@@ -1,5 +1,8 @@
 //! `--against-topic`: the records that a topic really holds.
 
+use std::time::Duration;
+
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use reschema_check::{Baseline, Check, Content, Subjects, TopicRecord, Waivers};
 use reschema_sandbox::{CapturedRecord, RegistryServer};
 use reschema_schema_model::Schema;
@@ -72,6 +75,7 @@ fn only_the_values_that_a_change_touches_are_misread() {
         (&*decimal(9, 2), &*decimal(9, 4), "02 00", "02 07"),
         (&decimal(9, 0), &decimal(2, 0), "02 63", "02 64"),
         (&time("millis"), &time("micros"), "00", "02"),
+        (&state(r#""A","B""#), &state(r#""A""#).replace('}', r#","default":"A"}"#), "00", "02"),
         (INT, r#""float""#, "80 80 80 10", "82 80 80 10"),
         (r#""bytes""#, r#""string""#, "02 61", "02 ff"),
         (&format!(r#"["null",{}]"#, time("millis")), r#"["null","long"]"#, "00", "02 00"),
@@ -151,6 +155,9 @@ fn a_topics_records_are_counted_by_schema_with_one_example_and_nothing_is_commit
         stage.kafka
     );
     stage.folder.run(&line).expect(0, &["accepts", "0 cannot be read, 0 would be misread"]);
+    stage.folder.write("renamed.avsc", record("R", &[("status", &format!(r#"{both},"default":"A""#))]));
+    let report = stage.run("check renamed.avsc --against-topic scanned --format json").json();
+    assert_eq!(findings(&report), ["renamed probable-rename status"]);
     stage.run("check new.avsc --against-topic scaned").expect(2, &["did you mean `scanned`?"]);
     stage
         .run("check new.avsc --against-topic scanned --key --strict")
@@ -177,4 +184,20 @@ fn in_a_topic_of_several_types_each_is_read_by_the_schema_of_its_name_in_its_con
     assert_eq!(findings(&report), ["B records-unreadable n"]);
     assert_eq!(notices(&report), ["records-not-checked several-types-value"]);
     assert_eq!(json!([report["topic"]["unreadable"], report["topic"]["unchecked"]]), json!([2, 1]));
+}
+
+#[test]
+fn what_an_open_transaction_holds_back_is_said() {
+    let server = RegistryServer::start().unwrap();
+    let stage = Stage::with_registry(&server.url());
+    let frame = stage.register("held-back-value", INT);
+    stage.create("held-back", 1, &[]);
+    stage.produce(&[avro("held-back", &frame, &[2])]);
+    let producer: BaseProducer = stage.client().set("transactional.id", "held-back").create().unwrap();
+    producer.init_transactions(Duration::from_secs(60)).and_then(|()| producer.begin_transaction()).unwrap();
+    producer.send(BaseRecord::<(), _>::to("held-back").payload("junk")).unwrap();
+    producer.flush(Duration::from_secs(60)).unwrap();
+    stage.folder.write("new.avsc", LONG);
+    stage.run("check new.avsc --against-topic held-back").expect(0, &["Read 1 record", "holds back 1 more offset"]);
+    producer.abort_transaction(Duration::from_secs(60)).unwrap();
 }

@@ -231,3 +231,44 @@ fn the_hook_stops_a_commit_that_breaks_a_schema() {
     try_commit(INT).expect(1, &["type-mismatch"]);
     try_commit(r#"["null","long"]"#).expect(0, &["Compared 1 of 1"]);
 }
+
+#[test]
+fn a_checked_folder_that_has_been_renamed_is_compared_with_what_it_was() {
+    let folder = Folder::new();
+    folder
+        .write("a/x/Event.avsc", record("Event", &[("n", LONG)]))
+        .write("a/y/Event.avsc", record("Event", &[("n", LONG)]));
+    commit(folder.write("a/o.avsc", record("O", &[])).write("a/gone.avsc", INT), "");
+    folder.shell("mkdir src; mv a src/b; rm src/b/gone.avsc").expect(0, &[]);
+    folder.write("src/b/y/Event.avsc", record("Event", &[("n", INT)])).write("src/b/o.avsc", record("O2", &[]));
+    let report = report(&folder, "src/b --against git:HEAD");
+    assert_eq!(findings(&report), ["o name-mismatch", "y/Event type-mismatch n"]);
+    assert_eq!(notices(&report), ["subject-gone gone"]);
+}
+
+#[test]
+fn an_old_schema_takes_any_type_of_its_revision_before_todays_and_an_import_of_todays_is_said() {
+    let folder = Folder::new();
+    commit(folder.write("common/Money.avsc", money(2)).write("s/Order.avsc", order()), "");
+    folder.write("shared/Money.avsc", money(4));
+    let found = findings(&report(&folder, "s --ref shared --against git:HEAD"));
+    assert_eq!(found, ["Order decimal-scale-changed total.amount"]);
+
+    for root in ["new", "old"] {
+        folder.write(&format!("{root}/a.avdl"), r#"import schema "../shared/Money.avsc"; record A { c.Money m; }"#);
+    }
+    folder.run("check new --against old").expect(0, &["no earlier version of shared/Money.avsc"]);
+}
+
+#[test]
+fn a_pipe_and_an_editors_lock_are_passed_over_and_a_schema_that_leads_nowhere_is_not() {
+    let folder = Folder::new();
+    folder
+        .write("s/a.avsc", INT)
+        .write("old/a.avsc", INT)
+        .shell("mkfifo s/p.avsc; ln -s me@host 's/.#a.avsc'")
+        .expect(0, &[]);
+    folder.run("check s --against old --strict").expect(0, &["s/p.avsc", "s/.#a.avsc: a link that leads nowhere"]);
+    symlink("nowhere", folder.path("s/b.avsc")).unwrap();
+    folder.run("check s --against old").expect(2, &["could not read s/b.avsc"]);
+}

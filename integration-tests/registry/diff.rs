@@ -98,3 +98,18 @@ fn another_default_level_is_one_difference_and_each_side_has_its_own_login() {
     pair.folder.write("job", side("source", pair.source.url(), "one") + &side("target", pair.target.url(), "two"));
     assert_eq!(pair.differences(&format!("-c job {}", pair.source.url())), ["* level"]);
 }
+
+#[test]
+fn long_numbers_are_compared_exactly_and_what_is_not_compared_is_said() {
+    let pair = Pair::new([&[], &[]]);
+    let diff = || pair.folder.run(&format!("registry diff {} {}", pair.source.url(), pair.target.url()));
+    diff().expect(0, &["neither side has a subject"]);
+    for (registry, digit) in [(&pair.source, 0), (&pair.target, 1)] {
+        let mut schema = SchemaText::new(format!(r#"{{"maximum":12345678901234567890123456789{digit}}}"#));
+        schema.schema_type = "JSON".into();
+        registry.register("a", &schema).unwrap();
+    }
+    assert!(!diff().expect(1, &["the schema differs"]).out.contains("settings-not-compared"));
+    call(&pair.target, "PUT", "/mode/a", json!({ "mode": "READONLY" }));
+    diff().expect(1, &["settings-not-compared"]);
+}

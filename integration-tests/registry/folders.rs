@@ -135,6 +135,8 @@ fn a_second_pull_mirrors_the_registry_and_a_failed_one_changes_nothing() {
 
     pair.folder.write("saved/subjects/a/notes.txt", "ours");
     pair.pull("saved").expect(2, &["a/notes.txt: subject.json lists no such version"]);
+    pair.folder.write("saved/subjects/.gitattributes", "ours");
+    pair.pull("saved").expect(2, &[".gitattributes: a pull would delete it"]);
     pair.folder.write("tree/deep/A.avsc", "1");
     pair.pull("tree").expect(2, &["no pull has written"]);
 }

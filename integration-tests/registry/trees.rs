@@ -5,7 +5,7 @@ use reschema_testkit::{path, record};
 use reschema_wire::{Registry, SchemaText};
 use serde_json::{Value, json};
 
-use crate::support::{Folder, Pair, Stage, ask_java, assert_shape, one};
+use crate::support::{Folder, Pair, Stage, ask_java, assert_shape, call, one};
 
 /// The texts that a client parses for the subject's latest version, each after those that it refers to.
 fn texts(registry: &Registry, subject: &str, version: i32, into: &mut Vec<String>) {
@@ -111,7 +111,7 @@ fn nothing_is_written_if_any_subject_would_be_refused_or_misread() {
         pair.folder.write("s/z.avsc", schema);
         pair.push(&format!("s --apply {flags}")).expect(1, &[words, "Nothing was written"]);
     }
-    crate::support::call(&pair.target, "PUT", "/mode/z", json!({ "mode": "READONLY" }));
+    call(&pair.target, "PUT", "/mode/z", json!({ "mode": "READONLY" }));
     pair.writes();
     pair.push("s --apply --waivers waivers").expect(1, &["READONLY", "Nothing was written"]);
     pair.folder.write("s/z.avsc", decimal(2)).write("s/deep/a.avsc", one("Other", "int"));
@@ -198,4 +198,14 @@ fn a_new_version_inherits_its_subjects_rules_without_a_finding() {
         assert_eq!((json!([version["id"], version["action"]]), &report["findings"]), (id_and_action, &json!([])));
     }
     assert_eq!(pair.target.version("a", 2).unwrap().unwrap().schema.rule_set, encrypted.rule_set);
+}
+
+#[test]
+fn two_schemas_that_an_alias_leads_to_one_subject_stop_the_push() {
+    let pair = Pair::new([&[], &[]]);
+    call(&pair.target, "PUT", "/config/z", json!({ "alias": "a" }));
+    pair.folder.write("s/a.avsc", one("A", "int")).write("s/z.avsc", one("Z", "long"));
+    pair.writes();
+    pair.push("s --apply").expect(1, &["subject-clash", "through an alias both are a"]);
+    assert_eq!(pair.writes(), [""; 0]);
 }

@@ -80,8 +80,8 @@ impl Check<'_> {
         }
         if matches!(self.baseline, Baseline::Registry(_)) {
             self.keep_registered_subjects(&mut candidates)?;
-            candidates.note_clashes();
         }
+        candidates.note_clashes(matches!(self.baseline, Baseline::Registry(_)));
         Ok(candidates)
     }
 
@@ -240,12 +240,16 @@ impl Candidates {
         }
     }
 
-    /// A chain may mean to merge topics, so only schemas that it has not touched can clash.
-    fn note_clashes(&mut self) {
+    /// A chain may mean to merge topics, so only schemas that it has not touched can clash. Among files, a subject
+    /// that nobody has chosen is only a label.
+    fn note_clashes(&mut self, is_for_registry: bool) {
         let mut owners = HashMap::new();
-        for candidate @ Candidate { subject, file, line, .. } in &self.all {
+        for candidate @ Candidate { subject, file, line, basis, .. } in &self.all {
+            if !is_for_registry && matches!(basis, Basis::FileName | Basis::Unassigned) {
+                continue;
+            }
             let first = *owners.entry(subject).or_insert(candidate);
-            let is_merged = candidate.basis == Basis::FileName && first.file.file_stem() != file.file_stem();
+            let is_merged = *basis == Basis::FileName && first.file.file_stem() != file.file_stem();
             if let (Ok(ours), Ok(theirs)) = (&candidate.schema, &first.schema)
                 && ours != theirs
                 && !is_merged

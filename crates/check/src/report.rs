@@ -168,6 +168,17 @@ impl ReportedViolation {
         Self::new(Violation { line: error.line, ..Violation::new(UNREADABLE_SCHEMA, &error.message, remedy) }, location)
     }
 
+    pub(crate) fn unreadable_version(subject: &str, label: &str, error: &SchemaError) -> Self {
+        let mut unreadable = Self::unreadable(label, error);
+        if error.undefined.is_none() {
+            unreadable.violation.remedy = format!(
+                "nothing can be compared with this earlier version of {subject}. Correct or delete it, choose another \
+                 subject, or waive this for the change that repairs it"
+            );
+        }
+        unreadable
+    }
+
     pub(crate) fn new(violation: Violation, location: &str) -> Self {
         Self { violation, location: location.to_owned(), is_waived: false }
     }

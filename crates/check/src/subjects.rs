@@ -1,6 +1,6 @@
 //! Which subject a schema of a file belongs to.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use java_properties::{LineContent, PropertiesIter};
@@ -101,14 +101,22 @@ impl Subjects {
         self.map.is_none() && self.strategy != Some(Strategy::RecordName)
     }
 
-    /// An `.avsc` file whose union defines types is either one schema or a list of types. Names decide for the list.
-    pub(crate) fn select(&self, tree: &Tree, schemas: Vec<FileSchema>) -> Vec<FileSchema> {
-        let lists: HashSet<_> = schemas.iter().filter(|it| it.role == Role::Branch).map(|it| it.file).collect();
-        let is_selected = |schema: &FileSchema| match schema.role {
-            Role::Branch => !self.follow_files(),
-            _ => self.follow_files() || !lists.contains(&schema.file) || !self.mapped(tree, schema).is_empty(),
-        };
-        schemas.into_iter().filter(is_selected).collect()
+    /// Where subjects go by names, an `.avsc` file whose union only defines types is a list of those, and no schema.
+    pub(crate) fn select(&self, tree: &Tree, mut schemas: Vec<FileSchema>) -> Vec<FileSchema> {
+        if self.follow_files() {
+            schemas.retain(|schema| schema.role != Role::Branch);
+        } else if self.strategy != Some(Strategy::FileName) {
+            let mut defined = HashMap::<_, usize>::new();
+            for branch in schemas.iter().filter(|schema| schema.role == Role::Branch) {
+                *defined.entry(branch.file).or_default() += 1;
+            }
+            let is_list = |schema: &FileSchema| {
+                let branches = schema.parsed.as_ref().map(|parsed| parsed.graph().root.branches().len());
+                schema.role == Role::Main && branches.is_ok_and(|branches| Some(&branches) == defined.get(&schema.file))
+            };
+            schemas.retain(|schema| !is_list(schema) || !self.mapped(tree, schema).is_empty());
+        }
+        schemas
     }
 
     /// There is at least one.

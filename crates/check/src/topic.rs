@@ -2,16 +2,16 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use reschema_schema_model::{Direction, Name, Schema};
+use reschema_schema_model::{Direction, Level, Name, Schema};
 use reschema_transform::Part;
 use reschema_wire::SchemaId;
 
 use crate::baseline::Baseline;
 use crate::check::{Compared, NOTHING_COMPARED};
-use crate::compare::{DatumReader, Harm, Outcome, Violation};
+use crate::compare::{DatumReader, EarlierVersion, Example, Harm, Outcome, Violation, violations};
 use crate::error::Error;
 use crate::report::{Notice, ReportedViolation, Status};
-use crate::rules::{RECORDS_MISREAD, RECORDS_NOT_CHECKED, RECORDS_UNREADABLE};
+use crate::rules::{PROBABLE_RENAME, RECORDS_MISREAD, RECORDS_NOT_CHECKED, RECORDS_UNREADABLE};
 use crate::subjects::Basis;
 
 /// The key or the value of one record.
@@ -38,6 +38,8 @@ pub struct TopicReport {
     pub counts: RecordCounts,
     /// Those of the records whose key or value is null.
     pub nulls: u64,
+    /// How many offsets were not read, as an open transaction holds them back.
+    pub held_back: u64,
     /// Each schema that records use.
     pub writers: BTreeMap<SchemaId, WriterReport>,
 }
@@ -91,6 +93,7 @@ impl<'a> Compared<'a> {
             part,
             counts: RecordCounts::default(),
             nulls: 0,
+            held_back: 0,
             writers: BTreeMap::new(),
         };
         let readers = self.readers(&format!("{topic}-{part}"))?;
@@ -154,6 +157,10 @@ impl TopicScan<'_, '_> {
         }
     }
 
+    pub fn note_held_back(&mut self, offsets: u64) {
+        self.report.held_back = offsets;
+    }
+
     /// Adds what was found to the findings of the check.
     pub fn finish(self) {
         let Self { compared, harmed, first_unchecked, report, by_id, readers } = self;
@@ -201,6 +208,20 @@ impl TopicScan<'_, '_> {
         };
         let candidate = index.map(|index| &self.compared.candidates.all[index]);
         let reader = candidate.and_then(|candidate| candidate.schema.as_ref().ok());
+        // Nothing can count the records that a rename harms, as only its author knows that it is one.
+        if let (Some(index), Some(candidate), Some(reader)) = (index, candidate, reader) {
+            let written = [EarlierVersion { label: format!("id {id}"), schema: writer.clone() }];
+            let findings = &mut self.compared.subjects[index].findings;
+            for rename in violations(reader, &written, Level::None).into_iter().filter(|it| it.rule == PROBABLE_RENAME)
+            {
+                if findings
+                    .iter()
+                    .all(|known| (known.violation.rule, &known.violation.path) != (rename.rule, &rename.path))
+                {
+                    findings.push(ReportedViolation::new(rename, &candidate.file.display().to_string()));
+                }
+            }
+        }
         let reader = reader.map(|reader| DatumReader::new(writer, reader, self.compared.check.limits));
         self.by_id.insert(id, index.zip(reader));
         let subject = candidate.map(|candidate| candidate.subject.clone());
@@ -226,13 +247,22 @@ impl TopicReport {
 impl Harmed {
     fn new(record: &TopicRecord<'_>, harm: &Harm<'_>) -> Self {
         let rule = if harm.outcome == Outcome::Unreadable { RECORDS_UNREADABLE } else { RECORDS_MISREAD };
+        let (mut place, mut example) = (place(record), harm.example());
+        // What a reader makes of such a value depends on the reader.
+        if let Some(Example { written, read: Err(why), .. }) = &example
+            && harm.outcome == Outcome::Misread
+        {
+            place += &format!(", which holds {:.100}: {why}", written.to_string());
+            example = None;
+        }
+        let path = harm.path().to_owned();
         let violation = Violation {
             direction: Some(Direction::Backward),
-            path: harm.path().to_owned(),
-            example: harm.example(),
+            path,
+            example,
             ..Violation::new(rule, "", harm.remedy())
         };
-        Self { count: 0, ids: Vec::new(), place: place(record), violation }
+        Self { count: 0, ids: Vec::new(), place, violation }
     }
 }
 

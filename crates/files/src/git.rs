@@ -54,7 +54,7 @@ impl Revision {
         let mut links = Vec::new();
         for path in paths {
             let folder = if path.is_dir() { path.clone() } else { folder_of(path) };
-            if !revision.holds(&revision.locate(&folder)) {
+            if !revision.covers(&folder) {
                 let listed = run_git(&folder, &["rev-parse", "--show-toplevel"])
                     .and_then(|top| revision.add(top.trim_end_matches('\n').as_ref(), name, &mut links));
                 listed.map_err(|error| revision.error(&folder, &error))?;
@@ -72,6 +72,11 @@ impl Revision {
         let is_concerned = |submodule: &&PathBuf| submodule.starts_with(&path) || path.starts_with(submodule);
         let Some(submodule) = self.missing_submodules.iter().find(is_concerned) else { return Ok(()) };
         Err(Error::Submodule { revision: self.name.clone(), folder: submodule.clone() })
+    }
+
+    /// Whether the path lies in one of its repositories.
+    pub fn covers(&self, path: &Path) -> bool {
+        self.holds(&self.locate(path))
     }
 
     /// Every schema file of the revision, by its absolute path.

@@ -110,7 +110,7 @@ impl Storage<'_> {
         }
     }
 
-    fn is_folder(self, path: &Path) -> bool {
+    pub fn is_folder(self, path: &Path) -> bool {
         match self {
             Self::Disk => path.is_dir(),
             Self::Git(revision) => !revision.has_file(path) && revision.files_below(path).next().is_some(),
@@ -150,7 +150,11 @@ impl Walk<'_> {
             };
             let is_excluded = self.is_excluded(entry.path());
             if !entry.file_type().is_dir() {
-                if !is_excluded {
+                if !entry.file_type().is_file() {
+                    // Reading a pipe would wait for ever.
+                    let reason = PassReason::OtherFormat;
+                    self.listing.passed_over.push(PassedOver { path: entry.into_path(), reason });
+                } else if !is_excluded {
                     self.add_file(entry.into_path());
                 }
             } else if is_excluded || entry.file_name() == ".git" {
@@ -175,11 +179,12 @@ impl Walk<'_> {
         self.listing.files.push(ListedFile { path, relative });
     }
 
-    /// A link that has a schema's name and leads nowhere stands for a schema that cannot be checked.
+    /// A link that has a schema's name and leads nowhere stands for a schema that cannot be checked. A hidden one is
+    /// an editor's lock.
     fn add_error(&mut self, error: walkdir::Error) -> Result<(), Error> {
         let path = error.path().unwrap_or(self.root).to_owned();
         match error.into_io_error() {
-            Some(error) if error.kind() != ErrorKind::NotFound || Format::of(&path).is_some() => {
+            Some(error) if error.kind() != ErrorKind::NotFound || Format::of(&path).is_some() && !is_hidden(&path) => {
                 Err(Error::io("read", &path, error))
             }
             _ => {
@@ -190,8 +195,12 @@ impl Walk<'_> {
     }
 }
 
+pub fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
 fn reason_to_skip(storage: Storage<'_>, folder: &Path) -> Option<PassReason> {
-    if folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")) {
+    if is_hidden(folder) {
         return Some(PassReason::HiddenFolder);
     }
     storage.has_file(&folder.join(PULLED_FOLDER_MARK)).then_some(PassReason::PulledFolder)

@@ -57,7 +57,7 @@ pub(crate) fn migrate_between(
     }
     findings.extend(aliases_left_behind(job, source, &survey.subjects().collect())?);
     findings.extend(topics_without_subject(job, &listed.own, &survey));
-    if job.selection.is_none() && job.subjects.is_none() {
+    if !job.selects_subjects() {
         findings.extend(registrar.global_settings_left_behind()?);
     }
     Migration::carry_out(&registrar, survey, findings, options)

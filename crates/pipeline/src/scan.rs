@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use reschema_check::{Content, TopicRecord, TopicScan};
-use reschema_kafka::{Fetch, Next, partitions_of};
+use reschema_kafka::{Fetch, Next, OffsetRange, partitions_of};
 use reschema_schema_model::Schema;
 use reschema_transform::internal::{is_plain_bytes, write_long};
 use reschema_transform::{Chain, ConfigError, Header, Input, Part};
@@ -39,7 +39,13 @@ pub fn scan(job: &Job, options: &ScanOptions<'_>, into: &mut TopicScan<'_, '_>) 
     if topics.is_empty() {
         return Err(ConfigError::new("--against-topic", missing_topic(&source, topic)?).into());
     }
-    let ranges = source.ranges_to_fetch(&partitions_of(&topics))?;
+    let partitions = partitions_of(&topics);
+    // Asked first, so that only an open transaction leaves a range short of them, and no record that comes meanwhile.
+    let high_watermarks = source.high_watermarks(&partitions)?;
+    let ranges = source.ranges_to_fetch(&partitions)?;
+    let held_back =
+        ranges.iter().zip(high_watermarks).map(|((_, range), end)| OffsetRange { start: range.end, end }.len());
+    into.note_held_back(held_back.sum());
     let (total, mut done) = (ranges.iter().map(|(_, range)| range.len()).sum(), 0);
     source.fetcher()?.fetch(&ranges, |batch| {
         let mut headers = Vec::new();

@@ -94,7 +94,8 @@ fn have_same_members(left: &[(String, Json)], right: &[(String, Json)], dropped:
     left.keys().eq(right.keys()) && left.values().zip(right.values()).all(|(left, right)| is_same_value(left, right))
 }
 
-fn is_same_value(left: &Json, right: &Json) -> bool {
+/// The order of members does not count, and a whole number is compared digit by digit.
+pub fn is_same_value(left: &Json, right: &Json) -> bool {
     match (left, right) {
         (Json::Object(left), Json::Object(right)) => have_same_members(left, right, &[]),
         (Json::Array(left), Json::Array(right)) => {

@@ -52,7 +52,7 @@ pub use schema::Schema;
 #[doc(hidden)]
 pub mod graph {
     pub use crate::fragment::{Declared, Fragment};
-    pub use crate::java_equality::RESERVED_ON_TYPES;
+    pub use crate::java_equality::{RESERVED_ON_TYPES, is_same_value};
     pub use crate::json::{Attributes, Json};
     pub use crate::logical::Temporal;
     pub use crate::name::is_portable_name;

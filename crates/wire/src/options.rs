@@ -24,6 +24,9 @@ pub struct RewriterOptions {
     pub preserves_ids: bool,
     /// The codes of refusals that are to be warnings. A refusal's remedy says whether it can be.
     pub allowed: Vec<String>,
+    /// Whether a subject's level may be lifted for a break that the source's history has.
+    #[doc(hidden)]
+    pub copies_breaks: bool,
 }
 
 /// An Avro schema that was hard-deleted. It is taken as the oldest version of its subject, and as deleted.
@@ -48,6 +51,7 @@ impl Default for RewriterOptions {
             follows_associations: [false; 2],
             preserves_ids: false,
             allowed: Vec::new(),
+            copies_breaks: true,
         }
     }
 }

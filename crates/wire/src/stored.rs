@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use reschema_schema_model::Schema;
+use reschema_schema_model::graph::{Json, is_same_value};
 use reschema_transform::internal::FindingKind;
 use reschema_transform::{Finding, Input};
 use serde_json::Value;
@@ -144,13 +145,10 @@ impl Stored {
 
     /// Spaces and comments aside.
     fn is_same_text(&self, a: &str, b: &str) -> bool {
-        let json = |text| serde_json::from_str::<Value>(text).ok();
-        a == b
-            || if self.text.is_protobuf() {
-                all_tokens(a) == all_tokens(b)
-            } else {
-                json(a).is_some_and(|a| Some(a) == json(b))
-            }
+        if self.text.is_protobuf() {
+            return all_tokens(a) == all_tokens(b);
+        }
+        a == b || Json::parse(a).zip(Json::parse(b)).is_some_and(|(a, b)| is_same_value(&a, &b))
     }
 
     /// For two texts of this schema's type, which is not Avro.

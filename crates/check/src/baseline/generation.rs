@@ -1,13 +1,13 @@
 //! Reads one earlier generation of the files. Each of its schemas gets the types of that generation, as far as it has
 //! them, and not today's.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use reschema_files::Revision;
 use reschema_files::paths::{absolute, folder_of};
-use reschema_files::storage::Storage;
+use reschema_files::storage::{ListedFile, Storage};
 use reschema_files::tree::{FileId, FileSchema, Linked, Source, Tree, TreeFile};
 
 use crate::candidates::Candidates;
@@ -35,15 +35,22 @@ impl Check<'_> {
         let storage = Storage::Git(&revision);
         let mut tree = Tree::new(self.references, self.limits);
         tree.add_references(storage, self.references)?;
-        let listed = storage.list(self.new, &self.baseline.paths())?.files;
-        let files = TreeFile::list(tree.add_layer(storage, listed.iter().map(|file| &*file.path))?, listed);
+        // A file that is gone from anywhere in the repository may have been moved here.
+        let vanished: Vec<_> = revision.schema_files().filter(|file| !file.exists()).map(PathBuf::as_path).collect();
+        let mut listed = storage.list(self.new, &self.baseline.paths())?.files;
+        let mut paths_today = HashMap::new();
+        for folder in self.new.iter().filter(|path| path.is_dir() && !storage.is_folder(path)) {
+            for file in files_before_renaming(folder, &vanished) {
+                paths_today.insert(file.path.clone(), folder.join(&file.relative));
+                listed.push(file);
+            }
+        }
+        let mut files = TreeFile::list(tree.add_layer(storage, listed.iter().map(|file| &*file.path))?, listed);
         let mut labels: HashMap<_, _> =
             files.iter().map(|file| (file.id, format!("{name}:{}", file.relative.display()))).collect();
         let mut ids: Vec<_> = files.iter().map(|file| file.id).collect();
         let mut linked = tree.link(&ids);
 
-        // A file that is gone from anywhere in the repository may have been moved here.
-        let vanished: Vec<_> = revision.schema_files().filter(|file| !file.exists()).map(PathBuf::as_path).collect();
         if linked.lacks_types() || !vanished.is_empty() {
             let paths: Vec<_> = files.iter().map(|file| &*file.path).collect();
             tree.add_siblings(storage, &paths, &[])?;
@@ -57,21 +64,27 @@ impl Check<'_> {
             linked = tree.link(&ids);
         }
         if linked.lacks_types() {
-            tree.add_references(Storage::Disk, self.references)?;
-            // An old schema may have used a file that no new one needs.
+            // Any definition of that time counts before today's, unless today's lies outside the repository.
+            let (inside, outside): (Vec<_>, Vec<_>) =
+                self.references.iter().cloned().partition(|it| revision.covers(it));
+            tree.add_references(Storage::Disk, &outside)?;
             tree.add_layer(storage, revision.schema_files().map(PathBuf::as_path))?;
+            tree.add_references(Storage::Disk, &inside)?;
             linked = tree.link(&ids);
             warn_of_todays_types(&format!("git:{name}"), &tree, &linked, |file| tree.source(file) == Source::Disk);
+        }
+        for file in &mut files {
+            file.path = paths_today.remove(&file.path).unwrap_or(file.path.clone());
         }
         let map = self.subjects.map.as_ref().map(|map| map.in_revision(&revision, self.limits)).transpose()?.flatten();
         Ok(Generation { map, ..self.generation(tree, files, linked, labels) })
     }
 
-    pub(super) fn read_old_folder(&self, folder: &Path) -> Result<Generation, Error> {
+    pub(super) fn read_old_folder(&self, folder: &Path, new: &Candidates) -> Result<Generation, Error> {
         let mut tree = Tree::new(self.references, self.limits);
         let listed = Storage::Disk.list(&[folder.to_owned()], self.new)?.files;
         let files = TreeFile::list(tree.add_layer(Storage::Disk, listed.iter().map(|file| &*file.path))?, listed);
-        self.link_old_files(tree, files, &[folder], &[])
+        self.link_old_files(tree, files, &[folder], new)
     }
 
     /// Files that were given one by one are read together, as they may use each other's types. Each is a generation.
@@ -81,17 +94,15 @@ impl Check<'_> {
         let mut tree = Tree::new(self.references, self.limits);
         let listed = Storage::Disk.list(&paths, &[])?.files;
         let files = TreeFile::list(tree.add_files(Storage::Disk, listed.iter().map(|file| &*file.path))?, listed);
-        let new_files: Vec<_> = new.files.iter().map(|file| file.path.clone()).collect();
         let paths: Vec<_> = paths.iter().map(PathBuf::as_path).collect();
         if files.iter().any(|file| tree.needs_other_files(file.id)) {
             // A folder without new files is an older checkout, and so has the types of that time.
-            let new_folders: HashSet<_> = new_files.iter().map(|file| absolute(&folder_of(file))).collect();
+            let new_folders: HashSet<_> = new.files.iter().map(|file| absolute(&folder_of(&file.path))).collect();
             let mut apart = paths.clone();
             apart.retain(|path| !new_folders.contains(&absolute(&folder_of(path))));
             tree.add_siblings(Storage::Disk, &apart, &[])?;
         }
-        let Generation { tree, files, schemas, mut labels, .. } =
-            self.link_old_files(tree, files, &paths, &new_files)?;
+        let Generation { tree, files, schemas, mut labels, .. } = self.link_old_files(tree, files, &paths, new)?;
         let mut schemas_of = HashMap::<_, Vec<_>>::new();
         for schema in schemas {
             schemas_of.entry(schema.file).or_default().push(schema);
@@ -106,13 +117,13 @@ impl Check<'_> {
         Ok(generations)
     }
 
-    /// `given` are the paths of `--against` that `files` come from. No type is taken from `new_files`.
+    /// `given` are the paths of `--against` that `files` come from.
     fn link_old_files(
         &self,
         mut tree: Tree,
         files: Vec<TreeFile>,
         given: &[&Path],
-        new_files: &[PathBuf],
+        new: &Candidates,
     ) -> Result<Generation, Error> {
         let labels: HashMap<_, _> = files.iter().map(|file| (file.id, file.path.display().to_string())).collect();
         let ids: Vec<_> = files.iter().map(|file| file.id).collect();
@@ -123,10 +134,13 @@ impl Check<'_> {
             tree.add_layer(Storage::Disk, old_references.iter().map(|file| &*file.path))?;
             todays.extend(tree.add_references(Storage::Disk, self.references)?);
             let single_files: Vec<_> = given.iter().copied().filter(|path| !path.is_dir()).collect();
-            tree.add_siblings(Storage::Disk, &single_files, new_files)?;
+            let new_files: Vec<_> = new.files.iter().map(|file| file.path.clone()).collect();
+            tree.add_siblings(Storage::Disk, &single_files, &new_files)?;
         }
         let linked = tree.link(&ids);
-        warn_of_todays_types("--against", &tree, &linked, |file| todays.contains(&file) && !labels.contains_key(&file));
+        let is_todays =
+            |file| (todays.contains(&file) || new.tree.has_read(tree.path(file))) && !labels.contains_key(&file);
+        warn_of_todays_types("--against", &tree, &linked, is_todays);
         Ok(self.generation(tree, files, linked, labels))
     }
 
@@ -157,13 +171,29 @@ impl Check<'_> {
     }
 }
 
+/// The files of the folder that `folder` was renamed from. That is the one which had most of its files.
+fn files_before_renaming(folder: &Path, vanished: &[&Path]) -> Vec<ListedFile> {
+    let mut counts = BTreeMap::<_, usize>::new();
+    for file in vanished {
+        for above in file.ancestors().skip(1) {
+            if file.strip_prefix(above).is_ok_and(|relative| folder.join(relative).exists()) {
+                *counts.entry(above).or_default() += 1;
+            }
+        }
+    }
+    let Some((former, _)) = counts.into_iter().max_by_key(|(_, count)| *count) else { return Vec::new() };
+    let inside =
+        |file: &&Path| Some(ListedFile { path: file.into(), relative: file.strip_prefix(former).ok()?.into() });
+    vanished.iter().filter_map(inside).collect()
+}
+
 fn warn_of_todays_types(generation: &str, tree: &Tree, linked: &Linked, is_todays: impl Fn(FileId) -> bool) {
     let used: BTreeSet<_> = linked.schemas.iter().flat_map(|schema| &schema.origins).map(|it| it.file).collect();
     let mut todays = used.into_iter().filter(|file| is_todays(*file));
     if let Some(first) = todays.next() {
         let others = match todays.count() {
             0 => String::new(),
-            count => format!(" and {count} more of --ref"),
+            count => format!(" and {count} more"),
         };
         tracing::warn!(
             "{generation} has no earlier version of {}{others}. Its schemas are read with today's, so a change to \

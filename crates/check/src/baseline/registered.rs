@@ -57,7 +57,8 @@ pub(crate) fn registered(
                     history.versions.push(EarlierVersion { label, schema: schema.clone() });
                 }
                 Err(why) => {
-                    history.unreadable.push(ReportedViolation::unreadable(&label, &SchemaError::new(why.message())));
+                    let error = SchemaError::new(why.message());
+                    history.unreadable.push(ReportedViolation::unreadable_version(subject, &label, &error));
                 }
             }
         }

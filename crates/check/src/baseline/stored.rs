@@ -5,10 +5,10 @@ use std::path::Path;
 
 use reschema_files::paths::{absolute, subject_name};
 use reschema_files::schema_files::has_several_types;
-use reschema_files::tree::Role;
+use reschema_files::tree::{FileId, Role};
 
 use super::generation::Generation;
-use super::matching::{Anchor, Matcher, Matches};
+use super::matching::{Anchor, Matcher, Pairs};
 use super::{GIT, History};
 use crate::candidates::Candidates;
 use crate::check::Check;
@@ -30,7 +30,9 @@ struct Pairing<'a> {
     new: &'a Candidates,
     old: &'a Generation,
     anchor: Anchor,
-    matches: Matches,
+    /// The new file of each old one.
+    files: HashMap<FileId, FileId>,
+    schemas: Pairs,
 }
 
 impl Check<'_> {
@@ -50,7 +52,7 @@ impl Check<'_> {
             } else if let Some(file) = single_file {
                 (file, Anchor::Ending)
             } else {
-                read = self.read_old_folder(path)?;
+                read = self.read_old_folder(path, new)?;
                 (&read, if self.is_one_folder() { Anchor::Relative } else { Anchor::Ending })
             };
             // One file against one file needs no names.
@@ -60,15 +62,15 @@ impl Check<'_> {
             } else {
                 matcher.match_files(old, anchor)
             };
-            let matches = matcher.match_schemas(old, files, self.subjects.follow_files());
-            let pairing = Pairing { check: self, new, old, anchor, matches };
+            let schemas = matcher.match_schemas(old, &files, self.subjects.follow_files());
+            let pairing = Pairing { check: self, new, old, anchor, files, schemas };
 
             let successions = pairing.successions();
-            if single_file.is_some() && successions.is_empty() && pairing.matches.files.is_empty() {
+            if single_file.is_some() && successions.is_empty() && pairing.files.is_empty() {
                 return Err(Error::UnmatchedBaseline(path.to_owned()));
             }
             for succession in &successions {
-                histories[succession.candidate].add(old, succession.old);
+                histories[succession.candidate].add(&new.all[succession.candidate].subject, old, succession.old);
             }
             // That a few files lack the other schemas of an old folder says nothing.
             let is_complete = match single_file {
@@ -83,47 +85,50 @@ impl Check<'_> {
 }
 
 impl History {
-    fn add(&mut self, generation: &Generation, index: usize) {
+    fn add(&mut self, subject: &str, generation: &Generation, index: usize) {
         let old = &generation.schemas[index];
         let label = generation.labels[&old.file].clone();
         match &old.parsed {
             Ok(schema) => self.versions.push(EarlierVersion { label, schema: schema.clone() }),
-            Err(error) => self.unreadable.push(ReportedViolation::unreadable(&label, error)),
+            Err(error) => self.unreadable.push(ReportedViolation::unreadable_version(subject, &label, error)),
         }
     }
 }
 
 impl Pairing<'_> {
-    /// A subject may have another schema now, so what is known of subjects counts before paths and names.
+    /// A subject may have another schema now, so what is known of subjects counts before the names of types.
     fn successions(&self) -> Vec<Succession> {
-        let Self { check, new, old, matches, .. } = self;
-        let (mut by_subject, mut by_file_name, mut unreadable) = (HashMap::new(), HashMap::new(), HashMap::new());
+        let Self { check, new, old, .. } = self;
+        let (mut by_subject, mut by_file_name, mut mains) = (HashMap::new(), HashMap::new(), HashMap::new());
         for (index, schema) in old.schemas.iter().enumerate() {
             for subject in self.mapped_subjects(index) {
                 by_subject.entry(subject).or_insert_with(Vec::new).push(index);
             }
-            if schema.role == Role::Main && self.anchor != Anchor::Path {
+            if schema.role == Role::Main {
+                mains.extend(self.files.get(&schema.file).map(|file| (*file, index)));
                 by_file_name.entry(subject_name(old.tree.path(schema.file))).or_insert_with(Vec::new).push(index);
-            }
-            // A file that could not be read may have had any of the types that it has now.
-            if schema.is_whole_file_unreadable() {
-                unreadable.extend(matches.files.get(&schema.file).map(|file| (*file, index)));
             }
         }
         let only =
             |indexes: Option<&Vec<usize>>| indexes.filter(|indexes| indexes.len() == 1).map(|indexes| indexes[0]);
         let mut successions = Vec::new();
         for (index, candidate) in new.all.iter().enumerate() {
-            let matched = matches.old_of_new.get(&candidate.source);
-            let matched = matched.or(unreadable.get(&new.schemas[candidate.source].file)).copied();
-            let mut named_after_subject = only(by_file_name.get(&candidate.subject));
-            if candidate.basis == Basis::Unassigned || candidate.subject == subject_name(&candidate.file) {
-                named_after_subject = None;
-            }
-            let earlier = if check.subjects.follow_files() {
-                named_after_subject.or(matched)
+            let main = mains.get(&new.schemas[candidate.source].file).copied();
+            // A file that could not be read may have had any of the types that it has now.
+            let unreadable = main.filter(|main| old.schemas[*main].is_whole_file_unreadable());
+            let same_type = self.schemas.old_of_new.get(&candidate.source).copied().or(unreadable);
+            // Old files may be named after subjects that only a chain, a flag or the map gives the new ones.
+            let has_other_name = self.anchor != Anchor::Path && candidate.subject != subject_name(&candidate.file);
+            let named_after_subject = only(by_file_name.get(&candidate.subject)).filter(|_| has_other_name);
+            let stands_for_file = candidate.basis == Basis::FileName
+                || candidate.basis == Basis::Given && check.subjects.single.is_some();
+            let earlier = if stands_for_file {
+                named_after_subject.or(main).or(same_type)
+            } else if candidate.basis == Basis::Unassigned {
+                same_type
             } else {
-                only(by_subject.get(&candidate.subject)).or(matched).or(named_after_subject)
+                let is_free = |old: &usize| !self.schemas.taken.contains(old);
+                only(by_subject.get(&candidate.subject)).or(same_type).or(named_after_subject.filter(is_free))
             };
             successions.extend(earlier.map(|old| Succession { candidate: index, old }));
         }
@@ -136,29 +141,48 @@ impl Pairing<'_> {
     }
 
     fn gone(&self, successions: &[Succession]) -> Vec<Notice> {
-        let Self { check, new, old, matches, .. } = self;
+        let Self { check, new, old, .. } = self;
         let listed: HashSet<_> = old.files.iter().map(|file| file.id).collect();
-        let compared: HashSet<_> = successions.iter().map(|succession| succession.old).collect();
+        let subjects: HashSet<_> = new.all.iter().map(|candidate| &candidate.subject).collect();
         let unreadable = new.schemas.iter().filter(|schema| schema.is_whole_file_unreadable());
         let unreadable: HashSet<_> = unreadable.map(|schema| schema.file).collect();
+        // The old schemas whose type is still there, and those whose type has a subject or is its subject's schema.
+        let (mut kept, mut with_subject) = (self.schemas.taken.clone(), HashSet::new());
+        for succession in successions {
+            kept.insert(succession.old);
+            if new.all[succession.candidate].basis != Basis::Unassigned {
+                with_subject.insert(succession.old);
+            }
+        }
+        for (source, old) in &self.schemas.old_of_new {
+            if new.schemas[*source].role == Role::Main {
+                with_subject.insert(*old);
+            }
+        }
+
         let mut notices = Vec::new();
         for (index, schema) in old.schemas.iter().enumerate() {
-            let may_be_there = matches.files.get(&schema.file).is_some_and(|file| unreadable.contains(file));
-            if matches.is_taken(index) || compared.contains(&index) || may_be_there || !listed.contains(&schema.file) {
+            let may_be_there = self.files.get(&schema.file).is_some_and(|file| unreadable.contains(file));
+            if may_be_there || !listed.contains(&schema.file) {
                 continue;
             }
-            let (subjects, basis) = match self.mapped_subjects(index) {
-                [] => check.subjects.of(&old.tree, schema),
-                mapped => (mapped.to_vec(), Basis::Given),
-            };
-            // A part of another type is compared with that type.
-            if schema.role == Role::Inner && basis == Basis::Unassigned {
-                continue;
+            let mut gone = self.mapped_subjects(index).to_vec();
+            if gone.is_empty() {
+                let (own, basis) = check.subjects.of(&old.tree, schema);
+                let is_there = match basis {
+                    Basis::FileName if !schema.is_whole_file_unreadable() => with_subject.contains(&index),
+                    // A part of another type is compared with that type.
+                    Basis::Unassigned if schema.role == Role::Inner => true,
+                    _ => kept.contains(&index),
+                };
+                gone = if is_there { Vec::new() } else { own };
+            } else {
+                gone.retain(|subject| !subjects.contains(subject));
             }
-            for subject in subjects {
+            for subject in gone {
                 let message = format!(
-                    "{subject} is gone: {} had its schema, and no new file has one of that path or full name. Records \
-                     that were written with it may still exist. If that is meant, waive `{} {subject} .`",
+                    "{subject} is gone: {} had its schema, and no new schema takes that place. Records that were \
+                     written with it may still exist. If that is meant, waive `{} {subject} .`",
                     old.labels[&schema.file], SUBJECT_GONE.name
                 );
                 notices.push(Notice::about(SUBJECT_GONE, &subject, message));

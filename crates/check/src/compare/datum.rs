@@ -73,7 +73,7 @@ impl DatumReader {
 
     fn as_read(&self, hazard: &Hazard, bytes: &[u8]) -> Result<Json, String> {
         match (&hazard.affects, hazard.probe.as_ref().map(|probe| &probe.read)) {
-            (Affects::Symbols(_), _) => Err("the reader lacks this symbol".to_owned()),
+            (Affects::Symbols(_), Some(ReadResult::Fails(_))) => Err("the reader lacks this symbol".to_owned()),
             (_, Some(ReadResult::As(ty))) => Ok(readable::value(self.reader.graph(), ty, bytes)),
             (_, Some(ReadResult::Value(value))) => Ok(value.clone()),
             (_, Some(ReadResult::Fails(why))) => Err(why.clone()),

@@ -159,7 +159,8 @@ fn pair(
         return Vec::new();
     }
     let resolver = Resolver::new(writer.graph(), reader.graph());
-    let hazards = walk::find(&resolver, direction).found;
+    let mut hazards = walk::find(&resolver, direction).found;
+    hazards.retain(|located| located.hazard.rule != rules::RECORDS_MISREAD);
     let violation = |rule, message: &str, remedy: &str, path: &str, hazard: Option<&LocatedHazard>| Violation {
         against: vec![old.label.clone()],
         direction: Some(direction),

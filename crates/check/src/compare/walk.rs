@@ -1,12 +1,12 @@
 //! Walks a writer and a reader together, as the decoder would, and finds where a reader fails or is misled.
 //! Each pair of named types is walked once, so a type that is used in many places is reported at the first.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use reschema_schema_model::Direction;
 use reschema_schema_model::graph::{Body, Field, Json, Kind, Resolver, Type, TypeId};
 
-use super::hazard::{Affects, Hazard, Hazards, LocatedHazard, Node, PathStep, Probe, ReadResult, symbol_reader};
+use super::hazard::{Affects, Hazard, Hazards, LocatedHazard, Node, PathStep, Probe, ReadResult};
 use super::renames::{Replaced, alias_remedy, ignored_alias, probable_rename, signature};
 use super::values::{self, long};
 use crate::rules;
@@ -95,13 +95,23 @@ impl<'a> Walk<'_, 'a> {
     }
 
     fn symbols(&mut self, written: &[String], r: TypeId) {
-        let is_readable = symbol_reader(self.resolver.reader, r);
-        let lacking: Vec<_> = written.iter().map(|symbol| !is_readable(symbol)).collect();
-        if let Some(first) = lacking.iter().position(|is_lacking| *is_lacking) {
-            let why = format!("the reader lacks the symbol {}", written[first]);
-            let probe = Probe { written: Some(long(first as i64)), read: ReadResult::Fails(why.clone()) };
-            self.report(Hazard { probe: Some(probe), affects: Affects::Symbols(lacking), ..failure(why) });
-        }
+        let reader = &self.resolver.reader[r];
+        let Body::Enum { symbols } = &reader.body else { return };
+        let known: HashSet<_> = symbols.iter().map(String::as_str).collect();
+        let lacking: Vec<_> = written.iter().map(|symbol| !known.contains(symbol.as_str())).collect();
+        let Some(first) = lacking.iter().position(|is_lacking| *is_lacking) else { return };
+        let why = format!("the reader lacks the symbol {}", written[first]);
+        let (hazard, read) = match reader.attributes.text("default").filter(|default| known.contains(default)) {
+            // That is what a default is for, so it is reported only if records hold the symbol.
+            Some(default) => {
+                let remedy = "keep the symbol, unless readers may take the enum's default for it".to_owned();
+                let hazard = Hazard { rule: rules::RECORDS_MISREAD, remedy, ..failure(why) };
+                (hazard, ReadResult::Value(Json::String(default.to_owned())))
+            }
+            None => (failure(why.clone()), ReadResult::Fails(why)),
+        };
+        let probe = Some(Probe { written: Some(long(first as i64)), read });
+        self.report(Hazard { probe, affects: Affects::Symbols(lacking), ..hazard });
     }
 
     fn no_branch(&mut self, w: &Type, union: &Type) {

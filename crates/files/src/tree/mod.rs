@@ -176,6 +176,12 @@ impl Tree {
         self.files[file.0].source
     }
 
+    /// Whether it has this file of the disk.
+    pub fn has_read(&self, path: &Path) -> bool {
+        let format = Format::of(path).unwrap_or(Format::Schema);
+        self.ids.contains_key(&FileKey { is_on_disk: true, absolute: absolute(path), format })
+    }
+
     /// Whether the file uses a type that it does not define.
     pub fn needs_other_files(&self, file: FileId) -> bool {
         self.files[file.0].content.as_ref().is_ok_and(|fragment| !fragment.undefined.is_empty())

@@ -168,6 +168,11 @@ impl Job {
         self.options.preserves_ids = true;
     }
 
+    /// Whether it chooses among a registry's subjects.
+    pub fn selects_subjects(&self) -> bool {
+        self.selection.is_some() || self.subjects.is_some()
+    }
+
     pub fn preserves_ids(&self) -> bool {
         self.options.preserves_ids
     }
@@ -229,11 +234,10 @@ impl Job {
     /// such as a login, are meant for it.
     pub fn sole_registry(&self, side: Side, url: Option<&str>) -> Result<Registry, Error> {
         let (settings, own) = (&self.registry_settings[side as usize], &self.registries[side as usize]);
-        let registry = match url {
-            Some(url) if self.registries.iter().any(Option::is_some) => Some(self.registry_at(url)?),
-            Some(url) => settings.at(url).client(side.name(), &self.limits)?,
-            None => own.clone(),
-        };
+        let mut registry = url.map(|url| self.registry_at(url)).transpose()?.or(own.clone());
+        if let Some(url) = url.filter(|_| self.registries.iter().all(Option::is_none)) {
+            registry = settings.at(url).client(side.name(), &self.limits)?;
+        }
         let key = format!("{}.schema.registry.url", side.name());
         Ok(registry.ok_or_else(|| ConfigError::new(key, "is required. Set it, or pass --registry"))?)
     }

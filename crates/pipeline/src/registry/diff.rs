@@ -7,11 +7,11 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use reschema_transform::Finding;
-use reschema_wire::internal::{Aspect, Catalog, Compatibility, HistoryEntry, parallel_map};
+use reschema_wire::internal::{Aspect, Catalog, Compatibility, HistoryEntry, parallel_map, uncopied_settings};
 use reschema_wire::{Registry, RegistryError};
 
 use super::Progress;
-use crate::migrate::other_contexts;
+use crate::migrate::{other_contexts, select};
 use crate::{Error, Job};
 
 pub struct Comparison {
@@ -60,12 +60,18 @@ pub fn diff(job: &Job, sides: [&Registry; 2], compares_ids: bool, progress: Prog
             }
         }
     }
-    let is_selective = job.subjects.is_some() || job.selection.is_some();
-    let subjects = Vec::from_iter(subjects);
+    let (subjects, is_selective) = (Vec::from_iter(subjects), job.selects_subjects());
     if is_selective {
-        crate::migrate::select(job, &subjects)?;
+        select(job, &subjects)?;
+    } else if subjects.is_empty() {
+        findings.push(Finding::warning(
+            "nothing-compared",
+            "neither side has a subject",
+            "check the URLs and contexts",
+        ));
     }
-    let defaults = [sides[0].default_config()?, sides[1].default_config()?].each_ref().map(Compatibility::from);
+    let configs = [sides[0].default_config()?, sides[1].default_config()?];
+    let defaults = configs.each_ref().map(Compatibility::from);
     let mut differences = Vec::new();
     if defaults[0] != defaults[1] && !is_selective {
         differences.push(Difference {
@@ -77,34 +83,47 @@ pub fn diff(job: &Job, sides: [&Registry; 2], compares_ids: bool, progress: Prog
     let done = AtomicUsize::new(0);
     let compared = parallel_map(&subjects, |subject| {
         progress(done.fetch_add(1, Relaxed), subjects.len());
-        let mut pair = SubjectPair { subject, compares_ids, found: Vec::new() };
-        pair.compare(sides, &defaults, is_selective).map(|()| pair.found)
+        let mut pair =
+            SubjectPair { subject: subject.clone(), compares_ids, found: Vec::new(), has_other_settings: false };
+        pair.compare(sides, &defaults, is_selective).map(|()| pair)
     })?;
-    differences.extend(compared.into_iter().flatten());
+    let mut has_other_settings = configs.iter().any(|config| !config.others.is_empty());
+    for pair in compared {
+        has_other_settings |= pair.has_other_settings;
+        differences.extend(pair.found);
+    }
+    if has_other_settings || !sides[0].aliases()?.is_empty() || !sides[1].aliases()?.is_empty() {
+        let message = "a registry has aliases, modes, or settings beside levels and groups, and those are not compared";
+        findings.push(Finding::warning("settings-not-compared", message, "`registry pull` lists them"));
+    }
     Ok(Comparison { subjects: subjects.len(), differences, findings })
 }
 
-struct SubjectPair<'a> {
-    subject: &'a str,
+struct SubjectPair {
+    subject: String,
     compares_ids: bool,
     found: Vec<Difference>,
+    has_other_settings: bool,
 }
 
-impl SubjectPair<'_> {
+impl SubjectPair {
     fn compare(
         &mut self,
         sides: [&Registry; 2],
         defaults: &[Compatibility; 2],
         is_selective: bool,
     ) -> Result<(), RegistryError> {
-        let [first, second] = sides.map(|side| Catalog::new(side.clone()).history(self.subject));
+        let [first, second] = sides.map(|side| Catalog::new(side.clone()).history(&self.subject));
         let histories = [self.significant(first?.entries), self.significant(second?.entries)];
         match histories.each_ref().map(Vec::is_empty) {
             [true, true] => {}
             [false, true] => self.add([None; 2], DifferenceKind::Subject(0)),
             [true, false] => self.add([None; 2], DifferenceKind::Subject(1)),
             [false, false] => {
-                let own = [sides[0].config(self.subject)?, sides[1].config(self.subject)?];
+                let own = [sides[0].config(&self.subject)?, sides[1].config(&self.subject)?];
+                for (side, own) in sides.iter().zip(&own) {
+                    self.has_other_settings |= uncopied_settings(side, &self.subject, own.as_ref())?.is_some();
+                }
                 let levels = [0, 1].map(|side| defaults[side].overridden_by(own[side].as_ref()));
                 // Where both follow their defaults, that one difference has been reported.
                 if levels[0] != levels[1] && (is_selective || own.iter().any(Option::is_some)) {
@@ -165,7 +184,7 @@ impl SubjectPair<'_> {
     }
 
     fn add(&mut self, versions: [Option<i32>; 2], kind: DifferenceKind) {
-        self.found.push(Difference { subject: Some(self.subject.to_owned()), versions, kind });
+        self.found.push(Difference { subject: Some(self.subject.clone()), versions, kind });
     }
 }
 

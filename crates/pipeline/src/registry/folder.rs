@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use reschema_files::storage::PULLED_FOLDER_MARK;
+use reschema_files::storage::{PULLED_FOLDER_MARK, is_hidden};
 use reschema_files::text_file;
 use reschema_schema_model::graph::Json;
 use reschema_schema_model::limits::Limits;
@@ -123,7 +123,16 @@ pub fn read_folder(folder: &Path, limits: &Limits) -> Result<Snapshot, Error> {
 pub(super) fn subjects_to_replace(folder: &Path, limits: &Limits) -> Result<BTreeSet<String>, Error> {
     read_registry_file(folder, limits)?;
     let subjects = folder.join(SUBJECTS);
-    let paths = if subjects.exists() { visible_entries(&subjects)? } else { Vec::new() };
+    if !subjects.exists() {
+        return Ok(BTreeSet::new());
+    }
+    let paths = visible_entries(&subjects)?;
+    for folder in paths.iter().filter(|path| path.is_dir()).chain([&subjects]) {
+        // The Finder leaves that one in every folder that is looked at.
+        if let Some(hidden) = entries(folder)?.iter().find(|entry| is_hidden(entry) && !entry.ends_with(".DS_Store")) {
+            return Err(fault(hidden, format!("a pull would delete it; move it out of {SUBJECTS}")));
+        }
+    }
     paths.iter().map(|path| Ok(read_subject_file(path, limits)?.subject)).collect()
 }
 
@@ -243,14 +252,13 @@ fn compatibility(level: &str, group: Option<String>, path: &Path) -> Result<Comp
     Ok(Compatibility { level: level.parse().map_err(|error| fault(path, format!("{error}")))?, group })
 }
 
-/// Sorted, and without what file managers and git leave behind.
 fn visible_entries(folder: &Path) -> Result<Vec<PathBuf>, Error> {
-    let entries = fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    let mut entries = entries.map_err(|error| io_fault("list", folder, &error))?;
-    entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-    let mut paths: Vec<_> = entries.iter().map(fs::DirEntry::path).collect();
-    paths.sort();
-    Ok(paths)
+    Ok(entries(folder)?.into_iter().filter(|entry| !is_hidden(entry)).collect())
+}
+
+fn entries(folder: &Path) -> Result<BTreeSet<PathBuf>, Error> {
+    let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    entries.map_err(|error| io_fault("list", folder, &error))
 }
 
 fn read_json<T: DeserializeOwned>(path: &Path, limits: &Limits) -> Result<T, Error> {

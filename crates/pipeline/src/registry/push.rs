@@ -1,9 +1,13 @@
 //! Registers files: a folder that `pull` wrote, or the schemas of a tree.
 
+use std::collections::HashMap;
+
 use reschema_check::Publication;
+use reschema_check::rules::SUBJECT_CLASH;
 use reschema_transform::{Chain, Finding};
 use reschema_wire::internal::{
     Access, Compatibility, ENCRYPTION_DIFFERS, Registrar, Registries, SavedSubject, SavedVersion, Snapshot,
+    parallel_map,
 };
 use reschema_wire::{Registry, RegistryError, RewriterOptions};
 
@@ -14,6 +18,8 @@ use crate::{Error, Job};
 /// its schemas are meant to inherit those of their subjects.
 const ABOUT_THE_SOURCE: [&str; 5] =
     ["latest-replaced", "level-differs", "ids-not-preserved", "target-added-rules", ENCRYPTION_DIFFERS];
+
+const STALE_LATEST: &str = "stale-latest";
 
 pub struct PushedFolder {
     pub migration: Migration,
@@ -62,6 +68,7 @@ pub fn push_tree(
     target: &Registry,
     options: &MigrateOptions<'_>,
 ) -> Result<Migration, Error> {
+    let clashes = alias_clashes(&publications, target)?;
     let mut snapshot = Snapshot {
         name: "the files".to_owned(),
         context: String::new(),
@@ -77,13 +84,38 @@ pub fn push_tree(
     let subjects: Vec<_> = snapshot.subjects.keys().cloned().collect();
     let mut naming = RewriterOptions::default();
     naming.new_subject_level = job.options.new_subject_level;
+    naming.copies_breaks = false;
     naming.allowed.clone_from(&job.options.allowed);
     naming.allowed.push(ENCRYPTION_DIFFERS.to_owned());
     let registries = Registries { source: snapshot.into(), target: target.clone() };
     let registrar = Registrar::new(Chain::default(), Some(registries), naming, Access::Write);
 
     let survey = registrar.survey_subjects(&subjects, options.progress)?;
-    let mut migration = Migration::carry_out(&registrar, survey, Vec::new(), options)?;
+    let mut migration = Migration::carry_out(&registrar, survey, clashes, options)?;
     migration.problems.retain(|problem| !ABOUT_THE_SOURCE.contains(&problem.finding.code()));
+    for problem in &mut migration.problems {
+        problem.version = None;
+        if problem.finding.code() == STALE_LATEST {
+            let message = "an earlier version has this schema, so nothing is registered and the latest stays another";
+            problem.finding = Finding::warning(STALE_LATEST, message, problem.finding.remedy());
+        }
+    }
     Ok(migration)
+}
+
+/// Subjects that are aliases of one subject would each be checked without the other's schema.
+fn alias_clashes(publications: &[Publication], target: &Registry) -> Result<Vec<Finding>, RegistryError> {
+    let real_subjects = parallel_map(publications, |it| target.follow_alias(&it.subject).map(|(real, _)| real))?;
+    let (mut owners, mut clashes) = (HashMap::new(), Vec::new());
+    for (publication, real) in publications.iter().zip(&real_subjects) {
+        let first = *owners.entry(real).or_insert(publication);
+        if first.text != publication.text {
+            let message = format!(
+                "{} and {} have different schemas, and through an alias both are {real}",
+                first.subject, publication.subject
+            );
+            clashes.push(Finding::error(SUBJECT_CLASH.name, message, "keep one of them, or remove the alias"));
+        }
+    }
+    Ok(clashes)
 }

@@ -51,7 +51,7 @@ fn files(FileCounts { read, compared, passed_over }: &FileCounts) -> Value {
     json!({ "read": read, "compared": compared, "passed_over": passed_over.iter().map(passed).collect::<Vec<_>>() })
 }
 
-fn topic(TopicReport { topic, part, counts, nulls, writers }: &TopicReport) -> Value {
+fn topic(TopicReport { topic, part, counts, nulls, held_back, writers }: &TopicReport) -> Value {
     let with_counts = |mut object: Value, RecordCounts { records, unreadable, misread, unchecked }: &RecordCounts| {
         (object["records"], object["unreadable"]) = (json!(records), json!(unreadable));
         (object["misread"], object["unchecked"]) = (json!(misread), json!(unchecked));
@@ -62,7 +62,10 @@ fn topic(TopicReport { topic, part, counts, nulls, writers }: &TopicReport) -> V
         with_counts(json!({ "id": id, "guid": guid, "subject": writer.subject }), &writer.counts)
     };
     let schemas: Vec<_> = writers.iter().map(schema).collect();
-    with_counts(json!({ "name": topic, "part": part.to_string(), "nulls": nulls, "schemas": schemas }), counts)
+    with_counts(
+        json!({ "name": topic, "part": part.to_string(), "nulls": nulls, "held_back": held_back, "schemas": schemas }),
+        counts,
+    )
 }
 
 fn level_source_name(source: LevelSource) -> &'static str {

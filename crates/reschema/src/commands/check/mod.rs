@@ -11,6 +11,7 @@ use reschema_check::{
     Waivers,
 };
 use reschema_files::storage::PassReason;
+use reschema_pipeline::Side;
 use reschema_pipeline::registry::{is_pulled_folder, read_folder};
 use reschema_pipeline::scan::{ScanOptions, scan};
 use reschema_schema_model::Level;
@@ -168,7 +169,14 @@ pub fn main(args: &Args) -> Result<(), Failure> {
 
 fn baseline(loaded: &LoadedJob, against: &[String]) -> Result<Baseline, Failure> {
     if let Some(url) = Baseline::registry_url(against).map_err(|error| failure(loaded, error))? {
-        return Ok(Baseline::Registry(loaded.job.registry_at(url)?));
+        return Ok(Baseline::Registry(loaded.job.sole_registry(Side::Target, Some(url))?));
+    }
+    // It is not repeated, as it may hold a password.
+    let is_login = |value: &String| value.contains('@') && !value.starts_with("git:") && !Path::new(value).exists();
+    if against.iter().any(is_login) {
+        return Err(Failure::Unable(
+            "--against names no file; a registry's URL begins with http:// or https://".into(),
+        ));
     }
     match against.iter().map(Path::new).find(|path| is_pulled_folder(path)) {
         Some(_) if against.len() > 1 => {

@@ -65,13 +65,17 @@ pub(super) fn files_summary(FileCounts { read, compared, passed_over }: &FileCou
     lines
 }
 
-fn topic(TopicReport { topic, part, counts, nulls, writers }: &TopicReport) -> String {
+fn topic(TopicReport { topic, part, counts, nulls, held_back, writers }: &TopicReport) -> String {
     let RecordCounts { records, unreadable, misread, unchecked } = counts;
-    let summary = plain(&format!(
-        "Topic {topic} holds {}: {unreadable} cannot be read, {misread} would be misread, {unchecked} could not be \
-         checked, and {nulls} have no {part}.",
+    let mut summary = plain(&format!(
+        "Read {} of topic {topic}: {unreadable} cannot be read, {misread} would be misread, {unchecked} could not be \
+         checked, and {nulls} had a null {part}.",
         count(*records, "record")
     ));
+    if *held_back > 0 {
+        summary +=
+            &format!(" An open transaction holds back {}, which no reader sees yet.", count(*held_back, "more offset"));
+    }
     if writers.is_empty() {
         return summary;
     }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use reschema_pipeline::Error;
 use reschema_pipeline::registry::{Comparison, Difference, DifferenceKind, diff, is_pulled_folder, read_folder};
+use reschema_pipeline::{Error, Side};
 use reschema_wire::Registry;
 use reschema_wire::internal::Aspect;
 use serde_json::json;
@@ -35,7 +35,7 @@ pub struct Args {
 
 pub fn main(args: &Args) -> Result<(), Failure> {
     let loaded = LoadedJob::of_keys(&args.keys)?;
-    let sides = [open(&loaded, SIDES[0], &args.a)?, open(&loaded, SIDES[1], &args.b)?];
+    let sides = [open(&loaded, SIDES[0], &args.a, &args.b)?, open(&loaded, SIDES[1], &args.b, &args.a)?];
     let bar = Progress::start("subjects", true);
     let comparison =
         diff(&loaded.job, sides.each_ref(), args.ids, &|done, all| bar.show(done as u64, Some(all as u64)));
@@ -53,11 +53,13 @@ pub fn main(args: &Args) -> Result<(), Failure> {
 }
 
 /// What is neither is not repeated, as it may be a mistyped URL with a password.
-fn open(loaded: &LoadedJob, side: &str, place: &str) -> Result<Registry, Failure> {
+fn open(loaded: &LoadedJob, side: &str, place: &str, other: &str) -> Result<Registry, Failure> {
     let registry: Result<_, Error> = if is_pulled_folder(Path::new(place)) {
         read_folder(Path::new(place), loaded.job.limits()).map(Registry::from)
-    } else if place.contains("://") {
+    } else if place.contains("://") && other.contains("://") {
         loaded.job.registry_at(place)
+    } else if place.contains("://") {
+        loaded.job.sole_registry(Side::Target, Some(place))
     } else {
         return Err(Failure::Unable(format!(
             "{side} is neither a URL such as http://localhost:8081 nor a folder that `registry pull` wrote. To compare \

@@ -30,6 +30,9 @@ pub struct Args {
     /// Keep the ids and version numbers of a pulled folder, through the registry's IMPORT mode. Sets preserve.ids
     #[arg(long)]
     preserve_ids: bool,
+    /// Sets target.topic, which renames the subjects of a pulled folder and those that are named after files
+    #[arg(long, value_name = "TOPIC")]
+    to: Option<String>,
     /// Register each schema of a tree with its shared types inside it, and not as references
     #[arg(long)]
     inline: bool,
@@ -46,7 +49,7 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> Result<(), Failure> {
-    let flags = [("preserve.ids", args.preserve_ids.then_some("true"))];
+    let flags = [("preserve.ids", args.preserve_ids.then_some("true")), ("target.topic", args.to.as_deref())];
     let loaded = LoadedJob::with_flags(&args.job, &KafkaArgs::default(), &flags)?;
     let target = loaded.job.sole_registry(Side::Target, args.registry.as_deref()).map_err(|it| loaded.failure(it))?;
     if is_pulled_folder(&args.folder) { restore(args, &loaded, &target) } else { publish(args, &loaded, &target) }
@@ -82,6 +85,11 @@ fn publish(args: &Args, loaded: &LoadedJob, target: &Registry) -> Result<(), Fai
             "{} is no folder that `registry pull` wrote, so it has no ids to preserve",
             args.folder.display()
         )));
+    }
+    if loaded.job.selects_subjects() {
+        tracing::warn!(
+            "a tree is pushed whole; topics, topics.regex and subjects.regex choose only in a pulled folder"
+        );
     }
     let inlines = args.inline || !target.tells_references_apart()?;
     if inlines && !args.inline {

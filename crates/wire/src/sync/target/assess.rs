@@ -198,7 +198,7 @@ impl Assessment<'_> {
         }
         let wanted =
             if settings.is_free { Some(settings.level) } else { self.target.wanted_level(source_of(schemas))? };
-        self.copies_breaks = wanted == Some(settings.level) && self.target.can_set_none()?;
+        self.copies_breaks = wanted == Some(settings.level) && self.target.may_lift_level()?;
         if let Some(rewritten) = schemas.first().filter(|_| may_be_left_at_none) {
             self.plan.problems.extend(settings.level_difference(wanted).map(|finding| rewritten.problem(finding)));
         }

@@ -113,7 +113,7 @@ impl<'a> References<'a> {
         let is_ours = live.iter().all(|number| ours.contains(number));
         let may_break = (is_deleted || is_ours)
             && target.wanted_level(Some(source_subject))? == Some(settings.level)
-            && target.can_set_none()?;
+            && target.may_lift_level()?;
         if target.configuring(&settings, || target.post(&settings, text, may_break, false))?.was_unchecked
             && !is_deleted
         {

@@ -140,8 +140,12 @@ impl TargetRegistry<'_> {
         }
     }
 
+    pub(super) fn may_lift_level(&self) -> Result<bool, RegistryError> {
+        Ok(self.options.copies_breaks && self.can_set_none()?)
+    }
+
     /// Whether a subject can be given the level NONE.
-    pub(super) fn can_set_none(&self) -> Result<bool, RegistryError> {
+    fn can_set_none(&self) -> Result<bool, RegistryError> {
         if self.catalog.registry.dialect()? != Dialect::Apicurio2 {
             return Ok(true);
         }
