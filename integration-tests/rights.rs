@@ -257,6 +257,21 @@ fn a_scan_needs_just_the_listed_rights() {
 }
 
 #[test]
+fn a_check_against_a_topic_needs_only_to_read_it() {
+    let schema = reschema_testkit::path("examples/order.avsc");
+    for granted in [Some(Read), Some(Describe), None] {
+        let user = BROKER.new_user();
+        BROKER.grant(&Vec::from_iter(granted.map(|it| format!("{user} {}", in_words((it, Source), "")))));
+        let finished = BROKER.run_as(&user, &format!("check {} --against-topic orders", schema.display()));
+        if granted == Some(Read) {
+            finished.expect(0, &["Read 11 records"]);
+        } else {
+            assert_names_one_of(finished, &[Read, Describe].map(|it| in_words((it, Source), "")));
+        }
+    }
+}
+
+#[test]
 fn run_needs_just_the_listed_rights() {
     check("run --until-end", Job::WithTopics(2), &Attempt::all_for(RUN));
 }
