@@ -86,8 +86,8 @@ fn main() {
     }
 }
 
-fn measure(name: &str, folder: &Path, line: &str, expected: &str) {
-    let costs: Vec<_> = (0..RUNS).map(|_| cost(reschema(line).current_dir(folder))).collect();
+fn measure(name: &str, folder: &Path, line_of_run: impl Fn(usize) -> String, expected: &str) {
+    let costs: Vec<_> = (0..RUNS).map(|run| cost(reschema(&line_of_run(run)).current_dir(folder))).collect();
     assert!(costs.iter().all(|cost| cost.out.contains(expected)), "{}", costs[0].out);
     let seconds = Spread::of(costs.iter().map(|cost| cost.wall));
     println!("{name}: {seconds} s, {} MB", Spread::of(costs.iter().map(|cost| cost.megabytes)));
@@ -124,7 +124,7 @@ fn tree_against_git(table: &Value, size: usize) {
     }
     write_tree("after");
     let (name, expected) = (format!("a tree of {size} schemas against git"), format!("Compared {size} of {size}"));
-    measure(&name, folder.path(), "check avro --against git:HEAD", &expected);
+    measure(&name, folder.path(), |_| "check avro --against git:HEAD".into(), &expected);
 }
 
 /// Ten versions for each subject.
@@ -141,6 +141,7 @@ fn pull(table: &Value, size: i32) {
         });
     }
     registry.load(&capture).unwrap();
-    let line = format!("registry pull saved --registry {}", registry.url());
-    measure(&format!("pull of {size} versions"), folder.path(), &line, &format!("Wrote {size} versions"));
+    // Each run gets a new folder: ext4 can be slow to create files just after many were deleted.
+    let line = |run| format!("registry pull saved{run} --registry {}", registry.url());
+    measure(&format!("pull of {size} versions"), folder.path(), line, &format!("Wrote {size} versions"));
 }
