@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 
 use reschema_files::tree::{FileSchema, Origin};
-use reschema_schema_model::graph::{Kind, TypeId};
 
 /// How the schemas that have subjects use named types.
 #[derive(Default)]
@@ -18,15 +17,8 @@ impl Usage {
         let mut usage = Self::default();
         for schema in schemas {
             let Ok(parsed) = &schema.parsed else { continue };
-            let graph = parsed.graph();
-            let mut pending = vec![(None, &graph.root)];
-            for (index, origin) in schema.origins.iter().enumerate() {
-                pending.extend(graph.fields(TypeId(index)).iter().map(|field| (Some(*origin), &field.ty)));
-            }
-            while let Some((user, ty)) = pending.pop() {
-                pending.extend(ty.children().iter().map(|child| (user, child)));
-                let Kind::Named(id) = ty.kind else { continue };
-                let used = schema.origins[id.0];
+            for (user, used) in parsed.graph().direct_uses() {
+                let (user, used) = (user.map(|user| schema.origins[user.0]), schema.origins[used.0]);
                 let is_itself = user.or(schema.origin()) == Some(used);
                 let user_file = user.map_or(schema.file, |user| user.file);
                 if !is_itself && (*usage.first_users.entry(used).or_insert(user) != user || user_file != used.file) {

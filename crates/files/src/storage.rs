@@ -76,21 +76,21 @@ impl Storage<'_> {
     /// The schema files in the folders of `files`, and not below them.
     pub fn beside<'p>(self, files: impl IntoIterator<Item = &'p Path>) -> Vec<PathBuf> {
         let folders: BTreeSet<_> = files.into_iter().map(folder_of).collect();
+        let is_schema = |file: &PathBuf| Format::of(file).is_some();
         let mut beside = Vec::new();
         for folder in folders {
             match self {
                 Self::Disk => {
                     let is_readable = |path: &PathBuf| path.is_file() && std::fs::File::open(path).is_ok();
                     let entries = std::fs::read_dir(&folder).into_iter().flatten().flatten();
-                    beside.extend(entries.map(|entry| entry.path()).filter(is_readable));
+                    beside.extend(entries.map(|entry| entry.path()).filter(is_schema).filter(is_readable));
                 }
                 Self::Git(revision) => {
                     let direct = revision.files_below(&folder).filter(|relative| relative.components().count() == 1);
-                    beside.extend(direct.map(|name| folder.join(name)));
+                    beside.extend(direct.map(|name| folder.join(name)).filter(is_schema));
                 }
             }
         }
-        beside.retain(|file| Format::of(file).is_some());
         beside.sort();
         beside
     }

@@ -51,10 +51,7 @@ pub(crate) fn migrate_between(
 
     let mut findings = job.chain.leaks(&survey.usage());
     findings.extend(listed.cut_warning());
-    // Files have those of other contexts only for their references.
-    if !source.is_snapshot() {
-        findings.extend(other_contexts(job, &listed.elsewhere)?);
-    }
+    findings.extend(other_contexts(job, source, &listed.elsewhere)?);
     findings.extend(aliases_left_behind(job, source, &survey.subjects().collect())?);
     findings.extend(topics_without_subject(job, &listed.own, &survey));
     if !job.selects_subjects() {
@@ -110,7 +107,15 @@ pub(crate) fn select(job: &Job, subjects: &[String]) -> Result<Vec<String>, Conf
     }
 }
 
-pub(crate) fn other_contexts(job: &Job, elsewhere: &[String]) -> Result<Option<Finding>, ConfigError> {
+pub(crate) fn other_contexts(
+    job: &Job,
+    source: &Registry,
+    elsewhere: &[String],
+) -> Result<Option<Finding>, ConfigError> {
+    // Files have subjects of other contexts only for their references.
+    if source.is_snapshot() {
+        return Ok(None);
+    }
     let selection = job.subject_selection();
     let mut count = 0;
     for subject in elsewhere {

@@ -241,6 +241,22 @@ impl Graph {
         found
     }
 
+    /// Each mention of a named type, with the record whose field has it. The root is no record's field.
+    pub fn direct_uses(&self) -> Vec<(Option<TypeId>, TypeId)> {
+        let mut pending = vec![(None, &self.root)];
+        for user in (0..self.definitions.len()).map(TypeId) {
+            pending.extend(self.fields(user).iter().map(|field| (Some(user), &field.ty)));
+        }
+        let mut uses = Vec::new();
+        while let Some((user, ty)) = pending.pop() {
+            pending.extend(ty.children().iter().map(|child| (user, child)));
+            if let Kind::Named(used) = ty.kind {
+                uses.push((user, used));
+            }
+        }
+        uses
+    }
+
     /// The line of the innermost field along a dotted path that has one.
     pub fn line_of(&self, path: &str) -> Option<u32> {
         let mut types = vec![&self.root];

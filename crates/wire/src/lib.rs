@@ -60,8 +60,8 @@ pub mod internal {
     pub use crate::protobuf::{Messages, read_indexes};
     pub use crate::references::parse_with_references;
     pub use crate::registry::{
-        Address, Compatibility, Found, HeldVersion, SavedSubject, SavedVersion, Snapshot, describe, referred_subject,
-        segment, split_context, unless_forbidden, version_path,
+        Address, Compatibility, Config, Found, HeldVersion, SavedSubject, SavedVersion, Snapshot, describe,
+        referred_subject, segment, split_context, unless_forbidden, version_path,
     };
     pub use crate::stored::{Aspect, Stored};
     pub use crate::sync::{

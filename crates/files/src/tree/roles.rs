@@ -57,15 +57,6 @@ pub(super) fn id_of(ty: &Type) -> Option<TypeId> {
 
 /// The named types that the main schema or another named type uses directly.
 fn used_types(fragment: &Fragment) -> HashSet<TypeId> {
-    let graph = &fragment.graph;
-    let mut pending = vec![(None, &graph.root)];
-    for user in (0..graph.definitions.len()).map(TypeId) {
-        pending.extend(graph.fields(user).iter().map(|field| (Some(user), &field.ty)));
-    }
-    let mut used = HashSet::new();
-    while let Some((user, ty)) = pending.pop() {
-        pending.extend(ty.children().iter().map(|child| (user, child)));
-        used.extend(id_of(ty).filter(|id| Some(*id) != user));
-    }
-    used
+    let uses = fragment.graph.direct_uses().into_iter();
+    uses.filter(|(user, used)| *user != Some(*used)).map(|(_, used)| used).collect()
 }

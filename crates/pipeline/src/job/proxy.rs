@@ -3,8 +3,7 @@
 use reschema_proxy::{Audience, Certificate, Rules, Settings};
 use reschema_transform::internal::SchemaLocation;
 use reschema_transform::{ConfigError, Format, Part};
-use reschema_wire::Registry;
-use reschema_wire::SubjectStrategy;
+use reschema_wire::{Registry, SubjectStrategy};
 
 use super::Job;
 use super::keys::Keys;

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use reschema_transform::Finding;
-use reschema_wire::internal::{Aspect, Catalog, Compatibility, HistoryEntry, parallel_map, uncopied_settings};
+use reschema_wire::internal::{Aspect, Catalog, Compatibility, Config, HistoryEntry, parallel_map, uncopied_settings};
 use reschema_wire::{Registry, RegistryError};
 
 use super::Progress;
@@ -50,10 +50,7 @@ pub fn diff(job: &Job, sides: [&Registry; 2], compares_ids: bool, progress: Prog
     for side in sides {
         let listed = side.list_subjects(true)?;
         findings.extend(listed.cut_warning());
-        // A folder has those of other contexts only for its references.
-        if !side.is_snapshot() {
-            findings.extend(other_contexts(job, &listed.elsewhere)?);
-        }
+        findings.extend(other_contexts(job, side, &listed.elsewhere)?);
         for subject in listed.own {
             if selection.includes(&subject)? {
                 subjects.insert(subject);
@@ -74,18 +71,14 @@ pub fn diff(job: &Job, sides: [&Registry; 2], compares_ids: bool, progress: Prog
     let defaults = configs.each_ref().map(Compatibility::from);
     let mut differences = Vec::new();
     if defaults[0] != defaults[1] && !is_selective {
-        differences.push(Difference {
-            subject: None,
-            versions: [None; 2],
-            kind: DifferenceKind::Level(defaults.clone()),
-        });
+        differences.push(Difference { subject: None, versions: [None; 2], kind: DifferenceKind::Level(defaults) });
     }
     let done = AtomicUsize::new(0);
     let compared = parallel_map(&subjects, |subject| {
         progress(done.fetch_add(1, Relaxed), subjects.len());
         let mut pair =
             SubjectPair { subject: subject.clone(), compares_ids, found: Vec::new(), has_other_settings: false };
-        pair.compare(sides, &defaults, is_selective).map(|()| pair)
+        pair.compare(sides, &configs, is_selective).map(|()| pair)
     })?;
     let mut has_other_settings = configs.iter().any(|config| !config.others.is_empty());
     for pair in compared {
@@ -110,7 +103,7 @@ impl SubjectPair {
     fn compare(
         &mut self,
         sides: [&Registry; 2],
-        defaults: &[Compatibility; 2],
+        defaults: &[Config; 2],
         is_selective: bool,
     ) -> Result<(), RegistryError> {
         let [first, second] = sides.map(|side| Catalog::new(side.clone()).history(&self.subject));
@@ -124,7 +117,10 @@ impl SubjectPair {
                 for (side, own) in sides.iter().zip(&own) {
                     self.has_other_settings |= uncopied_settings(side, &self.subject, own.as_ref())?.is_some();
                 }
-                let levels = [0, 1].map(|side| defaults[side].overridden_by(own[side].as_ref()));
+                let levels = [0, 1].map(|side| match own[side].clone() {
+                    Some(own) => Compatibility::from(&own.inheriting(&defaults[side])),
+                    None => Compatibility::from(&defaults[side]),
+                });
                 // Where both follow their defaults, that one difference has been reported.
                 if levels[0] != levels[1] && (is_selective || own.iter().any(Option::is_some)) {
                     self.add([None; 2], DifferenceKind::Level(levels));

@@ -63,7 +63,7 @@ pub fn pull(job: &Job, registry: &Registry, folder: &Path, progress: Progress<'_
     let mut pulled = pulled?;
     pulled.removed = earlier.difference(&pulled.subjects).cloned().collect();
     pulled.findings.extend(listed.cut_warning());
-    pulled.findings.extend(other_contexts(job, &listed.elsewhere)?);
+    pulled.findings.extend(other_contexts(job, registry, &listed.elsewhere)?);
     pulled.findings.extend(not_copied("the registry's global configuration", &default.others));
     Ok(pulled)
 }

@@ -138,11 +138,6 @@ impl std::fmt::Display for Compatibility {
 }
 
 impl Compatibility {
-    /// What holds for a subject with this default. One with a level of its own still has the default's group.
-    pub fn overridden_by(&self, own: Option<&Config>) -> Self {
-        own.map_or(self.clone(), |own| Self { level: own.level, group: own.group.clone().or(self.group.clone()) })
-    }
-
     fn reply(&self) -> Value {
         json!({ "compatibilityLevel": self.level.to_string(), "compatibilityGroup": self.group })
     }
