@@ -50,7 +50,11 @@ impl<'a> FileChain<'a> {
 
     /// Whether the job asks for JSON, whatever the input is.
     pub fn writes_json(&self) -> bool {
-        self.chain.output_format(self.part) == Some(Format::Json)
+        self.chain.output_format(self.part).is_some_and(|format| format != Format::Avro)
+    }
+
+    pub fn writes_avro(&self) -> bool {
+        self.chain.output_format(self.part) == Some(Format::Avro)
     }
 
     /// Whether JSON may leave the chain as Avro.
@@ -99,6 +103,12 @@ impl<'a> FileChain<'a> {
 
     /// Refuses a chain that cannot work on data of this format.
     pub fn check_format(&self, format: Format) -> Result<(), ConfigError> {
+        if let Some(Format::Converter(converter)) = self.chain.output_format(self.part)
+            && converter.is_single_value()
+        {
+            let why = "a file holds Avro or JSON; choose avro, json or json-envelope";
+            return Err(ConfigError::new(format!("target.{}.format", self.part), why));
+        }
         let [key, value] = Part::BOTH.map(|part| (part == self.part).then_some(format));
         self.chain.check_formats(key, value)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Compression, Error, ErrorKind};
+use crate::{Compression, Error, ErrorKind, msk};
 
 /// Client properties, by librdkafka's names.
 pub type Properties = BTreeMap<String, String>;
@@ -153,7 +153,7 @@ impl ClientSettings {
             }
         }
         if protocol.contains("SASL") && self.get("sasl.mechanism").is_none_or(|mechanism| mechanism == "GSSAPI") {
-            let reason = "must be PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER";
+            let reason = "must be PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM";
             return Err(PropertyError::new("sasl.mechanism", reason));
         }
         for property in ["bootstrap.servers", TOKEN_URL] {
@@ -162,7 +162,11 @@ impl ClientSettings {
                 return Err(PropertyError::new(property, reason));
             }
         }
-        Ok(())
+        msk::check(&self.0)
+    }
+
+    pub(crate) fn msk_login(&self) -> Option<msk::Login> {
+        msk::Login::of(&self.0)
     }
 
     pub fn get(&self, property: &str) -> Option<&str> {
@@ -254,6 +258,11 @@ impl ClientSettings {
         pairs.extend(defaults);
         pairs.extend(self.0.iter().map(|(name, value)| (name.as_str(), value.as_str())));
         pairs.extend(fixed);
+        let login = self.msk_login();
+        if let Some(login) = &login {
+            pairs.retain(|(name, _)| !msk::PROPERTIES.contains(name));
+            pairs.extend([("sasl.mechanism", "OAUTHBEARER"), ("sasl.oauthbearer.config", &login.0)]);
+        }
         pairs.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
     }
 }

@@ -16,3 +16,20 @@ pub struct NewTopic {
     pub replication_factor: Option<i32>,
     pub config: TopicConfig,
 }
+
+/// The calls of Kafka's admin API that are about topics. An error is that of a whole call.
+pub(crate) trait TopicAdmin: Send + Sync {
+    /// A topic that cannot be described has no settings.
+    fn describe(&self, names: &[String]) -> Result<Vec<(String, TopicConfig)>, String>;
+
+    fn create(&self, topics: &[NewTopic]) -> Result<Vec<TopicOutcome>, String>;
+
+    /// `wanted` has each topic's new number of partitions.
+    fn grow(&self, wanted: &BTreeMap<String, i32>) -> Result<Vec<TopicOutcome>, String>;
+}
+
+pub(crate) struct TopicOutcome {
+    pub topic: String,
+    /// Kafka's error code, which is 0 for success.
+    pub code: i32,
+}

@@ -12,10 +12,15 @@ pub struct Limits {
     pub schema_depth: Limit,
     /// Fields visited and aliases made. A type that is reused at 40 levels has 2^39 leaves.
     pub flat_fields: Limit,
+    /// The dotted paths of all fields together. One long name above many fields is repeated in each of their paths.
+    pub path_bytes: Limit,
+    pub chain_steps: Limit,
     /// Values inside values. Only a recursive schema can reach it.
     pub datum_depth: Limit,
     pub json_depth: Limit,
     pub json_bytes: Limit,
+    /// The values of one JSON document that get a type each, where it is read by its shape.
+    pub json_keys: Limit,
     /// Items of different shapes in one JSON array, where steps look into it.
     pub json_shapes: Limit,
     /// The memory that notes where one record's array items lie, where steps look into them.
@@ -53,6 +58,9 @@ impl Default for Limits {
             schema_bytes: limit("limits.schema.bytes", 16 * MIB, UNBOUNDED),
             schema_depth: limit("limits.schema.depth", 256, 1000),
             flat_fields: limit("limits.flatten.fields", 100_000, UNBOUNDED),
+            path_bytes: limit("limits.path.bytes", 64 * MIB, UNBOUNDED),
+            chain_steps: limit("limits.chain.steps", 1000, UNBOUNDED),
+            json_keys: limit("limits.json.keys", 500_000, UNBOUNDED),
             datum_depth: limit("limits.datum.depth", 2000, 10_000),
             json_depth: limit("limits.json.depth", 256, 1000),
             json_bytes: limit("limits.json.bytes", 64 * MIB, UNBOUNDED),
@@ -73,11 +81,14 @@ impl Default for Limits {
 
 impl Limits {
     /// Every limit, for setting them by their keys.
-    pub fn all_mut(&mut self) -> [&mut Limit; 17] {
+    pub fn all_mut(&mut self) -> [&mut Limit; 20] {
         [
             &mut self.schema_bytes,
             &mut self.schema_depth,
             &mut self.flat_fields,
+            &mut self.path_bytes,
+            &mut self.chain_steps,
+            &mut self.json_keys,
             &mut self.datum_depth,
             &mut self.json_depth,
             &mut self.json_bytes,

@@ -1,6 +1,7 @@
 //! What a number or some bytes stand for, by Avro's `logicalType` or else by Connect's `connect.name`.
 
 use crate::json::{Attributes, Json};
+use crate::types::{Kind, Primitive, Type};
 
 /// The attributes that say what a value means.
 pub(crate) const MEANINGFUL: [&str; 4] = ["logicalType", "precision", "scale", "connect.name"];
@@ -46,6 +47,20 @@ const TEMPORALS: [(&str, Temporal, i64); 21] = [
 /// A `connect.name` in these packages tells a sink how to read the value.
 const LOGICAL_PACKAGES: [&str; 3] = ["org.apache.kafka.connect.data.", "io.debezium.data.", "io.debezium.time."];
 
+impl Type {
+    /// The kind of time, and the nanoseconds in its unit. A logical type on the wrong base type is ignored, as the
+    /// specification says.
+    pub fn temporal(&self) -> Option<(Temporal, i64)> {
+        let name = self.attributes.logical_name()?;
+        let (_, kind, unit) = *TEMPORALS.iter().find(|(known, ..)| *known == name)?;
+        let base = match (kind, unit) {
+            (Temporal::Date, _) | (Temporal::TimeOfDay, MILLI) => Primitive::Int,
+            _ => Primitive::Long,
+        };
+        (self.kind == Kind::Primitive(base)).then_some((kind, unit))
+    }
+}
+
 impl Attributes {
     /// The `connect.name`, if it marks a logical type and is not a mere name.
     pub fn logical_connect_name(&self) -> Option<&str> {
@@ -54,12 +69,6 @@ impl Attributes {
 
     pub fn logical_name(&self) -> Option<&str> {
         self.text("logicalType").or_else(|| self.logical_connect_name())
-    }
-
-    /// The kind of time, and the nanoseconds in its unit.
-    pub fn temporal(&self) -> Option<(Temporal, i64)> {
-        let name = self.logical_name()?;
-        TEMPORALS.iter().find(|it| it.0 == name).map(|it| (it.1, it.2))
     }
 
     /// The scale, if these mark a decimal.

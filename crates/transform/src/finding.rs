@@ -98,6 +98,10 @@ impl Finding {
         Self { lines: lines.into(), ..self }
     }
 
+    pub(crate) fn with_detail(self, detail: &str) -> Self {
+        Self { message: format!("{}: {detail}", self.message), ..self }
+    }
+
     pub(crate) fn about(self, part: Part) -> Self {
         Self { part: Some(part), ..self }
     }

@@ -25,11 +25,12 @@
 
 #![warn(missing_docs)]
 
-// Each stage uses only those before it: config, format, convert, draft, transforms, chain, exec. All of them use
-// `record`, `finding` and `error`.
+// Each stage uses only those before it: format, convert, config, converter, draft, transforms, chain, exec. All of them
+// use `record`, `finding` and `error`.
 mod chain;
 mod config;
 mod convert;
+mod converter;
 mod draft;
 mod error;
 mod exec;
@@ -40,6 +41,7 @@ mod transforms;
 
 pub use chain::Chain;
 pub use config::ConfigError;
+pub use converter::{Converter, DecimalFormat, Envelope};
 pub use error::Error;
 pub use exec::{Outcome, Plan, Rewritten};
 pub use finding::Finding;
@@ -51,8 +53,9 @@ pub mod internal {
     pub use crate::config::pattern::Pattern;
     pub use crate::config::usage::Usage;
     pub use crate::config::{closest, parse_boolean, split_list};
-    pub use crate::draft::changes::{Change, FieldSource, ValueSource};
+    pub use crate::draft::changes::{Change, Changes, FieldSource, ValueSource};
     pub use crate::draft::redaction::Redaction;
+    pub use crate::draft::value_changes::ValueChange;
     pub use crate::exec::{Exploration, is_plain_bytes};
     pub use crate::finding::FindingKind;
     pub use crate::format::avro::varint::{read_long, write_long};
@@ -61,6 +64,7 @@ pub mod internal {
 
     /// Keys and values as JSON for people.
     pub mod readable {
-        pub use crate::format::readable::{avro, opaque, value};
+        pub use crate::convert::readable::{avro, opaque, value};
+        pub use crate::converter::unframed;
     }
 }

@@ -4,6 +4,8 @@ use std::fmt;
 
 use reschema_schema_model::Schema;
 
+use crate::Converter;
+
 /// The key or the value of a record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Part {
@@ -53,6 +55,15 @@ pub enum Format {
     Json,
     /// Anything else, text included. It is copied, and no transform can look inside.
     Bytes,
+    /// As one of Kafka Connect's converters has it.
+    Converter(Converter),
+}
+
+impl Format {
+    /// Whether bytes that nobody has read are in this format as they are.
+    pub(crate) fn takes_plain_bytes(self) -> bool {
+        matches!(self, Self::Converter(Converter::String | Converter::ByteArray))
+    }
 }
 
 /// A [`Format`] with what is needed to read it.
@@ -65,6 +76,8 @@ pub enum Input {
     Json,
     /// Opaque bytes.
     Bytes,
+    /// What this converter has written. A key or value that no step changes keeps its bytes.
+    Converter(Converter),
     /// There, but of a shape that is not known yet. [`Plan::outcomes`](crate::Plan::outcomes) takes the steps that
     /// read it on trust, which leaves the routes and the other part. No record can be rewritten with it.
     Unknown,
@@ -78,7 +91,7 @@ pub type Header<'a> = (&'a str, Option<&'a [u8]>);
 pub struct Record<'a> {
     parts: [Option<&'a [u8]>; 2],
     headers: &'a [Header<'a>],
-    meta: [Option<i64>; 3],
+    meta: [Option<i64>; 4],
 }
 
 /// What Kafka knows of a record beside its content.
@@ -87,12 +100,14 @@ pub(crate) enum Meta {
     Partition,
     Offset,
     Timestamp,
+    /// The timestamp that a step has given the record.
+    NewTimestamp,
 }
 
 impl<'a> Record<'a> {
     /// A record without headers.
     pub fn new(key: Option<&'a [u8]>, value: Option<&'a [u8]>) -> Self {
-        Self { parts: [key, value], headers: &[], meta: [None; 3] }
+        Self { parts: [key, value], headers: &[], meta: [None; 4] }
     }
 
     /// The same record with these headers.
@@ -102,18 +117,22 @@ impl<'a> Record<'a> {
 
     /// The same record at this place in its topic, which `InsertField` can add.
     pub fn with_position(self, partition: i32, offset: i64) -> Self {
-        Self { meta: [Some(partition.into()), Some(offset), self.meta(Meta::Timestamp)], ..self }
+        self.with_meta(Meta::Partition, Some(partition.into())).with_meta(Meta::Offset, Some(offset))
     }
 
     /// The same record with this timestamp, in milliseconds since 1970.
-    pub fn with_timestamp(mut self, timestamp: Option<i64>) -> Self {
-        self.meta[Meta::Timestamp as usize] = timestamp;
-        self
+    pub fn with_timestamp(self, timestamp: Option<i64>) -> Self {
+        self.with_meta(Meta::Timestamp, timestamp)
     }
 
     /// The same record with another key and value.
     pub fn with_parts(self, key: Option<&'a [u8]>, value: Option<&'a [u8]>) -> Self {
         Self { parts: [key, value], ..self }
+    }
+
+    pub(crate) fn with_meta(mut self, meta: Meta, value: Option<i64>) -> Self {
+        self.meta[meta as usize] = value;
+        self
     }
 
     pub(crate) fn meta(&self, meta: Meta) -> Option<i64> {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use reschema_transform::internal::write_long;
-use reschema_transform::{Header, Part};
+use reschema_transform::{Header, Part, Record};
 use uuid::Uuid;
 
 /// How a record names its schema.
@@ -122,6 +122,25 @@ impl fmt::Display for SchemaId {
             Self::Id(id) => id.fmt(out),
             Self::Guid(guid) => Uuid::from_bytes(*guid).fmt(out),
         }
+    }
+}
+
+/// The name of the framing that a key or value seems to have, for when it cannot be read in Confluent's.
+pub fn foreign_framing(part: Part, record: &Record<'_>) -> Option<&'static str> {
+    let names =
+        [["apicurio.key.globalId", "apicurio.key.contentId"], ["apicurio.value.globalId", "apicurio.value.contentId"]]
+            [part];
+    if id_header(part, record.headers()).is_some() {
+        return None;
+    }
+    if record.headers().iter().any(|(name, _)| names.contains(name)) {
+        return Some("Apicurio's framing, with the id in a header");
+    }
+    match record.part(part)? {
+        [0, 0, 0, 0, 0, _, _, _, _, ..] => Some("Apicurio's framing, with an id of 8 bytes"),
+        [3, 0 | 5, rest @ ..] if rest.len() >= 16 => Some("AWS Glue's framing"),
+        [0xc3, 1, rest @ ..] if rest.len() >= 8 => Some("Avro's single-object encoding"),
+        _ => None,
     }
 }
 

@@ -54,6 +54,7 @@ pub use rewriter::Rewriter;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::codec::{Codec, CodecError, Datum, Need, OutputBuffer, Resolution};
+    pub use crate::frame::foreign_framing;
     pub use crate::options::is_topic_name;
     pub use crate::overrides::{ALLOW_KEY, ENCRYPTION_BREAKS, ENCRYPTION_DIFFERS, OVERRIDABLE};
     pub use crate::parallel::parallel_map;

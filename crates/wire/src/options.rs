@@ -1,7 +1,7 @@
 //! How a rewriter reads records and names what it writes.
 
 use reschema_schema_model::{Level, Schema};
-use reschema_transform::{Finding, Part};
+use reschema_transform::{Converter, Finding, Format, Input, Part};
 
 /// Settings of a [`Rewriter`](crate::Rewriter). Arrays are indexed by [`Part`].
 #[derive(Clone, Debug)]
@@ -122,6 +122,36 @@ pub enum Encoding {
     /// Bytes that are taken to name no schema. If they name one that the target registry does not have under the
     /// same id, the topic is refused.
     AssumedBytes,
+    /// What one of Kafka Connect's converters has written.
+    Converter(Converter),
+}
+
+impl Encoding {
+    /// How a plan reads a key or value that is not framed.
+    #[doc(hidden)]
+    pub fn unframed_input(self) -> Input {
+        match self {
+            Self::Json => Input::Json,
+            Self::Converter(converter) => Input::Converter(converter),
+            _ => Input::Bytes,
+        }
+    }
+
+    /// Whether steps can look into a key or value, although it has no schema in a registry.
+    #[doc(hidden)]
+    pub fn is_self_contained(self) -> bool {
+        matches!(self, Self::Json | Self::Converter(_))
+    }
+
+    #[doc(hidden)]
+    pub fn format(self) -> Format {
+        match self {
+            Self::Avro | Self::Auto => Format::Avro,
+            Self::Json => Format::Json,
+            Self::Bytes | Self::AssumedBytes => Format::Bytes,
+            Self::Converter(converter) => Format::Converter(converter),
+        }
+    }
 }
 
 /// How a subject is named.

@@ -20,7 +20,7 @@ pub(super) fn compare(writer: &Graph, w: &Type, reader: &Graph, r: &Type) -> Vec
         Hazard { rule, message, remedy: NEW_FIELD.to_owned(), probe, affects }
     };
     let mut faults = Vec::new();
-    match (was.decimal_scale().zip(is.decimal_scale()), was.temporal().zip(is.temporal())) {
+    match (was.decimal_scale().zip(is.decimal_scale()), w.temporal().zip(r.temporal())) {
         (Some((written, read)), _) => {
             if written != read {
                 faults.push(misread(
@@ -90,7 +90,7 @@ pub(super) fn sample_value(graph: &Graph, ty: &Type) -> Option<Vec<u8>> {
     let decimal: &[u8] = if precision(attributes).is_some_and(|digits| digits < 5) { &[7] } else { &[0, 0xaa, 0x5c] };
     let sized = |bytes: &[u8]| [&long(bytes.len() as i64), bytes].concat();
     Some(match (&ty.kind, graph.definition(ty).map(|definition| &definition.body)) {
-        (Kind::Primitive(Primitive::Int | Primitive::Long), _) => long(match attributes.temporal() {
+        (Kind::Primitive(Primitive::Int | Primitive::Long), _) => long(match ty.temporal() {
             // 2024-01-02 at 03:04:05.
             Some((Temporal::TimeOfDay | Temporal::Duration, unit)) => 11_045 * SECOND / unit,
             Some((_, unit)) if ty.kind == Kind::Primitive(Primitive::Long) || unit > SECOND => {

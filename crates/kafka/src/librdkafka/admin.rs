@@ -6,14 +6,15 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use rdkafka::Offset;
-use rdkafka::admin::AdminClient;
+
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::error::{KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::metadata::Metadata;
 
-use super::client::{ErrorLog, TIMEOUT, call_aside, create};
+use super::client::{ErrorLog, TIMEOUT, call_aside, create_consumer, serve_login};
 use super::consumer::{self, commit_list, is_rebalance};
 use super::fetcher::read_denied;
+use crate::topic::TopicAdmin;
 use crate::{ClientSettings, Commit, Error, ErrorKind, Fetcher, OffsetRange, TopicPartition};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(6);
@@ -29,7 +30,7 @@ pub struct Admin {
     identity: ClusterIdentity,
     pub(super) consumer: Arc<BaseConsumer<ErrorLog>>,
     /// Made when it is first needed. `None` for brokers without an admin API.
-    pub(super) topics_client: OnceLock<Option<Arc<AdminClient<ErrorLog>>>>,
+    pub(super) topics_client: OnceLock<Option<Arc<dyn TopicAdmin>>>,
     is_interrupted: AtomicBool,
 }
 
@@ -41,7 +42,7 @@ struct ClusterIdentity {
 
 impl Admin {
     pub fn connect(settings: &ClientSettings, group: &str) -> Result<Self, Error> {
-        let consumer: BaseConsumer<_> = create(settings, settings.consumer(group, 0), ErrorLog::default())?;
+        let consumer: BaseConsumer<_> = create_consumer(settings, settings.consumer(group, 0), ErrorLog::default())?;
         let metadata = consumer.fetch_metadata(None, CONNECT_TIMEOUT).map_err(|error| {
             // The cause is in the client's queue of events.
             for _ in 0..20 {
@@ -104,7 +105,7 @@ impl Admin {
     pub fn high_watermarks(&self, partitions: &[TopicPartition]) -> Result<Vec<i64>, Error> {
         let mut properties = self.settings.admin();
         properties.insert("isolation.level".to_owned(), "read_uncommitted".to_owned());
-        let client: BaseConsumer<_> = create(&self.settings, properties, ErrorLog::default())?;
+        let client: BaseConsumer<_> = create_consumer(&self.settings, properties, ErrorLog::default())?;
         let partitions = partitions.to_vec();
         self.ask("read the topics' offsets", move |_| {
             consumer::list_offsets(&client, &partitions, Offset::End, TIMEOUT)
@@ -114,6 +115,7 @@ impl Admin {
     /// The group's commits. It waits for any open transaction that holds some.
     pub fn committed(&self, partitions: &[TopicPartition]) -> Result<Vec<Option<Commit>>, Error> {
         let action = format!("read the offsets of group {}", self.group);
+        serve_login(&self.settings, &self.consumer);
         let (client, partitions) = (self.consumer.clone(), partitions.to_vec());
         let is_denied = || {
             self.serve_events();
@@ -136,6 +138,7 @@ impl Admin {
 
     /// Whether the cluster lists members of the group. It lists none of a group of the new protocol.
     pub fn lists_members(&self) -> bool {
+        serve_login(&self.settings, &self.consumer);
         let state = consumer::group_state(&self.consumer, &self.group, TIMEOUT);
         state.is_some_and(|state| !matches!(state.as_str(), "" | "Empty" | "Dead"))
     }
@@ -144,6 +147,7 @@ impl Admin {
     /// [`Rebalance`](ErrorKind::Rebalance).
     pub fn commit(&self, commits: &[(TopicPartition, Commit)]) -> Result<(), Error> {
         let action = format!("commit for group {}", self.group);
+        serve_login(&self.settings, &self.consumer);
         let committed = commit_list(commits).and_then(|list| self.consumer.commit(&list, CommitMode::Sync));
         committed.map_err(|error| match error.rdkafka_error_code() {
             Some(Code::GroupAuthorizationFailed) => {
@@ -164,10 +168,10 @@ impl Admin {
     }
 
     /// Makes a call that [`interrupt`](Self::interrupt) can end.
-    pub(super) fn call<T: Send + 'static>(
+    pub(super) fn call<T: Send + 'static, E: ToString + Send + 'static>(
         &self,
         action: &str,
-        call: impl FnOnce() -> Result<T, KafkaError> + Send + 'static,
+        call: impl FnOnce() -> Result<T, E> + Send + 'static,
     ) -> Result<T, Error> {
         if self.is_interrupted.load(Relaxed) {
             return Err(self.interrupted(action));
@@ -183,6 +187,7 @@ impl Admin {
         action: &str,
         call: impl FnOnce(&BaseConsumer<ErrorLog>) -> KafkaResult<T> + Send + 'static,
     ) -> Result<T, Error> {
+        serve_login(&self.settings, &self.consumer);
         let client = self.consumer.clone();
         self.call(action, move || call(&client))
     }

@@ -3,13 +3,16 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
+use rdkafka::client::OAuthToken;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
-use rdkafka::consumer::ConsumerContext;
+use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::types::RDKafkaConfRes;
 use rdkafka::{ClientConfig, ClientContext};
 
+use crate::msk;
 use crate::settings::is_reserved;
 use crate::{ClientSettings, Error, ErrorKind, Properties, PropertyError, canonical_name};
 
@@ -35,16 +38,53 @@ pub fn check_property(property: &str, value: &str) -> Result<(), PropertyError> 
     Err(PropertyError::new(property, reason))
 }
 
+/// Whether librdkafka has a property of this name.
+pub fn is_property(name: &str) -> bool {
+    let refusal = ClientConfig::new().set(name, "").create_native_config().err();
+    !matches!(refusal, Some(KafkaError::ClientConfig(RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)))
+}
+
 pub(super) fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(
     settings: &ClientSettings,
     properties: Properties,
     context: C,
 ) -> Result<T, Error> {
+    // librdkafka would only report that it cannot connect.
+    if let Some(login) = settings.msk_login() {
+        msk::token(&login).map_err(|why| settings.error("log in with IAM", why))?;
+    }
     let mut config: ClientConfig = properties.into_iter().collect();
     let is_verbose = tracing::enabled!(tracing::Level::DEBUG);
     config.set_log_level(if is_verbose { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Error });
     let created = config.create_with_context(context);
     created.map_err(|error| settings.error("set up a client", error).with_kind(ErrorKind::Permanent))
+}
+
+/// A consumer that can make calls before its first poll.
+pub(super) fn create_consumer<C: ConsumerContext>(
+    settings: &ClientSettings,
+    properties: Properties,
+    context: C,
+) -> Result<BaseConsumer<C>, Error> {
+    let consumer = create(settings, properties, context)?;
+    serve_login(settings, &consumer);
+    Ok(consumer)
+}
+
+/// A consumer gets its token for MSK, and each new one, only while it is polled. It must have no partitions.
+pub(super) fn serve_login<C: ConsumerContext>(settings: &ClientSettings, consumer: &BaseConsumer<C>) {
+    if settings.msk_login().is_some() {
+        while consumer.poll(Duration::from_millis(10)).is_some() {}
+    }
+}
+
+/// The answer when librdkafka asks for a token. It fetches those of OIDC itself.
+pub(super) fn msk_token(config: Option<&str>) -> Result<OAuthToken, Box<dyn std::error::Error>> {
+    let config =
+        config.filter(|config| config.contains(msk::REGION)).ok_or("sasl.oauthbearer.token.endpoint.url is not set")?;
+    let token = msk::token(&msk::Login(config.to_owned()))?;
+    let lifetime_ms = token.expires.duration_since(UNIX_EPOCH)?.as_millis().try_into()?;
+    Ok(OAuthToken { token: token.text, principal_name: "reschema".to_owned(), lifetime_ms })
 }
 
 /// Whether a new producer could succeed where one has failed with this code.
@@ -118,6 +158,12 @@ impl ErrorLog {
 }
 
 impl ClientContext for ErrorLog {
+    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
+
+    fn generate_oauth_token(&self, config: Option<&str>) -> Result<OAuthToken, Box<dyn std::error::Error>> {
+        msk_token(config)
+    }
+
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!("librdkafka {facility}: {message}");
     }

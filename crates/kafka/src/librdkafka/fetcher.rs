@@ -11,7 +11,7 @@ use rdkafka::Message;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
-use super::client::{ErrorLog, TIMEOUT, create};
+use super::client::{ErrorLog, TIMEOUT, create_consumer};
 use super::consumer::{self, Messages, is_transient, offset_list, partition_list};
 use crate::{ClientSettings, Error, ErrorKind, Fetch, Next, OffsetRange, RecordBatch, TopicPartition};
 
@@ -51,7 +51,7 @@ impl Fetcher {
         let mut properties = settings.consumer(group, 0);
         properties.insert("enable.partition.eof".to_owned(), "true".to_owned());
         properties.insert("fetch.wait.max.ms".to_owned(), "10".to_owned());
-        let consumer = create(settings, properties, ErrorLog::default())?;
+        let consumer = create_consumer(settings, properties, ErrorLog::default())?;
         Ok(Self { consumer, settings: settings.clone(), patience: PATIENCE })
     }
 

@@ -9,13 +9,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use rdkafka::client::OAuthToken;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext, ConsumerGroupMetadata};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
-use super::client::{ErrorLog, call_aside, create};
+use super::client::{ErrorLog, call_aside, create_consumer, msk_token};
 use super::consumer::{self, commit_list, is_rebalance, is_transient, offset_list, partition_list, partition_of};
 use super::fetcher::read_denied;
 use crate::{ClientSettings, Commit, Error, ErrorKind, Group, GroupEvent, OffsetRange, RecordBatch, TopicPartition};
@@ -55,7 +56,7 @@ impl GroupConsumer {
         let context =
             Context { log: ErrorLog::with_warnings(), rebalances: Mutex::default(), is_closing: false.into() };
         Ok(Self {
-            consumer: Arc::new(create(settings, settings.consumer(group, member), context)?),
+            consumer: Arc::new(create_consumer(settings, settings.consumer(group, member), context)?),
             settings: settings.clone(),
             group: group.to_owned(),
             delayed_error: RefCell::default(),
@@ -253,6 +254,12 @@ impl Context {
 }
 
 impl ClientContext for Context {
+    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
+
+    fn generate_oauth_token(&self, config: Option<&str>) -> Result<OAuthToken, Box<dyn std::error::Error>> {
+        msk_token(config)
+    }
+
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         self.log.log(level, facility, message);
     }

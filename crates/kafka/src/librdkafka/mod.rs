@@ -7,11 +7,12 @@ mod fetcher;
 mod group;
 mod mock;
 mod producer;
+mod topic_admin;
 mod topics;
 mod transaction;
 
 pub use admin::Admin;
-pub use client::check_property;
+pub use client::{check_property, is_property};
 pub use fetcher::Fetcher;
 pub use group::GroupConsumer;
 pub use mock::MockCluster;

@@ -11,6 +11,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
+use rdkafka::client::OAuthToken;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::DeliveryResult;
@@ -18,7 +19,7 @@ use rdkafka::producer::{BaseRecord, Producer as _, ProducerContext, ThreadedProd
 use rdkafka::{ClientContext, Message};
 
 use super::GroupConsumer;
-use super::client::{ErrorLog, create, kind_of};
+use super::client::{ErrorLog, create, kind_of, msk_token};
 use super::transaction::Transactions;
 use crate::{ClientSettings, Commit, DeliveryId, Error, OutputBatch, Produce, TopicPartition};
 
@@ -268,6 +269,12 @@ impl Reports {
 }
 
 impl ClientContext for Reports {
+    const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
+
+    fn generate_oauth_token(&self, config: Option<&str>) -> Result<OAuthToken, Box<dyn std::error::Error>> {
+        msk_token(config)
+    }
+
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         // In a transaction, the records are only reported as purged, and this line alone names the topic and the cause.
         if let Some(rest) = message.strip_suffix("Topic authorization failed").filter(|_| facility == "ADDPARTS")

@@ -4,17 +4,16 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures_executor::block_on;
-use rdkafka::admin::{
-    AdminClient, AdminOptions, NewPartitions, OwnedResourceSpecifier, ResourceSpecifier, TopicReplication,
-};
+use rdkafka::admin::AdminClient;
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::{BaseProducer, DefaultProducerContext, Producer};
 use rdkafka::types::RDKafkaRespErr;
 
 use super::Admin;
-use super::client::{ErrorLog, TIMEOUT, create};
+use super::client::{ErrorLog, TIMEOUT, create, create_consumer};
+use super::topic_admin::has_admin_api;
+use crate::topic::{TopicAdmin, TopicOutcome};
 use crate::{Error, ErrorKind, NewTopic, TopicConfig};
 
 /// Topics that are asked for by name, at the same time.
@@ -34,8 +33,10 @@ impl Admin {
         }
         if !unlisted.is_empty() {
             // A client of its own, as one that has asked for a topic too early goes on taking it for absent.
-            let client = create(&self.settings, self.settings.admin(), ErrorLog::default())?;
-            if let Some(hidden) = self.call("list the topics", move || Ok(first_hidden(&client, &unlisted)))? {
+            let client = create_consumer(&self.settings, self.settings.admin(), ErrorLog::default())?;
+            if let Some(hidden) =
+                self.call("list the topics", move || Ok::<_, String>(first_hidden(&client, &unlisted)))?
+            {
                 return Err(self.settings.denied(format!("look for {hidden}"), "Describe", &format!("topic {hidden}")));
             }
         }
@@ -56,16 +57,7 @@ impl Admin {
         let Some(client) = self.topics_client()? else { return Ok(configs) };
         for chunk in names.chunks(200) {
             let (client, chunk) = (client.clone(), chunk.to_vec());
-            let results = self.call("read topic settings", move || {
-                let resources: Vec<_> = chunk.iter().map(|name| ResourceSpecifier::Topic(name)).collect();
-                block_on(client.describe_configs(&resources, &options()))
-            })?;
-            for resource in results.into_iter().flatten() {
-                if let OwnedResourceSpecifier::Topic(name) = resource.specifier {
-                    let entries = resource.entries.into_iter().filter_map(|entry| Some((entry.name, entry.value?)));
-                    configs.insert(name, entries.collect());
-                }
-            }
+            configs.extend(self.call("read topic settings", move || client.describe(&chunk))?);
         }
         // The client drops a topic's error, and leaves its answer empty.
         let Some(name) = names.iter().find(|name| configs[*name].is_empty()) else { return Ok(configs) };
@@ -82,16 +74,8 @@ impl Admin {
         let Some(client) = self.topics_client()? else { return self.create_by_mention(topics) };
         for chunk in topics.chunks(100) {
             let (client, chunk) = (client.clone(), chunk.to_vec());
-            let results = self.call("create topics", move || {
-                let requests: Vec<_> = chunk.iter().map(request_for).collect();
-                block_on(client.create_topics(&requests, &options()))
-            })?;
-            for result in results {
-                match result {
-                    Ok(_) | Err((_, Code::TopicAlreadyExists)) => {}
-                    Err((topic, code)) => return Err(self.refusal("create", "Create", &topic, code)),
-                }
-            }
+            let outcomes = self.call("create topics", move || client.create(&chunk))?;
+            self.check(outcomes, Code::TopicAlreadyExists, "create", "Create")?;
         }
         Ok(())
     }
@@ -100,18 +84,8 @@ impl Admin {
     pub fn add_partitions(&self, wanted: &BTreeMap<String, i32>) -> Result<(), Error> {
         let Some(client) = self.topics_client()? else { return Ok(()) };
         let wanted = wanted.clone();
-        let results = self.call("add partitions", move || {
-            let requests: Vec<_> =
-                wanted.iter().map(|(name, count)| NewPartitions::new(name, *count as usize)).collect();
-            block_on(client.create_partitions(&requests, &options()))
-        })?;
-        for result in results {
-            match result {
-                Ok(_) | Err((_, Code::InvalidPartitions)) => {}
-                Err((topic, code)) => return Err(self.refusal("add partitions to", "Alter", &topic, code)),
-            }
-        }
-        Ok(())
+        let outcomes = self.call("add partitions", move || client.grow(&wanted))?;
+        self.check(outcomes, Code::InvalidPartitions, "add partitions to", "Alter")
     }
 
     /// Waits until the cluster lists these topics with at least so many partitions, and returns that listing.
@@ -131,6 +105,17 @@ impl Admin {
         }
     }
 
+    /// `done` is the code for what has been done already.
+    fn check(&self, outcomes: Vec<TopicOutcome>, done: Code, action: &str, operation: &str) -> Result<(), Error> {
+        for TopicOutcome { topic, code } in outcomes {
+            let code = RDKafkaRespErr::try_from(code).map_or(Code::Unknown, Code::from);
+            if code != Code::NoError && code != done {
+                return Err(self.refusal(action, operation, &topic, code));
+            }
+        }
+        Ok(())
+    }
+
     fn refusal(&self, action: &str, operation: &str, topic: &str, code: Code) -> Error {
         let action = format!("{action} {topic}");
         match code {
@@ -143,20 +128,20 @@ impl Admin {
     }
 
     /// `None` if the brokers do not offer the admin API.
-    fn topics_client(&self) -> Result<Option<Arc<AdminClient<ErrorLog>>>, Error> {
+    fn topics_client(&self) -> Result<Option<Arc<dyn TopicAdmin>>, Error> {
+        #[cfg(feature = "msk-iam")]
+        if let Some(login) = self.settings.msk_login() {
+            return Ok(Some(Arc::new(crate::msk::admin::MskAdmin { settings: self.settings.clone(), login })));
+        }
         if let Some(known) = self.topics_client.get() {
             return Ok(known.clone());
         }
         let client: Arc<AdminClient<_>> = Arc::new(create(&self.settings, self.settings.admin(), ErrorLog::default())?);
-        // The question goes to a broker that is listed, as a cluster without the API has no controller either.
+
         let broker = self.metadata()?.brokers().first().map(|broker| broker.id());
         let probe = client.clone();
-        let has_api = self.call("read topic settings", move || {
-            let resource = ResourceSpecifier::Topic("__consumer_offsets");
-            let answer = block_on(probe.describe_configs([&resource], &options().broker_id(broker)));
-            Ok(!matches!(answer, Err(KafkaError::AdminOp(Code::UnsupportedFeature))))
-        })?;
-        Ok(self.topics_client.get_or_init(|| has_api.then_some(client)).clone())
+        let has_api = self.call("read topic settings", move || Ok::<_, String>(has_admin_api(&probe, broker)))?;
+        Ok(self.topics_client.get_or_init(|| has_api.then_some(client as Arc<dyn TopicAdmin>)).clone())
     }
 
     /// Without the admin API, a broker creates a topic when a producer first asks about it.
@@ -184,14 +169,4 @@ fn first_hidden(client: &BaseConsumer<ErrorLog>, names: &[String]) -> Option<Str
         let threads: Vec<_> = shares.map(|share| scope.spawn(move || share.iter().find(is_hidden))).collect();
         threads.into_iter().find_map(|thread| thread.join().ok()?.cloned())
     })
-}
-
-fn request_for(topic: &NewTopic) -> rdkafka::admin::NewTopic<'_> {
-    let replication = TopicReplication::Fixed(topic.replication_factor.unwrap_or(-1));
-    let request = rdkafka::admin::NewTopic::new(&topic.name, topic.partitions, replication);
-    topic.config.iter().fold(request, |request, (key, value)| request.set(key, value))
-}
-
-fn options() -> AdminOptions {
-    AdminOptions::new().request_timeout(Some(2 * TIMEOUT)).operation_timeout(Some(TIMEOUT))
 }

@@ -13,7 +13,8 @@ use reschema_files::text_file::encoding_of;
 use reschema_files::{ChainError, FileChain, RewrittenSchema};
 use reschema_schema_model::Schema;
 use reschema_schema_model::limits::Limits;
-use reschema_transform::{Format, Input, Part, Record};
+use reschema_transform::{ConfigError, Format, Input, Part, Record};
+use reschema_wire::Encoding;
 
 use self::blocks::Rewrite;
 use self::container::{Header, Reader};
@@ -26,12 +27,25 @@ use crate::{Error, Job};
 /// Rewrites files that hold the keys, or the values, of one topic.
 pub struct FileRewriter<'a> {
     chain: FileChain<'a>,
+    /// How JSON documents are read.
+    json: Input,
     limits: Limits,
+}
+
+/// What a file has come to.
+#[derive(Debug)]
+pub struct Rewritten {
+    pub tally: Tally,
+    pub is_json: bool,
 }
 
 impl<'a> FileRewriter<'a> {
     pub fn new(job: &Job, topic: &'a str, part: Part) -> Result<Self, Error> {
-        Ok(Self { chain: FileChain::new(&job.chain_for_files(topic)?, topic, part)?, limits: *job.limits() })
+        let json = match job.options.encodings[part] {
+            Encoding::Converter(converter) if !converter.is_single_value() => Input::Converter(converter),
+            _ => Input::Json,
+        };
+        Ok(Self { json, chain: FileChain::new(&job.chain_for_files(topic)?, topic, part)?, limits: *job.limits() })
     }
 
     /// What a schema becomes; `None` if no datum passes the chain.
@@ -42,7 +56,7 @@ impl<'a> FileRewriter<'a> {
     }
 
     /// Rewrites an Avro container file or JSON, whichever `input` holds.
-    pub fn file(&self, mut input: impl BufRead, output: impl Write) -> Result<Tally, Error> {
+    pub fn file(&self, mut input: impl BufRead, output: impl Write) -> Result<Rewritten, Error> {
         let mut start = Vec::new();
         input.by_ref().take(4).read_to_end(&mut start).map_err(read_error)?;
         if start == container::MAGIC {
@@ -60,7 +74,7 @@ impl<'a> FileRewriter<'a> {
         }
     }
 
-    fn container(&self, reader: Reader<impl BufRead>, mut output: impl Write) -> Result<Tally, Error> {
+    fn container(&self, reader: Reader<impl BufRead>, mut output: impl Write) -> Result<Rewritten, Error> {
         let schema = reader.schema(&self.limits)?;
         self.chain.check_format(Format::Avro)?;
         let RewrittenSchema { outcome, makes_nulls, usage } = self.chain.rewrite(Input::Avro(schema.clone()))?;
@@ -74,17 +88,23 @@ impl<'a> FileRewriter<'a> {
             OutputForm::container(header.clone(), changed, makes_nulls)
         };
         output.write_all(&form.start()).map_err(write_error)?;
+        let is_json = matches!(form, OutputForm::Lines);
         let rewrite = Rewrite { header, part, form, limits: self.limits, empty_records: 0.into() };
-        rewrite.run(|| self.chain.plan(Input::Avro(schema.clone())), reader, output)
+        let tally = rewrite.run(|| self.chain.plan(Input::Avro(schema.clone())), reader, output)?;
+        Ok(Rewritten { tally, is_json })
     }
 
-    fn json(&self, input: impl BufRead, mut output: impl Write) -> Result<Tally, Error> {
-        self.chain.check_format(Format::Json)?;
+    fn json(&self, input: impl BufRead, mut output: impl Write) -> Result<Rewritten, Error> {
+        self.chain.check_format(if let Input::Converter(converter) = self.json {
+            Format::Converter(converter)
+        } else {
+            Format::Json
+        })?;
         let form = self.form_for_json()?;
         output.write_all(&form.start()).map_err(write_error)?;
         let mut writer = form.writer(self.chain.part());
         let mut documents = Documents::new(input, self.limits.json_bytes);
-        let mut plan = self.chain.plan(Input::Json);
+        let mut plan = self.chain.plan(self.json.clone());
         let (mut tally, mut ready, mut outcomes_seen) = (Tally::default(), Vec::new(), 0);
         while let Some((line_number, document)) = documents.next()? {
             let [key, value] = Part::BOTH.map(|part| {
@@ -116,12 +136,17 @@ impl<'a> FileRewriter<'a> {
             self.chain.check_unmatched(plan.usage())?;
         }
         writer.flush(&mut ready)?;
-        output.write_all(&ready).and_then(|()| output.flush()).map_err(write_error).map(|()| tally)
+        output.write_all(&ready).and_then(|()| output.flush()).map_err(write_error)?;
+        Ok(Rewritten { tally, is_json: matches!(form, OutputForm::Lines) })
     }
 
     /// JSON stays JSON, unless a step gives it a schema.
     fn form_for_json(&self) -> Result<OutputForm, Error> {
         if !self.chain.may_conform() {
+            if self.chain.writes_avro() {
+                let why = "a container has one schema, and each envelope has its own; add a Conform step";
+                return Err(ConfigError::new(format!("target.{}.format", self.chain.part()), why).into());
+            }
             return Ok(OutputForm::Lines);
         }
         let RewrittenSchema { outcome, makes_nulls, .. } = self.chain.rewrite(Input::Json)?;

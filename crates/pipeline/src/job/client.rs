@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use reschema_kafka::{ClientSettings, canonical_name, check_property};
+use reschema_kafka::{ClientSettings, canonical_name, check_property, is_property, msk};
 use reschema_transform::ConfigError;
+use reschema_transform::internal::closest;
 
 use super::jaas;
 use super::keys::Keys;
@@ -24,7 +25,20 @@ pub(super) fn client_settings(
         keys.number(&key("max.request.size"), 1000..=1_000_000_000)?.map(|it| ("message.max.bytes", it.to_string())),
     );
     translated.extend(keys.parse(&key("sasl.jaas.config"), jaas::translate)?.into_iter().flatten());
-    keys.choice(&key("sasl.login.callback.handler.class"), &[("OAuthBearerLoginCallbackHandler", ())])?;
+    let iam_handler = ("IAMOAuthBearerLoginCallbackHandler", true);
+    let handlers = [
+        keys.choice(
+            &key("sasl.login.callback.handler.class"),
+            &[("OAuthBearerLoginCallbackHandler", false), iam_handler],
+        )?,
+        keys.parse(&key("sasl.client.callback.handler.class"), |class| match class.rsplit('.').next() {
+            Some("IAMClientCallbackHandler" | "IAMOAuthBearerLoginCallbackHandler") => Ok(true),
+            _ => Err("of the client handlers, only those of MSK's IAM login are supported".into()),
+        })?,
+    ];
+    for property in msk::PROPERTIES {
+        translated.extend(keys.text(&key(property))?.map(|value| (property, value)));
+    }
     let Tls { authorities, identity, verifies_hostname } = Tls::read(keys, &prefix)?;
     translated.extend(authorities.map(|it| ("ssl.ca.pem", it)));
     translated
@@ -35,12 +49,30 @@ pub(super) fn client_settings(
     );
 
     let mut properties: BTreeMap<_, _> = translated.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+    if keys.is_connector() {
+        let asked = keys.asked();
+        keys.set_aside(|key| {
+            let is_slip = closest(key, asked.iter().map(String::as_str)).is_some();
+            let is_security = |name: &str| ["sasl.", "ssl.", "security."].iter().any(|family| name.starts_with(family));
+            key.strip_prefix(&prefix).is_some_and(|name| !is_slip && !is_security(name) && !is_property(name))
+        });
+    }
     for (key, value) in keys.under(&prefix)? {
         let property = &key[prefix.len()..];
         check_property(property, &value).map_err(|error| keys.unknown(&key, &error.reason))?;
         let name = canonical_name(property);
         if properties.insert(name.to_owned(), value.clone()).is_some_and(|earlier| earlier != value) {
             return Err(ConfigError::new(&key, "is also given under another name, or in Java's form; keep one"));
+        }
+    }
+    // Java has the IAM login under two mechanisms, and tells the second from OAuth by its handler.
+    if handlers.contains(&Some(true)) {
+        let mechanism = properties.insert("sasl.mechanism".to_owned(), msk::MECHANISM.to_owned());
+        if mechanism.is_some_and(|mechanism| mechanism != msk::MECHANISM && mechanism != "OAUTHBEARER") {
+            return Err(ConfigError::new(
+                key("sasl.mechanism"),
+                "must be AWS_MSK_IAM or OAUTHBEARER with an IAM handler",
+            ));
         }
     }
     let settings = ClientSettings::new(properties, source);

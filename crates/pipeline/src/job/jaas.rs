@@ -3,19 +3,38 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
+use reschema_kafka::msk;
+
 const FORM: &str = "write it as `<login module> required name=\"value\" …;`";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Login {
+    Password,
+    OAuth,
+    Iam,
+}
+
+/// The options of MSK's IAM login. Those without a property do not change who logs in.
+const IAM_OPTIONS: [(&str, Option<&str>); 8] = [
+    ("awsProfileName", Some(msk::PROFILE)),
+    ("awsRoleArn", Some(msk::ROLE_ARN)),
+    ("awsRoleSessionName", Some(msk::ROLE_SESSION_NAME)),
+    ("awsRoleExternalId", Some(msk::ROLE_EXTERNAL_ID)),
+    ("awsStsRegion", Some(msk::STS_REGION)),
+    ("awsDebugCreds", None),
+    ("awsMaxRetries", None),
+    ("awsMaxBackOffTimeMs", None),
+];
 
 pub(super) fn translate(text: &str) -> Result<Vec<(&'static str, String)>, String> {
     let chars = &mut text.chars().peekable();
     let module = token(chars)?;
-    let is_oauth = match module.rsplit('.').next() {
-        Some("PlainLoginModule" | "ScramLoginModule") => false,
-        Some("OAuthBearerLoginModule") => true,
-        _ => return Err(
-            "of the login modules, only PlainLoginModule, ScramLoginModule and OAuthBearerLoginModule are supported"
-                .into(),
-        ),
-    };
+    let login = match module.rsplit('.').next() {
+Some("PlainLoginModule" | "ScramLoginModule") => Login::Password,
+Some("OAuthBearerLoginModule") => Login::OAuth,
+Some("IAMLoginModule") => Login::Iam,
+_ => return Err("of the login modules, only PlainLoginModule, ScramLoginModule, OAuthBearerLoginModule and IAMLoginModule are supported".into()),
+};
     if !matches!(token(chars)?.to_lowercase().as_str(), "required" | "requisite" | "sufficient" | "optional") {
         return Err(FORM.into());
     }
@@ -23,17 +42,30 @@ pub(super) fn translate(text: &str) -> Result<Vec<(&'static str, String)>, Strin
     while !takes(chars, ';') && chars.peek().is_some() {
         let name = token(chars)?;
         let value = if takes(chars, '=') { token(chars)? } else { return Err(FORM.into()) };
-        match (name.as_str(), is_oauth) {
-            ("username", false) => properties.push(("sasl.username", value)),
-            ("password", false) => properties.push(("sasl.password", value)),
-            ("clientId", true) => properties.push(("sasl.oauthbearer.client.id", value)),
-            ("clientSecret", true) => properties.push(("sasl.oauthbearer.client.secret", value)),
-            ("scope", true) => properties.push(("sasl.oauthbearer.scope", value)),
-            (_, true) if name.starts_with("extension_") => {
+        if let Some((_, property)) = IAM_OPTIONS.iter().find(|(option, _)| *option == name && login != Login::Password)
+        {
+            properties.extend(property.map(|property| (property, value)));
+            continue;
+        }
+        match (name.as_str(), login) {
+            ("username", Login::Password) => properties.push(("sasl.username", value)),
+            ("password", Login::Password) => properties.push(("sasl.password", value)),
+            ("clientId", Login::OAuth) => properties.push(("sasl.oauthbearer.client.id", value)),
+            ("clientSecret", Login::OAuth) => properties.push(("sasl.oauthbearer.client.secret", value)),
+            ("scope", Login::OAuth) => properties.push(("sasl.oauthbearer.scope", value)),
+            (_, Login::OAuth) if name.starts_with("extension_") => {
                 extensions.push(format!("{}={value}", &name["extension_".len()..]))
             }
-            (_, true) => return Err("it has an option other than clientId, clientSecret, scope and extension_…".into()),
-            (_, false) => return Err("it has an option other than username and password".into()),
+            (_, Login::OAuth) => {
+                return Err("it has an option other than clientId, clientSecret, scope and extension_…".into());
+            }
+            (_, Login::Password) => return Err("it has an option other than username and password".into()),
+            (_, Login::Iam) => {
+                let known = IAM_OPTIONS.map(|(option, _)| option).join(", ");
+                return Err(format!(
+                    "it has an option other than {known}. Keys for AWS go in the environment or in a profile"
+                ));
+            }
         }
     }
     if chars.any(|it| !it.is_whitespace()) {

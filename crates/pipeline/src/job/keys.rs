@@ -10,7 +10,7 @@ use reschema_transform::internal::{closest, parse_boolean};
 
 /// What a job's keys may point to on this machine. An error must not hold a secret.
 pub trait Host {
-    /// Fills in the `${env:…}` and `${file:…}` of a value.
+    /// Fills in the secrets of a value, such as `${env:…}`.
     fn resolve(&self, value: &str) -> Result<String, String>;
 
     /// The content of a key store or a certificate.
@@ -46,15 +46,40 @@ impl Host for Isolated {
 const NEEDS_SIDE: [&str; 7] =
     ["bootstrap.servers", "schema.registry.", "security.", "sasl.", "ssl.", "basic.auth.", "bearer.auth."];
 
+/// Keys of Debezium's and SpoolDir's connectors that lie in our families, or near them.
+const CONNECTOR_KEYS: [&str; 3] = ["errors.max.retries", "source.struct.version", "error.path"];
+
 pub(super) struct Keys<'a> {
     unread: BTreeMap<String, String>,
     asked: Vec<String>,
+    /// A connector's keys that look like ours.
+    foreign: Vec<String>,
     pub host: &'a dyn Host,
 }
 
 impl<'a> Keys<'a> {
     pub fn new(keys: BTreeMap<String, String>, host: &'a dyn Host) -> Self {
-        Self { unread: keys, asked: Vec::new(), host }
+        let mut this = Self { unread: keys, asked: Vec::new(), foreign: Vec::new(), host };
+        this.set_aside(|key| CONNECTOR_KEYS.contains(&key));
+        this
+    }
+
+    /// Whether the keys are a whole connector's, which has keys of its own in every family.
+    pub fn is_connector(&self) -> bool {
+        self.unread.contains_key("connector.class")
+    }
+
+    /// Takes these keys for a connector's.
+    pub fn set_aside(&mut self, is_foreign: impl Fn(&str) -> bool) {
+        let taken = self.take_unresolved(is_foreign);
+        self.foreign.extend(taken.into_keys());
+    }
+
+    /// Takes keys without looking up their secrets.
+    pub fn take_unresolved(&mut self, is_wanted: impl Fn(&str) -> bool) -> BTreeMap<String, String> {
+        let taken;
+        (taken, self.unread) = std::mem::take(&mut self.unread).into_iter().partition(|(key, _)| is_wanted(key));
+        taken
     }
 
     /// Secrets are looked up only for keys that are ours: a connector's may not exist here.
@@ -117,14 +142,14 @@ impl<'a> Keys<'a> {
 
     /// The keys that are not ours. A near miss of ours is an error.
     pub fn ignored(&self) -> Result<Vec<String>, ConfigError> {
-        let is_connector = self.unread.contains_key("connector.class");
+        let is_connector = self.is_connector();
         // Connectors have keys such as `proxy.port`, which are no slips for ours.
         let may_be_slip = |key: &&String| !(key.starts_with("proxy.") || is_connector && *key == "topic");
         for key in self.unread.keys().filter(may_be_slip) {
             let (family, rest) = key.split_once('.').unwrap_or((key, ""));
             let near_family =
                 closest(family, ["source", "target", "transforms", "predicates", "errors", "missing", "limits"])
-                    .filter(|_| !rest.is_empty());
+                    .filter(|near| !rest.is_empty() && (!is_connector || matches!(*near, "transforms" | "predicates")));
             let meant = match (closest(key, self.asked.iter().map(String::as_str)), near_family) {
                 (Some(near), _) => near.to_owned(),
                 (None, Some(near)) if near == family => return Err(ConfigError::new(key, "unknown key")),
@@ -136,6 +161,6 @@ impl<'a> Keys<'a> {
             };
             return Err(ConfigError::new(key, format!("unknown key; did you mean `{meant}`?")));
         }
-        Ok(self.unread.keys().cloned().collect())
+        Ok(self.unread.keys().chain(&self.foreign).cloned().collect::<BTreeSet<_>>().into_iter().collect())
     }
 }

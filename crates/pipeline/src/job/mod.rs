@@ -2,7 +2,9 @@
 
 mod client;
 mod errors;
+mod formats;
 mod jaas;
+mod jks;
 mod keys;
 mod proxy;
 mod registry;
@@ -17,7 +19,7 @@ use std::time::Duration;
 use reschema_kafka::ClientSettings;
 use reschema_schema_model::limits::Limits;
 use reschema_transform::internal::{Pattern, SchemaLocation};
-use reschema_transform::{Chain, ConfigError, Format, Part};
+use reschema_transform::{Chain, ConfigError, Part};
 use reschema_wire::internal::{Access, Registrar, Registries};
 use reschema_wire::{Encoding, Registry, RewriterOptions, SubjectStrategy};
 
@@ -80,12 +82,21 @@ impl Job {
     pub fn new(keys: BTreeMap<String, String>, host: &dyn Host) -> Result<Self, ConfigError> {
         let keys = &mut Keys::new(keys, host);
         let limits = read_limits(keys)?;
-        let chain = read_chain(keys, &limits)?;
+        let mut chain = read_chain(keys, &limits)?;
         let mut warnings = chain.warnings().to_vec();
-        let options = read_options(keys, &limits, &mut warnings)?;
+        let options = read_options(keys, &limits, &mut chain, &mut warnings)?;
         let target_rules = TargetRules::read(keys, &chain)?;
-        let source_registry = RegistrySettings::read(keys, "source")?;
-        let target_registry = RegistrySettings::read(keys, "target")?.or_else(&source_registry);
+        let mut source_registry = RegistrySettings::read(keys, "source")?;
+        let target_registry = RegistrySettings::read(keys, "target")?;
+        let reads_avro = options.encodings.contains(&Encoding::Avro);
+        let writes_avro = Part::BOTH.into_iter().any(|part| chain.may_make_avro(part));
+        if !source_registry.has_url() && (reads_avro || writes_avro && !target_registry.has_url()) {
+            match RegistrySettings::of_converters(keys, &limits) {
+                Ok(converters) => source_registry = source_registry.or_else(&converters),
+                Err(why) => warnings.push(format!("the converters' schema registry is not used: {why}")),
+            }
+        }
+        let target_registry = target_registry.or_else(&source_registry);
         let source = client_settings(keys, "source", None)?;
         let is_exactly_once =
             keys.choice("delivery", &[("at-least-once", false), ("exactly-once", true)])?.unwrap_or(false);
@@ -128,8 +139,8 @@ impl Job {
             known_keys: keys.asked(),
         };
         // JSON that is given a schema needs a registry only to write to.
-        let reads_avro = job.options.encodings.contains(&Encoding::Avro);
-        if job.registries[0].is_none() && !reads_avro && job.chain.first_conform().is_some() {
+
+        if job.registries[0].is_none() && !reads_avro && (writes_avro || job.chain.first_conform().is_some()) {
             job.registries[0] = job.registries[1].clone();
             job.options.encodings = job.options.encodings.map(without_registry);
         }
@@ -258,7 +269,7 @@ impl Job {
     pub(crate) fn registrar(&self, access: Access) -> Result<Registrar, ConfigError> {
         let registries = match self.registries() {
             Ok([source, target]) => Some(Registries { source, target }),
-            Err(missing) if self.options.encodings.contains(&Encoding::Avro) || self.writes_given_schemas() => {
+            Err(missing) if self.options.encodings.contains(&Encoding::Avro) || self.makes_avro() => {
                 return Err(missing);
             }
             Err(_) => None,
@@ -282,11 +293,7 @@ impl Job {
             let why = "is required with two registries and a record-name strategy: Avro keys could pass for bytes and keep the source's ids";
             return Err(ConfigError::new("key.format", why));
         }
-        let [key, value] = options.encodings.map(|encoding| match encoding {
-            Encoding::Json => Some(Format::Json),
-            Encoding::Bytes | Encoding::AssumedBytes => Some(Format::Bytes),
-            _ => Some(Format::Avro),
-        });
+        let [key, value] = options.encodings.map(|encoding| Some(encoding.format()));
         self.chain.check_formats(key, value)?;
         Ok(Registrar::new(self.chain.clone(), registries, options, access))
     }
@@ -297,15 +304,14 @@ impl Job {
         Ok(Registrar::new(self.chain.clone(), registries, self.options.clone(), Access::Lookup).chain_for(topic)?)
     }
 
-    fn writes_given_schemas(&self) -> bool {
-        let is_avro = |part: Part| self.chain.conforms(part) && self.chain.output_format(part) != Some(Format::Json);
-        Part::BOTH.into_iter().any(is_avro)
+    fn makes_avro(&self) -> bool {
+        Part::BOTH.into_iter().any(|part| self.chain.may_make_avro(part))
     }
 }
 
 /// What can be read where no registry tells what an id stands for.
 fn without_registry(encoding: Encoding) -> Encoding {
-    if encoding == Encoding::Json { encoding } else { Encoding::Bytes }
+    if encoding.is_self_contained() { encoding } else { Encoding::Bytes }
 }
 
 fn read_limits(keys: &mut Keys<'_>) -> Result<Limits, ConfigError> {
@@ -329,12 +335,6 @@ fn read_chain(keys: &mut Keys<'_>, limits: &Limits) -> Result<Chain, ConfigError
         if let SchemaLocation::File(path) = &source.location {
             let schema = keys.host.schema(path, limits).map_err(|why| ConfigError::new(&source.key, why))?;
             chain = chain.with_schema(&source.alias, &schema)?;
-        }
-    }
-    for part in Part::BOTH {
-        let formats = [("avro", Format::Avro), ("json", Format::Json)];
-        if let Some(format) = keys.choice(&format!("target.{part}.format"), &formats)? {
-            chain = chain.with_output_format(part, format);
         }
     }
     Ok(chain)

@@ -103,7 +103,7 @@ impl Job {
     /// No call about keys or values without a schema would ever come, and so no refusal either.
     fn check_proxy_formats(&self) -> Result<(), ConfigError> {
         for part in Part::BOTH {
-            if self.chain.output_format(part) == Some(Format::Json) {
+            if self.chain.output_format(part).is_some_and(|format| format != Format::Avro) {
                 return Err(ConfigError::new(format!("target.{part}.format"), format!("changes records; {USE_RUN}")));
             }
             if !self.options.may_be_avro(part)

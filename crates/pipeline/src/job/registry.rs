@@ -1,5 +1,6 @@
 //! `source.schema.registry.*` and `target.schema.registry.*`: how to reach a registry.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -81,6 +82,33 @@ impl RegistrySettings {
             Some(unknown) => Err(keys.unknown(unknown, "this registry setting is not supported")),
             None => Ok(settings),
         }
+    }
+
+    /// What a connector tells its converters, under their own names for these keys. Its secrets may not exist here,
+    /// so the caller decides what an error means.
+    pub fn of_converters(keys: &mut Keys<'_>, limits: &Limits) -> Result<Self, ConfigError> {
+        let (mut renamed, mut originals) = (BTreeMap::new(), BTreeMap::new());
+        for converter in ["value.converter.", "key.converter."] {
+            let is_for_registry = |rest: &str| {
+                ["schema.registry.", "basic.auth.", "bearer.auth."].iter().any(|family| rest.starts_with(family))
+            };
+            for (key, value) in keys.take_unresolved(|key| key.strip_prefix(converter).is_some_and(is_for_registry)) {
+                let rest = &key[converter.len()..];
+                let name = format!("source.schema.registry.{}", rest.strip_prefix("schema.registry.").unwrap_or(rest));
+                if renamed.insert(name.clone(), value.clone()).is_some_and(|other| other != value) {
+                    return Err(ConfigError::new(key, format!("differs between the two converters; set {name}")));
+                }
+                originals.insert(name, key);
+            }
+        }
+        let read = Self::read(&mut Keys::new(renamed, keys.host), "source");
+        read.and_then(|settings| settings.client("source", limits).map(|_| settings)).map_err(|error| {
+            ConfigError::new(originals.get(error.key()).map_or(error.key(), String::as_str), error.message())
+        })
+    }
+
+    pub fn has_url(&self) -> bool {
+        self.url.is_some()
     }
 
     /// Without a URL of its own the target is the source, and only then shares its credentials.

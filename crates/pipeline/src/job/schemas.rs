@@ -3,10 +3,11 @@
 use reschema_schema_model::limits::Limits;
 use reschema_schema_model::{Level, Schema};
 use reschema_transform::internal::split_list;
-use reschema_transform::{ConfigError, Part};
+use reschema_transform::{Chain, ConfigError, Part};
 use reschema_wire::internal::{ALLOW_KEY, OVERRIDABLE};
-use reschema_wire::{Encoding, LocalSchema, RewriterOptions, SubjectStrategy};
+use reschema_wire::{LocalSchema, RewriterOptions, SubjectStrategy};
 
+use super::formats::read_formats;
 use super::keys::Keys;
 
 /// A strategy's class. `None` is the one that asks the registry first.
@@ -23,24 +24,10 @@ const FALLBACKS: [(&str, SubjectStrategy); 3] = [
     ("TOPIC_RECORD", SubjectStrategy::TopicRecordName),
 ];
 
-/// A connector that does not look at keys or values names one of the two loose converters, whatever they hold.
-const CONVERTERS: [(&str, Encoding); 11] = [
-    ("AvroConverter", Encoding::Avro),
-    ("ProtobufConverter", Encoding::Avro),
-    ("JsonSchemaConverter", Encoding::Avro),
-    ("JsonConverter", Encoding::Json),
-    ("StringConverter", Encoding::AssumedBytes),
-    ("ByteArrayConverter", Encoding::AssumedBytes),
-    ("IntegerConverter", Encoding::Bytes),
-    ("LongConverter", Encoding::Bytes),
-    ("ShortConverter", Encoding::Bytes),
-    ("FloatConverter", Encoding::Bytes),
-    ("DoubleConverter", Encoding::Bytes),
-];
-
 pub(super) fn read_options(
     keys: &mut Keys<'_>,
     limits: &Limits,
+    chain: &mut Chain,
     warnings: &mut Vec<String>,
 ) -> Result<RewriterOptions, ConfigError> {
     let mut options = RewriterOptions::default();
@@ -52,7 +39,7 @@ pub(super) fn read_options(
     options.preserves_ids = keys.flag("preserve.ids")?.unwrap_or(false);
     options.allowed = keys.parse(ALLOW_KEY, parse_allowed)?.unwrap_or_default();
     for part in Part::BOTH {
-        options.encodings[part] = read_encoding(keys, part, warnings)?.unwrap_or(options.encodings[part]);
+        options.encodings[part] = read_formats(keys, part, chain, warnings)?.unwrap_or(options.encodings[part]);
         read_strategy(keys, part, &mut options, warnings)?;
     }
     Ok(options)
@@ -108,29 +95,4 @@ fn read_local_schemas(keys: &mut Keys<'_>, limits: &Limits) -> Result<Vec<LocalS
     let mut schemas = given.into_iter().map(read).collect::<Result<Vec<_>, _>>()?;
     schemas.sort_by_key(|it| it.id);
     Ok(schemas)
-}
-
-fn read_encoding(keys: &mut Keys<'_>, part: Part, warnings: &mut Vec<String>) -> Result<Option<Encoding>, ConfigError> {
-    use Encoding::{Auto, Avro, Bytes, Json};
-    let formats = [("avro", Avro), ("json", Json), ("string", Bytes), ("bytes", Bytes), ("auto", Auto)];
-    let format = keys.choice(&format!("{part}.format"), &formats[..if part == Part::Key { 5 } else { 4 }])?;
-    let converter_key = format!("{part}.converter");
-    if format.is_some() {
-        return keys.text(&converter_key).map(|_| format);
-    }
-    let converter = keys.choice(&converter_key, &CONVERTERS)?;
-    if converter == Some(Json) {
-        let key = format!("{converter_key}.schemas.enable");
-        match keys.flag(&key)? {
-            Some(true) => {
-                return Err(ConfigError::new(
-                    key,
-                    "JSON with an embedded schema is not supported, only schemaless JSON",
-                ));
-            }
-            None => warnings.push(format!("{key} is not set; {part}s are read as schemaless JSON, unlike in Connect")),
-            Some(false) => {}
-        }
-    }
-    Ok(converter)
 }

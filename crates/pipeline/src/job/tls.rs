@@ -6,6 +6,7 @@ use openssl::pkey::{PKey, Private};
 use openssl::x509::X509;
 use reschema_transform::ConfigError;
 
+use super::jks;
 use super::keys::Keys;
 
 /// It has no `Debug`, as it holds a key.
@@ -18,9 +19,9 @@ pub(super) struct Tls {
 }
 
 #[derive(Default)]
-struct Store {
-    certificates: Vec<X509>,
-    key: Option<PKey<Private>>,
+pub(super) struct Store {
+    pub certificates: Vec<X509>,
+    pub key: Option<PKey<Private>>,
 }
 
 impl Tls {
@@ -75,8 +76,12 @@ fn read_store(
     };
     let key_secret = key_password.map(|it| keys.text(it)).transpose()?.flatten();
     let store = match (bytes.first_chunk(), String::from_utf8_lossy(&bytes)) {
-        (Some([0xfe, 0xed, 0xfe, 0xed] | [0xce, 0xce, 0xce, 0xce]), _) => Err(format!(
-            "JKS cannot be read. Convert it, and name the new file: \
+        (Some(&jks::MAGIC), _) if key_password.is_some() => {
+            jks::key_store(&bytes, secret.as_deref(), key_secret.as_deref())
+        }
+        (Some(&jks::MAGIC), _) => jks::trust_store(&bytes, secret.as_deref()),
+        (Some([0xce, 0xce, 0xce, 0xce]), _) => Err(format!(
+            "JCEKS cannot be read. Convert it, and name the new file: \
              keytool -importkeystore -srckeystore {path} -destkeystore {path}.p12 -deststoretype PKCS12"
         )),
         (_, text) if text.contains("-----BEGIN") => {
@@ -90,7 +95,7 @@ fn read_store(
 }
 
 fn from_pkcs12(bytes: &[u8], password: &str) -> Result<Store, String> {
-    let archive = Pkcs12::from_der(bytes).map_err(|_| "it is neither PEM nor PKCS#12")?;
+    let archive = Pkcs12::from_der(bytes).map_err(|_| "it is neither PEM nor PKCS#12, nor JKS")?;
     let why = "its password is wrong, or its cipher is obsolete; `keytool -importkeystore` writes it anew";
     let parsed = Some(password).filter(|it| !it.contains('\0')).and_then(|it| archive.parse2(it).ok()).ok_or(why)?;
     Ok(Store {

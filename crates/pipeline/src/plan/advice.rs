@@ -44,10 +44,10 @@ pub(super) fn on_flat_names(topic: &mut TopicPlan) {
 }
 
 pub(super) fn on_key_bytes(job: &Job, topic: &mut TopicPlan) {
-    let becomes_json =
-        job.chain.output_format(Part::Key) == Some(Format::Json) && job.options.encodings[Part::Key] != Encoding::Json;
+    let (read_as, asked) = (job.options.encodings[Part::Key].format(), job.chain.asked_format(Part::Key));
+    let is_reformatted = asked.is_some_and(|format| format != read_as && format != Format::Avro);
     if job.partitioning().is_ok_and(|it| it == Partitioning::Source)
-        && (becomes_json || topic.versions.iter().any(|it| changes_key(job, it)))
+        && (is_reformatted || topic.versions.iter().any(|it| changes_key(job, it)))
     {
         let message = "the key's bytes change, so a producer that writes straight to the target will hash a key to another partition";
         let remedy = "set partitioning=key, which places records as such a producer would, or keep the ids with `migrate --preserve-ids`";

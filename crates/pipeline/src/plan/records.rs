@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use reschema_schema_model::graph::Json;
 use reschema_transform::internal::readable;
 use reschema_transform::{Finding, Format, Part};
-use reschema_wire::internal::Datum;
+use reschema_wire::internal::{Datum, foreign_framing};
 use reschema_wire::{Encoding, Frame, Problem, SchemaId};
 
 use super::sizes::SizeCheck;
@@ -107,10 +107,10 @@ impl<'a> TopicRecords<'a> {
     pub fn add(&mut self, decider: &mut BlockingDecider<'_>, record: &SourceRecord<'_>) -> Result<(), Error> {
         self.count_ids(record)?;
         let is_sampled = self.wants_samples();
-        let mut becomes_json = [false; 2];
+        let mut formats = [None; 2];
         let after = decider.decide(record, |decision| match decision {
             Decision::Write(write) => {
-                becomes_json = Part::BOTH.map(|part| write.output.outcome().format(part) == Some(Format::Json));
+                formats = Part::BOTH.map(|part| write.output.outcome().format(part));
                 self.note_write(record, &write);
                 Ok(Some(Part::BOTH.map(|part| is_sampled.then(|| write.output.datum(part)).flatten())))
             }
@@ -124,10 +124,10 @@ impl<'a> TopicRecords<'a> {
         })?;
         if is_sampled {
             let before = match after.is_ok().then(|| decider.decider.datums(record)).flatten() {
-                Some(datums) => self.show(&datums, [false; 2]),
+                Some(datums) => show(&datums, self.encodings.map(|encoding| Some(encoding.format()))),
                 None => [record.raw.key, record.raw.value].map(|bytes| bytes.map_or(Json::Null, readable::opaque)),
             };
-            let after = after.map(|written| written.map(|datums| self.show(&datums, becomes_json)));
+            let after = after.map(|written| written.map(|datums| show(&datums, formats)));
             self.samples.push(Sample {
                 partition: record.partition.partition,
                 offset: record.raw.offset,
@@ -164,6 +164,12 @@ impl<'a> TopicRecords<'a> {
                 scan.unframed += 1;
                 continue;
             };
+            if foreign_framing(part, &record).is_some()
+                && self.connected.registrar.source_schema(&self.topic, part, id)?.is_none()
+            {
+                scan.unframed += 1;
+                continue;
+            }
             let count = scan.ids.entry((part, id)).or_default();
             *count += 1;
             if *count == 1 && self.connected.registrar.source_schema(&self.topic, part, id)?.is_none() {
@@ -226,16 +232,12 @@ impl<'a> TopicRecords<'a> {
         let finding = if *is_passed_over { Finding::warning } else { Finding::error };
         Some(finding("bad-records", message, remedy))
     }
+}
 
-    fn show(&self, datums: &[Option<Datum>; 2], is_json: [bool; 2]) -> [Json; 2] {
-        Part::BOTH.map(|part| match &datums[part] {
-            None => Json::Null,
-            Some(Datum { bytes, schema: Some(schema) }) => readable::avro(schema, bytes),
-            Some(Datum { bytes, schema: None }) => {
-                let text =
-                    str::from_utf8(bytes).ok().filter(|_| is_json[part] || self.encodings[part] == Encoding::Json);
-                text.and_then(Json::parse).unwrap_or_else(|| readable::opaque(bytes))
-            }
-        })
-    }
+fn show(datums: &[Option<Datum>; 2], formats: [Option<Format>; 2]) -> [Json; 2] {
+    Part::BOTH.map(|part| match (&datums[part], formats[part]) {
+        (None, _) => Json::Null,
+        (Some(Datum { bytes, schema: Some(schema) }), _) => readable::avro(schema, bytes),
+        (Some(Datum { bytes, schema: None }), format) => readable::unframed(format.unwrap_or(Format::Bytes), bytes),
+    })
 }

@@ -172,7 +172,7 @@ impl<'a> Decider<'a> {
 
         let mut write = Write {
             partition: rules.partitioning.partition(output.key(), source.partition, target.partitions),
-            timestamp: placement::timestamp(record.raw.timestamp),
+            timestamp: placement::timestamp(output.timestamp()),
             size: record_size(output.key(), output.value()),
             copied_headers: None,
             provenance: rules.job.provenance.then(|| record.provenance().write(provenance)),

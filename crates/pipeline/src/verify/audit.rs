@@ -118,9 +118,10 @@ impl<'a> Audit<'a> {
             let outcome = copy.outcome();
             let origin = outcome.origin(part).and_then(|origin| framed[origin].as_ref());
             let checked = match origin {
-                Some(origin) if origin.is_unwrapped && outcome.format(part) == Some(Format::Json) => {
-                    check_json([copy.key(), copy.value()][part].unwrap_or_default())
-                }
+                Some(origin) if origin.is_unwrapped && outcome.is_unframed(part) => match outcome.format(part) {
+                    Some(Format::Converter(converter)) if converter.is_single_value() => Ok(()),
+                    _ => check_json([copy.key(), copy.value()][part].unwrap_or_default()),
+                },
                 Some(origin) if origin.is_unwrapped || outcome.schema(part).is_none() => self
                     .check_copy(part, Some(origin), &framed, copy, record.headers())?
                     .map_err(|problem| origin.with_remedy(problem, part)),

@@ -6,8 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use reschema_files::text_file::{is_standard_stream, open};
-use reschema_pipeline::file::FileRewriter;
-use signal_hook::consts::{SIGINT, SIGTERM};
+use reschema_pipeline::file::{FileRewriter, Rewritten};
+use reschema_transform::Part;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::args::{JobArgs, KafkaArgs, TopicArgs};
@@ -36,13 +37,41 @@ pub fn main(args: &Args) -> Result<(), Failure> {
     let topic = args.source.topic(&args.input);
     let rewriter = FileRewriter::new(&loaded.job, &topic, args.source.part()).map_err(|error| loaded.failure(error))?;
     let input = BufReader::with_capacity(BUFFER_BYTES, open(&args.input)?);
-    let tally = write_whole(&args.output, |output| {
+    let Rewritten { tally, is_json } = write_whole(&args.output, |output| {
         rewriter
             .file(input, BufWriter::with_capacity(BUFFER_BYTES, output))
             .map_err(|error| loaded.failure(error).in_file(&args.input))
     })?;
+    warn_of_extension(&args.output, is_json, args.source.part());
     tracing::info!("{} read, {} written, {} filtered", count(tally.read(), "record"), tally.written, tally.filtered);
     Ok(())
+}
+
+/// The input and the job decide the output's format, and not its name.
+fn warn_of_extension(output: &Path, is_json: bool, part: Part) {
+    let extension = output.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    let (holds, remedy) = match (extension.as_str(), is_json) {
+        ("avro", true) => (
+            "JSON",
+            format!("For Avro, give JSON a schema with --conform, and leave target.{part}.format unset or avro"),
+        ),
+        ("json" | "jsonl" | "ndjson", false) => {
+            ("an Avro container", format!("For JSON, set target.{part}.format=json"))
+        }
+        _ => return,
+    };
+    tracing::warn!("{} holds {holds}, despite its name. {remedy}", output.display());
+}
+
+/// The signals that end the command. A hang-up does not under `nohup`, which only Linux lets a program see safely.
+fn ending_signals() -> Vec<i32> {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    let mut signals = vec![SIGINT, SIGTERM, SIGQUIT];
+    if ignored.is_some_and(|mask| mask & 1 << (SIGHUP - 1) == 0) {
+        signals.push(SIGHUP);
+    }
+    signals
 }
 
 /// Writes beside `path` and renames at the end, so that `path` is either whole or as it was.
@@ -56,7 +85,7 @@ fn write_whole<T>(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<T, F
         return write(&mut File::create(path).map_err(failure)?);
     }
     let destination = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).map_err(failure)?;
-    let mut signals = Signals::new([SIGINT, SIGTERM]).map_err(failure)?;
+    let mut signals = Signals::new(ending_signals()).map_err(failure)?;
     let permissions = existing.map_or(Permissions::from_mode(0o666), |it| it.permissions());
     let temporary = tempfile::Builder::new()
         .prefix(".reschema-")

@@ -6,12 +6,13 @@ use std::collections::HashMap;
 use java_properties::PropertiesIter;
 use jsonc_parser::ast::Value;
 use jsonc_parser::{CollectOptions, ParseOptions};
-use yaml_rust2::parser::Parser;
-use yaml_rust2::{Event, Yaml, YamlLoader};
+
+use super::{debezium_server, yaml};
 
 type Pairs = Vec<(String, String)>;
 
-enum Node {
+#[derive(Clone)]
+pub(super) enum Node {
     Text(String),
     List(Vec<Node>),
     Map(Vec<(String, Node)>),
@@ -19,12 +20,14 @@ enum Node {
 }
 
 pub(super) fn parse(text: &str) -> Result<Pairs, String> {
+    let text = &text.replace("\r\n", "\n").replace('\r', "\n");
     let is_content = |line: &&str| !line.is_empty() && !["#", "!", "//"].iter().any(|it| line.starts_with(it));
     let lines: Vec<_> = text.lines().map(str::trim).filter(is_content).collect();
     let first = *lines.first().ok_or("it holds no keys")?;
     if lines.iter().any(|it| it.starts_with("```")) {
         return Err("it has a Markdown code fence; remove the lines that begin with ```".into());
     }
+    refuse_commands(&lines)?;
     let is_property =
         |line: &&str| line.find(['=', ':']).is_some_and(|at| line[at..].starts_with('=') && !line.starts_with("- "));
     let is_yaml_entry = first == "---" || first.ends_with(':') || first.contains(": ");
@@ -34,12 +37,20 @@ pub(super) fn parse(text: &str) -> Result<Pairs, String> {
         flatten(json(&format!("{{{text}\n}}"))?)?
     } else if is_yaml_entry && !is_property(&first) {
         // Properties may use colons too.
-        yaml(text)
-            .and_then(flatten)
-            .or_else(|why| if lines.iter().any(is_property) { properties(text) } else { Err(why) })?
+        let has_java_comment = text.lines().any(|line| line.starts_with('!'));
+        let is_flat = lines.iter().all(|line| line.split_once(':').is_some_and(|(key, _)| key.ends_with(' ')));
+        let may_be_properties = has_java_comment || is_flat || lines.iter().any(is_property);
+        if text.trim_start().starts_with('!') {
+            properties(text)?
+        } else {
+            yaml(text).and_then(flatten).or_else(|why| if may_be_properties { properties(text) } else { Err(why) })?
+        }
     } else {
         properties(text)?
     };
+    let mut pairs = debezium_server::translate(pairs);
+    // JSON has no comments, so people write them as keys.
+    pairs.retain(|(key, _)| !key.starts_with(['_', '#', '/']) && key != "comment");
     // Elsewhere, as in a password, quotes may be meant.
     let is_name = |key: &str| {
         ["name", "topics", "topics.regex", "target.topic", "transforms", "predicates"].contains(&key)
@@ -53,6 +64,24 @@ pub(super) fn parse(text: &str) -> Result<Pairs, String> {
         Some((key, _)) => Err(format!("{key}: is given twice, with different values; keep one")),
         None => Ok(pairs),
     }
+}
+
+/// People paste the whole command that creates their connector.
+fn refuse_commands(lines: &[&str]) -> Result<(), String> {
+    for line in lines {
+        let words: Vec<_> =
+            line.trim_start_matches("$ ").split_whitespace().take(3).map(str::to_ascii_lowercase).collect();
+        match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+            ["create", "source" | "sink", "connector"] | ["create", "connector", _] => {
+                return Err("it is ksqlDB's CREATE CONNECTOR statement; write the keys of its WITH clause as key=value, one a line and without quotes".into());
+            }
+            ["curl", next, ..] if !next.starts_with(['=', ':']) => {
+                return Err("it is a curl command; keep only the JSON that it sends".into());
+            }
+            _ => {}
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn properties(text: &str) -> Result<Pairs, String> {
@@ -81,80 +110,49 @@ fn json(text: &str) -> Result<Node, String> {
     Ok(parsed.map_err(|error| format!("not valid JSON: {error}"))?.value.map_or(Node::Null, convert))
 }
 
+/// The one document, or else the one connector among Kubernetes' resources.
 fn yaml(text: &str) -> Result<Node, String> {
-    fn convert(yaml: Yaml) -> Node {
-        match yaml {
-            Yaml::String(text) | Yaml::Real(text) => Node::Text(text),
-            Yaml::Integer(number) => Node::Text(number.to_string()),
-            Yaml::Boolean(value) => Node::Text(value.to_string()),
-            Yaml::Array(items) => Node::List(items.into_iter().map(convert).collect()),
-            Yaml::Hash(members) => Node::Map(
-                members
-                    .into_iter()
-                    .map(|(key, value)| (scalar(convert(key)).unwrap_or_default(), convert(value)))
-                    .collect(),
-            ),
-            _ => Node::Null,
-        }
+    let mut documents = yaml::documents(text)?;
+    if documents.len() > 1 {
+        documents.retain(|document| matches!(document.get("kind"), Some(Node::Text(kind)) if kind == "KafkaConnector" || kind == "Connector"));
     }
-    check_yaml_size(text)?;
-    let mut documents = YamlLoader::load_from_str(text).map_err(|error| format!("not valid YAML: {error}"))?;
-    documents.retain(|it| !it.is_null() && !it.is_badvalue());
     match <[_; 1]>::try_from(documents) {
-        Ok([only]) => Ok(convert(only)),
-        Err(_) => Err("a job file holds one YAML document".into()),
+        Ok([only]) => Ok(only),
+        Err(none) if none.is_empty() => {
+            Err("a job file holds one YAML document, or several of which one is a connector".into())
+        }
+        Err(several) => {
+            let name = |connector: &Node| connector.get("metadata")?.get("name")?.clone().into_text();
+            let names: Vec<_> = several.iter().filter_map(name).collect();
+            Err(format!(
+                "it holds {} connectors ({}), and a job is one; put each in a file of its own",
+                several.len(),
+                names.join(", ")
+            ))
+        }
     }
 }
 
-/// The loader recurses, and copies what an alias names: aliases of aliases would fill the memory.
-fn check_yaml_size(text: &str) -> Result<(), String> {
-    const MAX_DEPTH: usize = 64;
-    const MAX_COPIED: usize = 16 << 20;
-    let (mut parser, mut open, mut anchored) = (Parser::new_from_str(text), Vec::new(), HashMap::new());
-    let (mut size, mut copied) = (0, 0);
-    // The loader words a fault of syntax.
-    while let Ok((event, _)) = parser.next_token() {
-        size += size_of::<Yaml>();
-        match event {
-            Event::StreamEnd => break,
-            Event::MappingStart(anchor, _) | Event::SequenceStart(anchor, _) => open.push((anchor, size)),
-            Event::MappingEnd | Event::SequenceEnd => {
-                anchored.extend(open.pop().map(|(anchor, start)| (anchor, size - start)));
-            }
-            Event::Scalar(text, _, anchor, _) => {
-                size += text.len();
-                anchored.insert(anchor, text.len());
-            }
-            Event::Alias(anchor) => {
-                let copy = anchored.get(&anchor).copied().unwrap_or(0);
-                (size, copied) = (size + copy, copied + copy);
-            }
-            _ => {}
-        }
-        if open.len() > MAX_DEPTH {
-            return Err(format!("the YAML nests deeper than the limit of {MAX_DEPTH}"));
-        } else if copied > MAX_COPIED {
-            return Err(format!("the YAML's aliases stand for more than the limit of {MAX_COPIED} bytes"));
-        }
-    }
-    Ok(())
-}
-
-/// Takes the keys out of Connect's `{"name", "config"}` or Strimzi's `spec.config`, if they are wrapped so.
+/// Takes the keys out of Connect's `{"name", "config"}` or a Kubernetes resource's `spec`, if they are wrapped so.
 fn flatten(root: Node) -> Result<Pairs, String> {
     let Node::Map(mut members) = root else { return Err("a job is a map of keys to values".into()) };
     let mut outer = Vec::new();
     if let Some(mut spec) = take_map(&mut members, "spec") {
         outer.extend(take_map(&mut members, "metadata").into_iter().flatten().filter(|(key, _)| key == "name"));
-        members = take_map(&mut spec, "config").ok_or("spec.config is missing")?;
-        let as_key =
-            |key: &str| [("class", "connector.class"), ("tasksMax", "tasks.max")].into_iter().find(|it| it.0 == key);
+        // Strimzi's names come first, and then those of Confluent for Kubernetes.
+        let config = take_map(&mut spec, "config").or_else(|| take_map(&mut spec, "configs"));
+        members = config.ok_or("it has neither spec.config nor spec.configs")?;
+        let as_key = |key: &str| {
+            [("class", "connector.class"), ("tasksMax", "tasks.max"), ("taskMax", "tasks.max")]
+                .into_iter()
+                .find(|it| it.0 == key)
+        };
         outer.extend(spec.into_iter().filter_map(|(key, value)| Some((as_key(&key)?.1.to_owned(), value))));
     } else if let Some(config) = take_map(&mut members, "config") {
         outer.extend(std::mem::replace(&mut members, config).into_iter().filter(|(key, _)| key == "name"));
     }
     outer.retain(|(key, _)| members.iter().all(|(inner, _)| inner != key));
-    let pair = |(key, value): (String, Node)| match scalar(value) {
+    let pair = |(key, value): (String, Node)| match value.into_text() {
         Some(text) => Ok((key, text)),
         None => Err(format!("{key}: keys are flat, as in Connect; write `{key}.something: value`, not a nested map")),
     };
@@ -166,11 +164,19 @@ fn take_map(members: &mut Vec<(String, Node)>, key: &str) -> Option<Vec<(String,
     if let Node::Map(inner) = members.remove(at).1 { Some(inner) } else { None }
 }
 
-fn scalar(node: Node) -> Option<String> {
-    match node {
-        Node::Text(text) => Some(text),
-        Node::Null => Some(String::new()),
-        Node::List(items) => Some(items.into_iter().map(scalar).collect::<Option<Vec<_>>>()?.join(",")),
-        Node::Map(_) => None,
+impl Node {
+    /// A list is its items with commas. `None` for a map.
+    pub fn into_text(self) -> Option<String> {
+        match self {
+            Self::Text(text) => Some(text),
+            Self::Null => Some(String::new()),
+            Self::List(items) => Some(items.into_iter().map(Self::into_text).collect::<Option<Vec<_>>>()?.join(",")),
+            Self::Map(_) => None,
+        }
+    }
+
+    fn get(&self, key: &str) -> Option<&Self> {
+        let Self::Map(members) = self else { return None };
+        members.iter().find(|(name, _)| name == key).map(|(_, value)| value)
     }
 }

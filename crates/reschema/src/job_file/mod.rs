@@ -1,7 +1,9 @@
 //! Gathers a job's keys from files and flags.
 
+mod debezium_server;
 mod formats;
 mod secrets;
+mod yaml;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
@@ -14,6 +16,7 @@ use reschema_schema_model::Schema;
 use reschema_schema_model::limits::Limits;
 use reschema_transform::internal::split_list;
 
+use self::secrets::Secrets;
 use crate::args::{JobArgs, KafkaArgs, KeyArgs};
 use crate::failure::Failure;
 
@@ -26,11 +29,11 @@ pub struct LoadedJob {
 #[derive(Default)]
 struct Origins(HashMap<String, PathBuf>);
 
-struct ThisMachine;
+struct ThisMachine(Secrets);
 
 impl Host for ThisMachine {
     fn resolve(&self, value: &str) -> Result<String, String> {
-        secrets::resolve(value)
+        self.0.resolve(value)
     }
 
     fn file(&self, path: &str) -> Result<Vec<u8>, String> {
@@ -98,8 +101,9 @@ impl LoadedJob {
         if let Some(namespace) = &args.namespace {
             keys.append_step("namespace", &[("type", "SetSchemaMetadata$Value"), ("schema.namespace", namespace)]);
         }
-        let Keys { values, origins } = keys;
-        let job = Job::new(values, &ThisMachine).map_err(|error| origins.failure(error.into()))?;
+        let Keys { mut values, origins } = keys;
+        let machine = ThisMachine(Secrets::take_from(&mut values));
+        let job = Job::new(values, &machine).map_err(|error| origins.failure(error.into()))?;
         job.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         Ok(Self { job, origins })
     }

@@ -52,7 +52,7 @@ impl FieldMatches {
             Data::Null => None,
             Data::Opaque => {
                 let message = format!("{} cannot be tested: the {} is read as plain bytes", self.key, self.part);
-                let remedy = format!("set {}.format to avro or json", self.part);
+                let remedy = format!("set {}.format to what it holds", self.part);
                 return Err(Finding::of_kind(FindingKind::WrongFormat, message, remedy).about(self.part).into());
             }
             Data::Unknown(origin) => Some(self.text_of_unknown(*origin, draft)?),
@@ -76,7 +76,7 @@ impl FieldMatches {
             let by_alias = || fields.iter().position(|field| field.aliases.iter().any(|alias| alias == name));
             // Of a key that JSON has twice, readers take the last.
             let Some(index) = fields.iter().rposition(|field| field.name == name).or_else(by_alias) else {
-                if !editor.is_json() {
+                if editor.is_avro() {
                     editor.usage.note_miss_in_schema(&self.item);
                 }
                 return Ok(None);

@@ -7,7 +7,7 @@ use reschema_schema_model::Schema;
 use super::Chain;
 use crate::config::ConfigError;
 use crate::transforms::conform::{Conform, SchemaSource};
-use crate::{Finding, Part};
+use crate::{Finding, Format, Part};
 
 #[doc(hidden)]
 impl Chain {
@@ -25,6 +25,21 @@ impl Chain {
     pub fn conforms(&self, origin: Part) -> bool {
         let reads_it = |part| part == origin || part == Part::Key && self.replaces_key();
         self.conform_steps().any(|conform| reads_it(conform.part))
+    }
+
+    /// Whether what is made of this part of the input may be written as Avro, although it is not read so.
+    pub fn may_make_avro(&self, origin: Part) -> bool {
+        let is_asked = |part| self.asked_format(part) == Some(Format::Avro);
+        let is_conformed =
+            self.conforms(origin) && self.output_format(origin).is_none_or(|format| format == Format::Avro);
+        let has_conformed_key = origin == Part::Value
+            && self.replaces_key()
+            && self.conforms(origin)
+            && self.asked_format(Part::Key).is_none();
+        is_conformed
+            || has_conformed_key
+            || is_asked(origin)
+            || origin == Part::Value && self.replaces_key() && is_asked(Part::Key)
     }
 
     /// The same chain, with the schema of one step. It fails if the step's options do not fit that schema.

@@ -27,6 +27,8 @@ pub struct Chain {
     has_no_headers: bool,
     /// What keys and values are written as, where that is not left to the steps.
     output_formats: [Option<Format>; 2],
+    /// What those that a step makes are written as, unless they have an output format.
+    converters: [Option<Format>; 2],
     pub(crate) limits: Arc<Limits>,
 }
 
@@ -52,7 +54,7 @@ impl Chain {
         }
         let mut steps = Vec::new();
         for mut options in Options::of_section("transforms", config, limits, &mut warnings)? {
-            steps.push(Step::new(&mut options, &predicates)?);
+            steps.extend(Step::new(&mut options, &predicates)?);
         }
         Ok(Self { steps: steps.into(), warnings: warnings.into(), limits: Arc::new(*limits), ..Self::default() })
     }
@@ -64,15 +66,32 @@ impl Chain {
         self
     }
 
+    /// The same chain, in which a key or value that a step makes is written in this format, as Connect writes it with
+    /// `key.converter`. An [output format](Self::with_output_format) wins over it.
+    pub fn with_converter(mut self, part: Part, format: Format) -> Self {
+        self.converters[part] = Some(format).filter(|format| *format != Format::Bytes);
+        self
+    }
+
     /// The chain as far as it makes schemas.
     #[doc(hidden)]
     pub fn without_output_formats(&self) -> Self {
-        Self { output_formats: [None; 2], ..self.clone() }
+        Self { output_formats: [None; 2], converters: [None; 2], ..self.clone() }
     }
 
     #[doc(hidden)]
     pub fn output_format(&self, part: Part) -> Option<Format> {
         self.output_formats[part]
+    }
+
+    pub(crate) fn converter(&self, part: Part) -> Option<Format> {
+        self.converters[part]
+    }
+
+    /// The format that the part is to be written in, at least where the steps apply.
+    #[doc(hidden)]
+    pub fn asked_format(&self, part: Part) -> Option<Format> {
+        self.output_formats[part].or(self.converters[part].filter(|_| self.makes(part)))
     }
 
     /// What was odd about the configuration, but clear enough to accept.
@@ -90,7 +109,9 @@ impl Chain {
             {
                 return Err(ConfigError::new(
                     key,
-                    format!("it looks inside the {part}, so {part}.format must be avro or json"),
+                    format!(
+                        "it looks inside the {part}, so {part}.format must say what that holds, such as avro or json"
+                    ),
                 ));
             }
             let Some(part) = transform.reads() else { continue };
@@ -98,7 +119,9 @@ impl Chain {
                 |FormatMismatch { option, reason }| ConfigError::new(format!("transforms.{alias}.{option}"), reason);
             match formats[part] {
                 Some(Format::Bytes) => {
-                    let reason = format!("it looks inside the {part}, so {part}.format must be avro or json");
+                    let reason = format!(
+                        "it looks inside the {part}, so {part}.format must say what that holds, such as avro or json"
+                    );
                     return Err(error(FormatMismatch { option: "type", reason }));
                 }
                 Some(format) => transform.check(format).map_err(error)?,
@@ -112,14 +135,20 @@ impl Chain {
             }
         }
         for part in Part::BOTH {
-            let reason = match (formats[part], self.output_formats[part]) {
-                (Some(Format::Bytes), Some(_)) => format!("{part}.format must then be avro or json"),
-                (Some(Format::Json), Some(Format::Avro)) => {
-                    format!("JSON has no schema to be written with; add a Conform{} step", part.suffix())
+            let (key, reason) = match (formats[part], self.asked_format(part), self.output_formats[part]) {
+                (Some(Format::Bytes), _, Some(format)) if !format.takes_plain_bytes() => (
+                    format!("target.{part}.format"),
+                    format!("{part}.format must then say what the {part} holds, such as avro or json"),
+                ),
+                (Some(Format::Json), Some(Format::Avro), output) => {
+                    let key =
+                        if output.is_some() { format!("target.{part}.format") } else { format!("{part}.converter") };
+                    let add = format!("add a Conform{} step, or set target.{part}.format=json", part.suffix());
+                    (key, format!("JSON has no schema to be written with; {add}"))
                 }
                 _ => continue,
             };
-            return Err(ConfigError::new(format!("target.{part}.format"), reason));
+            return Err(ConfigError::new(key, reason));
         }
         Ok(())
     }
@@ -128,6 +157,32 @@ impl Chain {
     /// partition.
     pub fn replaces_key(&self) -> bool {
         self.steps.iter().any(|step| step.transform.replaces_key())
+    }
+
+    /// Whether a step makes the part of something else: `ValueToKey` and the outbox router of the value, `ExtractField`
+    /// of one of its fields, and Debezium's table router of the key and the topic.
+    #[doc(hidden)]
+    pub fn makes(&self, part: Part) -> bool {
+        self.steps.iter().any(|step| step.transform.makes(part))
+    }
+
+    /// Whether a step or a predicate looks into this part as it comes, before any step has replaced it.
+    #[doc(hidden)]
+    pub fn reads_input(&self, part: Part) -> bool {
+        self.steps_on_input(part).any(|step| step.transform.reads() == Some(part) || step.tests(part))
+    }
+
+    /// Whether the part must come with fields, as a step makes it of those and none gives it any.
+    #[doc(hidden)]
+    pub fn takes_input_apart(&self, part: Part) -> bool {
+        let mut readers = self.steps_on_input(part).map(|step| &step.transform).filter(|it| it.reads() == Some(part));
+        readers.find(|transform| transform.makes(part) || transform.wraps()).is_some_and(|transform| !transform.wraps())
+    }
+
+    fn steps_on_input(&self, part: Part) -> impl Iterator<Item = &Step> {
+        let replaces = |step: &Step| part == Part::Key && step.transform.replaces_key() && step.always_applies();
+        let end = self.steps.iter().position(replaces).map_or(self.steps.len(), |at| at + 1);
+        self.steps[..end].iter()
     }
 
     /// Whether it has no steps.
@@ -151,13 +206,9 @@ impl Chain {
     /// The steps that bear on one part of records that have no headers, as in a file.
     #[doc(hidden)]
     pub fn for_part(&self, part: Part) -> Self {
-        let relevant = |step: &&Step| {
-            step.transform.reads().map_or(!step.transform.routes_by_data(), |it| it == part)
-                && !step.transform.replaces_key()
-        };
-        let steps = self.steps.iter().filter(relevant).map(|step| step.for_part(part)).collect();
+        let steps = self.steps.iter().filter_map(|step| step.for_part(part)).collect();
         let output_formats = Part::BOTH.map(|other| self.output_formats[other].filter(|_| other == part));
-        Self { steps, has_no_headers: true, output_formats, ..self.clone() }
+        Self { steps, has_no_headers: true, output_formats, converters: [None; 2], ..self.clone() }
     }
 
     /// A chain that only checks that datums are well formed, under the same limits.
@@ -215,10 +266,10 @@ impl Chain {
         findings
     }
 
-    /// Whether a predicate looks into this part.
+    /// Whether this part decides what becomes of the rest of a record.
     #[doc(hidden)]
     pub fn tests(&self, part: Part) -> bool {
-        self.steps.iter().filter_map(Step::field_predicate).any(|predicate| predicate.part == part)
+        self.steps.iter().any(|step| step.tests(part))
     }
 
     /// Whether the part, as long as it is JSON, is read only by `Conform`, which needs no shape.

@@ -5,7 +5,8 @@ use crate::config::pattern::Pattern;
 use crate::config::usage::ConfigItem;
 use crate::config::{ConfigError, Options, suggestion};
 use crate::draft::{Data, Draft, Stop};
-use crate::transforms::catalog::{PREDICATES, needs_part};
+use crate::transforms::catalog::PREDICATES;
+use crate::transforms::classes::needs_part;
 use crate::{Finding, Part};
 
 const PACKAGE: &str = "org.apache.kafka.connect.transforms.predicates.";

@@ -9,7 +9,7 @@ use crate::config::usage::{ConfigItem, Usage};
 use crate::config::{ConfigError, Options, suggestion};
 use crate::draft::{Data, Draft, Stop};
 use crate::finding::FindingKind;
-use crate::transforms::{FormatMismatch, Transform, catalog};
+use crate::transforms::{FormatMismatch, Transform, classes};
 use crate::{Finding, Format, Part};
 
 #[derive(Clone)]
@@ -28,16 +28,24 @@ struct Condition {
 }
 
 impl Step {
-    pub fn new(options: &mut Options, predicates: &BTreeMap<String, Arc<Predicate>>) -> Result<Self, ConfigError> {
-        let transform: Arc<dyn Transform> = catalog::build(options)?.into();
+    /// A transform that works on the key and on the value is a step for each.
+    pub fn new(options: &mut Options, predicates: &BTreeMap<String, Arc<Predicate>>) -> Result<Vec<Self>, ConfigError> {
+        let transforms = classes::build(options)?;
         let condition = Condition::new(options, predicates)?;
         options.finish()?;
-        let complaint = match transform.reads() {
+        let alias = options.alias();
+        let complaint = match transforms.last().and_then(|transform| transform.reads()) {
             Some(part) => format!("finds no {part} schema to work on"),
             None => "applies to no record".to_owned(),
         };
-        let item = ConfigItem::new(format!("transforms.{}", options.alias()), complaint);
-        Ok(Self { alias: options.alias().to_owned(), transform, condition, item })
+        let item = ConfigItem::new(format!("transforms.{alias}"), complaint);
+        let step = |transform: Box<dyn Transform>| Self {
+            alias: alias.to_owned(),
+            transform: transform.into(),
+            condition: condition.clone(),
+            item: item.clone(),
+        };
+        Ok(transforms.into_iter().map(step).collect())
     }
 
     /// Runs the transform if its predicate holds, and ties what it finds to the input that it read.
@@ -52,6 +60,9 @@ impl Step {
             draft.usage.note_match(&self.item);
             return transform.apply(draft);
         };
+        if !transform.applies_to(&draft.topic) {
+            return Ok(());
+        }
         let (origin, format) = match &draft.data[part] {
             Data::Null => {
                 transform.apply_to_null(draft)?;
@@ -67,13 +78,18 @@ impl Step {
                 if transform.replaces_key() {
                     draft.data[Part::Key] = Data::Unknown(*origin);
                 }
-                return Ok(());
+                return transform.apply_to_unknown(draft);
             }
             Data::Opaque => {
                 let reason = format!("the {part} is read as plain bytes");
-                return Err(self.wrong_format(part, &reason, format!("set {part}.format to avro or json")));
+                return Err(self.wrong_format(
+                    part,
+                    &reason,
+                    format!("set {part}.format to what it holds, such as avro or json"),
+                ));
             }
-            Data::Structured(datum) => (datum.origin, datum.format),
+            Data::Structured(datum) if datum.format == Format::Json => (datum.origin, Format::Json),
+            Data::Structured(datum) => (datum.origin, datum.read_as),
         };
         draft.usage.note_match(&self.item);
         if let Err(FormatMismatch { option, reason }) = transform.check(format) {
@@ -83,6 +99,11 @@ impl Step {
         let result = transform.apply(draft);
         for warning in &mut draft.warnings[earlier..] {
             *warning = warning.clone().about(origin);
+        }
+        for part in Part::BOTH {
+            if let Data::Structured(datum) = &mut draft.data[part] {
+                datum.is_made |= transform.makes(part);
+            }
         }
         result.map_err(|stop| stop.about(origin))
     }
@@ -98,19 +119,35 @@ impl Step {
         }
     }
 
+    /// Whether this part decides what the step does to the rest of a record.
+    pub fn tests(&self, part: Part) -> bool {
+        self.field_predicate().is_some_and(|predicate| predicate.part == part)
+            || self.transform.reads() == Some(part) && self.transform.only_looks()
+    }
+
     pub fn config_items(&self) -> impl Iterator<Item = &ConfigItem> {
         self.transform.config_items().iter().chain(self.field_predicate().map(|predicate| &predicate.item))
     }
 
-    /// The step for records that have only this part.
-    pub fn for_part(&self, part: Part) -> Self {
-        let Some(predicate) = self.field_predicate().filter(|predicate| predicate.part != part) else {
-            return self.clone();
+    /// The step for records that have only this part. `None` if it has no bearing on them.
+    pub fn for_part(&self, part: Part) -> Option<Self> {
+        let transform = &self.transform;
+        let filters_by_other = transform.only_looks() && !transform.routes_by_data() && transform.reads() != Some(part);
+        let is_relevant = match transform.reads() {
+            _ if transform.replaces_key() => part == Part::Value && transform.makes(part),
+            Some(read) => read == part || filters_by_other,
+            None => !transform.routes_by_data(),
         };
-        let message = format!("{} cannot be tested, as there are only {part}s here", predicate.key());
+        let key = match self.field_predicate() {
+            _ if !is_relevant => return None,
+            Some(predicate) if predicate.part != part => predicate.key().to_owned(),
+            _ if filters_by_other => format!("transforms.{}", self.alias),
+            _ => return Some(self.clone()),
+        };
+        let message = format!("{key} cannot be tested, as there are only {part}s here");
         let remedy = format!("test a field of the {part}, or take `{}` out of `transforms`", self.alias);
         let predicate = Arc::new(Predicate::Untestable(Finding::of_kind(FindingKind::WrongFormat, message, remedy)));
-        Self { condition: Some(Condition { predicate, negate: false }), ..self.clone() }
+        Some(Self { condition: Some(Condition { predicate, negate: false }), ..self.clone() })
     }
 
     /// What of the step has matched nothing. `known` is as for [`Chain::unmatched`](super::Chain::unmatched).

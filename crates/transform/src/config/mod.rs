@@ -1,5 +1,7 @@
 //! Reading `transforms.*` and `predicates.*`.
 
+pub(crate) mod comparison;
+pub(crate) mod json_path;
 pub(crate) mod matcher;
 mod options;
 pub(crate) mod path;
@@ -25,6 +27,11 @@ impl ConfigError {
     /// The key at fault.
     pub fn key(&self) -> &str {
         &self.key
+    }
+
+    /// What is wrong with it.
+    pub fn message(&self) -> &str {
+        &self.message
     }
 }
 

@@ -1,6 +1,6 @@
 //! The options of one transform or predicate.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use reschema_schema_model::limits::Limits;
 
@@ -36,6 +36,9 @@ impl Options {
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Self>, ConfigError> {
         let aliases = config.get(section).map_or(Vec::new(), |list| split_list(list));
+        if aliases.len() > limits.chain_steps.value {
+            return Err(ConfigError::new(section, format!("lists more aliases than {}", limits.chain_steps)));
+        }
         let mut seen = HashSet::new();
         if let Some(alias) = aliases.iter().find(|alias| !seen.insert(*alias)) {
             return Err(ConfigError::new(section, format!("`{alias}` is listed twice")));
@@ -49,8 +52,9 @@ impl Options {
             limits: *limits,
         };
         let mut all: Vec<Self> = aliases.iter().map(new).collect();
+        let owners = all.iter().map(|options| options.prefix.clone()).zip(0..).collect();
         for (key, value) in config.iter().filter(|(key, _)| key.starts_with(&format!("{section}."))) {
-            let Some(owner) = owner_of(key, &all) else {
+            let Some(owner) = owner_of(key, &owners, &all) else {
                 let alias = key.split('.').nth(1).unwrap_or_default();
                 // A step is switched off by taking it off the list; a stray option is a typing error.
                 if config.contains_key(&format!("{section}.{alias}.type")) && !aliases.is_empty() {
@@ -68,6 +72,10 @@ impl Options {
                 warnings.push(format!("{key}: read as an option of `{}`, whose letter case differs", options.alias));
             }
             let option = key[options.prefix.len()..].to_owned();
+            // It chooses among the versions of a plugin that a worker has.
+            if option == "plugin.version" {
+                continue;
+            }
             if let Some((twin, _)) = options.given.insert(option, (key.clone(), value.clone())) {
                 return Err(ConfigError::new(key, format!("is also given as {twin}; keep one")));
             }
@@ -159,6 +167,30 @@ impl Options {
         Replacement::new(&self.required(option)?, pattern).map_err(|why| self.error(option, why))
     }
 
+    /// Gives an option this value if the user has given it none.
+    pub fn or_default(&mut self, option: &'static str, value: &str) {
+        let key = self.key(option);
+        self.given.entry(option.to_owned()).or_insert((key, value.to_owned()));
+    }
+
+    /// Refuses an option of the original that this transform cannot honour, unless it has its default.
+    pub fn refuse(&mut self, option: &str, default: &str, why: &str) -> Result<(), ConfigError> {
+        match self.given.get(option) {
+            Some((_, value)) if !value.trim().eq_ignore_ascii_case(default) => {
+                Err(self.error(option, format!("is not supported: {why}")))
+            }
+            _ => {
+                self.pass_over(&[option]);
+                Ok(())
+            }
+        }
+    }
+
+    /// Accepts options of the original that have no bearing on the result.
+    pub fn pass_over(&mut self, options: &[&str]) {
+        self.given.retain(|option, _| !options.contains(&option.as_str()));
+    }
+
     /// Refuses the options that nobody asked for.
     pub fn finish(&self) -> Result<(), ConfigError> {
         let is_asked = |option: &str| {
@@ -179,8 +211,8 @@ fn family_prefix(option: &str) -> Option<&str> {
 }
 
 /// The longest alias that `key` starts with, else the only one that it starts with in another case.
-fn owner_of(key: &str, all: &[Options]) -> Option<usize> {
-    let exact = (0..all.len()).filter(|at| key.starts_with(&all[*at].prefix)).max_by_key(|at| all[*at].prefix.len());
+fn owner_of(key: &str, owners: &HashMap<String, usize>, all: &[Options]) -> Option<usize> {
+    let exact = key.rmatch_indices('.').find_map(|(at, _)| owners.get(&key[..=at]).copied());
     exact.or_else(|| {
         let matches = |prefix: &str| key.get(..prefix.len()).is_some_and(|it| it.eq_ignore_ascii_case(prefix));
         let mut loose = (0..all.len()).filter(|at| matches(&all[*at].prefix));

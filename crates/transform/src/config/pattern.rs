@@ -44,10 +44,10 @@ impl Pattern {
         self.max_steps
     }
 
-    /// What Connect's router does once the whole text has matched: Java's `replaceFirst`, which
-    /// searches anew and so may replace only a part.
-    pub(crate) fn replace_first(&self, text: &str, replacement: &Replacement) -> Result<String, Finding> {
-        self.replace(&self.anywhere, text, replacement)
+    /// What Connect's router does: if the whole text matches, Java's `replaceFirst`, which searches anew and so may
+    /// replace only a part.
+    pub(crate) fn route(&self, text: &str, replacement: &Replacement) -> Result<Option<String>, Finding> {
+        self.matches(text)?.then(|| self.replace(&self.anywhere, text, replacement)).transpose()
     }
 
     /// The replacement of the whole of `text`, if that matches.
@@ -242,7 +242,7 @@ mod tests {
         for (pattern, replacement, expected) in [("(a)b", "$10", "a0"), ("(a)b", r"\$1", "$1"), ("a|ab", "x", "xb")] {
             let pattern = Pattern::new(pattern, &Limits::default()).unwrap();
             let replacement = Replacement::new(replacement, &pattern).unwrap();
-            assert_eq!(pattern.replace_first("ab", &replacement).unwrap(), expected);
+            assert_eq!(pattern.route("ab", &replacement).unwrap().unwrap(), expected);
         }
         assert!(Replacement::new("$2", &Pattern::new("(a)", &Limits::default()).unwrap()).is_err());
     }

@@ -46,7 +46,7 @@ impl CastTo {
     }
 
     pub fn takes(self, decoder: &Decoder) -> bool {
-        self == Self::Text || !matches!(decoder, Decoder::Bytes { .. })
+        self == Self::Text || !matches!(decoder, Decoder::Bytes { .. } | Decoder::FixedUuid)
     }
 
     pub fn write(self, value: Scalar<'_>, encoder: Encoder<'_>) -> Result<(), ConversionError> {
@@ -60,7 +60,8 @@ impl CastTo {
             (Self::Text, Scalar::Bytes(it)) => encoder.text(Base64Display::new(it, &STANDARD)),
             (Self::Text, Scalar::Decimal(it)) => encoder.text(it),
             (Self::Text, Scalar::Time(count, kind, unit)) => encoder.text(Iso8601 { count, kind, unit }),
-            (_, Scalar::Bytes(_)) => Err(NO_NUMBER),
+            (Self::Text, Scalar::Uuid(it)) => encoder.text(it),
+            (_, Scalar::Bytes(_) | Scalar::Uuid(_)) => Err(NO_NUMBER),
 
             (Self::Boolean, Scalar::Text(it)) => encoder.boolean(it.eq_ignore_ascii_case("true")),
             (Self::Whole(bits), Scalar::Text(it)) => encoder.whole(

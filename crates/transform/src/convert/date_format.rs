@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 
+use super::MILLI;
 use super::calendar::{Date, MILLIS_A_DAY};
 
 pub(super) const MONTHS: [&str; 12] = [
@@ -55,21 +56,64 @@ impl DateFormat {
         Ok(Self { pieces, century_start: Date { year: today.year - 80, ..today }.days() * MILLIS_A_DAY })
     }
 
+    /// A pattern of Java's `DateTimeFormatter`, as far as it means the same in `SimpleDateFormat`.
+    pub fn of_java_time(pattern: &str) -> Result<Self, String> {
+        let mut unquoted = pattern.split('\'').step_by(2);
+        if unquoted.any(|text| text.contains(['[', ']'])) {
+            return Err("optional sections in brackets are not supported".into());
+        }
+        let mut format = Self::new(pattern)?;
+        for piece in &mut format.pieces {
+            match *piece {
+                Piece::Field('u', count) => *piece = Piece::Field('y', count),
+                Piece::Field(letter @ 'F', count)
+                | Piece::Field(letter @ 'S', count @ ..3)
+                | Piece::Field(letter @ 'Z', count @ 4..)
+                | Piece::Field(letter @ ('M' | 'L' | 'E'), count @ 5..) => {
+                    return Err(format!("`{}` is not supported here", letter.to_string().repeat(count)));
+                }
+                _ => {}
+            }
+        }
+        // A year of two digits lies in 2000 to 2099.
+        format.century_start = Date { year: 2000, month: 1, day: 1 }.days() * MILLIS_A_DAY;
+        Ok(format)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.pieces.is_empty()
+    }
+
     pub fn at(&self, millis: i64) -> impl Display {
-        DateTime(self, millis)
+        DateTime { format: self, millis, nanos: 0 }
+    }
+
+    /// `nanos` are those after the millisecond.
+    pub(super) fn at_nanos(&self, millis: i64, nanos: i64) -> impl Display {
+        DateTime { format: self, millis, nanos }
+    }
+
+    /// The nanoseconds in the finest unit that it has digits for. More than three `S` are a fraction of a second.
+    pub fn unit(&self) -> i64 {
+        let places = |piece: &Piece| if let Piece::Field('S', count) = *piece { count } else { 0 };
+        10_i64.pow(9 - self.pieces.iter().map(places).max().unwrap_or(0).clamp(3, 9) as u32)
     }
 }
 
-struct DateTime<'a>(&'a DateFormat, i64);
+struct DateTime<'a> {
+    format: &'a DateFormat,
+    millis: i64,
+    nanos: i64,
+}
 
 impl Display for DateTime<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (days, millis) = (self.1.div_euclid(MILLIS_A_DAY), self.1.rem_euclid(MILLIS_A_DAY));
+        let (days, millis) = (self.millis.div_euclid(MILLIS_A_DAY), self.millis.rem_euclid(MILLIS_A_DAY));
         let (date, hour, weekday) = (Date::java(days), millis / 3_600_000, (days + 4).rem_euclid(7));
         // An American week ends on Saturday, and belongs to that day's year.
         let saturday = || Date::java(days + 6 - weekday);
         let of_era = |year: i64| if year > 0 { year } else { 1 - year };
-        self.0.pieces.iter().try_for_each(|piece| {
+        self.format.pieces.iter().try_for_each(|piece| {
             let (letter, count) = match *piece {
                 Piece::Literal(c) => return write!(out, "{c}"),
                 Piece::Field(letter, count) => (letter, count),
@@ -83,6 +127,11 @@ impl Display for DateTime<'_> {
                 'z' => return out.write_str(if count < 4 { "UTC" } else { "Coordinated Universal Time" }),
                 'Z' => return out.write_str("+0000"),
                 'X' => return out.write_str("Z"),
+                'S' if count > 3 => {
+                    let places = count.min(9);
+                    let fraction = (millis % 1000 * MILLI + self.nanos) / 10_i64.pow(9 - places as u32);
+                    return write!(out, "{fraction:0places$}{:0<1$}", "", count - places);
+                }
                 'y' | 'Y' => {
                     (if letter == 'y' { of_era(date.year) } else { saturday().year })
                         % if count == 2 { 100 } else { i64::MAX }

@@ -1,8 +1,9 @@
 //! Parsing by a `SimpleDateFormat` pattern. As in Java, text after the pattern's end is passed over. Unlike in
-//! Java, 30 February is no date, and six digits are no count of milliseconds.
+//! Java, 30 February is no date, and more than three `S` are a fraction of a second.
 
 use std::ops::RangeInclusive;
 
+use super::MILLI;
 use super::calendar::{Date, MILLIS_A_DAY};
 use super::date_format::{DateFormat, MONTHS, Piece, WEEKDAYS};
 
@@ -20,10 +21,10 @@ impl DateFormat {
         }
     }
 
-    /// Milliseconds since 1970.
-    pub(super) fn parse(&self, mut text: &str) -> Option<i64> {
+    /// The time since 1970, and the nanoseconds in its unit.
+    pub(super) fn parse(&self, mut text: &str) -> Option<(i128, i64)> {
         let (mut date, mut has_short_year) = (Date { year: 1970, month: 1, day: 1 }, false);
-        let [mut hour, mut half_day, mut minute, mut second, mut milli, mut offset] = [0; 6];
+        let [mut hour, mut half_day, mut minute, mut second, mut nanos, mut offset] = [0; 6];
         let rest = &mut text;
         for (index, piece) in self.pieces.iter().enumerate() {
             let (letter, count) = match *piece {
@@ -55,17 +56,23 @@ impl DateFormat {
                 'h' => hour = number(rest, width, 1..=12)? % 12,
                 'm' => minute = number(rest, width, 0..=59)?,
                 's' => second = number(rest, width, 0..=59)?,
-                'S' => milli = number(rest, width, 0..=999).filter(|_| length - rest.len() <= count.max(3))?,
+                'S' if count > 3 => nanos = fraction(rest, width)?,
+                'S' => nanos = MILLI * number(rest, width, 0..=999).filter(|_| length - rest.len() <= 3)?,
                 'X' | 'Z' | 'z' => offset = zone(rest, (letter == 'X').then_some(count))?,
                 _ => return None,
             }
         }
-        let time = (((hour + 12 * half_day) * 60 + minute - offset) * 60 + second) * 1000 + milli;
+        let time = (((hour + 12 * half_day) * 60 + minute - offset) * 60 + second) * 1000 + nanos / MILLI;
         if has_short_year {
             date.year += Date::java(self.century_start.div_euclid(MILLIS_A_DAY)).year / 100 * 100;
             date.year += if date.days() * MILLIS_A_DAY + time < self.century_start { 100 } else { 0 };
         }
-        (date.year > 0 && Date::java(date.days()) == date).then(|| date.days() * MILLIS_A_DAY + time)
+        let millis = i128::from(date.days() * MILLIS_A_DAY + time);
+        let count = match nanos % MILLI {
+            0 => (millis, MILLI),
+            rest => (millis * i128::from(MILLI) + i128::from(rest), 1),
+        };
+        (date.year > 0 && Date::java(date.days()) == date).then_some(count)
     }
 }
 
@@ -73,6 +80,13 @@ fn number(rest: &mut &str, width: usize, range: RangeInclusive<i64>) -> Option<i
     let digits;
     (digits, *rest) = rest.split_at(rest.bytes().take(width).take_while(u8::is_ascii_digit).count());
     digits.parse().ok().filter(|it| range.contains(it))
+}
+
+/// The digits after a second's point, as nanoseconds.
+fn fraction(rest: &mut &str, width: usize) -> Option<i64> {
+    let length = rest.len();
+    let digits = number(rest, width, 0..=999_999_999)?;
+    Some(digits * 10_i64.pow(9_usize.checked_sub(length - rest.len())? as u32))
 }
 
 /// The index of the word that comes next, whole or in three letters, in any letter case.

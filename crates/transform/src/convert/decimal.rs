@@ -9,10 +9,11 @@ use super::ConversionError;
 use super::digits::write_unscaled;
 use super::number::with_text;
 use super::unscaled::{MAX_BYTES, write_digits};
+use crate::format::avro::varint::{read_long, write_bytes, write_long};
 use crate::format::scratch::with_scratch;
 
 /// Beyond this, digits take too long to work out.
-const MAX_SCALE: u64 = 20_000;
+pub(super) const MAX_SCALE: u64 = 20_000;
 
 pub(crate) struct Decimal<'a> {
     /// Big-endian two's complement.
@@ -27,6 +28,26 @@ impl<'a> Decimal<'a> {
             1..=MAX_BYTES if scale.unsigned_abs() <= MAX_SCALE => Ok(Self { unscaled, scale }),
             _ => Err("is a decimal over the limit of 4096 bytes and a scale of 20000"),
         }
+    }
+
+    /// From the content of Avro's `big-decimal`.
+    pub(super) fn from_big_decimal(content: &'a [u8]) -> Result<Self, ConversionError> {
+        let parts = || {
+            let (length, start) = read_long(content, 0)?;
+            let (unscaled, rest) = content[start..].split_at_checked(length.try_into().ok()?)?;
+            let (scale, end) = read_long(rest, 0)?;
+            (end == rest.len()).then_some((unscaled, scale))
+        };
+        let (unscaled, scale) = parts().ok_or("is not the unscaled value and the scale of a big-decimal")?;
+        Self::new(unscaled, scale)
+    }
+
+    pub(super) fn write_big_decimal(&self, out: &mut Vec<u8>) {
+        with_scratch(|content| {
+            write_bytes(self.unscaled, content);
+            write_long(self.scale, content);
+            write_bytes(content, out);
+        });
     }
 
     /// The low 64 bits of its whole part.
@@ -84,6 +105,15 @@ impl Display for Decimal<'_> {
             }),
         }
     }
+}
+
+/// A precision for a decimal that states none. Some readers round to it, so it must be ample.
+pub(crate) fn ample_precision(scale: i64) -> i64 {
+    /// The most that PostgreSQL declares.
+    const PRECISION: i64 = 1000;
+    /// Digits before the point that are left however large the scale. Oracle's numbers have up to 126.
+    const WHOLE_DIGITS: i64 = 255;
+    PRECISION.max(scale.saturating_add(WHOLE_DIGITS))
 }
 
 /// `text`, or zero without one, in Avro. `size` is that of a fixed.

@@ -1,13 +1,15 @@
 //! A number as it is spelled, so that it can be given any numeric type without passing through a rounded one.
 
+use std::cmp::Ordering;
 use std::fmt::LowerExp;
 use std::io::Write;
 use std::str::FromStr;
 
 use super::ConversionError;
+use super::decimal::MAX_SCALE;
 use super::meaning::DecimalType;
 use super::unscaled::{self, MAX_DIGITS};
-use crate::format::avro::varint::write_bytes;
+use crate::format::avro::varint::{write_bytes, write_long};
 use crate::format::scratch::with_scratch;
 
 /// So many digits always fit 128 bits.
@@ -19,13 +21,15 @@ pub(super) const TOO_LARGE: ConversionError = "is too large for its new type";
 pub(super) const HAS_FRACTION: ConversionError = "has a fraction, and its new type holds whole numbers";
 pub(super) const WOULD_ROUND: ConversionError = "has more digits than its new type holds, and would be rounded";
 
-pub(super) struct Digits<'a> {
+pub(crate) struct Digits<'a> {
     text: &'a str,
     is_negative: bool,
     /// The digits before and after the point, without the zeros at either end of the two.
     parts: [&'a str; 2],
     /// The power of ten that they are multiplied by, if they are taken for one whole number.
     exponent: i64,
+    /// The decimal places that it is written with, zeros included.
+    places: i64,
 }
 
 impl<'a> Digits<'a> {
@@ -41,6 +45,7 @@ impl<'a> Digits<'a> {
         if whole.len() + fraction.len() == 0 || !whole.bytes().chain(fraction.bytes()).all(|it| it.is_ascii_digit()) {
             return Err(NO_NUMBER);
         }
+        let places = (fraction.len() as i64 - i64::from(exponent)).max(0);
         let (whole, fraction) = (whole.trim_start_matches('0'), fraction.trim_end_matches('0'));
         let mut exponent = i64::from(exponent) - fraction.len() as i64;
         let mut parts = [whole, fraction];
@@ -51,7 +56,13 @@ impl<'a> Digits<'a> {
             exponent += (whole.len() - parts[0].len()) as i64;
         }
         let is_zero = parts == ["", ""];
-        Ok(Self { text, is_negative: text.starts_with('-'), parts, exponent: if is_zero { 0 } else { exponent } })
+        Ok(Self {
+            text,
+            is_negative: text.starts_with('-'),
+            parts,
+            exponent: if is_zero { 0 } else { exponent },
+            places,
+        })
     }
 
     pub fn whole(&self) -> Result<i64, ConversionError> {
@@ -98,6 +109,34 @@ impl<'a> Digits<'a> {
             unscaled::from_digits(self.is_negative, digits, bytes);
             write_unscaled(bytes, ty.size, out)
         })
+    }
+
+    /// Writes it as Avro's `big-decimal`, with the scale that it is spelled with.
+    pub fn write_big_decimal(&self, out: &mut Vec<u8>) -> Result<(), ConversionError> {
+        if self.places as u64 > MAX_SCALE {
+            return Err(TOO_LARGE);
+        }
+        with_scratch(|content| {
+            self.write_decimal(&DecimalType { scale: self.places, precision: None, size: None }, content)?;
+            write_long(self.places, content);
+            write_bytes(content, out);
+            Ok(())
+        })
+    }
+
+    /// Compares the two as numbers, exactly.
+    pub fn compare(&self, other: &Digits<'_>) -> Ordering {
+        let magnitude = |number: &Digits<'_>| number.count() as i64 + number.exponent;
+        let by_size = magnitude(self).cmp(&magnitude(other)).then_with(|| self.digits().cmp(other.digits()));
+        self.sign().cmp(&other.sign()).then(if self.sign() < 0 { by_size.reverse() } else { by_size })
+    }
+
+    fn sign(&self) -> i8 {
+        match (self.count(), self.is_negative) {
+            (0, _) => 0,
+            (_, true) => -1,
+            (_, false) => 1,
+        }
     }
 
     fn count(&self) -> usize {

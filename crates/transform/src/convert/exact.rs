@@ -4,6 +4,7 @@ use std::fmt::{Display, LowerExp};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use uuid::Uuid;
 
 use super::digits::{Digits, HAS_FRACTION, TOO_LARGE, WOULD_ROUND};
 use super::meaning::TimeType;
@@ -19,16 +20,22 @@ pub(super) const NOT_UNICODE: ConversionError = "is not Unicode";
 
 type Written = Result<(), ConversionError>;
 
-pub(super) fn from_avro(value: Scalar<'_>, target: &Meaning, out: &mut Vec<u8>) -> Written {
+pub(crate) fn from_avro(value: Scalar<'_>, target: &Meaning, out: &mut Vec<u8>) -> Written {
     match (value, target) {
         (Scalar::Whole(value), _) => whole(value, target, out),
-        (Scalar::Float(value), Meaning::Decimal(_)) => real_as_decimal(value, target, out),
-        (Scalar::Double(value), Meaning::Decimal(_)) => real_as_decimal(value, target, out),
+        (Scalar::Float(value), Meaning::Decimal(_) | Meaning::BigDecimal) => real_as_decimal(value, target, out),
+        (Scalar::Double(value), Meaning::Decimal(_) | Meaning::BigDecimal) => real_as_decimal(value, target, out),
         (Scalar::Float(value), _) => real(value.into(), target, out),
         (Scalar::Double(value), _) => real(value, target, out),
         (Scalar::Decimal(value), Meaning::Text) => print(format_args!("{value:#}"), out),
+        (Scalar::Decimal(value), Meaning::BigDecimal) => {
+            value.write_big_decimal(out);
+            Ok(())
+        }
         (Scalar::Decimal(value), _) => spelled(format_args!("{value:#}"), target, out),
         (Scalar::Text(value), _) => text(&value, target, out),
+        (Scalar::Uuid(value), Meaning::Bytes(_)) => bytes(value.as_bytes(), target, out),
+        (Scalar::Uuid(value), _) => print(value, out),
         (Scalar::Bytes(value), _) => bytes(value, target, out),
         (Scalar::Time(count, _, unit), Meaning::Time(ty)) => time(i128::from(count) * i128::from(unit), *ty, out),
         (Scalar::Time(count, kind, unit), _) => {
@@ -40,7 +47,7 @@ pub(super) fn from_avro(value: Scalar<'_>, target: &Meaning, out: &mut Vec<u8>) 
 
 /// `token` is one value that has been scanned, and is no array and no object.
 #[inline]
-pub(super) fn from_json(token: &[u8], target: &Meaning, out: &mut Vec<u8>) -> Written {
+pub(crate) fn from_json(token: &[u8], target: &Meaning, out: &mut Vec<u8>) -> Written {
     match token.first() {
         Some(b'"') => unquote(token, |text| json_text(text, target, out)).ok_or(NOT_UNICODE)?,
         Some(first @ (b't' | b'f')) => {
@@ -86,7 +93,11 @@ fn json_text(value: &[u8], target: &Meaning, out: &mut Vec<u8>) -> Written {
 
 fn text(value: &str, target: &Meaning, out: &mut Vec<u8>) -> Written {
     match target {
-        Meaning::Uuid if !is_uuid(value) => Err("is not a UUID"),
+        Meaning::Uuid | Meaning::FixedUuid if !is_uuid(value) => Err("is not a UUID"),
+        Meaning::FixedUuid => {
+            out.extend(Uuid::try_parse(value).unwrap_or_default().as_bytes());
+            Ok(())
+        }
         Meaning::Text | Meaning::Uuid => {
             write_bytes(value.as_bytes(), out);
             Ok(())
@@ -111,6 +122,7 @@ fn number(text: &str, target: &Meaning, out: &mut Vec<u8>) -> Written {
         Meaning::Float => out.extend(Digits::parse(text)?.real::<f32>(f32::DIGITS as usize)?.to_le_bytes()),
         Meaning::Double => out.extend(Digits::parse(text)?.real::<f64>(f64::DIGITS as usize)?.to_le_bytes()),
         Meaning::Decimal(ty) => Digits::parse(text)?.write_decimal(ty, out)?,
+        Meaning::BigDecimal => Digits::parse(text)?.write_big_decimal(out)?,
         _ => whole(text.parse().or_else(|_| Digits::parse(text)?.whole())?, target, out)?,
     }
     Ok(())
@@ -126,7 +138,7 @@ fn whole(value: i64, target: &Meaning, out: &mut Vec<u8>) -> Written {
             write_long(value, out);
             Ok(())
         }
-        Meaning::Decimal(_) => spelled(value, target, out),
+        Meaning::Decimal(_) | Meaning::BigDecimal => spelled(value, target, out),
         _ if value as f64 as i128 != i128::from(value) => Err(WOULD_ROUND),
         _ => real(value as f64, target, out),
     }
@@ -156,7 +168,7 @@ fn real_as_decimal(value: impl LowerExp + Copy + Into<f64>, target: &Meaning, ou
     }
 }
 
-fn time(nanos: i128, ty: TimeType, out: &mut Vec<u8>) -> Written {
+pub(super) fn time(nanos: i128, ty: TimeType, out: &mut Vec<u8>) -> Written {
     let count = nanos / i128::from(ty.unit);
     if count * i128::from(ty.unit) != nanos {
         return Err("is finer than the unit of its new type, and would be cut");

@@ -20,6 +20,8 @@ pub(crate) enum Meaning {
     Decimal(DecimalType),
     /// Debezium's record of a scale and an unscaled value.
     VariableDecimal,
+    BigDecimal,
+    FixedUuid,
     Time(TimeType),
 }
 
@@ -57,7 +59,7 @@ impl Meaning {
         });
         Some(match Decoder::of(graph, ty)? {
             Decoder::Boolean => Self::Boolean,
-            Decoder::Whole | Decoder::Time(..) => match attributes.temporal() {
+            Decoder::Whole | Decoder::Time(..) => match ty.temporal() {
                 Some((kind, unit)) => Self::Time(TimeType { kind, unit, bits: Self::bits(ty) }),
                 None => Self::Whole(Self::bits(ty)),
             },
@@ -73,6 +75,8 @@ impl Meaning {
                 Self::Decimal(DecimalType { scale, precision, size })
             }
             Decoder::VariableDecimal => Self::VariableDecimal,
+            Decoder::BigDecimal => Self::BigDecimal,
+            Decoder::FixedUuid => Self::FixedUuid,
         })
     }
 
@@ -97,25 +101,31 @@ impl Meaning {
             Self::Bytes(size) => Decoder::Bytes { is_fixed: size.is_some() },
             Self::Decimal(ty) => Decoder::Decimal { is_fixed: ty.size.is_some(), scale: ty.scale },
             Self::VariableDecimal => Decoder::VariableDecimal,
+            Self::BigDecimal => Decoder::BigDecimal,
+            Self::FixedUuid => Decoder::FixedUuid,
             Self::Time(ty) => Decoder::Time(ty.kind, ty.unit),
         }
     }
 
     /// How a value in `format` becomes an Avro value of `target`. Enums are filled by [`Symbols`](super::Symbols).
     pub fn fit(&self, format: Format, target: &Self) -> Option<Fit> {
-        use Meaning::{Boolean, Bytes, Decimal, Double, Enum, Float, Text, Time, Uuid, VariableDecimal, Whole};
+        use Meaning::{
+            BigDecimal, Boolean, Bytes, Decimal, Double, Enum, FixedUuid, Float, Text, Time, Uuid, VariableDecimal,
+            Whole,
+        };
         const COUNT: &str = "the plain number is taken for a count in the unit of the time";
         const UNSCALED: &str = "the plain bytes are taken for the unscaled value of the decimal";
         let fit = |action, assumption| Some(Fit { decoder: self.decoder(), action, assumption });
         let exact = |assumption| fit(Action::Exact(target.clone()), assumption);
-        let is_number = |meaning: &Self| matches!(meaning, Whole(_) | Float | Double | Decimal(_));
+        let is_number = |meaning: &Self| matches!(meaning, Whole(_) | Float | Double | Decimal(_) | BigDecimal);
         match (self, target) {
             (_, Enum(_) | VariableDecimal) => None,
             (Text, Time(time)) | (Time(time), Text) if time.kind == Temporal::Duration => None,
-            (Text, Uuid | Decimal(_) | Time(_)) => exact(None),
+            (Text, Uuid | FixedUuid | Decimal(_) | BigDecimal | Time(_)) => exact(None),
+            (Uuid, FixedUuid) | (FixedUuid, Uuid | Text | Bytes(None)) | (BigDecimal, Text) => exact(None),
             _ if format == Format::Json => match (self, target) {
                 (Boolean, Boolean) | (Text, Text | Bytes(_) | Float | Double) => exact(None),
-                (Whole(_) | Double, Time(_) | Whole(_) | Float | Double | Decimal(_)) => exact(None),
+                (Whole(_) | Double, Time(_) | Whole(_) | Float | Double | Decimal(_) | BigDecimal) => exact(None),
                 _ => None,
             },
             _ if self.has_the_bytes_of(target) => fit(Action::Keep, None),
@@ -148,7 +158,7 @@ impl Meaning {
             _ if std::mem::discriminant(self) == std::mem::discriminant(target) => 2,
             (_, Enum(_) | Uuid | Text) => 3,
             (Text, Time(_)) => 4,
-            (_, Decimal(_)) => 5,
+            (_, Decimal(_) | Self::BigDecimal) => 5,
             (Text, Float | Double) => 9,
             (_, Double) => 6,
             (_, Float) => 7,
@@ -161,6 +171,8 @@ impl Meaning {
         match (self, target) {
             (Self::Whole(bits), Self::Whole(target_bits)) => bits <= target_bits,
             (Self::Text | Self::Uuid, Self::Text | Self::Bytes(None)) => true,
+            (Self::BigDecimal, Self::Bytes(None)) => true,
+            (Self::FixedUuid, Self::Bytes(Some(16))) | (Self::Bytes(Some(16)), Self::FixedUuid) => true,
             (Self::Decimal(from), Self::Decimal(to)) => {
                 let has_room = to.precision.is_none_or(|most| from.precision.is_some_and(|digits| digits <= most));
                 has_room && (from.scale, from.size) == (to.scale, to.size)
@@ -173,5 +185,40 @@ impl Meaning {
 impl TimeType {
     fn is_in_calendar(self) -> bool {
         matches!(self.kind, Temporal::Date | Temporal::Instant | Temporal::LocalTimestamp)
+    }
+}
+
+/// A type in a few words, such as `optional decimal(9,2)`.
+pub(crate) fn describe(graph: &Graph, ty: &Type) -> String {
+    let attributes = graph.attributes(ty);
+    match (&ty.kind, Meaning::of(graph, ty)) {
+        (_, Some(Meaning::Decimal(decimal))) => match decimal.precision {
+            Some(precision) => format!("decimal({precision},{})", decimal.scale),
+            None => format!("decimal of scale {}", decimal.scale),
+        },
+        (_, Some(Meaning::Time(_) | Meaning::Uuid | Meaning::FixedUuid | Meaning::BigDecimal)) => {
+            attributes.logical_name().unwrap_or_default().to_owned()
+        }
+        (_, Some(Meaning::Whole(bits @ (8 | 16)))) => format!("int{bits}"),
+        (Kind::Primitive(primitive), _) => Primitive::name(*primitive).to_owned(),
+        (Kind::Array(item), _) => format!("array of {}", describe(graph, item)),
+        (Kind::Map(item), _) => format!("map of {}", describe(graph, item)),
+        (Kind::Union(branches), _) => match ty.optional() {
+            Some(inner) => format!("optional {}", describe(graph, inner)),
+            None => branches.iter().map(|branch| describe_branch(graph, branch)).collect::<Vec<_>>().join(" or "),
+        },
+        (Kind::Named(id), _) => match graph[*id].body {
+            Body::Record { .. } => "record".to_owned(),
+            Body::Enum { .. } => "enum".to_owned(),
+            Body::Fixed { size } => format!("fixed({size})"),
+        },
+    }
+}
+
+/// As [`describe`], but a record has its name, which tells it from the others of a union.
+pub(crate) fn describe_branch(graph: &Graph, ty: &Type) -> String {
+    match graph.record(ty) {
+        Some((id, _)) => format!("record {}", graph[id].name.simple()),
+        None => describe(graph, ty),
     }
 }

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use crate::format::scratch::with_scratch;
 
 /// Prints as `Double.toString` does since Java 19: the shortest digits that give the number back.
-pub(super) struct JavaFloat<T>(pub T);
+pub(crate) struct JavaFloat<T>(pub T);
 
 impl<T: Copy + Into<f64> + Debug + LowerExp> Display for JavaFloat<T> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {

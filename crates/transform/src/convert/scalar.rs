@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::io::Write;
 
 use reschema_schema_model::graph::{Body, Graph, Json, Kind, Primitive, Temporal, Type};
+use uuid::Uuid;
 
 use super::ConversionError;
 use super::decimal::Decimal;
@@ -34,6 +35,10 @@ pub(crate) enum Decoder {
     },
     /// Debezium's record of a scale and an unscaled value.
     VariableDecimal,
+    /// Avro's `big-decimal`: bytes that hold an unscaled value and then a scale.
+    BigDecimal,
+    /// A UUID in a fixed of 16 bytes.
+    FixedUuid,
     /// With the nanoseconds in its unit.
     Time(Temporal, i64),
 }
@@ -46,6 +51,7 @@ pub(crate) enum Scalar<'a> {
     Text(Cow<'a, str>),
     Bytes(&'a [u8]),
     Decimal(Decimal<'a>),
+    Uuid(Uuid),
     Time(i64, Temporal, i64),
 }
 
@@ -53,21 +59,24 @@ impl Decoder {
     /// `None` for a type that holds no single value.
     pub fn of(graph: &Graph, ty: &Type) -> Option<Self> {
         let attributes = graph.attributes(ty);
+        let logical_type = attributes.text("logicalType");
         let binary = |is_fixed| {
             attributes.decimal_scale().map_or(Self::Bytes { is_fixed }, |scale| Self::Decimal { is_fixed, scale })
         };
         Some(match &ty.kind {
             Kind::Primitive(Primitive::Boolean) => Self::Boolean,
-            Kind::Primitive(Primitive::Int | Primitive::Long) => attributes
+            Kind::Primitive(Primitive::Int | Primitive::Long) => ty
                 .temporal()
                 .filter(|it| it.0 != Temporal::Duration)
                 .map_or(Self::Whole, |(kind, unit)| Self::Time(kind, unit)),
             Kind::Primitive(Primitive::Float) => Self::Float,
             Kind::Primitive(Primitive::Double) => Self::Double,
             Kind::Primitive(Primitive::String) => Self::Text,
+            Kind::Primitive(Primitive::Bytes) if logical_type == Some("big-decimal") => Self::BigDecimal,
             Kind::Primitive(Primitive::Bytes) => binary(false),
             Kind::Named(id) => match &graph[*id].body {
                 Body::Enum { symbols } => Self::Enum(symbols.clone()),
+                Body::Fixed { size: 16 } if logical_type == Some("uuid") => Self::FixedUuid,
                 Body::Fixed { .. } => binary(true),
                 Body::Record { fields, .. } => {
                     let name = attributes.text("connect.name").unwrap_or(graph[*id].name.as_str());
@@ -80,6 +89,13 @@ impl Decoder {
             },
             _ => return None,
         })
+    }
+
+    pub fn is_number(&self) -> bool {
+        matches!(
+            self,
+            Self::Whole | Self::Float | Self::Double | Self::Decimal { .. } | Self::VariableDecimal | Self::BigDecimal
+        )
     }
 
     /// `bytes` must be one whole value that has been scanned.
@@ -102,6 +118,8 @@ impl Decoder {
                 let (scale, at) = long(0)?;
                 Scalar::Decimal(Decimal::new(&bytes[long(at)?.1..], scale)?)
             }
+            Self::BigDecimal => Scalar::Decimal(Decimal::from_big_decimal(content(false)?)?),
+            Self::FixedUuid => Scalar::Uuid(Uuid::from_slice(bytes).map_err(|_| DAMAGED)?),
             Self::Time(kind, unit) => Scalar::Time(long(0)?.0, *kind, *unit),
         })
     }

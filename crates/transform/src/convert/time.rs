@@ -5,10 +5,11 @@ use std::fmt::{self, Display};
 use reschema_schema_model::graph::{Json, Primitive, Temporal, Type};
 
 use super::calendar::{Date, MILLIS_A_DAY};
-use super::{ConversionError, DateFormat, Encoder, Scalar};
+use super::{ConversionError, DateFormat, Encoder, Scalar, iso};
 
 /// In nanoseconds.
 pub(crate) const MILLI: i64 = 1_000_000;
+pub(crate) const MICRO: i64 = 1000;
 const SECOND: i64 = 1000 * MILLI;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -16,9 +17,21 @@ pub(crate) struct TimeChange {
     pub target: TimeTarget,
     /// The nanoseconds in the unit of a plain number, read or written.
     pub unix_unit: i64,
-    pub format: Option<DateFormat>,
-    /// Whether text is in ISO 8601 by its type, whatever `format` says.
-    pub reads_iso: bool,
+    /// The same for a `Time` or a `Timestamp` that is written.
+    pub precision: i64,
+    pub reads: TimeText,
+    /// For [`TimeTarget::Text`].
+    pub prints: Option<DateFormat>,
+}
+
+/// How text is read as a time.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum TimeText {
+    /// ISO 8601 with an offset.
+    Iso,
+    /// ISO 8601, in UTC unless it has an offset. The time of day may be left out.
+    LooseIso,
+    Format(DateFormat),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,18 +61,45 @@ impl TimeTarget {
     }
 }
 
+impl TimeText {
+    /// The time since 1970, and the nanoseconds in its unit.
+    fn parse(&self, text: &str) -> Result<(i128, i64), ConversionError> {
+        match self {
+            Self::Iso => {
+                Ok((text.parse::<jiff::Timestamp>().map_err(|_| "is not a time in ISO 8601")?.as_nanosecond(), 1))
+            }
+            Self::LooseIso => {
+                Ok((iso::parse(text, Temporal::Instant).or_else(|_| iso::parse(text, Temporal::LocalTimestamp))?, 1))
+            }
+            Self::Format(format) => format.parse(text).ok_or("does not fit the format, or is no real date"),
+        }
+    }
+}
+
 impl TimeChange {
+    /// Prints a time, which is a count of milliseconds unless its type says otherwise.
+    pub fn printing(format: DateFormat, reads: TimeText) -> Self {
+        Self { target: TimeTarget::Text, unix_unit: MILLI, precision: MILLI, reads, prints: Some(format) }
+    }
+
+    /// Connect has types for milliseconds only, so finer ones have just Avro's logical type.
+    pub fn ty(&self) -> Type {
+        let logical = match (self.target, self.precision) {
+            (TimeTarget::Time, MICRO) => "time-micros",
+            (TimeTarget::Timestamp, MICRO) => "timestamp-micros",
+            (TimeTarget::Timestamp, 1) => "timestamp-nanos",
+            _ => return self.target.ty(),
+        };
+        let mut ty = Type::from(Primitive::Long);
+        ty.attributes.set("logicalType", Json::String(logical.into()));
+        ty
+    }
+
     pub(super) fn write(&self, value: Scalar<'_>, encoder: Encoder<'_>) -> Result<(), ConversionError> {
-        let format = || self.format.as_ref().ok_or("is text, and there is no format");
         let (count, unit) = match value {
             Scalar::Whole(count) => (count.into(), self.unix_unit),
             Scalar::Time(count, _, unit) => (count.into(), unit),
-            Scalar::Text(text) if self.reads_iso => {
-                (text.parse::<jiff::Timestamp>().map_err(|_| "is not a time in ISO 8601")?.as_nanosecond(), 1)
-            }
-            Scalar::Text(text) => {
-                (format()?.parse(&text).ok_or("does not fit the format, or is no real date")?.into(), MILLI)
-            }
+            Scalar::Text(text) => self.reads.parse(&text)?,
             _ => return Err("is neither a whole number nor text"),
         };
         const FAR: ConversionError = "is too far from 1970 for its new type";
@@ -70,12 +110,21 @@ impl TimeChange {
         };
         match self.target {
             TimeTarget::Unix => encoder.whole(counted_in(self.unix_unit)?),
-            TimeTarget::Timestamp => encoder.whole(counted_in(MILLI)?),
-            TimeTarget::Time => encoder.whole(counted_in(MILLI)?.rem_euclid(MILLIS_A_DAY)),
+            TimeTarget::Timestamp => encoder.whole(counted_in(self.precision)?),
+            TimeTarget::Time => {
+                encoder.whole(counted_in(self.precision)?.rem_euclid(MILLIS_A_DAY * MILLI / self.precision))
+            }
             TimeTarget::Date => {
                 encoder.whole(i32::try_from(counted_in(MILLI)?.div_euclid(MILLIS_A_DAY)).map_err(|_| FAR)?.into())
             }
-            TimeTarget::Text => encoder.text(format()?.at(counted_in(MILLI)?)),
+            TimeTarget::Text => match self.prints.as_ref().ok_or("has no format to be printed in")? {
+                format if format.unit() == MILLI => encoder.text(format.at(counted_in(MILLI)?)),
+                format => {
+                    let nanos = count * i128::from(unit);
+                    let millis = i64::try_from(nanos.div_euclid(MILLI.into())).map_err(|_| FAR)?;
+                    encoder.text(format.at_nanos(millis, nanos.rem_euclid(MILLI.into()) as i64))
+                }
+            },
         }
     }
 }

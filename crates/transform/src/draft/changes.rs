@@ -7,6 +7,8 @@ use reschema_schema_model::graph::{Body, Graph, Kind, Type, TypeId};
 use super::datum::Datum;
 use super::expr::Expr;
 use super::redaction::Redaction;
+use super::value_changes::{ValueChange, value_changes};
+use crate::convert::Action;
 use crate::format::layout::{Children, Layout, Reading, Slot};
 use crate::{Finding, Part};
 
@@ -24,6 +26,8 @@ pub struct Changes {
     /// The root's fields, changed or not, with their dotted paths in the input. Then nested fields and
     /// symbols that were renamed, and fields that are gone.
     pub fields: Vec<Change>,
+    /// The fields whose values are converted or masked, at any depth.
+    pub values: Vec<ValueChange>,
     /// What is worth knowing beforehand, but not worth a line in a service's log.
     pub notes: Vec<Finding>,
     /// One for each step that masks or excludes fields.
@@ -65,6 +69,9 @@ impl Changes {
         let mut used = HashSet::new();
         changes.root(&datum.expr, output, layout, &paths, &mut used);
 
+        if datum.conformed.is_none() {
+            changes.values = value_changes(datum, layout);
+        }
         let mut survivors = HashSet::new();
         let mut names = HashSet::new();
         for (id, path) in output.reachable() {
@@ -112,7 +119,7 @@ impl Changes {
                     let slots = slots_in(value);
                     // A record that was edited inside comes from the parent of its first part.
                     let outward = |path: &String| {
-                        (0..depth(value))
+                        (0..depth(value, layout))
                             .fold(path.as_str(), |it, _| it.rsplit_once('.').map_or("", |it| it.0))
                             .trim_end_matches("[]")
                             .to_owned()
@@ -157,15 +164,22 @@ fn name_slots(layout: &Layout, slot: Slot, path: &str, paths: &mut HashMap<Slot,
 }
 
 /// How many records lie around the first slot of `expr`.
-fn depth(expr: &Expr) -> usize {
-    let first = |inner: &[Expr]| inner.iter().find(|it| !slots_in(it).is_empty()).map_or(0, depth);
+fn depth(expr: &Expr, layout: &Layout) -> usize {
+    let first = |inner: &[Expr]| inner.iter().find(|it| !slots_in(it).is_empty()).map_or(0, |expr| depth(expr, layout));
     match expr {
+        // A mask that is a record stands for its slot as a whole.
+        Expr::Record(_, inner) if !inner.is_empty() && inner.iter().all(|field| masks_record(field, layout)) => 0,
         Expr::Record(_, inner) => 1 + first(inner),
         Expr::Switch(_, inner) => first(inner),
         Expr::IfAny(_, arms) => first(&arms[..]),
-        Expr::Each(_, _, item) => depth(&item.value),
+        Expr::Each(_, _, item) => depth(&item.value, layout),
         _ => 0,
     }
+}
+
+fn masks_record(expr: &Expr, layout: &Layout) -> bool {
+    let Expr::Convert(conversion, inner) = expr else { return false };
+    matches!(conversion.action, Action::Mask(_)) && layout.graph().record(&inner.kind(layout).into()).is_some()
 }
 
 fn slots_in(expr: &Expr) -> Vec<Slot> {
@@ -176,7 +190,7 @@ fn slots_in(expr: &Expr) -> Vec<Slot> {
         Expr::IfAny(_, arms) => arms.iter().flat_map(slots_in).collect(),
         Expr::Each(_, slot, item) => Some(slots_in(&item.value)).filter(|it| !it.is_empty()).unwrap_or(vec![*slot]),
         Expr::Collection(_, items) => items.iter().flat_map(|item| slots_in(&item.value)).collect(),
-        Expr::Null | Expr::Constant(..) | Expr::Meta(..) | Expr::Fail(..) => Vec::new(),
+        Expr::Null | Expr::Constant(..) | Expr::Meta(..) | Expr::Header(_) | Expr::Fail(..) => Vec::new(),
     }
 }
 

@@ -12,7 +12,14 @@ use crate::{Finding, Format, Part};
 /// An output key or value: its type, and where its content comes from.
 #[derive(Clone)]
 pub(crate) struct Datum {
+    /// Avro or JSON: how `expr` writes it.
     pub format: Format,
+    /// The format of its origin, which it is written in unless the job names another.
+    pub read_as: Format,
+    /// Whether Connect's schema for it would be optional. Avro's is not, as a null key or value has no schema.
+    pub is_optional: bool,
+    /// Whether a step has [made](crate::Chain::makes) it.
+    pub is_made: bool,
     /// The input that the slots of `expr` lie in.
     pub origin: Part,
     /// Starts as a copy of the input's graph and is only added to, so ids mean the same in both.
@@ -41,6 +48,9 @@ impl Datum {
     pub fn new(origin: Part, layout: &Layout) -> Self {
         Self {
             format: if layout.reading == Reading::Avro { Format::Avro } else { Format::Json },
+            read_as: layout.read_as,
+            is_optional: layout.is_optional,
+            is_made: false,
             origin,
             graph: layout.graph().clone(),
             expr: Expr::Slot(Slot::ROOT),
@@ -50,6 +60,11 @@ impl Datum {
             redactions: Vec::new(),
             conformed: None,
         }
+    }
+
+    /// A copy to make a key of.
+    pub fn for_key(&self) -> Self {
+        Self { notes: Vec::new(), conformed: None, ..self.clone() }
     }
 
     /// The type that `id` began as.

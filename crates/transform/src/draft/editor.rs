@@ -10,13 +10,12 @@ use super::defaults;
 use super::expr::Expr;
 use super::headers::Text;
 use super::question::{Answers, Question, Stop};
+use crate::config::matcher::Matcher;
 use crate::config::usage::Usage;
 use crate::convert::{Action, CastTo, Conversion, Decoder};
+use crate::converter::UNNAMED;
 use crate::format::layout::Layout;
 use crate::{Finding, Format};
-
-/// What Confluent's converter calls a record that has no name.
-const UNNAMED: &str = "io.confluent.connect.avro.ConnectDefault";
 
 /// A field of the output and its content.
 #[derive(Clone)]
@@ -45,8 +44,14 @@ pub(crate) struct Editor<'a> {
 }
 
 impl Editor<'_> {
+    /// Whether the data has no schema.
     pub fn is_json(&self) -> bool {
         self.datum.format == Format::Json
+    }
+
+    /// Whether the schema is Avro's, with its rules for names and its known versions. A converter's schema has neither.
+    pub fn is_avro(&self) -> bool {
+        self.datum.read_as == Format::Avro
     }
 
     pub fn root(&self) -> OutputField {
@@ -160,6 +165,7 @@ impl Editor<'_> {
 
     /// A new record, as Connect makes one without a name.
     pub fn unnamed_record(datum: &mut Datum, outputs: Vec<OutputField>) -> OutputField {
+        datum.is_optional = false;
         let (fields, values): (Vec<_>, Vec<_>) = outputs.into_iter().map(|it| (it.field, it.expr)).unzip();
         let body = Body::Record { fields: fields.into(), is_error: false };
         let graph = &mut datum.graph;
@@ -195,13 +201,7 @@ impl Editor<'_> {
         }
         let graph = &self.datum.graph;
         field.default = field.default.and_then(|json| match defaults::constant(graph, &field.ty, &json)? {
-            Expr::Constant(kind, bytes) => {
-                let (mut text, conversion) = (Vec::new(), &conversions.iter().find(|it| it.0 == kind)?.1);
-                Conversion { formats: [Format::Avro, Format::Json], ..(**conversion).clone() }
-                    .run(&bytes, &mut text)
-                    .ok()?;
-                Json::parse(str::from_utf8(&text).ok()?)
-            }
+            Expr::Constant(kind, bytes) => conversions.iter().find(|it| it.0 == kind)?.1.default(&bytes),
             other => (other == Expr::Null).then_some(Json::Null),
         });
         field.attributes = field.attributes.members().iter().filter(|(key, _)| !describes_type(key)).cloned().collect();
@@ -214,12 +214,46 @@ impl Editor<'_> {
         Ok(OutputField { field, expr: converted(&expr, &conversions, self.layout) })
     }
 
+    /// Like [`convert`](Self::convert), for a conversion that changes values and leaves the field as it is.
+    pub fn change_values(&mut self, output: OutputField, path: &str, action: &Action) -> Result<OutputField, Stop> {
+        let ty = without_null(&output.field.ty);
+        let conversions = self.conversions(&ty, path, &ty, self.datum.format, &|_, _| Ok(action.clone()))?;
+        Ok(OutputField { expr: converted(&output.expr, &conversions, self.layout), ..output })
+    }
+
+    /// The field of this name in the record that `parent` holds.
+    pub fn child(&mut self, parent: &OutputField, name: &str) -> Option<OutputField> {
+        let (_, fields) = self.record(&parent.field.ty)?;
+        Some(self.output_field(&parent.expr, &fields, fields.iter().position(|field| field.name == name)?, Nulls::Keep))
+    }
+
+    /// Makes a field the whole key or value. Returns false, and changes nothing, if it is null in the record at hand.
+    pub fn extract(&mut self, output: &OutputField) -> Result<bool, Stop> {
+        let present = self.resolve_branch(&output.expr)?;
+        if present == Expr::Null {
+            return Ok(false);
+        }
+        self.datum.expr = present;
+        self.datum.graph.root = without_null(&output.field.ty);
+        self.datum.is_optional = output.field.ty.is_nullable();
+        Ok(true)
+    }
+
+    /// Whether the field's text is not null in the record at hand, and the matcher takes it.
+    pub fn matches(&mut self, output: &OutputField, path: &str, matcher: &Arc<Matcher>) -> Result<bool, Stop> {
+        let text = self.text(output, path)?;
+        Ok(self.answers.index(Question::Matches(text, matcher.clone()))? == 1)
+    }
+
+    /// The text that an action makes of a field.
+    pub fn text_by(&mut self, output: &OutputField, path: &str, action: &ActionChooser<'_>) -> Result<Text, Stop> {
+        let conversions = self.conversions(&output.field.ty, path, &CastTo::Text.ty(), Format::Avro, action)?;
+        Ok(Text { origin: self.datum.origin, expr: converted(&output.expr, &conversions, self.layout) })
+    }
+
     /// A field as Connect writes it into a header.
     pub fn text(&mut self, output: &OutputField, path: &str) -> Result<Text, Stop> {
-        let conversions = self.conversions(&output.field.ty, path, &CastTo::Text.ty(), Format::Avro, &|_, _| {
-            Ok(Action::Cast(CastTo::Text))
-        })?;
-        Ok(Text { origin: self.datum.origin, expr: converted(&output.expr, &conversions, self.layout) })
+        self.text_by(output, path, &|_, _| Ok(Action::Cast(CastTo::Text)))
     }
 
     fn conversions(
@@ -317,12 +351,16 @@ impl Editor<'_> {
         let found: Vec<_> = ty.branches().iter().map(|it| self.datum.graph.label(it)).collect();
         let needed = if self.is_json() { "an object" } else { "a record" };
         let message = format!("`{alias}` needs {needed}, but finds {}", found.join(" or "));
-        Finding::error(
-            "not-a-record",
-            message,
-            format!("keep such records out of the step with transforms.{alias}.predicate"),
-        )
-        .into()
+        let part = self.datum.origin;
+        let remedy = match self.datum.read_as {
+            Format::Converter(converter) if converter.is_single_value() => {
+                format!(
+                    "{converter} reads the {part} as one value; if the topic holds records, set {part}.format to avro or json"
+                )
+            }
+            _ => format!("keep such records out of the step with transforms.{alias}.predicate"),
+        };
+        Finding::error("not-a-record", message, remedy).into()
     }
 }
 

@@ -21,6 +21,8 @@ pub(crate) enum Expr {
     Constant(Kind, Vec<u8>),
     /// A number that the record is known to have.
     Meta(Meta, Format),
+    /// The value of the input's last header of this name, as Avro text. It is empty if the header is null.
+    Header(Arc<str>),
     /// Of one case that is not null.
     Convert(Arc<Conversion>, Box<Expr>),
     /// One expression for each field of the record.
@@ -131,6 +133,7 @@ impl Expr {
             Self::Null | Self::IfAny(..) | Self::Fail(..) => Kind::Primitive(Primitive::Null),
             Self::Slot(slot) | Self::Switch(slot, _) => layout[*slot].ty.kind.clone(),
             Self::Constant(kind, _) | Self::Collection(kind, _) | Self::Each(kind, ..) => kind.clone(),
+            Self::Header(_) => Kind::Primitive(Primitive::String),
             Self::Meta(Meta::Partition, _) => Kind::Primitive(Primitive::Int),
             Self::Meta(..) => Kind::Primitive(Primitive::Long),
             Self::Convert(conversion, _) => conversion.result.clone(),
@@ -149,7 +152,7 @@ impl Expr {
     fn rebase(&self, argument: Slot, layout: &mut Layout) -> Self {
         let mut all = |exprs: &[Self]| exprs.iter().map(|expr| expr.rebase(argument, layout)).collect::<Vec<_>>();
         match self {
-            Self::Null | Self::Constant(..) | Self::Meta(..) => self.clone(),
+            Self::Null | Self::Constant(..) | Self::Meta(..) | Self::Header(_) => self.clone(),
             Self::Record(id, fields) => Self::Record(*id, all(fields)),
             Self::IfAny(tests, arms) => {
                 Self::IfAny(all(tests), Box::new(arms.each_ref().map(|arm| arm.rebase(argument, layout))))

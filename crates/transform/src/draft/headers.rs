@@ -30,6 +30,14 @@ impl Headers {
         let is_added = self.added.iter().any(|(added, _)| added == name);
         (is_added || self.are_absent || self.dropped.iter().any(|it| it == name)).then_some(is_added)
     }
+
+    /// The value of the last header of this name, which the record must have.
+    pub fn last(&self, name: &str) -> Text {
+        match self.added.iter().rfind(|(added, _)| added == name) {
+            Some((_, text)) => text.clone(),
+            None => Text { origin: Part::Value, expr: Expr::Header(name.into()) },
+        }
+    }
 }
 
 impl Text {

@@ -11,10 +11,12 @@ pub(crate) mod loops;
 mod question;
 #[allow(missing_docs, reason = "exported only through the hidden `internal`")]
 pub(crate) mod redaction;
+#[allow(missing_docs, reason = "exported only through the hidden `internal`")]
+pub(crate) mod value_changes;
 
 pub(crate) use self::datum::{Conformed, Datum};
 use self::editor::Editor;
-use self::headers::Headers;
+use self::headers::{Headers, Text};
 pub(crate) use self::question::{Answer, Answers, Question, Stop};
 use crate::config::usage::Usage;
 use crate::format::layout::{Layout, Reading};
@@ -24,6 +26,8 @@ use crate::{Finding, Part};
 /// What a plan knows of one part of its input.
 pub(crate) enum Source {
     Null,
+    /// An envelope with a schema and no payload. Steps take it for null, and yet it is no tombstone in Kafka.
+    EmptyEnvelope,
     Opaque,
     /// There, but of a shape that only a record will tell. Steps that read it are taken on trust.
     Unknown,
@@ -52,6 +56,10 @@ pub(crate) struct Draft<'a> {
     pub warnings: Vec<Finding>,
     pub usage: Usage,
     pub answers: Answers<'a>,
+    /// The parts that are null, and are to be copied all the same.
+    pub empty_envelopes: [bool; 2],
+    /// Whether a step has given the record another timestamp.
+    has_new_timestamp: bool,
     sources: &'a mut [Source; 2],
 }
 
@@ -59,7 +67,7 @@ impl<'a> Draft<'a> {
     /// A draft that copies its input.
     pub fn new(topic: &str, sources: &'a mut [Source; 2], answers: Answers<'a>) -> Self {
         let data = Part::BOTH.map(|origin| match &sources[origin] {
-            Source::Null => Data::Null,
+            Source::Null | Source::EmptyEnvelope => Data::Null,
             Source::Opaque => Data::Opaque,
             Source::Unknown => Data::Unknown(origin),
             Source::Structured(layout) if layout.reading == Reading::AnyJson => Data::Unknown(origin),
@@ -68,6 +76,8 @@ impl<'a> Draft<'a> {
         Self {
             topic: topic.to_owned(),
             data,
+            empty_envelopes: sources.each_ref().map(|source| matches!(source, Source::EmptyEnvelope)),
+            has_new_timestamp: false,
             headers: Headers::default(),
             warnings: Vec::new(),
             usage: Usage::default(),
@@ -105,7 +115,38 @@ impl<'a> Draft<'a> {
     }
 
     pub fn has(&self, meta: Meta) -> Result<bool, Stop> {
-        Ok(self.answers.index(Question::Has(meta))? == 1)
+        Ok(self.answers.index(Question::Has(self.current(meta)))? == 1)
+    }
+
+    /// What stands for `meta` at this place in the chain.
+    pub fn current(&self, meta: Meta) -> Meta {
+        if meta == Meta::Timestamp && self.has_new_timestamp { Meta::NewTimestamp } else { meta }
+    }
+
+    /// Gives the record the timestamp that `millis` spells. Where that is null, it keeps the one that it has.
+    pub fn set_timestamp(&mut self, millis: Text) -> Result<(), Stop> {
+        self.answers.index(Question::Timestamp(millis))?;
+        self.has_new_timestamp = true;
+        Ok(())
+    }
+
+    /// The text of the record at hand that its topic is named after. `None` if that is null or blank.
+    pub fn route(&self, text: Text) -> Result<Option<String>, Stop> {
+        self.answers.text(Question::Route(text, "example".into()))
+    }
+
+    /// Notes that only a record can tell its topic.
+    pub fn route_to_example(&mut self) -> Result<(), Stop> {
+        if let Some(example) = self.route(Text::constant(""))? {
+            self.topic = example;
+        }
+        Ok(())
+    }
+
+    /// Makes the part null in Kafka too.
+    pub fn remove(&mut self, part: Part) {
+        self.data[part] = Data::Null;
+        self.empty_envelopes[part] = false;
     }
 
     pub fn layout(&mut self, part: Part) -> Option<&mut Layout> {

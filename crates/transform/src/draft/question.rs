@@ -22,6 +22,8 @@ pub(crate) enum Question {
     Route(Text, String),
     /// 1 if the text is not null and the matcher takes it, else 0.
     Matches(Text, Arc<Matcher>),
+    /// Has one answer. To ask it gives the record the timestamp that the text spells.
+    Timestamp(Text),
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -115,13 +115,12 @@ impl Compiler<'_> {
             Expr::Slot(slot) => out.copy(self.layout[*slot].start, self.layout[*slot].end),
             Expr::Constant(_, bytes) => out.literal(bytes),
             Expr::Meta(meta, format) => out.then(Op::Meta(*meta, *format)),
-            Expr::Convert(conversion, inner) if conversion.action == Action::Keep => {
-                self.value(Writing::Bare, inner, out)?
-            }
-            Expr::Convert(conversion, inner) => {
-                let source = self.program(Writing::Bare, inner)?;
-                out.convert(conversion.clone(), source);
-            }
+            Expr::Header(name) => out.then(Op::Header(name.clone())),
+            Expr::Convert(conversion, inner) => match &conversion.action {
+                Action::Keep => self.value(Writing::Bare, inner, out)?,
+                Action::Mask(bytes) => out.literal(bytes),
+                _ => out.convert(conversion.clone(), self.program(Writing::Bare, inner)?),
+            },
             Expr::Record(_, values) if matches!(writing, Writing::Bare) => {
                 values.iter().try_for_each(|value| self.value(Writing::Bare, value, out))?
             }

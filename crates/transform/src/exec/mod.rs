@@ -2,10 +2,12 @@
 
 mod compile;
 mod identity;
-mod json_writer;
+
 mod outcome;
+mod output;
 mod plan;
 mod program;
+mod readers;
 mod rewritten;
 mod schema_only;
 mod text;

@@ -5,16 +5,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use reschema_schema_model::Schema;
 
-use super::compile::compile;
-use super::json_writer::JsonWriter;
-use super::program::Compiled;
+use super::output::{self, OutputPart, PartWriter};
 use super::text::TextProgram;
 use crate::config::usage::Usage;
 use crate::draft::changes::Changes;
-use crate::draft::expr::Expr;
-use crate::draft::{Data, Datum, Draft, Stop};
-use crate::finding::FindingKind;
-use crate::format::layout::{Layout, Slot};
+use crate::draft::{Draft, Stop};
 use crate::{Chain, Finding, Format, Part};
 
 /// One way in which records leave the chain.
@@ -29,32 +24,11 @@ pub struct Outcome {
     usage: Usage,
 }
 
-#[derive(Clone, Debug)]
-struct OutputPart {
-    origin: Part,
-    format: Format,
-    schema: Option<Schema>,
-    changed: bool,
-    /// The `Conform` step whose schema this is, unchanged.
-    given_to: Option<String>,
-    changes: Changes,
-}
-
 pub(crate) struct Writers {
-    pub parts: [Writer; 2],
+    pub parts: [PartWriter; 2],
     pub dropped_headers: Vec<String>,
     pub added_headers: Vec<String>,
     pub header_values: Vec<TextProgram>,
-}
-
-/// How the bytes of one part are made.
-pub(crate) enum Writer {
-    Null,
-    /// A whole input, untouched.
-    Copy(Part),
-    Program(Part, Compiled),
-    /// What the program writes in Avro is then written as JSON.
-    AsJson(Part, Compiled, Box<JsonWriter>),
 }
 
 impl Outcome {
@@ -83,6 +57,12 @@ impl Outcome {
     /// How the part is written; `None` if it is null.
     pub fn format(&self, part: Part) -> Option<Format> {
         self.parts[part].as_ref().map(|output| output.format)
+    }
+
+    /// Whether the part is written as JSON or by a converter, so that no registry has its schema.
+    #[doc(hidden)]
+    pub fn is_unframed(&self, part: Part) -> bool {
+        matches!(self.format(part), Some(Format::Json | Format::Converter(_)))
     }
 
     /// The alias of the `Conform` step whose schema the part has, if no later step has changed that.
@@ -120,23 +100,8 @@ impl Outcome {
     /// Checks the schemas that a draft ended with, and compiles it.
     pub(crate) fn of(draft: &mut Draft<'_>, chain: &Chain) -> Result<(Self, Writers), Stop> {
         let mut findings = std::mem::take(&mut draft.warnings);
-        let [(key, key_writer), (value, value_writer)] = Part::BOTH.map(|part| {
-            let origin = match draft.data[part] {
-                Data::Null => return (None, Writer::Null),
-                Data::Unknown(origin) => origin,
-                _ => part,
-            };
-            if let Some(editor) = draft.edit(part) {
-                let (output, writer) = finish(part, editor.datum, editor.layout, chain, &mut findings);
-                return (Some(output), writer);
-            }
-            let format = if draft.is_json(origin) { Format::Json } else { Format::Bytes };
-            // Of JSON whose shape is not known, an earlier step may have made anything.
-            if matches!(draft.data[part], Data::Opaque) || format == Format::Json && chain.reads_any_json(origin) {
-                findings.extend(unwritable(part, format, chain).map(|finding| finding.about(origin)));
-            }
-            (Some(OutputPart::new(origin, format)), Writer::Copy(origin))
-        });
+        let (key, key_writer) = output::finish(Part::Key, draft, chain, &mut findings)?;
+        let (value, value_writer) = output::finish(Part::Value, draft, chain, &mut findings)?;
         if findings.iter().any(Finding::is_error) {
             return Err(Stop::Refuse(findings));
         }
@@ -218,63 +183,4 @@ impl OutcomeSet {
         outcomes.sort_by_key(Outcome::index);
         outcomes
     }
-}
-
-impl OutputPart {
-    fn new(origin: Part, format: Format) -> Self {
-        Self { origin, format, schema: None, changed: false, given_to: None, changes: Changes::default() }
-    }
-}
-
-fn finish(
-    part: Part,
-    datum: &Datum,
-    layout: &mut Layout,
-    chain: &Chain,
-    findings: &mut Vec<Finding>,
-) -> (OutputPart, Writer) {
-    let Datum { origin, format, ref graph, ref expr, ref functions, .. } = *datum;
-    let mut output = OutputPart::new(origin, format);
-    findings.extend(unwritable(part, format, chain).map(|finding| finding.about(origin)));
-    if format == Format::Json && *expr == Expr::Slot(Slot::ROOT) {
-        return (output, Writer::Copy(origin));
-    }
-    let program = compile(format, graph, expr, functions, layout).unwrap_or_else(|_| {
-        let remedy = "correct the schema where it is produced";
-        findings.push(Finding::error("malformed-schema", "a value has no branch in its union", remedy).about(origin));
-        Compiled::default()
-    });
-    if format == Format::Json {
-        return (output, Writer::Program(origin, program));
-    }
-    output.changes = Changes::of(part, datum, layout);
-    if chain.output_format(part) == Some(Format::Json) {
-        output.format = Format::Json;
-        return (output, Writer::AsJson(origin, program, JsonWriter::new(graph, chain.limits.json_bytes).into()));
-    }
-    let schema = Schema::from_graph(graph.clone());
-    let flaws = schema.flaws();
-    // Of two definitions under one name only the first is compared, so equal schemas can hide a change.
-    output.changed = schema != layout.schema || flaws.len() != layout.schema.flaws().len();
-    findings.extend(flaws.iter().map(|flaw| Finding::from_flaw(flaw, part, output.changed).about(origin)));
-    let conformed = datum.conformed.as_ref().filter(|conformed| conformed.schema == schema);
-    output.given_to = conformed.map(|conformed| conformed.alias.clone());
-    output.schema = Some(schema);
-    (output, Writer::Program(origin, program))
-}
-
-/// Why a part that ends the chain in `format` cannot be written in the format that the job asks for.
-fn unwritable(part: Part, format: Format, chain: &Chain) -> Option<Finding> {
-    let (message, remedy) = match (format, chain.output_format(part)?) {
-        (Format::Bytes, _) => (
-            format!("the {part} is read as plain bytes, so it cannot be written in another format"),
-            format!("set {part}.format to avro or json, or remove target.{part}.format"),
-        ),
-        (Format::Json, Format::Avro) => (
-            format!("the {part} is JSON, and no step gives it a schema to be written as Avro"),
-            format!("let a Conform{} step apply to it, or remove target.{part}.format", part.suffix()),
-        ),
-        _ => return None,
-    };
-    Some(Finding::of_kind(FindingKind::WrongFormat, message, remedy))
 }

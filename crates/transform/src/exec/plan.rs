@@ -3,16 +3,17 @@
 
 use foldhash::HashMap;
 
-use super::outcome::OutcomeSet;
+use super::readers::{Contents, Readers};
 use super::variant::{Node, SharedState, Variant};
 use crate::config::usage::Usage;
+use crate::converter::Content;
 use crate::draft::{Answers, Question, Source};
 use crate::finding::FindingKind;
 use crate::format::json::scan::ShapeScanner;
 use crate::format::json::shape;
 use crate::format::layout::Layout;
 use crate::format::marks::Marks;
-use crate::{Chain, Error, Finding, Input, Outcome, Part, Record, Rewritten};
+use crate::{Chain, Converter, Error, Finding, Input, Outcome, Part, Record, Rewritten};
 
 /// JSON that uses data as keys has no end of shapes. When their total size passes this, all are
 /// forgotten; what is kept for a shape is some hundred times its size.
@@ -22,8 +23,14 @@ const MAX_BRANCHES: usize = 4096;
 
 /// A chain, compiled for one topic and one pair of schemas.
 pub struct Plan {
+    readers: Option<Box<Readers>>,
+    variants: Variants,
+}
+
+/// A variant for each kind of record that has come.
+struct Variants {
     shared: SharedState,
-    variants: Vec<Variant>,
+    all: Vec<Variant>,
     by_signature: HashMap<Vec<u8>, usize>,
     shape_bytes: usize,
     /// The variant of the last record, which the next most often shares.
@@ -46,35 +53,37 @@ pub struct Exploration {
 impl Chain {
     /// Prepares to rewrite records of one topic that share their schemas.
     pub fn plan(&self, topic: &str, key: Input, value: Input) -> Plan {
-        Plan::new(self.clone(), topic, [key, value])
+        let inputs = [key, value];
+        Plan {
+            readers: Readers::new(&inputs, &self.limits).map(Box::new),
+            variants: Variants {
+                shape_scanner: ShapeScanner::new(self.needs_detailed_shapes(), &self.limits).into(),
+                shared: SharedState::new(self.clone(), topic, inputs),
+                all: Vec::new(),
+                by_signature: HashMap::default(),
+                shape_bytes: 0,
+                last: 0,
+                last_parts: None,
+                signature: Vec::new(),
+                marks: Default::default(),
+            },
+        }
     }
 }
 
 impl Plan {
-    fn new(chain: Chain, topic: &str, inputs: [Input; 2]) -> Self {
-        Self {
-            shape_scanner: ShapeScanner::new(chain.needs_detailed_shapes(), &chain.limits).into(),
-            shared: SharedState {
-                chain,
-                topic: topic.to_owned(),
-                inputs,
-                outcomes: OutcomeSet::default(),
-                usage: Usage::default(),
-            },
-            variants: Vec::new(),
-            by_signature: HashMap::default(),
-            shape_bytes: 0,
-            last: 0,
-            last_parts: None,
-            signature: Vec::new(),
-            marks: Default::default(),
-        }
-    }
-
     /// Checks a record and decides what becomes of it; `None` if the chain drops it.
     /// Once a record of its kind has been seen, this allocates nothing.
     pub fn apply<'a>(&'a mut self, record: Record<'a>) -> Result<Option<Rewritten<'a>>, Error> {
-        self.decide(record, true).map(|(rewritten, _)| rewritten)
+        let decided = match &mut self.readers {
+            None => self.variants.decide(record, &[None, None], true),
+            Some(readers) => {
+                let (read, contents) = readers.read(record)?;
+                self.variants.decide(read, &contents, true)
+            }
+        };
+        let originals = Part::BOTH.map(|part| record.part(part));
+        Ok(decided?.0.map(|rewritten| Rewritten { originals, ..rewritten }))
     }
 
     /// Like [`apply`](Self::apply), for Avro datums that lie end to end, as in a container file:
@@ -87,7 +96,7 @@ impl Plan {
         stream: &mut &'s [u8],
     ) -> Result<Option<Rewritten<'a>>, Error> {
         let [key, value] = Part::BOTH.map(|it| Some(if it == part { *stream } else { &[] }));
-        let (rewritten, lengths) = self.decide(Record::new(key, value), false)?;
+        let (rewritten, lengths) = self.variants.decide(Record::new(key, value), &[None, None], false)?;
         *stream = &stream[lengths[part]..];
         Ok(rewritten)
     }
@@ -106,8 +115,8 @@ impl Plan {
 
     /// Also gives the tree that was built on the way.
     pub(super) fn explore_tree(&self, present: &[Part], model: Option<&Outcome>) -> (Variant, Exploration) {
-        let SharedState { chain, topic, inputs, .. } = &self.shared;
-        let mut shared = Self::new(chain.clone(), topic, inputs.clone()).shared;
+        let SharedState { chain, topic, inputs, .. } = &self.variants.shared;
+        let mut shared = SharedState::new(chain.clone(), topic, inputs.clone());
         let sources = Part::BOTH.map(|part| if present.contains(&part) { inputs[part].source() } else { Source::Null });
         let mut variant = Variant::new(Vec::new(), sources);
         let mut findings = Vec::new();
@@ -115,7 +124,7 @@ impl Plan {
         while next < variant.nodes.len() {
             if next == MAX_BRANCHES {
                 let message = format!("the chain has more than {MAX_BRANCHES} branches that depend on data");
-                findings = vec![Finding::error("limit-exceeded", message, "use fewer predicates on headers")];
+                findings = vec![Finding::error("limit-exceeded", message, "use fewer predicates and conditions")];
                 break;
             }
             variant.build(next, &mut shared);
@@ -138,12 +147,20 @@ impl Plan {
     /// What the chain has matched for the records that the plan has been applied to.
     #[doc(hidden)]
     pub fn usage(&self) -> &Usage {
-        &self.shared.usage
+        &self.variants.shared.usage
     }
+}
 
-    fn decide<'a>(&'a mut self, record: Record<'a>, whole: bool) -> Result<(Option<Rewritten<'a>>, [usize; 2]), Error> {
-        self.select_variant(&record)?;
-        let variant = &mut self.variants[self.last];
+impl Variants {
+    #[inline]
+    fn decide<'a>(
+        &'a mut self,
+        mut record: Record<'a>,
+        contents: &Contents,
+        whole: bool,
+    ) -> Result<(Option<Rewritten<'a>>, [usize; 2]), Error> {
+        self.select_variant(&record, contents)?;
+        let variant = &mut self.all[self.last];
         let mut lengths = variant.scan(&record, whole, &mut self.marks)?;
         let mut at = 0;
         loop {
@@ -154,6 +171,10 @@ impl Plan {
                 }
                 Node::Route(_) => {
                     at = variant.route(at, &record, &self.marks, &mut self.signature, &mut self.shared.outcomes)?
+                }
+                Node::Stamp(program, next) => {
+                    record = program.stamp(record, &self.marks, &mut self.signature)?;
+                    at = *next;
                 }
                 Node::Pending(_) => {
                     variant.build(at, &mut self.shared);
@@ -166,7 +187,8 @@ impl Plan {
         }
         match &variant.nodes[at] {
             Node::Emit(outcome, writers) => {
-                Ok((Some(Rewritten { outcome, writers, record, marks: &self.marks }), lengths))
+                let originals = Part::BOTH.map(|part| record.part(part));
+                Ok((Some(Rewritten { outcome, writers, record, originals, marks: &self.marks }), lengths))
             }
             Node::Refuse(error) => Err(error.clone()),
             _ => Ok((None, lengths)),
@@ -174,19 +196,24 @@ impl Plan {
     }
 
     /// Points `last` at the record's variant. JSON that is read by its shape is scanned here.
-    fn select_variant(&mut self, record: &Record<'_>) -> Result<(), Error> {
+    fn select_variant(&mut self, record: &Record<'_>, contents: &Contents) -> Result<(), Error> {
         let parts = Part::BOTH.map(|part| record.part(part).is_some());
         if self.last_parts == Some(parts) {
             return Ok(());
         }
-        let by_shape = Part::BOTH.map(|part| self.shared.reads_by_shape(part));
-        if by_shape == [false; 2] && !self.shared.inputs.iter().any(|input| matches!(input, Input::Unknown)) {
+        let is_typed = |part: Part| matches!(contents[part], Some(Content::Typed(_)));
+        let by_shape = Part::BOTH.map(|part| self.shared.reads_by_shape(part) && !is_typed(part));
+        let varies = |input: &Input| matches!(input, Input::Unknown | Input::Converter(Converter::Json(..)));
+        if by_shape == [false; 2] && !self.shared.inputs.iter().any(varies) {
             self.last_parts = Some(parts);
         }
         self.signature.clear();
         let mut shapes = [None, None];
         for part in Part::BOTH {
             self.signature.push(record.part(part).is_some().into());
+            if let Some(content) = &contents[part] {
+                content.sign(&mut self.signature);
+            }
             if let (true, Some(document)) = (by_shape[part], record.part(part)) {
                 let start = self.signature.len();
                 self.shape_scanner
@@ -195,40 +222,63 @@ impl Plan {
                 shapes[part] = Some(start..self.signature.len());
             }
         }
-        if self.variants.get(self.last).is_some_and(|variant| variant.signature == self.signature) {
+        if self.all.get(self.last).is_some_and(|variant| variant.signature == self.signature) {
             return Ok(());
         }
         if let Some(known) = self.by_signature.get(&self.signature) {
             self.last = *known;
             return Ok(());
         }
-        let [key, value] = Part::BOTH.map(|part| match (shapes[part].clone(), record.part(part)) {
-            (Some(shape), _) => shape::layout(&self.signature[shape])
-                .map(Source::Structured)
-                .map_err(|reason| Error::Record { part, reason }),
-            // To take the steps on trust here would let a field that is to be masked through.
-            (None, Some(_)) if matches!(self.shared.inputs[part], Input::Unknown) => {
-                let message = format!("the plan was made for a {part} of unknown shape");
-                let finding = Finding::of_kind(FindingKind::WrongFormat, message, "make a plan for its format");
-                Err(Error::Schema(vec![finding.about(part)]))
-            }
-            (None, Some(_)) => Ok(self.shared.inputs[part].source()),
-            (None, None) => Ok(Source::Null),
+        let [key, value] = Part::BOTH.map(|part| {
+            let shape = shapes[part].clone().map(|shape| &self.signature[shape]);
+            self.source(part, record, contents[part].as_ref(), shape)
         });
-        self.add_variant(Variant::new(self.signature.clone(), [key?, value?]));
+        // What is kept for a schema is some ten times the size of its text.
+        let schema_bytes =
+            contents.iter().map(|content| if let Some(Content::Typed(ty)) = content { ty.size / 16 } else { 0 });
+        self.add_variant(Variant::new(self.signature.clone(), [key?, value?]), schema_bytes.sum());
         Ok(())
     }
 
-    fn add_variant(&mut self, variant: Variant) {
+    fn source(
+        &self,
+        part: Part,
+        record: &Record<'_>,
+        content: Option<&Content>,
+        shape: Option<&[u8]>,
+    ) -> Result<Source, Error> {
+        let mut source = match (content, shape, &self.shared.inputs[part]) {
+            (Some(Content::Typed(ty)), ..) => ty.source(),
+            (Some(Content::Null { has_schema: true }), ..) => Source::EmptyEnvelope,
+            _ if record.part(part).is_none() => Source::Null,
+            (_, Some(shape), _) => {
+                let layout = shape::layout(shape, &self.shared.chain.limits);
+                Source::Structured(layout.map_err(|reason| Error::Record { part, reason })?)
+            }
+            // To take the steps on trust here would let a field that is to be masked through.
+            (.., Input::Unknown) => {
+                let message = format!("the plan was made for a {part} of unknown shape");
+                let finding = Finding::of_kind(FindingKind::WrongFormat, message, "make a plan for its format");
+                return Err(Error::Schema(vec![finding.about(part)]));
+            }
+            (.., input) => input.source(),
+        };
+        if let (Some(Content::Json { format, .. }), Some(layout)) = (content, source.layout()) {
+            layout.read_as = *format;
+        }
+        Ok(source)
+    }
+
+    fn add_variant(&mut self, variant: Variant, schema_bytes: usize) {
         if self.shape_bytes > MAX_SHAPE_BYTES {
-            self.variants.clear();
+            self.all.clear();
             self.by_signature.clear();
             self.shape_bytes = 0;
         }
-        self.shape_bytes += variant.signature.len();
-        self.last = self.variants.len();
+        self.shape_bytes += variant.signature.len() + schema_bytes;
+        self.last = self.all.len();
         self.by_signature.insert(variant.signature.clone(), self.last);
-        self.variants.push(variant);
+        self.all.push(variant);
     }
 }
 
@@ -237,6 +287,9 @@ impl Input {
         match self {
             Self::Avro(schema) => Source::Structured(Layout::avro(schema.clone())),
             Self::Json => Source::Structured(Layout::any_json()),
+            Self::Converter(converter) => {
+                converter.content_type().map_or_else(|| Self::Json.source(), |ty| ty.source())
+            }
             Self::Unknown => Source::Unknown,
             Self::Bytes => Source::Opaque,
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::convert::{Conversion, Encoder};
-use crate::format::avro::varint::write_long;
+use crate::format::avro::varint::{write_bytes, write_long};
 use crate::format::layout::Scope;
 use crate::format::marks::{Mark, Marks};
 use crate::format::scratch::with_scratch;
@@ -37,6 +37,7 @@ pub(super) enum Op {
     /// The arm that the mark's content selects.
     Switch(Mark, Vec<Program>),
     Meta(Meta, Format),
+    Header(Arc<str>),
     /// Converts the input between two marks.
     ConvertInput(Arc<Conversion>, Mark, Mark),
     /// Converts what the inner program writes.
@@ -162,6 +163,11 @@ impl Op {
             Self::Switch(mark, arms) => arms[frame.marks[*mark as usize]].run(frame, out),
             Self::Meta(meta, format) => {
                 Encoder::new(*format, out).whole(frame.run.record.meta(*meta).unwrap_or_default()).unwrap_or_default();
+                Ok(())
+            }
+            Self::Header(name) => {
+                let header = frame.run.record.headers().iter().rfind(|(known, _)| *known == &**name);
+                write_bytes(header.and_then(|(_, value)| *value).unwrap_or_default(), out);
                 Ok(())
             }
             Self::ConvertInput(conversion, from, to) => frame.convert(conversion, frame.between(*from, *to), out),

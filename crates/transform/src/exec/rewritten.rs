@@ -1,15 +1,20 @@
 //! A record that passed the chain.
 
-use super::outcome::{Writer, Writers};
+use super::outcome::Writers;
+use super::output::PartWriter;
 use crate::format::marks::Marks;
 use crate::format::scratch::with_scratch;
+use crate::record::Meta;
 use crate::{Error, Outcome, Part, Record};
 
 /// A record that passed the chain, ready to be written.
 pub struct Rewritten<'a> {
     pub(crate) outcome: &'a Outcome,
     pub(crate) writers: &'a Writers,
+    /// With its parts as their converters have read them.
     pub(crate) record: Record<'a>,
+    /// The parts as they came.
+    pub(crate) originals: [Option<&'a [u8]>; 2],
     pub(crate) marks: &'a [Marks; 2],
 }
 
@@ -23,15 +28,21 @@ impl<'a> Rewritten<'a> {
     /// value cannot be converted, and `out` then holds a fragment.
     pub fn write(&self, part: Part, out: &mut Vec<u8>) -> Result<bool, Error> {
         match &self.writers.parts[part] {
-            Writer::Null => return Ok(false),
-            Writer::Copy(origin) => out.extend_from_slice(self.record.part(*origin).unwrap_or_default()),
-            Writer::Program(origin, program) => program.run(&self.record, *origin, self.marks, out)?,
-            Writer::AsJson(origin, program, json) => with_scratch(|datum| {
+            PartWriter::Null => return Ok(false),
+            PartWriter::Copy(origin) => out.extend_from_slice(self.originals[*origin].unwrap_or_default()),
+            PartWriter::Program(origin, program) => program.run(&self.record, *origin, self.marks, out)?,
+            PartWriter::Converted(origin, program, writer) => with_scratch(|datum| {
                 program.run(&self.record, *origin, self.marks, datum)?;
-                json.write(datum, out).map_err(|reason| Error::Record { part, reason })
+                writer.write(datum, out).map_err(|reason| Error::Record { part, reason })
             })?,
         }
         Ok(true)
+    }
+
+    /// The record's timestamp after the chain, in milliseconds since 1970.
+    #[inline]
+    pub fn timestamp(&self) -> Option<i64> {
+        self.record.meta(Meta::NewTimestamp).or(self.record.meta(Meta::Timestamp))
     }
 
     /// The names of the input's headers that the chain removes.

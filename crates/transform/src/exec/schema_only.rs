@@ -7,7 +7,8 @@ use reschema_schema_model::Schema;
 use reschema_schema_model::graph::{Kind, Primitive};
 
 use super::identity::is_identity;
-use super::outcome::{Writer, Writers};
+use super::outcome::Writers;
+use super::output::PartWriter;
 use super::variant::{Node, Variant};
 use crate::config::usage::Usage;
 use crate::{Chain, Finding, Input, Outcome, Part};
@@ -104,7 +105,7 @@ impl Chain {
 
 fn change_at(node: &Node, variant: &Variant, present: &[Part]) -> Option<RecordChange> {
     match node {
-        Node::Pending(_) | Node::Ask(..) | Node::Match(..) => None,
+        Node::Pending(_) | Node::Ask(..) | Node::Match(..) | Node::Stamp(..) => None,
         Node::Route(_) => Some(RecordChange::RoutedByData),
         Node::Drop => Some(RecordChange::Dropped),
         Node::Refuse(_) => Some(RecordChange::Failed),
@@ -115,10 +116,10 @@ fn change_at(node: &Node, variant: &Variant, present: &[Part]) -> Option<RecordC
 fn change_by(writers: &Writers, variant: &Variant, present: &[Part]) -> Option<RecordChange> {
     for part in Part::BOTH {
         let is_kept = match &writers.parts[part] {
-            Writer::Null => !present.contains(&part),
-            Writer::Copy(origin) => *origin == part,
-            Writer::Program(origin, program) => *origin == part && is_identity(program, variant.layout(part)),
-            Writer::AsJson(..) => false,
+            PartWriter::Null => !present.contains(&part),
+            PartWriter::Copy(origin) => *origin == part,
+            PartWriter::Program(origin, program) => *origin == part && is_identity(program, variant.layout(part)),
+            PartWriter::Converted(..) => false,
         };
         if !is_kept {
             return Some(RecordChange::Body(part));

@@ -10,6 +10,7 @@ use crate::draft::headers::Text;
 use crate::format::avro::varint::read_long;
 use crate::format::layout::Layout;
 use crate::format::marks::Marks;
+use crate::record::Meta;
 use crate::{Error, Format, Part, Record};
 
 pub(crate) struct TextProgram {
@@ -34,5 +35,20 @@ impl TextProgram {
         let text_start = read_long(out, start + 1).map(|(_, end)| end);
         out.drain(start..text_start.unwrap_or(out.len()));
         Ok(text_start.is_some())
+    }
+
+    /// The record with the timestamp that the text spells. `text` is only a buffer.
+    pub fn stamp<'r>(&self, record: Record<'r>, marks: &[Marks; 2], text: &mut Vec<u8>) -> Result<Record<'r>, Error> {
+        text.clear();
+        if !self.run(&record, marks, text)? {
+            return Ok(record.with_meta(Meta::NewTimestamp, record.meta(Meta::Timestamp)));
+        }
+        match str::from_utf8(text).ok().and_then(|text| text.parse().ok()) {
+            Some(millis @ 0..) => Ok(record.with_meta(Meta::NewTimestamp, Some(millis))),
+            _ => Err(Error::Record {
+                part: self.origin,
+                reason: "gives the record a timestamp before 1970, which Kafka has no room for".into(),
+            }),
+        }
     }
 }

@@ -15,7 +15,7 @@ use crate::format::avro::scan::Scanner;
 use crate::format::json::directed::DirectedScanner;
 use crate::format::layout::{Layout, Reading};
 use crate::format::marks::Marks;
-use crate::{Chain, Error, Finding, Input, Outcome, Part, Record};
+use crate::{Chain, Converter, Error, Finding, Input, Outcome, Part, Record};
 
 /// Data that names topics has no end of names either. When a fork has this many children, its whole tree is forgotten.
 const MAX_ROUTES: usize = 10_000;
@@ -54,6 +54,8 @@ pub(super) enum Node {
     /// The same for a predicate on a field's text.
     Match(Box<TextTest>, usize),
     Route(Box<Fork>),
+    /// Gives the record a timestamp, and goes on at this index.
+    Stamp(Box<TextProgram>, usize),
     Emit(Arc<Outcome>, Writers),
     Drop,
     Refuse(Error),
@@ -142,7 +144,7 @@ impl Variant {
             Question::HasHeader(name) => record.headers().iter().any(|(it, _)| it == name).into(),
             Question::Branch(part, slot) => marks[*part].get(self.layout(*part).taken(*slot)),
             Question::Has(meta) => record.meta(*meta).is_some().into(),
-            Question::Route(..) | Question::Matches(..) => 0,
+            Question::Route(..) | Question::Matches(..) | Question::Timestamp(_) => 0,
         }
     }
 
@@ -183,7 +185,7 @@ impl Variant {
         self.nodes[at] = match result {
             Ok((outcome, writers)) => Node::Emit(shared.outcomes.intern(outcome), writers),
             Err(Stop::Drop) => Node::Drop,
-            Err(Stop::Refuse(findings)) => Node::Refuse(shared.attribute_failure(findings)),
+            Err(Stop::Refuse(findings)) => Node::Refuse(shared.attribute_failure(findings, &self.sources)),
             Err(Stop::Reject(part, reason)) => Node::Refuse(Error::Record { part, reason }),
             Err(Stop::Ask(Question::Route(text, example))) => {
                 let program = TextProgram::new(&text, self.sources[text.origin].layout());
@@ -197,6 +199,7 @@ impl Variant {
             Err(Stop::Ask(question)) => {
                 let count = match &question {
                     Question::Branch(part, slot) => self.layout(*part)[*slot].ty.branches().len(),
+                    Question::Timestamp(_) => 1,
                     _ => 2,
                 };
                 let first = self.nodes.len();
@@ -207,6 +210,9 @@ impl Variant {
                     Question::Matches(text, matcher) => {
                         let program = TextProgram::new(&text, self.sources[text.origin].layout());
                         Node::Match(Box::new(TextTest { program, matcher }), first)
+                    }
+                    Question::Timestamp(text) => {
+                        Node::Stamp(TextProgram::new(&text, self.sources[text.origin].layout()).into(), first)
                     }
                     other => Node::Ask(other, first),
                 }
@@ -223,16 +229,28 @@ impl Variant {
 }
 
 impl SharedState {
-    /// Whether each shape of the part's documents gets a variant of its own.
-    pub fn reads_by_shape(&self, part: Part) -> bool {
-        matches!(self.inputs[part], Input::Json) && !self.chain.reads_any_json(part)
+    pub fn new(chain: Chain, topic: &str, inputs: [Input; 2]) -> Self {
+        Self { chain, topic: topic.to_owned(), inputs, outcomes: OutcomeSet::default(), usage: Usage::default() }
     }
 
-    /// The shape of a document is no schema to blame: the fault lies with the record.
-    fn attribute_failure(&self, findings: Vec<Finding>) -> Error {
+    /// Whether each shape of the part's documents gets a variant of its own.
+    pub fn reads_by_shape(&self, part: Part) -> bool {
+        self.is_json(part) && !self.chain.reads_any_json(part)
+    }
+
+    fn has_own_schema(&self, part: Part, sources: &[Source; 2]) -> bool {
+        self.is_json(part) && matches!(&sources[part], Source::Structured(layout) if layout.reading == Reading::Avro)
+    }
+
+    fn is_json(&self, part: Part) -> bool {
+        matches!(self.inputs[part], Input::Json | Input::Converter(Converter::Json(..)))
+    }
+
+    /// The shape of a document, or the schema in its envelope, is its own: the fault lies with the record.
+    fn attribute_failure(&self, findings: Vec<Finding>, sources: &[Source; 2]) -> Error {
         match findings.iter().filter(|it| it.is_error() && !it.is(FindingKind::UnusableSchema)).find_map(Finding::part)
         {
-            Some(part) if self.reads_by_shape(part) => {
+            Some(part) if self.reads_by_shape(part) || self.has_own_schema(part, sources) => {
                 Error::Record { part, reason: format!("cannot be rewritten: {}", Finding::join(&findings)) }
             }
             _ => Error::Schema(findings),

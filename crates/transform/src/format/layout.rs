@@ -13,6 +13,7 @@ use reschema_schema_model::graph::{Graph, Kind, Primitive, Type};
 
 use super::json::JsonKind;
 use super::marks::{END, Mark, SPARE, START};
+use crate::Format;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Slot(usize);
@@ -110,6 +111,10 @@ enum Step {
 pub(crate) struct Layout {
     pub schema: Schema,
     pub reading: Reading,
+    /// What the key or value was in Kafka, before any converter made Avro or plain JSON of it.
+    pub read_as: Format,
+    /// Whether Connect's schema for it is optional.
+    pub is_optional: bool,
     infos: Vec<SlotInfo>,
     /// By scope, its number of marks.
     frame_sizes: Vec<Mark>,
@@ -134,7 +139,17 @@ impl Layout {
 
     fn new(schema: Schema, reading: Reading) -> Self {
         let root = SlotInfo::new(schema.graph().root.clone(), Scope::ROOT, START, END);
-        Self { schema, reading, infos: vec![root], frame_sizes: vec![SPARE + 1], parameters: Vec::new(), revision: 0 }
+        let read_as = if reading == Reading::Avro { Format::Avro } else { Format::Json };
+        Self {
+            schema,
+            reading,
+            read_as,
+            is_optional: false,
+            infos: vec![root],
+            frame_sizes: vec![SPARE + 1],
+            parameters: Vec::new(),
+            revision: 0,
+        }
     }
 
     pub fn slot_at(index: usize) -> Slot {

@@ -4,5 +4,5 @@ pub(crate) mod avro;
 pub(crate) mod json;
 pub(crate) mod layout;
 pub(crate) mod marks;
-pub(crate) mod readable;
+
 pub(crate) mod scratch;

@@ -4,8 +4,8 @@ use super::field_path::FieldPath;
 use super::{Built, Transform};
 use crate::Part;
 use crate::config::Options;
-use crate::draft::editor::{Nulls, without_null};
-use crate::draft::expr::Expr;
+use crate::draft::editor::Nulls;
+
 use crate::draft::{Data, Draft, Stop};
 
 struct ExtractField {
@@ -24,15 +24,15 @@ impl Transform for ExtractField {
         Some(self.part)
     }
 
+    fn makes(&self, part: Part) -> bool {
+        part == self.part
+    }
+
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
         let Some(mut editor) = draft.edit(self.part) else { return Ok(()) };
         let output = self.path.find(&mut editor, self.nulls)?;
-        match editor.resolve_branch(&output.expr)? {
-            Expr::Null => draft.data[self.part] = Data::Null,
-            present => {
-                editor.datum.expr = present;
-                editor.datum.graph.root = without_null(&output.field.ty);
-            }
+        if !editor.extract(&output)? {
+            draft.data[self.part] = Data::Null;
         }
         Ok(())
     }

@@ -8,10 +8,10 @@ use reschema_schema_model::limits::Limit;
 use super::{Built, FormatMismatch, Transform};
 use crate::config::Options;
 use crate::config::usage::ConfigItem;
-use crate::draft::defaults::value_of;
 use crate::draft::editor::{Editor, Nulls, OutputField, nullable};
 use crate::draft::expr::Expr;
 use crate::draft::{Draft, Stop};
+use crate::format::avro::defaults::value_of;
 use crate::{Finding, Format, Part};
 
 struct Flatten {
@@ -23,6 +23,7 @@ struct Flatten {
     kept: Vec<ConfigItem>,
     nulls: Nulls,
     max_fields: Limit,
+    max_bytes: Limit,
 }
 
 pub(super) fn build(part: Part, options: &mut Options) -> Built {
@@ -42,6 +43,7 @@ pub(super) fn build(part: Part, options: &mut Options) -> Built {
         keep_nested,
         nulls: super::nulls(options)?,
         max_fields: options.limits.flat_fields,
+        max_bytes: options.limits.path_bytes,
     }))
 }
 
@@ -76,7 +78,7 @@ impl Transform for Flatten {
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
         let Some(mut editor) = draft.edit(self.part) else { return Ok(()) };
         editor.root_record(&self.alias)?;
-        let delimiter = self.delimiter.as_deref().unwrap_or(if editor.is_json() { "." } else { "_" });
+        let delimiter = self.delimiter.as_deref().unwrap_or(if editor.is_avro() { "_" } else { "." });
         editor.rewrite_root(&mut |editor, id, record| {
             let mut flattener = Flattener {
                 step: self,
@@ -84,6 +86,7 @@ impl Transform for Flatten {
                 leaves: Vec::new(),
                 open: vec![id],
                 names: 0,
+                name_bytes: 0,
                 required_leaves: 0,
                 errors: Vec::new(),
             };
@@ -116,6 +119,7 @@ struct Flattener<'a> {
     /// The records being walked, outermost first.
     open: Vec<TypeId>,
     names: usize,
+    name_bytes: usize,
     required_leaves: usize,
     errors: Vec<Finding>,
 }
@@ -158,6 +162,12 @@ impl Flattener<'_> {
         self.names += around.names.len().max(1) * own().count();
         if self.names > self.step.max_fields.value {
             let message = format!("flattening makes more fields and aliases than {}", self.step.max_fields);
+            return Err(Finding::error("limit-exceeded", message, self.set("keep.nested", "the largest types")));
+        }
+        let outer_bytes: usize = around.names.iter().map(|outer| outer.len() + self.delimiter.len()).sum();
+        self.name_bytes += own().map(|name| outer_bytes + around.names.len() * name.len()).sum::<usize>();
+        if self.name_bytes > self.step.max_bytes.value {
+            let message = format!("the flat names together have more bytes than {}", self.step.max_bytes);
             return Err(Finding::error("limit-exceeded", message, self.set("keep.nested", "the largest types")));
         }
         let names = match around.names.as_slice() {

@@ -3,7 +3,7 @@
 use super::{Built, Transform};
 use crate::Part;
 use crate::config::Options;
-use crate::draft::editor::Editor;
+use crate::draft::editor::{Editor, nullable};
 use crate::draft::{Draft, Stop};
 
 struct HoistField {
@@ -24,10 +24,17 @@ impl Transform for HoistField {
         true
     }
 
+    fn wraps(&self) -> bool {
+        true
+    }
+
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
         let Some(mut editor) = draft.edit(self.part) else { return Ok(()) };
         let mut inner = editor.root();
         inner.field.name.clone_from(&self.name);
+        if editor.datum.is_optional && !editor.is_avro() {
+            inner.field.ty = nullable(&inner.field.ty);
+        }
         let outer = Editor::unnamed_record(editor.datum, vec![inner]);
         editor.set_root(outer);
         Ok(())

@@ -78,7 +78,7 @@ impl Transform for InsertField {
             let expr = match content {
                 Content::Topic => Expr::text(format, &draft.topic),
                 Content::Static(text) => Expr::text(format, text),
-                Content::Meta(meta) if draft.has(*meta)? => Expr::Meta(*meta, format),
+                Content::Meta(meta) if draft.has(*meta)? => Expr::Meta(draft.current(*meta), format),
                 Content::Meta(_) if *is_required => {
                     return Err(Stop::Reject(
                         Part::Value,
@@ -104,7 +104,7 @@ impl Content {
             Self::Topic | Self::Static(_) => Primitive::String.into(),
             Self::Meta(Meta::Partition) => Primitive::Int.into(),
             Self::Meta(Meta::Offset) => Primitive::Long.into(),
-            Self::Meta(Meta::Timestamp) => TimeTarget::Timestamp.ty(),
+            Self::Meta(Meta::Timestamp | Meta::NewTimestamp) => TimeTarget::Timestamp.ty(),
         }
     }
 }

@@ -9,7 +9,7 @@ use super::field_walk::rewrite_along;
 use super::{Built, Transform};
 use crate::config::Options;
 use crate::config::usage::ConfigItem;
-use crate::convert::{Action, CastTo, Conversion, ConversionError, Decoder, Meaning, Scalar, encode_decimal};
+use crate::convert::{Action, CastTo, Conversion, ConversionError, Decoder, Digits, Meaning, Scalar, encode_decimal};
 use crate::draft::editor::{Editor, Nulls, OutputField};
 use crate::draft::expr::Expr;
 use crate::draft::{Draft, Stop};
@@ -68,7 +68,7 @@ impl Transform for MaskField {
         for ((path, item), is_found) in self.paths.iter().zip(&self.config_items).zip(is_found) {
             if is_found {
                 editor.usage.note_match(item);
-            } else if editor.is_json() {
+            } else if !editor.is_avro() {
                 let message = format!("some records have no `{}` for `{}` to mask", path.text, self.alias);
                 editor.warnings.push(Finding::warning(
                     "unknown-field",
@@ -99,12 +99,12 @@ impl MaskField {
             let mask = if ty.is_null() { Ok(Expr::Null) } else { self.mask_for(editor, ty, path) };
             masks.push(mask.map_err(|why| editor.wrong_type(path, ty, why))?);
         }
+        let format = editor.datum.format;
         let expr = output.expr.map_cases(editor.layout, &mut |case, layout| match case
             .branch(&output.field.ty, layout)
             .map(|branch| &masks[branch])
         {
-            Some(Expr::Convert(conversion, _)) => Expr::Convert(conversion.clone(), Box::new(case.clone())),
-            Some(mask) => mask.clone(),
+            Some(mask) => in_place_of(case, mask, format),
             None => Expr::Null,
         });
         let output = OutputField { expr, ..output };
@@ -142,11 +142,17 @@ impl MaskField {
             (Some(Decoder::Decimal { scale, .. }), _) => {
                 raw(&encode_decimal(replacement, scale, size).ok_or(BAD_REPLACEMENT)?)
             }
+            (Some(Decoder::BigDecimal), _) => {
+                let mut bytes = Vec::new();
+                let number = Digits::parse(replacement.unwrap_or("0"));
+                number.and_then(|number| number.write_big_decimal(&mut bytes)).map_err(|_| BAD_REPLACEMENT)?;
+                raw(&bytes)
+            }
             (_, Some(_)) => Err("takes no replacement"),
             (Some(Decoder::Boolean), _) => cast(CastTo::Boolean, "false"),
             (Some(Decoder::Time(..)), _) => cast(CastTo::Whole(64), "0"),
             (Some(Decoder::Bytes { .. }), _) if size.is_some_and(|it| it > 1 << 20) => Err("is too large to mask"),
-            (Some(Decoder::Bytes { .. }), _) => raw(&vec![0; size.unwrap_or(1)]),
+            (Some(Decoder::Bytes { .. } | Decoder::FixedUuid), _) => raw(&vec![0; size.unwrap_or(1)]),
             (Some(Decoder::VariableDecimal), _) => {
                 let fields = [(Primitive::Int, vec![0]), (Primitive::Bytes, vec![2, 0])]
                     .map(|(kind, bytes)| Expr::Constant(Kind::Primitive(kind), bytes));
@@ -158,4 +164,25 @@ impl MaskField {
             _ => Err("has no empty value; mask the fields inside it with field.syntax.version=V2, or drop it"),
         }
     }
+}
+
+/// The mask as a conversion of `case`, so that a plan can tell which value it hides.
+fn in_place_of(case: &Expr, mask: &Expr, format: Format) -> Expr {
+    let (kind, bytes) = match mask {
+        Expr::Convert(conversion, _) => return Expr::Convert(conversion.clone(), Box::new(case.clone())),
+        Expr::Record(id, fields) => {
+            return Expr::Record(*id, fields.iter().map(|field| in_place_of(case, field, format)).collect());
+        }
+        Expr::Constant(kind, bytes) if format == Format::Avro => (kind, bytes.clone()),
+        Expr::Collection(kind, _) if format == Format::Avro => (kind, vec![0]),
+        _ => return mask.clone(),
+    };
+    let conversion = Conversion {
+        subject: String::new(),
+        decoder: Decoder::Text,
+        action: Action::Mask(bytes),
+        result: kind.clone(),
+        formats: [format; 2],
+    };
+    Expr::Convert(Arc::new(conversion), Box::new(case.clone()))
 }

@@ -2,11 +2,14 @@
 
 mod cast;
 pub(crate) mod catalog;
+pub(crate) mod classes;
+mod confluent;
 #[allow(missing_docs, reason = "exported only through the hidden `internal`")]
 pub(crate) mod conform;
+mod debezium;
 mod drop_headers;
 mod extract_field;
-mod extract_new_record_state;
+
 mod field_path;
 mod field_walk;
 mod filter;
@@ -25,6 +28,7 @@ mod sanitize_names;
 mod set_schema_metadata;
 mod timestamp_converter;
 mod timestamp_router;
+mod to_logical_types;
 mod value_to_key;
 
 use crate::config::usage::ConfigItem;
@@ -39,8 +43,18 @@ pub(crate) trait Transform: Send + Sync {
     /// The part that it looks into. When that is null, the step is skipped.
     fn reads(&self) -> Option<Part>;
 
+    /// False if it leaves the records of this topic alone, so that it need not be able to read them.
+    fn applies_to(&self, _topic: &str) -> bool {
+        true
+    }
+
     /// What it does instead when that part is null.
     fn apply_to_null(&self, _draft: &mut Draft<'_>) -> Result<(), Stop> {
+        Ok(())
+    }
+
+    /// What it does instead when only a record can tell what that part holds.
+    fn apply_to_unknown(&self, _draft: &mut Draft<'_>) -> Result<(), Stop> {
         Ok(())
     }
 
@@ -58,6 +72,21 @@ pub(crate) trait Transform: Send + Sync {
         false
     }
 
+    /// Whether the part leaves it as another thing than it came: a field of it, or one made of the value.
+    fn makes(&self, part: Part) -> bool {
+        part == Part::Key && self.replaces_key()
+    }
+
+    /// Whether it makes a record of a single value.
+    fn wraps(&self) -> bool {
+        false
+    }
+
+    /// Whether it only decides what becomes of the record, and leaves the part that it reads as it is.
+    fn only_looks(&self) -> bool {
+        false
+    }
+
     /// Whether it may look into arrays, so that the shape of a JSON document must tell what they hold.
     fn enters_items(&self) -> bool {
         false
@@ -69,7 +98,7 @@ pub(crate) trait Transform: Send + Sync {
 
     /// Whether different values stay different, as they do when only names and nesting change.
     fn is_lossless(&self) -> bool {
-        false
+        self.only_looks()
     }
 
     /// A choice that it made for the user, which a plan should state.
@@ -99,10 +128,10 @@ fn nulls(options: &mut Options) -> Result<Nulls, ConfigError> {
 /// The [`Transform::check`] of those that work on a schema's names and attributes.
 fn needs_schema(format: Format) -> Result<(), FormatMismatch> {
     match format {
-        Format::Avro => Ok(()),
-        _ => Err(FormatMismatch {
+        Format::Json => Err(FormatMismatch {
             option: "type",
-            reason: "it changes a schema, and schemaless data has none".to_owned(),
+            reason: "it works on a schema, and schemaless data has none".to_owned(),
         }),
+        _ => Ok(()),
     }
 }

@@ -33,9 +33,9 @@ impl Transform for RegexRouter {
     }
 
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
-        if self.pattern.matches(&draft.topic)? {
+        if let Some(topic) = self.pattern.route(&draft.topic, &self.replacement)? {
             draft.usage.note_match(&self.pattern_item);
-            draft.topic = self.pattern.replace_first(&draft.topic, &self.replacement)?;
+            draft.topic = topic;
         }
         Ok(())
     }

@@ -1,16 +1,12 @@
-//! `RepairSchema`: drops defaults of the wrong type, and gives impossible decimals a precision.
+//! `RepairSchema`: mends or drops defaults of the wrong type, and gives impossible decimals a precision.
 
 use reschema_schema_model::graph::{Attributes, Body, Field, Graph, Json, Kind, Primitive, Type};
 
 use super::{Built, FormatMismatch, Transform};
 use crate::config::Options;
+use crate::convert::ample_precision;
 use crate::draft::{Draft, Stop};
 use crate::{Format, Part};
-
-/// Some readers round to the precision, so it must be ample. This is the most that PostgreSQL declares.
-const AMPLE_PRECISION: i64 = 1000;
-/// Digits before the point that are left however large the scale. Oracle's numbers have up to 126.
-const WHOLE_DIGITS: i64 = 255;
 
 struct RepairSchema {
     part: Part,
@@ -64,8 +60,24 @@ impl Transform for RepairSchema {
 }
 
 fn repaired_field(graph: &Graph, field: &Field) -> Field {
-    let default = field.default.clone().filter(|it| graph.default_branch(&field.ty, it).is_some());
+    let fits = |value: &Json| graph.default_branch(&field.ty, value).is_some();
+    let default = match &field.default {
+        Some(default) if !fits(default) => respelled(default).filter(fits),
+        as_it_is => as_it_is.clone(),
+    };
     Field { ty: repaired(&field.ty), default, ..field.clone() }
+}
+
+/// The value without its quotes, or with quotes if it has none: that is the usual slip.
+fn respelled(default: &Json) -> Option<Json> {
+    match default {
+        Json::String(text) if matches!(text.trim().to_ascii_lowercase().as_str(), "null" | "true" | "false") => {
+            Json::parse(&text.to_ascii_lowercase())
+        }
+        Json::String(text) => Json::parse(text).filter(|value| !matches!(value, Json::String(_))),
+        Json::Number(_) | Json::Boolean(_) => Some(Json::String(default.to_string())),
+        _ => None,
+    }
 }
 
 fn repaired(ty: &Type) -> Type {
@@ -86,9 +98,7 @@ fn repair_decimal(attributes: &mut Attributes, fixed_size: Option<usize>) {
         return;
     }
     let scale = attributes.get("scale").and_then(Json::as_i64).unwrap_or(0);
-    let precision = fixed_size
-        .map_or(AMPLE_PRECISION.max(scale.saturating_add(WHOLE_DIGITS)), Attributes::decimal_digits)
-        .to_string();
+    let precision = fixed_size.map_or(ample_precision(scale), Attributes::decimal_digits).to_string();
     let mut mended = attributes.clone();
     mended.set("precision", Json::Number(precision.clone()));
     if let Some(Json::Object(mut parameters)) = mended.get("connect.parameters").cloned() {

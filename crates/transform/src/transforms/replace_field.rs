@@ -56,6 +56,12 @@ pub(super) fn build(part: Part, options: &mut Options) -> Built {
     }))
 }
 
+/// Confluent's, in which dots always reach nested fields.
+pub(super) fn build_nested(part: Part, options: &mut Options) -> Built {
+    options.or_default("field.syntax.version", "V2");
+    build(part, options)
+}
+
 /// An item cannot be dropped or renamed, so `[]` at the end of a path is a part of the last name.
 fn field(text: String, option: &str, options: &mut Options) -> Result<FieldPath, ConfigError> {
     let mut wanted = FieldPath::with_items(text, option, options)?;

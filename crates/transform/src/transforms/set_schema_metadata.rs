@@ -72,6 +72,7 @@ impl Transform for SetSchemaMetadata {
         if self.nulls == Nulls::Replace {
             editor.rewrite_root(&mut |editor, id, record| Ok(editor.output_fields(id, record, self.nulls)))?;
         }
+        let is_avro = editor.is_avro();
         let graph = &mut editor.datum.graph;
         let named = |kind: &Kind| if let Kind::Named(id) = kind { Some(*id) } else { None };
         let roots: Vec<_> = graph.root.branches().iter().filter_map(|it| named(&it.kind)).collect();
@@ -101,7 +102,7 @@ impl Transform for SetSchemaMetadata {
         let names: Vec<_> =
             roots.iter().map(|id| (*id, new_name(&graph[*id].name, namespace.as_deref(), name.as_deref()))).collect();
         for (id, name) in names {
-            self.set(graph, id, name);
+            self.set(graph, id, name, is_avro);
         }
         Ok(())
     }
@@ -123,7 +124,7 @@ fn new_name(old: &Name, namespace: Option<&str>, name: Option<&str>) -> Name {
 }
 
 impl SetSchemaMetadata {
-    fn set(&self, graph: &mut Graph, root: TypeId, name: Name) {
+    fn set(&self, graph: &mut Graph, root: TypeId, name: Name, is_avro: bool) {
         let gained = (name.namespace() != graph[root].name.namespace()).then(|| name.namespace().to_owned());
         let old = graph[root].name.clone();
         // By name, not id: a root that an earlier step changed must still clash with its original.
@@ -133,7 +134,10 @@ impl SetSchemaMetadata {
                 definition.attributes.set("connect.version", Json::Number(version.to_string()));
             }
         }
-        if let Some(namespace) = gained {
+        // In Avro, a type without a namespace cannot be named from inside one.
+        if let Some(namespace) = gained
+            && is_avro
+        {
             for definition in graph.definitions.iter_mut().filter(|it| it.name.namespace().is_empty()) {
                 self.rename(definition, Name::new(definition.name.simple(), &namespace));
             }

@@ -4,24 +4,26 @@ use std::sync::Arc;
 
 use super::{Built, Transform};
 use crate::config::Options;
-use crate::convert::{Action, Conversion, DateFormat, Decoder, MILLI, TimeChange, TimeTarget};
+use crate::convert::{Action, Conversion, DateFormat, Decoder, TimeChange, TimeTarget, TimeText};
 use crate::draft::expr::Expr;
 use crate::draft::headers::Text;
 use crate::draft::{Draft, Question, Stop};
 use crate::record::Meta;
 use crate::{Format, Part};
 
+pub(super) const TEMPLATE: &str = "${topic}-${timestamp}";
+
 struct TimestampRouter {
     template: String,
-    stamp: Question,
+    conversion: Arc<Conversion>,
+    example: String,
 }
 
 pub(super) fn build(options: &mut Options) -> Built {
     let format = DateFormat::new(&options.text("timestamp.format").unwrap_or("yyyyMMdd".into()))
         .map_err(|why| options.error("timestamp.format", why))?;
     let example = format.at(0).to_string();
-    let action =
-        Action::Time(TimeChange { target: TimeTarget::Text, unix_unit: MILLI, format: Some(format), reads_iso: false });
+    let action = Action::Time(TimeChange::printing(format, TimeText::Iso));
     let conversion = Conversion {
         subject: Conversion::subject("timestamp"),
         decoder: Decoder::Whole,
@@ -29,9 +31,9 @@ pub(super) fn build(options: &mut Options) -> Built {
         result: TimeTarget::Text.ty().kind,
         formats: [Format::Avro; 2],
     };
-    let expr = Expr::Convert(Arc::new(conversion), Box::new(Expr::Meta(Meta::Timestamp, Format::Avro)));
-    let template = options.text("topic.format").unwrap_or("${topic}-${timestamp}".into());
-    Ok(Box::new(TimestampRouter { template, stamp: Question::Route(Text { origin: Part::Value, expr }, example) }))
+
+    let template = options.text("topic.format").unwrap_or(TEMPLATE.into());
+    Ok(Box::new(TimestampRouter { template, conversion: Arc::new(conversion), example }))
 }
 
 impl Transform for TimestampRouter {
@@ -47,8 +49,14 @@ impl Transform for TimestampRouter {
         if !draft.has(Meta::Timestamp)? {
             return Err(Stop::Reject(Part::Value, "comes with no timestamp for TimestampRouter".into()));
         }
-        let stamp = draft.answers.text(self.stamp.clone())?.unwrap_or_default();
-        draft.topic = self.template.replace("${topic}", &draft.topic).replace("${timestamp}", &stamp);
+        let millis = Expr::Meta(draft.current(Meta::Timestamp), Format::Avro);
+        let text = Text { origin: Part::Value, expr: Expr::Convert(self.conversion.clone(), Box::new(millis)) };
+        let stamp = draft.answers.text(Question::Route(text, self.example.clone()))?.unwrap_or_default();
+        draft.topic = fill(&self.template, &draft.topic, &stamp);
         Ok(())
     }
+}
+
+pub(super) fn fill(template: &str, topic: &str, stamp: &str) -> String {
+    template.replace("${topic}", topic).replace("${timestamp}", stamp)
 }

@@ -47,11 +47,10 @@ impl Transform for ValueToKey {
             // A key's bytes begin with its schema's id, so an edited doc or default would move every key.
             outputs.push(OutputField { field: Field::new(path.text.clone(), field.ty), expr });
         }
-        let mut key = editor.datum.clone();
+        let mut key = editor.datum.for_key();
         let root = Editor::unnamed_record(&mut key, outputs);
         (key.graph.root, key.expr) = (root.field.ty, root.expr);
-        key.notes.clear();
-        key.conformed = None;
+
         draft.data[Part::Key] = Data::Structured(key.into());
         Ok(())
     }

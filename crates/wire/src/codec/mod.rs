@@ -21,6 +21,7 @@ pub use self::need::{Need, Resolution};
 pub use self::output::{Datum, Output, OutputBuffer};
 use self::plans::{Plans, Prepared};
 use self::route::Router;
+use crate::frame::foreign_framing;
 use crate::{RewriterOptions, SchemaId};
 
 /// Rewrites records without I/O. Each worker has its own.
@@ -80,7 +81,15 @@ impl Codec {
         record: Record<'_>,
         buffer: &mut OutputBuffer,
     ) -> Result<(), CodecError> {
-        let result = self.run_plan(topic, record, buffer);
+        let mut result = self.run_plan(topic, record, buffer);
+        if let Err(CodecError::BadRecord { part, reason }) = &mut result
+            && self.plans.is_framed(topic, *part)
+            && let Some(framing) = foreign_framing(*part, &record)
+        {
+            *reason = format!(
+                "seems to be in {framing}, which is not supported. Only Confluent's framing is read; {part}.format=bytes copies it as it is"
+            );
+        }
         // The subject that a step lacks may be there by the next try.
         if matches!(result, Err(CodecError::Refused(_))) && self.answers.forget_incomplete_chain(topic) {
             self.plans.forget(topic);

@@ -23,6 +23,7 @@ pub struct OutputBuffer {
     parts: [PartBuffer; 2],
     dropped_headers: Reused<String>,
     added_headers: Reused<AddedHeader>,
+    timestamp: Option<i64>,
 }
 
 #[derive(Default)]
@@ -82,6 +83,11 @@ impl<'a> Output<'a> {
     /// The value, framed if it is Avro.
     pub fn value(&self) -> Option<&'a [u8]> {
         self.part(Part::Value)
+    }
+
+    /// The timestamp, which is the input's unless a step has set another.
+    pub fn timestamp(&self) -> Option<i64> {
+        self.buffer.timestamp
     }
 
     /// Whether [`headers`](Self::headers) are just those of the input.
@@ -167,6 +173,7 @@ impl OutputBuffer {
         headers: &[Header<'_>],
         blame: impl Fn(reschema_transform::Error) -> CodecError,
     ) -> Result<(), CodecError> {
+        self.timestamp = rewritten.timestamp();
         let dropped = rewritten.dropped_headers();
         let added = rewritten.added_headers();
         for (part, buffer) in Part::BOTH.into_iter().zip(&mut self.parts) {

@@ -114,6 +114,11 @@ impl Plans {
         self.topics[index].plans.clear();
     }
 
+    /// Whether the topic's keys or values are taken to be in Confluent's framing.
+    pub fn is_framed(&self, topic: &str, part: Part) -> bool {
+        self.topic_indexes.get(topic).is_some_and(|index| self.topics[*index].encodings[part] == Encoding::Avro)
+    }
+
     fn topic_index(&mut self, topic: &str) -> usize {
         if let Some(index) = self.topic_indexes.get(topic) {
             return *index;
@@ -161,7 +166,7 @@ impl Compiled {
     ) -> Result<Self, CodecError> {
         let chain = if chain.schema_sources().is_empty() { chain } else { answers.chain(topic)? };
         let mut schemas = [None, None];
-        let mut inputs = encodings.map(|encoding| if encoding == Encoding::Json { Input::Json } else { Input::Bytes });
+        let mut inputs = encodings.map(Encoding::unframed_input);
         for part in Part::BOTH {
             let Some(id) = ids[part] else { continue };
             let writer = answers.schema(topic, part, id)?;

@@ -64,6 +64,15 @@ impl RewrittenSchema {
         self.outcome.conformed_by(self.part).is_some()
     }
 
+    /// The source's references whose types it defines itself, as it has changed.
+    pub fn inlined_references(&self) -> &[Reference] {
+        if self.is_changed() && !self.is_given() && self.text.references.is_empty() {
+            &self.source.text.references
+        } else {
+            &[]
+        }
+    }
+
     /// The references that must be carried over from the source registry.
     pub(crate) fn source_references(&self) -> &[Reference] {
         if self.has_target_references { &[] } else { &self.text.references }

@@ -2,7 +2,7 @@
 
 use reschema_pipeline::plan::{Plan, Sample, Scan, TopicPlan, Version};
 use reschema_schema_model::graph::Json;
-use reschema_transform::internal::Change;
+use reschema_transform::internal::{Change, ValueChange};
 use serde_json::{Value, json};
 
 use super::{action, findings, mapping, proxy};
@@ -49,9 +49,16 @@ fn version(topic: &TopicPlan, version: &Version) -> Value {
         "changed": rewritten.is_changed(),
         "types": changes.iter().flat_map(|it| &it.types).map(change).collect::<Vec<_>>(),
         "fields": changes.iter().flat_map(|it| &it.fields).filter(|it| it.from != it.to).map(change).collect::<Vec<_>>(),
+        "values": changes.iter().flat_map(|it| &it.values).map(value_change).collect::<Vec<_>>(),
+        "inlined": rewritten.inlined_references().iter().map(|reference| &reference.name).collect::<Vec<_>>(),
         "mapping": mapping::json(version),
         "schema": rewritten.text.text,
     })
+}
+
+fn value_change(ValueChange { field, types, is_masked }: &ValueChange) -> Value {
+    let [old, new] = [0, 1].map(|side| types.as_ref().map(|types| &types[side]));
+    json!({ "field": field, "from_type": old, "to_type": new, "masked": is_masked })
 }
 
 fn scan(scan: &Scan) -> Value {

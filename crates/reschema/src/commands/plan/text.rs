@@ -7,7 +7,8 @@ use console::style;
 use reschema_pipeline::plan::{Plan, Scan, TopicPlan, Version};
 use reschema_schema_model::graph::Json;
 use reschema_transform::Part;
-use reschema_transform::internal::Change;
+use reschema_transform::internal::{Change, Changes, ValueChange};
+use reschema_wire::Reference;
 
 use super::{action, findings, mapping, proxy};
 use crate::findings::more;
@@ -66,38 +67,29 @@ fn overview(plan: &Plan, limit: usize) -> String {
         let values: Vec<_> = topic.versions.iter().filter(|it| it.rewritten.part == Part::Value).collect();
         let changes = values.last().and_then(|it| it.rewritten.outcome.changes(Part::Value));
         let name = changes.and_then(|it| it.types.first()?.to.clone());
-        let fields = changes.map(|changes| {
-            let kinds = [("added", (false, true)), ("removed", (true, false)), ("renamed", (true, true))].map(
-                |(verb, ends)| {
-                    (
-                        changes
-                            .fields
-                            .iter()
-                            .filter(|it| it.from != it.to && (it.from.is_some(), it.to.is_some()) == ends)
-                            .count(),
-                        verb,
-                    )
-                },
-            );
-            kinds
-                .iter()
-                .filter(|it| it.0 > 0)
-                .map(|(number, verb)| format!("{number} {verb}"))
-                .collect::<Vec<_>>()
-                .join(", ")
-        });
+        let fields = changes.map(field_counts);
         let target = if topic.is_paused { "(paused)".to_owned() } else { targets(topic) };
-        [
-            topic.name.clone(),
-            target,
-            values.len().to_string(),
-            name.unwrap_or_default(),
-            fields.map(|it| if it.is_empty() { "same".into() } else { it }).unwrap_or_default(),
-        ]
+        [topic.name.clone(), target, values.len().to_string(), name.unwrap_or_default(), fields.unwrap_or_default()]
     };
     let shown =
         table("  ", ["topic", "target", "versions", "value's name", "fields"], plan.topics.iter().take(limit).map(row));
     shown + &more(plan.topics.len(), limit)
+}
+
+/// Such as "2 added, 1 masked".
+fn field_counts(changes: &Changes) -> String {
+    let moved = || changes.fields.iter().filter(|field| field.from != field.to);
+    let unmasked = || changes.values.iter().filter(|value| !value.is_masked);
+    let counts = [
+        ("added", moved().filter(|field| field.from.is_none()).count()),
+        ("removed", moved().filter(|field| field.to.is_none()).count()),
+        ("renamed", moved().filter(|field| field.from.is_some() && field.to.is_some()).count()),
+        ("converted", unmasked().count()),
+        ("masked", changes.values.len() - unmasked().count()),
+    ];
+    let listed: Vec<_> =
+        counts.iter().filter(|(_, count)| *count > 0).map(|(verb, count)| format!("{count} {verb}")).collect();
+    if listed.is_empty() { "same".into() } else { listed.join(", ") }
 }
 
 fn targets(topic: &TopicPlan) -> String {
@@ -124,6 +116,10 @@ fn versions(topic: &TopicPlan) -> String {
                     .filter(|it| it.from != it.to)
                     .map(|it| plain(&format!("    field  {}", describe(it)))),
             );
+            lines.extend(changes.values.iter().map(|value| plain(&format!("    value  {}", describe_value(value)))));
+        }
+        for Reference { name, subject, version, .. } in rewritten.inlined_references() {
+            lines.push(plain(&format!("    ref    {name} (inlined from {subject} v{version})")));
         }
     }
     lines.join("\n")
@@ -135,6 +131,16 @@ fn describe(change: &Change) -> String {
         (Some(from), Some(to)) => format!("{from} -> {to}"),
         (None, to) => format!("{} (added)", to.as_deref().unwrap_or_default()),
         (Some(from), None) => format!("{from} (removed)"),
+    }
+}
+
+fn describe_value(ValueChange { field, types, is_masked }: &ValueChange) -> String {
+    let field = if field.is_empty() { "(the whole)" } else { field };
+    match (types, is_masked) {
+        (Some([old, new]), true) => format!("{field}: {old} -> {new} (masked)"),
+        (Some([old, new]), false) => format!("{field}: {old} -> {new}"),
+        (None, true) => format!("{field} (masked)"),
+        (None, false) => format!("{field} (converted)"),
     }
 }
 

@@ -10,7 +10,7 @@ pub(crate) mod directed;
 pub(crate) mod scan;
 pub(crate) mod shape;
 pub(crate) mod text;
-mod tokens;
+pub(crate) mod tokens;
 
 use reschema_schema_model::graph::{Kind, Primitive, Type};
 

@@ -1,6 +1,7 @@
 //! From the shape of a document to a schema and layout that transforms can work on.
 
 use reschema_schema_model::graph::{Attributes, Body, Definition, Field, Graph, Kind, Primitive, Type};
+use reschema_schema_model::limits::Limits;
 use reschema_schema_model::{Name, Schema};
 
 use super::JsonKind;
@@ -8,10 +9,19 @@ use super::scan::{BOOLEAN, NULL, NUMBER, STRING, WHOLE};
 use crate::format::layout::{Children, Items, Layout, Scope, Slot, SlotInfo};
 use crate::format::marks::Mark;
 
-/// `shape` must be what the scanner made. The error says what is wrong with a key.
-pub(crate) fn layout(shape: &[u8]) -> Result<Layout, String> {
+/// `shape` must be what the scanner made. The error is the rest of a sentence about the key or value.
+pub(crate) fn layout(shape: &[u8], limits: &Limits) -> Result<Layout, String> {
     let graph = Graph { root: Primitive::Null.into(), definitions: Vec::new() };
-    let mut reader = Reader { rest: shape, graph, infos: Vec::new(), scope: Scope::ROOT, next_mark: 0 };
+    let mut reader = Reader {
+        rest: shape,
+        graph,
+        infos: Vec::new(),
+        scope: Scope::ROOT,
+        next_mark: 0,
+        limits,
+        path_length: 0,
+        path_bytes: 0,
+    };
     reader.graph.root = reader.value()?;
     Ok(Layout::json_shape(Schema::from_graph(reader.graph), reader.infos))
 }
@@ -22,11 +32,18 @@ struct Reader<'a> {
     infos: Vec<SlotInfo>,
     scope: Scope,
     next_mark: Mark,
+    limits: &'a Limits,
+    /// The length of the path to the object at hand, and that of all paths so far.
+    path_length: usize,
+    path_bytes: usize,
 }
 
 impl Reader<'_> {
     fn value(&mut self) -> Result<Type, String> {
         let index = self.infos.len();
+        if index > self.limits.json_keys.value {
+            return Err(format!("has more keys than {}", self.limits.json_keys));
+        }
         let [start, end] = self.two_marks();
         self.infos.push(SlotInfo::new(Primitive::Null.into(), self.scope, start, end));
         let ty = match self.rest.split_off_first().copied() {
@@ -48,7 +65,14 @@ impl Reader<'_> {
         while self.rest.first() == Some(&b'"') {
             let key = self.key()?;
             slots.push(self.next_slot());
+            let outer_length = self.path_length;
+            self.path_length += key.len() + 1;
+            self.path_bytes += self.path_length;
+            if self.path_bytes > self.limits.path_bytes.value {
+                return Err(format!("has keys whose paths together have more bytes than {}", self.limits.path_bytes));
+            }
             fields.push(Field::new(key, self.value()?));
+            self.path_length = outer_length;
         }
         self.rest.split_off_first();
         self.infos[index].children = Children::Fields(slots);

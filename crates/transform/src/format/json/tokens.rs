@@ -1,4 +1,4 @@
-//! JSON's grammar, which both scanners read by.
+//! JSON's grammar, which every reader of JSON goes by.
 
 use reschema_schema_model::limits::Limits;
 
@@ -6,7 +6,7 @@ use super::JsonKind;
 
 /// Why a document is refused.
 #[derive(Clone, Copy)]
-pub(super) enum Fault {
+pub(crate) enum Fault {
     Invalid(&'static str),
     TooDeep,
     TooManyShapes,
@@ -15,15 +15,15 @@ pub(super) enum Fault {
     RepeatedKey([usize; 2]),
 }
 
-pub(super) type ScanResult<T = ()> = Result<T, Fault>;
+pub(crate) type ScanResult<T = ()> = Result<T, Fault>;
 
-pub(super) struct Tokens<'a> {
+pub(crate) struct Tokens<'a> {
     pub input: &'a [u8],
     pub at: usize,
 }
 
 /// Goes through the items of an array, or the members of an object.
-pub(super) struct Sequence {
+pub(crate) struct Sequence {
     close: u8,
     is_at_start: bool,
 }

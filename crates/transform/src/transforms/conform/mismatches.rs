@@ -9,9 +9,9 @@ use reschema_schema_model::graph::{Graph, Type};
 use super::input::Input;
 use super::mapper::Target;
 use super::rules::Rules;
-use super::scalars::describe;
 use crate::config::path::{Path, Segment, count_items};
 use crate::convert::Meaning;
+use crate::convert::describe;
 use crate::draft::Stop;
 use crate::{Finding, Part};
 

@@ -112,6 +112,7 @@ impl Conform {
         let (expr, mapping) = Mapper::new(self, editor, &graph, is_any_json).run()?;
         let datum = &mut *editor.datum;
         (datum.format, datum.graph, datum.expr) = (Format::Avro, graph, expr);
+        (datum.read_as, datum.is_optional, datum.is_made) = (Format::Avro, false, false);
         // They were about fields that are no longer in the output.
         datum.notes.clear();
         datum.conformed = Some(Conformed { alias: self.alias().to_owned(), schema: schema.clone(), mapping });

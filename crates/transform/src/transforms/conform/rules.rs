@@ -183,7 +183,7 @@ impl Rules {
             if let Some(Setting { key, value }) = &rule.value
                 && !types.iter().any(|ty| constant(graph, ty, value).is_some())
             {
-                let ty = super::scalars::describe(graph, types[0]);
+                let ty = crate::convert::describe(graph, types[0]);
                 return Err(ConfigError::new(key, format!("`{value}` is no value of the field's type, {ty}")));
             }
             if let Some(Setting { key, value }) = &rule.symbols {

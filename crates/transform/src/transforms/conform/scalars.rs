@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use reschema_schema_model::graph::{Body, Graph, Kind, Primitive, Type};
+use reschema_schema_model::graph::{Graph, Type};
 
 use super::input::Input;
 use super::mapper::{Mapper, Target};
 use super::mismatches::{list, name};
 use super::rules::ANY;
-use crate::convert::{Action, Conversion, Fit, Meaning, Otherwise, Symbols};
+use crate::convert::{Action, Conversion, Fit, Meaning, Otherwise, Symbols, describe};
 use crate::draft::expr::Expr;
 use crate::format::avro::varint::{write_bytes, write_long};
 use crate::{Finding, Format};
@@ -133,37 +133,4 @@ fn symbols(
         }
     }
     Some(Action::Symbols(Symbols { encodings, otherwise }))
-}
-
-/// A type in a few words, such as `optional decimal(9,2)`.
-pub(super) fn describe(graph: &Graph, ty: &Type) -> String {
-    let attributes = graph.attributes(ty);
-    match (&ty.kind, Meaning::of(graph, ty)) {
-        (_, Some(Meaning::Decimal(decimal))) => match decimal.precision {
-            Some(precision) => format!("decimal({precision},{})", decimal.scale),
-            None => format!("decimal of scale {}", decimal.scale),
-        },
-        (_, Some(Meaning::Time(_) | Meaning::Uuid)) => attributes.logical_name().unwrap_or_default().to_owned(),
-        (_, Some(Meaning::Whole(bits @ (8 | 16)))) => format!("int{bits}"),
-        (Kind::Primitive(primitive), _) => Primitive::name(*primitive).to_owned(),
-        (Kind::Array(item), _) => format!("array of {}", describe(graph, item)),
-        (Kind::Map(item), _) => format!("map of {}", describe(graph, item)),
-        (Kind::Union(branches), _) => match ty.optional() {
-            Some(inner) => format!("optional {}", describe(graph, inner)),
-            None => branches.iter().map(|branch| describe_branch(graph, branch)).collect::<Vec<_>>().join(" or "),
-        },
-        (Kind::Named(id), _) => match graph[*id].body {
-            Body::Record { .. } => "record".to_owned(),
-            Body::Enum { .. } => "enum".to_owned(),
-            Body::Fixed { size } => format!("fixed({size})"),
-        },
-    }
-}
-
-/// As [`describe`], but a record has its name, which tells it from the others of a union.
-pub(super) fn describe_branch(graph: &Graph, ty: &Type) -> String {
-    match graph.record(ty) {
-        Some((id, _)) => format!("record {}", graph[id].name.simple()),
-        None => describe(graph, ty),
-    }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use reschema_transform::{Format, Part};
+use reschema_transform::{Converter, Part};
 
 use super::topics::Survey;
 use super::{Access, Registrar};
@@ -84,7 +84,9 @@ impl Registrar {
 
     fn judge_copied_id(&self, copied: &CopiedPart<'_>) -> Result<CopiedId, Error> {
         let Some(catalogs) = &self.catalogs else { return Ok(CopiedId::StopAsking) };
-        if self.encoding(copied.topic, copied.part)? == Encoding::AssumedBytes {
+        // A connector that does not look at keys or values names one of these converters, whatever they hold.
+        let encoding = self.encoding(copied.topic, copied.part)?;
+        if matches!(encoding, Encoding::AssumedBytes | Encoding::Converter(Converter::String | Converter::ByteArray)) {
             return self.copied_ids.judge(catalogs, &self.warnings, copied);
         }
         if !catalogs.is_one_registry() {
@@ -101,8 +103,7 @@ impl Registrar {
         let mut targets = [None, None];
         for part in Part::BOTH {
             let writer = outcome.origin(part).and_then(|origin| schemas[origin].as_ref());
-            let is_framed =
-                outcome.schema(part).is_some() || writer.is_some() && outcome.format(part) != Some(Format::Json);
+            let is_framed = outcome.schema(part).is_some() || writer.is_some() && !outcome.is_unframed(part);
             if !is_framed {
                 continue;
             }

@@ -5,10 +5,10 @@ use std::collections::{BTreeSet, HashMap};
 use reschema_transform::internal::Usage;
 use reschema_transform::{Chain, Finding, Input, Outcome, Part};
 
-use crate::RewriterOptions;
 use crate::registry::split_context;
 use crate::sync::rewritten::RewrittenSchema;
 use crate::sync::scope::{Scope, ScopedProblem, SubjectVersion};
+use crate::{Encoding, RewriterOptions};
 
 pub(crate) struct Inventory {
     pub scope: Scope,
@@ -44,9 +44,10 @@ impl Inventory {
     /// Only where the topic's records go, which takes no registry.
     pub fn of_routes(topic: &str, chain: &Chain, options: &RewriterOptions, model: Option<&Outcome>) -> Self {
         let mut inventory = Self::new(Scope::Topic(topic.to_owned()));
-        for (key, present) in keys_beside_values(chain) {
+        for (key, present) in keys_beside_values(chain, options) {
             // A value whose shape is not known leaves only the routes.
-            let exploration = chain.plan(topic, key, Input::Unknown).explore(present, model);
+            let exploration =
+                chain.plan(topic, key, without_record(options.encodings[Part::Value])).explore(present, model);
             inventory.usage.merge(&exploration.usage);
             match exploration.outcomes {
                 Ok(outcomes) => {
@@ -112,12 +113,21 @@ impl Inventory {
 }
 
 /// The keys to try a value with, and the parts that are then present. As a rule the key has no bearing on a value.
-pub(super) fn keys_beside_values(chain: &Chain) -> Vec<(Input, &'static [Part])> {
+pub(super) fn keys_beside_values(chain: &Chain, options: &RewriterOptions) -> Vec<(Input, &'static [Part])> {
     let mut keys = vec![(Input::Bytes, &[Part::Value][..])];
-    if chain.tests(Part::Key) {
-        keys.push((Input::Unknown, &Part::BOTH));
+    let key = without_record(options.encodings[Part::Key]);
+    if chain.tests(Part::Key) || !matches!(key, Input::Unknown) {
+        keys.push((key, &Part::BOTH));
     }
     keys
+}
+
+/// What is known of a part without a record or a registry. Only a single value has its type beforehand.
+fn without_record(encoding: Encoding) -> Input {
+    match encoding {
+        Encoding::Converter(converter) if converter.is_single_value() => Input::Converter(converter),
+        _ => Input::Unknown,
+    }
 }
 
 /// Lists each problem under its scope, if that is among `inventories`.

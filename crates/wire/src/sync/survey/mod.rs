@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use reschema_transform::internal::RegistrySide;
-use reschema_transform::{Chain, Finding, Format, Input, Outcome, Part};
+use reschema_transform::{Chain, Finding, Input, Outcome, Part};
 
 use self::inventory::keys_beside_values;
 pub(crate) use self::inventory::{Inventory, distribute};
@@ -21,7 +21,7 @@ use crate::sync::history_checks;
 use crate::sync::naming::{Catalogs, Destination, OutputPart, fixed_subject, is_topic_record_name};
 use crate::sync::rewritten::RewrittenSchema;
 use crate::sync::scope::{Scope, SubjectVersion};
-use crate::{Encoding, RegistryError, SchemaId, SchemaText, SubjectStrategy};
+use crate::{RegistryError, SchemaId, SchemaText, SubjectStrategy};
 
 /// A record's schemas, and what the chain made of them.
 pub(crate) struct WaitingRecord<'a> {
@@ -67,15 +67,16 @@ impl<'a> Surveyor<'a> {
                 for subject in self.subjects(topic, part, seen)? {
                     self.history(&mut inventory, &bound, part, &subject)?;
                 }
-            } else if self.is_conformed_json(part) {
-                self.version(&mut inventory, &bound, SourceVersion::of_json(topic, part), Input::Json)?;
+            } else if self.may_become_avro(part) {
+                let input = self.catalogs.options.encodings[part].unframed_input();
+                self.version(&mut inventory, &bound, SourceVersion::of_json(topic, part), input)?;
             }
         }
         if let Some(WaitingRecord { schemas, outcome }) = waiting {
             for part in Part::BOTH {
                 if let Some(writer) = &schemas[part] {
                     self.add_waiting(&mut inventory, topic, part, writer, outcome)?;
-                } else if self.is_conformed_json(part) {
+                } else if self.may_become_avro(part) {
                     self.add(&mut inventory, topic, &SourceVersion::of_json(topic, part), Outcome::clone(outcome))?;
                 }
             }
@@ -91,8 +92,9 @@ impl<'a> Surveyor<'a> {
         Ok(Topic { name: topic, chain: self.catalogs.chain_for(self.chain, topic)?.chain })
     }
 
-    fn is_conformed_json(&self, part: Part) -> bool {
-        self.catalogs.options.encodings[part] == Encoding::Json && self.chain.conforms(part)
+    /// Whether an Avro key or value may be made of a part that has no schema in the source registry.
+    fn may_become_avro(&self, part: Part) -> bool {
+        self.catalogs.options.encodings[part].is_self_contained() && self.chain.may_make_avro(part)
     }
 
     /// The record at hand may use a deleted version, or another subject's schema.
@@ -199,7 +201,7 @@ impl<'a> Surveyor<'a> {
             self.explore(inventory, topic, &source, [input.clone(), Input::Unknown], &Part::BOTH)?;
             return self.explore_tombstones(inventory, topic, source, input);
         }
-        for (key, present) in keys_beside_values(&topic.chain) {
+        for (key, present) in keys_beside_values(&topic.chain, &self.catalogs.options) {
             self.explore(inventory, topic, &source, [key, input.clone()], present)?;
         }
         Ok(())
@@ -267,7 +269,7 @@ impl<'a> Surveyor<'a> {
         let outcome = Arc::new(outcome);
         for part in Part::BOTH.into_iter().filter(|part| outcome.origin(*part) == Some(source.part)) {
             let output = OutputPart { source_topic: topic, target_topic: &target_topic, part, outcome: &outcome };
-            if outcome.format(part) == Some(Format::Json) {
+            if outcome.is_unframed(part) {
                 self.add_json(inventory, source, part, &outcome);
             } else {
                 self.add_schema(inventory, source, &output, &outcome)?;

@@ -2,17 +2,16 @@
 //! the schemas most in need of a look are those that other decoders refuse.
 
 use jiff::Timestamp;
-use num_bigint::BigInt;
-use reschema_schema_model::Schema;
-use reschema_schema_model::graph::{Attributes, Body, Graph, Json, Kind, Primitive, Temporal, Type};
 
+use reschema_schema_model::Schema;
+use reschema_schema_model::graph::{Body, Graph, Json, Kind, Primitive, Temporal, Type};
+
+use crate::Format;
+use crate::convert::{Decoder, Scalar};
 use crate::format::avro::varint::read_long;
 
 /// Values of no width can be countless, and nobody reads this many.
 const MAX_VALUES: u32 = 100_000;
-/// Beyond these, digits take too long to print.
-const MAX_DECIMAL_BYTES: usize = 1024;
-const MAX_SCALE: i64 = 2000;
 
 /// `datum` must have passed a plan, which bounds its depth.
 pub fn avro(schema: &Schema, datum: &[u8]) -> Json {
@@ -41,21 +40,21 @@ struct Cursor<'a> {
 impl<'a> Cursor<'a> {
     fn value(&mut self, ty: &Type) -> Option<Json> {
         self.values = Some(self.values + 1).filter(|it| *it < MAX_VALUES)?;
-        let (graph, attributes) = (self.graph, self.graph.attributes(ty));
+        let graph = self.graph;
         Some(match &ty.kind {
             Kind::Primitive(Primitive::Null) => Json::Null,
             Kind::Primitive(Primitive::Boolean) => Json::Boolean(self.take(1)? == [1]),
-            Kind::Primitive(Primitive::Int | Primitive::Long) => whole_number(self.long()?, attributes),
+            Kind::Primitive(Primitive::Int | Primitive::Long) => whole_number(self.long()?, ty),
             Kind::Primitive(Primitive::Float) => real(f32::from_le_bytes(self.take(4)?.try_into().ok()?)),
             Kind::Primitive(Primitive::Double) => real(f64::from_le_bytes(self.take(8)?.try_into().ok()?)),
-            Kind::Primitive(Primitive::Bytes) => binary(self.sized()?, attributes),
+            Kind::Primitive(Primitive::Bytes) => binary(self.sized_with_length()?, graph, ty),
             Kind::Primitive(Primitive::String) => Json::String(self.text()?),
             Kind::Union(branches) => return self.index(branches).and_then(|branch| self.value(branch)),
             Kind::Array(item) => Json::Array(self.blocks(|this| this.value(item))?),
             Kind::Map(item) => Json::Object(self.blocks(|this| Some((this.text()?, this.value(item)?)))?),
             Kind::Named(id) => match &graph[*id].body {
                 Body::Enum { symbols } => Json::String(self.index(symbols)?.clone()),
-                Body::Fixed { size } => binary(self.take(*size)?, attributes),
+                Body::Fixed { size } => binary(self.take(*size)?, graph, ty),
                 Body::Record { fields, .. } => Json::Object(
                     fields.iter().map(|it| Some((it.name.clone(), self.value(&it.ty)?))).collect::<Option<_>>()?,
                 ),
@@ -91,6 +90,12 @@ impl<'a> Cursor<'a> {
         self.take(length)
     }
 
+    fn sized_with_length(&mut self) -> Option<&'a [u8]> {
+        let all = self.rest;
+        self.sized()?;
+        Some(&all[..all.len() - self.rest.len()])
+    }
+
     fn long(&mut self) -> Option<i64> {
         let (value, length) = read_long(self.rest, 0)?;
         self.take(length).map(|_| value)
@@ -101,8 +106,8 @@ impl<'a> Cursor<'a> {
     }
 }
 
-fn whole_number(value: i64, attributes: &Attributes) -> Json {
-    let shown = attributes.temporal().and_then(|(meaning, nanoseconds)| {
+fn whole_number(value: i64, ty: &Type) -> Json {
+    let shown = ty.temporal().and_then(|(meaning, nanoseconds)| {
         let instant = Timestamp::from_nanosecond(i128::from(value) * i128::from(nanoseconds)).ok()?.to_string();
         let (date, time) = instant.trim_end_matches('Z').split_once('T')?;
         match meaning {
@@ -121,17 +126,13 @@ fn real<T: Into<f64> + Copy + std::fmt::Debug>(value: T) -> Json {
     if value.into().is_finite() { Json::Number(text) } else { Json::String(text) }
 }
 
-fn binary(bytes: &[u8], attributes: &Attributes) -> Json {
-    match attributes.decimal_scale().filter(|scale| (0..=MAX_SCALE).contains(scale) && bytes.len() <= MAX_DECIMAL_BYTES)
-    {
-        Some(scale) => {
-            let unscaled = BigInt::from_signed_bytes_be(bytes);
-            let digits = format!("{:0>1$}", unscaled.magnitude().to_string(), scale as usize + 1);
-            let (whole, fraction) = digits.split_at(digits.len() - scale as usize);
-            let (sign, point) = (if unscaled < BigInt::ZERO { "-" } else { "" }, if scale > 0 { "." } else { "" });
-            Json::String(format!("{sign}{whole}{point}{fraction}"))
-        }
-        None => hex(bytes),
+fn binary(encoded: &[u8], graph: &Graph, ty: &Type) -> Json {
+    let decoder = Decoder::of(graph, ty);
+    match decoder.as_ref().map(|decoder| decoder.read(Format::Avro, encoded)) {
+        Some(Ok(Scalar::Decimal(decimal))) => Json::String(format!("{decimal:#}")),
+        Some(Ok(Scalar::Uuid(uuid))) => Json::String(uuid.to_string()),
+        Some(Ok(Scalar::Bytes(bytes))) => hex(bytes),
+        _ => hex(encoded),
     }
 }
 

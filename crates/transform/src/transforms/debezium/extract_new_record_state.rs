@@ -2,13 +2,14 @@
 
 use reschema_schema_model::graph::{Field, Primitive};
 
-use super::{Built, Transform};
+use super::ChangeEvent;
 use crate::config::usage::ConfigItem;
 use crate::config::{ConfigError, Options};
 use crate::draft::editor::{Editor, Nulls, OutputField, distinct, without_null};
 use crate::draft::expr::Expr;
 use crate::draft::headers::Text;
 use crate::draft::{Data, Draft, Question, Stop};
+use crate::transforms::{Built, Transform, nulls};
 use crate::{Finding, Part};
 
 struct ExtractNewRecordState {
@@ -37,8 +38,22 @@ struct Addition {
     name: String,
 }
 
-pub(super) fn build(options: &mut Options) -> Built {
+pub(in crate::transforms) fn build(options: &mut Options) -> Built {
     let (deletes, keeps_tombstones) = mode(options)?;
+    build_with(options, deletes, keeps_tombstones, None)
+}
+
+/// `UnwrapFromEnvelope`, its name before Debezium 0.10. That dropped deletes unless it was told otherwise.
+pub(in crate::transforms) fn build_old(options: &mut Options) -> Built {
+    let (mut deletes, keeps_tombstones) = old_mode(options)?;
+    if options.text("drop.deletes").is_some() {
+        deletes = if options.flag("drop.deletes")? { Deletes::Drop } else { Deletes::Tombstone };
+    }
+    let header = options.flag("operation.header")?.then(|| Addition::new("op:__debezium-operation", "", true));
+    build_with(options, deletes, keeps_tombstones, header)
+}
+
+fn build_with(options: &mut Options, deletes: Deletes, keeps_tombstones: bool, header: Option<Addition>) -> Built {
     let (mut additions, mut config_items) = (Vec::new(), Vec::new());
     for (option, prefix, is_header) in
         [("add.fields", "add.fields.prefix", false), ("add.headers", "add.headers.prefix", true)]
@@ -49,7 +64,11 @@ pub(super) fn build(options: &mut Options) -> Built {
             config_items.push(ConfigItem::new(options.key(option), format!("names `{item}`, which no envelope has")));
         }
     }
-    let (route_by, nulls) = (options.text("route.by.field").filter(|it| !it.is_empty()), super::nulls(options)?);
+    if let Some(header) = header {
+        additions.push(header);
+        config_items.push(ConfigItem::new(options.key("operation.header"), "is set, and no record is an envelope"));
+    }
+    let (route_by, nulls) = (options.text("route.by.field").filter(|it| !it.is_empty()), nulls(options)?);
     Ok(Box::new(ExtractNewRecordState {
         alias: options.alias().to_owned(),
         deletes,
@@ -77,6 +96,11 @@ fn mode(options: &mut Options) -> Result<(Deletes, bool), ConfigError> {
     if new || !old_deletes && !old_tombstones {
         return options.choice(MODE, &modes);
     }
+    old_mode(options)
+}
+
+fn old_mode(options: &mut Options) -> Result<(Deletes, bool), ConfigError> {
+    use Deletes::{Drop, Rewrite, Tombstone};
     let deletes =
         options.choice("delete.handling.mode", &[("drop", Drop), ("rewrite", Rewrite), ("none", Tombstone)])?;
     Ok((deletes, options.choice("drop.tombstones", &[("true", false), ("false", true)])?))
@@ -98,19 +122,14 @@ impl Addition {
 
     /// What its parent lacks is sought in the envelope itself, where an earlier step may have put it.
     fn find(&self, editor: &mut Editor<'_>, envelope: &OutputField) -> Option<OutputField> {
-        let parent = self.parent.as_ref().and_then(|it| child(editor, envelope, it));
+        let parent = self.parent.as_ref().and_then(|it| editor.child(envelope, it));
         match parent {
             Some(parent) if parent.field.ty.is_null() => Some(parent),
             parent => {
-                parent.and_then(|it| child(editor, &it, &self.field)).or_else(|| child(editor, envelope, &self.field))
+                parent.and_then(|it| editor.child(&it, &self.field)).or_else(|| editor.child(envelope, &self.field))
             }
         }
     }
-}
-
-fn child(editor: &mut Editor<'_>, parent: &OutputField, name: &str) -> Option<OutputField> {
-    let (_, fields) = editor.record(&parent.field.ty)?;
-    Some(editor.output_field(&parent.expr, &fields, fields.iter().position(|it| it.name == name)?, Nulls::Keep))
 }
 
 impl Transform for ExtractNewRecordState {
@@ -134,10 +153,7 @@ impl Transform for ExtractNewRecordState {
 
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
         let Some(mut editor) = draft.edit(Part::Value) else { return Ok(()) };
-        let envelope = editor.root();
-        let [Some(before), Some(after), Some(_), Some(_)] =
-            ["before", "after", "op", "source"].map(|it| child(&mut editor, &envelope, it))
-        else {
+        let Some(ChangeEvent { envelope, before, after, .. }) = ChangeEvent::of(&mut editor, &self.alias)? else {
             return Ok(());
         };
         let (mut row, is_deleted) = match editor.resolve_branch(&after.expr)? {
@@ -198,7 +214,7 @@ impl ExtractNewRecordState {
                 format!("correct transforms.{}.route.by.field", self.alias),
             )
         };
-        let output = child(editor, row, name).ok_or_else(missing)?;
+        let output = editor.child(row, name).ok_or_else(missing)?;
         let text = editor.text(&output, name)?;
         editor.answers.text(Question::Route(text, "example".into()))
     }

@@ -1,0 +1,146 @@
+//! Java's older key store format, JKS. The crate `jks` allocates the lengths that a file claims, so it is read here.
+
+use openssl::pkey::{PKey, Private};
+use openssl::sha::sha1;
+use openssl::x509::X509;
+
+use super::tls::Store;
+
+pub(super) const MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
+
+const DIGEST_BYTES: usize = 20;
+/// The format hashes these words between the password and the content.
+const DIGEST_SALT: &[u8] = b"Mighty Aphrodite";
+/// The object identifier of Sun's protection for keys, 1.3.6.1.4.1.42.2.17.1.1.
+const KEY_PROTECTION: &[u8] = &[0x06, 0x0a, 0x2b, 0x06, 0x01, 0x04, 0x01, 0x2a, 0x02, 0x11, 0x01, 0x01];
+
+const DAMAGED: &str = "its JKS is damaged or cut short";
+
+#[derive(Default)]
+struct Entries<'a> {
+    trusted: Vec<&'a [u8]>,
+    keys: Vec<KeyEntry<'a>>,
+}
+
+struct KeyEntry<'a> {
+    protected: &'a [u8],
+    /// The key's own certificate comes first.
+    chain: Vec<&'a [u8]>,
+}
+
+/// The certificates that a trust store trusts. As in Java, the own certificate of a key is one of them.
+pub(super) fn trust_store(bytes: &[u8], password: Option<&str>) -> Result<Store, String> {
+    let Entries { mut trusted, keys } = open(bytes, password)?;
+    trusted.extend(keys.iter().filter_map(|key| key.chain.first()));
+    Ok(Store { certificates: certificates(&trusted)?, key: None })
+}
+
+/// The one key of a key store, with its chain.
+pub(super) fn key_store(bytes: &[u8], password: Option<&str>, key_password: Option<&str>) -> Result<Store, String> {
+    match open(bytes, password)?.keys.as_slice() {
+        [] => Err("it holds no private key".into()),
+        [KeyEntry { protected, chain }] => {
+            let key = unprotect(protected, key_password.or(password).unwrap_or_default())?;
+            Ok(Store { certificates: certificates(chain)?, key: Some(key) })
+        }
+        several => Err(format!(
+            "it holds {} private keys, and one is needed; `keytool -importkeystore -srcalias` copies one into a new store",
+            several.len()
+        )),
+    }
+}
+
+/// As in Java, the content is not checked without a password.
+fn open<'a>(bytes: &'a [u8], password: Option<&str>) -> Result<Entries<'a>, String> {
+    let (content, digest) = bytes.split_last_chunk::<DIGEST_BYTES>().ok_or(DAMAGED)?;
+    let entries = Cursor(content).entries().ok_or(DAMAGED)?;
+    match password.filter(|password| !password.is_empty()) {
+        Some(password) if sha1(&[&utf16(password), DIGEST_SALT, content].concat()) != *digest => {
+            Err("its password is wrong, or the file was altered".into())
+        }
+        _ => Ok(entries),
+    }
+}
+
+fn certificates(encoded: &[&[u8]]) -> Result<Vec<X509>, String> {
+    encoded.iter().map(|der| X509::from_der(der).map_err(|_| "a certificate is damaged".into())).collect()
+}
+
+/// The key is XORed with a chain of digests that starts from a salt, and is followed by a digest of itself.
+fn unprotect(protected: &[u8], password: &str) -> Result<PKey<Private>, String> {
+    let parts = || {
+        let mut info = Cursor(Cursor(protected).der(0x30)?);
+        info.der(0x30).filter(|algorithm| algorithm.starts_with(KEY_PROTECTION))?;
+        let (salt, rest) = info.der(0x04)?.split_first_chunk::<DIGEST_BYTES>()?;
+        Some((*salt, rest.split_last_chunk::<DIGEST_BYTES>()?))
+    };
+    let (mut pad, (encrypted, digest)) = parts().ok_or(DAMAGED)?;
+    let (password, mut key) = (utf16(password), Vec::new());
+    for block in encrypted.chunks(DIGEST_BYTES) {
+        pad = sha1(&[&password[..], &pad].concat());
+        key.extend(block.iter().zip(pad).map(|(byte, pad)| byte ^ pad));
+    }
+    if sha1(&[&password[..], &key].concat()) != *digest {
+        return Err("its key does not open with ssl.key.password, nor with the store's password in its place".into());
+    }
+    PKey::private_key_from_pkcs8(&key).map_err(|_| "its key is damaged".into())
+}
+
+fn utf16(password: &str) -> Vec<u8> {
+    password.encode_utf16().flat_map(u16::to_be_bytes).collect()
+}
+
+/// The bytes that are left.
+struct Cursor<'a>(&'a [u8]);
+
+impl<'a> Cursor<'a> {
+    fn entries(&mut self) -> Option<Entries<'a>> {
+        self.take(MAGIC.len())?;
+        let version = self.number(4)?;
+        let certificate = |cursor: &mut Self| {
+            if version > 1 {
+                let _kind = cursor.sized(2)?;
+            }
+            cursor.sized(4)
+        };
+        let mut entries = Entries::default();
+        for _ in 0..self.number(4)? {
+            let tag = self.number(4)?;
+            let (_alias, _date) = (self.sized(2)?, self.take(8)?);
+            match tag {
+                1 => {
+                    let protected = self.sized(4)?;
+                    let chain = (0..self.number(4)?).map(|_| certificate(self)).collect::<Option<_>>()?;
+                    entries.keys.push(KeyEntry { protected, chain });
+                }
+                2 => entries.trusted.push(certificate(self)?),
+                _ => return None,
+            }
+        }
+        self.0.is_empty().then_some(entries)
+    }
+
+    fn take(&mut self, count: usize) -> Option<&'a [u8]> {
+        self.0.split_off(..count)
+    }
+
+    fn number(&mut self, width: usize) -> Option<usize> {
+        Some(self.take(width)?.iter().fold(0, |number, byte| number << 8 | usize::from(*byte)))
+    }
+
+    /// Bytes with their length before them.
+    fn sized(&mut self, width: usize) -> Option<&'a [u8]> {
+        let length = self.number(width)?;
+        self.take(length)
+    }
+
+    /// The content of the next value in DER, which must have this tag.
+    fn der(&mut self, tag: usize) -> Option<&'a [u8]> {
+        self.number(1).filter(|found| *found == tag)?;
+        match self.number(1)? {
+            length @ ..=0x7f => self.take(length),
+            long @ 0x81..=0x84 => self.sized(long - 0x80),
+            _ => None,
+        }
+    }
+}

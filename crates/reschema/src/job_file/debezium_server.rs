@@ -1,0 +1,46 @@
+//! Debezium Server has Connect's keys under `debezium.`, and names converters by their formats.
+
+const FORMATS: [(&str, &str); 5] = [
+    ("json", "JsonConverter"),
+    ("avro", "AvroConverter"),
+    ("protobuf", "ProtobufConverter"),
+    ("binary", "ByteArrayConverter"),
+    ("simplestring", "StringConverter"),
+];
+
+/// The same keys as Connect has them. Those that it has no name for stay as they are.
+pub(super) fn translate(pairs: Vec<(String, String)>) -> Vec<(String, String)> {
+    let (mut translated, mut for_both_parts) = (Vec::new(), Vec::new());
+    for (key, value) in pairs {
+        let Some(rest) = key.strip_prefix("debezium.") else {
+            translated.push((key, value));
+            continue;
+        };
+        // Quarkus fills in `${…}` itself, unless the dollar is doubled or has a backslash.
+        let value = value.replace("$${", "${").replace("\\${", "${");
+        let name = rest.strip_prefix("source.").unwrap_or(rest);
+        let (family, option) = name.split_at(name.find('.').unwrap_or(name.len()));
+        let (part, of_part) = option.split_at(option.match_indices('.').nth(1).map_or(option.len(), |(at, _)| at));
+        match (family, part, of_part) {
+            ("transforms" | "predicates", ..) | ("key" | "value", ".converter", _) | ("connector", ".class", "") => {
+                translated.push((name.to_owned(), value));
+            }
+            ("format", ".key" | ".value", "") => {
+                let class = FORMATS.iter().find(|(format, _)| format.eq_ignore_ascii_case(value.trim()));
+                translated
+                    .push((format!("{}.converter", &part[1..]), class.map_or(value, |(_, class)| (*class).into())));
+            }
+            ("format", ".key" | ".value", _) => translated.push((format!("{}.converter{of_part}", &part[1..]), value)),
+            ("format", ".schemas" | ".decimal", _) => for_both_parts.push((option.to_owned(), value)),
+            _ => translated.push((key, value)),
+        }
+    }
+    for (option, value) in for_both_parts {
+        for key in ["key", "value"].map(|part| format!("{part}.converter{option}")) {
+            if translated.iter().all(|(own, _)| *own != key) {
+                translated.push((key, value.clone()));
+            }
+        }
+    }
+    translated
+}

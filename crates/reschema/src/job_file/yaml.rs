@@ -1,0 +1,94 @@
+//! YAML whose scalars stay the text that they are written as. A loader would make 7 of `007`.
+
+use std::collections::HashMap;
+
+use yaml_rust2::Event;
+use yaml_rust2::parser::Parser;
+use yaml_rust2::scanner::TScalarStyle;
+
+use super::formats::Node;
+
+const MAX_DEPTH: usize = 64;
+/// An alias is a copy, so aliases of aliases would fill the memory.
+const MAX_COPIED: usize = 16 << 20;
+
+/// The documents that are not empty.
+pub(super) fn documents(text: &str) -> Result<Vec<Node>, String> {
+    let mut reader = Reader { parser: Parser::new_from_str(text), anchored: HashMap::new(), size: 0, copied: 0 };
+    let mut documents = Vec::new();
+    loop {
+        match reader.next()? {
+            Event::StreamEnd => return Ok(documents),
+            Event::StreamStart | Event::DocumentStart | Event::DocumentEnd | Event::Nothing => {}
+            first => documents.extend(Some(reader.node(first, 0)?).filter(|node| !matches!(node, Node::Null))),
+        }
+    }
+}
+
+struct Reader<'a> {
+    parser: Parser<std::str::Chars<'a>>,
+    /// Each with its size.
+    anchored: HashMap<usize, (Node, usize)>,
+    size: usize,
+    copied: usize,
+}
+
+impl Reader<'_> {
+    fn next(&mut self) -> Result<Event, String> {
+        self.parser.next_token().map(|(event, _)| event).map_err(|error| format!("not valid YAML: {error}"))
+    }
+
+    fn node(&mut self, first: Event, depth: usize) -> Result<Node, String> {
+        if depth > MAX_DEPTH {
+            return Err(format!("the YAML nests deeper than the limit of {MAX_DEPTH}"));
+        }
+        let start = self.size;
+        self.size += size_of::<Node>();
+        let (node, anchor) = match first {
+            Event::Scalar(text, style, anchor, _) => {
+                self.size += text.len();
+                let is_null = style == TScalarStyle::Plain && matches!(text.as_str(), "" | "~" | "null");
+                (if is_null { Node::Null } else { Node::Text(text) }, anchor)
+            }
+            Event::SequenceStart(anchor, _) => (Node::List(self.items(depth)?), anchor),
+            Event::MappingStart(anchor, _) => {
+                let (mut items, mut members) = (self.items(depth)?.into_iter(), Vec::new());
+                while let (Some(key), Some(value)) = (items.next(), items.next()) {
+                    members.push((key.into_text().unwrap_or_default(), value));
+                }
+                (Node::Map(members), anchor)
+            }
+            Event::Alias(anchor) => {
+                let size = self.anchored.get(&anchor).map_or(0, |(_, size)| *size);
+                self.size += size;
+                self.note_copy(size)?;
+                (self.anchored.get(&anchor).map_or(Node::Null, |(node, _)| node.clone()), 0)
+            }
+            _ => return Err("not valid YAML: it ends too soon".into()),
+        };
+        if anchor != 0 {
+            self.note_copy(self.size - start)?;
+            self.anchored.insert(anchor, (node.clone(), self.size - start));
+        }
+        Ok(node)
+    }
+
+    /// The nodes up to the end of the sequence or mapping at hand.
+    fn items(&mut self, depth: usize) -> Result<Vec<Node>, String> {
+        let mut items = Vec::new();
+        loop {
+            match self.next()? {
+                Event::SequenceEnd | Event::MappingEnd => return Ok(items),
+                first => items.push(self.node(first, depth + 1)?),
+            }
+        }
+    }
+
+    fn note_copy(&mut self, size: usize) -> Result<(), String> {
+        self.copied += size;
+        if self.copied > MAX_COPIED {
+            return Err(format!("the YAML's aliases stand for more than the limit of {MAX_COPIED} bytes"));
+        }
+        Ok(())
+    }
+}

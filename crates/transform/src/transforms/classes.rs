@@ -1,0 +1,81 @@
+//! From the class that `type` names to a transform of the catalog. A class of another package is never taken for ours,
+//! as one simple name can stand for quite different things.
+
+use super::catalog::{Builder, CATALOG, Steps, TransformInfo};
+use crate::Part;
+use crate::config::{ConfigError, Options, suggestion};
+
+pub(super) const KAFKA: &str = "org.apache.kafka.connect.transforms.";
+pub(super) const DEBEZIUM: &str = "io.debezium.transforms.";
+pub(super) const OUTBOX: &str = "io.debezium.transforms.outbox.";
+pub(super) const CONFLUENT: &str = "io.confluent.connect.transforms.";
+
+const CONDITION: &str = "io.confluent.connect.transforms.Filter$Value, or Filter with a FieldMatches predicate";
+
+/// Simple names of others' transforms, and what comes nearest here.
+const EQUIVALENTS: [(&[&str], &str); 16] = [
+    (&["Filter", "PatternFilter", "FilterByFieldValue"], CONDITION),
+    (&["NullFilter", "TombstoneFilter"], "TombstoneHandler"),
+    (&["ContentBasedRouter"], "RegexRouter with a FieldMatches predicate, or ExtractTopic"),
+    (&["ExtractTopicName", "DynamicCollectionRouter"], "ExtractTopic"),
+    (&["ChangeTopicCase", "TopicRegexRouter"], "RegexRouter"),
+    (&["TimestampNowField"], "InsertField with timestamp.field, which adds the record's own timestamp"),
+    (&["TopicNameToField"], "InsertField with topic.field"),
+    (&["ZonedTimestampToDatetime"], "TimestampConverter, or ToLogicalTypes for all such fields"),
+    (&["AdjustPrecisionAndScale"], "RepairSchema, or Conform"),
+    (&["EnumValueMapper"], "Conform with symbols.<path>"),
+    (&["FromJson", "NormalizeSchema", "SchemaRegistryTransfer"], "Conform"),
+    (&["ToJSON", "ToJson"], "the job's key target.value.format=json"),
+    (&["ExtractNestedField"], "ExtractField with field.syntax.version=V2"),
+    (&["PatternRename", "ChangeCase"], "ReplaceField with renames"),
+    (&["Hash", "PatternMapString"], "MaskField"),
+    (&["SetNull", "MakeTombstone"], "Drop"),
+];
+
+pub(crate) fn build(options: &mut Options) -> Result<Steps, ConfigError> {
+    let class = options.required("type")?;
+    let (name, suffix) = class.split_at(class.find('$').unwrap_or(class.len()));
+    let Some(entry) = CATALOG.iter().find(|entry| entry.goes_by(name)) else {
+        return Err(options.error("type", format!("unknown transform `{class}`{}", hint(name))));
+    };
+    options.declare(entry.options);
+    let part = Part::BOTH.into_iter().find(|part| part.suffix() == suffix);
+    let transform = match (&entry.builder, part, suffix) {
+        (Builder::PerPart(build) | Builder::PerPartOrHeader(build, _), Some(part), _) => build(part, options),
+        (Builder::Whole(build), _, "") | (Builder::PerPartOrHeader(_, build), _, "$Header") => build(options),
+        (Builder::Staged(build), _, "") => return build(options),
+        _ if entry.is_per_part() => Err(options.error("type", needs_part(entry.name))),
+        _ if entry.name == "Filter" => {
+            Err(options.error("type", format!("`Filter` takes no `{suffix}`; the one that does is {CONFLUENT}Filter")))
+        }
+        _ => Err(options.error("type", format!("`{}` takes no `{suffix}`", entry.name))),
+    };
+    Ok(vec![transform?])
+}
+
+impl TransformInfo {
+    /// Every simple name may also have Kafka's package before it.
+    fn goes_by(&self, name: &str) -> bool {
+        ["", self.package, KAFKA].iter().any(|package| name.strip_prefix(package) == Some(self.name))
+    }
+}
+
+fn hint(name: &str) -> String {
+    let simple = name.rsplit('.').next().unwrap_or(name);
+    let names = || CATALOG.iter().map(|entry| entry.name);
+    if let Some((_, equivalent)) = EQUIVALENTS.iter().find(|(names, _)| names.contains(&simple)) {
+        return format!("; the nearest that reschema has is {equivalent}");
+    }
+    if names().any(|known| known == simple) {
+        return format!("; the nearest that reschema has is {simple}, which is another class and may work differently");
+    }
+    match suggestion(simple, names()) {
+        hint if hint.is_empty() => "; `reschema transforms` lists those that there are".to_owned(),
+        hint => hint,
+    }
+}
+
+/// What to say of a type that lacks its `$Key` or `$Value`.
+pub(crate) fn needs_part(name: &str) -> String {
+    format!("write `{name}$Value` or `{name}$Key`; in a shell, use single quotes, or it eats the `$Value`")
+}
