@@ -229,3 +229,55 @@ fn every_mode_of_unwrapping_agrees_with_debezium() {
         assert_eq!(answers.to_string().contains(r#"__deleted\":\"true"#), steps[0].contains("rewrite"));
     }
 }
+
+/// Confluent's `Filter` is not public, but the library that it evaluates its conditions with is.
+#[test]
+fn random_conditions_of_confluents_filter_agree_with_json_path() {
+    fn condition(rng: &mut fastrand::Rng, depth: usize) -> String {
+        if depth > 0 && rng.bool() {
+            let (left, right) = (condition(rng, depth - 1), condition(rng, depth - 1));
+            return rng
+                .choice([format!("{left} && {right}"), format!("{left}||{right}"), format!("({left} || {right})")])
+                .unwrap();
+        }
+        let mut pick = |choices: &[&'static str]| *rng.choice(choices).unwrap();
+        let field = pick(&["@.whole", "@.real", "@['text']", "@.flag", "@.inner.b.c"]);
+        let constants = [
+            "0",
+            "-1",
+            "42",
+            "300",
+            "0.1",
+            "-2.75",
+            "9223372036854775806",
+            "'42'",
+            "\"d\"",
+            "'TRUE'",
+            "'300'",
+            "''",
+            "true",
+        ];
+        let test = match pick(&["==", "!=", "<", "<=", ">", ">=", "in", "nin", "=~"]) {
+            "=~" => format!("=~ {}", pick(&[r"/-?\d+/", "/true/i", "/.*a.*/s", "/d/"])),
+            list @ ("in" | "nin") => format!("{list} [{}, {}]", pick(&constants), pick(&constants)),
+            operator => format!("{operator} {}", pick(&constants)),
+        };
+        format!("{field} {test}")
+    }
+    let cases: Vec<_> = (0..4000)
+        .map(fastrand::Rng::with_seed)
+        .map(|mut rng| (format!("$[?({})]", condition(&mut rng, 2)), document(&mut rng)))
+        .filter(|(_, document)| !document.contains("null"))
+        .collect();
+    let answers = ask_java(
+        cases.iter().map(|(path, document)| json!({ "ask": "json-path", "path": path, "document": document })),
+    );
+    for ((path, document), theirs) in cases.iter().zip(&answers) {
+        let mut keys = config(&["io.confluent.connect.transforms.Filter$Value filter.type=include".into()]);
+        keys.push(("transforms.t0.filter.condition".into(), path.clone()));
+        let mut plan = Chain::from_config(keys).unwrap().plan("t", Input::Bytes, Input::Json);
+        let is_kept = plan.apply(Record::new(None, Some(document.as_bytes()))).unwrap().is_some();
+        assert_eq!(is_kept, *theirs == true, "{path} on {document}");
+    }
+    assert!(answers.iter().filter(|answer| **answer == true).count() > 500);
+}

@@ -173,3 +173,29 @@ fn every_line_end_counts_once_and_a_list_of_records_gets_advice() {
     }
     folder.write("in", "[ {\"a\":1} ]").run("file --flatten in -").expect(1, &["jq -c"]);
 }
+
+#[test]
+fn an_output_whose_name_promises_another_format_is_warned_of() {
+    let folder = Folder::new();
+    folder.write("a.json", "{}").write("s.avsc", record("R", &[]));
+    folder.run("file a.json a.AVRO").expect(0, &["a.AVRO holds JSON", "target.value.format"]);
+    assert!(!folder.run("file a.json b.avro --conform s.avsc").expect(0, &[]).err.contains("despite"));
+    folder.run("file b.avro b.json").expect(0, &["set target.value.format=json"]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_signal_leaves_no_temporary_file() {
+    for signal in ["HUP", "TERM"] {
+        let folder = Folder::new();
+        folder.shell("mkfifo in; mkdir out").expect(0, &[]);
+        // The input never ends, as this end of the pipe stays open.
+        let mut input = std::fs::File::options().read(true).write(true).open(folder.path("in")).unwrap();
+        std::io::Write::write_all(&mut input, "{}\n".repeat(1000).as_bytes()).unwrap();
+        // The tests themselves may run under `nohup`.
+        let running = folder.start_shell(r#"exec env --default-signal=HUP "$0" file in out/a.json"#);
+        crate::support::wait_until("the output is begun", || !folder.list("out").is_empty());
+        assert_ne!(running.signal(signal).status, Some(0));
+        assert_eq!(folder.list("out"), [""; 0]);
+    }
+}

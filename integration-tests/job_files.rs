@@ -3,7 +3,7 @@
 use reschema_testkit::{path, record};
 use serde_json::json;
 
-use crate::support::{Folder, reschema};
+use crate::support::{Finished, Folder, reschema};
 
 fn nested() -> String {
     let name = record("Name", &[("first", r#""string""#), ("middle", r#"["null","string"]"#), ("last", r#""string""#)]);
@@ -90,7 +90,10 @@ fn a_bad_job_is_status_2_with_its_key_before_any_call() {
         ("name=other", "job: name: is given twice"),
         ("source.sasl.password=${env:NOT_SET_ANYWHERE}", "NOT_SET_ANYWHERE is not set"),
         ("transforms=f\ntransforms.f.type=Flatten$Value\ntransforms.f.delimiter=.", "job: transforms.f.delimiter"),
-        ("transforms=f\ntransforms.f.type=Flatten$Key\nkey.format=string", "key.format must be avro or json"),
+        (
+            "transforms=f\ntransforms.f.type=Flatten$Key\nkey.format=string",
+            "key.format: the steps need a key with fields",
+        ),
         ("source.linger.ms=${env:TEST_SECRET}", "job: source.linger.ms"),
         ("target.schema.registry.url=http://me:hunter2/x@host", "job: target.schema.registry.url"),
     ] {
@@ -126,4 +129,71 @@ fn a_part_that_the_shell_ate_is_named_and_a_saved_reply_is_a_schema() {
     folder
         .shell(r#""$0" schema reply --set transforms=f --set transforms.f.type=Flatten$Value"#)
         .expect(2, &["$Value", "shell"]);
+}
+
+/// What the job does to an empty JSON document.
+fn applied(job: impl AsRef<[u8]>) -> Finished {
+    let folder = Folder::new();
+    folder.write("vault/pin", "0042\n").write("vault/all", "pin=7");
+    folder.write("job", job).write("in.json", "{}").run("file -c job in.json -")
+}
+
+fn inserting(value: &str) -> String {
+    format!(
+        "transforms: a\ntransforms.a.type: InsertField$Value\ntransforms.a.static.field: f\ntransforms.a.static.value: {value}\n"
+    )
+}
+
+#[test]
+fn a_value_in_yaml_is_its_text_as_written() {
+    for text in ["007", "0x1F", "True", "1e3", "1.50", "1_000", "no", "2024-01-01", "12345678901234567890123"] {
+        assert_eq!(applied(inserting(text)).expect(0, &[]).json(), json!({ "f": text }));
+    }
+}
+
+#[test]
+fn the_forms_of_servers_and_operators_load() {
+    let properties = inserting("x").replace(": ", "=");
+    let indented =
+        |depth: usize| inserting("x").lines().map(|line| format!("{:depth$}{line}\n", "")).collect::<String>();
+    let keys = r#""transforms":"a","transforms.a.type":"InsertField$Value","transforms.a.static.field":"f","transforms.a.static.value":"x""#;
+    let of_connectors = "connector.class=x.Y\nerrors.max.retries=3\nsource.struct.version=v2\nerror.path=/e\n";
+    for form in [
+        format!("! The job\n{}", inserting("x").replace(": ", " : ")),
+        format!("# The job\n{properties}").replace('\n', "\r"),
+        format!(
+            "debezium.sink.type=http\nquarkus.log.level=INFO\n{}",
+            properties.replace("transforms", "debezium.transforms")
+        ),
+        format!("{properties}{of_connectors}transforms.a.plugin.version=1.0"),
+        format!(r#"{{"_comment":"one",{keys},"_comment":"two"}}"#),
+        format!(
+            "apiVersion: platform.confluent.io/v1beta1\nkind: Connector\nspec:\n  class: x.Y\n  configs:\n{}",
+            indented(4)
+        ),
+        format!(
+            "kind: KafkaConnect\nspec:\n  config:\n    group.id: g\n---\nkind: KafkaConnector\nspec:\n  config:\n{}---\n",
+            indented(4)
+        ),
+    ] {
+        assert_eq!(applied(&form).expect(0, &[]).json(), json!({ "f": "x" }), "{form}");
+    }
+    applied("CREATE SOURCE CONNECTOR c WITH ('transforms' = 'a');").expect(2, &["ksqlDB"]);
+    applied(format!("curl -X PUT http://connect/connectors/c/config -d '{{{keys}}}'")).expect(2, &["a curl command"]);
+}
+
+#[test]
+fn a_config_provider_fills_in_its_secret_or_is_refused() {
+    let with = |value: &str, keys: &str| applied(format!("{}{keys}", inserting(value)).replace(": ", "="));
+    let file_provider = "config.providers.secrets.class: org.apache.kafka.common.config.provider.FileConfigProvider";
+    for (value, keys, expected) in [
+        ("${directory:vault:pin}", "", "0042"),
+        ("${secrets:vault/all:pin}", file_provider, "7"),
+        ("${secrets:a:b}", "config.providers.secrets.class: none", "${secrets:a:b}"),
+        ("${topic}", "", "${topic}"),
+    ] {
+        assert_eq!(with(value, keys).expect(0, &[]).json()["f"], expected);
+    }
+    with("${secrets:a:b}", "").expect(2, &["transforms.a.static.value: there is no config provider `secrets`"]);
+    with("${directory:vault:../job}", "").expect(2, &["the name of a file in that folder"]);
 }

@@ -155,3 +155,27 @@ fn check_reads_files_and_registered_schemas_under_the_limits_of_its_job() {
         capped(&folder, &format!("{line} --set limits.schema.depth=2")).expect(1, &["limits.schema.depth"]);
     }
 }
+
+#[test]
+fn json_with_very_many_keys_or_very_long_paths() {
+    let folder = Folder::new();
+    let object =
+        |keys: usize| format!("{{{}}}", (0..keys).map(|key| format!(r#""{key:x}":0"#)).collect::<Vec<_>>().join(","));
+    folder.write("in", format!(r#"{{"{}":{}}}"#, "k".repeat(100_000), object(20_000)));
+    capped(&folder, "file --flatten in out").expect(1, &["limits.path.bytes"]);
+    capped(folder.write("in", object(200)), "file --flatten in out --set limits.json.keys=100")
+        .expect(1, &["limits.json.keys"]);
+}
+
+#[test]
+fn very_many_fields_in_a_step_and_very_many_steps() {
+    let (folder, names) = (Folder::new(), (0..30_000).map(|it| format!("f{it}")).collect::<Vec<_>>());
+    folder.write("s", record("R", &names.iter().map(|name| (name.as_str(), r#""int""#)).collect::<Vec<_>>()));
+    for step in ["MaskField$Value fields", "ReplaceField$Value include"] {
+        folder.write("job", job_file(&[&format!("{step}={}", names.join(","))]));
+        capped(&folder, "schema -c job s").expect(0, &["f29999"]);
+    }
+    folder.write("job", job_file(&["DropHeaders headers=h"; 4000])).write("s", record("R", &[]));
+    capped(&folder, "schema -c job s").expect(2, &["limits.chain.steps"]);
+    capped(&folder, "schema -c job s --set limits.chain.steps=4000").expect(0, &[]);
+}

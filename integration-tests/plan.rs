@@ -236,3 +236,31 @@ fn run_registers_what_plan_predicts() {
     }
     assert_eq!(actions.len(), 4, "{actions:?}");
 }
+
+#[test]
+fn the_detail_shows_types_masks_and_inlined_references() {
+    let registry = RegistryServer::start().unwrap();
+    let stage = Stage::with_registry(&registry.url());
+    stage.create("detailed", 1, &[]);
+    stage.register("money", &record("Money", &[("cents", r#""long""#)]));
+    let schema = record(
+        "R",
+        &[("id", r#""int""#), ("mail", r#""string""#), ("price", r#""Money""#), ("price_cents", r#""string""#)],
+    );
+    let references = json!([{ "name": "Money", "subject": "money", "version": 1 }]);
+    let body = json!({ "schema": schema, "references": references });
+    crate::support::call(&stage.registry, "POST", "/subjects/detailed-value/versions", body);
+    stage.folder.write("job", job_file(&["Cast$Value spec=id:int64", "MaskField$Value fields=mail"]));
+    let plan = "plan -c job --topics detailed --to out.detailed --detail";
+    let lines = [
+        "1 converted, 1 masked",
+        "value  id: int -> long",
+        "value  mail (masked)",
+        "ref    Money (inlined from money v1)",
+    ];
+    let shown = stage.run(plan).expect(0, &lines).out;
+    assert!(!shown.contains("added") && !shown.contains("removed"), "{shown}");
+    let report = stage.run(&format!("{plan} --format json")).expect(0, &[]).json().to_string();
+    assert!(report.contains(r#"{"field":"id","from_type":"int","to_type":"long","masked":false}"#), "{report}");
+    assert!(report.contains(r#""inlined":["Money"]"#), "{report}");
+}

@@ -4,15 +4,18 @@
 use std::path::PathBuf;
 
 use apache_avro::Reader;
-use reschema_testkit::{Codec, plain};
+use reschema_testkit::{Codec, plain, record};
 
 use crate::files::values;
 use crate::support::Folder;
 
+fn root() -> PathBuf {
+    let holds = "RESCHEMA_PUBLIC_FILES names a folder with folders of Avro files, and connector-configs.jsonl";
+    std::env::var_os("RESCHEMA_PUBLIC_FILES").expect(holds).into()
+}
+
 fn files(extension: &str) -> Vec<PathBuf> {
-    let root = std::env::var_os("RESCHEMA_PUBLIC_FILES")
-        .expect("RESCHEMA_PUBLIC_FILES names a folder of folders of Avro files");
-    let folders = std::fs::read_dir(root).unwrap().map(|it| it.unwrap().path()).filter(|it| it.is_dir());
+    let folders = std::fs::read_dir(root()).unwrap().map(|it| it.unwrap().path()).filter(|it| it.is_dir());
     let files = folders.flat_map(|it| std::fs::read_dir(it).unwrap()).map(|it| it.unwrap().path());
     let files: Vec<_> = files.filter(|it| it.extension().is_some_and(|it| it == extension)).collect();
     assert!(!files.is_empty());
@@ -54,4 +57,21 @@ fn schemas_keep_their_meaning() {
         }
         folder.run("schema --flatten in").expect(0, &["fields"]);
     }
+}
+
+/// A job that loads may still not fit the schema, which is status 1.
+#[test]
+#[ignore = "needs RESCHEMA_PUBLIC_FILES"]
+fn connector_configurations_load() {
+    let lines = std::fs::read_to_string(root().join("connector-configs.jsonl")).unwrap();
+    let (folder, mut refusals) = (Folder::new(), Vec::new());
+    folder.write("s.avsc", record("R", &[("id", r#""int""#)]));
+    for line in lines.lines() {
+        let entry: serde_json::Value = serde_json::from_str(line).unwrap();
+        let finished = folder.write("job", entry["config"].to_string()).run("schema -c job s.avsc");
+        if !matches!(finished.status, Some(0 | 1)) {
+            refusals.push(finished.expect(2, &["job: transforms."]).err);
+        }
+    }
+    assert!(lines.lines().count() - refusals.len() >= 162, "{}", refusals.concat());
 }

@@ -29,6 +29,11 @@ pub static STORES: LazyLock<Folder> = LazyLock::new(|| {
         keytool(format!("-importcert -noprompt -file {name}.pem -keystore trust-{name}.p12"));
     }
     keytool("-importcert -noprompt -file server.pem -storetype JKS -keystore trust.jks".into());
+    for (kind, file) in [("JKS", "client.jks"), ("JCEKS", "client.jceks")] {
+        keytool(format!(
+            "-importkeystore -srckeystore client.p12 -srcstorepass {SECRET} -srcalias client -deststoretype {kind} -destkeystore {file} -destkeypass {SECRET}-key"
+        ));
+    }
     folder
 });
 
@@ -124,7 +129,11 @@ fn a_broker_is_reached_over_mutual_tls_with_scram_plain_and_oauth() {
         one_line(key)
     );
     let stores = format!("{trust}{identity}");
-    for (name, login, tls) in [("scram", &scram(SECRET), &stores), ("plain", &plain, &pem), ("oauth", &oauth, &stores)]
+    let jks = store("source.", "truststore", "trust.jks")
+        + &store("source.", "keystore", "client.jks")
+        + &format!("source.ssl.key.password={SECRET}-key");
+    for (name, login, tls) in
+        [("jks", &plain, &jks), ("scram", &scram(SECRET), &stores), ("plain", &plain, &pem), ("oauth", &oauth, &stores)]
     {
         run("run --until-end", &job(name, login, tls), 0, &[]);
         assert_eq!(stage.read(name).len(), 3);
@@ -186,10 +195,13 @@ fn a_registry_is_reached_over_mutual_tls_with_oauth_and_no_redirect_is_followed(
 
 #[test]
 fn no_security_key_is_dropped_and_no_refusal_shows_a_secret() {
-    let jks = store("source.", "truststore", "trust.jks");
+    let (jks, jceks) = (store("source.", "keystore", "client.jks"), store("source.", "keystore", "client.jceks"));
     let wrong = store("source.", "keystore", "client.p12").replace(SECRET, "not-hunter2");
     for (job, why) in [
-        (jks.as_str(), "keytool -importkeystore"),
+        (jceks.as_str(), "keytool -importkeystore"),
+        (&jks, "its key does not open with ssl.key.password"),
+        (&jks.replace(SECRET, "not-hunter2"), "its password is wrong"),
+        (&store("source.", "keystore", "trust.jks"), "it holds no private key"),
         (&wrong, "its password is wrong"),
         ("source.sasl.jaas.config=PlainLoginModule required username=me password=hunter2;", "would have no effect"),
         ("source.sasl.jaas.config=PlainLoginModule password=hunter2;", "source.sasl.jaas.config"),
@@ -207,5 +219,16 @@ fn no_security_key_is_dropped_and_no_refusal_shows_a_secret() {
         ("source.schema.registry.ssl.key.password=hunter2", "not supported"),
     ] {
         run("run", job, 2, &[why]);
+    }
+}
+
+#[test]
+fn a_damaged_jks_store_is_an_error() {
+    let (whole, folder) = (STORES.read("client.jks"), Folder::new());
+    let cut = (4..whole.len()).step_by(97).map(|length| whole[..length].to_vec());
+    let overwritten = (8..120).step_by(8).map(|at| [&whole[..at], &[0xff; 4], &whole[at + 4..]].concat());
+    for damaged in cut.chain(overwritten) {
+        let flags = format!("--set source.ssl.keystore.location=store --set source.ssl.keystore.password={SECRET}");
+        folder.write("store", damaged).run(&format!("run {flags}")).expect(2, &["source.ssl.keystore.location: its "]);
     }
 }

@@ -1,8 +1,12 @@
 //! Any text as a job file, through to the job.
 #![no_main]
 
+#[path = "../../crates/reschema/src/job_file/debezium_server.rs"]
+mod debezium_server;
 #[path = "../../crates/reschema/src/job_file/formats.rs"]
 mod formats;
+#[path = "../../crates/reschema/src/job_file/yaml.rs"]
+mod yaml;
 
 use reschema_pipeline::{Isolated, Job};
 

@@ -1,5 +1,6 @@
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
+import com.fasterxml.jackson.databind.node.ObjectNode;
 import com.sun.management.OperatingSystemMXBean;
 import io.apicurio.registry.utils.converter.avro.AvroData;
 import java.io.ByteArrayOutputStream;
@@ -29,6 +30,7 @@ import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
 import org.apache.kafka.connect.data.SchemaAndValue;
+import org.apache.kafka.connect.json.JsonConverter;
 import org.apache.kafka.connect.sink.SinkRecord;
 import org.apache.kafka.connect.transforms.Transformation;
 
@@ -45,12 +47,16 @@ final class Bench {
     private final Map<Integer, GenericDatumReader<Object>> readers = new HashMap<>();
     private final Map<Schema, GenericDatumWriter<Object>> writers = new IdentityHashMap<>();
     private final ByteArrayOutputStream buffer = new ByteArrayOutputStream();
+    /** It does all the work if the values are JSON with their schemas. */
+    private final Worker envelopes;
     private BinaryDecoder decoder;
     private BinaryEncoder encoder;
     private Schema lastSchema;
 
     private Bench(JsonNode task) {
         chain = Connect.chain(task.get("config"));
+        ObjectNode config = task.get("config").deepCopy();
+        envelopes = task.has("envelopes") ? new Worker(config.put("value.converter", JsonConverter.class.getName())) : null;
         task.get("schemas").forEach(it -> readers.put(
                 it.get("id").asInt(), new GenericDatumReader<>(new Schema.Parser().parse(it.get("schema").asText()))));
     }
@@ -63,6 +69,9 @@ final class Bench {
     }
 
     private byte[] rewrite(byte[] value) throws IOException {
+        if (envelopes != null) {
+            return envelopes.rewrite(value);
+        }
         SchemaAndValue data = SchemaAndValue.NULL;
         if (value != null && readers.isEmpty()) {
             data = Connect.JSON.toConnectData("t", value);

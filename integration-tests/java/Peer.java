@@ -1,5 +1,6 @@
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
+import com.jayway.jsonpath.JsonPath;
 import java.io.BufferedReader;
 import java.io.File;
 import java.io.IOException;
@@ -70,6 +71,8 @@ public final class Peer {
       case "meanings" -> Meanings.ofDatum(schema(ask, "schema"), bytes(ask));
       case "read-class" -> Meanings.ofClass(ask.get("folder").asText(), ask.get("class").asText(), bytes(ask));
             case "connect" -> Connect.answer(ask, ask.has("schema") ? schema(ask, "schema") : null);
+            case "worker" -> Worker.answer(ask, ask.has("schema") ? schema(ask, "schema") : null);
+            case "json-path" -> !JsonPath.<List<?>>read(ask.get("document").asText(), ask.get("path").asText()).isEmpty();
             case "junit" -> failedCases(ask.get("xml").asText());
             default -> throw new IllegalArgumentException(ask.toString());
     };

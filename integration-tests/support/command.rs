@@ -66,9 +66,19 @@ impl Folder {
         self.spawn(Command::new(env!("CARGO_BIN_EXE_reschema")).args(line.split_whitespace()))
     }
 
+    /// The binary gets just these variables, so that none of the machine's reaches it.
+    pub fn start_with_environment(&self, line: &str, variables: &[(&str, &str)]) -> Running {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_reschema"));
+        self.spawn(command.args(line.split_whitespace()).env_clear().envs(variables.iter().copied()))
+    }
+
     /// Runs a script, in which `$0` is the binary.
     pub fn shell(&self, script: &str) -> Finished {
-        self.spawn(Command::new("bash").args(["-o", "pipefail", "-c", script, env!("CARGO_BIN_EXE_reschema")])).finish()
+        self.start_shell(script).finish()
+    }
+
+    pub fn start_shell(&self, script: &str) -> Running {
+        self.spawn(Command::new("bash").args(["-o", "pipefail", "-c", script, env!("CARGO_BIN_EXE_reschema")]))
     }
 
     fn spawn(&self, command: &mut Command) -> Running {

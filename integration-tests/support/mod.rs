@@ -10,6 +10,7 @@ mod python;
 mod servers;
 mod snapshot;
 mod stage;
+pub mod worker;
 
 pub use command::{Finished, Folder, Running, job_file, reschema, wait_until};
 pub use http::{Gate, get, serve};

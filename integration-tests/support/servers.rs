@@ -108,7 +108,7 @@ impl Kafka {
 
     /// `listener` is one more, such as `SASL_SSL://127.0.0.1:9093`.
     pub fn with_listener(count: usize, settings: &str, listener: &str, format_flags: &[&str]) -> Self {
-        Self::out_of(&class_path(&SERVICES), &random_cluster_id(), count, settings, listener, format_flags)
+        Self::out_of(&PEER, &random_cluster_id(), count, settings, listener, format_flags)
     }
 
     fn out_of(

@@ -7,6 +7,8 @@ mod connection;
 #[cfg(feature = "msk-iam")]
 mod messages;
 #[cfg(feature = "msk-iam")]
+mod signature;
+#[cfg(feature = "msk-iam")]
 mod token;
 
 use std::time::SystemTime;

@@ -9,11 +9,13 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use reqsign_aws_v4::{AssumeRoleCredentialProvider, Credential, DefaultCredentialProvider, RequestSigner};
 use reqsign_command_execute_tokio::TokioCommandExecute;
-use reqsign_core::{Context, OsEnv, ProvideCredential, SignRequest, Signer};
+use reqsign_core::time::Timestamp;
+use reqsign_core::{Context, OsEnv, ProvideCredential, Signer};
 use reqsign_crypto_rustcrypto::RustCryptoProvider;
 use reqsign_file_read_tokio::TokioFileRead;
 use reqsign_http_send_reqwest::ReqwestHttpSend;
 
+use super::signature::signed_url;
 use super::{Login, PROFILE, REGION, ROLE_ARN, ROLE_EXTERNAL_ID, ROLE_SESSION_NAME, STS_REGION, Token};
 
 /// The longest that MSK takes.
@@ -59,11 +61,8 @@ async fn sign(login: &Login) -> Result<Token, Failure> {
     if lifetime.is_zero() {
         return Err("the AWS credentials have expired".into());
     }
-    let url = format!("https://kafka.{region}.amazonaws.com/?Action=kafka-cluster%3AConnect");
-    let (mut request, ()) = http::Request::get(url).body(())?.into_parts();
-    let signer = RequestSigner::new("kafka-cluster", region);
-    signer.sign_request(&context, &mut request, Some(&credential), Some(lifetime)).await?;
-    let url = format!("{}&User-Agent=reschema%2F{}", request.uri, env!("CARGO_PKG_VERSION"));
+    let url = signed_url(&credential, region, Timestamp::now(), lifetime)?;
+    let url = format!("{url}&User-Agent=reschema%2F{}", env!("CARGO_PKG_VERSION"));
     Ok(Token { text: URL_SAFE_NO_PAD.encode(url), expires: now + lifetime })
 }
 

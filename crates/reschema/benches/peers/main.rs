@@ -4,6 +4,7 @@
 
 mod conform;
 mod copy;
+mod envelope;
 mod files;
 mod growth;
 mod in_process;
@@ -30,9 +31,10 @@ fn main() {
     if arguments == ["servers"] {
         return over_kafka::keep_servers();
     }
-    let sections: [(&str, fn()); 10] = [
+    let sections: [(&str, fn()); 11] = [
         ("in-process", in_process::report),
         ("conform", conform::report),
+        ("envelope", envelope::report),
         ("files", files::report),
         ("kafka", over_kafka::report_debezium),
         ("verify", verify::report),

@@ -34,9 +34,9 @@ impl Position<'_> {
         self.cursors.iter().filter(ends_here).map(|cursor| cursor.path)
     }
 
-    /// Whether the path names it, something inside it or something around it.
-    pub fn overlaps(&self, path: usize) -> bool {
-        self.cursors.iter().any(|cursor| cursor.path == path && cursor.counts(self.paths))
+    /// The paths that name it, something inside it or something around it.
+    pub fn overlapped_by(&self) -> impl Iterator<Item = usize> {
+        self.cursors.iter().filter(|cursor| cursor.counts(self.paths)).map(|cursor| cursor.path)
     }
 }
 
@@ -248,12 +248,13 @@ impl FieldWalk<'_, '_> {
     ) -> Result<Vec<OutputField>, Stop> {
         let outputs = editor.output_fields(id, record, self.nulls);
         let siblings: HashSet<_> = outputs.iter().map(|it| it.field.name.clone()).collect();
+        let waiting = Waiting::new(&progress.cursors, self.paths);
         let mut kept = Vec::new();
         for output in outputs {
             // The name of a field beside it wins over an alias.
             let aliases = output.field.aliases.iter().filter(|alias| !siblings.contains(*alias));
             let names: Vec<_> = [&output.field.name].into_iter().chain(aliases).cloned().collect();
-            let cursors = progress.cursors.iter().filter_map(|cursor| self.pass(*cursor, &names, editor.is_json()));
+            let cursors = waiting.for_field(&names).filter_map(|cursor| self.pass(cursor, &names, editor.is_json()));
             let inner = progress.with(cursors.collect());
             if self.passed.len() <= depth {
                 self.passed.resize(depth + 1, HashSet::new());
@@ -318,6 +319,36 @@ impl FieldWalk<'_, '_> {
     }
 }
 
+/// The cursors in a record, by the name that each wants next, so that a field is not tried against every path.
+#[derive(Default)]
+struct Waiting<'a> {
+    by_name: HashMap<&'a str, Vec<Cursor>>,
+    for_any_name: Vec<Cursor>,
+}
+
+impl<'a> Waiting<'a> {
+    fn new(cursors: &BTreeSet<Cursor>, paths: &'a [FieldPath]) -> Self {
+        let mut waiting = Self::default();
+        for cursor in cursors {
+            match cursor.rest(paths).first().and_then(Segment::name) {
+                Some(name) => waiting.by_name.entry(Self::key(name)).or_default().push(*cursor),
+                None => waiting.for_any_name.push(*cursor),
+            }
+        }
+        waiting
+    }
+
+    fn for_field(&self, names: &[String]) -> impl Iterator<Item = Cursor> {
+        let named = names.iter().filter_map(|name| self.by_name.get(Self::key(name))).flatten();
+        named.chain(&self.for_any_name).copied()
+    }
+
+    /// The path `tags[]` may mean a key of that very name.
+    fn key(name: &str) -> &str {
+        name.trim_end_matches("[]")
+    }
+}
+
 impl Progress {
     fn with(&self, cursors: BTreeSet<Cursor>) -> Self {
         Self { cursors, repeating: self.repeating.clone() }
@@ -328,7 +359,7 @@ impl Progress {
 fn comes_back(graph: &Graph, record: TypeId, segments: &[Segment]) -> bool {
     let root = Type::from(Kind::Named(record));
     let (mut types, mut has_items) = (vec![&root], false);
-    for segment in segments {
+    for (index, segment) in segments.iter().enumerate() {
         let branches = types.iter().flat_map(|ty| ty.branches());
         types = match segment {
             Segment::Items => branches.flat_map(Type::children).collect(),
@@ -336,6 +367,9 @@ fn comes_back(graph: &Graph, record: TypeId, segments: &[Segment]) -> bool {
                 let records = branches.filter_map(|branch| graph.record(branch));
                 if has_items && records.clone().any(|(id, _)| graph[id].name == graph[record].name) {
                     return true;
+                }
+                if index + 1 == segments.len() {
+                    break;
                 }
                 let is_named = |field: &&Field| field.name == *name || field.aliases.contains(name);
                 records.filter_map(|(_, fields)| Some(&fields.iter().find(is_named)?.ty)).collect()

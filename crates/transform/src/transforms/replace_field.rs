@@ -108,9 +108,9 @@ impl Transform for ReplaceField {
 
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
         let Some(mut editor) = draft.edit(self.part) else { return Ok(()) };
-        let included: Vec<_> = (0..self.rules.len()).filter(|path| self.rules[*path] == Rule::Include).collect();
+        let keeps_the_rest = !self.rules.contains(&Rule::Include);
         rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |editor, position, mut output| {
-            let mut is_kept = included.is_empty() || included.iter().any(|path| position.overlaps(*path));
+            let mut is_kept = keeps_the_rest || position.overlapped_by().any(|path| self.rules[path] == Rule::Include);
             for path in position.named_by() {
                 let rule = &self.rules[path];
                 editor.usage.note_match(&self.config_items[path]);

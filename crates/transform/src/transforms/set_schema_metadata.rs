@@ -127,8 +127,11 @@ impl SetSchemaMetadata {
     fn set(&self, graph: &mut Graph, root: TypeId, name: Name, is_avro: bool) {
         let gained = (name.namespace() != graph[root].name.namespace()).then(|| name.namespace().to_owned());
         let old = graph[root].name.clone();
-        // By name, not id: a root that an earlier step changed must still clash with its original.
-        for definition in graph.definitions.iter_mut().filter(|it| it.name == old) {
+        // In Avro it goes by name: a root that an earlier step changed must still clash with its original.
+        for (index, definition) in graph.definitions.iter_mut().enumerate() {
+            if index != root.0 && !(is_avro && definition.name == old) {
+                continue;
+            }
             self.rename(definition, name.clone());
             if let Some(version) = self.version {
                 definition.attributes.set("connect.version", Json::Number(version.to_string()));

@@ -1,5 +1,7 @@
 //! `ValueToKey`: some fields of the value become the key. A tombstone keeps the key that it has.
 
+use std::collections::HashSet;
+
 use reschema_schema_model::graph::Field;
 
 use super::field_path::FieldPath;
@@ -17,7 +19,7 @@ struct ValueToKey {
 
 pub(super) fn build(options: &mut Options) -> Built {
     let names = options.required_list("fields")?;
-    if (1..names.len()).any(|at| names[..at].contains(&names[at])) {
+    if names.iter().collect::<HashSet<_>>().len() < names.len() {
         return Err(options.error("fields", "must list each field only once"));
     }
     let paths = names.into_iter().map(|name| FieldPath::new(name, "fields", options)).collect::<Result<_, _>>()?;

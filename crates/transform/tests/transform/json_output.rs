@@ -52,3 +52,24 @@ fn what_json_cannot_hold_is_a_bad_record() {
     assert_has(&written(&[], &record("R", &[("a", TEXT)]), "02 ff").unwrap_err(), "as JSON: `a` is not UTF-8");
     assert_has(&written(&[], &array(r#""null""#), "feffffffffffffff7f 00").unwrap_err(), "limits.json.bytes");
 }
+
+#[test]
+fn an_envelope_is_read_and_written_without_allocating() {
+    use reschema_transform::{Converter, DecimalFormat, Envelope};
+    let schema =
+        json!({ "type": "struct", "fields": [{ "field": "a", "type": "string" }, { "field": "b", "type": "int32" }] });
+    let envelope = json!({ "schema": schema, "payload": { "b": 1, "a": "x\n" } }).to_string();
+    let input = Input::Converter(Converter::Json(Envelope::Always, DecimalFormat::Base64));
+    let (mut plan, mut out) = (chain(&["ReplaceField$Value exclude=b"]).plan("t", Input::Bytes, input), Vec::new());
+    let mut rewrite = || {
+        out.clear();
+        plan.apply(Record::new(None, Some(envelope.as_bytes())))
+            .unwrap()
+            .unwrap()
+            .write(Part::Value, &mut out)
+            .unwrap();
+    };
+    rewrite();
+    assert_eq!(allocation_counter::measure(rewrite).count_total, 0);
+    assert!(out.ends_with(br#""payload":{"a":"x\n"}}"#));
+}

@@ -1,6 +1,7 @@
 //! The chain, through its public API.
 
 mod config;
+mod confluent;
 mod conform;
 mod conform_json;
 mod connect;
@@ -10,6 +11,7 @@ mod flatten;
 mod items;
 mod json;
 mod json_output;
+mod logical_types;
 mod names;
 mod predicates;
 mod properties;

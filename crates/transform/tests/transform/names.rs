@@ -190,3 +190,22 @@ fn no_number_of_routes_makes_a_record_bad() {
     assert_eq!(topic_of(0), "t-19700101");
     assert_eq!(topic_of(10_000), "t-19970519");
 }
+
+#[test]
+fn a_default_that_is_the_text_null_is_repaired_to_null() {
+    let repaired = |ty: &str| {
+        let schema =
+            format!(r#"{{"type":"record","name":"R","fields":[{{"name":"f","type":{ty},"default":"null"}}]}}"#);
+        rewritten(&["RepairSchema$Value"], &schema)["fields"][0].get("default").cloned()
+    };
+    assert_eq!(repaired(&optional(INT)), Some(Value::Null));
+    assert_eq!(repaired(INT), None);
+    assert_eq!(repaired(TEXT), Some("null".into()));
+}
+
+#[test]
+fn a_clash_names_both_old_types() {
+    let schema = record("R", &[("a", &record("x.Item", &[("n", INT)])), ("b", &record("y.Item", &[("n", TEXT)]))]);
+    let said = refusal(&["RenameTypes$Value regex=[xy][.](.*) replacement=z.$1"], &schema).to_string();
+    ["z.Item", "x.Item", "y.Item"].iter().for_each(|name| assert_has(&said, name));
+}

@@ -51,3 +51,18 @@ fn schemaless_envelopes_are_unwrapped_and_the_old_options_are_read() {
     assert_eq!(value(&mut plan, br#"{"after": 1}"#).unwrap().unwrap(), br#"{"after": 1}"#);
     assert!(plan.apply(Record::new(None, None)).unwrap().is_some());
 }
+
+#[test]
+fn the_old_name_drops_deletes_unless_it_is_told_otherwise() {
+    let delete = br#"{"before":{"a":1},"after":null,"source":{},"op":"d"}"#;
+    let unwrapped = |options: &str| {
+        let step = format!("io.debezium.transforms.UnwrapFromEnvelope {options}");
+        let mut plan = chain(&[step.trim()]).plan("t", Input::Bytes, Input::Json);
+        shown(&mut plan, Record::new(None, Some(delete))).unwrap()
+    };
+    assert_eq!(unwrapped(""), Value::Null);
+    assert_eq!(
+        unwrapped("drop.deletes=false operation.header=true"),
+        json!({ "topic": "t", "key": null, "value": null, "headers": [["__debezium-operation", "d"]] })
+    );
+}
