@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use reschema_pipeline::{Isolated, Job};
 use reschema_testkit::path;
 
+use serde_json::json;
+
 use crate::support::{Folder, assert_shape, assert_snapshot, reschema};
 
 fn commands() -> Vec<String> {
@@ -39,10 +41,17 @@ fn job_keys_and_the_options_of_transforms_stay() {
 
     let listed = reschema("transforms --format json").expect(0, &[]).json();
     let entries = ["transforms", "predicates"].iter().flat_map(|it| listed[it].as_array().unwrap());
-    assert_snapshot(
-        "options.txt",
-        &entries.map(|it| format!("{} {}\n", it["name"], it["options"])).collect::<String>(),
-    );
+    // A line never changes, so options that came later have a line of their own.
+    let later = [("TimestampConverter", "fields"), ("TimestampConverter", "target.precision")];
+    let mut lines = String::new();
+    for entry in entries {
+        let options = entry["options"].as_array().unwrap().iter().map(|it| it.as_str().unwrap());
+        let (added, first): (Vec<_>, Vec<_>) =
+            options.partition(|option| later.contains(&(entry["name"].as_str().unwrap(), option)));
+        lines += &format!("{} {}\n", entry["name"], json!(first));
+        lines.extend(added.iter().map(|option| format!("{} {}\n", entry["name"], json!([option]))));
+    }
+    assert_snapshot("options.txt", &lines);
     assert_shape("transforms", &listed);
 }
 

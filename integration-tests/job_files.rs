@@ -91,8 +91,8 @@ fn a_bad_job_is_status_2_with_its_key_before_any_call() {
         ("source.sasl.password=${env:NOT_SET_ANYWHERE}", "NOT_SET_ANYWHERE is not set"),
         ("transforms=f\ntransforms.f.type=Flatten$Value\ntransforms.f.delimiter=.", "job: transforms.f.delimiter"),
         (
-            "transforms=f\ntransforms.f.type=Flatten$Key\nkey.format=string",
-            "key.format: the steps need a key with fields",
+            "key.converter=com.example.StringConverter",
+            "job: key.converter: `com.example.StringConverter` is not supported",
         ),
         ("source.linger.ms=${env:TEST_SECRET}", "job: source.linger.ms"),
         ("target.schema.registry.url=http://me:hunter2/x@host", "job: target.schema.registry.url"),

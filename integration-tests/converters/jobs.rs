@@ -68,6 +68,21 @@ fn an_envelope_changes_with_its_payload_and_plain_json_stays_plain() {
 }
 
 #[test]
+fn a_step_takes_a_text_key_as_one_value() {
+    let stage = Stage::schemaless();
+    stage.create("text-keys", 1, &[]);
+    stage.produce(&[CapturedRecord { key: Some(b"42".into()), ..avro("text-keys", &[], b"v") }]);
+    let keys = [("key.converter", STRING_CONVERTER), ("value.format", "bytes"), ("partitioning", "source")];
+    let hoisted = job(
+        &["Cast$Key spec=int32", "HoistField$Key field=id"],
+        &[&keys[..], &[("target.key.format", "json")]].concat(),
+    );
+    assert_eq!(text(&copy(&stage, "text-keys", "hoisted", &hoisted)[0].key), r#"{"id":42}"#);
+    stage.folder.write("job", job(&["Flatten$Key"], &keys));
+    stage.run("plan -c job --topics text-keys --to out.flat-keys").expect(1, &["not-a-record"]);
+}
+
+#[test]
 fn an_envelope_becomes_avro_and_avro_an_envelope() {
     let registry = RegistryServer::start().unwrap();
     let stage = Stage::with_registry(&registry.url());

@@ -95,12 +95,6 @@ pub(super) fn read_formats(
 
     Ok(match (declared, class, converter) {
         (Some(None), ..) => Some(Encoding::Auto),
-        (Some(Some(Format::Converter(converter))), ..)
-            if !matches!(converter, Converter::Json(..)) && chain.takes_input_apart(part) =>
-        {
-            let why = format!("the steps need a {part} with fields, so it must be avro, json or json-envelope");
-            return Err(ConfigError::new(format!("{part}.format"), why));
-        }
         (Some(Some(format)), ..) => Some(encoding_of(format, is_opened)),
         // In a source connector the converter only writes, and the steps get records from the connector itself.
         (None, Some(Class::Single(converter)), _) if chain.takes_input_apart(part) => {
