@@ -165,6 +165,7 @@ fn the_forms_of_servers_and_operators_load() {
             "debezium.sink.type=http\nquarkus.log.level=INFO\n{}",
             properties.replace("transforms", "debezium.transforms")
         ),
+        properties.lines().map(|line| format!("\u{a0}\u{a0}{line}\n")).collect(),
         format!("{properties}{of_connectors}transforms.a.plugin.version=1.0"),
         format!(r#"{{"_comment":"one",{keys},"_comment":"two"}}"#),
         format!(
@@ -178,6 +179,10 @@ fn the_forms_of_servers_and_operators_load() {
     ] {
         assert_eq!(applied(&form).expect(0, &[]).json(), json!({ "f": "x" }), "{form}");
     }
+    for key in ["%prod.debezium.transforms", "DEBEZIUM_TRANSFORMS"] {
+        applied(format!("{key}=a")).expect(2, &[key, "as debezium.transforms"]);
+    }
+    applied(inserting("x").replace('$', "$$")).expect(2, &["a doubled `$`"]);
     applied("CREATE SOURCE CONNECTOR c WITH ('transforms' = 'a');").expect(2, &["ksqlDB"]);
     applied(format!("curl -X PUT http://connect/connectors/c/config -d '{{{keys}}}'")).expect(2, &["a curl command"]);
 }

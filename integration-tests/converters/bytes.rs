@@ -140,7 +140,11 @@ fn is_listed_difference(Comparison { ours, theirs, context }: &Comparison) -> bo
             .any(|it| error.contains(it)),
         // Connect's `Flatten` puts defaults in place of nulls whatever it is told.
         (Ok(_), Ok(_)) if has("Flatten") && has(r#"\"default\":"#) && has(":null") => true,
-        (Ok(ours), Ok(theirs)) if has("float32") && ours.to_string() == without_needless_digits(theirs) => true,
+        (Ok(ours), Ok(theirs))
+            if has("float32") && without_needless_digits(ours) == without_needless_digits(theirs) =>
+        {
+            true
+        }
         // A masked decimal has the scale of its schema.
         (Ok(_), Ok(_)) if has("MaskField") && has("fields=amount") && has("NUMERIC") => true,
         (Ok(ours), Ok(theirs)) => {

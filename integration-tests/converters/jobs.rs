@@ -53,6 +53,30 @@ fn a_key_that_the_chain_makes_is_written_by_its_converter_unless_a_target_format
 }
 
 #[test]
+fn a_tombstone_keeps_a_key_that_has_no_field_to_extract() {
+    let stage = Stage::schemaless();
+    stage.create("with-tombstone", 1, &[]);
+    let row = CapturedRecord { key: Some(b"7".into()), ..avro("with-tombstone", &[], CUSTOMER.as_bytes()) };
+    stage.produce(&[row.clone(), CapturedRecord { value: None, ..row.clone() }]);
+    let steps = ["ValueToKey fields=id", "ExtractField$Key field=id"];
+    for (name, converter) in [("tombstone-text", STRING_CONVERTER), ("tombstone-json", JSON_CONVERTER)] {
+        let keys = [
+            ("value.converter", JSON_CONVERTER),
+            ("key.converter", converter),
+            ("key.converter.schemas.enable", "false"),
+            ("partitioning", "source"),
+        ];
+        let copies = copy(&stage, "with-tombstone", name, &job(&steps, &keys));
+        assert_eq!([text(&copies[0].key), text(&copies[1].key)], ["42", "7"]);
+    }
+    let plan = "plan -c job --topics with-tombstone --to out.other --scan";
+    assert!(!stage.run(plan).expect(0, &["tombstone-keeps-key"]).out.contains("matches-nothing"));
+    stage.produce(&[CapturedRecord { key: Some(b"old".into()), ..row }]);
+    stage.run(plan).expect(1, &["key.format=bytes"]);
+    stage.run(&format!("{plan} --set key.format=bytes")).expect(0, &[]);
+}
+
+#[test]
 fn an_envelope_changes_with_its_payload_and_plain_json_stays_plain() {
     let stage = Stage::schemaless();
     stage.create("mixed", 1, &[]);
@@ -78,6 +102,10 @@ fn a_step_takes_a_text_key_as_one_value() {
         &[&keys[..], &[("target.key.format", "json")]].concat(),
     );
     assert_eq!(text(&copy(&stage, "text-keys", "hoisted", &hoisted)[0].key), r#"{"id":42}"#);
+    stage.folder.write("job", job(&["HoistField$Key field=id"], &keys));
+    stage
+        .run("plan -c job --topics text-keys --to out.struct-keys --sample 1")
+        .expect(0, &["struct-as-text", "Struct{id=42}"]);
     stage.folder.write("job", job(&["Flatten$Key"], &keys));
     stage.run("plan -c job --topics text-keys --to out.flat-keys").expect(1, &["not-a-record"]);
 }
@@ -204,6 +232,14 @@ fn an_envelope_is_the_same_however_it_was_saved() {
     for form in forms {
         assert_eq!(on_file(form).expect(0, &[]).out.trim_end(), WITHOUT_TAX_ID);
     }
+}
+
+#[test]
+fn debezium_server_has_envelopes_unless_it_says_otherwise() {
+    let job =
+        "debezium.transforms=a\ndebezium.transforms.a.type=ReplaceField$Value\ndebezium.transforms.a.exclude=tax_id";
+    let finished = Folder::new().write("job", job).write("in.json", CUSTOMER).run("file -c job in.json -");
+    assert_eq!(finished.expect(0, &[]).out.trim_end(), WITHOUT_TAX_ID);
 }
 
 #[test]

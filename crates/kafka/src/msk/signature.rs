@@ -1,6 +1,7 @@
 //! The URL that MSK takes as proof of an identity, with AWS's signature, version 4.
 //!
-//! `reqsign` cannot make it: it marks a presigned body as unsigned, as S3 wants, where MSK wants the hash of an empty one.
+//! `reqsign` cannot make it: it marks a presigned body as unsigned, as S3 wants, where MSK wants the hash of an
+//! empty one.
 
 use std::time::Duration;
 

@@ -37,7 +37,7 @@ impl<R: BufRead> Documents<R> {
             let chunk = self.input.fill_buf().map_err(read_error)?;
             is_complete = chunk.is_empty();
             let mut used = 0;
-            for byte in chunk {
+            while let Some(byte) = chunk.get(used) {
                 used += 1;
                 state.take(*byte, &mut self.document);
                 let after_return = std::mem::replace(&mut self.after_return, *byte == b'\r');
@@ -49,6 +49,13 @@ impl<R: BufRead> Documents<R> {
                         is_complete = true;
                         break;
                     }
+                }
+                // Most bytes are plain text in strings, which changes no state.
+                if state.in_string && !state.escaped {
+                    let rest = &chunk[used..];
+                    let plain = rest.iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | b'\r' | b'\n')).count();
+                    self.document.extend_from_slice(&rest[..plain]);
+                    used += plain;
                 }
             }
             self.input.consume(used);
@@ -66,6 +73,7 @@ impl<R: BufRead> Documents<R> {
 }
 
 impl State {
+    #[inline(always)]
     fn take(&mut self, byte: u8, document: &mut Vec<u8>) {
         if self.in_string {
             self.in_string = self.escaped || byte != b'"';

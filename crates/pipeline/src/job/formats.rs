@@ -100,7 +100,7 @@ pub(super) fn read_formats(
         (None, Some(Class::Single(converter)), _) if chain.takes_input_apart(part) => {
             warnings.push(format!(
                 "{converter_key}: the steps need a {part} with fields, so {converter} only writes it, and it is read as \
-                 Avro. If the topic holds something else, set {part}.format"
+                 if no converter were named. To say what the topic holds, set {part}.format"
             ));
             None
         }

@@ -6,6 +6,8 @@ use std::str::Chars;
 use reschema_kafka::msk;
 
 const FORM: &str = "write it as `<login module> required name=\"value\" …;`";
+const MODULES: &str = "of the login modules, only PlainLoginModule, ScramLoginModule, OAuthBearerLoginModule and \
+                       IAMLoginModule are supported";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Login {
@@ -30,11 +32,11 @@ pub(super) fn translate(text: &str) -> Result<Vec<(&'static str, String)>, Strin
     let chars = &mut text.chars().peekable();
     let module = token(chars)?;
     let login = match module.rsplit('.').next() {
-Some("PlainLoginModule" | "ScramLoginModule") => Login::Password,
-Some("OAuthBearerLoginModule") => Login::OAuth,
-Some("IAMLoginModule") => Login::Iam,
-_ => return Err("of the login modules, only PlainLoginModule, ScramLoginModule, OAuthBearerLoginModule and IAMLoginModule are supported".into()),
-};
+        Some("PlainLoginModule" | "ScramLoginModule") => Login::Password,
+        Some("OAuthBearerLoginModule") => Login::OAuth,
+        Some("IAMLoginModule") => Login::Iam,
+        _ => return Err(MODULES.into()),
+    };
     if !matches!(token(chars)?.to_lowercase().as_str(), "required" | "requisite" | "sufficient" | "optional") {
         return Err(FORM.into());
     }

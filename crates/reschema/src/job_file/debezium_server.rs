@@ -9,7 +9,11 @@ const FORMATS: [(&str, &str); 5] = [
 ];
 
 /// The same keys as Connect has them. Those that it has no name for stay as they are.
-pub(super) fn translate(pairs: Vec<(String, String)>) -> Vec<(String, String)> {
+pub(super) fn translate(pairs: Vec<(String, String)>) -> Result<Vec<(String, String)>, String> {
+    refuse_other_spellings(&pairs)?;
+    let is_about_records =
+        |key: &str| key.starts_with("debezium.") && [".transforms", ".format."].iter().any(|it| key.contains(it));
+    let has_default_format = pairs.iter().any(|(key, _)| is_about_records(key));
     let (mut translated, mut for_both_parts) = (Vec::new(), Vec::new());
     for (key, value) in pairs {
         let Some(rest) = key.strip_prefix("debezium.") else {
@@ -35,6 +39,9 @@ pub(super) fn translate(pairs: Vec<(String, String)>) -> Vec<(String, String)> {
             _ => translated.push((key, value)),
         }
     }
+    if has_default_format {
+        for_both_parts.push((String::new(), "JsonConverter".to_owned()));
+    }
     for (option, value) in for_both_parts {
         for key in ["key", "value"].map(|part| format!("{part}.converter{option}")) {
             if translated.iter().all(|(own, _)| *own != key) {
@@ -42,5 +49,19 @@ pub(super) fn translate(pairs: Vec<(String, String)>) -> Vec<(String, String)> {
             }
         }
     }
-    translated
+    Ok(translated)
+}
+
+/// Quarkus also takes a key with a profile before it, or as a variable of the environment. Those would be passed
+/// over, and no transform would run.
+fn refuse_other_spellings(pairs: &[(String, String)]) -> Result<(), String> {
+    let is_other = |key: &str| {
+        key.starts_with('%') && key.ends_with(".debezium.transforms") || key.eq_ignore_ascii_case("DEBEZIUM_TRANSFORMS")
+    };
+    match pairs.iter().find(|(key, _)| is_other(key)) {
+        Some((key, _)) => {
+            Err(format!("{key}: write this and the keys that belong to it as debezium.transforms and so on"))
+        }
+        None => Ok(()),
+    }
 }

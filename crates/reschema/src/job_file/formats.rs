@@ -48,7 +48,9 @@ pub(super) fn parse(text: &str) -> Result<Pairs, String> {
     } else {
         properties(text)?
     };
-    let mut pairs = debezium_server::translate(pairs);
+    // Text from a web page is indented with no-break spaces, which no format passes over.
+    let pairs = pairs.into_iter().map(|(key, value)| (key.trim().to_owned(), value)).collect();
+    let mut pairs = debezium_server::translate(pairs)?;
     // JSON has no comments, so people write them as keys.
     pairs.retain(|(key, _)| !key.starts_with(['_', '#', '/']) && key != "comment");
     // Elsewhere, as in a password, quotes may be meant.
@@ -154,6 +156,7 @@ fn flatten(root: Node) -> Result<Pairs, String> {
     outer.retain(|(key, _)| members.iter().all(|(inner, _)| inner != key));
     let pair = |(key, value): (String, Node)| match value.into_text() {
         Some(text) => Ok((key, text)),
+        None if key == "<<" => Err("YAML's merge key `<<` is not supported; write the keys out".to_owned()),
         None => Err(format!("{key}: keys are flat, as in Connect; write `{key}.something: value`, not a nested map")),
     };
     outer.into_iter().chain(members).map(pair).collect()

@@ -257,6 +257,8 @@ impl Chain {
     /// in `known`, which says that all its schemas have been through a plan.
     #[doc(hidden)]
     pub fn unmatched(&self, usage: &Usage, known: &[Part]) -> Vec<Finding> {
+        // A key that is made of the value is known only if that is.
+        let known = if self.replaces_key() && !known.contains(&Part::Value) { &[] } else { known };
         let mut findings = Vec::new();
         for finding in self.steps.iter().flat_map(|step| step.unmatched(usage, known)) {
             if !findings.contains(&finding) {

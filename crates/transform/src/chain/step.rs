@@ -63,10 +63,15 @@ impl Step {
         if !transform.applies_to(&draft.topic) {
             return Ok(());
         }
+        // The step is meant for the key that was to be made, and an old one without fields has none to give.
+        if part == Part::Key && draft.keeps_old_key && transform.makes(part) && !draft.has_fields(part) {
+            return Ok(());
+        }
         let (origin, format) = match &draft.data[part] {
             Data::Null => {
                 transform.apply_to_null(draft)?;
                 if transform.replaces_key() && !matches!(draft.data[Part::Key], Data::Null) {
+                    draft.keeps_old_key = true;
                     draft.warnings.push(tombstone_keeps_key(alias));
                 }
                 return Ok(());
@@ -80,6 +85,7 @@ impl Step {
                 }
                 return transform.apply_to_unknown(draft);
             }
+            Data::Opaque if part == Part::Key && draft.keeps_old_key => return Ok(()),
             Data::Opaque => {
                 let reason = format!("the {part} is read as plain bytes");
                 return Err(self.wrong_format(

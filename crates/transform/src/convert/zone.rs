@@ -7,7 +7,7 @@ use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 use reschema_schema_model::graph::Temporal;
 
-use super::{ConversionError, Encoder, Scalar, TimeType, exact, iso};
+use super::{ConversionError, Encoder, MICRO, Scalar, TimeType, exact, iso};
 
 const SECOND: i128 = 1_000_000_000;
 pub(super) const DAY: i128 = 86_400 * SECOND;
@@ -73,6 +73,11 @@ impl ZonedText {
         if offset != 0 && !self.drops_offsets {
             return Err("has an offset from UTC, which its new type cannot hold. To keep only the instant, set the \
                         step's option drop.offsets=true");
+        }
+        if local % i128::from(MICRO) != 0 && !is_time_of_day && self.target.unit == MICRO {
+            return Err(
+                "has nanoseconds, which its new type cannot hold. Set the step's option text.precision=nanoseconds",
+            );
         }
         exact::time(if is_time_of_day { (local - offset).rem_euclid(DAY) } else { local - offset }, self.target, out)
     }

@@ -58,6 +58,8 @@ pub(crate) struct Draft<'a> {
     pub answers: Answers<'a>,
     /// The parts that are null, and are to be copied all the same.
     pub empty_envelopes: [bool; 2],
+    /// Whether a step that replaces keys has left this one, as the record is a tombstone.
+    pub keeps_old_key: bool,
     /// Whether a step has given the record another timestamp.
     has_new_timestamp: bool,
     sources: &'a mut [Source; 2],
@@ -77,6 +79,7 @@ impl<'a> Draft<'a> {
             topic: topic.to_owned(),
             data,
             empty_envelopes: sources.each_ref().map(|source| matches!(source, Source::EmptyEnvelope)),
+            keeps_old_key: false,
             has_new_timestamp: false,
             headers: Headers::default(),
             warnings: Vec::new(),
@@ -91,6 +94,15 @@ impl<'a> Draft<'a> {
         let Data::Structured(datum) = &mut self.data[part] else { return None };
         let Source::Structured(layout) = &mut self.sources[datum.origin] else { return None };
         Some(Editor { datum, layout, warnings: &mut self.warnings, usage: &mut self.usage, answers: self.answers })
+    }
+
+    /// False if the part is known to be null, plain bytes, or anything else than a record.
+    pub fn has_fields(&self, part: Part) -> bool {
+        match &self.data[part] {
+            Data::Null | Data::Opaque => false,
+            Data::Unknown(_) => true,
+            Data::Structured(datum) => datum.graph.root.branches().iter().any(|ty| datum.graph.record(ty).is_some()),
+        }
     }
 
     /// Whether this part of the input is JSON.

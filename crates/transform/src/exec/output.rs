@@ -82,6 +82,7 @@ pub(super) fn finish(
     if matches!(format, Format::Converter(_)) && !settle_root(&mut editor)? {
         return Ok((None, PartWriter::Null));
     }
+    findings.extend(struct_as_text(part, format, editor.datum, chain));
     let (output, writer) = write(part, format, editor.datum, editor.layout, chain, findings);
     Ok((Some(output), writer))
 }
@@ -189,6 +190,17 @@ fn old_names(clash: &Flaw, datum: &Datum, layout: &Layout) -> Option<String> {
         let (first, second) = (old_name(*first)?, old_name(*second)?);
         (first != second).then(|| format!("`{first}` and `{second}` both get that name"))
     })
+}
+
+/// A sink's `StringConverter` only reads, so nobody has asked for text such as `Struct{line=hello}`.
+fn struct_as_text(part: Part, format: Format, datum: &Datum, chain: &Chain) -> Option<Finding> {
+    let is_chosen = datum.is_made || chain.output_format(part).is_some();
+    if format != Format::Converter(Converter::String) || is_chosen || datum.graph.record(&datum.graph.root).is_none() {
+        return None;
+    }
+    let message = format!("the {part} has gained fields, and is written as text in the form Struct{{name=value}}");
+    let remedy = format!("set target.{part}.format to json or avro, or to string if that is meant");
+    Some(Finding::warning("struct-as-text", message, remedy))
 }
 
 fn not_conformed(part: Part) -> Finding {

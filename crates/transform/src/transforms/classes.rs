@@ -44,6 +44,7 @@ pub(crate) fn build(options: &mut Options) -> Result<Steps, ConfigError> {
         (Builder::PerPart(build) | Builder::PerPartOrHeader(build, _), Some(part), _) => build(part, options),
         (Builder::Whole(build), _, "") | (Builder::PerPartOrHeader(_, build), _, "$Header") => build(options),
         (Builder::Staged(build), _, "") => return build(options),
+        _ if suffix.starts_with("$$") => Err(options.error("type", format!("`{class}` has a doubled `$`; write one"))),
         _ if entry.is_per_part() => Err(options.error("type", needs_part(entry.name))),
         _ if entry.name == "Filter" => {
             Err(options.error("type", format!("`Filter` takes no `{suffix}`; the one that does is {CONFLUENT}Filter")))

@@ -130,7 +130,7 @@ fn needs_schema(format: Format) -> Result<(), FormatMismatch> {
     match format {
         Format::Json => Err(FormatMismatch {
             option: "type",
-            reason: "it works on a schema, and schemaless data has none".to_owned(),
+            reason: "it works on a schema, and schemaless data has none unless a Conform step gives it one".to_owned(),
         }),
         _ => Ok(()),
     }

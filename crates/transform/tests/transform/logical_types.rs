@@ -115,7 +115,7 @@ fn debeziums_times_become_logical_types_with_their_values() {
 #[test]
 fn what_a_logical_type_would_lose_is_a_bad_record_or_stays_with_a_warning() {
     for (base, name, input, expected) in [
-        ("string", "ZonedTimestamp", json!("1970-01-01T00:00:00.000000007Z"), "`f`"),
+        ("string", "ZonedTimestamp", json!("1970-01-01T00:00:00.000000007Z"), "text.precision=nanoseconds"),
         ("string", "ZonedTimestamp", json!("1970-01-01T01:00:00+01:00"), "drop.offsets"),
         ("string", "ZonedTimestamp", json!("infinity"), "`f`"),
         ("long", "MicroTime", json!(90_000_000_000_i64), "`f`"),

@@ -22,18 +22,27 @@ pub use self::output::{Datum, Output, OutputBuffer};
 use self::plans::{Plans, Prepared};
 use self::route::Router;
 use crate::frame::foreign_framing;
-use crate::{RewriterOptions, SchemaId};
+use crate::{Encoding, RewriterOptions, SchemaId};
 
 /// Rewrites records without I/O. Each worker has its own.
 pub struct Codec {
     plans: Plans,
     router: Router,
     answers: Answers,
+    /// Whether keys are checked to be JSON only to be replaced.
+    discards_json_keys: bool,
 }
 
 impl Codec {
     pub(crate) fn new(chain: Chain, options: RewriterOptions) -> Self {
-        Self { plans: Plans::new(chain, options.encodings), router: Router::new(options), answers: Answers::default() }
+        let discards_json_keys =
+            options.encodings[Part::Key] == Encoding::Json && chain.replaces_key() && !chain.reads_input(Part::Key);
+        Self {
+            plans: Plans::new(chain, options.encodings),
+            router: Router::new(options),
+            answers: Answers::default(),
+            discards_json_keys,
+        }
     }
 
     /// Rewrites one record of `topic` into `buffer`; `None` if the chain drops it. Once a record of its kind has
@@ -89,6 +98,11 @@ impl Codec {
             *reason = format!(
                 "seems to be in {framing}, which is not supported. Only Confluent's framing is read; {part}.format=bytes copies it as it is"
             );
+        }
+        if let Err(CodecError::BadRecord { part: Part::Key, reason }) = &mut result
+            && self.discards_json_keys
+        {
+            reason.push_str(". The chain replaces the key, so with key.format=bytes the old one may be anything");
         }
         // The subject that a step lacks may be there by the next try.
         if matches!(result, Err(CodecError::Refused(_))) && self.answers.forget_incomplete_chain(topic) {

@@ -113,7 +113,7 @@ impl<'a> Tokens<'a> {
     }
 
     /// Takes a member's key and its colon. Returns where the key starts and ends, with its quotes.
-    #[inline]
+    #[inline(always)]
     pub fn key(&mut self) -> ScanResult<[usize; 2]> {
         if self.peek() != Some(b'"') {
             return Err(Fault::Invalid("a key in double quotes is expected"));
