@@ -69,7 +69,7 @@ fn a_tombstone_keeps_a_key_that_has_no_field_to_extract() {
         let copies = copy(&stage, "with-tombstone", name, &job(&steps, &keys));
         assert_eq!([text(&copies[0].key), text(&copies[1].key)], ["42", "7"]);
     }
-    let plan = "plan -c job --topics with-tombstone --to out.other --scan";
+    let plan = "plan -c job --topics with-tombstone --to out.other-keys --scan";
     assert!(!stage.run(plan).expect(0, &["tombstone-keeps-key"]).out.contains("matches-nothing"));
     stage.produce(&[CapturedRecord { key: Some(b"old".into()), ..row }]);
     stage.run(plan).expect(1, &["key.format=bytes"]);
@@ -79,16 +79,15 @@ fn a_tombstone_keeps_a_key_that_has_no_field_to_extract() {
 #[test]
 fn an_envelope_changes_with_its_payload_and_plain_json_stays_plain() {
     let stage = Stage::schemaless();
-    stage.create("mixed", 1, &[]);
+    stage.create("two-jsons", 1, &[]);
     let values = [CUSTOMER, r#"{"id":1.50,"tax_id":"DE2"}"#];
-    stage.produce(&values.map(|value| avro("mixed", &[], value.as_bytes())));
+    stage.produce(&values.map(|value| avro("two-jsons", &[], value.as_bytes())));
     let job = job(&["ReplaceField$Value exclude=tax_id"], &[("value.converter", JSON_CONVERTER)]);
-    let copies = copy(&stage, "mixed", "mixed", &job);
+    let copies = copy(&stage, "two-jsons", "two-jsons", &job);
     assert_eq!([text(&copies[0].value), text(&copies[1].value)], [WITHOUT_TAX_ID, r#"{"id":1.50}"#]);
 
-    let strict =
-        "run -c job --name strict --topics mixed --to out.strict --until-end --set value.converter.schemas.enable=true";
-    stage.run(strict).expect(1, &["mixed", "schemas.enable"]);
+    let strict = "run -c job --name only-envelopes --topics two-jsons --to out.only-envelopes --until-end --set value.converter.schemas.enable=true";
+    stage.run(strict).expect(1, &["two-jsons", "schemas.enable"]);
 }
 
 #[test]
@@ -117,10 +116,13 @@ fn an_envelope_becomes_avro_and_avro_an_envelope() {
     stage.create("enveloped", 1, &[]);
     stage.produce(&[avro("enveloped", &[], CUSTOMER.as_bytes())]);
     let to_avro = job(&[], &[("value.converter", JSON_CONVERTER), ("target.value.format", "avro")]);
-    assert_eq!(copy(&stage, "enveloped", "framed", &to_avro)[0].value.as_ref().unwrap()[5..], bytes("54 02 06 444531"));
-    assert!(stage.history("out.framed-value")[0].contains("Customer"));
+    assert_eq!(
+        copy(&stage, "enveloped", "of-envelope", &to_avro)[0].value.as_ref().unwrap()[5..],
+        bytes("54 02 06 444531")
+    );
+    assert!(stage.history("out.of-envelope-value")[0].contains("Customer"));
     let back = job(&[], &[("target.value.format", "json-envelope")]);
-    assert_eq!(text(&copy(&stage, "out.framed", "back", &back)[0].value), CUSTOMER);
+    assert_eq!(text(&copy(&stage, "out.of-envelope", "enveloped-again", &back)[0].value), CUSTOMER);
 }
 
 #[test]

@@ -267,14 +267,15 @@ impl Job {
 
     /// Checks what a job over Kafka needs beyond its topics, and makes its registrar.
     pub(crate) fn registrar(&self, access: Access) -> Result<Registrar, ConfigError> {
-        let registries = match self.registries() {
-            Ok([source, target]) => Some(Registries { source, target }),
-            Err(missing) if self.options.encodings.contains(&Encoding::Avro) || self.makes_avro() => {
-                return Err(missing);
+        match self.registries() {
+            Ok([source, target]) => self.registrar_between(Some(Registries { source, target }), access),
+            Err(missing) if self.options.encodings.contains(&Encoding::Avro) => Err(missing),
+            Err(missing) => {
+                // A registry would not help a job that has no schema to write with, so that is said first.
+                let registrar = self.registrar_between(None, access)?;
+                if self.makes_avro() { Err(missing) } else { Ok(registrar) }
             }
-            Err(_) => None,
-        };
-        self.registrar_between(registries, access)
+        }
     }
 
     pub(crate) fn registrar_between(
