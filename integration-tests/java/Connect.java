@@ -87,16 +87,21 @@ final class Connect {
         return answers;
     }
 
-    private static Object shown(SinkRecord record) {
-        if (record == null) {
-            return null;
-        }
+    /** Each as its name and its text. */
+    static List<List<String>> headers(SinkRecord record) {
         List<List<String>> headers = new ArrayList<>();
         for (Header header : record.headers()) {
             byte[] value = HEADERS.fromConnectHeader("t", header.key(), header.schema(), header.value());
             headers.add(Arrays.asList(header.key(), value == null ? null : new String(value, StandardCharsets.UTF_8)));
         }
-        Map<String, Object> shown = new LinkedHashMap<>(Map.of("topic", record.topic(), "headers", headers));
+        return headers;
+    }
+
+    private static Object shown(SinkRecord record) {
+        if (record == null) {
+            return null;
+        }
+        Map<String, Object> shown = new LinkedHashMap<>(Map.of("topic", record.topic(), "headers", headers(record)));
         shown.put("key", text(record.key()));
         shown.put("value", text(record.value()));
         return shown;

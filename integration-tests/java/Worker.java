@@ -1,9 +1,7 @@
 import com.fasterxml.jackson.databind.JsonNode;
 import io.apicurio.registry.utils.converter.avro.AvroData;
 import java.io.IOException;
-import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.HashMap;
 import java.util.HexFormat;
 import java.util.LinkedHashMap;
@@ -17,13 +15,11 @@ import org.apache.kafka.connect.data.SchemaAndValue;
 import org.apache.kafka.connect.header.Header;
 import org.apache.kafka.connect.sink.SinkRecord;
 import org.apache.kafka.connect.storage.Converter;
-import org.apache.kafka.connect.storage.SimpleHeaderConverter;
 import org.apache.kafka.connect.transforms.Transformation;
 
 /** What a Connect worker does to a record: its converters read it, the transforms run, and the converters write it. */
 final class Worker {
     private static final HexFormat HEX = HexFormat.of();
-    private static final SimpleHeaderConverter HEADERS = new SimpleHeaderConverter();
 
     private final List<Transformation<SinkRecord>> chain;
     private final Converter keys;
@@ -110,12 +106,7 @@ final class Worker {
         if (record == null) {
             return null;
         }
-        List<List<String>> headers = new ArrayList<>();
-        for (Header header : record.headers()) {
-            byte[] value = HEADERS.fromConnectHeader("t", header.key(), header.schema(), header.value());
-            headers.add(Arrays.asList(header.key(), value == null ? null : new String(value, StandardCharsets.UTF_8)));
-        }
-        Map<String, Object> shown = new LinkedHashMap<>(Map.of("topic", record.topic(), "headers", headers));
+        Map<String, Object> shown = new LinkedHashMap<>(Map.of("topic", record.topic(), "headers", Connect.headers(record)));
         shown.put("timestamp", record.timestamp());
         shown.put("key", write(keys, record.keySchema(), record.key()));
         shown.put("value", write(values, record.valueSchema(), record.value()));

@@ -89,7 +89,7 @@ impl Job {
         let mut source_registry = RegistrySettings::read(keys, "source")?;
         let target_registry = RegistrySettings::read(keys, "target")?;
         let reads_avro = options.encodings.contains(&Encoding::Avro);
-        let writes_avro = Part::BOTH.into_iter().any(|part| chain.may_make_avro(part));
+        let writes_avro = makes_avro(&chain);
         if !source_registry.has_url() && (reads_avro || writes_avro && !target_registry.has_url()) {
             match RegistrySettings::of_converters(keys, &limits) {
                 Ok(converters) => source_registry = source_registry.or_else(&converters),
@@ -139,7 +139,6 @@ impl Job {
             known_keys: keys.asked(),
         };
         // JSON that is given a schema needs a registry only to write to.
-
         if job.registries[0].is_none() && !reads_avro && (writes_avro || job.chain.first_conform().is_some()) {
             job.registries[0] = job.registries[1].clone();
             job.options.encodings = job.options.encodings.map(without_registry);
@@ -273,7 +272,7 @@ impl Job {
             Err(missing) => {
                 // A registry would not help a job that has no schema to write with, so that is said first.
                 let registrar = self.registrar_between(None, access)?;
-                if self.makes_avro() { Err(missing) } else { Ok(registrar) }
+                if makes_avro(&self.chain) { Err(missing) } else { Ok(registrar) }
             }
         }
     }
@@ -304,10 +303,10 @@ impl Job {
         let registries = self.registries().ok().map(|[source, target]| Registries { source, target });
         Ok(Registrar::new(self.chain.clone(), registries, self.options.clone(), Access::Lookup).chain_for(topic)?)
     }
+}
 
-    fn makes_avro(&self) -> bool {
-        Part::BOTH.into_iter().any(|part| self.chain.may_make_avro(part))
-    }
+fn makes_avro(chain: &Chain) -> bool {
+    Part::BOTH.into_iter().any(|part| chain.may_make_avro(part))
 }
 
 /// What can be read where no registry tells what an id stands for.

@@ -39,21 +39,24 @@ pub const PREDICATES: [(&str, &[&str], &str); 4] = [
     ),
 ];
 
+/// The router has two names.
+const TABLE_ROUTER_OPTIONS: &[&str] = &[
+    "topic.regex",
+    "topic.replacement",
+    "key.enforce.uniqueness",
+    "key.field.name",
+    "key.field.regex",
+    "key.field.replacement",
+    "schema.name.adjustment.mode",
+];
+
 /// Every transform, in order of name. Where two classes share a simple name, the one that is not Kafka's goes by its
 /// full name.
 pub const CATALOG: &[TransformInfo] = &[
     TransformInfo {
         name: "ByLogicalTableRouter",
         summary: "Sends the change events of several tables to one topic.",
-        options: &[
-            "topic.regex",
-            "topic.replacement",
-            "key.enforce.uniqueness",
-            "key.field.name",
-            "key.field.regex",
-            "key.field.replacement",
-            "schema.name.adjustment.mode",
-        ],
+        options: TABLE_ROUTER_OPTIONS,
         package: DEBEZIUM,
         builder: Builder::Staged(debezium::logical_table_router::build),
     },
@@ -276,15 +279,7 @@ pub const CATALOG: &[TransformInfo] = &[
     TransformInfo {
         name: "ToLogicalTopicRouter",
         summary: "Is the newer name of ByLogicalTableRouter.",
-        options: &[
-            "topic.regex",
-            "topic.replacement",
-            "key.enforce.uniqueness",
-            "key.field.name",
-            "key.field.regex",
-            "key.field.replacement",
-            "schema.name.adjustment.mode",
-        ],
+        options: TABLE_ROUTER_OPTIONS,
         package: DEBEZIUM,
         builder: Builder::Staged(debezium::logical_table_router::build_renamed),
     },
