@@ -1,4 +1,5 @@
-//! Numbered records flow through one job of each delivery, while instances, brokers and the registry fail.
+//! Numbered records flow through one job of each delivery, and through one that is exactly-once into a second
+//! cluster, while instances, brokers and the registry fail.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -11,7 +12,9 @@ use reschema_wire::{Registry, SchemaText};
 
 use crate::support::{Kafka, Running, Stage, avro, wait_until};
 
-const DELIVERIES: [&str; 2] = ["exactly-once", "at-least-once"];
+/// Each is also the name of its target.
+const JOBS: [&str; 3] = ["exactly-once", "at-least-once", ACROSS];
+const ACROSS: &str = "across";
 const PARTITIONS: u32 = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,6 +24,7 @@ enum Fault {
     Join,
     Leave,
     Broker,
+    TargetBroker,
     RegistryDown,
     RegistryBusy,
 }
@@ -79,29 +83,38 @@ fn judge_one_partition(input: &[u32], output: &[u32]) -> Verdict {
 
 #[test]
 fn each_kind_of_fault_once() {
-    endure(1, 7, 1);
+    endure(1, 8, 1);
 }
 
 #[test]
-#[ignore = "takes about eight minutes; scripts/chaos runs it"]
+#[ignore = "takes about half an hour; scripts/chaos runs it"]
 fn many_faults_on_three_brokers() {
     let setting = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
-    endure(3, setting("CHAOS_FAULTS", 56) as usize, setting("CHAOS_SEED", 1));
+    endure(3, setting("CHAOS_FAULTS", 200) as usize, setting("CHAOS_SEED", 1));
 }
 
 fn endure(brokers: usize, count: usize, seed: u64) {
-    let mut kafka = Kafka::older(brokers);
+    let [mut kafka, mut second_kafka] =
+        scope(|scope| [(); 2].map(|()| scope.spawn(|| Kafka::older(brokers))).map(|it| it.join().unwrap()));
     let [source, target] = [(); 2].map(|()| RegistryServer::start().unwrap());
     let stage = Stage::on(&kafka.address, &source.url());
     stage.create("in", PARTITIONS as i32, &[]);
-    let job = |delivery: &str| {
+    let second_stage = Stage::on(&second_kafka.address, &target.url());
+    let job = |name: &str| {
+        let delivery = match name {
+            ACROSS => format!(
+                "exactly-once --set target.bootstrap.servers={} --set target.session.timeout.ms=4000",
+                second_stage.kafka
+            ),
+            _ => name.to_owned(),
+        };
         format!(
-            "--name {delivery} --topics in --to {delivery} --flatten --set key.format=bytes --set delivery={delivery} \
+            "--name {name} --topics in --to {name} --flatten --set key.format=bytes --set delivery={delivery} \
              --set target.schema.registry.url={} --set source.session.timeout.ms=4000 --set target.transaction.timeout.ms=6000",
             target.url()
         )
     };
-    let start = |side: usize| stage.start(&format!("run {} --set tasks.max=2", job(DELIVERIES[side])));
+    let start = |side: usize| stage.start(&format!("run {} --set tasks.max=2", job(JOBS[side])));
     let (mut rng, is_over) = (fastrand::Rng::with_seed(seed), AtomicBool::new(false));
     let kinds = [
         Fault::Kill,
@@ -109,6 +122,7 @@ fn endure(brokers: usize, count: usize, seed: u64) {
         Fault::Join,
         Fault::Leave,
         Fault::Broker,
+        Fault::TargetBroker,
         Fault::RegistryDown,
         Fault::RegistryBusy,
     ];
@@ -118,12 +132,12 @@ fn endure(brokers: usize, count: usize, seed: u64) {
     scope(|scope| {
         let _ends_the_feed = Raise(&is_over);
         scope.spawn(|| feed(&stage.kafka, &stage.registry, &is_over));
-        let mut fleets: [Vec<Running>; 2] = [0, 1].map(|side| vec![start(side), start(side)]);
+        let mut fleets: [Vec<Running>; 3] = [0, 1, 2].map(|side| vec![start(side), start(side)]);
         for fault in &faults {
             // Each fault meets jobs that are at work.
-            let before = DELIVERIES.map(|it| stage.committed(it, "in"));
-            wait_until("both jobs commit", || {
-                DELIVERIES.iter().zip(before).all(|(it, before)| stage.committed(it, "in") > before)
+            let before = JOBS.map(|it| stage.committed(it, "in"));
+            wait_until("all jobs commit", || {
+                JOBS.iter().zip(before).all(|(it, before)| stage.committed(it, "in") > before)
             });
             sleep(Duration::from_millis(rng.u64(..1000)));
             eprintln!("{fault:?}");
@@ -146,12 +160,14 @@ fn endure(brokers: usize, count: usize, seed: u64) {
                     sleep(Duration::from_millis(rng.u64(5000..11_000)));
                     signal("CONT");
                 }
-                Fault::Broker => {
-                    let leader =
-                        stage.admin.inner().fetch_metadata(Some("in"), Duration::from_secs(30)).unwrap().topics()[0]
-                            .partitions()[rng.usize(..PARTITIONS as usize)]
-                        .leader();
-                    let node = &mut kafka.nodes[leader.max(0) as usize];
+                Fault::Broker | Fault::TargetBroker => {
+                    let (cluster, stage, topic) = match fault {
+                        Fault::Broker => (&mut kafka, &stage, "in"),
+                        _ => (&mut second_kafka, &second_stage, ACROSS),
+                    };
+                    let metadata = stage.admin.inner().fetch_metadata(Some(topic), Duration::from_secs(30)).unwrap();
+                    let leader = metadata.topics()[0].partitions()[rng.usize(..PARTITIONS as usize)].leader();
+                    let node = &mut cluster.nodes[leader.max(0) as usize];
                     node.kill();
                     sleep(Duration::from_millis(rng.u64(..5000)));
                     node.launch();
@@ -174,24 +190,25 @@ fn endure(brokers: usize, count: usize, seed: u64) {
         fleets.into_iter().flatten().for_each(|it| drop(it.finish()));
     });
 
-    let numbers = |topic| {
+    let numbers = |stage: &Stage, topic| {
         let number =
             |it: CapturedRecord| (it.partition, u32::from_be_bytes(it.value.unwrap()[5..9].try_into().unwrap()));
         stage.read(topic).into_iter().map(number).collect::<Vec<_>>()
     };
-    let input = numbers("in");
-    for delivery in DELIVERIES {
+    let input = numbers(&stage, "in");
+    for name in JOBS {
         // Two instances share the last stretch.
         [(); 2]
-            .map(|()| stage.start(&format!("run {} --until-end", job(delivery))))
+            .map(|()| stage.start(&format!("run {} --until-end", job(name))))
             .into_iter()
             .for_each(|it| drop(it.finish().expect(0, &[])));
-        stage.await_settled(delivery);
-        let verdict = judge(&input, &numbers(delivery));
-        eprintln!("{delivery}: {count} faults, {} records, {verdict:?}", input.len());
-        let repeated = if delivery == "exactly-once" { 0 } else { verdict.repeated };
-        assert_eq!(verdict, Verdict { repeated, ..Verdict::default() }, "{delivery}, seed {seed}");
-        let report = stage.run(&format!("verify {} --format json", job(delivery))).expect(0, &[]).json();
+        let target = if name == ACROSS { &second_stage } else { &stage };
+        target.await_settled(name);
+        let verdict = judge(&input, &numbers(target, name));
+        eprintln!("{name}: {count} faults, {} records, {verdict:?}", input.len());
+        let repeated = if name == "at-least-once" { verdict.repeated } else { 0 };
+        assert_eq!(verdict, Verdict { repeated, ..Verdict::default() }, "{name}, seed {seed}");
+        let report = stage.run(&format!("verify {} --format json", job(name))).expect(0, &[]).json();
         assert_eq!([&report["topics"][0]["matched"], &report["topics"][0]["repeated"]], [input.len(), repeated]);
     }
 }

@@ -2,14 +2,10 @@
 
 use std::sync::LazyLock;
 
-use crate::support::{Kafka, Stage, avro, json_job, numbered};
+use crate::support::{IMAGE_CLUSTER_ID, Kafka, SECOND_KAFKA, Stage, avro, json_job, numbered};
 
-/// Every container of the image `apache/kafka` has this id unless it is given another.
-const DEFAULT_CLUSTER_ID: &str = "5L6g3nShT-eMCtK--X86sw";
-
-static CONTAINER: LazyLock<Kafka> = LazyLock::new(|| Kafka::with_cluster_id(DEFAULT_CLUSTER_ID, ""));
 static CONTAINER_WITH_POLICY: LazyLock<Kafka> =
-    LazyLock::new(|| Kafka::with_cluster_id(DEFAULT_CLUSTER_ID, "create.topic.policy.class.name=SizePolicy"));
+    LazyLock::new(|| Kafka::with_cluster_id(IMAGE_CLUSTER_ID, "create.topic.policy.class.name=SizePolicy"));
 
 fn fill(stage: &Stage, topic: &str) {
     stage.create(topic, 3, &[]);
@@ -18,7 +14,7 @@ fn fill(stage: &Stage, topic: &str) {
 
 #[test]
 fn the_other_name_of_bootstrap_servers_always_names_the_target_cluster() {
-    let (source, target) = (Stage::schemaless(), Stage::schemaless_on(&CONTAINER.address));
+    let (source, target) = (Stage::schemaless(), Stage::schemaless_on(&SECOND_KAFKA.address));
     // A client that is given both names takes either by chance, so one round would prove little.
     for round in 0..4 {
         let topic = format!("aliased-{round}");
@@ -52,13 +48,13 @@ fn two_names_of_one_property_must_agree() {
     plan("compression.type=zstd", "compression.codec=zstd").expect(0, &[]);
     plan("compression.type=zstd", "compression.codec=gzip").expect(2, &["keep one"]);
     plan("linger.ms=1", "queue.buffering.max.ms=2").expect(2, &["keep one"]);
-    plan(&format!("bootstrap.servers={}", stage.kafka), &format!("metadata.broker.list={}", CONTAINER.address))
+    plan(&format!("bootstrap.servers={}", stage.kafka), &format!("metadata.broker.list={}", SECOND_KAFKA.address))
         .expect(2, &["keep one"]);
 }
 
 #[test]
 fn two_containers_with_the_images_default_id_are_two_clusters() {
-    let source = Stage::schemaless_on(&CONTAINER.address);
+    let source = Stage::schemaless_on(&SECOND_KAFKA.address);
     let target = Stage::schemaless_on(&CONTAINER_WITH_POLICY.address);
     fill(&source, "twin");
     let job = "--name twin --topics twin --set value.format=json --set key.format=bytes";

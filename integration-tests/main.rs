@@ -25,6 +25,7 @@ mod imports;
 mod interface;
 mod job_files;
 mod json_formats;
+mod life;
 mod limits;
 mod migrate;
 mod migration;

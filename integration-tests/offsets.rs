@@ -74,3 +74,29 @@ fn a_group_that_is_live_or_ahead_or_would_move_backwards_is_refused() {
         assert_eq!(stage.committed(&group, "out.refuse"), None);
     }
 }
+
+#[test]
+fn many_groups_move_at_once_and_one_that_is_refused_holds_up_no_other() {
+    let (stage, command) = scene("many", &[Some(100), Some(103), Some(104)]);
+    stage.create("many-unrelated", 1, &[]);
+    for (group, topic, offset) in
+        [("a", "many", 101), ("b", "many", 106), ("c", "many", 104), ("d", "many-unrelated", 0)]
+    {
+        stage.commit(&format!("many-{group}"), topic, &[offset]);
+    }
+    let committed = || ["a", "b", "c", "d"].map(|group| stage.committed(&format!("many-{group}"), "out.many"));
+    stage.run(&format!("{command} --groups-regex many-[acd]")).expect(0, &["many-a  ready", "many-d  no commits"]);
+    assert_eq!(committed(), [None; 4]);
+
+    let report =
+        stage.run(&format!("{command} --groups-regex many.* --apply --format json")).expect(1, &["1 group"]).json();
+    assert_shape("offsets-groups", &report);
+    let outcomes: Vec<_> = report["groups"].as_array().unwrap().iter().map(|group| &group["outcome"]).collect();
+    assert_eq!(outcomes, ["moved", "refused", "moved", "no_commits"]);
+    assert_eq!(committed(), [Some(1), None, Some(2), None]);
+
+    stage.run(&format!("{command} --groups-regex many-d")).expect(1, &["no group that matches has a commit"]);
+    stage.run(&format!("{command} --groups-regex man")).expect(2, &["matches no consumer group"]);
+    stage.run(&format!("{command} --groups-regex (")).expect(2, &["--groups-regex"]);
+    stage.run(&command).expect(2, &["--group"]);
+}

@@ -6,11 +6,11 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use self::Operation::{Alter, Create, Describe, DescribeConfigs, Read, Write};
-use self::Resource::{DeadLetters, JobGroup, MovedGroup, Source, Target, Transactions};
+use self::Resource::{DeadLetters, JobGroup, MovedGroup, PositionsGroup, PositionsTopic, Source, Target, Transactions};
 use crate::support::{Finished, Folder, Kafka, Stage, avro, free_ports, java, numbered, numbered_with_keys, succeed};
 
 /// The broker's logins are `user0`, `user1` and so on, and each attempt takes a new one.
-const USERS: usize = 200;
+const USERS: usize = 300;
 const PASSWORD: &str = "hunter2";
 /// The job that has run to its end before any test. The commands that copy nothing all look at this one.
 const FINISHED_JOB: &str = "finished";
@@ -49,6 +49,8 @@ fn in_words((operation, resource): Right, job: &str) -> String {
         JobGroup => format!("group {job}"),
         MovedGroup => "group billing".to_owned(),
         Transactions => format!("transactional id {job}-"),
+        PositionsTopic => format!("topic __reschema-positions-{job}"),
+        PositionsGroup => format!("group {job}-positions"),
     };
     format!("{operation:?} on {resource}")
 }
@@ -280,6 +282,54 @@ fn run_needs_just_the_listed_rights() {
 fn an_exactly_once_run_needs_just_the_listed_rights() {
     let rights = [RUN, &[(Write, Transactions)]].concat();
     check("run --until-end --set delivery=exactly-once", Job::WithTopics(2), &Attempt::all_for(&rights));
+}
+
+#[test]
+fn exactly_once_from_another_cluster_needs_just_the_listed_rights_in_the_target() {
+    let source = Stage::schemaless();
+    source.create("guarded", 2, &[]);
+    source.produce(&numbered("guarded", 2, 0..10));
+    let own = [(Create, PositionsTopic), (Read, PositionsTopic), (Write, PositionsTopic), (Read, PositionsGroup)];
+    let rights = [&own[..], &[(Write, Target), (DescribeConfigs, Target), (Write, Transactions)]].concat();
+    let mut attempts = vec![Attempt::with_all(&rights)];
+    attempts.extend(own.map(|right| Attempt::without(&rights, right)));
+    let users: Vec<_> = attempts.iter().map(|_| BROKER.new_user()).collect();
+    let grants = attempts.iter().zip(&users).flat_map(|(attempt, user)| {
+        attempt.granted.iter().map(move |right| format!("{user} {}", in_words(*right, user)))
+    });
+    BROKER.grant(&grants.collect::<Vec<_>>());
+    BROKER.stage().create_all(users.iter().map(|user| format!("{user}.orders")), 2);
+
+    for (attempt, user) in attempts.iter().zip(&users) {
+        let run = format!(
+            "run --until-end --name {user} --topics guarded --to {user}.orders {} --set delivery=exactly-once \
+             --set target.bootstrap.servers=127.0.0.1:{} --set target.security.protocol=SASL_PLAINTEXT \
+             --set target.sasl.mechanism=PLAIN --set target.sasl.username={user} --set target.sasl.password={PASSWORD}",
+            Broker::FORMATS,
+            BROKER.login_port
+        );
+        if attempt.lacking.is_empty() {
+            // The second run finds the topic that the first has created.
+            (0..2).for_each(|_| drop(source.run(&run).expect(0, &[])));
+        } else {
+            assert_names_one_of(
+                source.run(&run),
+                &Vec::from_iter(attempt.lacking.iter().map(|right| in_words(*right, user))),
+            );
+        }
+    }
+}
+
+#[test]
+fn status_and_reset_need_just_the_listed_rights() {
+    let rights = [(Describe, Source), (Describe, JobGroup)];
+    check("status", Job::Finished, &Attempt::all_for(&rights));
+    check("reset", Job::Finished, &Attempt::all_for(&[&rights[..], &[(Describe, Target)]].concat()));
+}
+
+#[test]
+fn cat_needs_only_to_read_its_topic() {
+    check("cat orders", Job::Finished, &Attempt::all_for(&[(Read, Source)]));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use rdkafka::admin::{AdminOptions, NewPartitions};
 use rdkafka::consumer::Consumer;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{Offset, TopicPartitionList};
-use reschema_sandbox::{Broker, CapturedRecord, RegistryServer};
+use reschema_sandbox::{CapturedRecord, RegistryServer};
 use reschema_testkit::record;
 use serde_json::{Value, json};
 
@@ -155,10 +155,8 @@ fn offsets_that_a_dead_instance_left_in_a_transaction_are_waited_for() {
 }
 
 #[test]
-fn exactly_once_across_clusters_and_unreachable_servers_are_refused_at_the_start() {
-    let (stage, other, [closed]) = (plain_stage("apart"), Broker::start().unwrap(), free_ports());
-    let across = format!("--set delivery=exactly-once --set target.bootstrap.servers={}", other.bootstrap_servers());
-    stage.run(&format!("run {} {across}", json_job("apart"))).expect(2, &["exactly-once needs one cluster"]);
+fn unreachable_servers_are_refused_at_the_start() {
+    let [closed] = free_ports();
     reschema(&format!("run {} --bootstrap-server 127.0.0.1:{closed}", json_job("apart")))
         .expect(2, &["could not connect", "refused"]);
     Stage::with_registry(&format!("http://127.0.0.1:{closed}"))

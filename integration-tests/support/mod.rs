@@ -19,6 +19,6 @@ pub use java::{SERVICES, ask_java, class_path, java, succeed};
 pub use pair::{Pair, call, frame, importing, keyed, one, protobuf};
 pub use proxy::{Proxy, Reply, request};
 pub use python::run_python;
-pub use servers::{Apicurio, Kafka, free_ports};
+pub use servers::{Apicurio, IMAGE_CLUSTER_ID, Kafka, SECOND_KAFKA, free_ports};
 pub use snapshot::{assert_shape, assert_snapshot};
 pub use stage::{Stage, avro, json_job, numbered, numbered_with_keys};

@@ -14,6 +14,10 @@ use super::{Folder, wait_until};
 const QUICK_START: &str = "-XX:TieredStopAtLevel=1";
 
 pub static KAFKA: LazyLock<Kafka> = LazyLock::new(|| Kafka::start(1, ""));
+/// Every container of the image `apache/kafka` has this id unless it is given another.
+pub const IMAGE_CLUSTER_ID: &str = "5L6g3nShT-eMCtK--X86sw";
+/// For jobs between two clusters.
+pub static SECOND_KAFKA: LazyLock<Kafka> = LazyLock::new(|| Kafka::with_cluster_id(IMAGE_CLUSTER_ID, ""));
 /// For jobs whose records have no schemas. Nothing is ever registered in it.
 pub static EMPTY_REGISTRY: LazyLock<RegistryServer> = LazyLock::new(|| RegistryServer::start().unwrap());
 pub static APICURIO: LazyLock<Apicurio> = LazyLock::new(Apicurio::start);

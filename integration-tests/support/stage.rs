@@ -213,6 +213,11 @@ impl Stage {
         self.consumer(group).commit(&list, CommitMode::Sync).unwrap();
     }
 
+    /// As when its offsets expire.
+    pub fn delete_group(&self, group: &str) {
+        block_on(self.admin.delete_groups(&[group], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    }
+
     /// How many members a group has; `None` while it is empty or rebalancing.
     pub fn stable_members(&self, group: &str) -> Option<usize> {
         let list = self.admin.inner().fetch_group_list(Some(group), TIMEOUT).ok()?;

@@ -1,5 +1,6 @@
 //! The interfaces through which records move.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::{Commit, Error, OffsetRange, OutputBatch, RecordBatch, TopicPartition};
@@ -28,10 +29,11 @@ pub enum Next {
 /// A member of a consumer group. It leaves the group when it is dropped.
 ///
 /// A rebalance waits for this member until it has answered the event with [`assign`](Self::assign) or
-/// [`unassign`](Self::unassign).
+/// [`unassign`](Self::unassign). One that never subscribes stays outside the group: it reads what it assigns to
+/// itself, and can commit while the group is empty.
 pub trait Group {
-    /// Replaces the subscription.
-    fn subscribe(&self, topics: &[String]) -> Result<(), Error>;
+    /// Replaces the subscription. Each topic comes with its number of partitions.
+    fn subscribe(&self, topics: &BTreeMap<String, i32>) -> Result<(), Error>;
 
     /// Waits up to `timeout` for an event. Errors that pass by themselves are only logged.
     fn poll(&self, timeout: Duration) -> Result<Option<GroupEvent<'_>>, Error>;
@@ -58,6 +60,19 @@ pub trait Group {
     fn offset_ranges(&self, partitions: &[TopicPartition], timeout: Duration) -> Result<Vec<OffsetRange>, Error>;
 
     fn commit(&self, commits: &[(TopicPartition, Commit)]) -> Result<(), Error>;
+}
+
+/// The most that one poll takes. It takes one record of any size.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PollLimit {
+    pub records: usize,
+    /// Of keys and values.
+    pub bytes: usize,
+}
+
+impl PollLimit {
+    /// So little that the records are still in the processor's cache when they are used.
+    pub const DEFAULT: Self = Self { records: 128, bytes: 256 << 10 };
 }
 
 pub enum GroupEvent<'a> {

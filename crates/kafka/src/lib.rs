@@ -8,6 +8,7 @@ mod compression;
 mod error;
 mod interfaces;
 mod librdkafka;
+mod member;
 pub mod msk;
 mod output;
 mod panics;
@@ -18,8 +19,9 @@ mod topic;
 
 pub use compression::Compression;
 pub use error::{Error, ErrorKind};
-pub use interfaces::{DeliveryId, Fetch, Group, GroupEvent, Next, Produce};
+pub use interfaces::{DeliveryId, Fetch, Group, GroupEvent, Next, PollLimit, Produce};
 pub use librdkafka::{Admin, Fetcher, GroupConsumer, MockCluster, Producer, check_property, is_property};
+pub use member::Member;
 pub use output::{OutputBatch, OutputRecord, header_size, record_size};
 pub use panics::is_caught_panic;
 pub use partition::{Commit, OffsetRange, TopicPartition, partition_for_key, partitions_of};

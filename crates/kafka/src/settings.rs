@@ -141,6 +141,13 @@ impl ClientSettings {
         Self(Properties::from([("bootstrap.servers".to_owned(), servers.to_owned())]))
     }
 
+    /// The same, for consumers that must never see a record of an open or aborted transaction.
+    pub fn reading_committed(&self) -> Self {
+        let mut properties = self.0.clone();
+        properties.insert("isolation.level".to_owned(), "read_committed".to_owned());
+        Self(properties)
+    }
+
     /// Refuses security settings that would have no effect, and secrets in places that the client logs.
     pub fn check_security(&self) -> Result<(), PropertyError> {
         let protocol = self.get("security.protocol").unwrap_or("PLAINTEXT").to_ascii_uppercase();

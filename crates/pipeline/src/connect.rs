@@ -10,7 +10,7 @@ use reschema_wire::internal::{Access, Registrar};
 
 use crate::job::{DEAD_LETTER_KEY, Selection};
 use crate::placement::Partitioning;
-use crate::{Error, Job};
+use crate::{Error, Job, Side};
 
 pub(crate) struct ConnectedJob<'a> {
     pub job: &'a Job,
@@ -47,10 +47,7 @@ impl<'a> ConnectedJob<'a> {
         let registrar = job.registrar(access)?;
         let partitioning = job.partitioning()?;
         let clusters = Clusters::connect(job, group)?;
-        if job.is_exactly_once && !clusters.are_one() {
-            let why = "exactly-once needs one cluster, as a transaction cannot commit offsets in another. Use at-least-once, and `verify` the copy";
-            return Err(ConfigError::new("delivery", why).into());
-        }
+
         let connected = Self { job, access, partitioning, registrar, clusters, selection };
         if let Some(letters) = &job.errors.dead_letters
             && connected.reads_target(&letters.topic)?
@@ -70,6 +67,11 @@ impl<'a> ConnectedJob<'a> {
         self.registrar.interrupt();
         self.clusters.source.interrupt();
         self.clusters.target.interrupt();
+    }
+
+    /// A transaction cannot commit offsets in another cluster.
+    pub fn keeps_positions_in_target(&self) -> bool {
+        self.job.is_exactly_once && !self.clusters.are_one()
     }
 
     /// Whether this topic of the target cluster is one of the job's sources.
@@ -101,7 +103,7 @@ impl<'a> ConnectedJob<'a> {
         };
         let topics = self.clusters.source.find_topics(listed)?;
         let Some(missing) = listed.iter().find(|topic| !topics.contains_key(*topic)) else { return Ok(topics) };
-        Err(ConfigError::new("topics", missing_topic(&self.clusters.source, missing)?).into())
+        Err(ConfigError::new("topics", missing_topic(&self.clusters.source, Side::Source, missing)?).into())
     }
 }
 
@@ -114,8 +116,8 @@ pub(crate) fn connect_source(job: &Job, group: &str) -> Result<Admin, Error> {
 }
 
 /// What to say of a topic that is not there.
-pub(crate) fn missing_topic(source: &Admin, topic: &str) -> Result<String, Error> {
-    let all = source.topics()?;
+pub(crate) fn missing_topic(cluster: &Admin, side: Side, topic: &str) -> Result<String, Error> {
+    let all = cluster.topics()?;
     let hint = closest(topic, all.keys().map(String::as_str)).map(|near| format!("; did you mean `{near}`?"));
-    Ok(format!("the source has no topic `{topic}`{}", hint.unwrap_or_default()))
+    Ok(format!("the {} has no topic `{topic}`{}", side.name(), hint.unwrap_or_default()))
 }

@@ -1,5 +1,6 @@
 //! Why a job ended early.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use reschema_transform::{ConfigError, Finding};
@@ -15,15 +16,20 @@ pub enum Error {
     Kafka(#[from] reschema_kafka::Error),
     #[error("{}", lines(.0))]
     Loop(Vec<Problem>),
+    /// The job must not go on from the positions that have its name.
+    #[error("{}", once_for_each_code(.0))]
+    Positions(Vec<Problem>),
+    #[error("the job {name} {why}")]
+    Running { name: String, why: String },
     #[error("could not {action}: {source}")]
     Io { action: &'static str, source: std::io::Error },
     #[error("{}", lines(.0))]
     Schema(Vec<Finding>),
     #[error(
         "topic {topic}, partition {partition}, offset {offset}: {reason}. Nothing from this record on was committed. \
-         {remedy}"
+         {remedy}. To see the record, run: {command}"
     )]
-    BadRecord { topic: String, partition: i32, offset: i64, reason: String, remedy: String },
+    BadRecord { topic: String, partition: i32, offset: i64, reason: String, remedy: String, command: String },
     #[error("{place}: {reason}")]
     BadFile { place: String, reason: String },
     #[error(transparent)]
@@ -57,4 +63,15 @@ impl Error {
 
 fn lines(items: &[impl ToString]) -> String {
     items.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")
+}
+
+/// 500 topics with one cause need one message.
+fn once_for_each_code(problems: &[Problem]) -> String {
+    let mut by_code = BTreeMap::<_, Vec<_>>::new();
+    problems.iter().for_each(|problem| by_code.entry(problem.finding.code()).or_default().push(problem));
+    let line = |same: &Vec<&Problem>| match same.len() {
+        1 => same[0].to_string(),
+        count => format!("{}. This holds for {count} of the job's topics", same[0]),
+    };
+    by_code.values().map(line).collect::<Vec<_>>().join("\n")
 }

@@ -1,27 +1,37 @@
-//! reschema's jobs: over Kafka ([`plan`], [`run`], [`verify`], [`offsets`], [`scan`]), over registries
-//! ([`migrate`], [`registry`]) and over files ([`file`](mod@file)).
+//! reschema's jobs: over Kafka ([`plan`], [`run`], [`verify`], [`offsets`], [`status`], [`reset`], [`replay`],
+//! [`cat`], [`scan`]), over registries ([`migrate`], [`registry`]) and over files ([`file`](mod@file)).
 //!
-//! The commands over Kafka share two modules. `process` decides what becomes of a record, without I/O, and `prepare`
-//! does the I/O that a decision needs.
+//! The commands over Kafka share three modules. `process` decides what becomes of a record, without I/O, `prepare`
+//! does the I/O that a decision needs, and `positions` knows how far the job is.
 
+pub mod cat;
 mod connect;
+mod deserializer;
 mod error;
 pub mod file;
 mod job;
+mod letter;
 pub mod migrate;
 pub mod offsets;
 mod placement;
 pub mod plan;
+mod positions;
 mod prepare;
 mod process;
-mod progress;
 pub mod registry;
+pub mod replay;
+pub mod reset;
 pub mod run;
 pub mod scan;
+mod settled;
+pub mod status;
+mod throttle;
 pub mod verify;
+mod writer;
 
 pub use error::{Error, Gap};
 pub use job::{Host, Isolated, Job, Side};
+pub use positions::{Start, parse_time};
 
 /// Datums nest up to the scanner's limit, which unoptimised builds need room for.
 pub const STACK_BYTES: usize = 32 << 20;

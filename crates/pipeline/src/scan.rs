@@ -12,7 +12,7 @@ use reschema_wire::internal::{Access, Registrar, Registries};
 use reschema_wire::{Frame, Registry, RegistryError, SchemaId};
 
 use crate::connect::{connect_source, missing_topic};
-use crate::{Error, Job};
+use crate::{Error, Job, Side};
 
 /// The client must name a group, although it joins none.
 const GROUP: &str = "reschema-check";
@@ -37,7 +37,7 @@ pub fn scan(job: &Job, options: &ScanOptions<'_>, into: &mut TopicScan<'_, '_>) 
     let source = connect_source(job, job.name().unwrap_or(GROUP))?;
     let topics = source.find_topics([&topic.to_owned()])?;
     if topics.is_empty() {
-        return Err(ConfigError::new("--against-topic", missing_topic(&source, topic)?).into());
+        return Err(ConfigError::new("--against-topic", missing_topic(&source, Side::Source, topic)?).into());
     }
     let partitions = partitions_of(&topics);
     // Asked first, so that only an open transaction leaves a range short of them, and no record that comes meanwhile.

@@ -4,7 +4,8 @@ use clap::{Parser, Subcommand};
 
 use crate::args::ReportFormat;
 use crate::commands::{
-    check, demo, file, migrate, offsets, plan, proxy, registry, run, schema, shell, transforms, verify,
+    cat, check, demo, file, migrate, offsets, plan, proxy, registry, replay, reset, run, schema, shell, status,
+    transforms, verify,
 };
 
 /// Rewrites Avro schemas and data together, from Kafka to Kafka.
@@ -48,9 +49,25 @@ pub enum Command {
     /// Compare the target with the source, record by record
     #[command(after_help = "Example:\n  reschema verify -c move.properties")]
     Verify(verify::Args),
-    /// Carry a consumer group's position over to the target topics. Without --apply it only reports
+    /// Carry the positions of consumer groups over to the target topics. Without --apply it only reports
     #[command(after_help = "Example:\n  reschema offsets -c move.properties --group billing --apply")]
     Offsets(offsets::Args),
+    /// Show how far a job is, who runs it, and what is paused. Changes nothing
+    #[command(after_help = "Example:\n  reschema status -c move.properties")]
+    Status(status::Args),
+    /// Move a stopped job to another place in its topics. Without --apply it only reports
+    #[command(
+        after_help = "Example:\n  reschema reset -c move.properties --topics shop.orders --from 2026-01-31 --apply"
+    )]
+    Reset(reset::Args),
+    /// Write the copies of dead letters whose cause is mended. Without --apply it only reports
+    #[command(after_help = "Example:\n  reschema replay -c move.properties --apply")]
+    Replay(replay::Args),
+    /// Print a topic's records as JSON lines. Commits nothing
+    #[command(
+        after_help = "Example:\n  reschema cat shop.orders -c move.properties --partition 0 --offset 42 --limit 1 --rewrite"
+    )]
+    Cat(cat::Args),
     /// Say whether a registry will accept new schemas, and whether readers will get the right values
     #[command(after_help = "Example:\n  reschema check src/main/avro --against git:origin/main")]
     Check(check::Args),

@@ -39,8 +39,8 @@ impl Progress {
         Self
     }
 
-    pub fn advance(&self) {
-        BAR.inc(1);
+    pub fn advance(&self, steps: u64) {
+        BAR.inc(steps);
     }
 
     pub fn show(&self, done: u64, total: Option<u64>) {
@@ -83,6 +83,19 @@ pub fn enforce_stop_deadline(stop: Arc<AtomicBool>, consequence: &'static str) {
 /// Users' text with control characters spelled out, so that it cannot drive the terminal or forge a line.
 pub fn plain(text: &str) -> String {
     text.chars().flat_map(|c| if c.is_control() { c.escape_default().collect() } else { vec![c] }).collect()
+}
+
+/// One line of JSON, with the control characters escaped that JSON itself lets pass, and those that reorder text.
+pub fn plain_json(line: &str) -> String {
+    let mut escaped = String::with_capacity(line.len());
+    for character in line.chars() {
+        if character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            escaped += &format!("\\u{:04X}", u32::from(character));
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
 }
 
 pub fn print(text: impl fmt::Display) -> Result<(), Failure> {

@@ -56,7 +56,10 @@ pub mod internal {
     pub use crate::codec::{Codec, CodecError, Datum, Need, OutputBuffer, Resolution};
     pub use crate::frame::foreign_framing;
     pub use crate::options::is_topic_name;
-    pub use crate::overrides::{ALLOW_KEY, ENCRYPTION_BREAKS, ENCRYPTION_DIFFERS, OVERRIDABLE};
+    pub use crate::overrides::{
+        ALLOW_KEY, DEAD_LETTERS, ENCRYPTION_BREAKS, ENCRYPTION_DIFFERS, FOREIGN_POSITIONS, OTHER_TARGET, OVERRIDABLE,
+        TARGET_LOST,
+    };
     pub use crate::parallel::parallel_map;
     pub use crate::protobuf::{Messages, read_indexes};
     pub use crate::references::parse_with_references;

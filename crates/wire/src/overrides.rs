@@ -7,28 +7,40 @@ use crate::RewriterOptions;
 /// The job key that lists the overruled codes.
 pub const ALLOW_KEY: &str = "findings.allow";
 
+/// A source holds another job's dead letters.
+pub const DEAD_LETTERS: &str = "dead-letters";
 /// Readers of the target would lack the data keys.
 pub const ENCRYPTION_BREAKS: &str = "encryption-breaks";
 /// The target's schema has other rules of encryption than the source's.
 pub const ENCRYPTION_DIFFERS: &str = "encryption-differs";
+/// The group that has the job's name holds commits that the job does not seem to have made.
+pub const FOREIGN_POSITIONS: &str = "foreign-positions";
 pub(crate) const HIDDEN_LOOP: &str = "hidden-loop";
 pub(crate) const IMPORT_DIFFERS: &str = "import-differs";
 pub(crate) const INVALID_SCHEMA: &str = "invalid-schema";
 pub(crate) const MASK_MISSES_FIELD: &str = "mask-misses-field";
 pub(crate) const MESSAGE_ORDER_UNKNOWN: &str = "message-order-unknown";
 pub(crate) const NO_IMPORT_MODE: &str = "no-import-mode";
+/// The job's positions were reached with another target.
+pub const OTHER_TARGET: &str = "other-target";
+/// The target no longer holds what the job has copied.
+pub const TARGET_LOST: &str = "target-lost";
 pub(crate) const TARGET_MODE: &str = "target-mode";
 
 /// The codes that [`RewriterOptions::allowed`] may list.
-pub const OVERRIDABLE: [&str; 9] = [
+pub const OVERRIDABLE: [&str; 13] = [
+    DEAD_LETTERS,
     ENCRYPTION_BREAKS,
     ENCRYPTION_DIFFERS,
+    FOREIGN_POSITIONS,
     HIDDEN_LOOP,
     IMPORT_DIFFERS,
     INVALID_SCHEMA,
     MASK_MISSES_FIELD,
     MESSAGE_ORDER_UNKNOWN,
     NO_IMPORT_MODE,
+    OTHER_TARGET,
+    TARGET_LOST,
     TARGET_MODE,
 ];
 

@@ -14,8 +14,9 @@ use rdkafka::metadata::Metadata;
 use super::client::{ErrorLog, TIMEOUT, call_aside, create_consumer, serve_login};
 use super::consumer::{self, commit_list, is_rebalance};
 use super::fetcher::read_denied;
+use crate::member::assigned_partitions;
 use crate::topic::TopicAdmin;
-use crate::{ClientSettings, Commit, Error, ErrorKind, Fetcher, OffsetRange, TopicPartition};
+use crate::{ClientSettings, Commit, Error, ErrorKind, Fetcher, Member, OffsetRange, TopicPartition};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(6);
 
@@ -69,6 +70,11 @@ impl Admin {
         &self.settings
     }
 
+    /// Empty if the brokers do not tell.
+    pub fn cluster_id(&self) -> &str {
+        self.identity.id.as_deref().unwrap_or_default()
+    }
+
     pub fn is_same_cluster(&self, other: &Self) -> bool {
         self.settings.servers() == other.settings.servers() || self.identity.is_same(&other.identity)
     }
@@ -81,6 +87,10 @@ impl Admin {
     /// Ends the calls that other threads are waiting for, and all later ones, with an error.
     pub fn interrupt(&self) {
         self.is_interrupted.store(true, Relaxed);
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.is_interrupted.load(Relaxed)
     }
 
     /// Every topic that the login may see, with its number of partitions.
@@ -99,6 +109,16 @@ impl Admin {
     /// Each partition with its [range](Self::offset_ranges), as a [`Fetch`](crate::Fetch) takes them.
     pub fn ranges_to_fetch(&self, partitions: &[TopicPartition]) -> Result<Vec<(TopicPartition, OffsetRange)>, Error> {
         Ok(partitions.iter().cloned().zip(self.offset_ranges(partitions)?).collect())
+    }
+
+    /// For each partition, the offset of its first record with this timestamp or a later one, or else its end.
+    pub fn offsets_at(&self, partitions: &[TopicPartition], timestamp: i64) -> Result<Vec<i64>, Error> {
+        // The ends come first, so that none is past a record that arrives meanwhile.
+        let (ranges, partitions) = (self.offset_ranges(partitions)?, partitions.to_vec());
+        let found = self.ask("find the offsets of a time", move |client| {
+            consumer::offsets_at(client, &partitions, timestamp, TIMEOUT)
+        })?;
+        Ok(found.into_iter().zip(ranges).map(|(offset, range)| offset.unwrap_or(range.end)).collect())
     }
 
     /// The ends with the records of open transactions, and all that those hold back.
@@ -123,7 +143,7 @@ impl Admin {
         };
         let commits = call_aside(
             move || consumer::committed(&client, &partitions, TIMEOUT),
-            || self.is_interrupted.load(Relaxed) || is_denied(),
+            || self.is_interrupted() || is_denied(),
         );
         let code = commits.as_ref().and_then(|result| result.as_ref().err()?.rdkafka_error_code());
         match commits {
@@ -136,11 +156,26 @@ impl Admin {
         }
     }
 
-    /// Whether the cluster lists members of the group. It lists none of a group of the new protocol.
-    pub fn lists_members(&self) -> bool {
-        serve_login(&self.settings, &self.consumer);
-        let state = consumer::group_state(&self.consumer, &self.group, TIMEOUT);
-        state.is_some_and(|state| !matches!(state.as_str(), "" | "Empty" | "Dead"))
+    /// The names of all groups that the login may describe.
+    pub fn groups(&self) -> Result<BTreeSet<String>, Error> {
+        self.ask("list the consumer groups", |client| {
+            Ok(client.fetch_group_list(None, TIMEOUT)?.groups().iter().map(|group| group.name().to_owned()).collect())
+        })
+    }
+
+    /// The cluster lists no members of a group of the new protocol.
+    pub fn members(&self) -> Result<Vec<Member>, Error> {
+        let group = self.group.clone();
+        self.ask(&format!("list the members of group {group}"), move |client| {
+            let list = client.fetch_group_list(Some(&group), TIMEOUT)?;
+            let members = list.groups().iter().flat_map(|group| group.members()).map(|member| Member {
+                id: member.id().to_owned(),
+                client_id: member.client_id().to_owned(),
+                host: member.client_host().trim_start_matches('/').to_owned(),
+                partitions: member.assignment().and_then(assigned_partitions).unwrap_or_default(),
+            });
+            Ok(members.collect())
+        })
     }
 
     /// Commits from outside the group. While the group has members, the error is a
@@ -173,10 +208,10 @@ impl Admin {
         action: &str,
         call: impl FnOnce() -> Result<T, E> + Send + 'static,
     ) -> Result<T, Error> {
-        if self.is_interrupted.load(Relaxed) {
+        if self.is_interrupted() {
             return Err(self.interrupted(action));
         }
-        match call_aside(call, || self.is_interrupted.load(Relaxed)) {
+        match call_aside(call, || self.is_interrupted()) {
             Some(result) => result.map_err(|error| self.settings.error(action, error)),
             None => Err(self.interrupted(action)),
         }

@@ -9,11 +9,7 @@ use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use crate::panics::catch_panic;
-use crate::{Commit, OffsetRange, TopicPartition};
-
-/// One poll takes so much at most, so that the records are still in the processor's cache when they are used.
-const MAX_POLL_RECORDS: usize = 128;
-const MAX_POLL_BYTES: usize = 256 << 10;
+use crate::{Commit, OffsetRange, PollLimit, TopicPartition};
 
 /// Messages of one partition, with rising offsets.
 pub(super) struct Messages<'a> {
@@ -29,10 +25,14 @@ pub(super) struct Polled<'a> {
 }
 
 /// Waits up to `timeout` for the first message, and takes those that are ready with it.
-pub(super) fn poll<C: ConsumerContext>(consumer: &BaseConsumer<C>, mut timeout: Duration) -> Polled<'_> {
+pub(super) fn poll<C: ConsumerContext>(
+    consumer: &BaseConsumer<C>,
+    mut timeout: Duration,
+    limit: PollLimit,
+) -> Polled<'_> {
     let mut polled = Polled::default();
     let mut bytes = 0;
-    for _ in 0..MAX_POLL_RECORDS {
+    for _ in 0..limit.records {
         let message = match consumer.poll(timeout) {
             Some(Ok(message)) => message,
             Some(Err(error)) => return Polled { error: Some(error), ..polled },
@@ -48,7 +48,7 @@ pub(super) fn poll<C: ConsumerContext>(consumer: &BaseConsumer<C>, mut timeout: 
                 polled.batches.push(Messages { partition, messages: vec![message] });
             }
         }
-        if bytes > MAX_POLL_BYTES {
+        if bytes > limit.bytes {
             break;
         }
         timeout = Duration::ZERO;
@@ -120,6 +120,17 @@ pub(super) fn list_offsets<C: ConsumerContext>(
     let found = ask(partitions, edge, |list| consumer.offsets_for_times(list, timeout))?;
     let offsets = found.into_iter().map(|found| found.map(|commit| commit.offset));
     offsets.collect::<Option<_>>().ok_or(KafkaError::OffsetFetch(Code::OffsetNotAvailable))
+}
+
+/// For each partition, the first offset with this timestamp or a later one.
+pub(super) fn offsets_at<C: ConsumerContext>(
+    consumer: &BaseConsumer<C>,
+    partitions: &[TopicPartition],
+    timestamp: i64,
+    timeout: Duration,
+) -> KafkaResult<Vec<Option<i64>>> {
+    let found = ask(partitions, Offset::Offset(timestamp), |list| consumer.offsets_for_times(list, timeout))?;
+    Ok(found.into_iter().map(|found| found.map(|commit| commit.offset)).collect())
 }
 
 pub(super) fn committed<C: ConsumerContext>(

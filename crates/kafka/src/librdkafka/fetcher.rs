@@ -13,7 +13,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
 use super::client::{ErrorLog, TIMEOUT, create_consumer};
 use super::consumer::{self, Messages, is_transient, offset_list, partition_list};
-use crate::{ClientSettings, Error, ErrorKind, Fetch, Next, OffsetRange, RecordBatch, TopicPartition};
+use crate::{ClientSettings, Error, ErrorKind, Fetch, Next, OffsetRange, PollLimit, RecordBatch, TopicPartition};
 
 const POLL_TIMEOUT: Duration = Duration::from_millis(20);
 /// After so long without a record, ranges whose partitions may have ended are read in rounds.
@@ -70,7 +70,7 @@ impl Fetcher {
     ) -> Result<(), E> {
         let mut last_record = Instant::now();
         while !round.open.is_empty() {
-            let polled = consumer::poll(&self.consumer, POLL_TIMEOUT);
+            let polled = consumer::poll(&self.consumer, POLL_TIMEOUT, PollLimit::DEFAULT);
             let is_idle = polled.batches.is_empty() && polled.error.is_none();
             for batch in polled.batches {
                 let Some(batch) = self.within_range(batch, &mut round.open) else { continue };

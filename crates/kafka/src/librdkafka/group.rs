@@ -4,7 +4,7 @@
 //! noted there, so that the caller can take its time, and nothing else happens inside a poll.
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -19,7 +19,9 @@ use rdkafka::{ClientContext, Offset, TopicPartitionList};
 use super::client::{ErrorLog, call_aside, create_consumer, msk_token};
 use super::consumer::{self, commit_list, is_rebalance, is_transient, offset_list, partition_list, partition_of};
 use super::fetcher::read_denied;
-use crate::{ClientSettings, Commit, Error, ErrorKind, Group, GroupEvent, OffsetRange, RecordBatch, TopicPartition};
+use crate::{
+    ClientSettings, Commit, Error, ErrorKind, Group, GroupEvent, OffsetRange, PollLimit, RecordBatch, TopicPartition,
+};
 
 const SEEK_TIMEOUT: Duration = Duration::from_secs(1);
 /// While a member waits to join its group, the coordinator answers none of its other requests. That lasts a whole
@@ -30,6 +32,7 @@ pub struct GroupConsumer {
     consumer: Arc<BaseConsumer<Context>>,
     settings: ClientSettings,
     group: String,
+    poll_limit: PollLimit,
     /// An error that came after the records of the last poll.
     delayed_error: RefCell<Option<KafkaError>>,
     /// The rebalance that the caller has been told of and has not answered.
@@ -59,9 +62,15 @@ impl GroupConsumer {
             consumer: Arc::new(create_consumer(settings, settings.consumer(group, member), context)?),
             settings: settings.clone(),
             group: group.to_owned(),
+            poll_limit: PollLimit::DEFAULT,
             delayed_error: RefCell::default(),
             unanswered: RefCell::default(),
         })
+    }
+
+    pub fn with_poll_limit(mut self, limit: PollLimit) -> Self {
+        self.poll_limit = limit;
+        self
     }
 
     /// What a transaction shows to prove that this member still has its partitions.
@@ -139,12 +148,12 @@ impl GroupConsumer {
 }
 
 impl Group for GroupConsumer {
-    fn subscribe(&self, topics: &[String]) -> Result<(), Error> {
+    fn subscribe(&self, topics: &BTreeMap<String, i32>) -> Result<(), Error> {
         if topics.is_empty() {
             self.consumer.unsubscribe();
             return Ok(());
         }
-        let topics: Vec<_> = topics.iter().map(String::as_str).collect();
+        let topics: Vec<_> = topics.keys().map(String::as_str).collect();
         self.consumer.subscribe(&topics).map_err(|error| self.settings.error("subscribe", error))
     }
 
@@ -153,7 +162,7 @@ impl Group for GroupConsumer {
         if let Some(event) = self.next_rebalance() {
             return Ok(Some(event));
         }
-        let polled = consumer::poll(&self.consumer, timeout);
+        let polled = consumer::poll(&self.consumer, timeout, self.poll_limit);
         self.delayed_error.replace(polled.error.filter(|error| !is_transient(error)));
         if polled.batches.is_empty() {
             self.raise_delayed_error()?;

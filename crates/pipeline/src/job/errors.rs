@@ -3,11 +3,14 @@
 use reschema_transform::ConfigError;
 
 use super::keys::Keys;
+use super::parse_topic_name;
 
 pub(crate) const DEAD_LETTER_KEY: &str = "errors.deadletterqueue.topic.name";
 
 pub(crate) struct ErrorPolicy {
     pub tolerates_bad_records: bool,
+    /// Whether a bad record pauses its topic, where it would otherwise stop the job.
+    pub pauses_topic: bool,
     pub dead_letters: Option<DeadLetters>,
     pub logs_records: bool,
     pub logs_contents: bool,
@@ -20,23 +23,27 @@ pub(crate) struct DeadLetters {
     pub has_context: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Tolerance {
+    None,
+    All,
+    Pause,
+}
+
 impl ErrorPolicy {
     pub(super) fn read(keys: &mut Keys<'_>, warnings: &mut Vec<String>) -> Result<Self, ConfigError> {
         // An unreachable server is always retried, so these have nothing to change.
         for key in ["errors.retry.timeout", "errors.retry.delay.max.ms"] {
             keys.number(key, -1..=i64::MAX)?;
         }
-        let tolerates_bad_records =
-            keys.choice("errors.tolerance", &[("none", false), ("all", true)])?.unwrap_or(false);
+        let choices = [("none", Tolerance::None), ("all", Tolerance::All), ("pause", Tolerance::Pause)];
+        let tolerance = keys.choice("errors.tolerance", &choices)?.unwrap_or(Tolerance::None);
+        let tolerates_bad_records = tolerance == Tolerance::All;
         let topic = keys.text(DEAD_LETTER_KEY)?.filter(|it| !it.is_empty());
-        if topic.as_ref().is_some_and(|it| !reschema_wire::internal::is_topic_name(it)) {
-            return Err(ConfigError::new(
-                DEAD_LETTER_KEY,
-                "is not a topic name: use letters, digits, `.`, `_` and `-`",
-            ));
-        } else if topic.is_some() && !tolerates_bad_records {
+        topic.as_deref().map(parse_topic_name).transpose().map_err(|why| ConfigError::new(DEAD_LETTER_KEY, why))?;
+        if topic.is_some() && !tolerates_bad_records {
             warnings.push(format!(
-                "{DEAD_LETTER_KEY} has no effect without errors.tolerance=all: a bad record stops the job"
+                "{DEAD_LETTER_KEY} has no effect without errors.tolerance=all: a bad record is not passed over"
             ));
         }
         let replication_factor = keys.number("errors.deadletterqueue.topic.replication.factor", -1..=32_767)?;
@@ -48,6 +55,7 @@ impl ErrorPolicy {
             logs_records: keys.flag("errors.log.enable")?.unwrap_or(false) || dead_letters.is_none(),
             logs_contents: keys.flag("errors.log.include.messages")?.unwrap_or(false),
             skips_gaps: keys.choice("input.gaps", &[("stop", false), ("skip", true)])?.unwrap_or(false),
+            pauses_topic: tolerance == Tolerance::Pause,
             tolerates_bad_records,
             dead_letters,
         })

@@ -2,6 +2,7 @@
 
 mod client;
 mod errors;
+mod fingerprint;
 mod formats;
 mod jaas;
 mod jks;
@@ -16,15 +17,16 @@ mod tls;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use reschema_kafka::ClientSettings;
+use reschema_kafka::{ClientSettings, TopicPartition};
 use reschema_schema_model::limits::Limits;
 use reschema_transform::internal::{Pattern, SchemaLocation};
 use reschema_transform::{Chain, ConfigError, Part};
-use reschema_wire::internal::{Access, Registrar, Registries};
+use reschema_wire::internal::{Access, Registrar, Registries, is_topic_name};
 use reschema_wire::{Encoding, Registry, RewriterOptions, SubjectStrategy};
 
 use self::client::client_settings;
 pub(crate) use self::errors::{DEAD_LETTER_KEY, DeadLetters, ErrorPolicy};
+use self::fingerprint::Fingerprint;
 use self::keys::Keys;
 pub use self::keys::{Host, Isolated};
 use self::proxy::ProxyKeys;
@@ -34,18 +36,21 @@ pub(crate) use self::selection::{Selection, SubjectSelection};
 pub(crate) use self::targets::TargetRules;
 use crate::Error;
 use crate::placement::Partitioning;
+use crate::positions::{self, POSITIONS_TOPIC_KEY, START_KEY, Start};
+use crate::throttle::Rates;
 
 pub(crate) const VERIFY_DECODING_KEYS: [&str; 2] = ["verify.decode.keys", "verify.decode.values"];
+const MAX_RATE: u64 = 1_000_000_000_000;
 
 /// Whose keys apply: `source.*` or `target.*`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Side {
     Source,
     Target,
 }
 
 impl Side {
-    fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         ["source", "target"][self as usize]
     }
 }
@@ -53,6 +58,7 @@ impl Side {
 /// Everything that a job file says.
 pub struct Job {
     pub(crate) chain: Chain,
+    pub(crate) fingerprint: String,
     limits: Limits,
     name: Option<String>,
     pub(crate) selection: Option<Selection>,
@@ -72,6 +78,11 @@ pub struct Job {
     pub(crate) errors: ErrorPolicy,
     pub(crate) is_exactly_once: bool,
     pub(crate) commit_interval: Duration,
+    pub(crate) start: Start,
+    pub(crate) rates: Rates,
+    positions_topic: Option<String>,
+    /// What a command that an error suggests needs in order to reach the same servers.
+    flags: String,
     listen: Option<String>,
     proxy: ProxyKeys,
     warnings: Vec<String>,
@@ -82,9 +93,12 @@ impl Job {
     pub fn new(keys: BTreeMap<String, String>, host: &dyn Host) -> Result<Self, ConfigError> {
         let keys = &mut Keys::new(keys, host);
         let limits = read_limits(keys)?;
-        let mut chain = read_chain(keys, &limits)?;
+        let (mut chain, mut fingerprint) = read_chain(keys, &limits)?;
         let mut warnings = chain.warnings().to_vec();
         let options = read_options(keys, &limits, &mut chain, &mut warnings)?;
+        for part in Part::BOTH {
+            fingerprint.add(&format!("{:?} {:?}", options.encodings[part], chain.asked_format(part)));
+        }
         let target_rules = TargetRules::read(keys, &chain)?;
         let mut source_registry = RegistrySettings::read(keys, "source")?;
         let target_registry = RegistrySettings::read(keys, "target")?;
@@ -126,6 +140,14 @@ impl Job {
             ],
             errors: ErrorPolicy::read(keys, &mut warnings)?,
             commit_interval: Duration::from_millis(commit_ms),
+            start: keys.parse(START_KEY, str::parse)?.unwrap_or_default(),
+            rates: Rates {
+                records: keys.number("max.records.per.second", 1..=MAX_RATE)?,
+                bytes: keys.number("max.bytes.per.second", 1..=MAX_RATE)?,
+            },
+            positions_topic: keys.parse(POSITIONS_TOPIC_KEY, parse_topic_name)?,
+            fingerprint: fingerprint.finish(),
+            flags: String::new(),
             listen: keys.text("http.listen")?.filter(|it| !it.is_empty()),
             proxy: ProxyKeys::read(keys)?,
             registry_settings: [source_registry, target_registry],
@@ -178,6 +200,16 @@ impl Job {
         self.options.preserves_ids = true;
     }
 
+    /// Gives the flags that the commands in errors are to end with, each after a space.
+    pub fn suggest_flags(&mut self, flags: String) {
+        self.flags = flags;
+    }
+
+    /// Makes this the job's topic, unless it has some.
+    pub fn select_by_default(&mut self, topic: &str) {
+        self.selection.get_or_insert_with(|| Selection::List(vec![topic.to_owned()]));
+    }
+
     /// Whether it chooses among a registry's subjects.
     pub fn selects_subjects(&self) -> bool {
         self.selection.is_some() || self.subjects.is_some()
@@ -196,6 +228,23 @@ impl Job {
         self.name
             .as_deref()
             .ok_or_else(|| ConfigError::new("name", "is required: it names the consumer group. Set it, or pass --name"))
+    }
+
+    pub(crate) fn positions_topic(&self) -> Result<String, ConfigError> {
+        match &self.positions_topic {
+            Some(topic) => Ok(topic.clone()),
+            None => Ok(positions::default_topic(self.name()?)),
+        }
+    }
+
+    /// The command that shows one record.
+    pub(crate) fn cat_command(&self, TopicPartition { topic, partition }: &TopicPartition, offset: i64) -> String {
+        let flags = format!("--partition {partition} --offset {offset} --limit 1{}", self.flags);
+        if topic.starts_with('-') {
+            format!("reschema cat {flags} -- {topic}")
+        } else {
+            format!("reschema cat {topic} {flags}")
+        }
     }
 
     /// For the commands that match records with their sources.
@@ -250,6 +299,10 @@ impl Job {
         }
         let key = format!("{}.schema.registry.url", side.name());
         Ok(registry.ok_or_else(|| ConfigError::new(key, "is required. Set it, or pass --registry"))?)
+    }
+
+    pub(crate) fn registry(&self, side: Side) -> Option<Registry> {
+        self.registries[side as usize].clone()
     }
 
     /// The source's and the target's.
@@ -314,6 +367,11 @@ fn without_registry(encoding: Encoding) -> Encoding {
     if encoding.is_self_contained() { encoding } else { Encoding::Bytes }
 }
 
+fn parse_topic_name(text: &str) -> Result<String, String> {
+    let why = "is not a topic name: use letters, digits, `.`, `_` and `-`";
+    if is_topic_name(text) { Ok(text.to_owned()) } else { Err(why.to_owned()) }
+}
+
 fn read_limits(keys: &mut Keys<'_>) -> Result<Limits, ConfigError> {
     let mut limits = Limits::default();
     for limit in limits.all_mut() {
@@ -324,18 +382,20 @@ fn read_limits(keys: &mut Keys<'_>) -> Result<Limits, ConfigError> {
     Ok(limits)
 }
 
-fn read_chain(keys: &mut Keys<'_>, limits: &Limits) -> Result<Chain, ConfigError> {
+fn read_chain(keys: &mut Keys<'_>, limits: &Limits) -> Result<(Chain, Fingerprint), ConfigError> {
     let mut config = BTreeMap::new();
     for section in ["transforms", "predicates"] {
         config.extend(keys.text(section)?.map(|list| (section.to_owned(), list)));
         config.extend(keys.under(&format!("{section}."))?);
     }
     let mut chain = Chain::from_config_limited(&config, limits)?;
+    let mut fingerprint = Fingerprint::of_chain(&config);
     for source in chain.schema_sources() {
         if let SchemaLocation::File(path) = &source.location {
             let schema = keys.host.schema(path, limits).map_err(|why| ConfigError::new(&source.key, why))?;
+            fingerprint.add(&schema.to_string());
             chain = chain.with_schema(&source.alias, &schema)?;
         }
     }
-    Ok(chain)
+    Ok((chain, fingerprint))
 }

@@ -6,9 +6,10 @@ mod read;
 mod records;
 mod sizes;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use reschema_kafka::{ErrorKind, partitions_of};
 use reschema_transform::Finding;
 use reschema_wire::Problem;
 use reschema_wire::internal::Access;
@@ -18,6 +19,7 @@ pub use self::proxy::{ProxiedSubject, ProxiedVersion, ProxyAdvice, ProxyPlan, pl
 use self::read::Reader;
 pub use self::records::{Sample, Scan};
 use crate::connect::ConnectedJob;
+use crate::positions::{Claim, Positions, chosen_starts};
 use crate::prepare::{Preflight, Preparer};
 use crate::{Error, Job};
 
@@ -74,6 +76,7 @@ pub fn plan(job: &Job, options: &PlanOptions<'_>) -> Result<Plan, Error> {
 
     let mut preparer = Preparer::new(&connected);
     let mut preflight = preparer.preflight(&names, &step)?;
+    preflight.survey.attach(position_problems(&connected, &partitions)?);
     let dead_letter_topic = preparer.dead_letter_topic()?;
     preparer.make_ready(&mut preflight)?;
     let Preflight { survey, targets, mut unmatched } = preflight;
@@ -117,4 +120,23 @@ pub fn plan(job: &Job, options: &PlanOptions<'_>) -> Result<Plan, Error> {
     let proxy = if may_use_proxy { proxy::advise(job, &topics)? } else { None };
 
     Ok(Plan { topics, findings: unmatched, assumptions: job.chain.assumptions(), proxy })
+}
+
+/// Why `run` would not go on from the positions that have the job's name. A login that may only plan need not see those.
+fn position_problems(connected: &ConnectedJob<'_>, topics: &BTreeMap<String, i32>) -> Result<Vec<Problem>, Error> {
+    let Ok(claim) = Claim::new(connected) else { return Ok(Vec::new()) };
+    let partitions = partitions_of(topics);
+    let problems = Positions::open(connected).and_then(|positions| {
+        positions.check_topic()?;
+        let commits = positions.read(&partitions)?;
+        chosen_starts(connected, &partitions, &commits)?;
+        claim.problems(&partitions, &commits)
+    });
+    match problems {
+        Err(Error::Kafka(error)) if error.kind == ErrorKind::Denied => {
+            tracing::warn!("it is not known whether the job can go on from its positions: {error}");
+            Ok(Vec::new())
+        }
+        other => other,
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use reschema_kafka::TopicPartition;
 use reschema_schema_model::graph::Json;
 use reschema_transform::internal::readable;
 use reschema_transform::{Finding, Format, Part};
@@ -10,6 +11,7 @@ use reschema_wire::{Encoding, Frame, Problem, SchemaId};
 
 use super::sizes::SizeCheck;
 use crate::Error;
+
 use crate::connect::ConnectedJob;
 use crate::process::{BadRecord, BlockingDecider, Decision, Handling, SourceRecord, Write};
 
@@ -225,7 +227,8 @@ impl<'a> TopicRecords<'a> {
             "{bad} of the {records} records read cannot be rewritten, the first at partition {partition}, offset {offset}: {reason}"
         );
         let usual = "correct the format or the producer, or pass over them with errors.tolerance=all";
-        let mut remedy = remedy.clone().unwrap_or(usual.to_owned());
+        let command = self.connected.job.cat_command(&TopicPartition::new(&self.topic, *partition), *offset);
+        let mut remedy = format!("{}. To see the first, run: {command}", remedy.as_deref().unwrap_or(usual));
         if !missing.is_empty() {
             remedy.insert_str(0, "name a file for each (missing) id with missing.schemas.<subject>.<id>. Otherwise ");
         }

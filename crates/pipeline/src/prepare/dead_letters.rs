@@ -1,14 +1,18 @@
-//! The dead-letter topic.
+//! The job's dead-letter topic, and those of other jobs.
 
 use std::collections::BTreeMap;
 
-use reschema_kafka::{ErrorKind, NewTopic, TopicConfig};
+use reschema_kafka::{ErrorKind, NewTopic, TopicConfig, TopicPartition};
 use reschema_transform::ConfigError;
-use reschema_wire::internal::Access;
+use reschema_wire::Problem;
+use reschema_wire::internal::{Access, DEAD_LETTERS};
 
 use super::create::create_topics;
+use super::fitness::sampled_sources;
+use super::targets::TargetPlan;
 use super::{Preparer, TargetTopic};
 use crate::Error;
+use crate::connect::ConnectedJob;
 use crate::job::{DEAD_LETTER_KEY, DeadLetters};
 
 /// A new topic gets the first `max.message.bytes` that its cluster allows: the producer's default limit, a cap that
@@ -16,6 +20,51 @@ use crate::job::{DEAD_LETTER_KEY, DeadLetters};
 const SIZE_LIMITS: [Option<&str>; 3] = [Some("33554432"), Some("8388608"), None];
 
 impl Preparer<'_> {
+    /// Refuses the sources that seem to hold another job's dead letters, and are sent to that job's target. Their records
+    /// would land in the wrong partitions, and under the wrong source.
+    ///
+    /// A dead letter looks like any copy. What gives it away is a target that has copies from the same topic, or that has
+    /// the partition which the letter came from, and which its own topic lacks.
+    pub(super) fn letters_as_sources(&self, plans: &[TargetPlan]) -> Result<Vec<Problem>, Error> {
+        let ConnectedJob { job, clusters, access, .. } = self.connected;
+        if *access == Access::Lookup || plans.iter().all(|plan| plan.existing.is_none()) {
+            return Ok(Vec::new());
+        }
+        let counts = clusters.source.topics()?;
+        let (mut sources, mut routes) = (BTreeMap::new(), Vec::new());
+        for plan in plans {
+            for (source, count) in plan.sources.iter().filter_map(|source| counts.get_key_value(source)) {
+                // Other sources are not read: this costs a start nothing where targets are like their sources.
+                let is_unfit = plan.problems.iter().any(|problem| problem.topic == *source);
+                if let Some(partitions) = plan.existing.filter(|partitions| partitions > count || is_unfit) {
+                    sources.insert(source.clone(), *count);
+                    routes.push((source, &plan.name, partitions));
+                }
+            }
+        }
+        let doubt = "a source holds another job's dead letters";
+        let of_sources = sampled_sources(&clusters.source, &sources, doubt)?;
+        routes.retain(|(source, ..)| of_sources.get(*source).is_some_and(|origins| !origins.is_empty()));
+        let targets = routes.iter().map(|(_, target, partitions)| ((*target).clone(), *partitions)).collect();
+        let of_targets = sampled_sources(&clusters.target, &targets, doubt)?;
+
+        let mut problems = Vec::new();
+        for (source, target, partitions) in routes {
+            let is_letter = |origin: &&TopicPartition| {
+                of_targets.get(target).into_iter().flatten().any(|other| other.topic == origin.topic)
+                    || (counts[source]..partitions).contains(&origin.partition)
+            };
+            if let Some(TopicPartition { topic, .. }) = of_sources[source].iter().find(is_letter) {
+                let message = format!(
+                    "it seems to hold dead letters of {topic}, which would not go to the partitions of {target} that they belong in"
+                );
+                let remedy = format!("run `reschema replay` with the job that reads {topic}");
+                problems.push(Problem::new(source, None, job.options.refusal(DEAD_LETTERS, message, &remedy)));
+            }
+        }
+        Ok(problems)
+    }
+
     /// The job's dead-letter topic, if it has one. A new one has one partition, and keeps every record.
     pub fn dead_letter_topic(&self) -> Result<Option<TargetTopic>, Error> {
         let Some(letters) = &self.connected.job.errors.dead_letters else { return Ok(None) };

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use reschema_kafka::{Admin, ErrorKind, Fetch, Next, OffsetRange, TopicConfig, partitions_of};
+use reschema_kafka::{Admin, ErrorKind, Fetch, Next, OffsetRange, TopicConfig, TopicPartition, partitions_of};
 use reschema_transform::Finding;
 
 use super::topic_config::{is_compacted, retention, sets_timestamps};
@@ -12,6 +12,9 @@ use crate::placement::Provenance;
 
 /// So many offsets at each end of a partition are read to learn who writes to it.
 const SAMPLE: i64 = 100;
+
+/// For some topics, the partitions that their records were copied from.
+pub(super) type Origins = BTreeMap<String, BTreeSet<TopicPartition>>;
 
 /// A source or a target.
 pub(super) struct Topic<'a> {
@@ -90,13 +93,11 @@ impl Route<'_> {
     }
 }
 
-/// For each of `targets`, the topics that its first and last records were copied from.
-pub(super) fn sampled_sources(
-    cluster: &Admin,
-    targets: &BTreeMap<String, i32>,
-) -> Result<BTreeMap<String, BTreeSet<String>>, Error> {
-    let mut sources = BTreeMap::<_, BTreeSet<_>>::new();
-    let partitions = partitions_of(targets);
+/// For each of `topics`, the partitions that its first and last records were copied from. `doubt` is what stays unknown
+/// without the right to read.
+pub(super) fn sampled_sources(cluster: &Admin, topics: &BTreeMap<String, i32>, doubt: &str) -> Result<Origins, Error> {
+    let mut sources = Origins::new();
+    let partitions = partitions_of(topics);
     if partitions.is_empty() {
         return Ok(sources);
     }
@@ -110,12 +111,13 @@ pub(super) fn sampled_sources(
     for ranges in [heads, tails] {
         let read = fetcher.fetch(&ranges, |batch| {
             let found = sources.entry(batch.partition().topic.to_string()).or_default();
-            found.extend(batch.records().filter_map(|record| Some(Provenance::of_copy(&record)?.topic.to_owned())));
+            let copies = batch.records().filter_map(|record| Provenance::of_copy(&record));
+            found.extend(copies.map(|from| TopicPartition::new(from.topic, from.partition)));
             Ok::<_, reschema_kafka::Error>(Next::Continue)
         });
         match read {
             Err(error) if error.kind == ErrorKind::Denied => {
-                tracing::warn!("it is not known whether another job writes to a compacted target: {error}");
+                tracing::warn!("it is not known whether {doubt}: {error}");
                 break;
             }
             other => other?,

@@ -20,10 +20,11 @@ use reschema_wire::internal::{self as wire, Access, Resolution};
 
 pub(crate) use self::preflight::Preflight;
 use self::targets::Targets;
-pub(crate) use self::topic_config::{TargetTopic, is_compacted};
+pub(crate) use self::topic_config::{TargetTopic, is_compacted, keeps_last_values};
 use crate::Error;
 use crate::connect::ConnectedJob;
 use crate::job::DEAD_LETTER_KEY;
+use crate::positions::POSITIONS_TOPIC_KEY;
 
 /// The most topics that the records of one source may go to.
 const MAX_TARGETS: usize = 10_000;
@@ -114,10 +115,15 @@ impl<'a> Preparer<'a> {
         }
     }
 
-    /// Refuses a target that the job reads, or that takes its dead letters.
+    /// Refuses a target that the job reads, or that takes its dead letters or its positions.
     fn check_route(&self, target: &str) -> Result<Option<Finding>, ConfigError> {
         if self.connected.job.errors.dead_letters.as_ref().is_some_and(|letters| letters.topic == target) {
             return Err(ConfigError::new(DEAD_LETTER_KEY, "names a topic that good records go to; choose another"));
+        }
+        if self.connected.keeps_positions_in_target()
+            && self.connected.job.positions_topic().is_ok_and(|name| name == target)
+        {
+            return Err(ConfigError::new(POSITIONS_TOPIC_KEY, "names a topic that records go to; choose another"));
         }
         if !self.connected.reads_target(target)? {
             return Ok(None);

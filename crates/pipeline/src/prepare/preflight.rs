@@ -32,6 +32,7 @@ impl Preparer<'_> {
             }
         }
         let targets = self.targets.assess(routes, false)?;
+        survey.attach(self.letters_as_sources(&targets)?);
         survey.attach(targets.iter().flat_map(|plan| plan.problems.clone()).collect());
         Ok(Preflight { unmatched: unmatched(self.connected.job, &survey), survey, targets })
     }

@@ -97,8 +97,8 @@ impl<'a> Targets<'a> {
         let mut compacted = existing.clone();
         compacted.retain(|name, _| is_compacted(&target_configs[name]) && !self.ready.contains_key(name));
         let looks_for_other_jobs = job.provenance && !rules.allow_shorter_retention && *access != Access::Lookup;
-        let sampled =
-            if looks_for_other_jobs { sampled_sources(&clusters.target, &compacted)? } else { BTreeMap::new() };
+        compacted.retain(|_, _| looks_for_other_jobs);
+        let sampled = sampled_sources(&clusters.target, &compacted, "another job writes to a compacted target")?;
 
         let keeps_partitions = *partitioning == Partitioning::Source;
         let grows = if *access == Access::Lookup { keeps_partitions } else { rules.add_partitions || may_grow };
@@ -124,7 +124,12 @@ impl<'a> Targets<'a> {
             let wanted = sources.iter().map(|name| source(name.as_str()).partitions).max().unwrap_or(1);
             let partitions = now.map_or(wanted, |now| if grows { now.max(wanted) } else { now });
 
-            let other_source = sampled.get(&name).into_iter().flatten().find(|topic| !all_sources.contains(topic));
+            let other_source = sampled
+                .get(&name)
+                .into_iter()
+                .flatten()
+                .map(|origin| origin.topic.to_string())
+                .find(|topic| !all_sources.contains(topic));
             let mut problems = Vec::new();
             for source_name in &sources {
                 let route = Route {
@@ -133,7 +138,7 @@ impl<'a> Targets<'a> {
                     is_target_new: now.is_none(),
                     keeps_partitions,
                     merges_keys,
-                    other_source: other_source.map(String::as_str),
+                    other_source: other_source.as_deref(),
                 };
                 problems
                     .extend(route.findings(rules).into_iter().map(|finding| Problem::new(source_name, None, finding)));

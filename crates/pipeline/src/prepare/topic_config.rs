@@ -90,6 +90,11 @@ pub(crate) fn is_compacted(config: &TopicConfig) -> bool {
     has_policy(config, "compact")
 }
 
+/// Whether the last value of each key stays for ever.
+pub(crate) fn keeps_last_values(config: &TopicConfig) -> bool {
+    is_compacted(config) && !has_policy(config, "delete")
+}
+
 pub(super) fn sets_timestamps(config: &TopicConfig) -> bool {
     config.get("message.timestamp.type").is_some_and(|kind| kind == "LogAppendTime")
 }

@@ -1,5 +1,4 @@
-//! The one decision about a record. `run`, `plan --scan`, `verify` and `offsets` all ask here, and the decision does
-//! no I/O.
+//! The one decision about a record. Every command that needs one asks here, and the decision does no I/O.
 
 mod blocking;
 
@@ -16,6 +15,7 @@ use reschema_wire::{Output, Problem, SchemaId};
 pub(crate) use self::blocking::BlockingDecider;
 use crate::Job;
 use crate::connect::ConnectedJob;
+use crate::letter::context_headers;
 use crate::placement::{self, PROVENANCE, Partitioning, Provenance};
 use crate::prepare::{Need, Prepared, TargetTopic};
 
@@ -255,20 +255,7 @@ impl Rules<'_> {
         let source = record.provenance();
         let mut headers = Vec::new();
         if has_context {
-            let context = [
-                ("topic", source.topic.to_owned()),
-                ("partition", source.partition.to_string()),
-                ("offset", source.offset.to_string()),
-                ("connector.name", self.job.name().unwrap_or_default().to_owned()),
-                ("task.id", self.task.to_string()),
-                // Decoding and transforming are one pass, and there are no classes and no stack.
-                ("stage", "TRANSFORMATION".to_owned()),
-                ("class.name", "reschema".to_owned()),
-                ("exception.class.name", "reschema.BadRecord".to_owned()),
-                ("exception.message", reason.to_owned()),
-                ("exception.stacktrace", reason.to_owned()),
-            ];
-            headers.extend(context.map(|(name, value)| (format!("__connect.errors.{name}"), value.into_bytes())));
+            headers = context_headers(source, self.job.name().unwrap_or_default(), self.task, reason);
         }
         if self.job.provenance {
             headers.push((PROVENANCE.to_owned(), source.write(&mut Vec::new()).to_vec()));

@@ -12,6 +12,7 @@ mod simulation;
 mod start;
 mod state;
 mod tally;
+mod target_group;
 mod task;
 mod watch;
 mod worker;
@@ -21,6 +22,7 @@ use std::sync::{Arc, mpsc};
 use std::thread::{self, Scope, ScopedJoinHandle};
 use std::time::Duration;
 
+use reschema_kafka::partitions_of;
 use reschema_wire::internal::Access;
 
 pub use self::monitor::{Health, Monitor};
@@ -78,11 +80,14 @@ pub fn run(job: &Job, options: &RunOptions<'_>) -> Result<Summary, Error> {
 fn start_and_serve(connected: &ConnectedJob<'_>, shared: &Shared<'_>, until_end: bool) -> Result<(), Error> {
     let job = connected.job;
     let topics = connected.first_topics(!until_end)?;
-    let backlog = until_end.then(|| Backlog::measure(connected, &topics)).transpose()?;
+
     let preparer = Preparer::new(connected);
     let preflight = preparer.preflight(&topics.keys().cloned().collect::<Vec<_>>(), &|| {})?;
     start::check_job(&preflight)?;
-    start::warn_of_fresh_starts(connected, &topics, &preflight)?;
+    let partitions = partitions_of(&topics);
+    let (setup, commits) = &start::set_up(connected, &partitions)?;
+    let backlog = until_end.then(|| Backlog::measure(setup, &partitions, commits)).transpose()?;
+    start::warn_of_fresh_starts(connected, &partitions, commits, &preflight)?;
     let dead_letter_topic = preparer.dead_letter_topic()?;
     if let Some(topic) = &dead_letter_topic {
         shared.limit_batches(topic.max_batch_bytes);
@@ -99,6 +104,7 @@ fn start_and_serve(connected: &ConnectedJob<'_>, shared: &Shared<'_>, until_end:
 
     let mut config = Config {
         is_transactional: job.is_exactly_once,
+        writes_positions: connected.keeps_positions_in_target(),
         commit_interval: job.commit_interval,
         skips_gaps: job.errors.skips_gaps,
         ends: None,
@@ -121,7 +127,7 @@ fn start_and_serve(connected: &ConnectedJob<'_>, shared: &Shared<'_>, until_end:
         for index in 0..job.tasks {
             let processor =
                 Processor::new(connected, shared, dead_letter_topic.as_ref(), request_sender.clone(), index);
-            let (config, task) = (config.clone(), Task::new(connected, shared, processor, index)?);
+            let (config, task) = (config.clone(), Task::new(setup, shared, processor, index)?);
             spawn(scope, move || {
                 let _stopper = StopOnDrop(shared);
                 let mut worker = Worker::new(config, task);
@@ -130,7 +136,7 @@ fn start_and_serve(connected: &ConnectedJob<'_>, shared: &Shared<'_>, until_end:
                 }
             })?;
         }
-        spawn(scope, || watch::watch(connected, shared))?;
+        spawn(scope, || watch::watch(setup, shared))?;
         shared.monitor.set_running(true);
         preparer.serve(&requests);
         Ok(())

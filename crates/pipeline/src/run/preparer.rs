@@ -49,7 +49,7 @@ pub(super) struct PreparerThread<'a> {
     deleted_targets: BTreeMap<String, BTreeSet<String>>,
     absent_sources: Absences,
     absent_targets: Absences,
-    absent_dead_letter_topic: Absences,
+    absent_own_topics: Absences,
 }
 
 /// A broker that has just started may list too little, so a topic counts as deleted when it is absent twice running.
@@ -80,7 +80,7 @@ impl<'a> PreparerThread<'a> {
             deleted_targets: BTreeMap::new(),
             absent_sources: Absences::default(),
             absent_targets: Absences::default(),
-            absent_dead_letter_topic: Absences::default(),
+            absent_own_topics: Absences::default(),
         }
     }
 
@@ -103,7 +103,8 @@ impl<'a> PreparerThread<'a> {
         for target in self.preparer.targets.all() {
             target.sources.iter().for_each(|source| self.note_route(source, &target.topic));
         }
-        self.shared.change_topology(|topology| topology.subscription.extend(admitted.iter().cloned()));
+        let counted = admitted.iter().filter_map(|topic| Some((topic.clone(), *self.sources.get(topic)?)));
+        self.shared.change_topology(|topology| topology.subscription.extend(counted));
         Ok(admitted)
     }
 
@@ -196,7 +197,7 @@ impl<'a> PreparerThread<'a> {
         let targets = connected.clusters.target.topics()?;
         self.drop_deleted_sources(&sources)?;
         self.pause_for_deleted_targets(&targets);
-        self.check_dead_letter_topic(&targets);
+        self.check_own_topics(&targets)?;
         self.preparer.targets.follow_growth(&targets);
         for (source, partitions) in sources {
             if self.sources.get(&source).is_some_and(|earlier| *earlier < partitions)
@@ -206,14 +207,18 @@ impl<'a> PreparerThread<'a> {
                 self.warn("add partitions to a target", error);
                 continue;
             }
-            self.sources.insert(source, partitions);
+            if self.sources.insert(source.clone(), partitions).is_some_and(|earlier| earlier < partitions) {
+                self.shared.change_topology(|topology| {
+                    topology.subscription.entry(source).and_modify(|count| *count = partitions);
+                });
+            }
         }
         if self.until_end { Ok(()) } else { self.admit_waiting_sources() }
     }
 
     fn drop_deleted_sources(&mut self, listed: &BTreeMap<String, i32>) -> Result<(), Error> {
         for topic in self.absent_sources.deleted(self.sources.keys().map(String::as_str), listed) {
-            if self.shared.subscription().contains(&topic) {
+            if self.shared.subscription().contains_key(&topic) {
                 let gap = Gap { topic: topic.clone(), what: "it was deleted while the job was reading it".into() };
                 if !self.preparer.connected.job.errors.skips_gaps {
                     return Err(Error::Gap(gap));
@@ -242,7 +247,7 @@ impl<'a> PreparerThread<'a> {
         for name in self.absent_targets.deleted(expected, listed) {
             let sources = self.preparer.targets.remove(&name).map(|target| target.sources).unwrap_or_default();
             self.shared.change_topology(|topology| {
-                topology.subscription.retain(|source| !sources.contains(source));
+                topology.subscription.retain(|source, _| !sources.contains(source));
                 topology.target_changes += 1;
                 topology.target_deletions += 1;
             });
@@ -253,15 +258,20 @@ impl<'a> PreparerThread<'a> {
         }
     }
 
-    /// Every topic may need it, so the whole job stops. Otherwise a dead letter would wait for ever.
-    fn check_dead_letter_topic(&mut self, listed: &BTreeMap<String, i32>) {
-        let job = self.preparer.connected.job;
-        let expected = job.errors.dead_letters.iter().map(|letters| letters.topic.as_str());
-        if let Some(name) = self.absent_dead_letter_topic.deleted(expected, listed).first() {
+    /// Every topic may need the dead-letter topic and the positions topic, so the whole job stops without them.
+    /// Otherwise their records would wait for ever.
+    fn check_own_topics(&mut self, listed: &BTreeMap<String, i32>) -> Result<(), Error> {
+        let connected = self.preparer.connected;
+        let job = connected.job;
+        let positions = connected.keeps_positions_in_target().then(|| job.positions_topic()).transpose()?;
+        let expected = job.errors.dead_letters.iter().map(|letters| letters.topic.as_str()).chain(positions.as_deref());
+        if let Some(name) = self.absent_own_topics.deleted(expected, listed).first() {
+            let action = if Some(name) == positions.as_ref() { "write positions" } else { "write dead letters" };
             let reason = format!("{name} was deleted. Start the job again, which creates it anew");
-            self.shared.fail(job.target.error("write dead letters", reason).into());
+            self.shared.fail(job.target.error(action, reason).into());
             self.shared.change_topology(|topology| topology.target_deletions += 1);
         }
+        Ok(())
     }
 
     /// Under `partitioning=key` no record would ever ask for the new partitions.
@@ -284,7 +294,7 @@ impl<'a> PreparerThread<'a> {
     fn admit_waiting_sources(&mut self) -> Result<(), Error> {
         let subscription = self.shared.subscription();
         let is_waiting = |topic: &&String| {
-            !subscription.contains(*topic)
+            !subscription.contains_key(*topic)
                 && !self.absent_sources.0.contains(*topic)
                 && self.retries.get(*topic).is_none_or(|time| *time <= Instant::now())
                 && !self.deleted_targets.values().any(|sources| sources.contains(*topic))
@@ -301,6 +311,6 @@ impl<'a> PreparerThread<'a> {
 
 fn target_deleted(source: &str, target: &str) -> Refusal {
     let message = format!("the target {target} was deleted while the job was writing to it");
-    let remedy = "create it again to go on from the job's commits, or copy everything anew under another `name`";
+    let remedy = "create it again to go on from the job's commits, or stop the job and copy everything anew after `reschema reset`";
     vec![Problem::new(source, None, Finding::error("target-deleted", message, remedy))]
 }

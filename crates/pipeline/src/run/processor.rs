@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use reschema_kafka::{OutputBatch, OutputRecord, Record, RecordBatch, TopicPartition};
+use reschema_transform::Finding;
 use reschema_transform::internal::readable;
+use reschema_wire::Problem;
 
 use super::monitor::Trouble;
 use super::preparer::{Failure, Reply, Request};
@@ -15,6 +17,7 @@ use super::state::{Event, Halt, Processed};
 use crate::Error;
 use crate::connect::ConnectedJob;
 use crate::placement::{self, Partitioning};
+use crate::positions::RecordChecksum;
 use crate::prepare::{Need, Prepared, TargetTopic};
 use crate::process::{BadRecord, Decider, Decision, Handling, SourceRecord};
 
@@ -29,6 +32,7 @@ pub(super) struct Processor<'a> {
     pub decider: Decider<'a>,
     /// The largest batch that the worker's producer makes.
     pub max_batch_bytes: i64,
+    notes_last_record: bool,
     requests: Sender<Request>,
     reply_sender: Sender<Reply>,
     replies: Receiver<Reply>,
@@ -59,6 +63,7 @@ impl<'a> Processor<'a> {
             dead_letter_topic,
             decider: Decider::new(connected, task),
             max_batch_bytes: 0,
+            notes_last_record: connected.keeps_positions_in_target(),
             requests,
             reply_sender,
             replies,
@@ -68,20 +73,24 @@ impl<'a> Processor<'a> {
 
     pub fn process(&mut self, batch: &RecordBatch<'_>, end: i64, processed: &mut Processed) -> Vec<OutputBatch> {
         let mut output = Output { source_records: batch.records().len(), ..Output::default() };
-        let mut headers = Vec::new();
+        let (mut headers, mut last_handled) = (Vec::new(), None);
         for record in batch.records() {
             processed.offsets.end = record.offset;
             if record.offset >= end {
                 processed.halt = Some(Halt::End);
                 break;
             }
-            let record = SourceRecord::read(batch.partition(), record, &mut headers);
-            if let Err(halt) = self.process_record(&record, &mut output, processed) {
+            let source = SourceRecord::read(batch.partition(), record, &mut headers);
+            if let Err(halt) = self.process_record(&source, &mut output, processed) {
                 processed.halt = Some(halt);
                 break;
             }
-            processed.tally.bytes_read += size(record.raw.key, record.raw.value);
+            processed.tally.bytes_read += size(record.key, record.value);
             processed.offsets.end += 1;
+            last_handled = Some(record);
+        }
+        if self.notes_last_record {
+            processed.notes.last_record = last_handled.as_ref().map(RecordChecksum::of);
         }
         self.shared.add_records_read(processed.tally.read());
         output.batches
@@ -134,10 +143,7 @@ impl<'a> Processor<'a> {
         let TopicPartition { topic, partition } = record.partition;
         let Record { offset, key, value, .. } = record.raw;
         match (handling, self.dead_letter_topic) {
-            (Handling::Stop { remedy }, _) => {
-                let topic = topic.to_string();
-                return Err(Halt::Fatal(Error::BadRecord { topic, partition: *partition, offset, reason, remedy }));
-            }
+            (Handling::Stop { remedy }, _) => return Err(self.halt_at(record, reason, remedy)),
             (Handling::DeadLetter(letter), Some(target)) => {
                 // Under its own timestamp, an old record could be past the topic's retention on arrival.
                 let timestamp = (target.retention_ms == i64::MAX).then(|| placement::timestamp(record.raw.timestamp));
@@ -165,6 +171,23 @@ impl<'a> Processor<'a> {
             tracing::warn!(topic = &**topic, partition, offset, "{message}");
         }
         Ok(())
+    }
+
+    fn halt_at(&self, record: &SourceRecord<'_>, reason: String, remedy: String) -> Halt {
+        let (job, offset) = (self.connected.job, record.raw.offset);
+        let (TopicPartition { topic, partition }, command) =
+            (record.partition, job.cat_command(record.partition, offset));
+        if !job.errors.pauses_topic {
+            let (topic, partition) = (topic.to_string(), *partition);
+            return Halt::Fatal(Error::BadRecord { topic, partition, offset, reason, remedy, command });
+        }
+        let message = format!("partition {partition}, offset {offset}: {reason}");
+        let finding = Finding::error(
+            "bad-record",
+            message,
+            format!("mend the cause. {remedy}. To see the record, run: {command}"),
+        );
+        Halt::Refused(vec![Problem::new(topic, None, finding)])
     }
 
     fn request(&mut self, partition: &TopicPartition, need: Need) -> Result<(), Halt> {

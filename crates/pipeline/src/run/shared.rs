@@ -39,7 +39,8 @@ pub(super) struct Shared<'a> {
 #[derive(Clone)]
 pub(super) struct Topology {
     pub version: u64,
-    pub subscription: BTreeSet<String>,
+    /// With the numbers of partitions.
+    pub subscription: BTreeMap<String, i32>,
     /// The smallest limit on a batch among the targets so far.
     pub max_batch_bytes: i64,
     /// How often a target has grown or gone.
@@ -76,7 +77,7 @@ impl Default for Topology {
     fn default() -> Self {
         Self {
             version: 0,
-            subscription: BTreeSet::new(),
+            subscription: BTreeMap::new(),
             max_batch_bytes: DEFAULT_MAX_BATCH_BYTES,
             target_changes: 0,
             target_deletions: 0,
@@ -115,7 +116,7 @@ impl<'a> Shared<'a> {
         (self.version.load(Relaxed) != version).then(|| self.state().topology.clone())
     }
 
-    pub fn subscription(&self) -> BTreeSet<String> {
+    pub fn subscription(&self) -> BTreeMap<String, i32> {
         self.state().topology.subscription.clone()
     }
 
@@ -150,7 +151,7 @@ impl<'a> Shared<'a> {
 
     /// A source that has been deleted keeps only its line in the summary.
     pub fn forget(&self, topic: &str) {
-        self.change_topology(|topology| topology.subscription.retain(|other| other != topic));
+        self.change_topology(|topology| topology.subscription.retain(|other, _| other != topic));
         let mut state = self.state();
         state.pauses.remove(topic);
         state.summary.refused.remove(topic);

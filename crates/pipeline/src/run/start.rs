@@ -2,16 +2,18 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use reschema_kafka::{TopicPartition, partitions_of};
+use reschema_kafka::{Commit, TopicPartition, partitions_of};
 use reschema_transform::Finding;
 use reschema_transform::internal::FindingKind;
 use reschema_wire::Problem;
 
 use super::shared::End;
+use super::task::Setup;
 use crate::Error;
 use crate::connect::ConnectedJob;
+use crate::positions::{Claim, Positions, START_KEY, Start, chosen_starts, find_gap};
 use crate::prepare::Preflight;
-use crate::progress::{commits, find_gap};
+use crate::throttle::Throttle;
 
 /// What `until_end` has to get through.
 #[derive(Default)]
@@ -23,18 +25,21 @@ pub(super) struct Backlog {
 }
 
 impl Backlog {
-    pub fn measure(connected: &ConnectedJob<'_>, topics: &BTreeMap<String, i32>) -> Result<Self, Error> {
-        let (source, partitions) = (&connected.clusters.source, partitions_of(topics));
-        // Commits first: another instance may move them past an end that was read earlier. And all that is written
-        // before the last stable offset is read lies before it, unless a transaction is open.
-        let commits = commits(connected, &partitions)?;
-        let high_watermarks = source.high_watermarks(&partitions)?;
-        let ranges = source.offset_ranges(&partitions)?;
+    /// The commits were read before this, as another instance may move them past an end that was read earlier.
+    pub fn measure(
+        setup: &Setup<'_>,
+        partitions: &[TopicPartition],
+        commits: &[Option<Commit>],
+    ) -> Result<Self, Error> {
+        let (connected, source) = (setup.connected, &setup.connected.clusters.source);
+        // All that is written before the last stable offset is read lies before it, unless a transaction is open.
+        let high_watermarks = source.high_watermarks(partitions)?;
+        let ranges = source.offset_ranges(partitions)?;
 
         let mut backlog = Self::default();
-        for (index, partition) in partitions.into_iter().enumerate() {
+        for (index, partition) in partitions.iter().cloned().enumerate() {
             let (commit, range) = (commits[index].as_ref().map(|commit| commit.offset), ranges[index]);
-            let start = commit.unwrap_or(range.start);
+            let start = commit.or(setup.starts.get(&partition).copied()).unwrap_or(range.start);
             let gap = find_gap(&partition, start, range);
             if commit != Some(range.end) {
                 backlog.ends_ahead.insert(partition.clone(), End { offset: range.end, first_commit: commit });
@@ -53,11 +58,28 @@ impl Backlog {
             }
             backlog.ends.insert(partition, range.end);
         }
-        if backlog.records == 0 {
+        // A start that was chosen is committed even so, or the next run would choose a later one.
+        if backlog.records == 0 && setup.starts.is_empty() {
             backlog.ends_ahead.clear();
         }
         Ok(backlog)
     }
+}
+
+/// Makes sure that the job may go on from its positions, and returns them. Nothing is written before that is certain.
+pub(super) fn set_up<'a>(
+    connected: &'a ConnectedJob<'a>,
+    partitions: &[TopicPartition],
+) -> Result<(Setup<'a>, Vec<Option<Commit>>), Error> {
+    let (mut positions, claim) = (Positions::open(connected)?, Claim::new(connected)?);
+    positions.check_topic()?;
+    positions.await_other_deliveries()?;
+    let commits = positions.read(partitions)?;
+    claim.check(partitions, &commits)?;
+    claim.check_marks(partitions, &commits)?;
+    let starts = chosen_starts(connected, partitions, &commits)?;
+    positions.hand_over(partitions, &commits)?;
+    Ok((Setup { connected, positions, claim, starts, throttle: Throttle::new(connected.job.rates) }, commits))
 }
 
 /// Refuses a job that is wrong as a whole. Other problems pause their topics only.
@@ -81,7 +103,8 @@ pub(super) fn check_job(preflight: &Preflight) -> Result<(), Error> {
 /// The offsets of an idle group expire, after seven days by default, and the job would then copy all again.
 pub(super) fn warn_of_fresh_starts(
     connected: &ConnectedJob<'_>,
-    topics: &BTreeMap<String, i32>,
+    sources: &[TopicPartition],
+    commits: &[Option<Commit>],
     preflight: &Preflight,
 ) -> Result<(), Error> {
     let existing: BTreeMap<_, _> =
@@ -89,8 +112,8 @@ pub(super) fn warn_of_fresh_starts(
     if existing.is_empty() {
         return Ok(());
     }
-    let (sources, targets) = (partitions_of(topics), partitions_of(&existing));
-    let begun = sources.iter().zip(commits(connected, &sources)?).filter(|(_, commit)| commit.is_some());
+    let targets = partitions_of(&existing);
+    let begun = sources.iter().zip(commits).filter(|(_, commit)| commit.is_some());
     let begun: HashSet<_> = begun.map(|(partition, _)| &*partition.topic).collect();
     let ranges = connected.clusters.target.offset_ranges(&targets)?;
     let filled = targets.iter().zip(ranges).filter(|(_, range)| !range.is_empty());
@@ -98,9 +121,10 @@ pub(super) fn warn_of_fresh_starts(
     for plan in &preflight.targets {
         if filled.contains(plan.name.as_str()) && !plan.sources.iter().any(|source| begun.contains(source.as_str())) {
             let (topic, target) = (&plan.sources[0], &plan.name);
+            let place = if connected.job.start == Start::Earliest { "its start" } else { START_KEY };
             tracing::warn!(
                 topic,
-                "the job has no commit for {topic} and reads it from its start, although {target} already holds records"
+                "the job has no commit for {topic} and reads it from {place}, although {target} already holds records"
             );
         }
     }

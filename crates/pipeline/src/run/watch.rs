@@ -1,56 +1,73 @@
-//! Watches the group's commits: for the lag, and under `until_end` for the partitions of other instances.
+//! Watches the group's commits: for the lag, for instances that do another job under this name, and under `until_end`
+//! for the partitions of other instances.
 
 use std::time::{Duration, Instant};
 
-use reschema_kafka::partitions_of;
+use reschema_kafka::{Commit, TopicPartition, partitions_of};
 
 use super::monitor::Trouble;
 use super::shared::Shared;
+use super::task::Setup;
 use crate::Error;
-use crate::connect::ConnectedJob;
 
-const LAG_INTERVAL: Duration = Duration::from_secs(5);
+const REVIEW_INTERVAL: Duration = Duration::from_secs(5);
 const END_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Runs until the job stops. A server that is away is tried next time.
-pub(super) fn watch(connected: &ConnectedJob<'_>, shared: &Shared<'_>) {
-    let (mut last_lag, mut last_end) = (Instant::now(), Instant::now());
+pub(super) fn watch(setup: &Setup<'_>, shared: &Shared<'_>) {
+    let (mut last_review, mut last_end) = (Instant::now(), Instant::now());
     while !shared.is_stopping() {
         std::thread::sleep(Duration::from_millis(20));
         let mut result = Ok(());
         if last_end.elapsed() > END_INTERVAL {
-            result = follow_ends(connected, shared);
+            result = follow_ends(setup, shared);
             last_end = Instant::now();
+        } else if last_review.elapsed() > REVIEW_INTERVAL {
+            result = review(setup, shared);
+            last_review = Instant::now();
         }
-        if last_lag.elapsed() > LAG_INTERVAL && connected.job.listen_address().is_some() {
-            result = measure_lag(connected, shared);
-            last_lag = Instant::now();
-        }
-        if let Err(error) = result
-            && !shared.is_stopping()
-        {
-            shared.monitor.note(Trouble::Kafka);
-            tracing::warn!("could not see how far the group is: {error}");
+        match result {
+            Err(error @ (Error::Positions(_) | Error::Running { .. })) => shared.fail(error),
+            Err(error) if !shared.is_stopping() => {
+                shared.monitor.note(Trouble::Kafka);
+                tracing::warn!("could not see how far the group is: {error}");
+            }
+            _ => {}
         }
     }
 }
 
-fn follow_ends(connected: &ConnectedJob<'_>, shared: &Shared<'_>) -> Result<(), Error> {
+fn follow_ends(setup: &Setup<'_>, shared: &Shared<'_>) -> Result<(), Error> {
     let partitions = shared.partitions_short_of_end();
     if !partitions.is_empty() {
-        let commits = partitions.iter().zip(connected.clusters.source.committed(&partitions)?);
-        shared.note_commits(commits.filter_map(|(partition, commit)| Some((partition, commit?.offset))));
+        let commits = partitions.iter().zip(read_commits(setup, &partitions)?);
+        // The group may hold only copies of the positions, which anybody can move. Such a commit has no metadata.
+        let holds_copies = setup.connected.keeps_positions_in_target();
+        let commits = commits.filter_map(|(partition, commit)| Some((partition, commit?)));
+        let commits = commits.filter(|(_, commit)| !holds_copies || !commit.metadata.is_empty());
+        shared.note_commits(commits.map(|(partition, commit)| (partition, commit.offset)));
     }
     Ok(())
 }
 
-fn measure_lag(connected: &ConnectedJob<'_>, shared: &Shared<'_>) -> Result<(), Error> {
-    let (source, partitions) = (&connected.clusters.source, partitions_of(&connected.topics()?));
-    let commits = source.committed(&partitions)?;
-    let mut lags = Vec::new();
-    for ((partition, commit), range) in partitions.iter().zip(commits).zip(source.offset_ranges(&partitions)?) {
-        lags.push((partition, (range.end - commit.map_or(range.start, |commit| commit.offset)).max(0)));
+fn review(setup: &Setup<'_>, shared: &Shared<'_>) -> Result<(), Error> {
+    let connected = setup.connected;
+    let partitions = partitions_of(&connected.topics()?);
+    let commits = read_commits(setup, &partitions)?;
+    if connected.job.listen_address().is_some() {
+        let ranges = connected.clusters.source.offset_ranges(&partitions)?;
+        let mut lags = Vec::new();
+        for ((partition, commit), range) in partitions.iter().zip(commits).zip(ranges) {
+            let position = commit.map(|commit| commit.offset).or(setup.starts.get(partition).copied());
+            lags.push((partition, (range.end - position.unwrap_or(range.start)).max(0)));
+        }
+        shared.monitor.set_lags(lags);
     }
-    shared.monitor.set_lags(lags);
-    Ok(())
+    setup.positions.check_deliveries()
+}
+
+fn read_commits(setup: &Setup<'_>, partitions: &[TopicPartition]) -> Result<Vec<Option<Commit>>, Error> {
+    let commits = setup.connected.clusters.source.committed(partitions)?;
+    setup.claim.check_marks(partitions, &commits)?;
+    Ok(commits)
 }

@@ -3,12 +3,15 @@
 use std::time::Duration;
 
 use reschema_kafka::{
-    self as kafka, DeliveryId, ErrorKind, Group, GroupEvent, OffsetRange, OutputBatch, Produce, RecordBatch,
+    self as kafka, Commit, DeliveryId, ErrorKind, Group, GroupEvent, OffsetRange, OutputBatch, Produce, RecordBatch,
     TopicPartition,
 };
 
 use super::monitor::Trouble;
-use super::state::{Command, Config, Event, Halt, Processed, Report, State, Stored, Wait};
+use super::state::{Command, Config, Event, Halt, POSITIONS_DELIVERY, Processed, Report, State, Stored, Wait};
+use super::target_group::TargetGroup;
+use crate::Error;
+use crate::positions::Logs;
 
 /// The longest that one step waits for records.
 const POLL_TIMEOUT: Duration = Duration::from_millis(20);
@@ -20,6 +23,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 pub(super) trait Environment {
     type Consumer: Group;
     type Producer: Produce<Group = Self::Consumer>;
+    type Logs: Logs;
 
     fn connect(&mut self) -> Result<Clients<Self>, kafka::Error>;
 
@@ -31,6 +35,12 @@ pub(super) trait Environment {
     /// What the rest of the job has to say, without waiting.
     fn next_event(&mut self) -> Option<Event>;
 
+    /// The position at which a newly assigned partition begins, with the notes that its commits are to have.
+    fn take(&self, partition: &TopicPartition, commit: Option<&Commit>, range: OffsetRange) -> Result<Commit, Error>;
+
+    /// Whether the job's limits on its rate forbid reading just now.
+    fn is_throttled(&mut self) -> bool;
+
     /// Decides the batch's records before `end`, as far as it can. It returns what is to be sent for them.
     fn process(&mut self, batch: &RecordBatch<'_>, end: i64, processed: &mut Processed) -> Vec<OutputBatch>;
 
@@ -41,8 +51,14 @@ pub(super) trait Environment {
 }
 
 pub(super) struct Clients<E: Environment + ?Sized> {
-    pub consumer: E::Consumer,
+    pub consumer: Consumer<E>,
     pub producer: E::Producer,
+}
+
+/// Where the worker's group is.
+pub(super) enum Consumer<E: Environment + ?Sized> {
+    Source(E::Consumer),
+    Target(Box<TargetGroup<E::Consumer, E::Logs>>),
 }
 
 pub(super) struct Worker<E: Environment> {
@@ -79,6 +95,7 @@ impl<E: Environment> Worker<E> {
         }
         if !self.state.has_commands() {
             match self.state.waits_for(self.environment.now()) {
+                Wait::Records if self.environment.is_throttled() => self.environment.sleep(SHORT_WAIT),
                 Wait::Records => self.poll_consumer(),
                 Wait::Acknowledgements => self.poll_producer(SHORT_WAIT),
                 Wait::Time => self.environment.sleep(SHORT_WAIT),
@@ -103,7 +120,7 @@ impl<E: Environment> Worker<E> {
             return;
         };
         let is_full = producer.is_full();
-        let event = match consumer.poll(POLL_TIMEOUT) {
+        let event = match consumer.group().poll(POLL_TIMEOUT) {
             Ok(None) => return,
             Ok(Some(GroupEvent::Assigned(partitions))) => Event::Assigned(partitions),
             Ok(Some(GroupEvent::Revoked(partitions))) => Event::Revoked(partitions),
@@ -126,7 +143,7 @@ impl<E: Environment> Worker<E> {
                         processed.delivery = Some(*last_delivery);
                         producer.send(*last_delivery, output);
                     }
-                    state.handle(Event::Processed(processed), environment.now());
+                    state.handle(Event::Processed(processed.into()), environment.now());
                 }
                 return;
             }
@@ -153,14 +170,14 @@ impl<E: Environment> Worker<E> {
                 self.environment.report(report);
                 None
             }
-            command => self.clients.as_mut()?.execute(command),
+            command => self.clients.as_mut()?.execute(command, &self.environment),
         }
     }
 }
 
 impl<E: Environment> Clients<E> {
-    fn execute(&mut self, command: Command) -> Option<Event> {
-        let Self { consumer, producer } = self;
+    fn execute(&mut self, command: Command, environment: &E) -> Option<Event> {
+        let (consumer, producer) = (self.consumer.group(), &mut self.producer);
         let failure = |result: Result<(), kafka::Error>| {
             result.err().map(|error| Event::ConsumerFailed(error.with_kind(ErrorKind::Permanent)))
         };
@@ -172,7 +189,9 @@ impl<E: Environment> Clients<E> {
             Command::Resume(partition, offset) => {
                 consumer.resume(&partition, offset).is_err().then_some(Event::ResumeFailed(partition))
             }
-            Command::LookUp { partitions, timeout } => Some(Event::LookedUp(look_up(consumer, partitions, timeout))),
+            Command::LookUp { partitions, timeout } => {
+                Some(Event::LookedUp(look_up(consumer, environment, partitions, timeout)))
+            }
             Command::ReadOffsetRanges(partitions) => {
                 let ranges = consumer.offset_ranges(&partitions, REQUEST_TIMEOUT).unwrap_or_default();
                 Some(Event::OffsetRanges(partitions.into_iter().zip(ranges).collect()))
@@ -186,21 +205,45 @@ impl<E: Environment> Clients<E> {
                 Some(Event::CommitsChecked(vanished))
             }
             Command::Commit(commits) => Some(Event::Committed(consumer.commit(&commits).map(|()| commits))),
+            Command::WritePositions(commits) => {
+                if let Consumer::Target(group) = &self.consumer {
+                    producer.send(POSITIONS_DELIVERY, group.position_batches(&commits));
+                }
+                None
+            }
             Command::CommitTransaction(commits) => {
-                Some(Event::Committed(producer.commit_transaction(&commits, consumer).map(|()| commits)))
+                let committed = match &self.consumer {
+                    Consumer::Source(member) => producer.commit_transaction(&commits, member),
+                    Consumer::Target(group) => group.commit_transaction(producer, &commits),
+                };
+                Some(Event::Committed(committed.map(|()| commits)))
             }
             Command::Connect | Command::Disconnect { .. } | Command::FindEmpty(_) | Command::Report(_) => None,
         }
     }
 }
 
+impl<E: Environment> Consumer<E> {
+    fn group(&self) -> &dyn Group {
+        match self {
+            Self::Source(member) => member,
+            Self::Target(group) => &**group,
+        }
+    }
+}
+
 fn look_up(
-    consumer: &impl Group,
+    consumer: &dyn Group,
+    environment: &impl Environment,
     partitions: Vec<TopicPartition>,
     timeout: Duration,
 ) -> Result<Vec<Stored>, kafka::Error> {
     let commits = consumer.committed(&partitions, timeout)?;
     let ranges = consumer.offset_ranges(&partitions, timeout)?;
-    let found = partitions.into_iter().zip(commits).zip(ranges);
-    Ok(found.map(|((partition, commit), range)| Stored { partition, commit, range }).collect())
+    let mut found = Vec::new();
+    for ((partition, commit), range) in partitions.into_iter().zip(commits).zip(ranges) {
+        let start = environment.take(&partition, commit.as_ref(), range);
+        found.push(Stored { partition, commit, range, start });
+    }
+    Ok(found)
 }

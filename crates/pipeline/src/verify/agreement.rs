@@ -7,8 +7,8 @@ use reschema_wire::internal::{ALLOW_KEY, ENCRYPTION_BREAKS, ENCRYPTION_DIFFERS, 
 use reschema_wire::{Frame, SchemaId};
 use serde::de::IgnoredAny;
 
-use super::deserializer::{Datum, Deserializer, WriterSchema};
 use crate::Job;
+use crate::deserializer::{Datum, Deserializer, WriterSchema};
 
 pub(super) struct Sides<'a> {
     pub job: &'a Job,

@@ -15,9 +15,9 @@ use reschema_wire::internal::{MAX_UNKNOWN_IDS, Registrar};
 use reschema_wire::{Encoding, Frame, Output, SchemaId};
 
 use super::agreement::{Sides, check_json, compare_datums, compare_sources, unreadable};
-use super::deserializer::{Body, Deserializer, Side, WriterSchema};
 use super::report::Fault;
 use crate::connect::ConnectedJob;
+use crate::deserializer::{Body, Deserializer, Side, WriterSchema};
 use crate::job::VERIFY_DECODING_KEYS;
 use crate::process::SourceRecord;
 use crate::{Error, Job};

@@ -154,7 +154,7 @@ impl FoundChunks {
         let [_, highest] = self.lanes.entry(Lane { source, target: copy.target }).or_insert([offset, -1]);
         let highest_before = std::mem::replace(highest, offset.max(*highest));
         if offset < sources[source].range.start {
-            report.counts.expired += 1;
+            report.counts.expired += u64::from(Some(offset) >= sources[source].notes.start);
             return;
         }
         let chunk = self.chunks.entry(ChunkId::of(source, offset)).or_default();

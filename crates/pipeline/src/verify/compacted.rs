@@ -10,6 +10,7 @@ use reschema_transform::{Input, Part};
 
 use super::Verifier;
 use super::expect::Expected;
+use super::passed_over::NoCopy;
 use super::report::{Fault, Location, TopicReport};
 use super::sources::SourceId;
 use super::targets::{Copy, TargetId, stray};
@@ -34,13 +35,19 @@ type Keys = BTreeMap<KeySpace, HashMap<usize, BTreeMap<Vec<u8>, Key>>>;
 struct Key {
     expected: Option<Last>,
     found: Option<Found>,
-    /// The digest of a later record than `expected` that the job has passed over once, and may have copied since.
-    passed_over: Option<u64>,
+    passed_over: Option<PassedOverRecord>,
     /// What consumers would get wrong even with the expected copy, or what else is wrong with the key.
     fault: Option<Box<Fault>>,
     /// Whether it has records past the job's commit, so that the target may hold any of them.
     is_moving: bool,
     may_have_expired: bool,
+}
+
+/// A later record than the expected one, which the job has passed over once, and may have copied since.
+#[derive(Clone, Copy)]
+struct PassedOverRecord {
+    digest: u64,
+    outcome: NoCopy,
 }
 
 /// A key's last record on one side.
@@ -105,9 +112,11 @@ impl Verifier<'_> {
                     let name = write.output.key().unwrap_or_default().to_vec();
                     let key = keys.entry(space).or_default().entry(source.topic).or_default().entry(name).or_default();
                     let digest = digester.of_expected(&write);
+                    if let Some(earlier) = key.passed_over.take() {
+                        earlier.outcome.count(&mut report.counts);
+                    }
                     if let Some(outcome) = passed_over.for_unknown_schema(source, record).filter(|_| !is_moving) {
-                        outcome.count(&mut report.counts);
-                        key.passed_over = Some(digest);
+                        key.passed_over = Some(PassedOverRecord { digest, outcome });
                         return;
                     }
                     let is_tombstone = write.output.value().is_none();
@@ -161,8 +170,14 @@ impl Verifier<'_> {
             // Where the chain drops tombstones, a key rightly outlives its deletion.
             last.is_tombstone || last.offset < start || !follows_deletions
         };
+        if let Some(PassedOverRecord { digest, outcome }) = key.passed_over {
+            if key.found.is_some_and(|found| found.last.digest == digest) {
+                report.counts.matched += 1;
+                return;
+            }
+            outcome.count(&mut report.counts);
+        }
         match (key.expected, key.found) {
-            (_, Some(found)) if Some(found.last.digest) == key.passed_over => report.counts.matched += 1,
             (Some(expected), Some(Found { last, target, target_offset, .. })) => {
                 let Last { partition, offset, .. } = expected;
                 if expected.digest == last.digest {

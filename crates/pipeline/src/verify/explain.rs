@@ -12,10 +12,10 @@ use reschema_wire::{Frame, SchemaId};
 
 use super::Verifier;
 use super::content::Content;
-use super::deserializer::{Deserializer, Side};
 use super::expect::Expected;
 use super::report::{Fault, Location};
 use super::sources::SourceId;
+use crate::deserializer::{Deserializer, Side};
 use crate::{Error, Job};
 
 const LONGEST_SHOWN: usize = 80;

@@ -9,8 +9,7 @@ mod audit;
 mod checksums;
 mod compacted;
 mod content;
-mod decoder;
-mod deserializer;
+
 mod expect;
 mod explain;
 mod passed_over;

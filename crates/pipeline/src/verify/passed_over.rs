@@ -8,10 +8,11 @@ use reschema_wire::{Frame, SchemaId};
 
 use super::report::Counts;
 use super::sources::{SourceId, Sources};
-use super::targets::settled_ranges;
+
 use crate::connect::ConnectedJob;
 use crate::placement::Provenance;
 use crate::process::SourceRecord;
+use crate::settled::settled_ranges;
 use crate::{Error, Job};
 
 /// It keeps eight bytes for each dead letter of the job's topics.
@@ -66,6 +67,11 @@ impl<'a> PassedOver<'a> {
 
     pub fn has_dead_letter(&self, source: SourceId, offset: i64) -> bool {
         self.dead_letters.get(&source).is_some_and(|offsets| offsets.binary_search(&offset).is_ok())
+    }
+
+    /// Whether a copy of this record may come after those of later records, because its dead letter was replayed.
+    pub fn may_be_replayed(&self, source: SourceId, offset: i64) -> bool {
+        self.has_dead_letter(source, offset) || self.may_have_expired(source, offset)
     }
 
     /// How the job has passed over a record that is not bad now, because it did not know the record's schema then. A

@@ -26,6 +26,8 @@ pub struct Counts {
     pub foreign: u64,
     /// Offsets of the source past the job's commits. They are not compared.
     pub pending: u64,
+    /// Offsets of the source before the place at which the job began. They are not compared.
+    pub before_start: u64,
 }
 
 pub struct Difference {

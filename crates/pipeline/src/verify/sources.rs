@@ -8,7 +8,7 @@ use reschema_kafka::{OffsetRange, TopicPartition, partitions_of};
 use super::report::TopicReport;
 use crate::connect::ConnectedJob;
 use crate::placement::Provenance;
-use crate::progress::{self, Notes};
+use crate::positions::{Notes, Positions, chosen_starts, find_gap};
 use crate::{Error, Job};
 
 pub(super) struct Sources {
@@ -27,7 +27,9 @@ pub(super) struct SourceTopic {
 
 pub(super) struct SourcePartition {
     pub name: TopicPartition,
+    /// From where the job began, if the source still has that.
     pub range: OffsetRange,
+    before_start: u64,
     /// The job's commit, before which all must have been copied.
     pub commit: Option<i64>,
     pub notes: Notes,
@@ -44,16 +46,23 @@ impl Sources {
     /// This comes before any end of a target is read, so that all which the commits cover is then in sight.
     pub fn read(connected: &ConnectedJob<'_>, topics: &BTreeMap<String, i32>) -> Result<Self, Error> {
         let (cluster, names) = (&connected.clusters.source, partitions_of(topics));
-        let commits = progress::commits(connected, &names)?;
+        let commits = Positions::open(connected)?.read(&names)?;
+        let starts = chosen_starts(connected, &names, &commits)?;
         let ranges = cluster.offset_ranges(&names)?;
         let configs = cluster.topic_configs(topics.keys())?;
-        let mut partitions =
-            names.into_iter().zip(ranges).zip(commits).map(|((name, range), commit)| SourcePartition {
+        let mut partitions = names.into_iter().zip(ranges).zip(commits).map(|((name, range), commit)| {
+            let mut notes = Notes::of(commit.as_ref());
+            notes.start = notes.start.or(starts.get(&name).copied());
+            // A start past the end is from before the topic was recreated.
+            let start = notes.start.filter(|start| range.start < *start && *start <= range.end).unwrap_or(range.start);
+            SourcePartition {
                 name,
-                range,
-                notes: Notes::of(commit.as_ref()),
+                before_start: start.abs_diff(range.start),
+                range: OffsetRange { start, end: range.end },
+                notes,
                 commit: commit.map(|commit| commit.offset),
-            });
+            }
+        });
         let topic = |(name, count): (&String, &i32)| {
             let partitions: Vec<_> = partitions.by_ref().take(*count as usize).collect();
             SourceTopic {
@@ -93,10 +102,11 @@ impl SourceTopic {
     /// A report with what the offsets alone tell. `refusal` is why `run` would pause the topic now.
     pub fn begin_report(&self, job: &Job, refusal: Option<String>) -> TopicReport {
         let mut report = TopicReport { topic: self.name.clone(), ..TopicReport::default() };
-        for SourcePartition { name, range, commit, .. } in &self.partitions {
+        for SourcePartition { name, range, before_start, commit, .. } in &self.partitions {
+            report.counts.before_start += before_start;
             let next = commit.unwrap_or(range.start);
             report.counts.pending += OffsetRange { start: next.max(range.start), end: range.end }.len();
-            let Some(gap) = progress::find_gap(name, next, *range) else { continue };
+            let Some(gap) = find_gap(name, next, *range) else { continue };
             let deleted = OffsetRange { start: next, end: range.start }.len();
             if job.errors.skips_gaps {
                 report.counts.expired += deleted;

@@ -10,6 +10,7 @@ use reschema_kafka::{Next, OffsetRange, TopicPartition};
 use super::Verifier;
 use super::checksums::{CHUNK_OFFSETS, ChunkId, ExpectedChunks, FoundChunks, Lane, Scope, Trace};
 use super::expect::Expected;
+use super::passed_over::PassedOver;
 use super::report::{Fault, Location, TopicReport};
 use super::sources::SourceId;
 use super::targets::{TargetId, Targets, stray};
@@ -124,7 +125,7 @@ impl Verifier<'_> {
             waiting.drain(..earlier).for_each(|copy| without_source(source, copy, report));
             let own: Vec<_> = waiting.drain(..waiting.partition_point(|copy| copy.source_offset == offset)).collect();
 
-            let mut verdict = Verdict { source, offset, targets, found, report };
+            let mut verdict = Verdict { source, offset, targets, found, passed_over, report };
             match expected {
                 Expected::Copy { write, fault } => {
                     let has_first_copy = round.scope == Scope::Repeats;
@@ -201,6 +202,7 @@ struct Verdict<'v, 'a> {
     offset: i64,
     targets: &'v Targets<'a>,
     found: &'v FoundChunks,
+    passed_over: &'v PassedOver<'a>,
     report: &'v mut TopicReport,
 }
 
@@ -222,11 +224,12 @@ impl Verdict<'_, '_> {
                 continue;
             }
             let mut is_first = !std::mem::replace(&mut has_copy, true);
-            if is_first && copy.is_late && self.may_have_expired(copy.target, write) {
+            let is_late = copy.is_late && !self.passed_over.may_be_replayed(self.source, offset);
+            if is_first && is_late && self.may_have_expired(copy.target, write) {
                 self.report.counts.expired += 1;
                 is_first = false;
             }
-            if is_first && copy.is_late {
+            if is_first && is_late {
                 self.report.different(partition, offset, stray(target, "out of order"));
             } else if copy.digest != digest {
                 self.report.altered(
@@ -249,6 +252,10 @@ impl Verdict<'_, '_> {
         let partition = TopicPartition { topic: write.target.name.clone(), partition: write.partition };
         if self.targets.id_of(&partition).is_some_and(|target| self.may_have_expired(target, write)) {
             self.report.counts.expired += 1;
+        } else if self.passed_over.has_dead_letter(self.source, self.offset) {
+            let message =
+                format!("it is not in {partition}, but is a dead letter that `reschema replay` can write now");
+            self.report.missing(self.source.partition, self.offset, 1, message);
         } else {
             self.report.missing(self.source.partition, self.offset, 1, format!("it is not in {partition}"));
         }

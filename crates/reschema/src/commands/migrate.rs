@@ -51,8 +51,8 @@ pub fn with_options<T>(
     // Only an import has something to put back. All else can be killed at any point.
     let stop = if apply && loaded.job.preserves_ids() { stop_flag()? } else { Default::default() };
     let (reading, writing) = (Progress::start("subjects", false), OnceCell::new());
-    let on_write = &|| writing.get_or_init(|| Progress::start("versions written", false)).advance();
-    let options = MigrateOptions { apply, stop: &stop, progress: &|| reading.advance(), on_write };
+    let on_write = &|| writing.get_or_init(|| Progress::start("versions written", false)).advance(1);
+    let options = MigrateOptions { apply, stop: &stop, progress: &|| reading.advance(1), on_write };
     run(&options).map_err(|error| loaded.failure(error))
 }
 

@@ -93,6 +93,10 @@ fn as_text(reports: &[TopicReport], passed: bool) -> String {
         (pending > 0)
             .then(|| format!("The job is {} behind the source. Those were not compared.", count(pending, "offset"))),
     );
+    if let before_start @ 1.. = total(reports, |it| it.before_start) {
+        lines
+            .push(format!("The job began after the first {}. Those were not compared.", count(before_start, "offset")));
+    }
     lines.extend(passed.then(|| {
         format!("{} matched. None is missing or different.", count(total(reports, |it| it.matched), "record"))
     }));
@@ -103,6 +107,7 @@ fn as_json(reports: &[TopicReport], passed: bool) -> String {
     let topic = |it: &TopicReport| {
         let mut entry = json!({ "topic": it.topic, "targets": it.targets, "compacted": it.is_compacted });
         named(&it.counts).into_iter().for_each(|(name, number)| entry[name] = number.into());
+        entry["before_start"] = it.counts.before_start.into();
         let difference = |it: &Difference| json!({ "partition": it.partition, "offset": it.offset, "field": it.field, "message": it.message });
         entry["differences"] = it.differences.iter().map(difference).collect();
         if let Some(why) = &it.not_copied {

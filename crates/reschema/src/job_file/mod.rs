@@ -2,6 +2,7 @@
 
 mod debezium_server;
 mod formats;
+mod repeat;
 mod secrets;
 mod yaml;
 
@@ -103,7 +104,8 @@ impl LoadedJob {
         }
         let Keys { mut values, origins } = keys;
         let machine = ThisMachine(Secrets::take_from(&mut values));
-        let job = Job::new(values, &machine).map_err(|error| origins.failure(error.into()))?;
+        let mut job = Job::new(values, &machine).map_err(|error| origins.failure(error.into()))?;
+        job.suggest_flags(repeat::flags_to_repeat(&args.keys, kafka));
         job.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
         Ok(Self { job, origins })
     }

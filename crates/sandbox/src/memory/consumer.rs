@@ -23,6 +23,8 @@ struct State {
     generation: u64,
     /// Whether the caller has been told of a rebalance and has not answered.
     is_waiting: bool,
+    /// What the group has given it, whether it reads those or not.
+    owned: BTreeSet<TopicPartition>,
     partitions: BTreeMap<TopicPartition, Position>,
 }
 
@@ -65,19 +67,20 @@ impl MemoryConsumer {
         cluster.request_rebalance();
     }
 
-    /// Tells the coordinator that a rebalance has been answered, and which partitions were given up in it.
-    fn answer(&self, given_up: &[TopicPartition]) {
+    /// Tells the coordinator that a rebalance has been answered.
+    fn answer(&self) {
         let (cluster, state) = (&mut *self.kafka.0.borrow_mut(), &mut *self.state.borrow_mut());
         state.is_waiting = false;
-        if let Some(member) = state.member.and_then(|id| cluster.group.members.get_mut(&id)) {
-            member.change = None;
+        if let Some(member) = state.member.and_then(|id| cluster.group.members.get_mut(&id))
+            && let Some(Change::Revoke(given_up)) = member.change.take()
+        {
             member.owned.retain(|partition| !given_up.contains(partition));
         }
     }
 }
 
 impl State {
-    fn fetch(&mut self, cluster: &mut Cluster) -> Vec<RecordBatch<'static>> {
+    fn fetch(&mut self, cluster: &mut Cluster) -> Option<GroupEvent<'static>> {
         let mut batches = Vec::new();
         for (partition, position) in self.partitions.iter_mut().filter(|(_, position)| !position.is_paused) {
             let (log, mut records) = (&cluster.logs[partition], Vec::new());
@@ -98,16 +101,16 @@ impl State {
                 }
             }
         }
-        batches
+        (!batches.is_empty()).then_some(GroupEvent::Fetched(batches))
     }
 }
 
 impl Group for MemoryConsumer {
-    fn subscribe(&self, topics: &[String]) -> Result<(), Error> {
+    fn subscribe(&self, topics: &BTreeMap<String, i32>) -> Result<(), Error> {
         let (cluster, state) = (&mut *self.kafka.0.borrow_mut(), &mut *self.state.borrow_mut());
-        state.topics = topics.to_vec();
+        state.topics = topics.keys().cloned().collect();
         if let Some(member) = state.member.and_then(|id| cluster.group.members.get_mut(&id)) {
-            member.topics = topics.to_vec();
+            member.topics = topics.keys().cloned().collect();
             cluster.request_rebalance();
         }
         Ok(())
@@ -118,6 +121,9 @@ impl Group for MemoryConsumer {
         if state.is_waiting {
             return Ok(None);
         }
+        if state.topics.is_empty() {
+            return Ok(state.fetch(cluster));
+        }
         let Some(id) = state.member else {
             self.join(cluster, state);
             return Ok(None);
@@ -125,6 +131,7 @@ impl Group for MemoryConsumer {
         let event = match cluster.group.members.get(&id) {
             Some(member) => {
                 state.generation = cluster.group.generation;
+                state.owned.clone_from(&member.owned);
                 member.change.clone().map(|change| match change {
                     Change::Assign(partitions) => GroupEvent::Assigned(partitions),
                     Change::Revoke(partitions) => GroupEvent::Revoked(partitions),
@@ -134,24 +141,24 @@ impl Group for MemoryConsumer {
             None if cluster.rng.u8(..6) > 0 => None,
             None => {
                 state.member = None;
-                Some(GroupEvent::Lost(state.partitions.keys().cloned().collect()))
+                Some(GroupEvent::Lost(std::mem::take(&mut state.owned).into_iter().collect()))
             }
         };
         state.is_waiting = event.is_some();
-        Ok(event.or_else(|| Some(state.fetch(cluster)).filter(|batches| !batches.is_empty()).map(GroupEvent::Fetched)))
+        Ok(event.or_else(|| state.fetch(cluster)))
     }
 
     fn assign(&self, starts: &[(TopicPartition, i64)]) -> Result<(), Error> {
         let position = |start: i64| Position { next: start, is_paused: false, is_current: false };
         let positions = starts.iter().map(|(partition, start)| (partition.clone(), position(*start)));
         self.state.borrow_mut().partitions.extend(positions);
-        self.answer(&[]);
+        self.answer();
         Ok(())
     }
 
     fn unassign(&self, partitions: &[TopicPartition]) -> Result<(), Error> {
         self.state.borrow_mut().partitions.retain(|partition, _| !partitions.contains(partition));
-        self.answer(partitions);
+        self.answer();
         Ok(())
     }
 
@@ -198,7 +205,9 @@ impl Group for MemoryConsumer {
 
     fn commit(&self, commits: &[(TopicPartition, Commit)]) -> Result<(), Error> {
         let cluster = &mut *self.kafka.0.borrow_mut();
-        self.check_membership(cluster)?;
+        if !self.state.borrow().topics.is_empty() || !cluster.group.members.is_empty() {
+            self.check_membership(cluster)?;
+        }
         if cluster.fault("commit lost") {
             return Err(error(ErrorKind::Transient, "the request timed out"));
         }

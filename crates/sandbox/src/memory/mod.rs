@@ -120,6 +120,11 @@ impl MemoryKafka {
         OffsetRange { start: 0, end: cluster.logs[partition].last_stable_offset(&cluster.transactions) }
     }
 
+    /// The end, with the records of open transactions.
+    pub fn high_watermark(&self, partition: &TopicPartition) -> i64 {
+        self.0.borrow().logs[partition].end()
+    }
+
     /// The records in `range` that are outside a transaction or in a committed one.
     pub fn records(&self, partition: &TopicPartition, range: OffsetRange) -> Vec<OwnedRecord> {
         let cluster = self.0.borrow();
@@ -130,6 +135,11 @@ impl MemoryKafka {
     /// The group's commits.
     pub fn commits(&self) -> BTreeMap<TopicPartition, Commit> {
         self.0.borrow().group.commits.clone()
+    }
+
+    /// As when they expire, or somebody deletes the group.
+    pub fn delete_commits(&self) {
+        self.0.borrow_mut().group.commits.clear();
     }
 
     /// It grows with every change of the group's commits.

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use reschema_kafka::{OffsetRange, OwnedRecord, TopicPartition};
 use reschema_sandbox::memory::MemoryKafka;
 
+use super::clusters::Clusters;
 use super::instance::{TARGET, TARGET_PARTITIONS};
 use crate::placement::{PROVENANCE, Provenance};
 
@@ -23,16 +24,17 @@ impl Checker {
     }
 
     /// A commit promises that all before it is in the target. That must hold at once, as the job may crash now.
-    pub fn check_new_commits(&mut self, kafka: &MemoryKafka, is_exactly_once: bool) -> Result<(), String> {
-        if std::mem::replace(&mut self.commit_count, kafka.commit_count()) == kafka.commit_count() {
+    pub fn check_new_commits(&mut self, clusters: &Clusters, is_exactly_once: bool) -> Result<(), String> {
+        let count = clusters.each().map(MemoryKafka::commit_count).sum();
+        if std::mem::replace(&mut self.commit_count, count) == count {
             return Ok(());
         }
-        self.check(kafka, is_exactly_once)
+        self.check(clusters, is_exactly_once)
     }
 
-    pub fn check(&self, kafka: &MemoryKafka, is_exactly_once: bool) -> Result<(), String> {
+    pub fn check(&self, clusters: &Clusters, is_exactly_once: bool) -> Result<(), String> {
         let mut copied = BTreeMap::<_, BTreeSet<_>>::new();
-        for (number, records) in targets(kafka).iter().enumerate() {
+        for (number, records) in targets(&clusters.target).iter().enumerate() {
             let mut last_first_copies = BTreeMap::new();
             for record in records {
                 let provenance = Provenance::read(&[(PROVENANCE, record.value.as_deref())]).unwrap();
@@ -49,8 +51,9 @@ impl Checker {
                 }
             }
         }
-        for (source, commit) in kafka.commits() {
-            let copied = copied.remove(&source).unwrap_or_default();
+        // The copy of a position promises as much as the position.
+        for (source, commit) in clusters.positions().into_iter().chain(clusters.source.commits()) {
+            let copied = copied.entry(source.clone()).or_default();
             if let Some(lost) = self.expected[&source].range(..commit.offset).find(|offset| !copied.contains(offset)) {
                 return Err(format!("{source}, offset {lost} is lost: the group is at {}", commit.offset));
             }

@@ -6,13 +6,19 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use reschema_kafka::{self as kafka, Headers, OffsetRange, OutputBatch, OutputRecord, RecordBatch, TopicPartition};
-use reschema_sandbox::memory::{MemoryConsumer, MemoryKafka, MemoryProducer};
+use reschema_kafka::{
+    self as kafka, Commit, Headers, OffsetRange, OutputBatch, OutputRecord, RecordBatch, TopicPartition,
+};
+use reschema_sandbox::memory::{MemoryConsumer, MemoryProducer};
 
+use super::clusters::{Clusters, MemoryLogs};
+use crate::Error;
 use crate::placement::Provenance;
+use crate::positions::Notes;
 use crate::run::monitor::Trouble;
 use crate::run::state::{Event, Halt, Processed, Report};
-use crate::run::worker::{Clients, Environment};
+use crate::run::target_group::TargetGroup;
+use crate::run::worker::{Clients, Consumer, Environment};
 
 pub(super) const TARGET: &str = "out";
 pub(super) const TARGET_PARTITIONS: i32 = 3;
@@ -40,7 +46,7 @@ pub(super) struct Mailbox {
 }
 
 pub(super) struct Instance {
-    kafka: MemoryKafka,
+    clusters: Clusters,
     host: usize,
     is_transactional: bool,
     mailbox: Rc<RefCell<Mailbox>>,
@@ -69,14 +75,14 @@ impl Content {
 
 impl Instance {
     pub fn new(
-        kafka: &MemoryKafka,
+        clusters: &Clusters,
         host: usize,
         is_transactional: bool,
         mailbox: &Rc<RefCell<Mailbox>>,
         rng: Rng,
     ) -> Self {
-        let (kafka, mailbox) = (kafka.clone(), mailbox.clone());
-        Self { kafka, host, is_transactional, mailbox, rng, prepared: BTreeSet::new(), requests: VecDeque::new() }
+        let (clusters, mailbox) = (clusters.clone(), mailbox.clone());
+        Self { clusters, host, is_transactional, mailbox, rng, prepared: BTreeSet::new(), requests: VecDeque::new() }
     }
 
     fn request(&mut self, schema: u8, partition: &TopicPartition) {
@@ -87,7 +93,7 @@ impl Instance {
         self.requests.push_back(Request {
             schema,
             partition: partition.clone(),
-            answered_at: self.kafka.now() + delay,
+            answered_at: self.clusters.now() + delay,
         });
     }
 }
@@ -95,14 +101,21 @@ impl Instance {
 impl Environment for Instance {
     type Consumer = MemoryConsumer;
     type Producer = MemoryProducer;
+    type Logs = MemoryLogs;
 
     fn connect(&mut self) -> Result<Clients<Self>, kafka::Error> {
-        let producer = self.kafka.producer(self.host, self.is_transactional.then_some(self.host))?;
-        Ok(Clients { producer, consumer: self.kafka.consumer(self.host) })
+        let Clusters { source, target, store } = &self.clusters;
+        let producer = target.producer(self.host, self.is_transactional.then_some(self.host))?;
+        let reader = source.consumer(self.host);
+        let consumer = match store.clone() {
+            Some(store) => Consumer::Target(TargetGroup::new(target.consumer(self.host), reader, store).into()),
+            None => Consumer::Source(reader),
+        };
+        Ok(Clients { consumer, producer })
     }
 
     fn now(&self) -> Duration {
-        self.kafka.now()
+        self.clusters.now()
     }
 
     fn sleep(&self, _: Duration) {}
@@ -110,7 +123,7 @@ impl Environment for Instance {
     fn next_event(&mut self) -> Option<Event> {
         let mailbox = &mut *self.mailbox.borrow_mut();
         mailbox.is_waiting = true;
-        if self.requests.front().is_none_or(|request| request.answered_at > self.kafka.now()) {
+        if self.requests.front().is_none_or(|request| request.answered_at > self.clusters.now()) {
             return mailbox.events.pop_front();
         }
         let Request { schema, partition, .. } = self.requests.pop_front()?;
@@ -123,6 +136,14 @@ impl Environment for Instance {
             }
         };
         Some(Event::Prepared(partition, result))
+    }
+
+    fn take(&self, _: &TopicPartition, commit: Option<&Commit>, range: OffsetRange) -> Result<Commit, Error> {
+        Ok(commit.cloned().unwrap_or_else(|| Notes::default().commit_at(range.start)))
+    }
+
+    fn is_throttled(&mut self) -> bool {
+        self.rng.u8(..20) == 0
     }
 
     fn process(&mut self, batch: &RecordBatch<'_>, end: i64, processed: &mut Processed) -> Vec<OutputBatch> {
@@ -154,7 +175,8 @@ impl Environment for Instance {
     }
 
     fn find_empty(&mut self, ranges: &[(TopicPartition, OffsetRange)]) -> Vec<TopicPartition> {
-        let empty = ranges.iter().filter(|(partition, range)| self.kafka.records(partition, *range).is_empty());
+        let empty =
+            ranges.iter().filter(|(partition, range)| self.clusters.source.records(partition, *range).is_empty());
         empty.map(|(partition, _)| partition.clone()).collect()
     }
 

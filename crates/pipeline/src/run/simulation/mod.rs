@@ -3,6 +3,7 @@
 //! `SIMULATION_SEEDS=FIRST..END` chooses the seeds, and `scripts/simulate` runs many.
 
 mod checker;
+mod clusters;
 mod instance;
 mod world;
 
@@ -45,6 +46,8 @@ fn nothing_is_lost_or_reordered_and_exactly_once_repeats_nothing() {
         "crash",
         "stall",
         "slow registry",
+        "two clusters",
+        "copies of the positions deleted",
     ];
     for fault in wanted.iter().filter(|_| seeds().count() >= 100) {
         assert!(faults.contains_key(fault), "no seed met this fault: {fault}");

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use reschema_kafka::{ClientSettings, OwnedRecord, TopicPartition};
-use reschema_sandbox::memory::MemoryKafka;
 
 use super::checker::{self, Checker};
+use super::clusters::Clusters;
 use super::instance::{Content, Instance, Mailbox, TARGET, TARGET_PARTITIONS};
 use crate::run::state::{Config, Event};
 use crate::run::worker::Worker;
@@ -22,7 +22,7 @@ const TOPICS: [&str; 2] = ["a", "b"];
 const MAX_INSTANCES: usize = 3;
 
 pub(super) struct World {
-    kafka: MemoryKafka,
+    clusters: Clusters,
     rng: Rng,
     config: Config,
     sources: Vec<TopicPartition>,
@@ -44,18 +44,21 @@ struct Host {
 
 impl World {
     pub fn new(seed: u64) -> Self {
-        let (kafka, mut rng) = (MemoryKafka::new(seed), Rng::with_seed(!seed));
+        let mut rng = Rng::with_seed(!seed);
+        let clusters = if rng.u8(..3) == 0 { Clusters::two(seed, rng.i32(1..=4)) } else { Clusters::one(seed) };
         let mut sources = Vec::new();
         for topic in TOPICS {
             sources.extend((0..rng.i32(1..=2)).map(|partition| TopicPartition::new(topic, partition)));
         }
         let targets = (0..TARGET_PARTITIONS).map(|partition| TopicPartition::new(TARGET, partition));
-        sources.iter().cloned().chain(targets).for_each(|partition| kafka.create_partition(partition));
-        kafka.set_fault_rate([0.0, 0.01, 0.03, 0.1][rng.usize(..4)]);
+        sources.iter().for_each(|partition| clusters.source.create_partition(partition.clone()));
+        targets.for_each(|partition| clusters.target.create_partition(partition));
+        clusters.each().for_each(|kafka| kafka.set_fault_rate([0.0, 0.01, 0.03, 0.1][rng.usize(..4)]));
 
         let settings = ClientSettings::for_servers("memory");
         let config = Config {
-            is_transactional: rng.bool(),
+            is_transactional: clusters.store.is_some() || rng.bool(),
+            writes_positions: clusters.store.is_some(),
             commit_interval: Duration::from_millis([100, 500, 2000][rng.usize(..3)]),
             skips_gaps: false,
             ends: None,
@@ -63,29 +66,22 @@ impl World {
             target: settings,
         };
         let checker = Checker::new(&sources);
-        let mut world = Self {
-            kafka,
-            rng,
-            config,
-            sources,
-            topic_count: 1,
-            hosts: Vec::new(),
-            next_host: 0,
-            checker,
-            faults: BTreeMap::new(),
-        };
+        let faults = clusters.store.iter().map(|_| ("two clusters", 1)).collect();
+        let mut world =
+            Self { clusters, rng, config, sources, topic_count: 1, hosts: Vec::new(), next_host: 0, checker, faults };
         for _ in 0..world.rng.usize(..60) {
             world.produce();
         }
         if world.rng.u8(..5) == 0 {
-            let ends = world.sources.iter().map(|source| (source.clone(), world.kafka.offset_range(source).end));
+            let ends =
+                world.sources.iter().map(|source| (source.clone(), world.clusters.source.offset_range(source).end));
             world.config.ends = Some(Arc::new(ends.collect()));
         }
         world
     }
 
     pub fn run(&mut self) -> Result<(), String> {
-        while self.kafka.now() < FAULTY_TIME {
+        while self.clusters.now() < FAULTY_TIME {
             if self.rng.u8(..3) == 0 {
                 self.produce();
             }
@@ -93,47 +89,51 @@ impl World {
             self.step()?;
         }
 
-        self.kafka.set_fault_rate(0.0);
+        self.clusters.each().for_each(|kafka| kafka.set_fault_rate(0.0));
         self.subscribe_to_all();
         self.hosts.iter().for_each(|host| host.mailbox.borrow_mut().is_registry_unwell = false);
         while !self.has_caught_up() {
-            if self.kafka.now() > FAULTY_TIME + CALM_LIMIT {
-                return Err(format!("the job is stuck at {:?}", self.kafka.commits()));
+            if self.clusters.now() > FAULTY_TIME + CALM_LIMIT {
+                return Err(format!("the job is stuck at {:?}", self.clusters.positions()));
             }
             self.step()?;
         }
 
         self.hosts.iter_mut().for_each(Host::stop);
         while !self.hosts.is_empty() {
-            if self.kafka.now() > FAULTY_TIME + 2 * CALM_LIMIT {
+            if self.clusters.now() > FAULTY_TIME + 2 * CALM_LIMIT {
                 return Err("an instance does not stop".to_owned());
             }
             self.step_hosts()?;
         }
-        self.checker.check(&self.kafka, self.config.is_transactional)
+        self.checker.check(&self.clusters, self.config.is_transactional)
     }
 
     pub fn faults(&self) -> BTreeMap<&'static str, u64> {
-        self.kafka.faults().into_iter().chain(self.faults.clone()).collect()
+        let mut faults = self.faults.clone();
+        for (fault, count) in self.clusters.each().flat_map(|kafka| kafka.faults()) {
+            *faults.entry(fault).or_default() += count;
+        }
+        faults
     }
 
     pub fn targets(&self) -> Vec<Vec<OwnedRecord>> {
-        checker::targets(&self.kafka)
+        checker::targets(&self.clusters.target)
     }
 
     /// Under `until_end`, records that come after the start must not be copied.
     fn produce(&mut self) {
         let source = &self.sources[self.rng.usize(..self.sources.len())];
         let content = Content {
-            schema: (self.kafka.now().as_secs() / 6) as u8 + self.rng.u8(..2),
+            schema: (self.clusters.now().as_secs() / 6) as u8 + self.rng.u8(..2),
             target_partition: (self.rng.u8(..6) > 0).then(|| self.rng.u8(..TARGET_PARTITIONS as u8)),
         };
         let record = OwnedRecord { value: Some(content.to_bytes()), ..OwnedRecord::default() };
         match self.rng.u8(..10) {
-            0 => self.kafka.append_aborted(source, record),
-            1 => self.kafka.append_hole(source),
+            0 => self.clusters.source.append_aborted(source, record),
+            1 => self.clusters.source.append_hole(source),
             _ => {
-                let offset = self.kafka.append(source, record);
+                let offset = self.clusters.source.append(source, record);
                 if content.target_partition.is_some() && self.config.ends.is_none() {
                     self.checker.expected.entry(source.clone()).or_default().insert(offset);
                 }
@@ -148,12 +148,12 @@ impl World {
             (0..4, _) if has_room => return self.start_host(),
             (4..6, _) => return self.subscribe_to_all(),
             (6, Some(host)) => {
-                self.kafka.crash(host.number);
+                self.clusters.each().for_each(|kafka| kafka.crash(host.number));
                 self.remove_host(index);
                 "crash"
             }
             (7..9, Some(host)) => {
-                host.stalled_until = self.kafka.now() + Duration::from_millis(self.rng.u64(..10_000));
+                host.stalled_until = self.clusters.now() + Duration::from_millis(self.rng.u64(..10_000));
                 "stall"
             }
             (9, Some(host)) => {
@@ -164,6 +164,10 @@ impl World {
                 let event = if self.rng.bool() { Event::ProducerOutdated } else { Event::TargetDeleted };
                 host.mailbox.borrow_mut().events.push_back(event);
                 "new session"
+            }
+            (11, _) if self.clusters.store.is_some() => {
+                self.clusters.source.delete_commits();
+                "copies of the positions deleted"
             }
             _ => return,
         };
@@ -179,17 +183,18 @@ impl World {
     }
 
     fn subscription(&self) -> Event {
-        Event::Subscription(TOPICS[..self.topic_count].iter().map(|topic| (*topic).to_owned()).collect())
+        let subscribed = self.sources.iter().filter(|source| TOPICS[..self.topic_count].contains(&&*source.topic));
+        Event::Subscription(subscribed.map(|source| (source.topic.to_string(), source.partition + 1)).collect())
     }
 
     fn start_host(&mut self) {
         let mailbox = Mailbox {
             events: [self.subscription()].into(),
-            is_registry_unwell: self.kafka.now() < FAULTY_TIME && self.rng.bool(),
+            is_registry_unwell: self.clusters.now() < FAULTY_TIME && self.rng.bool(),
             ..Mailbox::default()
         };
         let (mailbox, number) = (Rc::new(RefCell::new(mailbox)), self.next_host);
-        let instance = Instance::new(&self.kafka, number, self.config.is_transactional, &mailbox, self.rng.fork());
+        let instance = Instance::new(&self.clusters, number, self.config.is_transactional, &mailbox, self.rng.fork());
         let worker = Worker::new(self.config.clone(), instance);
         self.hosts.push(Host { number, worker, mailbox, stalled_until: Duration::ZERO, is_stopping: false });
         self.next_host += 1;
@@ -203,7 +208,7 @@ impl World {
     }
 
     fn step(&mut self) -> Result<(), String> {
-        if self.config.ends.is_some() && self.kafka.now() > FAULTY_TIME {
+        if self.config.ends.is_some() && self.clusters.now() > FAULTY_TIME {
             // A run that is meant to end gives a refused partition up for good, so the user runs it again.
             self.hosts.iter_mut().filter(|host| !host.mailbox.borrow().refused.is_empty()).for_each(Host::stop);
         }
@@ -215,16 +220,17 @@ impl World {
 
     /// A host may stall or crash between any two commands, as it does not always get through them in one turn.
     fn step_hosts(&mut self) -> Result<(), String> {
-        self.kafka.advance(Duration::from_millis(self.rng.u64(20..180)));
+        let time = Duration::from_millis(self.rng.u64(20..180));
+        self.clusters.each().for_each(|kafka| kafka.advance(time));
         for index in (0..self.hosts.len()).rev() {
             let host = &mut self.hosts[index];
-            let is_stalled = host.stalled_until > self.kafka.now();
-            self.kafka.set_frozen(host.number, is_stalled);
+            let is_stalled = host.stalled_until > self.clusters.now();
+            self.clusters.each().for_each(|kafka| kafka.set_frozen(host.number, is_stalled));
             let mut waits_left = if is_stalled { 0 } else { 2 };
             while waits_left > 0 && self.rng.u8(..12) > 0 {
                 host.worker.step();
                 waits_left -= u8::from(std::mem::take(&mut host.mailbox.borrow_mut().is_waiting));
-                self.checker.check_new_commits(&self.kafka, self.config.is_transactional)?;
+                self.checker.check_new_commits(&self.clusters, self.config.is_transactional)?;
             }
             // A stop may fail for a fault, and so may many sessions in a row. Nothing else ends an instance.
             let failure = host.mailbox.borrow().failure.clone();
@@ -235,16 +241,16 @@ impl World {
                 self.remove_host(index);
             }
         }
-        self.checker.check_new_commits(&self.kafka, self.config.is_transactional)
+        self.checker.check_new_commits(&self.clusters, self.config.is_transactional)
     }
 
     /// A service need not commit past the last record. Once it is through, it must show no topic as paused.
     fn has_caught_up(&self) -> bool {
-        let commits = self.kafka.commits();
+        let (positions, copies) = (self.clusters.positions(), self.clusters.source.commits());
         let is_through = |source: &TopicPartition| {
             let last = self.checker.expected[source].last().map_or(0, |offset| offset + 1);
             let end = self.config.ends.as_ref().map_or(last, |ends| ends[source]);
-            commits.get(source).is_some_and(|commit| commit.offset >= end)
+            [&positions, &copies].iter().all(|commits| commits.get(source).is_some_and(|commit| commit.offset >= end))
         };
         let shows_refusal = |host: &Host| self.config.ends.is_none() && !host.mailbox.borrow().refused.is_empty();
         self.sources.iter().all(is_through) && !self.hosts.iter().any(|host| !host.is_stopping && shows_refusal(host))

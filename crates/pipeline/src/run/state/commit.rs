@@ -2,7 +2,8 @@
 //!
 //! A commit has three steps. Where it must cover all that was sent, it waits for the acknowledgements. Then it checks
 //! that the earlier commits still stand: recreating a topic erases them, and a consumer that is under way would skip
-//! the new records. Then it commits.
+//! the new records. Then it commits. Where the target keeps the positions, the transaction first writes them, and
+//! waits for that acknowledgement too.
 
 use std::time::Duration;
 
@@ -71,9 +72,28 @@ impl Session {
         if commits.is_empty() {
             return self.after_commit(context);
         }
-        let is_transactional = context.config.is_transactional;
-        context.send(if is_transactional { Command::CommitTransaction(commits) } else { Command::Commit(commits) });
+        if context.config.writes_positions {
+            self.written_positions = Some(commits.clone());
+            self.drain_by = Some(context.now + DRAIN_LIMIT);
+            context.send(Command::WritePositions(commits));
+        } else if context.config.is_transactional {
+            context.send(Command::CommitTransaction(commits));
+        } else {
+            context.send(Command::Commit(commits));
+        }
         Ok(())
+    }
+
+    pub fn await_positions(&self, context: &Context<'_>) -> Result<(), Ending> {
+        let is_late = self.drain_by.is_some_and(|deadline| context.now >= deadline);
+        if is_late { Err(Ending::Failed(unacknowledged(context))) } else { Ok(()) }
+    }
+
+    pub fn on_positions_written(&mut self, context: &mut Context<'_>) {
+        if let Some(commits) = self.written_positions.take() {
+            self.drain_by = None;
+            context.send(Command::CommitTransaction(commits));
+        }
     }
 
     pub fn on_committed(
@@ -88,7 +108,7 @@ impl Session {
         };
         for (partition, commit) in &commits {
             if let Some(position) = self.ledger.partitions.get_mut(partition) {
-                self.has_committed_records |= position.committed.replace(commit.offset).is_some();
+                self.has_committed_records |= position.note_commit(commit);
             }
         }
         self.report_tallies(context);

@@ -7,6 +7,7 @@ use reschema_kafka::{OffsetRange, TopicPartition};
 use super::ledger::{Flow, Position};
 use super::session::{Ending, Session};
 use super::{Command, Context, Halt, Processed, REFUSAL_PAUSE, Report};
+use crate::Error;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// How often every partition is looked at.
@@ -130,6 +131,7 @@ fn hold(partition: &TopicPartition, position: &mut Position, halt: Halt, context
         }
         Halt::Refused(problems) => {
             position.is_refused = true;
+            position.note_pause(&problems.first().map(|problem| format!("{:#}", problem.finding)).unwrap_or_default());
             context.report(Report::Refused(partition.clone(), problems));
             if context.config.ends.is_some() {
                 Flow::PausedForGood
@@ -138,6 +140,9 @@ fn hold(partition: &TopicPartition, position: &mut Position, halt: Halt, context
             }
         }
         Halt::Fatal(error) => {
+            if let Error::BadRecord { reason, .. } = &error {
+                position.note_pause(&format!("the job stopped at a bad record: {reason}"));
+            }
             context.fail(error);
             Flow::PausedForGood
         }

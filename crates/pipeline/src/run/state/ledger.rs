@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use reschema_kafka::{Commit, DeliveryId, TopicPartition};
 
-use crate::progress::Notes;
+use crate::positions::Notes;
 use crate::run::tally::Tally;
 
 #[derive(Default)]
@@ -31,6 +31,8 @@ pub(super) struct Position {
     /// Whether the record at `next` is why its topic is shown as paused.
     pub is_refused: bool,
     pub notes: Notes,
+    /// Whether the notes are worth a commit even if the offset has not moved.
+    has_news: bool,
     in_flight: VecDeque<InFlight>,
 }
 
@@ -52,14 +54,15 @@ pub(super) enum Flow {
 }
 
 impl Position {
-    pub fn new(start: i64, end: i64, commit: Option<&Commit>) -> Self {
+    pub fn new(start: &Commit, end: i64, commit: Option<&Commit>) -> Self {
         Self {
-            next: start,
+            next: start.offset,
             end,
             committed: commit.map(|commit| commit.offset),
             flow: Flow::Starting,
             is_refused: false,
-            notes: Notes::of(commit),
+            notes: Notes::of(Some(start)),
+            has_news: commit != Some(start),
             in_flight: VecDeque::new(),
         }
     }
@@ -68,9 +71,23 @@ impl Position {
         !matches!(self.flow, Flow::Reading | Flow::Starting)
     }
 
+    /// Leaves the reason why the partition cannot get past `next` in its commit, for `status`.
+    pub fn note_pause(&mut self, reason: &str) {
+        let earlier = self.notes.paused.take();
+        self.notes.note_pause(self.next, reason);
+        self.has_news |= self.notes.paused != earlier;
+    }
+
+    /// Returns whether that has moved an earlier commit.
+    pub fn note_commit(&mut self, commit: &Commit) -> bool {
+        self.has_news &= *commit != self.notes.commit_at(commit.offset);
+        self.committed.replace(commit.offset).is_some_and(|earlier| earlier != commit.offset)
+    }
+
     /// Moves to `offset`, but not past the end.
     pub fn move_to(&mut self, offset: i64) {
         self.next = offset.min(self.end.max(self.next));
+        self.notes.paused.take_if(|pause| pause.offset != self.next);
     }
 
     /// All before this offset has been handled and acknowledged.
@@ -116,7 +133,7 @@ impl Ledger {
     pub fn uncommitted(&self) -> Vec<(TopicPartition, Commit)> {
         let mut commits = Vec::new();
         for (partition, position) in &self.partitions {
-            if position.committed != Some(position.acknowledged()) {
+            if position.has_news || position.committed != Some(position.acknowledged()) {
                 commits.push((partition.clone(), position.notes.commit_at(position.acknowledged())));
             }
         }
@@ -135,6 +152,7 @@ impl Ledger {
                 break;
             }
             *self.unreported.entry(partition.topic.clone()).or_default() += first.tally;
+            position.notes.has_copied |= first.tally.written > 0;
             position.in_flight.pop_front();
         }
     }
@@ -147,8 +165,8 @@ mod tests {
     #[test]
     fn an_offset_is_committed_only_when_all_before_it_is_acknowledged() {
         let (mut ledger, partition) = (Ledger::default(), TopicPartition::new("t", 0));
-        let commit = Commit { offset: 5, metadata: String::new() };
-        let mut position = Position::new(5, i64::MAX, Some(&commit));
+        let commit = Notes::default().commit_at(5);
+        let mut position = Position::new(&commit, i64::MAX, Some(&commit));
         position.move_to(8);
         ledger.partitions.insert(partition.clone(), position);
         for offset in 5..8 {
@@ -157,7 +175,8 @@ mod tests {
         ledger.acknowledge(DeliveryId(6));
         assert!(ledger.uncommitted().is_empty() && ledger.take_tallies().is_empty());
         ledger.acknowledge(DeliveryId(5));
-        assert_eq!(ledger.uncommitted(), [(partition, Commit { offset: 7, ..commit })]);
+        let [(_, commit)] = &ledger.uncommitted()[..] else { panic!("one partition has moved") };
+        assert!(commit.offset == 7 && Notes::of(Some(commit)).has_copied);
         assert_eq!(ledger.take_tallies()["t"].written, 2);
     }
 }

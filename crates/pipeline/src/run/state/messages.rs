@@ -1,14 +1,18 @@
 //! What goes into the state machine, and what comes out.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use reschema_kafka::{self as kafka, Commit, DeliveryId, OffsetRange, TopicPartition};
 
+use crate::positions::Notes;
 use crate::prepare::Refusal;
-use crate::progress::Notes;
 use crate::run::monitor::Trouble;
 use crate::run::tally::Tally;
 use crate::{Error, Gap};
+
+/// No delivery of records has this id.
+pub(in crate::run) const POSITIONS_DELIVERY: DeliveryId = DeliveryId(u64::MAX);
 
 pub(in crate::run) enum Event {
     /// The worker has carried out every command, and is about to wait.
@@ -18,8 +22,8 @@ pub(in crate::run) enum Event {
 
     // From the rest of the job.
     Stop,
-    /// The topics to read from now on.
-    Subscription(Vec<String>),
+    /// The topics to read from now on, with their numbers of partitions.
+    Subscription(BTreeMap<String, i32>),
     /// A target has come that takes smaller batches than the producer makes.
     ProducerOutdated,
     /// What the producer holds for a deleted target will never be acknowledged.
@@ -31,7 +35,7 @@ pub(in crate::run) enum Event {
     Assigned(Vec<TopicPartition>),
     Revoked(Vec<TopicPartition>),
     Lost(Vec<TopicPartition>),
-    Processed(Processed),
+    Processed(Box<Processed>),
     Acknowledged(Vec<DeliveryId>),
     ConsumerFailed(kafka::Error),
     ProducerFailed(kafka::Error),
@@ -56,7 +60,7 @@ pub(in crate::run) enum Command {
     Disconnect {
         aborts_transaction: bool,
     },
-    Subscribe(Vec<String>),
+    Subscribe(BTreeMap<String, i32>),
     /// Answer with [`Event::LookedUp`].
     LookUp {
         partitions: Vec<TopicPartition>,
@@ -76,6 +80,8 @@ pub(in crate::run) enum Command {
     CheckCommits(Vec<TopicPartition>),
     /// Answer with [`Event::Committed`].
     Commit(Vec<(TopicPartition, Commit)>),
+    /// Send them to the positions topic, as [`POSITIONS_DELIVERY`].
+    WritePositions(Vec<(TopicPartition, Commit)>),
     /// Answer with [`Event::Committed`].
     CommitTransaction(Vec<(TopicPartition, Commit)>),
     Report(Report),
@@ -128,6 +134,8 @@ pub(in crate::run) struct Stored {
     pub partition: TopicPartition,
     pub commit: Option<Commit>,
     pub range: OffsetRange,
+    /// Where it is to begin, and with which notes. It is an error if the commit is not this job's.
+    pub start: Result<Commit, Error>,
 }
 
 /// What the worker waits for when it has no command.

@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use reschema_kafka::{self as kafka, ErrorKind, TopicPartition};
 
-pub(super) use self::messages::{Command, Event, Halt, Processed, Report, Stored, Wait};
+pub(super) use self::messages::{Command, Event, Halt, POSITIONS_DELIVERY, Processed, Report, Stored, Wait};
 use self::session::{Ending, Session};
 use super::monitor::Trouble;
 
@@ -32,6 +32,8 @@ const MAX_FRUITLESS_SESSIONS: u32 = 20;
 #[derive(Clone)]
 pub(super) struct Config {
     pub is_transactional: bool,
+    /// Whether a transaction writes its positions to the target's positions topic.
+    pub writes_positions: bool,
     pub commit_interval: Duration,
     pub skips_gaps: bool,
     /// Under `until_end`, where each partition ends.
@@ -43,7 +45,7 @@ pub(super) struct Config {
 
 pub(super) struct State {
     config: Config,
-    topics: Vec<String>,
+    topics: BTreeMap<String, i32>,
     session: Option<Session>,
     /// When the next session may begin.
     reconnect_at: Duration,
@@ -64,7 +66,7 @@ impl State {
     pub fn new(config: Config) -> Self {
         Self {
             config,
-            topics: Vec::new(),
+            topics: BTreeMap::new(),
             session: None,
             reconnect_at: Duration::ZERO,
             fruitless_sessions: 0,

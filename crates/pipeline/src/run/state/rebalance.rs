@@ -7,7 +7,7 @@ use reschema_kafka::{self as kafka, ErrorKind, TopicPartition};
 use super::ledger::Position;
 use super::session::{Ending, Rebalance, Session};
 use super::{Command, Context, Report, Stored};
-use crate::progress::find_gap;
+use crate::positions::find_gap;
 use crate::run::monitor::Trouble;
 
 /// How long a member tries to learn where its new partitions start. The group's next rebalance waits for it meanwhile.
@@ -57,22 +57,26 @@ impl Session {
         }
     }
 
-    /// Without a commit a partition starts at its beginning, explicitly: a reset policy would also hide what retention
-    /// took.
     fn take(&mut self, found: Vec<Stored>, context: &mut Context<'_>) {
         let mut starts = Vec::new();
-        for Stored { partition, commit, range } in found {
-            let mut start = commit.as_ref().map_or(range.start, |commit| commit.offset);
-            if let Some(gap) = find_gap(&partition, start, range) {
+        for Stored { partition, commit, range, start } in found {
+            let mut start = match start {
+                Ok(start) => start,
+                Err(error) => {
+                    context.fail(error);
+                    continue;
+                }
+            };
+            if let Some(gap) = find_gap(&partition, start.offset, range) {
                 context.meet_gap(gap);
                 if !context.config.skips_gaps {
                     continue;
                 }
-                start = range.start;
+                start.offset = range.start;
             }
             let end = context.config.ends.as_ref().map_or(i64::MAX, |ends| ends.get(&partition).copied().unwrap_or(0));
-            self.ledger.partitions.insert(partition.clone(), Position::new(start, end, commit.as_ref()));
-            starts.push((partition, start));
+            self.ledger.partitions.insert(partition.clone(), Position::new(&start, end, commit.as_ref()));
+            starts.push((partition, start.offset));
         }
         self.rebalance = None;
         self.last_batch = context.now;

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use reschema_kafka::{self as kafka, ErrorKind, OffsetRange, TopicPartition};
+use reschema_kafka::{self as kafka, Commit, ErrorKind, OffsetRange, TopicPartition};
 
 use super::ledger::Ledger;
-use super::{Command, Context, Event, Report, Wait};
-use crate::progress::find_gap;
+use super::{Command, Context, Event, POSITIONS_DELIVERY, Report, Wait};
+use crate::positions::find_gap;
 
 /// How long a full producer is waited for before the consumer is polled again, so that it stays in its group.
 const FULL_PRODUCER_PATIENCE: Duration = Duration::from_secs(1);
@@ -18,6 +18,8 @@ pub(super) struct Session {
     pub leaving_since: Option<Duration>,
     /// Set while a commit waits for the records in flight. It gives up on them at this time.
     pub drain_by: Option<Duration>,
+    /// The positions that a transaction has written, until they are acknowledged.
+    pub written_positions: Option<Vec<(TopicPartition, Commit)>>,
     pub next_commit: Duration,
     pub next_review: Duration,
     pub last_batch: Duration,
@@ -49,6 +51,7 @@ impl Session {
             rebalance: None,
             leaving_since: None,
             drain_by: None,
+            written_positions: None,
             next_commit: now,
             next_review: now,
             last_batch: now,
@@ -67,10 +70,13 @@ impl Session {
             Event::Assigned(partitions) => self.on_assigned(partitions, context),
             Event::Revoked(partitions) => self.on_revoked(partitions, context),
             Event::Lost(partitions) => self.on_lost(partitions, context)?,
-            Event::Processed(processed) => self.on_processed(processed, context)?,
+            Event::Processed(processed) => self.on_processed(*processed, context)?,
             Event::Acknowledged(ids) => {
                 self.full_since = None;
-                ids.into_iter().for_each(|id| self.ledger.acknowledge(id));
+                ids.iter().for_each(|id| self.ledger.acknowledge(*id));
+                if ids.contains(&POSITIONS_DELIVERY) {
+                    self.on_positions_written(context);
+                }
             }
             Event::ConsumerFailed(error) => self.on_consumer_failed(error, context),
             Event::ProducerFailed(error) => return Err(Ending::Failed(error)),
@@ -133,6 +139,9 @@ impl Session {
         self.full_since = if is_producer_full { self.full_since.or(Some(context.now)) } else { None };
         if *context.is_stopping {
             self.leave(context.now);
+        }
+        if self.written_positions.is_some() {
+            return self.await_positions(context);
         }
         if self.follow_assignment(context) {
             return Ok(());

@@ -149,7 +149,7 @@ pub fn main(args: &Args) -> Result<(), Failure> {
         return Err(Failure::Unable(format!("{} is a folder that `registry pull` wrote; {remedy}", pulled.display())));
     }
     let bar = Progress::start("subjects", false);
-    let progress = || bar.advance();
+    let progress = || bar.advance(1);
     let mut check = args.tree.check(&loaded, &args.new, baseline(&loaded, &args.against)?, args.rules, &progress)?;
     check.level = args.level;
     check.subjects.single.clone_from(&args.subject);

@@ -1,6 +1,8 @@
 //! Finds a record's schema as a consumer with Confluent's Java deserializer does. It makes its own calls and has
 //! its own cache, so that it repeats no mistake of `run`.
 
+mod decoder;
+
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -9,11 +11,11 @@ use reschema_transform::{Input, Part};
 use reschema_wire::internal::{Catalog, Found, Messages, Stored, fixed_subject, read_indexes};
 use reschema_wire::{Frame, LocalSchema, Registry, RewriterOptions, SchemaId, SchemaText};
 
-use super::decoder::Decoder;
+use self::decoder::Decoder;
 use crate::Error;
 
 /// A consumer's view of one registry.
-pub(super) struct Deserializer<'a> {
+pub(crate) struct Deserializer<'a> {
     pub registry: Registry,
     /// Only for parsing, and for the names of subjects.
     catalog: Catalog,
@@ -24,14 +26,14 @@ pub(super) struct Deserializer<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Side {
+pub(crate) enum Side {
     /// What the job can read counts too: the files of `missing.schemas`, and any id of a named context.
     Source,
     Target,
 }
 
 /// The schema that a consumer gets for an id.
-pub(super) struct WriterSchema {
+pub(crate) struct WriterSchema {
     pub stored: Stored,
     /// The subject that it was found under, as far as that is known.
     pub subject: String,
@@ -39,7 +41,7 @@ pub(super) struct WriterSchema {
 }
 
 /// What a record's body is under a schema.
-pub(super) enum Body {
+pub(crate) enum Body {
     Avro(Decoder),
     /// Avro's `bytes`, which travel without their length.
     PlainBytes,
@@ -53,7 +55,7 @@ pub(super) enum Body {
 
 /// A key or value as a consumer gets it.
 #[derive(PartialEq)]
-pub(super) struct Datum<'a> {
+pub(crate) struct Datum<'a> {
     /// The full name of a Protobuf message.
     pub message: Option<&'a str>,
     pub bytes: &'a [u8],

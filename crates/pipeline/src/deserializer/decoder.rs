@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 /// Items of no width cost time but no input.
 const MAX_ITEMS: u32 = 100_000_000;
 
-pub(super) struct Decoder(GenericDatumReader<'static>);
+pub(crate) struct Decoder(GenericDatumReader<'static>);
 
 impl Decoder {
     pub fn new(graph: &Graph) -> Result<Self, String> {

@@ -1,0 +1,195 @@
+//! Reads a topic's records for people. It joins no group, and commits and registers nothing.
+
+mod show;
+
+use reschema_kafka::{Admin, Fetch, Header, Next, OffsetRange, Record, TopicPartition, partitions_of};
+use reschema_schema_model::graph::Json;
+use reschema_transform::internal::readable;
+use reschema_transform::{ConfigError, Part};
+use reschema_wire::Frame;
+use reschema_wire::internal::Access;
+
+pub use self::show::Shown;
+use self::show::Viewer;
+use crate::connect::{ConnectedJob, connect_source, missing_topic};
+use crate::letter::Original;
+use crate::placement::Provenance;
+use crate::prepare::Preparer;
+use crate::process::{BlockingDecider, Decision, SourceRecord, Write};
+use crate::{Error, Job, Side};
+
+/// The client must name a group, although it joins none.
+const GROUP: &str = "reschema-cat";
+
+pub struct CatOptions<'a> {
+    pub topic: &'a str,
+    /// The job's dead-letter topic is found without this.
+    pub side: Side,
+    pub partition: Option<i32>,
+    pub first: First,
+    pub limit: Option<u64>,
+    /// Whether each record is also shown as the job would write it.
+    pub rewrites: bool,
+}
+
+/// The first record that is shown of each partition.
+#[derive(Clone, Copy)]
+pub enum First {
+    Oldest,
+    Offset(i64),
+    /// In milliseconds since 1970.
+    Time(i64),
+}
+
+pub struct Line {
+    pub offset: i64,
+    pub record: ShownRecord,
+    pub rewritten: Option<Rewritten>,
+}
+
+pub struct ShownRecord {
+    pub topic: String,
+    pub partition: i32,
+    pub timestamp: Option<i64>,
+    /// Key and value.
+    pub parts: [Shown; 2],
+    /// `None` if they cannot be read.
+    pub headers: Option<Vec<(String, Json)>>,
+}
+
+/// What the job makes of a record.
+pub enum Rewritten {
+    Written(Box<ShownRecord>),
+    Filtered,
+    Bad(String),
+    Refused(String),
+}
+
+/// Hands `print` the records that the topic holds now, partition by partition.
+pub fn cat(
+    job: &Job,
+    options: &CatOptions<'_>,
+    print: &mut dyn FnMut(Line) -> std::io::Result<()>,
+) -> Result<(), Error> {
+    // Dead letters lie in the target cluster, and keep the source's schema ids.
+    let holds_letters = job.errors.dead_letters.as_ref().is_some_and(|letters| letters.topic == options.topic);
+    let side = if holds_letters { Side::Target } else { options.side };
+    let cluster = if side == Side::Target && job.target.servers().is_some() {
+        Admin::connect(&job.target, GROUP)?
+    } else {
+        connect_source(job, GROUP)?
+    };
+    let ranges = ranges(&cluster, side, options)?;
+    let mut viewer = Viewer::new(job, if holds_letters { Side::Source } else { options.side });
+    let connected = options.rewrites.then(|| ConnectedJob::new(job, GROUP, Access::Lookup)).transpose()?;
+    let mut decider = connected.as_ref().map(|connected| BlockingDecider::new(Preparer::new(connected)));
+
+    let (mut fetcher, mut left) = (cluster.fetcher()?, options.limit.unwrap_or(u64::MAX));
+    for range in ranges {
+        if left == 0 {
+            break;
+        }
+        fetcher.fetch(&[range], |batch| {
+            for record in batch.records().take(left.try_into().unwrap_or(usize::MAX)) {
+                let origin = Provenance::of_copy(&record).filter(|_| holds_letters).map(|origin| origin.topic);
+                let shown = show(&mut viewer, batch.partition(), origin.unwrap_or(options.topic), &record)?;
+                let rewritten =
+                    decider.as_mut().map(|decider| match holds_letters.then(|| Original::of(&record)).flatten() {
+                        Some(Original { source, record }) => rewrite(decider, &source, record.as_record()),
+                        None => rewrite(decider, batch.partition(), record),
+                    });
+                print(Line { offset: record.offset, record: shown, rewritten: rewritten.transpose()? })
+                    .map_err(|source| Error::Io { action: "write the output", source })?;
+                left -= 1;
+            }
+            Ok::<_, Error>(if left == 0 { Next::SkipPartition } else { Next::Continue })
+        })?;
+    }
+    Ok(())
+}
+
+fn ranges(cluster: &Admin, side: Side, options: &CatOptions<'_>) -> Result<Vec<(TopicPartition, OffsetRange)>, Error> {
+    let topic = options.topic;
+    let mut partitions = partitions_of(&cluster.find_topics([&topic.to_owned()])?);
+    let Some(last) = partitions.last().map(|last| last.partition) else {
+        return Err(ConfigError::new("TOPIC", missing_topic(cluster, side, topic)?).into());
+    };
+    partitions.retain(|partition| options.partition.is_none_or(|wanted| wanted == partition.partition));
+    if partitions.is_empty() {
+        return Err(ConfigError::new("--partition", format!("the partitions of {topic} are 0 to {last}")).into());
+    }
+    let mut ranges = cluster.ranges_to_fetch(&partitions)?;
+    let starts = match options.first {
+        First::Oldest => return Ok(ranges),
+        First::Time(time) => cluster.offsets_at(&partitions, time)?,
+        First::Offset(offset) => vec![offset; partitions.len()],
+    };
+    for ((partition, range), start) in ranges.iter_mut().zip(starts) {
+        // To show a later record instead would mislead whoever looks for this one.
+        if matches!(options.first, First::Offset(_)) && options.partition.is_some() && !range.contains(start) {
+            let held = if range.is_empty() {
+                "no record".to_owned()
+            } else {
+                format!("offsets {} to {}", range.start, range.end - 1)
+            };
+            return Err(ConfigError::new("--offset", format!("{partition} holds {held}")).into());
+        }
+        range.start = range.start.max(start);
+    }
+    Ok(ranges)
+}
+
+/// `subject_topic` is the topic whose subjects hold the record's schemas.
+fn show(
+    viewer: &mut Viewer<'_>,
+    partition: &TopicPartition,
+    subject_topic: &str,
+    record: &Record<'_>,
+) -> Result<ShownRecord, Error> {
+    let mut headers = Vec::new();
+    let are_readable = record.headers.read_into(&mut headers).is_ok();
+    Ok(ShownRecord {
+        topic: partition.topic.to_string(),
+        partition: partition.partition,
+        timestamp: record.timestamp,
+        parts: [
+            viewer.show(subject_topic, Part::Key, record.key, &headers)?,
+            viewer.show(subject_topic, Part::Value, record.value, &headers)?,
+        ],
+        headers: are_readable.then(|| show_headers(&headers)),
+    })
+}
+
+fn rewrite(decider: &mut BlockingDecider<'_>, source: &TopicPartition, record: Record<'_>) -> Result<Rewritten, Error> {
+    let mut headers = Vec::new();
+    decider.decide(&SourceRecord::read(source, record, &mut headers), |decision| match decision {
+        Decision::Write(write) => Rewritten::Written(show_copy(&write).into()),
+        Decision::Bad(bad) => Rewritten::Bad(bad.reason),
+        Decision::Refuse(problems) => Rewritten::Refused(problems.first().map(ToString::to_string).unwrap_or_default()),
+        Decision::Filter | Decision::Prepare(_) => Rewritten::Filtered,
+    })
+}
+
+fn show_copy(write: &Write<'_>) -> ShownRecord {
+    let (output, record, mut copied) = (&write.output, write.record(), Vec::new());
+    record.copied_headers.read_into(&mut copied).ok();
+    let headers: Vec<_> = copied.into_iter().chain(write.added_headers()).collect();
+    let part = |part: Part| {
+        let Some(datum) = output.datum(part) else { return Shown::NULL };
+        // A schema that is not registered yet has no id.
+        let framed = [record.key, record.value][part].filter(|_| output.is_framed(part) && output.is_registered(part));
+        let schema_id = framed.and_then(|bytes| Frame::read(part, bytes, &headers).ok()).map(|frame| frame.id);
+        Shown { schema_id, ..Shown::of_datum(&datum, output.outcome().format(part)) }
+    };
+    ShownRecord {
+        topic: write.target.name.to_string(),
+        partition: write.partition,
+        timestamp: Some(write.timestamp).filter(|timestamp| *timestamp != -1),
+        parts: Part::BOTH.map(part),
+        headers: Some(show_headers(&headers)),
+    }
+}
+
+fn show_headers(headers: &[Header<'_>]) -> Vec<(String, Json)> {
+    headers.iter().map(|(name, value)| ((*name).to_owned(), value.map_or(Json::Null, readable::opaque))).collect()
+}

@@ -1,0 +1,51 @@
+//! Which topics a group must read in place of its sources.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use reschema_kafka::{Fetch, Next, OffsetRange, TopicPartition};
+
+use crate::Error;
+use crate::connect::ConnectedJob;
+use crate::prepare::{Need, Preparer};
+use crate::process::{BlockingDecider, Decision, SourceRecord};
+
+/// The targets of these topics, each with those of its sources.
+pub(super) fn sources_of_targets(
+    connected: &ConnectedJob<'_>,
+    topics: &BTreeSet<String>,
+    ranges: &[(TopicPartition, OffsetRange)],
+) -> Result<BTreeMap<String, BTreeSet<String>>, Error> {
+    let mut sources = BTreeMap::<_, BTreeSet<_>>::new();
+    let mut survey = connected.registrar.survey(&Vec::from_iter(topics.iter().cloned()), &|| {})?;
+    // This only notes the ids that the target has.
+    connected.registrar.register(&mut survey)?;
+    for topic in survey.topics {
+        for target in topic.targets {
+            sources.entry(target).or_default().insert(topic.topic.clone());
+        }
+    }
+    if !connected.job.chain.routes_by_data() {
+        return Ok(sources);
+    }
+
+    // Only the records can name these targets. A name is all that is wanted, so no target is looked up.
+    let mut decider = BlockingDecider::new(Preparer::new(connected));
+    let mut ranges = ranges.to_vec();
+    ranges.retain(|(partition, _)| topics.contains(&*partition.topic));
+    connected.clusters.source.fetcher()?.fetch(&ranges, |batch| {
+        let mut headers = Vec::new();
+        for record in batch.records() {
+            let record = SourceRecord::read(batch.partition(), record, &mut headers);
+            while let Decision::Prepare(need) = decider.decider.decide(&record) {
+                if let Need::Target { source, target, .. } = need {
+                    sources.entry(target).or_default().insert(source.to_string());
+                    break;
+                } else if decider.meet(need)?.is_some() {
+                    break;
+                }
+            }
+        }
+        Ok::<_, Error>(Next::Continue)
+    })?;
+    Ok(sources)
+}

@@ -1,0 +1,154 @@
+//! Reading positions that the target cluster keeps.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use reschema_kafka::{
+    Admin, ClientSettings, Commit, Error, ErrorKind, Fetch, Next, OffsetRange, Record, TopicPartition,
+};
+
+use super::topic::{PositionsTopic, StoredPosition};
+use super::{Notes, RecordChecksum};
+
+const RETRY_PAUSE: Duration = Duration::from_millis(20);
+
+/// A cluster's partitions, as a `read_committed` consumer sees them. The simulation has one in memory.
+pub(crate) trait Logs {
+    fn settings(&self) -> &ClientSettings;
+
+    fn high_watermarks(&self, partitions: &[TopicPartition]) -> Result<Vec<i64>, Error>;
+
+    fn offset_ranges(&self, partitions: &[TopicPartition]) -> Result<Vec<OffsetRange>, Error>;
+
+    fn read(
+        &self,
+        ranges: &[(TopicPartition, OffsetRange)],
+        visit: impl FnMut(&TopicPartition, Record<'_>) -> Result<(), Error>,
+    ) -> Result<(), Error>;
+}
+
+#[derive(Clone)]
+pub(crate) struct Store<L> {
+    pub topic: PositionsTopic,
+    pub source: L,
+    pub target: L,
+    /// How long a read waits for an open transaction, before it fails with a transient error.
+    pub patience: Duration,
+}
+
+impl<L: Logs> Store<L> {
+    /// The last position of each source partition in these slots.
+    ///
+    /// It waits for the transactions that are open now. One of a slot's last owner may have passed the fence, and still
+    /// be committed.
+    pub fn read(&self, slots: &[TopicPartition]) -> Result<BTreeMap<TopicPartition, Commit>, Error> {
+        let failure =
+            |reason| self.target.settings().error(format!("read the positions in {}", self.topic.name), reason);
+        let mut positions = BTreeMap::new();
+        if slots.is_empty() {
+            return Ok(positions);
+        }
+        let (written, started) = (self.target.high_watermarks(slots)?, Instant::now());
+        let ranges = loop {
+            let ranges = self.target.offset_ranges(slots)?;
+            if ranges.iter().zip(&written).all(|(range, written)| range.end >= *written) {
+                break ranges;
+            } else if started.elapsed() >= self.patience {
+                return Err(failure("a transaction of another instance is still open".to_owned()));
+            }
+            std::thread::sleep(RETRY_PAUSE);
+        };
+        self.target.read(&Vec::from_iter(slots.iter().cloned().zip(ranges)), |_, record| {
+            let stored = self.topic.read(&record).map_err(|why| failure(why).with_kind(ErrorKind::Permanent))?;
+            let StoredPosition { source, commit } = stored;
+            match commit {
+                Some(commit) => positions.insert(source, commit),
+                None => positions.remove(&source),
+            };
+            Ok(())
+        })?;
+        Ok(positions)
+    }
+
+    /// Where the job is in each partition, given the group's commits on the source and what [`read`](Self::read) gave.
+    ///
+    /// A stored position wins, as the group may hold an older copy of it. Without one the group's commit counts: the job
+    /// has had another delivery until now.
+    pub fn resolve(
+        &self,
+        partitions: &[TopicPartition],
+        commits: Vec<Option<Commit>>,
+        mut stored: BTreeMap<TopicPartition, Commit>,
+    ) -> Result<Vec<Option<Commit>>, Error> {
+        let without_commit = partitions.iter().zip(&commits).filter(|(_, commit)| commit.is_none());
+        let doubtful = without_commit.filter_map(|(partition, _)| Some((partition.clone(), stored.get(partition)?)));
+        for partition in self.recreated(&doubtful.collect())? {
+            stored.remove(&partition);
+        }
+        Ok(partitions.iter().zip(commits).map(|(partition, commit)| stored.remove(partition).or(commit)).collect())
+    }
+
+    /// Deleting a topic erases the group's commits, and so does their expiry. The source's records tell which it was.
+    fn recreated(&self, positions: &BTreeMap<TopicPartition, &Commit>) -> Result<Vec<TopicPartition>, Error> {
+        let (mut recreated, mut checksums) = (Vec::new(), BTreeMap::new());
+        if positions.is_empty() {
+            return Ok(recreated);
+        }
+        let ranges = self.source.offset_ranges(&Vec::from_iter(positions.keys().cloned()))?;
+        for ((partition, position), range) in positions.iter().zip(ranges) {
+            if position.offset > range.end {
+                recreated.push(partition.clone());
+            } else if let Some(last) = Notes::of(Some(position)).last_record.filter(|last| range.contains(last.offset))
+            {
+                checksums.insert(partition.clone(), last);
+            }
+        }
+        let ranges = checksums.iter().map(|(partition, last)| (partition.clone(), OffsetRange::of(last.offset)));
+        self.source.read(&ranges.collect::<Vec<_>>(), |partition, record| {
+            if checksums.get(partition) != Some(&RecordChecksum::of(&record)) {
+                recreated.push(partition.clone());
+            }
+            Ok(())
+        })?;
+        Ok(recreated)
+    }
+}
+
+/// The positions of which the group on the source has no true copy.
+pub(crate) fn stale_copies(
+    partitions: &[TopicPartition],
+    positions: &[Option<Commit>],
+    copies: &[Option<Commit>],
+) -> Vec<(TopicPartition, Commit)> {
+    let stale = partitions.iter().zip(positions).zip(copies).filter(|((_, position), copy)| position != copy);
+    stale.filter_map(|((partition, position), _)| Some((partition.clone(), position.clone()?))).collect()
+}
+
+impl Logs for Arc<Admin> {
+    fn settings(&self) -> &ClientSettings {
+        Admin::settings(self)
+    }
+
+    fn high_watermarks(&self, partitions: &[TopicPartition]) -> Result<Vec<i64>, Error> {
+        Admin::high_watermarks(self, partitions)
+    }
+
+    fn offset_ranges(&self, partitions: &[TopicPartition]) -> Result<Vec<OffsetRange>, Error> {
+        Admin::offset_ranges(self, partitions)
+    }
+
+    fn read(
+        &self,
+        ranges: &[(TopicPartition, OffsetRange)],
+        mut visit: impl FnMut(&TopicPartition, Record<'_>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        if ranges.iter().all(|(_, range)| range.is_empty()) {
+            return Ok(());
+        }
+        self.fetcher()?.fetch(ranges, |batch| {
+            batch.records().try_for_each(|record| visit(batch.partition(), record))?;
+            Ok(Next::Continue)
+        })
+    }
+}

@@ -1,0 +1,186 @@
+//! Writes the copies of dead letters whose cause has been mended, each where `run` would have put it.
+//!
+//! A copy names the source's record, and not the letter. So a letter that has a copy is passed over, and a replay can be
+//! repeated.
+
+mod letters;
+mod targets;
+
+use std::collections::BTreeMap;
+
+use reschema_kafka::{DEFAULT_MAX_BATCH_BYTES, OutputBatch, TopicPartition, partitions_of};
+use reschema_transform::ConfigError;
+use reschema_wire::internal::Access;
+
+use self::letters::{Fate, Letters};
+use self::targets::Destinations;
+use crate::connect::ConnectedJob;
+use crate::job::DEAD_LETTER_KEY;
+use crate::letter::Original;
+use crate::positions::{Claim, Positions};
+use crate::prepare::Preparer;
+use crate::process::{BlockingDecider, Decision, SourceRecord};
+use crate::throttle::Throttle;
+use crate::writer::Writer;
+use crate::{Error, Job};
+
+/// Of each topic and kind.
+const EXAMPLES_KEPT: usize = 10;
+
+pub struct ReplayOptions<'a> {
+    pub apply: bool,
+    /// Whether a letter is written even if it replaces a newer value of its key.
+    pub overwrite: bool,
+    /// Is told how many more records have been read.
+    pub progress: &'a dyn Fn(u64),
+}
+
+pub struct Replay {
+    pub dead_letter_topic: String,
+    pub topics: Vec<TopicReplay>,
+    /// The records of the dead-letter topic that name no source among the job's topics.
+    pub foreign: u64,
+}
+
+/// The dead letters of one source topic. A record that has several counts once.
+#[derive(Default)]
+pub struct TopicReplay {
+    pub topic: String,
+    /// Written, or without `apply`, ready to be.
+    pub replayed: u64,
+    /// The target has a copy already.
+    pub present: u64,
+    pub filtered: u64,
+    /// Left out, as a compacted target has a newer value of the key.
+    pub superseded: u64,
+    /// They still cannot be rewritten.
+    pub bad: u64,
+    /// The job is not past their records, and will decide on them itself.
+    pub pending: u64,
+    /// The first few that are bad.
+    pub errors: Vec<Example>,
+    /// The first few that overwrite a newer value, or would.
+    pub warnings: Vec<Example>,
+}
+
+pub struct Example {
+    /// In the source.
+    pub partition: i32,
+    pub offset: i64,
+    pub message: String,
+}
+
+pub fn replay(job: &Job, options: &ReplayOptions<'_>) -> Result<Replay, Error> {
+    job.require_provenance()?;
+    let Some(dead_letters) = &job.errors.dead_letters else {
+        let why = "is required, with errors.tolerance=all: it names the topic whose records are replayed";
+        return Err(ConfigError::new(DEAD_LETTER_KEY, why).into());
+    };
+    let connected = &ConnectedJob::new(job, job.name()?, if options.apply { Access::Write } else { Access::DryRun })?;
+    let partitions = partitions_of(&connected.first_topics(false)?);
+    let commits = Positions::open(connected)?.read(&partitions)?;
+    Claim::new(connected)?.check(&partitions, &commits)?;
+    let mut letters =
+        Letters::read(connected, &dead_letters.topic, partitions.into_iter().zip(commits), options.progress)?;
+
+    let mut preparer = Preparer::new(connected);
+    let mut preflight = preparer.preflight(&Vec::from_iter(letters.topics()), &|| {})?;
+    preparer.make_ready(&mut preflight)?;
+    for topic in &preflight.survey.topics {
+        if let Some(problem) = topic.problems.iter().find(|problem| problem.finding.is_error()) {
+            letters.refuse(&topic.topic, &problem.to_string());
+        }
+    }
+    let mut decider = BlockingDecider::new(preparer);
+    let destinations = decide(&mut letters, &mut decider)?;
+    destinations.look_for_copies(connected, &mut letters, options.progress)?;
+    if options.apply {
+        write(&mut letters, &mut decider, options.overwrite)?;
+    }
+    let topics = report(&letters, options.overwrite);
+    Ok(Replay { dead_letter_topic: dead_letters.topic.clone(), topics, foreign: letters.foreign })
+}
+
+fn decide(letters: &mut Letters<'_>, decider: &mut BlockingDecider<'_>) -> Result<Destinations, Error> {
+    let mut destinations = Destinations::default();
+    letters.visit(
+        |letter| letter.fate == Fate::Undecided,
+        |Original { source, record }, letter| {
+            let mut headers = Vec::new();
+            letter.fate = decider.decide(
+                &SourceRecord::read(source, record.as_record(), &mut headers),
+                |decision| match decision {
+                    Decision::Write(write) => destinations.add(source, record.offset, &write),
+                    Decision::Bad(bad) => Fate::Bad(bad.reason),
+                    Decision::Refuse(problems) => {
+                        Fate::Bad(problems.first().map(ToString::to_string).unwrap_or_default())
+                    }
+                    Decision::Filter | Decision::Prepare(_) => Fate::Filtered,
+                },
+            )?;
+            Ok(())
+        },
+    )?;
+    Ok(destinations)
+}
+
+fn write(letters: &mut Letters<'_>, decider: &mut BlockingDecider<'_>, overwrite: bool) -> Result<(), Error> {
+    let job = decider.preparer.connected.job;
+    let limits = decider.preparer.targets.all().map(|target| target.topic.max_batch_bytes);
+    let mut writer = Writer::new(&job.target, limits.fold(DEFAULT_MAX_BATCH_BYTES, i64::min))?;
+    let throttle = Throttle::new(job.rates);
+    letters.visit(
+        |letter| letter.is_due(overwrite),
+        |Original { source, record }, letter| {
+            let mut headers = Vec::new();
+            let batch = decider.decide(&SourceRecord::read(source, record.as_record(), &mut headers), |decision| {
+                let Decision::Write(write) = decision else { return None };
+                let mut batch =
+                    OutputBatch::new(TopicPartition { topic: write.target.name.clone(), partition: write.partition });
+                batch.push(&write.record(), write.added_headers());
+                Some(batch)
+            })?;
+            let Some(batch) = batch else {
+                letter.fate = Fate::Bad("it could be rewritten a moment ago, and now cannot".to_owned());
+                return Ok(());
+            };
+            std::thread::sleep(throttle.wait());
+            throttle.pay(1, [&record.key, &record.value].into_iter().flatten().map(|part| part.len() as u64).sum());
+            Ok(writer.send(vec![batch])?)
+        },
+    )?;
+    Ok(writer.finish()?)
+}
+
+fn report(letters: &Letters<'_>, overwrite: bool) -> Vec<TopicReplay> {
+    let mut topics = BTreeMap::new();
+    for (source, offset, letter) in letters.all() {
+        let new = || TopicReplay { topic: source.topic.to_string(), ..TopicReplay::default() };
+        let report = topics.entry(&source.topic).or_insert_with(new);
+        let keep = |examples: &mut Vec<Example>, message: &String| {
+            if examples.len() < EXAMPLES_KEPT {
+                examples.push(Example { partition: source.partition, offset, message: message.clone() });
+            }
+        };
+        match &letter.fate {
+            Fate::Ready => report.replayed += 1,
+            Fate::Present => report.present += 1,
+            Fate::Filtered => report.filtered += 1,
+            Fate::Pending => report.pending += 1,
+            Fate::Superseded(why) => {
+                *if overwrite { &mut report.replayed } else { &mut report.superseded } += 1;
+                keep(&mut report.warnings, why);
+            }
+            Fate::Bad(why) => {
+                report.bad += 1;
+                keep(&mut report.errors, why);
+            }
+            // Such a letter could not be read as a record.
+            Fate::Undecided => {
+                report.bad += 1;
+                keep(&mut report.errors, &reschema_kafka::IllegalHeaderName.to_string());
+            }
+        }
+    }
+    topics.into_values().collect()
+}

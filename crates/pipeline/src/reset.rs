@@ -1,0 +1,83 @@
+//! Moves a job that is stopped to another place in its sources. No record is deleted.
+
+use std::collections::HashSet;
+
+use reschema_kafka::{Commit, OffsetRange, partitions_of};
+use reschema_transform::ConfigError;
+use reschema_wire::internal::{Access, FOREIGN_POSITIONS};
+
+use crate::connect::ConnectedJob;
+use crate::positions::{Claim, Members, Notes, Positions, Start, find_gap};
+use crate::{Error, Job};
+
+const FLAG: &str = "--from";
+
+/// What happens to one source partition.
+pub struct Move {
+    pub topic: String,
+    pub partition: i32,
+    /// The job's position so far.
+    pub current: Option<i64>,
+    pub offset: i64,
+    pub end: i64,
+    /// How many offsets the target has had copies of, and will get again.
+    pub repeated: u64,
+    /// How many offsets will never be copied.
+    pub skipped: u64,
+}
+
+pub fn reset(job: &Job, place: &Start, apply: bool) -> Result<Vec<Move>, Error> {
+    let connected = &ConnectedJob::new(job, job.name()?, Access::Lookup)?;
+    let partitions = partitions_of(&connected.first_topics(false)?);
+    let (positions, claim) = (Positions::open(connected)?, Claim::new(connected)?);
+    let Members { on_source, on_target } = positions.members()?;
+    if !on_source.is_empty() || !on_target.is_empty() {
+        return Err(positions.is_running());
+    }
+    let commits = positions.read(&partitions)?;
+    let mut problems = claim.problems(&partitions, &commits)?;
+    // The targets of these topics hold nothing that the job has copied.
+    let anew: HashSet<_> = problems.iter().map(|problem| problem.topic.clone()).collect();
+    problems.retain(|problem| problem.finding.code() == FOREIGN_POSITIONS && problem.finding.is_error());
+    if !problems.is_empty() {
+        return Err(Error::Positions(problems));
+    }
+
+    let offsets = place.offsets(connected, &partitions, FLAG)?;
+    let ranges = connected.clusters.source.offset_ranges(&partitions)?;
+    let (mut moves, mut new_positions) = (Vec::new(), Vec::new());
+    for (((partition, commit), offset), range) in partitions.into_iter().zip(commits).zip(offsets).zip(ranges) {
+        if find_gap(&partition, offset, range).is_some() {
+            let why = format!("is offset {offset} of {partition}, which holds only {} to {}", range.start, range.end);
+            return Err(ConfigError::new(FLAG, why).into());
+        }
+        let copied_so_far = commit.as_ref().filter(|_| !anew.contains(&*partition.topic));
+        let copied = copied_offsets(copied_so_far, range);
+        let mut notes = Notes::of(copied_so_far).after_move(copied, offset);
+        notes.mark = Some(claim.mark(&partition.topic));
+        moves.push(Move {
+            topic: partition.topic.to_string(),
+            partition: partition.partition,
+            current: commit.map(|commit| commit.offset),
+            offset,
+            end: range.end,
+            repeated: OffsetRange { start: copied.start.max(offset), end: copied.end }.len(),
+            skipped: OffsetRange { start: copied.end, end: offset }.len(),
+        });
+        new_positions.push((partition, notes.commit_at(offset)));
+    }
+    if apply {
+        positions.write(&new_positions)?;
+    }
+    Ok(moves)
+}
+
+/// The offsets of `range` that the job has been through.
+fn copied_offsets(commit: Option<&Commit>, range: OffsetRange) -> OffsetRange {
+    // A position past the end is from before the topic was recreated.
+    let Some(commit) = commit.filter(|commit| commit.offset <= range.end) else {
+        return OffsetRange { start: range.start, end: range.start };
+    };
+    let start = Notes::of(Some(commit)).start.unwrap_or(0).max(range.start);
+    OffsetRange { start, end: commit.offset.max(start) }
+}
