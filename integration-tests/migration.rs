@@ -26,12 +26,16 @@ fn the_debezium_shop_moves_is_killed_resumes_verifies_and_cuts_over() {
     let job = format!("-c {} --topics-regex mv[.].* {servers}", path("examples/jobs/move.properties").display());
 
     source.run(&format!("plan {job}")).expect(0, &["key-bytes-change"]);
+    source.run(&format!("cat {TOPIC} {job} --limit 3 --rewrite")).expect(0, &[r#""outcome":"written""#]);
     source.run(&format!("migrate {job} --apply")).expect(0, &["and read each back"]);
-    let running = source.start(&format!("run {job} --until-end"));
+    let slowly = "--set max.records.per.second=2000 --set target.transaction.timeout.ms=5000";
+    let running = source.start(&format!("run {job} --until-end {slowly}"));
     wait_until("part of the topic is copied", || target.end(TOPIC) > 500);
     running.signal("KILL");
     assert!(source.committed("shop-move", TOPIC) < Some(source.end(TOPIC)), "the kill came too late");
     source.run(&format!("run {job} --until-end")).expect(0, &[]);
+    source.run(&format!("status {job}")).expect(0, &["0 offsets behind"]);
+    source.run(&format!("replay {job} --apply")).expect(0, &["holds no dead letter"]);
     let report = source.run(&format!("verify {job} --format json")).expect(0, &[]).json();
     assert_shape("verify", &report);
     let matched: u64 = report["topics"].as_array().unwrap().iter().map(|it| it["matched"].as_u64().unwrap()).sum();
@@ -40,7 +44,7 @@ fn the_debezium_shop_moves_is_killed_resumes_verifies_and_cuts_over() {
 
     let positions = [700, 0, 31];
     source.commit("billing", TOPIC, &positions);
-    source.run(&format!("offsets {job} --group billing --apply")).expect(0, &["Committed 3 offsets"]);
+    source.run(&format!("offsets {job} --groups-regex billing --apply")).expect(0, &["Committed 3 offsets"]);
     let (consumer, mut seen, mut ended) = (target.consumer("billing"), BTreeSet::new(), BTreeSet::new());
     consumer.subscribe(&[TOPIC]).unwrap();
     while ended.len() < 3 {
@@ -56,6 +60,6 @@ fn the_debezium_shop_moves_is_killed_resumes_verifies_and_cuts_over() {
     let unread = (0..)
         .zip(positions)
         .flat_map(|(partition, from)| (from..size(partition)).map(move |it| format!("{TOPIC}:{partition}:{it}")));
-    assert!(unread.collect::<BTreeSet<_>>().is_subset(&seen), "a record was skipped");
-    assert!(seen.len() < 401 * once.len() || report["topics"].as_array().unwrap().iter().any(|it| it["repeated"] != 0));
+    assert!(unread.collect::<BTreeSet<_>>() == seen, "a record was skipped or is read again");
+    assert!(report["topics"].as_array().unwrap().iter().all(|topic| topic["repeated"] == 0));
 }

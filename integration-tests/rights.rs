@@ -36,6 +36,8 @@ enum Resource {
     JobGroup,
     MovedGroup,
     Transactions,
+    PositionsTopic,
+    PositionsGroup,
 }
 
 type Right = (Operation, Resource);
@@ -290,7 +292,11 @@ fn exactly_once_from_another_cluster_needs_just_the_listed_rights_in_the_target(
     source.create("guarded", 2, &[]);
     source.produce(&numbered("guarded", 2, 0..10));
     let own = [(Create, PositionsTopic), (Read, PositionsTopic), (Write, PositionsTopic), (Read, PositionsGroup)];
-    let rights = [&own[..], &[(Write, Target), (DescribeConfigs, Target), (Write, Transactions)]].concat();
+    let rights = [
+        &own[..],
+        &[(DescribeConfigs, PositionsTopic), (Write, Target), (DescribeConfigs, Target), (Write, Transactions)],
+    ]
+    .concat();
     let mut attempts = vec![Attempt::with_all(&rights)];
     attempts.extend(own.map(|right| Attempt::without(&rights, right)));
     let users: Vec<_> = attempts.iter().map(|_| BROKER.new_user()).collect();

@@ -78,6 +78,7 @@ fn a_dead_letter_that_is_not_acknowledged_is_not_committed() {
 fn a_gap_is_skipped_only_on_request() {
     let (stage, job) = (plain_stage("skip"), format!("run {} --until-end", json_job("skip")));
     stage.produce(&numbered("skip", 1, 0..9));
+    stage.create("out.skip", 1, &[]);
     stage.commit("skip", "skip", &[3]);
     stage.truncate("skip", 6);
     stage.run(&job).expect(1, &["input.gaps=skip"]);
@@ -128,7 +129,12 @@ fn an_open_transaction_and_a_fresh_start_into_a_filled_target_are_warned_of() {
 
 #[test]
 fn offsets_that_a_dead_instance_left_in_a_transaction_are_waited_for() {
-    let (topics, timeout) = (["pending.service", "pending.batch"], Duration::from_secs(60));
+    let (topics, timeout) = (["pending.service", "pending.batch", "pending.later"], Duration::from_secs(60));
+    // This one is running already, so it meets the transaction as a member of its group.
+    let job = json_job(topics[2]).replace("--topics ", "--topics-regex ");
+    let member = Stage::schemaless().start(&format!("run {job} --set delivery=exactly-once"));
+    wait_until("it waits for its topic", || member.log("err").contains("waiting for one"));
+    member.send("STOP");
     let stages = topics.map(plain_stage);
     let mut settings = stages[0].client();
     let dead: BaseProducer =
@@ -143,11 +149,14 @@ fn offsets_that_a_dead_instance_left_in_a_transaction_are_waited_for() {
     let start =
         |at: usize, flag| stages[at].start(&format!("run {} --set delivery=exactly-once {flag}", json_job(topics[at])));
     let (service, batch) = (start(0, ""), start(1, "--until-end"));
-    wait_until("the service lets its group go on", || service.log("err").contains("joining the group again"));
+    member.send("CONT");
+    wait_until("the member lets its group go on", || member.log("err").contains("joining the group again"));
     dead.abort_transaction(timeout).unwrap();
     batch.finish().expect(0, &["a transaction may be open"]);
-    wait_until("the service is through", || stages[0].committed(topics[0], topics[0]) == Some(3));
-    service.signal("TERM").expect(0, &[]);
+    for (process, topic) in [(service, topics[0]), (member, topics[2])] {
+        wait_until("the service is through", || stages[0].committed(topic, topic) == Some(3));
+        process.signal("TERM").expect(0, &[]);
+    }
     for (stage, topic) in stages.iter().zip(topics) {
         stage.await_settled(&format!("out.{topic}"));
         assert_eq!(stage.read(&format!("out.{topic}")).len(), 3);

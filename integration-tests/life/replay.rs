@@ -61,19 +61,19 @@ const ENTRIES: [Entry; 6] =
 #[test]
 fn each_letter_becomes_the_copy_that_run_would_have_written_and_only_once() {
     // In a topic with limited retention, a letter does not have its record's timestamp.
-    Stage::schemaless().create("dead.late", 1, &[("retention.ms", "86400000")]);
-    let scene = Scene::new("late", &[], "--set errors.deadletterqueue.context.headers.enable=true", &ENTRIES);
-    scene.stage.produce(&[CapturedRecord { timestamp: -1, ..not_json("dead.late") }]);
+    Stage::schemaless().create("dead.mended", 1, &[("retention.ms", "86400000")]);
+    let scene = Scene::new("mended", &[], "--set errors.deadletterqueue.context.headers.enable=true", &ENTRIES);
+    scene.stage.produce(&[CapturedRecord { timestamp: -1, ..not_json("dead.mended") }]);
     scene.run("replay").expect(0, &["--apply would replay 3 dead letters", "also has 1 record"]);
-    assert_eq!(scene.stage.read("out.late").len(), 3);
+    assert_eq!(scene.stage.read("out.mended").len(), 3);
     scene.run("replay --apply").expect(0, &["Replayed 3 dead letters"]);
     let again = scene.run("replay --apply --format json").expect(0, &[]).json();
     assert_eq!([&again["topics"][0]["replayed"], &again["topics"][0]["present"]], [0, 3]);
 
     let report = scene.run("verify --format json").expect(0, &[]).json();
     assert_eq!([&report["topics"][0]["matched"], &report["topics"][0]["dead_lettered"]], [6, 0]);
-    scene.run("run --until-end --set name=late-whole --set target.topic=whole.late").expect(0, &[]);
-    let [replayed, whole] = ["out.late", "whole.late"].map(|topic| {
+    scene.run("run --until-end --set name=mended-whole --set target.topic=whole.mended").expect(0, &[]);
+    let [replayed, whole] = ["out.mended", "whole.mended"].map(|topic| {
         let records = scene.stage.read(topic).into_iter();
         // The two subjects have other ids.
         let mut records: Vec<_> =
@@ -86,7 +86,7 @@ fn each_letter_becomes_the_copy_that_run_would_have_written_and_only_once() {
 
 #[test]
 fn letters_are_placed_by_key_where_the_job_does_that() {
-    let scene = Scene::new("late-key", &[], "--set partitioning=key", &ENTRIES);
+    let scene = Scene::new("mended-key", &[], "--set partitioning=key", &ENTRIES);
     scene.run("replay --apply").expect(0, &[]);
     scene.run("verify").expect(0, &["6 records matched"]);
 }
@@ -94,8 +94,8 @@ fn letters_are_placed_by_key_where_the_job_does_that() {
 #[test]
 fn a_letter_that_would_overwrite_a_newer_value_is_left_out_with_a_warning() {
     let entries = [("old", 0, true), ("old", 0, false), ("new", 0, false), ("new", 0, true)];
-    let scene = Scene::new("late-compact", &[("cleanup.policy", "compact")], "", &entries);
-    let warning = ["late-compact, partition 0, offset 0", "newer value of its key", "--overwrite"];
+    let scene = Scene::new("mended-compact", &[("cleanup.policy", "compact")], "", &entries);
+    let warning = ["mended-compact, partition 0, offset 0", "newer value of its key", "--overwrite"];
     scene.run("replay").expect(0, &warning);
     let report = scene.run("replay --apply --format json").expect(0, &warning).json();
     assert_shape("replay", &report);
@@ -109,18 +109,18 @@ fn a_letter_that_would_overwrite_a_newer_value_is_left_out_with_a_warning() {
 
 #[test]
 fn a_second_job_on_the_dead_letter_topic_is_sent_to_replay() {
-    let scene = Scene::new("late-second", &[], "", &ENTRIES);
-    let second = "run --until-end --name late-second-2 --topics dead.late-second --set value.format=bytes --set key.format=bytes \
+    let scene = Scene::new("mended-second", &[], "", &ENTRIES);
+    let second = "run --until-end --name mended-second-2 --topics dead.mended-second --set value.format=bytes --set key.format=bytes \
                   --set target.topic.allow.shorter.retention=true";
     scene
         .stage
-        .run(&format!("{second} --to out.late-second"))
-        .expect(1, &["dead letters of late-second", "`reschema replay`"]);
-    assert_eq!(scene.stage.read("out.late-second").len(), 3);
-    scene.stage.run(&format!("{second} --to archive.late-second")).expect(0, &[]);
+        .run(&format!("{second} --to out.mended-second"))
+        .expect(1, &["dead letters of mended-second", "`reschema replay`"]);
+    assert_eq!(scene.stage.read("out.mended-second").len(), 3);
+    scene.stage.run(&format!("{second} --to archive.mended-second")).expect(0, &[]);
 
     let replay = |setting: &str| scene.stage.run(&format!("replay --apply {} --set {setting}", scene.job));
     replay("errors.tolerance=none").expect(2, &["errors.deadletterqueue.topic.name", "is required"]);
     replay("errors.deadletterqueue.topic.name=dead.nowhere").expect(2, &["has no topic dead.nowhere"]);
-    replay("target.topic=other.late-second").expect(2, &["other-target"]);
+    replay("target.topic=other.mended-second").expect(2, &["other-target"]);
 }

@@ -93,8 +93,10 @@ impl GroupConsumer {
                 self.settings.denied(action, "Read", &format!("group {}", self.group))
             }
             Some(Code::TopicAuthorizationFailed) => {
-                let assigned = self.consumer.assignment().unwrap_or_default();
-                let partitions: Vec<_> = assigned.elements().iter().map(partition_of).collect();
+                // A member may have taken none of its partitions.
+                let assigned = self.consumer.assignment().ok().filter(|assigned| assigned.count() > 0);
+                let listed = assigned.or_else(|| self.consumer.subscription().ok()).unwrap_or_default();
+                let partitions: Vec<_> = listed.elements().iter().map(partition_of).collect();
                 read_denied(&self.settings, action, &partitions)
             }
             Some(Code::AutoOffsetReset | Code::OffsetOutOfRange) => failure.with_kind(ErrorKind::OffsetOutOfRange),

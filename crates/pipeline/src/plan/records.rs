@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use reschema_kafka::TopicPartition;
 use reschema_schema_model::graph::Json;
 use reschema_transform::internal::readable;
 use reschema_transform::{Finding, Format, Part};
@@ -227,8 +226,7 @@ impl<'a> TopicRecords<'a> {
             "{bad} of the {records} records read cannot be rewritten, the first at partition {partition}, offset {offset}: {reason}"
         );
         let usual = "correct the format or the producer, or pass over them with errors.tolerance=all";
-        let command = self.connected.job.cat_command(&TopicPartition::new(&self.topic, *partition), *offset);
-        let mut remedy = format!("{}. To see the first, run: {command}", remedy.as_deref().unwrap_or(usual));
+        let mut remedy = remedy.clone().unwrap_or(usual.to_owned());
         if !missing.is_empty() {
             remedy.insert_str(0, "name a file for each (missing) id with missing.schemas.<subject>.<id>. Otherwise ");
         }

@@ -18,8 +18,7 @@ const SMALL_SEGMENTS: [(&str, &str); 2] = [("segment.bytes", "1048576"), ("min.c
 const DEAD_MEMBER_PATIENCE: Duration = Duration::from_secs(15);
 
 impl Positions<'_> {
-    /// Refuses to run beside instances that keep their positions elsewhere. Each kind would copy every record.
-    pub fn check_deliveries(&self) -> Result<(), Error> {
+    fn check_deliveries(&self) -> Result<(), Error> {
         let (others, delivery) = match &self.store {
             _ if self.connected.keeps_positions_in_target() => (self.connected.clusters.source.members()?, "another"),
             Some(store) => (store.target.members()?, "exactly-once"),
@@ -34,7 +33,8 @@ impl Positions<'_> {
         Err(Error::Running { name: self.connected.job.name()?.to_owned(), why })
     }
 
-    /// Like [`check_deliveries`](Self::check_deliveries), but waits for instances that have just died.
+    /// Refuses to run beside instances that keep their positions elsewhere, as each kind would copy every record. It
+    /// waits for those that have just died.
     pub fn await_other_deliveries(&self) -> Result<(), Error> {
         let (started, mut has_said_so) = (Instant::now(), false);
         loop {

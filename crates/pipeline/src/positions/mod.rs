@@ -71,14 +71,19 @@ impl<'a> Positions<'a> {
 
     pub fn read(&self, partitions: &[TopicPartition]) -> Result<Vec<Option<Commit>>, Error> {
         let may_wait = self.connected.job.is_exactly_once || self.store.is_some();
+        self.read_within(partitions, if may_wait { TRANSACTION_PATIENCE } else { Duration::ZERO })
+    }
+
+    /// Tries again for so long, as an open transaction hides the positions.
+    pub fn read_within(&self, partitions: &[TopicPartition], patience: Duration) -> Result<Vec<Option<Commit>>, Error> {
         let (started, mut has_said_so) = (Instant::now(), false);
         loop {
             let error = match self.try_to_read(partitions) {
                 Ok(positions) => return Ok(positions),
                 Err(error) => error,
             };
-            let is_over = started.elapsed() > TRANSACTION_PATIENCE || self.connected.clusters.source.is_interrupted();
-            if error.kind != ErrorKind::Transient || !may_wait || is_over {
+            let is_over = started.elapsed() >= patience || self.connected.clusters.source.is_interrupted();
+            if error.kind != ErrorKind::Transient || is_over {
                 return Err(error.into());
             }
             if !std::mem::replace(&mut has_said_so, true) {

@@ -85,7 +85,7 @@ fn start_and_serve(connected: &ConnectedJob<'_>, shared: &Shared<'_>, until_end:
     let preflight = preparer.preflight(&topics.keys().cloned().collect::<Vec<_>>(), &|| {})?;
     start::check_job(&preflight)?;
     let partitions = partitions_of(&topics);
-    let (setup, commits) = &start::set_up(connected, &partitions)?;
+    let (setup, commits) = &start::set_up(connected, &partitions, until_end)?;
     let backlog = until_end.then(|| Backlog::measure(setup, &partitions, commits)).transpose()?;
     start::warn_of_fresh_starts(connected, &partitions, commits, &preflight)?;
     let dead_letter_topic = preparer.dead_letter_topic()?;

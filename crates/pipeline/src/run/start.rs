@@ -1,6 +1,7 @@
 //! What is measured and checked before the first record.
 
 use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
 
 use reschema_kafka::{Commit, TopicPartition, partitions_of};
 use reschema_transform::Finding;
@@ -70,11 +71,13 @@ impl Backlog {
 pub(super) fn set_up<'a>(
     connected: &'a ConnectedJob<'a>,
     partitions: &[TopicPartition],
+    until_end: bool,
 ) -> Result<(Setup<'a>, Vec<Option<Commit>>), Error> {
     let (mut positions, claim) = (Positions::open(connected)?, Claim::new(connected)?);
     positions.check_topic()?;
     positions.await_other_deliveries()?;
-    let commits = positions.read(partitions)?;
+    let commits =
+        if until_end { positions.read(partitions)? } else { positions.read_within(partitions, Duration::MAX)? };
     claim.check(partitions, &commits)?;
     claim.check_marks(partitions, &commits)?;
     let starts = chosen_starts(connected, partitions, &commits)?;

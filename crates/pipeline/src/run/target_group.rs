@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use reschema_kafka::{
-    Commit, Error, Group, GroupEvent, OffsetRange, OutputBatch, Produce, TopicPartition, partitions_of,
+    Commit, Error, ErrorKind, Group, GroupEvent, OffsetRange, OutputBatch, Produce, TopicPartition, partitions_of,
 };
 
 use crate::positions::{Logs, Store, stale_copies};
@@ -96,6 +96,11 @@ impl<C: Group, L: Logs> TargetGroup<C, L> {
         let had_failed = std::mem::replace(&mut self.state.borrow_mut().has_copy_failed, copied.is_err());
         match copied {
             Err(error) if error.is_permanent() => return Err(error),
+            // Only a group that has members refuses an outsider, and those would copy every record as well.
+            Err(error) if error.kind == ErrorKind::Rebalance => {
+                let reason = "the job's group there has members. Stop all instances before you change `delivery`";
+                return Err(Error { reason: reason.to_owned(), ..error.with_kind(ErrorKind::Permanent) });
+            }
             Err(error) if !had_failed => tracing::warn!("the group on the source will show too much lag: {error}"),
             _ => {}
         }

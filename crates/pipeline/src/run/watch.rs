@@ -27,7 +27,7 @@ pub(super) fn watch(setup: &Setup<'_>, shared: &Shared<'_>) {
             last_review = Instant::now();
         }
         match result {
-            Err(error @ (Error::Positions(_) | Error::Running { .. })) => shared.fail(error),
+            Err(error @ Error::Positions(_)) => shared.fail(error),
             Err(error) if !shared.is_stopping() => {
                 shared.monitor.note(Trouble::Kafka);
                 tracing::warn!("could not see how far the group is: {error}");
@@ -52,18 +52,19 @@ fn follow_ends(setup: &Setup<'_>, shared: &Shared<'_>) -> Result<(), Error> {
 
 fn review(setup: &Setup<'_>, shared: &Shared<'_>) -> Result<(), Error> {
     let connected = setup.connected;
+    if connected.job.listen_address().is_none() {
+        return read_commits(setup, &partitions_of(&shared.subscription())).map(drop);
+    }
     let partitions = partitions_of(&connected.topics()?);
     let commits = read_commits(setup, &partitions)?;
-    if connected.job.listen_address().is_some() {
-        let ranges = connected.clusters.source.offset_ranges(&partitions)?;
-        let mut lags = Vec::new();
-        for ((partition, commit), range) in partitions.iter().zip(commits).zip(ranges) {
-            let position = commit.map(|commit| commit.offset).or(setup.starts.get(partition).copied());
-            lags.push((partition, (range.end - position.unwrap_or(range.start)).max(0)));
-        }
-        shared.monitor.set_lags(lags);
+    let ranges = connected.clusters.source.offset_ranges(&partitions)?;
+    let mut lags = Vec::new();
+    for ((partition, commit), range) in partitions.iter().zip(commits).zip(ranges) {
+        let position = commit.map(|commit| commit.offset).or(setup.starts.get(partition).copied());
+        lags.push((partition, (range.end - position.unwrap_or(range.start)).max(0)));
     }
-    setup.positions.check_deliveries()
+    shared.monitor.set_lags(lags);
+    Ok(())
 }
 
 fn read_commits(setup: &Setup<'_>, partitions: &[TopicPartition]) -> Result<Vec<Option<Commit>>, Error> {

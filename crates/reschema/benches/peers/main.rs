@@ -31,12 +31,13 @@ fn main() {
     if arguments == ["servers"] {
         return over_kafka::keep_servers();
     }
-    let sections: [(&str, fn()); 11] = [
+    let sections: [(&str, fn()); 12] = [
         ("in-process", in_process::report),
         ("conform", conform::report),
         ("envelope", envelope::report),
         ("files", files::report),
         ("kafka", over_kafka::report_debezium),
+        ("two-clusters", over_kafka::report_two_clusters),
         ("verify", verify::report),
         ("other-workloads", over_kafka::report_others),
         ("latency", latency::report),

@@ -130,6 +130,20 @@ pub fn report_debezium() {
     println!("Exactly-once: {:.2} of the usual rate.", once[1] / usual[1]);
 }
 
+pub fn report_two_clusters() {
+    let (arena, second) = (Arena::new(debezium(), Capture::PARTITIONS), Kafka::compiled());
+    let targets = arena.workload.topics().into_iter().map(|topic| format!("out.{topic}"));
+    Stage::on(&second.address, arena.stage.registry.url()).create_all(targets, Capture::PARTITIONS);
+    let size = arena.workload.size;
+    let ours = |delivery| {
+        arena.ours(&format!("--set target.bootstrap.servers={} --set delivery={delivery}", second.address), size)
+    };
+    let [usual, once] = in_turn(RUNS, [&|| ours("at-least-once"), &|| ours("exactly-once")]);
+    start_table("A million Debezium records, to a second cluster");
+    let (usual, once) = (row("`run`", size, &usual), row("`run`, exactly-once", size, &once));
+    println!("\nExactly-once: {:.2} of the usual rate.", once[1] / usual[1]);
+}
+
 pub fn report_others() {
     start_table("Workload");
     for workload in others() {

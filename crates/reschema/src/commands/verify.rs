@@ -107,7 +107,9 @@ fn as_json(reports: &[TopicReport], passed: bool) -> String {
     let topic = |it: &TopicReport| {
         let mut entry = json!({ "topic": it.topic, "targets": it.targets, "compacted": it.is_compacted });
         named(&it.counts).into_iter().for_each(|(name, number)| entry[name] = number.into());
-        entry["before_start"] = it.counts.before_start.into();
+        if it.counts.before_start > 0 {
+            entry["before_start"] = it.counts.before_start.into();
+        }
         let difference = |it: &Difference| json!({ "partition": it.partition, "offset": it.offset, "field": it.field, "message": it.message });
         entry["differences"] = it.differences.iter().map(difference).collect();
         if let Some(why) = &it.not_copied {
