@@ -121,8 +121,10 @@ impl Broker {
     }
 
     fn run_as(&self, user: &str, line: &str) -> Finished {
+        // The line's own flags come last, so that they can change a format.
+        let (command, flags) = line.split_once(' ').unwrap();
         Folder::new().run(&format!(
-            "{line} {} --bootstrap-server 127.0.0.1:{} --registry {} --set source.security.protocol=SASL_PLAINTEXT \
+            "{command} {} {flags} --bootstrap-server 127.0.0.1:{} --registry {} --set source.security.protocol=SASL_PLAINTEXT \
              --set source.sasl.mechanism=PLAIN --set source.sasl.username={user} --set source.sasl.password={PASSWORD}",
             Self::FORMATS,
             self.login_port,
@@ -229,6 +231,24 @@ fn check(command: &str, kind: Job, attempts: &[Attempt]) {
     });
 }
 
+/// For a command that changes the job. The attempts that must fail come first, while there is still something to change.
+fn check_in_turn(line: &str, job: &str, rights: &[Right]) {
+    let attempts = Attempt::all_for(rights);
+    let users: Vec<_> = attempts.iter().map(|_| BROKER.new_user()).collect();
+    let grants = attempts.iter().zip(&users).flat_map(|(attempt, user)| {
+        attempt.granted.iter().map(move |right| format!("{user} {}", in_words(*right, job)))
+    });
+    BROKER.grant(&grants.collect::<Vec<_>>());
+    for (attempt, user) in attempts.iter().zip(&users).rev() {
+        let finished = BROKER.run_as(user, line);
+        if attempt.lacking.is_empty() {
+            finished.expect(0, &[]);
+        } else {
+            assert_names_one_of(finished, &Vec::from_iter(attempt.lacking.iter().map(|right| in_words(*right, job))));
+        }
+    }
+}
+
 const PLAN: &[Right] = &[
     (DescribeConfigs, Source),
     (Describe, Target),
@@ -331,6 +351,23 @@ fn status_and_reset_need_just_the_listed_rights() {
     let rights = [(Describe, Source), (Describe, JobGroup)];
     check("status", Job::Finished, &Attempt::all_for(&rights));
     check("reset", Job::Finished, &Attempt::all_for(&[&rights[..], &[(Describe, Target)]].concat()));
+}
+
+#[test]
+fn applying_a_reset_needs_just_the_listed_rights() {
+    let job = orders_job("rewound");
+    BROKER.run_as_admin(&format!("run {job} --until-end")).expect(0, &[]);
+    check_in_turn(&format!("reset {job} --apply"), "rewound", &[(Read, Source), (Describe, Target), (Read, JobGroup)]);
+    assert_eq!(BROKER.stage().committed("rewound", "orders"), Some(0));
+}
+
+#[test]
+fn replay_needs_just_the_listed_rights() {
+    let job = orders_job("mended");
+    BROKER.run_as_admin(&format!("run {job} --until-end")).expect(0, &[]);
+    let more = [(DescribeConfigs, Source), (DescribeConfigs, Target), (Write, Target), (Read, DeadLetters)];
+    check_in_turn(&format!("replay {job} --apply --set value.format=bytes"), "mended", &[COMPARE, &more].concat());
+    assert_eq!(BROKER.stage().read("mended.orders").len(), 11);
 }
 
 #[test]
