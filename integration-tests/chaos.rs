@@ -137,14 +137,11 @@ fn endure(brokers: usize, count: usize, seed: u64) {
             // Each fault meets jobs that are at work.
             let before = JOBS.map(|it| stage.committed(it, "in"));
             wait_until("all jobs commit", || {
+                assert_all_run(&mut fleets);
                 JOBS.iter().zip(before).all(|(it, before)| stage.committed(it, "in") > before)
             });
             sleep(Duration::from_millis(rng.u64(..1000)));
             eprintln!("{fault:?}");
-            fleets
-                .iter_mut()
-                .flatten()
-                .for_each(|it| assert!(it.is_running(), "an instance gave up:\n{}", it.log("err")));
             let chosen = fleets.each_ref().map(|it| rng.usize(..it.len()));
             match fault {
                 Fault::Kill | Fault::Leave => {
@@ -185,7 +182,7 @@ fn endure(brokers: usize, count: usize, seed: u64) {
             }
         }
         sleep(Duration::from_secs(2));
-        fleets.iter_mut().flatten().for_each(|it| assert!(it.is_running(), "an instance gave up:\n{}", it.log("err")));
+        assert_all_run(&mut fleets);
         fleets.iter().flatten().for_each(|it| it.send("TERM"));
         fleets.into_iter().flatten().for_each(|it| drop(it.finish()));
     });
@@ -210,6 +207,12 @@ fn endure(brokers: usize, count: usize, seed: u64) {
         assert_eq!(verdict, Verdict { repeated, ..Verdict::default() }, "{name}, seed {seed}");
         let report = stage.run(&format!("verify {} --format json", job(name))).expect(0, &[]).json();
         assert_eq!([&report["topics"][0]["matched"], &report["topics"][0]["repeated"]], [input.len(), repeated]);
+    }
+}
+
+fn assert_all_run(fleets: &mut [Vec<Running>]) {
+    for instance in fleets.iter_mut().flatten() {
+        assert!(instance.is_running(), "an instance gave up:\n{}", instance.log("err"));
     }
 }
 

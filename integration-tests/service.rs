@@ -125,6 +125,7 @@ fn an_open_transaction_and_a_fresh_start_into_a_filled_target_are_warned_of() {
     stage
         .run(&format!("run {} --until-end", json_job("held")))
         .expect(0, &["an open transaction holds back 1", "out.held already holds records"]);
+    stage.run("cat held").expect(0, &["an open transaction hides offsets 1 to 1"]);
 }
 
 #[test]

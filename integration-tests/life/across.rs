@@ -115,6 +115,19 @@ fn a_job_goes_on_from_where_it_was_when_its_delivery_changes() {
 }
 
 #[test]
+fn a_positions_topic_that_the_job_has_gone_on_without_does_not_set_it_back() {
+    let scene = Scene::new("far-named", 1, 0..0);
+    let named = |topic| format!("{ONCE} --set positions.topic={topic}");
+    let rounds = [named("far-a"), String::new(), named("far-a"), named("far-b"), named("far-a")];
+    for (round, flags) in (0..).zip(rounds) {
+        scene.add(1, 5 * round..5 * (round + 1));
+        let finished = scene.run(&format!("run --until-end {flags}")).expect(0, &[]);
+        assert_eq!(finished.err.contains("no longer names it"), [1, 3, 4].contains(&round), "round {round}");
+        assert_eq!(scene.copied(), Vec::from_iter(0..5 * (round + 1)));
+    }
+}
+
+#[test]
 fn a_recreated_source_is_read_from_its_start_however_long_it_is() {
     let scene = Scene::new("far-anew", 1, 0..10);
     scene.copy_once();

@@ -1,6 +1,8 @@
 //! A job goes on only from positions that are its own.
 
-use rdkafka::consumer::{CommitMode, Consumer};
+use std::time::Duration;
+
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::{not_json, numbers, scene};
@@ -26,6 +28,25 @@ fn an_applications_idle_group_is_refused_and_keeps_its_offsets() {
     assert_eq!(numbers(&stage, "out.id-app"), [2, 3, 4, 5, 6, 7, 8, 100]);
 }
 
+#[test]
+fn an_applications_live_group_is_refused_before_it_has_committed() {
+    for (topic, assignor) in [("id-live-a", "cooperative-sticky"), ("id-live-b", "range")] {
+        let (stage, job) = scene(topic, 2, 0..4);
+        let mut config = stage.client();
+        config.set("group.id", topic).set("client.id", "billing").set("enable.auto.commit", "false");
+        let application: BaseConsumer = config.set("partition.assignment.strategy", assignor).create().unwrap();
+        application.subscribe(&[topic]).unwrap();
+        wait_until("the application has joined", || {
+            application.poll(Duration::from_millis(50));
+            application.assignment().unwrap().count() == 2
+        });
+        let words = ["not reschema: the client billing", "choose another `name`"];
+        stage.run(&format!("run {job} --until-end")).expect(2, &words);
+        stage.run(&format!("status {job}")).expect(0, &words);
+        assert_eq!(stage.committed(topic, topic), None);
+    }
+}
+
 fn commit_with_metadata(stage: &Stage, topic: &str, offset: i64, metadata: &str) {
     let mut list = TopicPartitionList::new();
     let mut commit = list.add_partition(topic, 0);
@@ -42,8 +63,9 @@ fn commits_of_the_earlier_formats_are_accepted_and_another_programs_are_not() {
     for (end, metadata) in [(5, ""), (10, r#"{"format":2,"partitions":[3]}"#)] {
         commit_with_metadata(&stage, "id-old", end.into(), metadata);
         stage.produce(&numbered("id-old", 1, end..end + 5));
-        assert_eq!(run().expect(0, &[]).err, "");
+        run().expect(0, &["taken to be this job's", &format!("id-old 0={end}")]);
     }
+    assert_eq!(run().expect(0, &[]).err, "");
     assert_eq!(numbers(&stage, "out.id-old"), Vec::from_iter(0..15));
     commit_with_metadata(&stage, "id-old", 15, "AgAAAAAAAAPo");
     run().expect(2, &["another program's metadata"]);

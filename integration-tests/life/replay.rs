@@ -92,6 +92,32 @@ fn letters_are_placed_by_key_where_the_job_does_that() {
 }
 
 #[test]
+fn letters_from_before_a_move_forward_are_still_the_jobs() {
+    let scene = Scene::new("mended-ahead", &[], "", &ENTRIES);
+    scene.stage.produce(&[CapturedRecord { partition: 2, ..not_json("mended-ahead") }]);
+    scene.run("reset --from latest --apply").expect(0, &["will skip 1 offset"]);
+    scene.run("replay --apply").expect(0, &["Replayed 3 dead letters"]);
+    assert_eq!(scene.stage.read("out.mended-ahead").len(), 6);
+    scene.run("verify").expect(0, &["3 records matched"]);
+}
+
+#[test]
+fn letters_from_before_the_source_was_recreated_are_left_out() {
+    let scene = Scene::new("mended-anew", &[], "", &[("old", 0, true), ("old", 0, true)]);
+    let known = scene.stage.register("mended-anew-value", &record("M", &[("n", r#""long""#)]));
+    for topic in ["mended-anew", "out.mended-anew"] {
+        scene.stage.delete(topic);
+    }
+    scene.stage.create("mended-anew", 3, &[]);
+    scene.stage.produce(&[avro("mended-anew", &frame(LOST_ID), &[20]), avro("mended-anew", &known, &[22])]);
+    let unmended = scene.job.rsplit_once(" --set ").unwrap().0;
+    scene.stage.run(&format!("run {unmended} --until-end")).expect(0, &[]);
+
+    scene.run("replay --apply").expect(0, &["Replayed 1 dead letter.", "left out 2 dead letters"]);
+    scene.run("verify").expect(0, &["2 records matched"]);
+}
+
+#[test]
 fn a_letter_that_would_overwrite_a_newer_value_is_left_out_with_a_warning() {
     let entries = [("old", 0, true), ("old", 0, false), ("new", 0, false), ("new", 0, true)];
     let scene = Scene::new("mended-compact", &[("cleanup.policy", "compact")], "", &entries);

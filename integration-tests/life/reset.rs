@@ -14,12 +14,15 @@ fn it_reports_first_and_moves_only_the_topics_that_are_named() {
     stage.run("run -c job --until-end").expect(0, &[]);
 
     stage.run("reset -c job").expect(0, &["Nothing was changed", "would hold repeats", "5 offsets again"]);
+    stage.create("again-other", 1, &[]);
+    stage.run("reset -c job --topics again-a,again-other --apply").expect(2, &["again-other is not one of the job's"]);
+    stage.run("reset -c job --topics-regex again-o.*").expect(2, &["matches none of the job's topics"]);
+    stage.run("reset -c job --topics-regex again-[bo].*").expect(0, &["in 1 partition."]);
     assert_eq!(stage.committed("again", "again-a"), Some(3));
     let report =
         stage.run("reset -c job --topics again-a --apply --format json").expect(0, &["will hold repeats"]).json();
     assert_shape("reset", &report);
-    let moved =
-        json!({ "topic": "again-a", "partition": 0, "current": 3, "offset": 0, "end": 3, "repeated": 3, "skipped": 0 });
+    let moved = json!({ "topic": "again-a", "partition": 0, "current": 3, "offset": 0, "end": 3, "repeated": 3, "skipped": 0, "before_start": 0 });
     assert_eq!(report, json!({ "applied": true, "partitions": [moved] }));
     assert_eq!(numbers(&stage, "out.again-a"), [0, 1, 2], "no record is deleted");
 
@@ -38,6 +41,9 @@ fn a_move_forward_says_what_it_skips_and_verify_begins_there() {
     stage.run(&format!("run {job} --until-end")).expect(0, &[]);
     assert_eq!(numbers(&stage, "out.ahead"), [0, 1, 2, 7, 8]);
     stage.run(&format!("verify {job}")).expect(0, &["2 records matched", "began after the first 7 offsets"]);
+    stage
+        .run(&format!("reset {job}"))
+        .expect(0, &["2 offsets again", "7 offsets from before the place where it began"]);
 }
 
 #[test]

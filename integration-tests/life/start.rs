@@ -50,11 +50,13 @@ fn another_groups_offsets_are_taken_and_left_as_they_are() {
 #[test]
 fn a_place_that_makes_no_sense_is_refused_before_anything_is_written() {
     let (stage, job) = scene("from-wrong", 1, 0..1);
+    stage.commit("from-far", "from-wrong", &[500]);
     for (place, why) in [
         ("newest", "must be earliest, latest"),
         ("2026-01-31T08:00:00", "with its zone"),
         ("9000-01-01", "is in the future"),
         ("group:from-nobody", "has no commit on the job's topics"),
+        ("group:from-far", "group from-far is at offset 500"),
     ] {
         for command in ["plan", "run --until-end"] {
             stage.run(&format!("{command} {job} --set start.from={place}")).expect(2, &["start.from", why]);

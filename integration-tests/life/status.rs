@@ -29,9 +29,8 @@ fn it_follows_a_job_from_before_its_start_to_a_bad_record() {
     let report = status();
     assert_shape("status", &report);
     assert_eq!(report["topics"][0]["partitions"][1]["member"], report["members"][0]["id"]);
-    stage
-        .run(&format!("status {job}"))
-        .expect(0, &["watched is paused: partition 0, offset 5", "1 live member", "127.0.0.1"]);
+    let words = ["watched is paused: partition 0, offset 5", "1 live member", "127.0.0.1"];
+    assert_eq!(stage.run(&format!("status {job}")).expect(0, &words).out.matches("reschema cat").count(), 1);
     service.signal("TERM").expect(0, &[]);
 
     stage.run(&format!("run {job} --until-end")).expect(1, &[]);
@@ -64,10 +63,8 @@ fn a_terminal_gets_a_bar_with_the_time_left_and_a_pipe_does_not() {
     let (stage, job) = scene("barred", 1, 0..40);
     let run = format!("run {job} --until-end --bootstrap-server {} --set max.records.per.second=40", stage.kafka);
     let on_terminal = format!("import pty, sys; pty.spawn([sys.argv[1], *'{run}'.split()])");
-    stage
-        .folder
-        .shell(&format!(r#"TERM=xterm python3 -c "{on_terminal}" "$0""#))
-        .expect(0, &["/40 records, ", "s left"]);
+    let shown = stage.folder.shell(&format!(r#"TERM=xterm python3 -c "{on_terminal}" "$0""#));
+    assert!(!shown.expect(0, &["/40 records, ", "s left"]).out.contains("0/0 records"));
     assert_eq!(
         stage.folder.run(&format!("{run} --set name=barred-2 --set target.topic=out.barred-2")).expect(0, &[]).err,
         ""

@@ -9,6 +9,9 @@ pub type Properties = BTreeMap<String, String>;
 
 type Pairs = &'static [(&'static str, &'static str)];
 
+/// What every client calls itself, unless the job sets `client.id`.
+pub const DEFAULT_CLIENT_ID: &str = "reschema";
+
 const TOKEN_URL: &str = "sasl.oauthbearer.token.endpoint.url";
 
 /// Properties that librdkafka knows by two names, each with the name that is used here. Given both, it would take
@@ -251,7 +254,7 @@ impl ClientSettings {
 
     /// The user's properties, over `defaults` and under `fixed`.
     fn between(&self, defaults: Pairs, fixed: Pairs) -> Properties {
-        let mut pairs = vec![("client.id", "reschema"), ("reconnect.backoff.max.ms", "2000")];
+        let mut pairs = vec![("client.id", DEFAULT_CLIENT_ID), ("reconnect.backoff.max.ms", "2000")];
         // The built-in OpenSSL does not know where this machine keeps its authorities.
         if self.get("ssl.ca.pem").is_none() {
             pairs.push(("ssl.ca.location", "probe"));

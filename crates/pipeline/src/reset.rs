@@ -1,12 +1,13 @@
 //! Moves a job that is stopped to another place in its sources. No record is deleted.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use reschema_kafka::{Commit, OffsetRange, partitions_of};
 use reschema_transform::ConfigError;
 use reschema_wire::internal::{Access, FOREIGN_POSITIONS};
 
 use crate::connect::ConnectedJob;
+use crate::job::Selection;
 use crate::positions::{Claim, Members, Notes, Positions, Start, find_gap};
 use crate::{Error, Job};
 
@@ -24,11 +25,14 @@ pub struct Move {
     pub repeated: u64,
     /// How many offsets will never be copied.
     pub skipped: u64,
+    /// How many offsets lie before the place where the job began. Their copies will follow those of newer records.
+    pub before_start: u64,
 }
 
-pub fn reset(job: &Job, place: &Start, apply: bool) -> Result<Vec<Move>, Error> {
+/// Moves the topics of `job`. `whole` is the same job before the user chose among its topics, if they did.
+pub fn reset(job: &Job, whole: Option<&Job>, place: &Start, apply: bool) -> Result<Vec<Move>, Error> {
     let connected = &ConnectedJob::new(job, job.name()?, Access::Lookup)?;
-    let partitions = partitions_of(&connected.first_topics(false)?);
+    let partitions = partitions_of(&chosen_topics(connected, whole)?);
     let (positions, claim) = (Positions::open(connected)?, Claim::new(connected)?);
     let Members { on_source, on_target } = positions.members()?;
     if !on_source.is_empty() || !on_target.is_empty() {
@@ -63,6 +67,7 @@ pub fn reset(job: &Job, place: &Start, apply: bool) -> Result<Vec<Move>, Error> 
             end: range.end,
             repeated: OffsetRange { start: copied.start.max(offset), end: copied.end }.len(),
             skipped: OffsetRange { start: copied.end, end: offset }.len(),
+            before_start: OffsetRange { start: offset, end: copied.start }.len(),
         });
         new_positions.push((partition, notes.commit_at(offset)));
     }
@@ -70,6 +75,24 @@ pub fn reset(job: &Job, place: &Start, apply: bool) -> Result<Vec<Move>, Error> 
         positions.write(&new_positions)?;
     }
     Ok(moves)
+}
+
+/// An expression chooses among the job's topics, and a list must name no other.
+fn chosen_topics(connected: &ConnectedJob<'_>, whole: Option<&Job>) -> Result<BTreeMap<String, i32>, Error> {
+    let topics = connected.first_topics(false)?;
+    let Some(Ok(own)) = whole.map(Job::selection) else { return Ok(topics) };
+    let mut chosen = BTreeMap::new();
+    for (topic, partitions) in topics {
+        if own.includes(&topic)? {
+            chosen.insert(topic, partitions);
+        } else if matches!(connected.job.selection()?, Selection::List(_)) {
+            return Err(ConfigError::new("--topics", format!("{topic} is not one of the job's topics")).into());
+        }
+    }
+    if chosen.is_empty() {
+        return Err(ConfigError::new("--topics-regex", "matches none of the job's topics").into());
+    }
+    Ok(chosen)
 }
 
 /// The offsets of `range` that the job has been through.

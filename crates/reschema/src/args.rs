@@ -36,7 +36,7 @@ pub struct JobArgs {
 }
 
 /// Shorthand for the keys of a job over Kafka.
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Job")]
 pub struct KafkaArgs {
     /// Sets source.bootstrap.servers

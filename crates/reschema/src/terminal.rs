@@ -24,19 +24,18 @@ pub fn log(line: &str) {
     BAR.suspend(|| writeln!(std::io::stderr(), "{line}").ok());
 }
 
-/// A bar that counts `unit`s until it is dropped.
-pub struct Progress;
+/// Counts `unit`s until it is dropped. It is a spinner, and becomes a bar when the total is known.
+pub struct Progress {
+    unit: &'static str,
+}
 
 impl Progress {
-    pub fn start(unit: &str, has_end: bool) -> Self {
-        let template = match has_end {
-            true => format!("{{wide_bar}} {{human_pos}}/{{human_len}} {unit}, {{eta}} left"),
-            false => format!("{{spinner}} {{human_pos}} {unit} in {{elapsed}}"),
-        };
+    pub fn start(unit: &'static str) -> Self {
         BAR.reset();
-        BAR.set_style(ProgressStyle::with_template(&template).unwrap_or_else(|_| ProgressStyle::default_bar()));
+        BAR.unset_length();
+        set_template(&format!("{{spinner}} {{human_pos}} {unit} in {{elapsed}}"));
         BAR.set_draw_target(ProgressDrawTarget::stderr());
-        Self
+        Self { unit }
     }
 
     pub fn advance(&self, steps: u64) {
@@ -44,11 +43,24 @@ impl Progress {
     }
 
     pub fn show(&self, done: u64, total: Option<u64>) {
+        if total.is_some() && BAR.length().is_none() {
+            set_template(&format!("{{wide_bar}} {{human_pos}}/{{human_len}} {}, {{eta}} left", self.unit));
+        }
+        if done == 0 {
+            // The wait for the first one says nothing of the rate.
+            BAR.reset_eta();
+        }
         BAR.update(|state| {
-            state.set_len(total.unwrap_or(done));
+            if let Some(total) = total {
+                state.set_len(total);
+            }
             state.set_pos(done);
         });
     }
+}
+
+fn set_template(template: &str) {
+    BAR.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()));
 }
 
 impl Drop for Progress {

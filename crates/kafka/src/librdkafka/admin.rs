@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::Offset;
-
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
-use rdkafka::error::{KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::groups::GroupList;
 use rdkafka::metadata::Metadata;
 
 use super::client::{ErrorLog, TIMEOUT, call_aside, create_consumer, serve_login};
@@ -19,6 +19,16 @@ use crate::topic::TopicAdmin;
 use crate::{ClientSettings, Commit, Error, ErrorKind, Fetcher, Member, OffsetRange, TopicPartition};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(6);
+const GROUP_LIST_PATIENCE: Duration = Duration::from_secs(30);
+/// What a list of groups fails with while one broker is down, or is starting.
+const BROKER_NOT_READY: [Code; 6] = [
+    Code::CoordinatorLoadInProgress,
+    Code::CoordinatorNotAvailable,
+    Code::BrokerTransportFailure,
+    Code::OperationTimedOut,
+    Code::TimedOutQueue,
+    Code::Partial,
+];
 
 /// Cluster ids that many unrelated clusters share: the default of the `apache/kafka` image, and those in the examples
 /// of Kafka and Confluent.
@@ -159,7 +169,7 @@ impl Admin {
     /// The names of all groups that the login may describe.
     pub fn groups(&self) -> Result<BTreeSet<String>, Error> {
         self.ask("list the consumer groups", |client| {
-            Ok(client.fetch_group_list(None, TIMEOUT)?.groups().iter().map(|group| group.name().to_owned()).collect())
+            Ok(list_groups(client, None)?.groups().iter().map(|group| group.name().to_owned()).collect())
         })
     }
 
@@ -167,7 +177,7 @@ impl Admin {
     pub fn members(&self) -> Result<Vec<Member>, Error> {
         let group = self.group.clone();
         self.ask(&format!("list the members of group {group}"), move |client| {
-            let list = client.fetch_group_list(Some(&group), TIMEOUT)?;
+            let list = list_groups(client, Some(&group))?;
             let members = list.groups().iter().flat_map(|group| group.members()).map(|member| Member {
                 id: member.id().to_owned(),
                 client_id: member.client_id().to_owned(),
@@ -234,6 +244,21 @@ impl Admin {
     /// Events pile up unless they are taken.
     fn serve_events(&self) {
         while self.consumer.poll(Duration::ZERO).is_some() {}
+    }
+}
+
+/// The client asks every broker, and does not try again by itself.
+fn list_groups(client: &BaseConsumer<ErrorLog>, name: Option<&str>) -> KafkaResult<GroupList> {
+    let started = Instant::now();
+    loop {
+        let list = client.fetch_group_list(name, TIMEOUT);
+        let code = list.as_ref().err().and_then(KafkaError::rdkafka_error_code);
+        if started.elapsed() > GROUP_LIST_PATIENCE || !code.is_some_and(|code| BROKER_NOT_READY.contains(&code)) {
+            return list;
+        }
+        std::thread::sleep(Duration::from_millis(100));
+        // This makes the client forget a broker that the cluster has given up.
+        client.fetch_metadata(None, TIMEOUT)?;
     }
 }
 

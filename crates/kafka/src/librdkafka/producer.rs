@@ -174,8 +174,15 @@ impl Producer {
     }
 
     fn check(&self) -> Result<(), Error> {
-        let Reports { first_error, permanent_error, .. } = &**self.client.context();
-        permanent_error.get().or(first_error.get()).map_or(Ok(()), |error| Err(error.clone()))
+        let reports = self.client.context();
+        let Some(first_error) = reports.first_error.get() else { return Ok(()) };
+        // Records that were queued before the producer id was refused are only reported as purged.
+        if let Some((code @ Code::ClusterAuthorizationFailed, cause)) = self.client.client().fatal_error()
+            && let Some(topic) = self.topics.keys().next()
+        {
+            reports.note(topic, 0, Some(code), &cause);
+        }
+        Err(reports.permanent_error.get().unwrap_or(first_error).clone())
     }
 }
 

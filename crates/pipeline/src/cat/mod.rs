@@ -112,13 +112,20 @@ fn ranges(cluster: &Admin, side: Side, options: &CatOptions<'_>) -> Result<Vec<(
     let topic = options.topic;
     let mut partitions = partitions_of(&cluster.find_topics([&topic.to_owned()])?);
     let Some(last) = partitions.last().map(|last| last.partition) else {
-        return Err(ConfigError::new("TOPIC", missing_topic(cluster, side, topic)?).into());
+        return Err(ConfigError::new("cat", missing_topic(cluster, side, topic)?).into());
     };
     partitions.retain(|partition| options.partition.is_none_or(|wanted| wanted == partition.partition));
     if partitions.is_empty() {
         return Err(ConfigError::new("--partition", format!("the partitions of {topic} are 0 to {last}")).into());
     }
+    // Read first, so that only an open transaction can leave a range short of it.
+    let written = cluster.high_watermarks(&partitions)?;
     let mut ranges = cluster.ranges_to_fetch(&partitions)?;
+    for ((partition, range), written) in ranges.iter().zip(written) {
+        if range.end < written {
+            tracing::warn!("{partition}: an open transaction hides offsets {} to {}", range.end, written - 1);
+        }
+    }
     let starts = match options.first {
         First::Oldest => return Ok(ranges),
         First::Time(time) => cluster.offsets_at(&partitions, time)?,
@@ -132,7 +139,7 @@ fn ranges(cluster: &Admin, side: Side, options: &CatOptions<'_>) -> Result<Vec<(
             } else {
                 format!("offsets {} to {}", range.start, range.end - 1)
             };
-            return Err(ConfigError::new("--offset", format!("{partition} holds {held}")).into());
+            return Err(ConfigError::new("--offset", format!("{partition} holds {held} that can be read")).into());
         }
         range.start = range.start.max(start);
     }

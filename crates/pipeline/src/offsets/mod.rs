@@ -152,7 +152,9 @@ impl<'a> Mover<'a> {
             let offset = table.commits.get(&*partition.topic)?[partition.partition as usize].offset;
             let done = position.as_ref().map_or(range.start, |position| position.offset);
             let start = Notes::of(position.as_ref()).start.unwrap_or(0);
-            if offset > done {
+            if offset > done.max(range.end) {
+                Some(format!("is at {offset} in {partition}, which ends at {}. Correct its offset on the source", range.end))
+            } else if offset > done {
                 Some(format!("is ahead of the job in {partition}: at {offset}, against {done}. Let `run` catch up first"))
             } else if offset.max(range.start) < start {
                 Some(format!(

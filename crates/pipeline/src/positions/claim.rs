@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use reschema_kafka::{Commit, OffsetRange, TopicPartition, partitions_of};
+use reschema_kafka::{Commit, DEFAULT_CLIENT_ID, Member, OffsetRange, TopicPartition, partitions_of};
 use reschema_wire::Problem;
 use reschema_wire::internal::{FOREIGN_POSITIONS, OTHER_TARGET, TARGET_LOST};
 
@@ -39,6 +39,15 @@ impl<'a> Claim<'a> {
 
     /// At most one problem for each topic. It is a warning if the job allows it.
     pub fn problems(&self, partitions: &[TopicPartition], commits: &[Option<Commit>]) -> Result<Vec<Problem>, Error> {
+        if let Some(Member { client_id, host, .. }) = self.other_application(commits) {
+            let topics: BTreeSet<_> = partitions.iter().map(|partition| &*partition.topic).collect();
+            let message = format!(
+                "the consumer group {} has a live member that is not reschema: the client {client_id} on {host}",
+                self.name
+            );
+            let problem = |topic| self.problem(topic, FOREIGN_POSITIONS, message.clone(), "choose another `name`");
+            return Ok(topics.into_iter().map(problem).collect());
+        }
         let mut topics = BTreeMap::<_, TopicCommits<'_>>::new();
         for (partition, commit) in partitions.iter().zip(commits) {
             if let Some(commit) = commit {
@@ -62,7 +71,9 @@ impl<'a> Claim<'a> {
         }
         for (topic, target) in evidence::never_copied(self.connected, &unmarked)? {
             problems.push(self.foreign(&topic, &format!("{target} holds no copy of the records before them")));
+            unmarked.remove(&*topic);
         }
+        self.warn_of_unmarked(&unmarked);
         Ok(problems)
     }
 
@@ -125,7 +136,40 @@ impl<'a> Claim<'a> {
         };
         notes.has_copied &= notes.mark.as_ref().is_some_and(|earlier| earlier.has_target_of(&mark));
         notes.mark = Some(mark);
+        notes.positions_topic =
+            if self.connected.keeps_positions_in_target() { Some(self.connected.job.positions_topic()?) } else { None };
         Ok(notes.commit_at(offset))
+    }
+
+    /// A live member of the group that is no instance of a job. Only its client id tells, so a job that sets its own
+    /// cannot know, and a group with a job's mark needs no such guess.
+    fn other_application(&self, commits: &[Option<Commit>]) -> Option<Member> {
+        let has_mark = commits.iter().any(|commit| Notes::of(commit.as_ref()).mark.is_some());
+        if has_mark || self.connected.job.source.get("client.id").is_some() {
+            return None;
+        }
+        // This asks every broker. One that is away must not keep a job from starting.
+        let members = self.connected.clusters.source.members().inspect_err(|error| tracing::debug!("{error}")).ok()?;
+        members.into_iter().find(|member| member.client_id != DEFAULT_CLIENT_ID)
+    }
+
+    /// The copies in the target may be another job's. With the offsets, an application's group can be put back.
+    fn warn_of_unmarked(&self, topics: &BTreeMap<&str, TopicCommits<'_>>) {
+        let describe = |(topic, commits): (&&str, &TopicCommits<'_>)| {
+            let offsets =
+                commits.iter().map(|(partition, commit)| format!("{}={}", partition.partition, commit.offset));
+            format!("{topic} {}", offsets.collect::<Vec<_>>().join(","))
+        };
+        if !topics.is_empty() {
+            tracing::warn!(
+                code = "unmarked-positions",
+                "the consumer group {} has commits without a job's mark, as an earlier version of reschema made them. \
+                 They are taken to be this job's. If they are an application's, choose another `name`. They are, as \
+                 partition=offset: {}",
+                self.name,
+                topics.iter().map(describe).collect::<Vec<_>>().join("; ")
+            );
+        }
     }
 
     /// For each target of these topics that exists, how many offsets it has ever had.
@@ -174,7 +218,8 @@ impl<'a> Claim<'a> {
             _ => return None,
         };
         let message = format!("the target {what}, so it lacks what the job {} has copied", self.name);
-        Some(self.problem(topic, TARGET_LOST, message, "start the job again from the beginning with `reschema reset`"))
+        let remedy = "copy the topic again from its beginning with `reschema reset`, and name it there in --topics";
+        Some(self.problem(topic, TARGET_LOST, message, remedy))
     }
 
     fn foreign(&self, topic: &str, why: &str) -> Problem {
@@ -182,7 +227,7 @@ impl<'a> Claim<'a> {
             format!("the consumer group {} has commits that do not seem to be this job's, as {why}", self.name);
         let remedy = format!(
             "if the group is an application's, choose another `name`, with start.from=group:{} to begin where it is. If it \
-             is this job's, start again with `reschema reset`",
+             is this job's, start again with `reschema reset`, and allow this code for that one command",
             self.name
         );
         self.problem(topic, FOREIGN_POSITIONS, message, &remedy)

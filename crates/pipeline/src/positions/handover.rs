@@ -65,20 +65,25 @@ impl Positions<'_> {
 
     /// `positions` are those that [`read`](Self::read) gave for the job's partitions.
     pub fn hand_over(&mut self, partitions: &[TopicPartition], positions: &[Option<Commit>]) -> Result<(), Error> {
+        self.warn_of_missing_topic(positions);
         if !self.connected.keeps_positions_in_target() {
             return self.move_to_group(partitions);
         }
         if self.store.is_some() {
             return self.refresh_copies(partitions, positions);
         }
-        if positions.iter().any(|position| Notes::of(position.as_ref()).last_record.is_some()) {
+        self.create_topic(partitions.len().clamp(*SLOTS.start(), *SLOTS.end()) as i32)
+    }
+
+    fn warn_of_missing_topic(&self, positions: &[Option<Commit>]) {
+        let mut named = positions.iter().filter_map(|position| Notes::of(position.as_ref()).positions_topic);
+        let in_use = self.store.as_ref().map(|store| &*store.topic.name);
+        if let Some(missing) = named.find(|name| Some(name.as_str()) != in_use) {
             tracing::warn!(
-                "{} is gone, so the job goes on from the copies of its positions on the source. If it was not stopped \
-                 cleanly, its last records are written again",
-                self.connected.job.positions_topic()?
+                "{missing} is gone, or {POSITIONS_TOPIC_KEY} no longer names it, so the job goes on from the copies of its \
+                 positions on the source. If it was not stopped cleanly, its last records are written again"
             );
         }
-        self.create_topic(partitions.len().clamp(*SLOTS.start(), *SLOTS.end()) as i32)
     }
 
     /// The stored positions are deleted, or they would count again if the job went back to exactly-once.
@@ -94,7 +99,7 @@ impl Positions<'_> {
         for (partition, position) in moving.iter().zip(positions) {
             let Some(position) = position else { continue };
             let mut notes = Notes::of(Some(&position));
-            notes.last_record = None;
+            (notes.positions_topic, notes.last_record) = (None, None);
             commits.push((partition.clone(), notes.commit_at(position.offset)));
         }
         self.commit_on_source(&commits)?;

@@ -32,6 +32,9 @@ pub(crate) struct Notes {
     pub has_copied: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paused: Option<Pause>,
+    /// Where the target keeps the position. A group's commit that has this is only a copy.
+    #[serde(rename = "in", skip_serializing_if = "Option::is_none")]
+    pub positions_topic: Option<String>,
     /// Only where the target keeps the positions, as those outlive a source topic that is recreated.
     #[serde(rename = "last", skip_serializing_if = "Option::is_none")]
     pub last_record: Option<RecordChecksum>,
@@ -190,6 +193,7 @@ mod tests {
             mark: Some(Mark::largest()),
             start: Some(i64::MAX),
             has_copied: true,
+            positions_topic: Some("t".repeat(249)),
             last_record: Some(RecordChecksum { offset: i64::MAX, crc32: u32::MAX }),
             ..Notes::default()
         };

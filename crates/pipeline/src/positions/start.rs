@@ -106,8 +106,27 @@ pub(crate) fn chosen_starts(
     match start.offsets(connected, &fresh, START_KEY) {
         // The group's name was right when the job began, and it need not know a topic that has come since.
         Err(Error::Config(_)) if !begun.is_empty() && matches!(start, Start::Group(_)) => Ok(BTreeMap::new()),
-        offsets => Ok(fresh.into_iter().zip(offsets?).collect()),
+        offsets => {
+            let offsets = offsets?;
+            refuse_past_end(connected, &fresh, &offsets)?;
+            Ok(fresh.into_iter().zip(offsets).collect())
+        }
     }
+}
+
+/// A group can commit any offset.
+fn refuse_past_end(connected: &ConnectedJob<'_>, partitions: &[TopicPartition], offsets: &[i64]) -> Result<(), Error> {
+    let Start::Group(group) = &connected.job.start else { return Ok(()) };
+    let ends = connected.clusters.source.high_watermarks(partitions)?;
+    for ((partition, offset), end) in partitions.iter().zip(offsets).zip(ends) {
+        if *offset > end {
+            let why = format!(
+                "group {group} is at offset {offset} of {partition}, which ends at {end}. Choose another place"
+            );
+            return Err(ConfigError::new(START_KEY, why).into());
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]

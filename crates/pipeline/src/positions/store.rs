@@ -1,6 +1,6 @@
 //! Reading positions that the target cluster keeps.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -74,19 +74,35 @@ impl<L: Logs> Store<L> {
     /// Where the job is in each partition, given the group's commits on the source and what [`read`](Self::read) gave.
     ///
     /// A stored position wins, as the group may hold an older copy of it. Without one the group's commit counts: the job
-    /// has had another delivery until now.
+    /// has had another delivery until now. So does a later commit that the job made while it did not use this topic.
     pub fn resolve(
         &self,
         partitions: &[TopicPartition],
         commits: Vec<Option<Commit>>,
         mut stored: BTreeMap<TopicPartition, Commit>,
     ) -> Result<Vec<Option<Commit>>, Error> {
-        let without_commit = partitions.iter().zip(&commits).filter(|(_, commit)| commit.is_none());
-        let doubtful = without_commit.filter_map(|(partition, _)| Some((partition.clone(), stored.get(partition)?)));
-        for partition in self.recreated(&doubtful.collect())? {
-            stored.remove(&partition);
+        let (mut outdated, mut doubtful) = (BTreeSet::new(), BTreeMap::new());
+        for (partition, commit) in partitions.iter().zip(&commits) {
+            let Some(position) = stored.get(partition) else { continue };
+            match commit {
+                Some(commit) if !self.was_made_without_topic(commit) => {}
+                Some(commit) if commit.offset > position.offset => {
+                    outdated.insert(partition.clone());
+                }
+                _ => {
+                    doubtful.insert(partition.clone(), position);
+                }
+            }
         }
+        outdated.extend(self.recreated(&doubtful)?);
+        stored.retain(|partition, _| !outdated.contains(partition));
         Ok(partitions.iter().zip(commits).map(|(partition, commit)| stored.remove(partition).or(commit)).collect())
+    }
+
+    /// Whether the job made this commit under another `delivery` or another `positions.topic`.
+    fn was_made_without_topic(&self, commit: &Commit) -> bool {
+        let notes = Notes::of(Some(commit));
+        notes.mark.is_some() && notes.positions_topic.as_deref() != Some(&self.topic.name)
     }
 
     /// Deleting a topic erases the group's commits, and so does their expiry. The source's records tell which it was.

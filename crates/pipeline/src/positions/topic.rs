@@ -101,7 +101,7 @@ impl PositionsTopic {
             ))
         } else {
             Err(format!(
-                "it belongs to the job {} that reads cluster {}. Choose another `name`",
+                "it belongs to the job {} that reads cluster {}. {another}, or choose another `name`",
                 owner.name, owner.source
             ))
         }

@@ -1,8 +1,10 @@
 //! The job's dead letters. It keeps a few words for each, and reads the topic again whenever their content is needed.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::{BuildHasher, RandomState};
 
-use reschema_kafka::{Commit, Fetch, Fetcher, Next, OffsetRange, TopicPartition, partitions_of};
+use reschema_kafka::{Commit, Fetch, Fetcher, Next, OffsetRange, Record, TopicPartition, partitions_of};
 use reschema_transform::ConfigError;
 
 use crate::Error;
@@ -10,13 +12,15 @@ use crate::connect::ConnectedJob;
 use crate::job::DEAD_LETTER_KEY;
 use crate::letter::Original;
 use crate::placement::Provenance;
-use crate::positions::Notes;
 use crate::settled::settled_ranges;
 
 pub(super) struct Letters<'a> {
     /// By source partition and offset.
     by_source: BTreeMap<TopicPartition, BTreeMap<i64, Letter>>,
     pub foreign: u64,
+    /// Letters of records that a source had before it was recreated. Their offsets now name other records.
+    pub stale: u64,
+    hasher: RandomState,
     /// Of the dead-letter topic, as it was at the start.
     ranges: Vec<(TopicPartition, OffsetRange)>,
     fetcher: Fetcher,
@@ -27,6 +31,8 @@ pub(super) struct Letter {
     pub fate: Fate,
     /// The partition and the offset of the record's first letter. After a crash it may have more.
     place: (i32, i64),
+    /// Of its key and value.
+    digest: u64,
     /// The record's, if the source still has it, and else the letter's.
     timestamp: Option<i64>,
 }
@@ -62,34 +68,42 @@ impl<'a> Letters<'a> {
             return Err(ConfigError::new(DEAD_LETTER_KEY, format!("the target cluster has no topic {topic}")).into());
         }
         let ranges: Vec<_> = partitions.iter().cloned().zip(settled_ranges(cluster, &partitions)?).collect();
-        let passed = |commit: Option<Commit>| OffsetRange {
-            start: Notes::of(commit.as_ref()).start.unwrap_or(0),
-            end: commit.map_or(0, |commit| commit.offset),
-        };
-        let passed: HashMap<_, _> = positions.map(|(partition, commit)| (partition, passed(commit))).collect();
+        let positions: HashMap<_, _> =
+            positions.map(|(partition, commit)| (partition, commit.map_or(0, |commit| commit.offset))).collect();
 
-        let (mut by_source, mut foreign) = (BTreeMap::<_, BTreeMap<_, _>>::new(), 0);
+        let (mut by_source, hasher) = (BTreeMap::<_, BTreeMap<_, Letter>>::new(), RandomState::new());
+        let (mut foreign, mut stale) = (0, 0);
         let mut fetcher = cluster.fetcher()?;
         fetcher.fetch(&ranges, |batch| {
             for record in batch.records() {
                 let from = Provenance::of_copy(&record)
                     .map(|from| (TopicPartition::new(from.topic, from.partition), from.offset));
-                match from.and_then(|(source, offset)| Some((passed.get_key_value(&source)?, offset))) {
-                    Some(((source, passed), offset)) if offset >= passed.start => {
-                        by_source.entry(source.clone()).or_default().entry(offset).or_insert(Letter {
-                            fate: if offset < passed.end { Fate::Undecided } else { Fate::Pending },
-                            place: (batch.partition().partition, record.offset),
-                            timestamp: record.timestamp,
-                        });
+                let Some((source, offset)) = from.filter(|(source, _)| positions.contains_key(source)) else {
+                    foreign += 1;
+                    continue;
+                };
+                let letter = Letter {
+                    fate: if offset < positions[&source] { Fate::Undecided } else { Fate::Pending },
+                    place: (batch.partition().partition, record.offset),
+                    digest: digest(&hasher, &record),
+                    timestamp: record.timestamp,
+                };
+                match by_source.entry(source).or_default().entry(offset) {
+                    Entry::Vacant(entry) => {
+                        entry.insert(letter);
                     }
-                    _ => foreign += 1,
+                    Entry::Occupied(mut earlier) if earlier.get().digest != letter.digest => {
+                        earlier.insert(letter);
+                        stale += 1;
+                    }
+                    Entry::Occupied(_) => {}
                 }
             }
             progress(batch.records().len() as u64);
             Ok::<_, Error>(Next::Continue)
         })?;
-        let mut this = Self { by_source, foreign, ranges, fetcher, progress };
-        this.read_timestamps(connected)?;
+        let mut this = Self { by_source, foreign, stale, hasher, ranges, fetcher, progress };
+        this.compare_with_source(connected)?;
         Ok(this)
     }
 
@@ -141,8 +155,9 @@ impl<'a> Letters<'a> {
         })
     }
 
-    /// In a topic with limited retention, a letter has the time at which it was written.
-    fn read_timestamps(&mut self, connected: &ConnectedJob<'_>) -> Result<(), Error> {
+    /// Drops the stale letters. The others get their records' timestamps: in a topic with limited retention, a letter
+    /// has the time at which it was written.
+    fn compare_with_source(&mut self, connected: &ConnectedJob<'_>) -> Result<(), Error> {
         let source = &connected.clusters.source;
         let mut ranges = source.ranges_to_fetch(&Vec::from_iter(self.by_source.keys().cloned()))?;
         for ((_, range), letters) in ranges.iter_mut().zip(self.by_source.values()) {
@@ -151,12 +166,21 @@ impl<'a> Letters<'a> {
         }
         source.fetcher()?.fetch(&ranges, |batch| {
             for record in batch.records() {
-                if let Some(letter) = self.get_mut(batch.partition(), record.offset) {
+                let Some(letters) = self.by_source.get_mut(batch.partition()) else { break };
+                let Some(letter) = letters.get_mut(&record.offset) else { continue };
+                if letter.digest == digest(&self.hasher, &record) {
                     letter.timestamp = record.timestamp;
+                } else {
+                    letters.remove(&record.offset);
+                    self.stale += 1;
                 }
             }
             (self.progress)(batch.records().len() as u64);
             Ok(Next::Continue)
         })
     }
+}
+
+fn digest(hasher: &RandomState, record: &Record<'_>) -> u64 {
+    hasher.hash_one((record.key, record.value))
 }

@@ -40,6 +40,8 @@ pub struct Replay {
     pub topics: Vec<TopicReplay>,
     /// The records of the dead-letter topic that name no source among the job's topics.
     pub foreign: u64,
+    /// The letters of records that a source had before it was recreated. They are left out.
+    pub stale: u64,
 }
 
 /// The dead letters of one source topic. A record that has several counts once.
@@ -98,7 +100,7 @@ pub fn replay(job: &Job, options: &ReplayOptions<'_>) -> Result<Replay, Error> {
         write(&mut letters, &mut decider, options.overwrite)?;
     }
     let topics = report(&letters, options.overwrite);
-    Ok(Replay { dead_letter_topic: dead_letters.topic.clone(), topics, foreign: letters.foreign })
+    Ok(Replay { dead_letter_topic: dead_letters.topic.clone(), topics, foreign: letters.foreign, stale: letters.stale })
 }
 
 fn decide(letters: &mut Letters<'_>, decider: &mut BlockingDecider<'_>) -> Result<Destinations, Error> {

@@ -282,7 +282,11 @@ impl<'a> PreparerThread<'a> {
                 Need::Target { source: source.into(), target: target.name.to_string(), min_partitions: partitions };
             match self.preparer.prepare(&need)? {
                 Ok(_) => {
-                    tracing::info!(topic = source, "{} now has {partitions} partitions, as {source} has", target.name)
+                    tracing::info!(
+                        topic = source,
+                        "the target {} now has {partitions} partitions, as its source {source} has",
+                        target.name
+                    )
                 }
                 Err(problems) => problems.iter().for_each(|problem| tracing::warn!(topic = source, "{problem}")),
             }

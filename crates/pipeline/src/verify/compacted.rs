@@ -170,6 +170,7 @@ impl Verifier<'_> {
             // Where the chain drops tombstones, a key rightly outlives its deletion.
             last.is_tombstone || last.offset < start || !follows_deletions
         };
+        let is_passed_over = key.passed_over.is_some();
         if let Some(PassedOverRecord { digest, outcome }) = key.passed_over {
             if key.found.is_some_and(|found| found.last.digest == digest) {
                 report.counts.matched += 1;
@@ -207,7 +208,14 @@ impl Verifier<'_> {
                 );
             }
             (None, Some(Found { last, .. })) if !is_gone(last) => {
-                let message = format!("{} holds its value, but the source has no such key any more", space.topic);
+                let message = if is_passed_over {
+                    format!(
+                        "{} holds a value for its key, but the job as it is now passes over the record. After a replay, verify with the keys that mended it",
+                        space.topic
+                    )
+                } else {
+                    format!("{} holds its value, but the source has no such key any more", space.topic)
+                };
                 report.different(last.partition, last.offset, Fault::new(message));
             }
             (None, None) => {}

@@ -50,8 +50,8 @@ pub fn with_options<T>(
 ) -> Result<T, Failure> {
     // Only an import has something to put back. All else can be killed at any point.
     let stop = if apply && loaded.job.preserves_ids() { stop_flag()? } else { Default::default() };
-    let (reading, writing) = (Progress::start("subjects", false), OnceCell::new());
-    let on_write = &|| writing.get_or_init(|| Progress::start("versions written", false)).advance(1);
+    let (reading, writing) = (Progress::start("subjects"), OnceCell::new());
+    let on_write = &|| writing.get_or_init(|| Progress::start("versions written")).advance(1);
     let options = MigrateOptions { apply, stop: &stop, progress: &|| reading.advance(1), on_write };
     run(&options).map_err(|error| loaded.failure(error))
 }

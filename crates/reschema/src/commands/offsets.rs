@@ -30,7 +30,7 @@ pub struct Args {
 
 pub fn main(args: &Args) -> Result<(), Failure> {
     let loaded = LoadedJob::new(&args.job, &args.kafka)?;
-    let bar = Progress::start("records", true);
+    let bar = Progress::start("records");
     let options = OffsetsOptions { apply: args.apply, progress: &|done, total| bar.show(done, Some(total)) };
     let is_json = args.format == ReportFormat::Json;
     if let Some(regex) = &args.groups_regex {

@@ -27,7 +27,7 @@ pub struct Args {
 
 pub fn main(args: &Args) -> Result<(), Failure> {
     let loaded = LoadedJob::new(&args.job, &args.kafka)?;
-    let bar = Progress::start("records", false);
+    let bar = Progress::start("records");
     let options = ReplayOptions { apply: args.apply, overwrite: args.overwrite, progress: &|read| bar.advance(read) };
     let report = replay(&loaded.job, &options);
     drop(bar);
@@ -48,6 +48,12 @@ pub fn main(args: &Args) -> Result<(), Failure> {
                 "{topic}, partition {partition}, offset {offset}: {message}. {consequence}"
             );
         }
+    }
+    if report.stale > 0 {
+        tracing::warn!(
+            "left out {} of records that a source topic had before it was recreated. It has others at those offsets now",
+            count(report.stale, "dead letter")
+        );
     }
     match report.topics.iter().map(|topic| topic.bad).sum::<u64>() {
         0 => printed,
@@ -70,7 +76,7 @@ fn counts(topic: &TopicReplay) -> [(&'static str, u64); 6] {
     ]
 }
 
-fn as_text(args: &Args, Replay { dead_letter_topic, topics, foreign }: &Replay) -> String {
+fn as_text(args: &Args, Replay { dead_letter_topic, topics, foreign, .. }: &Replay) -> String {
     let mut lines = Vec::new();
     if topics.is_empty() {
         lines.push(format!("{dead_letter_topic} holds no dead letter of the job's topics."));
@@ -115,5 +121,8 @@ fn as_json(args: &Args, report: &Replay) -> String {
         entry
     };
     let topics: Value = report.topics.iter().map(topic).collect();
-    format!("{:#}", json!({ "applied": args.apply, "foreign": report.foreign, "topics": topics }))
+    format!(
+        "{:#}",
+        json!({ "applied": args.apply, "foreign": report.foreign, "stale": report.stale, "topics": topics })
+    )
 }

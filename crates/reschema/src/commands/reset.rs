@@ -30,7 +30,11 @@ pub struct Args {
 
 pub fn main(args: &Args) -> Result<(), Failure> {
     let loaded = LoadedJob::new(&args.job, &args.kafka)?;
-    let moves = reset(&loaded.job, &args.from, args.apply).map_err(|error| loaded.failure(error))?;
+    let has_chosen = args.kafka.topics.is_some() || args.kafka.topics_regex.is_some();
+    let all_topics = KafkaArgs { topics: None, topics_regex: None, ..args.kafka.clone() };
+    let whole = has_chosen.then(|| LoadedJob::new(&args.job, &all_topics)).transpose()?;
+    let moves = reset(&loaded.job, whole.as_ref().map(|whole| &whole.job), &args.from, args.apply)
+        .map_err(|error| loaded.failure(error))?;
     let printed = print(if args.format == ReportFormat::Json { as_json(args, &moves) } else { as_text(args, &moves) });
     let will = if args.apply { "will" } else { "would" };
     if let repeated @ 1.. = moves.iter().map(|it| it.repeated).sum::<u64>() {
@@ -43,11 +47,19 @@ pub fn main(args: &Args) -> Result<(), Failure> {
     if let skipped @ 1.. = moves.iter().map(|it| it.skipped).sum::<u64>() {
         tracing::warn!("the job {will} skip {} that it has not copied", count(skipped, "offset"));
     }
+    if let before_start @ 1.. = moves.iter().map(|it| it.before_start).sum::<u64>() {
+        tracing::warn!(
+            "the job {will} copy {} from before the place where it began. They {will} follow any newer records in the \
+             target, and repeat what was copied before an earlier reset. To avoid that, delete the target topics before \
+             the next run",
+            count(before_start, "offset")
+        );
+    }
     printed
 }
 
 fn as_text(args: &Args, moves: &[Move]) -> String {
-    let row = |Move { topic, partition, current, offset, end, repeated, skipped }: &Move| {
+    let row = |Move { topic, partition, current, offset, end, repeated, skipped, .. }: &Move| {
         let [offset, end] = [offset, end].map(i64::to_string);
         [
             topic.clone(),
@@ -69,10 +81,10 @@ fn as_text(args: &Args, moves: &[Move]) -> String {
 }
 
 fn as_json(args: &Args, moves: &[Move]) -> String {
-    let partition = |Move { topic, partition, current, offset, end, repeated, skipped }: &Move| {
+    let partition = |Move { topic, partition, current, offset, end, repeated, skipped, before_start }: &Move| {
         json!({
             "topic": topic, "partition": partition, "current": current, "offset": offset, "end": end,
-            "repeated": repeated, "skipped": skipped,
+            "repeated": repeated, "skipped": skipped, "before_start": before_start,
         })
     };
     format!("{:#}", json!({ "applied": args.apply, "partitions": moves.iter().map(partition).collect::<Value>() }))

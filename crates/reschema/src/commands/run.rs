@@ -31,7 +31,7 @@ pub fn main(args: &Args) -> Result<(), Failure> {
         crate::http::serve(address, monitor.clone())?;
     }
     enforce_stop_deadline(stop.clone(), "the next run goes on from the last commit");
-    let bar = Progress::start("records", args.until_end);
+    let bar = Progress::start("records");
     let progress = |read, total| bar.show(read, total);
     let summary = run(
         &loaded.job,

@@ -21,7 +21,7 @@ pub struct Args {
 
 pub fn main(args: &Args) -> Result<(), Failure> {
     let loaded = LoadedJob::new(&args.job, &args.kafka)?;
-    let bar = Progress::start("records", true);
+    let bar = Progress::start("records");
     let reports = verify(&loaded.job, &|done, total| bar.show(done, Some(total)));
     drop(bar);
     let reports = reports.map_err(|error| loaded.failure(error))?;
@@ -37,10 +37,14 @@ pub fn main(args: &Args) -> Result<(), Failure> {
 fn verdict(reports: &[TopicReport]) -> Result<(), String> {
     let missing = total(reports, |counts| counts.missing);
     let different = total(reports, |counts| counts.different);
+    let matched = total(reports, |counts| counts.matched);
     let not_copied = reports.iter().filter(|report| report.not_copied.is_some()).count();
     if missing + different > 0 {
         Err(format!("the target is not a true copy: {missing} missing, {different} different"))
-    } else if total(reports, |counts| counts.matched) == 0 {
+    } else if matched == 0 && total(reports, |counts| counts.before_start) > 0 {
+        Err("no record was compared, which proves nothing. The job has copied none since the place where it began"
+            .to_owned())
+    } else if matched == 0 {
         Err("no record was compared, which proves nothing. Check that the job has run under this `name`".to_owned())
     } else if not_copied > 0 {
         Err(format!("the job has not copied {}; the reasons are above", count(not_copied, "topic")))

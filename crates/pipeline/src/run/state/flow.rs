@@ -131,7 +131,7 @@ fn hold(partition: &TopicPartition, position: &mut Position, halt: Halt, context
         }
         Halt::Refused(problems) => {
             position.is_refused = true;
-            position.note_pause(&problems.first().map(|problem| format!("{:#}", problem.finding)).unwrap_or_default());
+            position.note_pause(problems.first().map_or("", |problem| problem.finding.message()));
             context.report(Report::Refused(partition.clone(), problems));
             if context.config.ends.is_some() {
                 Flow::PausedForGood

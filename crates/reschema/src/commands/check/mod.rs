@@ -148,7 +148,7 @@ pub fn main(args: &Args) -> Result<(), Failure> {
         let remedy = "to audit it, give it to --against alone; to compare it, use `registry diff`";
         return Err(Failure::Unable(format!("{} is a folder that `registry pull` wrote; {remedy}", pulled.display())));
     }
-    let bar = Progress::start("subjects", false);
+    let bar = Progress::start("subjects");
     let progress = || bar.advance(1);
     let mut check = args.tree.check(&loaded, &args.new, baseline(&loaded, &args.against)?, args.rules, &progress)?;
     check.level = args.level;
@@ -194,7 +194,7 @@ fn read_topic(loaded: &LoadedJob, check: &Check<'_>, topic: &str, part: Part) ->
         Baseline::Registry(registry) if !registry.is_snapshot() => Some(registry),
         _ => None,
     };
-    let bar = Progress::start("records", true);
+    let bar = Progress::start("records");
     let options = ScanOptions { topic, part, fallback, progress: &|done, all| bar.show(done, Some(all)) };
     scan(&loaded.job, &options, &mut records).map_err(|error| loaded.failure(error))?;
     records.finish();

@@ -52,7 +52,7 @@ pub fn main(args: &Args) -> Result<(), Failure> {
 }
 
 fn of_copy(args: &Args, loaded: &LoadedJob) -> Result<(), Failure> {
-    let bar = Progress::start("steps", true);
+    let bar = Progress::start("steps");
     let plan = plan(
         &loaded.job,
         &PlanOptions { samples: args.sample, scan: args.scan, progress: &|done, total| bar.show(done, Some(total)) },
@@ -73,7 +73,7 @@ fn of_proxy(args: &Args, loaded: &LoadedJob) -> Result<(), Failure> {
     if args.scan || args.sample > 0 {
         return Err(Failure::Unable("the plan of a proxy reads no records; leave out --scan and --sample".into()));
     }
-    let (bar, done) = (Progress::start("subjects", false), AtomicU64::new(0));
+    let (bar, done) = (Progress::start("subjects"), AtomicU64::new(0));
     let plan = plan_proxy(&loaded.job, &|| bar.show(done.fetch_add(1, Relaxed) + 1, None));
     drop(bar);
     let plan = plan.map_err(|error| loaded.failure(error))?;

@@ -36,7 +36,7 @@ pub struct Args {
 pub fn main(args: &Args) -> Result<(), Failure> {
     let loaded = LoadedJob::of_keys(&args.keys)?;
     let sides = [open(&loaded, SIDES[0], &args.a, &args.b)?, open(&loaded, SIDES[1], &args.b, &args.a)?];
-    let bar = Progress::start("subjects", true);
+    let bar = Progress::start("subjects");
     let comparison =
         diff(&loaded.job, sides.each_ref(), args.ids, &|done, all| bar.show(done as u64, Some(all as u64)));
     drop(bar);

@@ -30,7 +30,7 @@ pub struct Args {
 pub fn main(args: &Args) -> Result<(), Failure> {
     let loaded = LoadedJob::of_keys(&args.keys)?;
     let registry = loaded.job.sole_registry(Side::Source, args.registry.as_deref()).map_err(|it| loaded.failure(it))?;
-    let bar = Progress::start("subjects", true);
+    let bar = Progress::start("subjects");
     let pulled = pull(&loaded.job, &registry, &args.folder, &|done, all| bar.show(done as u64, Some(all as u64)));
     drop(bar);
     let Pulled { subjects, versions, removed, findings, problems } = pulled.map_err(|error| loaded.failure(error))?;

@@ -95,7 +95,7 @@ fn publish(args: &Args, loaded: &LoadedJob, target: &Registry) -> Result<(), Fai
     if inlines && !args.inline {
         tracing::info!("shared types are inlined, as Apicurio 2 would not notice when a reference changes");
     }
-    let (bar, failure) = (Progress::start("subjects", false), |error| check::failure(loaded, error));
+    let (bar, failure) = (Progress::start("subjects"), |error| check::failure(loaded, error));
     let progress = || bar.advance(1);
     let baseline = Baseline::Registry(target.clone());
     let check = Check {
