@@ -134,11 +134,12 @@ fn endure(brokers: usize, count: usize, seed: u64) {
         scope.spawn(|| feed(&stage.kafka, &stage.registry, &is_over));
         let mut fleets: [Vec<Running>; 3] = [0, 1, 2].map(|side| vec![start(side), start(side)]);
         for fault in &faults {
-            // Each fault meets jobs that are at work.
+            // Each fault meets jobs that are at work. An instance that cannot reach a server as it starts rightly ends.
             let before = JOBS.map(|it| stage.committed(it, "in"));
             wait_until("all jobs commit", || {
                 assert_all_run(&mut fleets);
-                JOBS.iter().zip(before).all(|(it, before)| stage.committed(it, "in") > before)
+                let have_started = fleets.iter().flatten().all(|it| it.log("err").contains("reading as group"));
+                have_started && JOBS.iter().zip(before).all(|(it, before)| stage.committed(it, "in") > before)
             });
             sleep(Duration::from_millis(rng.u64(..1000)));
             eprintln!("{fault:?}");
