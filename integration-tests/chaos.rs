@@ -87,7 +87,7 @@ fn each_kind_of_fault_once() {
 }
 
 #[test]
-#[ignore = "takes about half an hour; scripts/chaos runs it"]
+#[ignore = "takes about an hour; scripts/chaos runs it"]
 fn many_faults_on_three_brokers() {
     let setting = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
     endure(3, setting("CHAOS_FAULTS", 200) as usize, setting("CHAOS_SEED", 1));

@@ -3,32 +3,24 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
-use rdkafka::groups::GroupList;
+use rdkafka::error::{KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::metadata::Metadata;
 
 use super::client::{ErrorLog, TIMEOUT, call_aside, create_consumer, serve_login};
 use super::consumer::{self, commit_list, is_rebalance};
+use super::failover::outlast_failover;
 use super::fetcher::read_denied;
 use crate::member::assigned_partitions;
 use crate::topic::TopicAdmin;
 use crate::{ClientSettings, Commit, Error, ErrorKind, Fetcher, Member, OffsetRange, TopicPartition};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(6);
-const GROUP_LIST_PATIENCE: Duration = Duration::from_secs(30);
-/// What a list of groups fails with while one broker is down, or is starting.
-const BROKER_NOT_READY: [Code; 6] = [
-    Code::CoordinatorLoadInProgress,
-    Code::CoordinatorNotAvailable,
-    Code::BrokerTransportFailure,
-    Code::OperationTimedOut,
-    Code::TimedOutQueue,
-    Code::Partial,
-];
+/// The cluster takes about ten seconds to notice that a broker has died.
+const FAILOVER_PATIENCE: Duration = Duration::from_secs(30);
 
 /// Cluster ids that many unrelated clusters share: the default of the `apache/kafka` image, and those in the examples
 /// of Kafka and Confluent.
@@ -137,8 +129,9 @@ impl Admin {
         properties.insert("isolation.level".to_owned(), "read_uncommitted".to_owned());
         let client: BaseConsumer<_> = create_consumer(&self.settings, properties, ErrorLog::default())?;
         let partitions = partitions.to_vec();
-        self.ask("read the topics' offsets", move |_| {
-            consumer::list_offsets(&client, &partitions, Offset::End, TIMEOUT)
+        self.call("read the topics' offsets", move || {
+            let list = || consumer::list_offsets(&client, &partitions, Offset::End, TIMEOUT);
+            outlast_failover(&client, FAILOVER_PATIENCE, list)
         })
     }
 
@@ -169,7 +162,7 @@ impl Admin {
     /// The names of all groups that the login may describe.
     pub fn groups(&self) -> Result<BTreeSet<String>, Error> {
         self.ask("list the consumer groups", |client| {
-            Ok(list_groups(client, None)?.groups().iter().map(|group| group.name().to_owned()).collect())
+            Ok(client.fetch_group_list(None, TIMEOUT)?.groups().iter().map(|group| group.name().to_owned()).collect())
         })
     }
 
@@ -177,7 +170,7 @@ impl Admin {
     pub fn members(&self) -> Result<Vec<Member>, Error> {
         let group = self.group.clone();
         self.ask(&format!("list the members of group {group}"), move |client| {
-            let list = list_groups(client, Some(&group))?;
+            let list = client.fetch_group_list(Some(&group), TIMEOUT)?;
             let members = list.groups().iter().flat_map(|group| group.members()).map(|member| Member {
                 id: member.id().to_owned(),
                 client_id: member.client_id().to_owned(),
@@ -193,7 +186,8 @@ impl Admin {
     pub fn commit(&self, commits: &[(TopicPartition, Commit)]) -> Result<(), Error> {
         let action = format!("commit for group {}", self.group);
         serve_login(&self.settings, &self.consumer);
-        let committed = commit_list(commits).and_then(|list| self.consumer.commit(&list, CommitMode::Sync));
+        let commit = || self.consumer.commit(&commit_list(commits)?, CommitMode::Sync);
+        let committed = outlast_failover(&self.consumer, FAILOVER_PATIENCE, commit);
         committed.map_err(|error| match error.rdkafka_error_code() {
             Some(Code::GroupAuthorizationFailed) => {
                 self.settings.denied(action, "Read", &format!("group {}", self.group))
@@ -230,11 +224,11 @@ impl Admin {
     fn ask<T: Send + 'static>(
         &self,
         action: &str,
-        call: impl FnOnce(&BaseConsumer<ErrorLog>) -> KafkaResult<T> + Send + 'static,
+        call: impl Fn(&BaseConsumer<ErrorLog>) -> KafkaResult<T> + Send + 'static,
     ) -> Result<T, Error> {
         serve_login(&self.settings, &self.consumer);
         let client = self.consumer.clone();
-        self.call(action, move || call(&client))
+        self.call(action, move || outlast_failover(&client, FAILOVER_PATIENCE, || call(&client)))
     }
 
     fn interrupted(&self, action: &str) -> Error {
@@ -244,21 +238,6 @@ impl Admin {
     /// Events pile up unless they are taken.
     fn serve_events(&self) {
         while self.consumer.poll(Duration::ZERO).is_some() {}
-    }
-}
-
-/// The client asks every broker, and does not try again by itself.
-fn list_groups(client: &BaseConsumer<ErrorLog>, name: Option<&str>) -> KafkaResult<GroupList> {
-    let started = Instant::now();
-    loop {
-        let list = client.fetch_group_list(name, TIMEOUT);
-        let code = list.as_ref().err().and_then(KafkaError::rdkafka_error_code);
-        if started.elapsed() > GROUP_LIST_PATIENCE || !code.is_some_and(|code| BROKER_NOT_READY.contains(&code)) {
-            return list;
-        }
-        std::thread::sleep(Duration::from_millis(100));
-        // This makes the client forget a broker that the cluster has given up.
-        client.fetch_metadata(None, TIMEOUT)?;
     }
 }
 

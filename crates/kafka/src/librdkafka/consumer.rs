@@ -1,6 +1,6 @@
 //! What the consumers share: polling in batches, asking for offsets, and closing.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
@@ -8,6 +8,7 @@ use rdkafka::message::BorrowedMessage;
 use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
+use super::failover::outlast_failover;
 use crate::panics::catch_panic;
 use crate::{Commit, OffsetRange, PollLimit, TopicPartition};
 
@@ -138,19 +139,10 @@ pub(super) fn committed<C: ConsumerContext>(
     partitions: &[TopicPartition],
     timeout: Duration,
 ) -> KafkaResult<Vec<Option<Commit>>> {
-    let deadline = Instant::now() + timeout;
-    loop {
-        let commits = ask(partitions, Offset::Invalid, |list| consumer.committed_offsets(list, timeout));
-        match commits.as_ref().err().and_then(KafkaError::rdkafka_error_code) {
-            // A new cluster names a coordinator before that is ready, and the client does not try again.
-            Some(Code::NotCoordinator | Code::CoordinatorNotAvailable | Code::CoordinatorLoadInProgress)
-                if Instant::now() < deadline =>
-            {
-                std::thread::sleep(Duration::from_millis(100));
-            }
-            _ => return commits,
-        }
-    }
+    // A new cluster, too, names a coordinator before that is ready.
+    outlast_failover(consumer, timeout, || {
+        ask(partitions, Offset::Invalid, |list| consumer.committed_offsets(list, timeout))
+    })
 }
 
 /// The answers are in the order of `partitions`, whatever the client's order.

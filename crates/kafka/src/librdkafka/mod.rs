@@ -3,6 +3,7 @@
 mod admin;
 mod client;
 mod consumer;
+mod failover;
 mod fetcher;
 mod group;
 mod mock;
