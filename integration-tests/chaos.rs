@@ -102,8 +102,10 @@ fn endure(brokers: usize, count: usize, seed: u64) {
     let second_stage = Stage::on(&second_kafka.address, &target.url());
     let job = |name: &str| {
         let delivery = match name {
+            // With short transactions, more faults meet a commit.
             ACROSS => format!(
-                "exactly-once --set target.bootstrap.servers={} --set target.session.timeout.ms=4000",
+                "exactly-once --set target.bootstrap.servers={} --set target.session.timeout.ms=4000 \
+                 --set commit.interval.ms=250",
                 second_stage.kafka
             ),
             _ => name.to_owned(),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use reschema_kafka::Admin;
 use reschema_transform::ConfigError;
@@ -72,6 +73,13 @@ impl<'a> ConnectedJob<'a> {
     /// A transaction cannot commit offsets in another cluster.
     pub fn keeps_positions_in_target(&self) -> bool {
         self.job.is_exactly_once && !self.clusters.are_one()
+    }
+
+    /// Readers wait for a transaction's end, so it is short by default. Between two clusters it is not, as no record
+    /// moves during a commit, which there takes about eight round trips.
+    pub fn commit_interval(&self) -> Duration {
+        let is_short = self.job.is_exactly_once && self.clusters.are_one();
+        self.job.commit_interval.unwrap_or(Duration::from_millis(if is_short { 250 } else { 1000 }))
     }
 
     /// Whether this topic of the target cluster is one of the job's sources.

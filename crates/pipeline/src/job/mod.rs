@@ -77,7 +77,7 @@ pub struct Job {
     pub(crate) verifies_decoding: [bool; 2],
     pub(crate) errors: ErrorPolicy,
     pub(crate) is_exactly_once: bool,
-    pub(crate) commit_interval: Duration,
+    pub(crate) commit_interval: Option<Duration>,
     pub(crate) start: Start,
     pub(crate) rates: Rates,
     positions_topic: Option<String>,
@@ -122,8 +122,7 @@ impl Job {
                 "must be read_committed under delivery=exactly-once",
             ));
         }
-        let commit_ms =
-            keys.number("commit.interval.ms", 10..=10_000)?.unwrap_or(if is_exactly_once { 250 } else { 1000 });
+        let commit_ms = keys.number("commit.interval.ms", 10..=10_000)?;
         let mut job = Self {
             name: keys.text("name")?.filter(|name| !name.is_empty()),
             selection: Selection::read(keys, &limits)?,
@@ -139,7 +138,7 @@ impl Job {
                 keys.flag(VERIFY_DECODING_KEYS[Part::Value])?.unwrap_or(true),
             ],
             errors: ErrorPolicy::read(keys, &mut warnings)?,
-            commit_interval: Duration::from_millis(commit_ms),
+            commit_interval: commit_ms.map(Duration::from_millis),
             start: keys.parse(START_KEY, str::parse)?.unwrap_or_default(),
             rates: Rates {
                 records: keys.number("max.records.per.second", 1..=MAX_RATE)?,

@@ -105,7 +105,7 @@ fn start_and_serve(connected: &ConnectedJob<'_>, shared: &Shared<'_>, until_end:
     let mut config = Config {
         is_transactional: job.is_exactly_once,
         writes_positions: connected.keeps_positions_in_target(),
-        commit_interval: job.commit_interval,
+        commit_interval: connected.commit_interval(),
         skips_gaps: job.errors.skips_gaps,
         ends: None,
         source: job.source.clone(),
