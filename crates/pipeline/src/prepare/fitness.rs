@@ -45,10 +45,8 @@ impl Route<'_> {
             findings.push(Finding::error("unfit-target", message, format!("{mend}, or set {key}=true")));
         };
         if self.keeps_partitions && target.partitions < source.partitions {
-            let why = format!(
-                "has {} of the {} partitions that its source {} has",
-                target.partitions, source.partitions, source.name
-            );
+            let why =
+                format!("has {} of the {} partitions that {} has", target.partitions, source.partitions, source.name);
             refuse(why, "add partitions", TargetRules::ADD_PARTITIONS);
         }
         if !rules.allow_shorter_retention {
