@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::connect::ConnectedJob;
 
 /// Longer lists of targets would not fit into a commit, and are left out.
-const MAX_TARGETS_BYTES: usize = 400;
+const MAX_TARGETS_BYTES: usize = 300;
 
 /// What a job does with one source topic.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
