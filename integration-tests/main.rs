@@ -30,6 +30,7 @@ mod limits;
 mod migrate;
 mod migration;
 mod msk;
+mod native;
 mod offsets;
 mod outcomes;
 mod partitions;

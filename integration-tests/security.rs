@@ -2,6 +2,7 @@
 
 use std::process::Command;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
@@ -10,10 +11,13 @@ use openssl::ssl::{SslAcceptor, SslMethod, SslVerifyMode};
 use openssl::symm::Cipher;
 use serde_json::json;
 
-use crate::support::{Finished, Folder, Kafka, Stage, free_ports, numbered, serve, succeed};
+use crate::support::{Finished, Folder, Kafka, Stage, free_ports, numbered, serve, succeed, wait_until};
 
 /// Every secret here has this in it.
 pub const SECRET: &str = "hunter2";
+
+/// How long the broker lets a login last.
+const SESSION_MS: u64 = 4000;
 
 /// Java's own stores: `server.p12` and `client.p12`, each self-signed, and a trust store for each.
 pub static STORES: LazyLock<Folder> = LazyLock::new(|| {
@@ -77,18 +81,20 @@ fn issuer() -> String {
 }
 
 #[test]
-fn a_broker_is_reached_over_mutual_tls_with_scram_plain_and_oauth() {
+fn a_broker_is_reached_over_mutual_tls_with_scram_plain_and_oauth_and_logins_are_renewed() {
     let ([port], package) = (free_ports(), "org.apache.kafka.common.security");
     let settings = format!(
-        "{}{}listener.name.sasl_ssl.ssl.client.auth=required\nsasl.enabled.mechanisms=SCRAM-SHA-512,PLAIN,OAUTHBEARER\n\
+        "{}{}listener.name.sasl_ssl.ssl.client.auth=required\nsasl.enabled.mechanisms=SCRAM-SHA-256,SCRAM-SHA-512,PLAIN,OAUTHBEARER\n\
+         connections.max.reauth.ms={SESSION_MS}\n\
+         listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config={package}.scram.ScramLoginModule required;\n\
          listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config={package}.scram.ScramLoginModule required;\n\
          listener.name.sasl_ssl.plain.sasl.jaas.config={package}.plain.PlainLoginModule required user_me=\"{SECRET}\";\n\
          listener.name.sasl_ssl.oauthbearer.sasl.jaas.config={package}.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub=\"broker\";\n",
         store("", "keystore", "server.p12"),
         store("", "truststore", "trust-client.p12")
     );
-    let user = format!("SCRAM-SHA-512=[name=me,password={SECRET}]");
-    let kafka = Kafka::with_listener(1, &settings, &format!("SASL_SSL://127.0.0.1:{port}"), &["--add-scram", &user]);
+    let users = ["256", "512"].map(|bits| format!("--add-scram=SCRAM-SHA-{bits}=[name=me,password={SECRET}]"));
+    let kafka = Kafka::with_listener(1, &settings, &format!("SASL_SSL://127.0.0.1:{port}"), &[&users[0], &users[1]]);
     let stage = Stage::on(&kafka.address, "http://127.0.0.1:1");
     stage.create("safe", 1, &[]);
     stage.produce(&numbered("safe", 1, 0..3));
@@ -138,6 +144,27 @@ fn a_broker_is_reached_over_mutual_tls_with_scram_plain_and_oauth() {
         run("run --until-end", &job(name, login, tls), 0, &[]);
         assert_eq!(stage.read(name).len(), 3);
     }
+
+    // A service outlives several sessions of each kind. The broker closes a connection that is used for too long.
+    let logins = [plain.clone(), scram(SECRET), scram(SECRET).replace("512", "256"), oauth.clone()];
+    let folder = Folder::new();
+    let services = Vec::from_iter(logins.iter().enumerate().map(|(number, login)| {
+        let name = format!("renewed-{number}");
+        folder
+            .write(&name, job(&name, login, &stores))
+            .start(&format!("run -c {name} --set kafka.client=native --verbose"))
+    }));
+    for count in 4..7 {
+        stage.produce(&numbered("safe", 1, count - 1..count));
+        let is_copied = |number| stage.end(&format!("renewed-{number}")) == i64::from(count);
+        wait_until("every service has copied the record", || (0..logins.len()).all(is_copied));
+        std::thread::sleep(Duration::from_millis(SESSION_MS));
+    }
+    for service in services {
+        let log = service.signal("TERM").expect(0, &[]).err;
+        assert!(!log.contains("the broker has closed the connection") && !log.contains(SECRET), "{log}");
+    }
+
     let stranger = store("source.", "truststore", "trust-client.p12") + &identity;
     std::thread::scope(|scope| {
         scope.spawn(|| {

@@ -15,6 +15,7 @@ import java.util.HexFormat;
 import java.util.IdentityHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.UUID;
 import org.apache.avro.Schema;
 import org.apache.avro.generic.GenericContainer;
 import org.apache.avro.generic.GenericDatumReader;
@@ -104,7 +105,7 @@ final class Bench {
             byte[] output = rewrite(values.get(values.size() - 1));
             outputs.add(output == null ? null : Map.of("hex", HexFormat.of().formatHex(output), "schema", String.valueOf(lastSchema)));
         }
-        return Map.of("nanos", nanos(values.size(), at -> rewrite(values.get(at)), task.get("runs").asInt()), "outputs", outputs);
+        return Map.of("nanos", nanos(values.size(), at -> rewrite(values.get(at))), "outputs", outputs);
     }
 
     /** Work on one of several records. */
@@ -112,50 +113,73 @@ final class Bench {
         Object on(int index) throws IOException;
     }
 
-    /** The CPU nanoseconds for each record in each run, after a warm-up. */
-    static List<Long> nanos(int records, Work work, int runs) throws IOException {
-        timed(records, work, 8);
-        List<Long> nanos = new ArrayList<>();
-        for (int run = 0; run < runs; run++) {
-            nanos.add(timed(records, work, 1));
-        }
-        return nanos;
-    }
-
-    private static long timed(int records, Work work, int seconds) throws IOException {
-        long start = SYSTEM.getProcessCpuTime();
-        long count = 0;
-        for (long end = System.nanoTime() + seconds * 1_000_000_000L; System.nanoTime() < end; count += records) {
-            for (int at = 0; at < records; at++) {
-                work.on(at);
+    /** The CPU nanoseconds for each record in the best pass of a second. */
+    static long nanos(int records, Work work) throws IOException {
+        return best(10, () -> {
+            Cost start = Cost.now();
+            long count = 0;
+            for (long end = System.nanoTime() + 1_000_000_000L; System.nanoTime() < end; count += records) {
+                for (int at = 0; at < records; at++) {
+                    work.on(at);
+                }
             }
-        }
-        return (SYSTEM.getProcessCpuTime() - start) / count;
+            return start.elapsedForEach(count);
+        }).cpu();
     }
 
-    /** The first third of the records is the warm-up. */
+    /** In nanoseconds. */
+    private record Cost(long cpu, long wall) {
+        static Cost now() {
+            return new Cost(SYSTEM.getProcessCpuTime(), System.nanoTime());
+        }
+
+        Cost elapsedForEach(long records) {
+            Cost end = now();
+            return new Cost((end.cpu - cpu) / records, (end.wall - wall) / records);
+        }
+    }
+
+    private interface Pass {
+        Cost run() throws IOException;
+    }
+
+    /** The JVM is warm when so many passes in a row have not beaten the best by two percent. */
+    private static Cost best(int patience, Pass pass) throws IOException {
+        Cost best = pass.run();
+        for (int idle = 0; idle < patience; ) {
+            Cost cost = pass.run();
+            idle = cost.cpu() < best.cpu() * 0.98 ? 0 : idle + 1;
+            best = cost.cpu() < best.cpu() ? cost : best;
+        }
+        return best;
+    }
+
     private Object overKafka(JsonNode task) throws IOException {
+        Cost best = best(2, () -> copy(task));
+        return Map.of("nanos", best.cpu(), "wall", best.wall());
+    }
+
+    /** One pass over all records. The time runs from the first that comes. */
+    private Cost copy(JsonNode task) throws IOException {
         String servers = task.get("servers").asText();
-        String name = task.get("name").asText();
         long total = task.get("records").asLong();
-        Map<String, Object> reading = Map.of("bootstrap.servers", servers, "group.id", name, "auto.offset.reset", "earliest",
-                "max.poll.records", 5000);
+        Map<String, Object> reading = Map.of("bootstrap.servers", servers, "group.id", UUID.randomUUID().toString(),
+                "auto.offset.reset", "earliest", "max.poll.records", 5000);
         Map<String, Object> writing = Map.of("bootstrap.servers", servers, "compression.type", "lz4", "linger.ms", 20,
                 "batch.size", 500_000);
-        long start = 0;
-        long count = 0;
+        Cost start = Cost.now();
         try (var consumer = new KafkaConsumer<>(reading, new ByteArrayDeserializer(), new ByteArrayDeserializer());
                 var producer = new KafkaProducer<>(writing, new ByteArraySerializer(), new ByteArraySerializer())) {
             consumer.subscribe(List.of(task.get("topics").asText().split(",")));
-            while (count < total) {
+            for (long count = 0; count < total; ) {
                 for (ConsumerRecord<byte[], byte[]> it : consumer.poll(Duration.ofMillis(100))) {
+                    start = count++ == 0 ? Cost.now() : start;
                     producer.send(new ProducerRecord<>("out." + it.topic(), it.partition(), it.timestamp(), it.key(),
                             rewrite(it.value()), it.headers()));
-                    start = ++count == total / 3 ? SYSTEM.getProcessCpuTime() : start;
                 }
             }
             producer.flush();
-            return Map.of("nanos", List.of((SYSTEM.getProcessCpuTime() - start) / (total - total / 3)));
+            return start.elapsedForEach(total);
         }
     }
 }

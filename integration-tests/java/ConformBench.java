@@ -101,7 +101,7 @@ final class ConformBench {
         for (Bench.Work work : works) {
             outputs.add(HexFormat.of().formatHex((byte[]) work.on(0)));
         }
-        List<Long> nanos = Bench.nanos(works.size(), at -> works.get(at).on(at), task.get("runs").asInt());
+        long nanos = Bench.nanos(works.size(), at -> works.get(at).on(at));
         return Map.of("nanos", nanos, "inputs", inputs, "outputs", outputs);
     }
 }

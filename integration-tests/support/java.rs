@@ -10,11 +10,15 @@ use serde_json::Value;
 
 use super::Folder;
 
-pub static SERVICES: LazyLock<PathBuf> = LazyLock::new(|| fetch("4.4.0"));
+const APICURIO_VERSIONS: [&str; 2] = ["2.3.1.Final", "3.3.3"];
+
+pub static SERVICES: LazyLock<PathBuf> = LazyLock::new(|| fetch("pom.xml", "4.4.0", &APICURIO_VERSIONS));
 
 /// Kafka 4.3 and 4.4 lose the marker that ends a transaction if its partition has no leader just then (KAFKA-20734),
 /// which stalls readers for good. Tests that kill brokers under transactions take this one.
-pub static OLDER_SERVICES: LazyLock<PathBuf> = LazyLock::new(|| fetch("4.2.1"));
+pub static OLDER_SERVICES: LazyLock<PathBuf> = LazyLock::new(|| fetch("pom.xml", "4.2.1", &APICURIO_VERSIONS));
+
+pub static ZOOKEEPER_SERVICES: LazyLock<PathBuf> = LazyLock::new(|| fetch("zookeeper-pom.xml", "2.8.2", &[]));
 
 /// The class path of `java/`, compiled with every warning as an error.
 pub static PEER: LazyLock<String> = LazyLock::new(|| {
@@ -32,9 +36,9 @@ pub static PEER: LazyLock<String> = LazyLock::new(|| {
 pub static RECENT_JAVA: LazyLock<String> =
     LazyLock::new(|| succeed(Command::new(path("scripts/setup")).arg("java")).trim().to_owned());
 
-/// Returns a folder that holds `lib/` and one for each Apicurio. It is filled again whenever `pom.xml` changes.
-fn fetch(kafka: &str) -> PathBuf {
-    let pom = path("integration-tests/java/pom.xml");
+/// Returns a folder that holds `lib/` and one for each Apicurio. It is filled again whenever the POM changes.
+fn fetch(pom: &str, kafka: &str, apicurio_versions: &[&str]) -> PathBuf {
+    let pom = path(&format!("integration-tests/java/{pom}"));
     let into = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("services-{kafka}"));
     let stamp = into.join("fetched-for.xml");
     if fs::read(&stamp).ok() != fs::read(&pom).ok() {
@@ -45,7 +49,7 @@ fn fetch(kafka: &str) -> PathBuf {
         let turn = File::create(into.with_file_name("maven.lock")).unwrap();
         turn.lock().unwrap();
         succeed(Command::new("mvn").args(["-q", "-B", "package", "-f"]).arg(&pom).args(properties));
-        for version in ["2.3.1.Final", "3.3.3"] {
+        for version in apicurio_versions {
             let (archive, folder) =
                 (format!("apicurio-registry-app-{version}-all.tar.gz"), format!("apicurio-{version}"));
             fs::create_dir(into.join(&folder)).unwrap();

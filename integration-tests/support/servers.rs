@@ -5,10 +5,11 @@ use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 
+use reschema_kafka::{Admin, ClientSettings};
 use reschema_sandbox::RegistryServer;
 use reschema_wire::Registry;
 
-use super::java::{OLDER_SERVICES, PEER, RECENT_JAVA, SERVICES, class_path, succeed};
+use super::java::{OLDER_SERVICES, PEER, RECENT_JAVA, SERVICES, ZOOKEEPER_SERVICES, class_path, succeed};
 use super::{Folder, wait_until};
 
 const QUICK_START: &str = "-XX:TieredStopAtLevel=1";
@@ -94,6 +95,31 @@ impl Kafka {
         Self::out_of(&class_path(&OLDER_SERVICES), &random_cluster_id(), count, "", "", &[])
     }
 
+    /// One broker of Kafka 2.8. The first node is its ZooKeeper.
+    pub fn version_2_8(settings: &str) -> Self {
+        let ([zookeeper_port, port], class_path) = (free_ports(), class_path(&ZOOKEEPER_SERVICES));
+        let start = |port, class, settings: String| {
+            let folder = Folder::new();
+            folder.write("settings", settings);
+            let server = Server::new("java", port, folder, &["-cp", &class_path, class, "settings"]);
+            server.await_port();
+            server
+        };
+        let zookeeper =
+            format!("dataDir=data\nclientPort={zookeeper_port}\nclientPortAddress=127.0.0.1\nadmin.enableServer=false");
+        let zookeeper = start(zookeeper_port, "org.apache.zookeeper.server.ZooKeeperServerMain", zookeeper);
+        let broker = format!(
+            "zookeeper.connect=127.0.0.1:{zookeeper_port}\nlisteners=PLAINTEXT://127.0.0.1:{port}\n{}{settings}",
+            broker_settings(1)
+        );
+        let kafka =
+            Self { address: format!("127.0.0.1:{port}"), nodes: vec![zookeeper, start(port, "kafka.Kafka", broker)] };
+        wait_until("the broker has joined its cluster", || {
+            Admin::connect(&ClientSettings::for_servers(&kafka.address), "tests").is_ok()
+        });
+        kafka
+    }
+
     /// One broker, whose settings may name the classes of `java/`.
     pub fn with_cluster_id(cluster: &str, settings: &str) -> Self {
         Self::out_of(&PEER, cluster, 1, settings, "", &[])
@@ -125,21 +151,16 @@ impl Kafka {
     ) -> Self {
         let ports: Vec<[u16; 2]> = (0..count).map(|_| free_ports()).collect();
         let voters: Vec<_> = ports.iter().enumerate().map(|(id, [_, port])| format!("{id}@127.0.0.1:{port}")).collect();
-        let (voters, in_sync) = (voters.join(","), count.min(2));
+        let (voters, common) = (voters.join(","), broker_settings(count));
         let node = |(id, [port, controller]): (usize, &[u16; 2])| {
             let listeners = format!("PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller},{listener}");
             let (folder, listeners) = (Folder::new(), listeners.trim_end_matches(','));
             let settings = format!(
-                "process.roles=broker,controller\nnode.id={id}\nlog.dirs=data\nauto.create.topics.enable=false\n\
+                "process.roles=broker,controller\nnode.id={id}\n\
                  listeners={listeners}\nadvertised.listeners={listeners}\n\
                  listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL\n\
                  controller.listener.names=CONTROLLER\ncontroller.quorum.voters={voters}\n\
-                 default.replication.factor={count}\nmin.insync.replicas={in_sync}\n\
-                 offsets.topic.replication.factor={count}\noffsets.topic.num.partitions={count}\n\
-                 transaction.state.log.replication.factor={count}\ntransaction.state.log.min.isr={in_sync}\n\
-                 transaction.state.log.num.partitions={count}\ntransaction.abort.timed.out.transaction.cleanup.interval.ms=500\n\
-                 group.initial.rebalance.delay.ms=0\ngroup.min.session.timeout.ms=1000\n\
-                 broker.session.timeout.ms=4000\nbroker.heartbeat.interval.ms=500\nlog.retention.ms=-1\n{settings}"
+                 broker.session.timeout.ms=4000\nbroker.heartbeat.interval.ms=500\n{common}{settings}"
             );
             folder.write("kafka.properties", settings);
             let format = ["kafka.tools.StorageTool", "format", "-t", cluster, "-c", "kafka.properties"];
@@ -185,6 +206,20 @@ impl Apicurio {
         wait_until("Apicurio answers", || registry.subjects().is_ok());
         Self { url, _server: server }
     }
+}
+
+/// For a cluster of so many brokers, of any version.
+fn broker_settings(count: usize) -> String {
+    let in_sync = count.min(2);
+    format!(
+        "log.dirs=data\nauto.create.topics.enable=false\n\
+         default.replication.factor={count}\nmin.insync.replicas={in_sync}\n\
+         offsets.topic.replication.factor={count}\noffsets.topic.num.partitions={count}\n\
+         transaction.state.log.replication.factor={count}\ntransaction.state.log.min.isr={in_sync}\n\
+         transaction.state.log.num.partitions={count}\ntransaction.abort.timed.out.transaction.cleanup.interval.ms=500\n\
+         group.initial.rebalance.delay.ms=0\ngroup.min.session.timeout.ms=1000\n\
+         log.retention.ms=-1\n"
+    )
 }
 
 fn random_cluster_id() -> String {

@@ -5,7 +5,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_executor::block_on;
-use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
+};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::KafkaError;
@@ -118,6 +120,14 @@ impl Stage {
     pub fn setting(&self, topic: &str, key: &str) -> String {
         let described = block_on(self.admin.describe_configs([&ResourceSpecifier::Topic(topic)], &AdminOptions::new()));
         described.unwrap().remove(0).unwrap().get(key).unwrap().value.clone().unwrap()
+    }
+
+    /// Replaces all of the topic's own settings.
+    pub fn set(&self, topic: &str, settings: &[(&str, &str)]) {
+        let config =
+            AlterConfig { specifier: ResourceSpecifier::Topic(topic), entries: settings.iter().copied().collect() };
+        block_on(self.admin.alter_configs([&config], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        wait_until("the settings apply", || settings.iter().all(|(key, value)| self.setting(topic, key) == *value));
     }
 
     /// Returns the prefix for datums of this schema.

@@ -1,20 +1,33 @@
-//! How large a batch is on its way to the broker.
+//! The codecs of a batch's records.
 
-/// librdkafka compresses LZ4 in independent blocks of this size.
-const LZ4_BLOCK: usize = 64 << 10;
+use std::io::{self, BufRead, BufReader, Read, Write};
 
+use bytes::{Buf, Bytes};
+use lz4_flex::frame::{BlockMode, BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
+
+use crate::batch::HEADER_BYTES;
+
+/// Java's Snappy begins with this and two version numbers. Blocks follow, each after its length.
+const JAVA_SNAPPY_MAGIC: &[u8] = b"\x82SNAPPY\0";
+const JAVA_SNAPPY_HEADER_BYTES: usize = 16;
+/// Three bytes of Snappy give at most 64.
+const MAX_SNAPPY_RATIO: usize = 22;
+const BUFFER_BYTES: usize = 32 << 10;
+
+/// Each has the number that stands for it in a batch's attributes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Compression {
-    None,
-    Gzip,
-    Snappy,
-    Lz4,
-    Zstd,
+    None = 0,
+    Gzip = 1,
+    Snappy = 2,
+    Lz4 = 3,
+    Zstd = 4,
 }
 
 impl Compression {
     /// The header of a record batch, which is never compressed.
-    pub const BATCH_OVERHEAD: usize = 61;
+    pub const BATCH_OVERHEAD: usize = HEADER_BYTES;
+    pub const ALL: [Self; 5] = [Self::None, Self::Gzip, Self::Snappy, Self::Lz4, Self::Zstd];
 
     /// Takes the names that producers and topics use. A topic's `producer` names none.
     pub fn from_name(name: &str) -> Option<Self> {
@@ -30,14 +43,83 @@ impl Compression {
 
     /// About how large these bytes become. Another encoder of the same format may differ by some percent.
     pub fn compressed_size(self, records: &[u8]) -> usize {
-        let compressed = match self {
-            Self::None => None,
-            Self::Gzip => Some(miniz_oxide::deflate::compress_to_vec(records, 6).len()),
-            Self::Snappy => snap::raw::Encoder::new().compress_vec(records).ok().map(|bytes| bytes.len()),
-            Self::Lz4 => Some(records.chunks(LZ4_BLOCK).map(|block| lz4_flex::block::compress(block).len()).sum()),
-            Self::Zstd => zstd::bulk::compress(records, 3).ok().map(|bytes| bytes.len()),
-        };
+        let mut compressed = Vec::new();
         // The producer sends a batch as it is where compression would make it larger.
-        compressed.map_or(records.len(), |size| size.min(records.len()))
+        self.compress(records, &mut compressed).map_or(records.len(), |()| compressed.len().min(records.len()))
     }
+
+    pub(crate) fn id(self) -> i16 {
+        self as i16
+    }
+
+    pub(crate) fn from_id(id: i16) -> Option<Self> {
+        Self::ALL.into_iter().find(|compression| compression.id() == id)
+    }
+
+    /// Appends to `out`.
+    pub(crate) fn compress(self, records: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
+        match self {
+            Self::None => out.extend_from_slice(records),
+            Self::Gzip => {
+                let mut encoder = flate2::write::GzEncoder::new(out, flate2::Compression::default());
+                encoder.write_all(records)?;
+                encoder.finish()?;
+            }
+            Self::Snappy => out.extend(snap::raw::Encoder::new().compress_vec(records)?),
+            Self::Lz4 => {
+                // Java refuses blocks that depend on one another.
+                let frame = FrameInfo::new().block_size(BlockSize::Max64KB).block_mode(BlockMode::Independent);
+                let mut encoder = FrameEncoder::with_frame_info(frame, out);
+                encoder.write_all(records)?;
+                encoder.finish()?;
+            }
+            Self::Zstd => out.extend(zstd::bulk::compress(records, zstd::DEFAULT_COMPRESSION_LEVEL)?),
+        }
+        Ok(())
+    }
+
+    /// It decompresses only as far as it is read.
+    pub(crate) fn decompress(self, records: Bytes) -> io::Result<Box<dyn BufRead + Send>> {
+        Ok(match self {
+            Self::None => Box::new(records.reader()),
+            // Compaction can leave a batch that names a codec and holds nothing.
+            _ if records.is_empty() => Box::new(io::empty()),
+            Self::Gzip => buffered(flate2::bufread::MultiGzDecoder::new(records.reader())),
+            Self::Snappy if records.starts_with(JAVA_SNAPPY_MAGIC) => {
+                let blocks = records.slice(JAVA_SNAPPY_HEADER_BYTES.min(records.len())..);
+                buffered(JavaSnappy { blocks, decompressed: Bytes::new() })
+            }
+            Self::Snappy => Box::new(snappy_block(&records)?.reader()),
+            Self::Lz4 => Box::new(FrameDecoder::new(records.reader())),
+            Self::Zstd => buffered(zstd::Decoder::with_buffer(records.reader())?),
+        })
+    }
+}
+
+fn buffered(decoder: impl Read + Send + 'static) -> Box<dyn BufRead + Send> {
+    Box::new(BufReader::with_capacity(BUFFER_BYTES, decoder))
+}
+
+struct JavaSnappy {
+    blocks: Bytes,
+    /// What is left of the last block.
+    decompressed: Bytes,
+}
+
+impl Read for JavaSnappy {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        while self.decompressed.is_empty() && !self.blocks.is_empty() {
+            let length = self.blocks.try_get_u32()? as usize;
+            self.decompressed = snappy_block(self.blocks.get(..length).ok_or(io::ErrorKind::UnexpectedEof)?)?;
+            self.blocks.advance(length);
+        }
+        (&mut self.decompressed).reader().read(out)
+    }
+}
+
+fn snappy_block(block: &[u8]) -> io::Result<Bytes> {
+    if snap::raw::decompress_len(block)? > block.len().saturating_mul(MAX_SNAPPY_RATIO) {
+        return Err(io::Error::other("a Snappy block claims more bytes than it can hold"));
+    }
+    Ok(snap::raw::Decoder::new().decompress_vec(block)?.into())
 }

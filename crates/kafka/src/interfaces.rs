@@ -5,6 +5,9 @@ use std::time::Duration;
 
 use crate::{Commit, Error, OffsetRange, OutputBatch, RecordBatch, TopicPartition};
 
+/// After so long without a record, a [`Fetch`] fails.
+pub(crate) const FETCH_PATIENCE: Duration = Duration::from_secs(60);
+
 /// Reads outside any group, and commits nothing.
 pub trait Fetch {
     /// Visits the records in `ranges`, which names each partition at most once. Partitions take turns, and the
@@ -82,10 +85,15 @@ pub enum GroupEvent<'a> {
     Revoked(Vec<TopicPartition>),
     /// These partitions may have a new owner already.
     Lost(Vec<TopicPartition>),
+    /// The partition is no longer the log that was being read, so its position means nothing. No more of it comes.
+    Gap {
+        partition: TopicPartition,
+        what: String,
+    },
 }
 
 /// The caller's name for batches that are sent together, such as all that one range of a source has become.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DeliveryId(pub u64);
 
 /// Writes each partition's batches in the order given. No record is written after one that failed.

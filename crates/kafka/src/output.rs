@@ -5,27 +5,32 @@ use std::ops::Range;
 
 use rdkafka::message::OwnedHeaders;
 
-use crate::record::append;
-use crate::{Header, Headers, OwnedRecord, TopicPartition};
+use crate::batch::{Body, MAX_PREFIX_BYTES, varint_size, write_body};
+use crate::record::{HeaderStorage, append, borrow_header};
+use crate::{Header, Headers, OwnedRecord, Record, TopicPartition};
 
 /// The most that a record's length, attributes, timestamp, offset and counts take.
 const RECORD_OVERHEAD: usize = 36;
 /// One large record says little about the size of the next.
 const MAX_RESERVED_BYTES: usize = 256 << 10;
 
+pub(crate) const TOO_LARGE_REMEDY: &str =
+    ". Raise the topic's max.message.bytes, or compress harder with target.compression.type=zstd";
+
 /// Records for one partition, in order.
 pub struct OutputBatch {
     pub(crate) partition: TopicPartition,
-    /// All keys and values, end to end.
+    /// The records' bodies, end to end, encoded as a broker takes them.
     pub(crate) bytes: Vec<u8>,
     pub(crate) entries: VecDeque<Entry>,
 }
 
 pub(crate) struct Entry {
-    pub key: Option<Range<usize>>,
-    pub value: Option<Range<usize>>,
+    pub body: Range<usize>,
     pub timestamp: Option<i64>,
-    pub headers: Option<OwnedHeaders>,
+    /// Headers that librdkafka has read stay in its form, which alone keeps their names byte for byte. The body then
+    /// has none.
+    pub librdkafka_headers: Option<OwnedHeaders>,
 }
 
 pub struct OutputRecord<'a> {
@@ -52,36 +57,70 @@ impl OutputBatch {
         &self.partition
     }
 
-    pub fn push<'h>(&mut self, record: &OutputRecord<'_>, added_headers: impl IntoIterator<Item = Header<'h>>) {
-        let key = record.key.map(|key| self.store(key));
-        let value = record.value.map(|value| self.store(value));
-        let headers = append(record.copied_headers.copy(), added_headers);
-        self.entries.push_back(Entry { key, value, timestamp: record.timestamp, headers });
+    #[inline]
+    pub fn push<'h>(&mut self, record: &OutputRecord<'h>, added_headers: impl IntoIterator<Item = Header<'h>>) {
+        let (start, bytes) = (self.bytes.len(), &mut self.bytes);
+        let body = Body { key: record.key, value: record.value, ..Body::default() };
+        let mut librdkafka_headers = None;
+        match record.copied_headers.0 {
+            HeaderStorage::Encoded(headers) => write_body(&Body { headers, ..body }, added_headers, bytes),
+            HeaderStorage::Owned(headers) => {
+                write_body(&body, headers.iter().map(borrow_header).chain(added_headers), bytes);
+            }
+            HeaderStorage::Librdkafka(headers) => {
+                write_body(&body, [], bytes);
+                librdkafka_headers = append(Some(headers.detach()), added_headers);
+            }
+        }
+        self.entries.push_back(Entry { body: start..bytes.len(), timestamp: record.timestamp, librdkafka_headers });
     }
 
     /// The records, numbered from 0.
     pub fn to_records(&self) -> Vec<OwnedRecord> {
         let mut records = Vec::new();
         for (offset, entry) in (0..).zip(&self.entries) {
-            let mut headers = Vec::new();
-            if let Some(stored) = &entry.headers {
-                Headers::of_message(stored.as_borrowed()).read_into(&mut headers).ok();
-            }
-            records.push(OwnedRecord {
-                offset,
-                timestamp: entry.timestamp,
-                key: entry.key.clone().map(|range| self.bytes[range].to_vec()),
-                value: entry.value.clone().map(|range| self.bytes[range].to_vec()),
-                headers: headers.iter().map(|(name, value)| ((*name).to_owned(), value.map(Vec::from))).collect(),
-            });
+            let Body { key, value, headers } = entry.body(&self.bytes);
+            let headers = match &entry.librdkafka_headers {
+                Some(stored) => Headers::of_message(stored.as_borrowed()),
+                None => Headers::of_encoded(headers),
+            };
+            let record = Record { offset, timestamp: entry.timestamp, has_log_append_time: false, key, value, headers };
+            records.push(OwnedRecord::of(&record));
         }
         records
     }
 
-    fn store(&mut self, part: &[u8]) -> Range<usize> {
-        let start = self.bytes.len();
-        self.bytes.extend_from_slice(part);
-        start..self.bytes.len()
+    /// The most that the records take in a batch, before compression.
+    pub(crate) fn max_encoded_bytes(&self) -> usize {
+        self.bytes.len() + self.entries.len() * MAX_PREFIX_BYTES
+    }
+
+    /// Parts that keep both limits, except that a record is never divided. None is empty.
+    pub(crate) fn split(self, max_bytes: usize, max_records: usize) -> Vec<Self> {
+        if (1..=max_records).contains(&self.entries.len()) && self.max_encoded_bytes() <= max_bytes {
+            return vec![self];
+        }
+        let mut parts: Vec<Self> = Vec::new();
+        for entry in self.entries {
+            let body = &self.bytes[entry.body];
+            let has_room = |part: &mut Self| {
+                part.entries.len() < max_records
+                    && part.max_encoded_bytes() + MAX_PREFIX_BYTES + body.len() <= max_bytes
+            };
+            let mut part = parts.pop_if(has_room).unwrap_or_else(|| Self::new(self.partition.clone()));
+            part.entries.push_back(Entry { body: part.bytes.len()..part.bytes.len() + body.len(), ..entry });
+            part.bytes.extend_from_slice(body);
+            parts.push(part);
+        }
+        parts
+    }
+}
+
+impl Entry {
+    /// `bytes` are those of its batch.
+    pub fn body<'a>(&self, bytes: &'a [u8]) -> Body<'a> {
+        // It is whole, as `push` wrote it.
+        Body::read(&bytes[self.body.clone()]).unwrap_or_default()
     }
 }
 
@@ -94,20 +133,6 @@ pub fn record_size(key: Option<&[u8]>, value: Option<&[u8]>) -> usize {
 /// What a header adds to [`record_size`].
 #[inline]
 pub fn header_size((name, value): Header<'_>) -> usize {
+    let with_length = |length: usize| varint_size(length as i64) + length;
     with_length(name.len()) + with_length(value.map_or(0, <[u8]>::len))
-}
-
-/// A length is written as a zigzag varint.
-fn with_length(length: usize) -> usize {
-    length + (2 * length + 1).ilog2() as usize / 7 + 1
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_length_takes_one_byte_for_each_seven_bits_of_its_double() {
-        assert_eq!([0, 63, 64, 8191, 8192].map(|length| with_length(length) - length), [1, 1, 2, 2, 3]);
-    }
 }

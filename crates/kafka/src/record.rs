@@ -4,6 +4,7 @@ use rdkafka::Message;
 use rdkafka::message::{BorrowedHeaders, BorrowedMessage, Headers as _, OwnedHeaders};
 
 use crate::TopicPartition;
+use crate::batch::{EncodedHeaders, Records};
 use crate::panics::catch_panic;
 
 /// A name, and a value that may be null.
@@ -16,6 +17,7 @@ pub struct RecordBatch<'a> {
 }
 
 enum Storage<'a> {
+    Encoded(Records),
     Librdkafka(Vec<BorrowedMessage<'a>>),
     Owned(Vec<OwnedRecord>),
 }
@@ -43,10 +45,11 @@ pub struct OwnedRecord {
 
 /// A record's headers, not yet read. They can be copied to another record even if they cannot be read.
 #[derive(Clone, Copy)]
-pub struct Headers<'a>(HeaderStorage<'a>);
+pub struct Headers<'a>(pub(crate) HeaderStorage<'a>);
 
 #[derive(Clone, Copy)]
-enum HeaderStorage<'a> {
+pub(crate) enum HeaderStorage<'a> {
+    Encoded(EncodedHeaders<'a>),
     Librdkafka(&'a BorrowedHeaders),
     Owned(&'a [(String, Option<Vec<u8>>)]),
 }
@@ -60,6 +63,10 @@ impl<'a> RecordBatch<'a> {
         Self { partition, records: Storage::Owned(records) }
     }
 
+    pub(crate) fn of_records(partition: TopicPartition, records: Records) -> Self {
+        Self { partition, records: Storage::Encoded(records) }
+    }
+
     pub(crate) fn of_messages(partition: TopicPartition, messages: Vec<BorrowedMessage<'a>>) -> Self {
         Self { partition, records: Storage::Librdkafka(messages) }
     }
@@ -70,10 +77,12 @@ impl<'a> RecordBatch<'a> {
 
     pub fn records(&self) -> impl ExactSizeIterator<Item = Record<'_>> {
         let count = match &self.records {
+            Storage::Encoded(records) => records.len(),
             Storage::Librdkafka(messages) => messages.len(),
             Storage::Owned(records) => records.len(),
         };
         (0..count).map(|index| match &self.records {
+            Storage::Encoded(records) => records.get(index),
             Storage::Librdkafka(messages) => Record::of_message(&messages[index]),
             Storage::Owned(records) => records[index].as_record(),
         })
@@ -96,6 +105,19 @@ impl<'a> Record<'a> {
 }
 
 impl OwnedRecord {
+    /// Headers that cannot be read are left out.
+    pub fn of(record: &Record<'_>) -> Self {
+        let mut headers = Vec::new();
+        record.headers.read_into(&mut headers).ok();
+        Self {
+            offset: record.offset,
+            timestamp: record.timestamp,
+            key: record.key.map(Vec::from),
+            value: record.value.map(Vec::from),
+            headers: headers.iter().map(|(name, value)| ((*name).to_owned(), value.map(Vec::from))).collect(),
+        }
+    }
+
     pub fn as_record(&self) -> Record<'_> {
         Record {
             offset: self.offset,
@@ -111,14 +133,31 @@ impl OwnedRecord {
 impl<'a> Headers<'a> {
     pub const NONE: Self = Self(HeaderStorage::Owned(&[]));
 
+    pub(crate) fn of_encoded(headers: EncodedHeaders<'a>) -> Self {
+        Self(HeaderStorage::Encoded(headers))
+    }
+
     pub(crate) fn of_message(headers: &'a BorrowedHeaders) -> Self {
         Self(HeaderStorage::Librdkafka(headers))
     }
 
     /// Replaces the content of `list`, which is empty after an error. librdkafka cuts a name at a NUL.
+    #[inline]
     pub fn read_into(self, list: &mut Vec<Header<'a>>) -> Result<(), IllegalHeaderName> {
         list.clear();
-        let read = catch_panic(|| list.extend((0..self.count()).filter_map(|index| self.get(index))));
+        let read = match self.0 {
+            HeaderStorage::Encoded(mut headers) => {
+                headers.try_for_each(|(name, value)| str::from_utf8(name).ok().map(|name| list.push((name, value))))
+            }
+            // The client panics on a name that is not UTF-8.
+            HeaderStorage::Librdkafka(headers) => {
+                catch_panic(|| list.extend(headers.iter().map(|header| (header.key, header.value))))
+            }
+            HeaderStorage::Owned(headers) => {
+                list.extend(headers.iter().map(borrow_header));
+                Some(())
+            }
+        };
         if read.is_none() {
             list.clear();
         }
@@ -127,33 +166,22 @@ impl<'a> Headers<'a> {
 
     /// It can be read even if those before it cannot.
     pub fn last(self) -> Option<Header<'a>> {
-        catch_panic(|| self.get(self.count().checked_sub(1)?))?
-    }
-
-    /// Keeps the names byte for byte.
-    pub(crate) fn copy(self) -> Option<OwnedHeaders> {
         match self.0 {
-            HeaderStorage::Librdkafka(headers) => Some(headers.detach()),
-            HeaderStorage::Owned(headers) => {
-                append(None, headers.iter().map(|(name, value)| (name.as_str(), value.as_deref())))
+            HeaderStorage::Encoded(headers) => {
+                let (name, value) = headers.last()?;
+                Some((str::from_utf8(name).ok()?, value))
             }
+            HeaderStorage::Librdkafka(headers) => {
+                let header = catch_panic(|| headers.try_get(headers.count().checked_sub(1)?))??;
+                Some((header.key, header.value))
+            }
+            HeaderStorage::Owned(headers) => headers.last().map(borrow_header),
         }
     }
+}
 
-    fn count(self) -> usize {
-        match self.0 {
-            HeaderStorage::Librdkafka(headers) => headers.count(),
-            HeaderStorage::Owned(headers) => headers.len(),
-        }
-    }
-
-    /// The client panics on a name that is not UTF-8.
-    fn get(self, index: usize) -> Option<Header<'a>> {
-        match self.0 {
-            HeaderStorage::Librdkafka(headers) => headers.try_get(index).map(|header| (header.key, header.value)),
-            HeaderStorage::Owned(headers) => headers.get(index).map(|(name, value)| (name.as_str(), value.as_deref())),
-        }
-    }
+pub(crate) fn borrow_header((name, value): &(String, Option<Vec<u8>>)) -> Header<'_> {
+    (name, value.as_deref())
 }
 
 /// `None` stands for no headers, which costs no allocation.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::native::Options;
 use crate::{Compression, Error, ErrorKind, msk};
 
 /// Client properties, by librdkafka's names.
@@ -12,7 +13,7 @@ type Pairs = &'static [(&'static str, &'static str)];
 /// What every client calls itself, unless the job sets `client.id`.
 pub const DEFAULT_CLIENT_ID: &str = "reschema";
 
-const TOKEN_URL: &str = "sasl.oauthbearer.token.endpoint.url";
+pub(crate) const TOKEN_URL: &str = "sasl.oauthbearer.token.endpoint.url";
 
 /// Properties that librdkafka knows by two names, each with the name that is used here. Given both, it would take
 /// either.
@@ -99,7 +100,18 @@ const RESERVED: [&str; 6] =
 
 /// One cluster's client properties. It has no `Debug`, as it holds secrets.
 #[derive(Clone, PartialEq)]
-pub struct ClientSettings(Properties);
+pub struct ClientSettings {
+    properties: Properties,
+    client: Client,
+}
+
+/// The client that moves the records.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Client {
+    #[default]
+    Native,
+    Librdkafka,
+}
 
 /// A property that cannot be used as it is. The reason never repeats its value.
 #[derive(Debug, thiserror::Error)]
@@ -117,9 +129,20 @@ pub fn canonical_name(property: &str) -> &str {
 
 /// Whether a user's value would replace one that the guarantees rest on.
 pub(crate) fn is_reserved(property: &str, value: &str) -> bool {
-    let is_fixed = CONSUMER_FIXED.iter().chain(PRODUCER_FIXED).any(|(name, ours)| *name == property && *ours != value);
+    let replaces_ours =
+        CONSUMER_FIXED.iter().chain(PRODUCER_FIXED).any(|(name, ours)| *name == property && *ours != value);
     let weakens_acks = property == "acks" && !matches!(value, "all" | "-1");
-    is_fixed || weakens_acks || RESERVED.contains(&property)
+    replaces_ours || weakens_acks || RESERVED.contains(&property)
+}
+
+/// Whether the property has one value, which both clients keep to.
+pub(crate) fn is_fixed(property: &str) -> bool {
+    CONSUMER_FIXED.iter().chain(PRODUCER_FIXED).any(|(name, _)| *name == property)
+}
+
+/// The size of a batch before compression, for topics with this limit. The margin is for a broker that compresses anew.
+pub(crate) fn default_batch_bytes(max_batch_bytes: i64) -> usize {
+    (max_batch_bytes / 10 * 9).clamp(1, 1_000_000) as usize
 }
 
 impl PropertyError {
@@ -132,30 +155,54 @@ impl ClientSettings {
     /// The properties go by their [canonical names](canonical_name). Without servers of their own, they add to those
     /// of `fallback`.
     pub fn new(properties: Properties, fallback: Option<&Self>) -> Self {
-        let own = Self(properties);
+        let own = Self { properties, client: Client::default() };
         match fallback {
-            Some(fallback) if own.servers().is_none() => Self(fallback.0.clone().into_iter().chain(own.0).collect()),
+            Some(fallback) if own.servers().is_none() => {
+                Self::new(fallback.properties.clone().into_iter().chain(own.properties).collect(), None)
+            }
             _ => own,
         }
     }
 
     /// The settings of a job that names only its servers.
     pub fn for_servers(servers: &str) -> Self {
-        Self(Properties::from([("bootstrap.servers".to_owned(), servers.to_owned())]))
+        Self::new(Properties::from([("bootstrap.servers".to_owned(), servers.to_owned())]), None)
     }
 
     /// The same, for consumers that must never see a record of an open or aborted transaction.
     pub fn reading_committed(&self) -> Self {
-        let mut properties = self.0.clone();
+        let mut properties = self.properties.clone();
         properties.insert("isolation.level".to_owned(), "read_committed".to_owned());
-        Self(properties)
+        Self { properties, client: self.client }
+    }
+
+    /// Whatever reads the records that a native producer writes must be native too.
+    pub fn set_client(&mut self, client: Client) {
+        self.client = client;
+    }
+
+    pub fn client(&self) -> Client {
+        self.client
+    }
+
+    /// The first of the properties that only librdkafka honours.
+    pub fn needs_librdkafka_for(&self) -> Option<String> {
+        Options::read(self).unsupported
+    }
+
+    pub(crate) fn is_native(&self) -> bool {
+        self.client == Client::Native
+    }
+
+    pub(crate) fn properties(&self) -> &Properties {
+        &self.properties
     }
 
     /// Refuses security settings that would have no effect, and secrets in places that the client logs.
     pub fn check_security(&self) -> Result<(), PropertyError> {
         let protocol = self.get("security.protocol").unwrap_or("PLAINTEXT").to_ascii_uppercase();
         for (family, needed) in [("sasl.", "SASL"), ("ssl.", "SSL")] {
-            if !protocol.contains(needed) && self.0.keys().any(|name| name.starts_with(family)) {
+            if !protocol.contains(needed) && self.properties.keys().any(|name| name.starts_with(family)) {
                 let reason = format!(
                     "is {protocol}, so the {family}* keys would have no effect. Set it to SASL_SSL or another with {needed}"
                 );
@@ -172,15 +219,15 @@ impl ClientSettings {
                 return Err(PropertyError::new(property, reason));
             }
         }
-        msk::check(&self.0)
+        msk::check(&self.properties)
     }
 
     pub(crate) fn msk_login(&self) -> Option<msk::Login> {
-        msk::Login::of(&self.0)
+        msk::Login::of(&self.properties)
     }
 
     pub fn get(&self, property: &str) -> Option<&str> {
-        self.0.get(property).map(String::as_str)
+        self.properties.get(property).map(String::as_str)
     }
 
     pub fn servers(&self) -> Option<&str> {
@@ -223,8 +270,7 @@ impl ClientSettings {
             // While a dead producer's transaction is open, readers and its successor wait.
             properties.entry("transaction.timeout.ms".to_owned()).or_insert("20000".to_owned());
         }
-        let batch_size = (max_batch_bytes / 10 * 9).clamp(1, 1_000_000);
-        properties.entry("batch.size".to_owned()).or_insert(batch_size.to_string());
+        properties.entry("batch.size".to_owned()).or_insert(default_batch_bytes(max_batch_bytes).to_string());
         properties
     }
 
@@ -266,7 +312,7 @@ impl ClientSettings {
             }
         }
         pairs.extend(defaults);
-        pairs.extend(self.0.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+        pairs.extend(self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str())));
         pairs.extend(fixed);
         let login = self.msk_login();
         if let Some(login) = &login {
@@ -290,7 +336,8 @@ mod tests {
 
     #[test]
     fn the_consumers_of_one_process_are_different_static_members() {
-        let settings = ClientSettings(Properties::from([("group.instance.id".to_owned(), "pod-0".to_owned())]));
+        let settings =
+            ClientSettings::new(Properties::from([("group.instance.id".to_owned(), "pod-0".to_owned())]), None);
         let ids = [0, 1].map(|member| settings.consumer("g", member)["group.instance.id"].clone());
         assert_eq!(ids, ["pod-0", "pod-0-task-1"]);
     }

@@ -62,7 +62,8 @@ impl<'a> Provenance<'a> {
     }
 }
 
-/// The timestamp that a copy gets. librdkafka takes 0 for "now", and -1 for none.
+/// The timestamp that a copy gets. librdkafka takes 0 for "now", and -1 for none. A copy is the same whichever client
+/// writes it, so that `verify` need not know.
 pub(crate) fn timestamp(source: Option<i64>) -> i64 {
     match source {
         None => -1,

@@ -18,7 +18,7 @@ use tracing::Level;
 use crate::cli::{Cli, Command};
 use crate::failure::Failure;
 
-/// It serves librdkafka's `malloc` too, which is where most of a run's time goes.
+/// It serves librdkafka's `malloc` too, which is called for every record and header that librdkafka moves.
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 

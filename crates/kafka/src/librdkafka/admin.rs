@@ -11,7 +11,7 @@ use rdkafka::error::{KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::metadata::Metadata;
 
 use super::client::{ErrorLog, TIMEOUT, call_aside, create_consumer, serve_login};
-use super::consumer::{self, commit_list, is_rebalance};
+use super::consumer::{self, commit_list, committed_partitions, is_rebalance};
 use super::failover::outlast_failover;
 use super::fetcher::read_denied;
 use crate::member::assigned_partitions;
@@ -193,8 +193,7 @@ impl Admin {
                 self.settings.denied(action, "Read", &format!("group {}", self.group))
             }
             Some(Code::TopicAuthorizationFailed) => {
-                let partitions: Vec<_> = commits.iter().map(|(partition, _)| partition.clone()).collect();
-                read_denied(&self.settings, &action, &partitions)
+                read_denied(&self.settings, &action, &committed_partitions(commits))
             }
             Some(code) if is_rebalance(code) => self.settings.error(action, error).with_kind(ErrorKind::Rebalance),
             _ => self.settings.error(action, error),

@@ -211,6 +211,10 @@ pub(super) fn offset_list<'p>(
     Ok(list)
 }
 
+pub(super) fn committed_partitions(commits: &[(TopicPartition, Commit)]) -> Vec<TopicPartition> {
+    commits.iter().map(|(partition, _)| partition.clone()).collect()
+}
+
 pub(super) fn commit_list(commits: &[(TopicPartition, Commit)]) -> KafkaResult<TopicPartitionList> {
     let mut list = TopicPartitionList::new();
     for (partition, commit) in commits {

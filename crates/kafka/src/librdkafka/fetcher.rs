@@ -13,13 +13,12 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
 use super::client::{ErrorLog, TIMEOUT, create_consumer};
 use super::consumer::{self, Messages, is_transient, offset_list, partition_list};
+use crate::interfaces::FETCH_PATIENCE;
 use crate::{ClientSettings, Error, ErrorKind, Fetch, Next, OffsetRange, PollLimit, RecordBatch, TopicPartition};
 
 const POLL_TIMEOUT: Duration = Duration::from_millis(20);
 /// After so long without a record, ranges whose partitions may have ended are read in rounds.
 const STALL: Duration = Duration::from_millis(500);
-/// After so long without a record, the read fails.
-const PATIENCE: Duration = Duration::from_secs(60);
 
 /// What is still to be read of each partition.
 type Ranges = BTreeMap<TopicPartition, OffsetRange>;
@@ -27,7 +26,8 @@ type Ranges = BTreeMap<TopicPartition, OffsetRange>;
 pub struct Fetcher {
     consumer: BaseConsumer<ErrorLog>,
     settings: ClientSettings,
-    patience: Duration,
+    /// A read fails when no record has come for so long.
+    pub patience: Duration,
 }
 
 /// The partitions that are assigned together.
@@ -52,13 +52,7 @@ impl Fetcher {
         properties.insert("enable.partition.eof".to_owned(), "true".to_owned());
         properties.insert("fetch.wait.max.ms".to_owned(), "10".to_owned());
         let consumer = create_consumer(settings, properties, ErrorLog::default())?;
-        Ok(Self { consumer, settings: settings.clone(), patience: PATIENCE })
-    }
-
-    /// A read fails when no record has come for so long.
-    pub fn with_patience(mut self, patience: Duration) -> Self {
-        self.patience = patience;
-        self
+        Ok(Self { consumer, settings: settings.clone(), patience: FETCH_PATIENCE })
     }
 
     /// Reads until every range of the round is done, or until those that are left have stalled.

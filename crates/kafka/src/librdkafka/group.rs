@@ -17,7 +17,9 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
 use super::client::{ErrorLog, call_aside, create_consumer, msk_token};
-use super::consumer::{self, commit_list, is_rebalance, is_transient, offset_list, partition_list, partition_of};
+use super::consumer::{
+    self, commit_list, committed_partitions, is_rebalance, is_transient, offset_list, partition_list, partition_of,
+};
 use super::fetcher::read_denied;
 use crate::{
     ClientSettings, Commit, Error, ErrorKind, Group, GroupEvent, OffsetRange, PollLimit, RecordBatch, TopicPartition,
@@ -32,7 +34,7 @@ pub struct GroupConsumer {
     consumer: Arc<BaseConsumer<Context>>,
     settings: ClientSettings,
     group: String,
-    poll_limit: PollLimit,
+    pub poll_limit: PollLimit,
     /// An error that came after the records of the last poll.
     delayed_error: RefCell<Option<KafkaError>>,
     /// The rebalance that the caller has been told of and has not answered.
@@ -68,11 +70,6 @@ impl GroupConsumer {
         })
     }
 
-    pub fn with_poll_limit(mut self, limit: PollLimit) -> Self {
-        self.poll_limit = limit;
-        self
-    }
-
     /// What a transaction shows to prove that this member still has its partitions.
     pub(super) fn metadata(&self) -> Result<ConsumerGroupMetadata, Error> {
         // In this order: an evicted member's metadata is blank, and brokers do not check blank metadata.
@@ -85,20 +82,14 @@ impl GroupConsumer {
         }
     }
 
-    /// The same error can come from a poll, a commit and a transaction.
-    pub(super) fn failure(&self, action: &str, error: &KafkaError) -> Error {
+    /// The same error can come from a poll, a commit and a transaction. `partitions` are those that it may be about.
+    pub(super) fn failure(&self, action: &str, error: &KafkaError, partitions: &[TopicPartition]) -> Error {
         let failure = self.settings.error(action, error);
         match error.rdkafka_error_code() {
             Some(Code::GroupAuthorizationFailed) => {
                 self.settings.denied(action, "Read", &format!("group {}", self.group))
             }
-            Some(Code::TopicAuthorizationFailed) => {
-                // A member may have taken none of its partitions.
-                let assigned = self.consumer.assignment().ok().filter(|assigned| assigned.count() > 0);
-                let listed = assigned.or_else(|| self.consumer.subscription().ok()).unwrap_or_default();
-                let partitions: Vec<_> = listed.elements().iter().map(partition_of).collect();
-                read_denied(&self.settings, action, &partitions)
-            }
+            Some(Code::TopicAuthorizationFailed) => read_denied(&self.settings, action, partitions),
             Some(Code::AutoOffsetReset | Code::OffsetOutOfRange) => failure.with_kind(ErrorKind::OffsetOutOfRange),
             Some(code) if is_rebalance(code) => failure.with_kind(ErrorKind::Rebalance),
             _ => failure,
@@ -109,6 +100,7 @@ impl GroupConsumer {
     fn ask_coordinator<T: Send + 'static>(
         &self,
         action: &str,
+        partitions: &[TopicPartition],
         call: impl FnOnce(&BaseConsumer<Context>) -> KafkaResult<T> + Send + 'static,
     ) -> Result<T, Error> {
         // The client does not join again before the last rebalance has been answered.
@@ -124,7 +116,7 @@ impl GroupConsumer {
         };
         let consumer = self.consumer.clone();
         match call_aside(move || call(&consumer), is_held_up) {
-            Some(result) => result.map_err(|error| self.failure(action, &error)),
+            Some(result) => result.map_err(|error| self.failure(action, &error, partitions)),
             None => Err(self.settings.error(action, "the group is rebalancing").with_kind(ErrorKind::Rebalance)),
         }
     }
@@ -144,7 +136,10 @@ impl GroupConsumer {
 
     fn raise_delayed_error(&self) -> Result<(), Error> {
         let Some(error) = self.delayed_error.take() else { return Ok(()) };
-        let failure = self.failure("read", &error);
+        // A member may have taken none of its partitions.
+        let assigned = self.consumer.assignment().ok().filter(|assigned| assigned.count() > 0);
+        let listed = assigned.or_else(|| self.consumer.subscription().ok()).unwrap_or_default();
+        let failure = self.failure("read", &error, &Vec::from_iter(listed.elements().iter().map(partition_of)));
         Err(if failure.kind == ErrorKind::Transient { failure.with_kind(ErrorKind::Permanent) } else { failure })
     }
 }
@@ -208,9 +203,9 @@ impl Group for GroupConsumer {
     }
 
     fn committed(&self, partitions: &[TopicPartition], timeout: Duration) -> Result<Vec<Option<Commit>>, Error> {
-        let partitions = partitions.to_vec();
-        self.ask_coordinator("read the group's offsets", move |client| {
-            consumer::committed(client, &partitions, timeout)
+        let asked = partitions.to_vec();
+        self.ask_coordinator("read the group's offsets", partitions, move |client| {
+            consumer::committed(client, &asked, timeout)
         })
     }
 
@@ -221,7 +216,9 @@ impl Group for GroupConsumer {
 
     fn commit(&self, commits: &[(TopicPartition, Commit)]) -> Result<(), Error> {
         let list = commit_list(commits);
-        self.ask_coordinator("commit offsets", move |client| client.commit(&list?, CommitMode::Sync))
+        self.ask_coordinator("commit offsets", &committed_partitions(commits), move |client| {
+            client.commit(&list?, CommitMode::Sync)
+        })
     }
 }
 

@@ -14,7 +14,7 @@ mod transaction;
 
 pub use admin::Admin;
 pub use client::{check_property, is_property};
-pub use fetcher::Fetcher;
-pub use group::GroupConsumer;
+pub(crate) use fetcher::Fetcher;
+pub(crate) use group::GroupConsumer;
 pub use mock::MockCluster;
-pub use producer::Producer;
+pub(crate) use producer::Producer;

@@ -4,6 +4,7 @@
 //! when the last share is dropped and nothing has failed. That costs one reference count for each record.
 
 use std::collections::VecDeque;
+use std::str::Utf8Error;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -14,13 +15,16 @@ use foldhash::{HashMap, HashSet};
 use rdkafka::client::OAuthToken;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::message::DeliveryResult;
+use rdkafka::message::{DeliveryResult, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer as _, ProducerContext, ThreadedProducer};
 use rdkafka::{ClientContext, Message};
 
 use super::GroupConsumer;
 use super::client::{ErrorLog, create, kind_of, msk_token};
 use super::transaction::Transactions;
+use crate::batch::EncodedHeaders;
+use crate::output::TOO_LARGE_REMEDY;
+use crate::record::append;
 use crate::{ClientSettings, Commit, DeliveryId, Error, OutputBatch, Produce, TopicPartition};
 
 /// The producer is full when so many records, or so many bytes, wait outside librdkafka's own queue.
@@ -29,6 +33,9 @@ const MAX_WAITING_BYTES: usize = 1 << 20;
 /// librdkafka does not say when its queue has room again.
 const QUEUE_RETRY: Duration = Duration::from_micros(500);
 const METADATA_TIMEOUT: Duration = Duration::from_secs(1);
+
+const ILLEGAL_HEADER_NAME: &str = "a dead letter has a header whose name is not UTF-8. To copy such records under \
+                                   delivery=exactly-once, set kafka.client=librdkafka";
 
 pub struct Producer {
     client: ThreadedProducer<Reports>,
@@ -148,17 +155,23 @@ impl Producer {
                 Some(is_reported) => Arc::new(Receipt::FirstRecord { is_reported, _delivery: receipt.clone() }),
                 None => receipt.clone(),
             };
+            let body = entry.body(&batch.bytes);
+            let Ok(headers) =
+                entry.librdkafka_headers.take().map_or_else(|| convert(body.headers), |own| Ok(Some(own)))
+            else {
+                return reports.note(topic, partition, Some(Code::InvalidRecord), ILLEGAL_HEADER_NAME);
+            };
             let record = BaseRecord {
                 topic,
                 partition: Some(partition),
-                key: entry.key.clone().map(|range| &batch.bytes[range]),
-                payload: entry.value.clone().map(|range| &batch.bytes[range]),
+                key: body.key,
+                payload: body.value,
                 timestamp: entry.timestamp,
-                headers: entry.headers.take(),
+                headers,
                 delivery_opaque,
             };
             if let Err((error, returned)) = self.client.send(record) {
-                entry.headers = returned.headers;
+                entry.librdkafka_headers = returned.headers;
                 match (error.rdkafka_error_code(), self.client.client().fatal_error()) {
                     (Some(Code::QueueFull), _) => self.is_queue_full = true,
                     (_, Some((code, cause))) => reports.note(topic, partition, Some(code), &cause),
@@ -230,6 +243,15 @@ impl Produce for Producer {
     }
 }
 
+/// The client takes only names that are UTF-8.
+fn convert(headers: EncodedHeaders<'_>) -> Result<Option<OwnedHeaders>, Utf8Error> {
+    let mut converted = None;
+    for (name, value) in headers {
+        converted = append(converted, [(str::from_utf8(name)?, value)]);
+    }
+    Ok(converted)
+}
+
 impl FirstRecord {
     fn lets_records_pass(&mut self) -> bool {
         if let Self::Sent { is_reported } = self {
@@ -262,8 +284,7 @@ impl Reports {
             _ => {
                 let mut reason = format!("topic {topic}, partition {partition}: {cause}");
                 if code == Some(Code::MessageSizeTooLarge) {
-                    reason +=
-                        ". Raise the topic's max.message.bytes, or compress harder with target.compression.type=zstd";
+                    reason += TOO_LARGE_REMEDY;
                 }
                 self.settings.error("write", reason).with_kind(kind_of(code))
             }

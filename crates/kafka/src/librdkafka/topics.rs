@@ -130,8 +130,8 @@ impl Admin {
     /// `None` if the brokers do not offer the admin API.
     fn topics_client(&self) -> Result<Option<Arc<dyn TopicAdmin>>, Error> {
         #[cfg(feature = "msk-iam")]
-        if let Some(login) = self.settings.msk_login() {
-            return Ok(Some(Arc::new(crate::msk::admin::MskAdmin { settings: self.settings.clone(), login })));
+        if self.settings.msk_login().is_some() {
+            return Ok(Some(Arc::new(crate::msk::admin::MskAdmin::new(&self.settings)?)));
         }
         if let Some(known) = self.topics_client.get() {
             return Ok(known.clone());

@@ -7,7 +7,7 @@ use rdkafka::producer::{Producer, ProducerContext, ThreadedProducer};
 
 use super::GroupConsumer;
 use super::client::{call_aside, kind_of};
-use super::consumer::{commit_list, is_rebalance};
+use super::consumer::{commit_list, committed_partitions, is_rebalance};
 use crate::{ClientSettings, Commit, Error, ErrorKind, TopicPartition};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -34,7 +34,9 @@ impl<C: ProducerContext + 'static> Transactions<C> {
         let group = member.metadata()?;
         let sent = self.call(action, move |client| client.send_offsets_to_transaction(&offsets, &group, TIMEOUT))?;
         sent.map_err(|error| match error.rdkafka_error_code() {
-            Some(Code::GroupAuthorizationFailed | Code::TopicAuthorizationFailed) => member.failure(action, &error),
+            Some(Code::GroupAuthorizationFailed | Code::TopicAuthorizationFailed) => {
+                member.failure(action, &error, &committed_partitions(commits))
+            }
             _ => self.failure(action, &error),
         })?;
         let committed =

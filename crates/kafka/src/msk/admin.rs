@@ -1,109 +1,104 @@
-//! The admin calls about topics, made without librdkafka. The crate `rdkafka` never hands a token to its admin client,
-//! so that client cannot log in to MSK. The versions of the requests are those that Kafka 2.4 to 4 all take.
+//! The admin calls about topics, made with the native client's connections. The crate `rdkafka` never hands a token to
+//! its admin client, so that client cannot log in to MSK.
 
 use std::collections::BTreeMap;
 
-use super::Login;
-use super::connection::{Api, Connection, Failure};
-use super::messages::{Reply, Request};
-use crate::topic::{TopicAdmin, TopicOutcome};
-use crate::{ClientSettings, NewTopic, TopicConfig};
+use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
+use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
+use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
+use kafka_protocol::messages::{
+    CreatePartitionsRequest, CreateTopicsRequest, DescribeConfigsRequest, MetadataRequest, TopicName,
+};
 
-const METADATA: Api = Api { key: 3, version: 4 };
-const CREATE_TOPICS: Api = Api { key: 19, version: 4 };
-const DESCRIBE_CONFIGS: Api = Api { key: 32, version: 2 };
-const CREATE_PARTITIONS: Api = Api { key: 37, version: 1 };
+use crate::native::{Address, Connection, ConnectionError, Dialer, Options, Request, name, topic_name};
+use crate::topic::{TopicAdmin, TopicOutcome};
+use crate::{ClientSettings, Error, NewTopic, TopicConfig};
 
 const TOPIC_RESOURCE: i8 = 2;
 const OPERATION_TIMEOUT_MS: i32 = 15_000;
-/// The last field of each of these requests is a flag, such as `validate_only`.
-const FALSE: i8 = 0;
+const DEFAULT_REPLICATION_FACTOR: i16 = -1;
 
 pub(crate) struct MskAdmin {
-    pub settings: ClientSettings,
-    pub login: Login,
+    dialer: Dialer,
+    bootstrap: Vec<Address>,
 }
 
 impl TopicAdmin for MskAdmin {
     fn describe(&self, names: &[String]) -> Result<Vec<(String, TopicConfig)>, String> {
-        let mut request = Request::default();
-        request.array(names.iter(), |request, name| {
-            request.int8(TOPIC_RESOURCE).string(name).null_array();
-        });
-        let setting = |reply: &mut Reply<'_>| {
-            let (name, value, _flags) = (reply.string()?, reply.nullable_string()?, reply.take(3)?);
-            let _synonyms =
-                reply.array(|reply| Some((reply.string()?, reply.nullable_string()?, reply.take(1)?.len())))?;
-            Some(value.map(|value| (name, value)))
+        let resource = |topic: &String| {
+            DescribeConfigsResource::default()
+                .with_resource_type(TOPIC_RESOURCE)
+                .with_resource_name(name(topic))
+                .with_configuration_keys(None)
         };
-        self.ask(DESCRIBE_CONFIGS, request.int8(FALSE), |reply| {
-            let (_code, _message, _resource) = (reply.int16()?, reply.nullable_string()?, reply.take(1)?);
-            Some((reply.string()?, reply.array(setting)?.into_iter().flatten().collect()))
-        })
+        let request = DescribeConfigsRequest::default().with_resources(names.iter().map(resource).collect());
+        let mut configs = Vec::new();
+        for topic in self.ask(&request)?.results {
+            let settings = topic.configs.iter();
+            let settings =
+                settings.filter_map(|setting| Some((setting.name.to_string(), setting.value.as_ref()?.to_string())));
+            configs.push((topic.resource_name.to_string(), settings.collect()));
+        }
+        Ok(configs)
     }
 
     fn create(&self, topics: &[NewTopic]) -> Result<Vec<TopicOutcome>, String> {
-        let mut request = Request::default();
-        request.array(topics.iter(), |request, topic| {
-            let replicas = topic.replication_factor.and_then(|factor| factor.try_into().ok()).unwrap_or(-1);
-            let assignments = 0;
-            request.string(&topic.name).int32(topic.partitions).int16(replicas).int32(assignments);
-            request.array(topic.config.iter(), |request, (name, value)| {
-                request.string(name).string(value);
-            });
-        });
-        self.ask(CREATE_TOPICS, request.int32(OPERATION_TIMEOUT_MS).int8(FALSE), outcome)
+        let setting = |(key, value): (&String, &String)| {
+            CreatableTopicConfig::default().with_name(name(key)).with_value(Some(name(value)))
+        };
+        let creatable = |topic: &NewTopic| {
+            let replicas = topic.replication_factor.and_then(|factor| factor.try_into().ok());
+            CreatableTopic::default()
+                .with_name(topic_name(&topic.name))
+                .with_num_partitions(topic.partitions)
+                .with_replication_factor(replicas.unwrap_or(DEFAULT_REPLICATION_FACTOR))
+                .with_configs(topic.config.iter().map(setting).collect())
+        };
+        let request = CreateTopicsRequest::default()
+            .with_topics(topics.iter().map(creatable).collect())
+            .with_timeout_ms(OPERATION_TIMEOUT_MS);
+        Ok(self.ask(&request)?.topics.iter().map(|topic| outcome(&topic.name, topic.error_code)).collect())
     }
 
     fn grow(&self, wanted: &BTreeMap<String, i32>) -> Result<Vec<TopicOutcome>, String> {
-        let mut request = Request::default();
-        request.array(wanted.iter(), |request, (name, count)| {
-            request.string(name).int32(*count).null_array();
-        });
-        self.ask(CREATE_PARTITIONS, request.int32(OPERATION_TIMEOUT_MS).int8(FALSE), outcome)
+        let growth = |(topic, count): (&String, &i32)| {
+            CreatePartitionsTopic::default().with_name(topic_name(topic)).with_count(*count).with_assignments(None)
+        };
+        let request = CreatePartitionsRequest::default()
+            .with_topics(wanted.iter().map(growth).collect())
+            .with_timeout_ms(OPERATION_TIMEOUT_MS);
+        Ok(self.ask(&request)?.results.iter().map(|topic| outcome(&topic.name, topic.error_code)).collect())
     }
 }
 
 impl MskAdmin {
-    /// `read` reads the result for one topic. These calls are rare, so each has a connection of its own, and none
-    /// outlives its token.
-    fn ask<T>(
-        &self,
-        api: Api,
-        request: &Request,
-        read: impl Fn(&mut Reply<'_>) -> Option<T>,
-    ) -> Result<Vec<T>, String> {
-        let results = |reply: &mut Reply<'_>| {
-            let _throttle_ms = reply.int32()?;
-            reply.array(read)
-        };
-        let answer = self.controller().and_then(|mut controller| controller.ask(api, request, results));
-        answer.map_err(|error| error.to_string())
+    pub fn new(settings: &ClientSettings) -> Result<Self, Error> {
+        let options = Options::read(settings);
+        Ok(Self { dialer: Dialer::new(settings, &options)?, bootstrap: options.bootstrap })
     }
 
-    fn controller(&self) -> Result<Connection, Failure> {
-        let open = |address: &str| Connection::open(address, &self.settings, &self.login);
-        let mut any = Err(Failure::from("there is no broker"));
-        for server in self.settings.servers().unwrap_or_default().split([',', ' ']).filter(|server| !server.is_empty())
-        {
-            any = any.or_else(|_| open(server.rsplit("://").next().unwrap_or(server)));
+    /// These calls are rare, so each has a connection of its own, and none outlives its token.
+    fn ask<R: Request>(&self, request: &R) -> Result<R::Response, String> {
+        let reply = self.controller().and_then(|mut controller| {
+            let version = controller.version::<R>()?;
+            controller.call(request, version, OPERATION_TIMEOUT_MS)
+        });
+        reply.map_err(|error| error.to_string())
+    }
+
+    fn controller(&self) -> Result<Connection, ConnectionError> {
+        let mut any = Err(std::io::Error::other("there is no broker").into());
+        for address in &self.bootstrap {
+            any = any.or_else(|_| self.dialer.connect(address));
         }
-        let (mut any, topics) = (any?, 0);
-        let controller = any.ask(METADATA, Request::default().int32(topics).int8(FALSE), |reply| {
-            let _throttle_ms = reply.int32()?;
-            let brokers = reply.array(|reply| {
-                let (id, host, port, _rack) =
-                    (reply.int32()?, reply.string()?, reply.int32()?, reply.nullable_string()?);
-                Some((id, format!("{host}:{port}")))
-            })?;
-            let (_cluster, controller) = (reply.nullable_string()?, reply.int32()?);
-            Some(brokers.into_iter().find(|(id, _)| *id == controller))
-        })?;
-        controller.map_or(Ok(any), |(_, address)| open(&address))
+        let mut any = any?;
+        let version = any.version::<MetadataRequest>()?;
+        let cluster = any.call(&MetadataRequest::default().with_topics(Some(Vec::new())), version, 0)?;
+        let controller = cluster.brokers.iter().find(|broker| broker.node_id == cluster.controller_id);
+        controller.and_then(Address::of_broker).map_or(Ok(any), |address| self.dialer.connect(&address))
     }
 }
 
-fn outcome(reply: &mut Reply<'_>) -> Option<TopicOutcome> {
-    let (topic, code, _message) = (reply.string()?, reply.int16()?, reply.nullable_string()?);
-    Some(TopicOutcome { topic, code: code.into() })
+fn outcome(topic: &TopicName, code: i16) -> TopicOutcome {
+    TopicOutcome { topic: topic.to_string(), code: code.into() }
 }

@@ -3,10 +3,6 @@
 #[cfg(feature = "msk-iam")]
 pub(crate) mod admin;
 #[cfg(feature = "msk-iam")]
-mod connection;
-#[cfg(feature = "msk-iam")]
-mod messages;
-#[cfg(feature = "msk-iam")]
 mod signature;
 #[cfg(feature = "msk-iam")]
 mod token;
@@ -31,6 +27,7 @@ pub const STS_REGION: &str = "sasl.aws.sts.region";
 
 /// Whose credentials sign the token, and for which region. It is text, a `property=value` on each line, because
 /// librdkafka hands it back as `sasl.oauthbearer.config` when it needs a token.
+#[derive(Clone)]
 pub(crate) struct Login(pub String);
 
 /// It has no `Debug`, as it is a secret.

@@ -2,13 +2,40 @@
 
 use std::collections::BTreeMap;
 
-use reschema_kafka::{ClientSettings, canonical_name, check_property, is_property, msk};
+use reschema_kafka::{Client, ClientSettings, canonical_name, check_property, is_property, msk};
 use reschema_transform::ConfigError;
 use reschema_transform::internal::closest;
 
 use super::jaas;
 use super::keys::Keys;
 use super::tls::Tls;
+
+/// Gives both sides the client that moves the job's records. Returns why that is librdkafka, if a property decides it.
+pub(super) fn choose_client(
+    keys: &mut Keys<'_>,
+    source: &mut ClientSettings,
+    target: &mut ClientSettings,
+) -> Result<Option<String>, ConfigError> {
+    let chosen = keys.choice("kafka.client", &[("native", Client::Native), ("librdkafka", Client::Librdkafka)])?;
+    let key = |side: &str, settings: &ClientSettings| Some(format!("{side}.{}", settings.needs_librdkafka_for()?));
+    let (client, why) = match (chosen, key("source", source).or_else(|| key("target", target))) {
+        (Some(Client::Native), Some(key)) => {
+            let why = "is not honoured by the native client with this value. Remove it, or remove kafka.client=native";
+            return Err(ConfigError::new(key, why));
+        }
+        (None, Some(key)) => {
+            let why = format!(
+                "records go through librdkafka, which is slower, because the native client does not honour {key} as it \
+                 is set. Remove that key, or set kafka.client=librdkafka to silence this"
+            );
+            (Client::Librdkafka, Some(why))
+        }
+        (chosen, _) => (chosen.unwrap_or_default(), None),
+    };
+    source.set_client(client);
+    target.set_client(client);
+    Ok(why)
+}
 
 /// All that is left under `side.` is for the Kafka client. Without servers of its own the target is the
 /// `source`, and only then shares its credentials.

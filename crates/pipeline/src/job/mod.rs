@@ -24,7 +24,7 @@ use reschema_transform::{Chain, ConfigError, Part};
 use reschema_wire::internal::{Access, Registrar, Registries, is_topic_name};
 use reschema_wire::{Encoding, Registry, RewriterOptions, SubjectStrategy};
 
-use self::client::client_settings;
+use self::client::{choose_client, client_settings};
 pub(crate) use self::errors::{DEAD_LETTER_KEY, DeadLetters, ErrorPolicy};
 use self::fingerprint::Fingerprint;
 use self::keys::Keys;
@@ -111,7 +111,7 @@ impl Job {
             }
         }
         let target_registry = target_registry.or_else(&source_registry);
-        let source = client_settings(keys, "source", None)?;
+        let mut source = client_settings(keys, "source", None)?;
         let is_exactly_once =
             keys.choice("delivery", &[("at-least-once", false), ("exactly-once", true)])?.unwrap_or(false);
         if is_exactly_once
@@ -123,11 +123,12 @@ impl Job {
             ));
         }
         let commit_ms = keys.number("commit.interval.ms", 10..=10_000)?;
+        let mut target = client_settings(keys, "target", Some(&source))?;
+        warnings.extend(choose_client(keys, &mut source, &mut target)?);
         let mut job = Self {
             name: keys.text("name")?.filter(|name| !name.is_empty()),
             selection: Selection::read(keys, &limits)?,
             subjects: keys.parse("subjects.regex", |text| Pattern::new(text, &limits))?,
-            target: client_settings(keys, "target", Some(&source))?,
             registries: [source_registry.client("source", &limits)?, target_registry.client("target", &limits)?],
             partitioning: keys
                 .choice("partitioning", &[("source", Partitioning::Source), ("key", Partitioning::Key)])?,
@@ -154,6 +155,7 @@ impl Job {
             chain,
             limits,
             source,
+            target,
             options,
             target_rules,
             warnings,

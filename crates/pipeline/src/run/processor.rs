@@ -250,7 +250,7 @@ fn warn_of_zero_timestamp(record: &SourceRecord<'_>) {
     if record.raw.timestamp == Some(0) {
         let topic = &*record.partition.topic;
         WARNED.call_once(|| {
-            tracing::warn!(topic, "{topic} has a timestamp of 0, which the client cannot write; such records get 1")
+            tracing::warn!(topic, "{topic} has a timestamp of 0, which librdkafka cannot write; such records get 1")
         });
     }
 }

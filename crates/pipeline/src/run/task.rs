@@ -1,4 +1,4 @@
-//! A worker's environment in a real run: librdkafka's clients, the clock, and the job's other threads.
+//! A worker's environment in a real run: Kafka's clients, the clock, and the job's other threads.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;

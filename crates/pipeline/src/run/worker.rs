@@ -125,6 +125,7 @@ impl<E: Environment> Worker<E> {
             Ok(Some(GroupEvent::Assigned(partitions))) => Event::Assigned(partitions),
             Ok(Some(GroupEvent::Revoked(partitions))) => Event::Revoked(partitions),
             Ok(Some(GroupEvent::Lost(partitions))) => Event::Lost(partitions),
+            Ok(Some(GroupEvent::Gap { partition, what })) => Event::Gap { partition, what },
             Err(error) => Event::ConsumerFailed(error),
             Ok(Some(GroupEvent::Fetched(batches))) => {
                 for batch in batches {

@@ -8,7 +8,7 @@ use reschema_testkit::{Codec, bytes, plain};
 use reschema_transform::{Chain, Input, Part, Plan, Record};
 use serde_json::{Value, json};
 
-use crate::measure::{RUNS, Spread, cost, heading, nanos};
+use crate::measure::{Spread, cost, heading, nanos};
 use crate::support::{Folder, java};
 use crate::workloads::{debezium, id_of};
 
@@ -33,7 +33,7 @@ fn measure(is_json: bool) -> [Spread; 2] {
         workload.values().map(|value| schemas.iter().position(|it| it.id == id_of(value)).unwrap()).collect();
     let values: Vec<_> =
         indexes.iter().zip(workload.values()).map(|(pair, value)| json!([pair, hex::encode(&value[5..])])).collect();
-    let task = json!({ "pairs": pairs, "values": values, "json": is_json, "runs": RUNS });
+    let task = json!({ "pairs": pairs, "values": values, "json": is_json });
     let peer = cost(java("ConformBench").arg(Folder::new().write("task", task.to_string()).path("task")));
     let answer: Value = serde_json::from_str(peer.out.lines().last().unwrap()).unwrap();
     let [inputs, outputs]: [Vec<_>; 2] = ["inputs", "outputs"]
@@ -52,7 +52,7 @@ fn measure(is_json: bool) -> [Spread; 2] {
     let ours = nanos(inputs.len(), || {
         indexes.iter().zip(&inputs).for_each(|(pair, input)| rewrite(*pair, black_box(input), black_box(&mut out)));
     });
-    [ours, Spread::of(answer["nanos"].as_array().unwrap().iter().filter_map(Value::as_f64))]
+    [ours, Spread::of(answer["nanos"].as_f64())]
 }
 
 fn plan(input: &str, output: &str, is_json: bool) -> Plan {

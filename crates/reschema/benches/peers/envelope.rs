@@ -19,7 +19,7 @@ pub fn report() {
         let values = envelopes(&workload);
         let task = json!({ "envelopes": true, "values": values.iter().map(hex::encode).collect::<Vec<_>>() });
         let (_, answer) = workload.java(task);
-        let theirs = Spread::of(answer["nanos"].as_array().unwrap().iter().filter_map(Value::as_f64));
+        let theirs = Spread::of(answer["nanos"].as_f64());
 
         let steps = Chain::from_config(chain(&workload.steps)).unwrap();
         let (mut plan, mut out) = (steps.plan("t", Input::Bytes, Input::Converter(CONVERTER)), Vec::new());

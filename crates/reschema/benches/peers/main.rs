@@ -1,6 +1,6 @@
 //! reschema beside its peers, in one run on the same records. It prints the tables of `docs/performance.md`.
-//! Arguments choose sections by name; `servers` only sets up the main workload, for a profiler. It needs Linux, and
-//! what the integration tests need.
+//! Arguments choose sections by name; `servers` only sets up the main workload, for a profiler. It needs Linux, Go,
+//! and what the integration tests need.
 
 mod conform;
 mod copy;
@@ -11,6 +11,7 @@ mod in_process;
 mod latency;
 mod measure;
 mod over_kafka;
+mod padded;
 mod proxy;
 #[allow(dead_code, unused_imports, reason = "the tests use more of it")]
 #[path = "../../../../integration-tests/support/mod.rs"]
@@ -18,30 +19,28 @@ mod support;
 mod verify;
 mod workloads;
 
-/// As in the binary, so that the plain copy has the same advantage.
+/// As in the binary.
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|it| it != "--bench").collect();
-    if let ["plain-copy", servers, name, topics, records] = arguments.iter().map(String::as_str).collect::<Vec<_>>()[..]
-    {
-        return copy::run(servers, name, topics, records.parse().unwrap());
-    }
     if arguments == ["servers"] {
         return over_kafka::keep_servers();
     }
-    let sections: [(&str, fn()); 12] = [
+    let sections: [(&str, fn()); 14] = [
         ("in-process", in_process::report),
         ("conform", conform::report),
         ("envelope", envelope::report),
         ("files", files::report),
         ("kafka", over_kafka::report_debezium),
+        ("random", over_kafka::report_random_content),
         ("two-clusters", over_kafka::report_two_clusters),
         ("verify", verify::report),
         ("other-workloads", over_kafka::report_others),
         ("latency", latency::report),
         ("backlog", growth::report_backlog),
+        ("padded", padded::report),
         ("growth", growth::report),
         ("proxy", proxy::report),
     ];

@@ -40,6 +40,9 @@ impl Spread {
 impl fmt::Display for Spread {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let digits = (2 - self.median().log10().floor() as i32).clamp(0, 3) as usize;
+        if let [only] = self.0[..] {
+            return write!(out, "{only:.digits$}");
+        }
         write!(out, "{:.digits$} ({:.digits$}–{:.digits$})", self.median(), self.at(0.0), self.at(1.0))
     }
 }

@@ -6,9 +6,10 @@ use std::process::Command;
 use reschema_sandbox::{Capture, RegistryServer};
 use serde_json::json;
 
+use crate::copy;
 use crate::measure::{Cost, RUNS, Spread, cost, heading, reschema};
 use crate::support::{Kafka, Stage};
-use crate::workloads::{Workload, debezium, others};
+use crate::workloads::{Workload, debezium, debezium_with_random_content, others};
 
 /// A broker and a registry of its own, with a workload in them.
 pub struct Arena {
@@ -38,7 +39,14 @@ impl Arena {
         let mut records = self.workload.capture.records.iter().cycle().take(count).cloned().peekable();
         let chunk = 50_000_000 / self.workload.values().next().unwrap().len().max(500);
         while records.peek().is_some() {
-            self.stage.produce(&records.by_ref().take(chunk).collect::<Vec<_>>());
+            let mut records: Vec<_> = records.by_ref().take(chunk).collect();
+            if self.workload.random_bytes > 0 {
+                for record in &mut records {
+                    let random = std::iter::repeat_with(|| fastrand::u8(..)).take(self.workload.random_bytes);
+                    record.headers.push(("trace".to_owned(), Some(random.collect())));
+                }
+            }
+            self.stage.produce(&records);
         }
     }
 
@@ -70,18 +78,16 @@ impl Arena {
     }
 
     fn copy(&self) -> Cost {
-        let arguments =
-            ["plain-copy", &self.stage.kafka, &self.next_name(), &self.topics(), &self.workload.size.to_string()];
-        cost(Command::new(std::env::current_exe().unwrap()).args(arguments))
+        cost(&mut copy::command(&self.stage.kafka, &self.topics(), self.workload.size))
     }
 
-    /// Its CPU time is that of the warm part, scaled to all records.
+    /// Its times are those of its best pass.
     fn java(&self) -> Cost {
         let size = self.workload.size;
-        let (cost, answer) = self.workload.java(
-            json!({ "servers": self.stage.kafka, "name": self.next_name(), "topics": self.topics(), "records": size }),
-        );
-        Cost { cpu: answer["nanos"][0].as_f64().unwrap() * size as f64 / 1e9, ..cost }
+        let (cost, answer) =
+            self.workload.java(json!({ "servers": self.stage.kafka, "topics": self.topics(), "records": size }));
+        let seconds = |figure: &str| answer[figure].as_f64().unwrap() * size as f64 / 1e9;
+        Cost { cpu: seconds("nanos"), wall: seconds("wall"), ..cost }
     }
 
     fn topics(&self) -> String {
@@ -111,23 +117,36 @@ fn in_turn<const N: usize>(runs: usize, contenders: [&dyn Fn() -> Cost; N]) -> [
 }
 
 pub fn report_debezium() {
-    let arena = Arena::new(debezium(), Capture::PARTITIONS);
-    let (size, ours) = (arena.workload.size, |flags| arena.ours(flags, arena.workload.size));
-    let [usual, copy, once, two] = in_turn(
-        RUNS,
-        [&|| ours(""), &|| arena.copy(), &|| ours("--set delivery=exactly-once"), &|| ours("--set tasks.max=2")],
-    );
-    start_table("A million Debezium records");
-    let (usual, copy, once) =
-        (row("`run`", size, &usual), row("Plain copy", size, &copy), row("`run`, exactly-once", size, &once));
-    row("`run`, `tasks.max=2`", size, &two);
-    let java = row("Connect's stack", size, &[(); 3].map(|()| arena.java()));
+    let variants = [
+        ("`run`, exactly-once", "--set delivery=exactly-once"),
+        ("`run`, `tasks.max=2`", "--set tasks.max=2"),
+        ("`run`, `kafka.client=librdkafka`", "--set kafka.client=librdkafka"),
+    ];
+    compare(debezium(), &variants);
+}
+
+pub fn report_random_content() {
+    compare(debezium_with_random_content(), &[("`run`, exactly-once", "--set delivery=exactly-once")]);
+}
+
+/// Each variant has a name and flags.
+fn compare(workload: Workload, variants: &[(&str, &str)]) {
+    let arena = Arena::new(workload, Capture::PARTITIONS);
+    let size = arena.workload.size;
+    let [usual, copy] = in_turn(RUNS, [&|| arena.ours("", size), &|| arena.copy()]);
+    start_table(arena.workload.name);
+    let (usual, copy) = (row("`run`", size, &usual), row("Plain copy", size, &copy));
+    for (name, flags) in variants {
+        let [runs] = in_turn(RUNS, [&|| arena.ours(flags, size)]);
+        row(name, size, &runs);
+    }
+    let java = row("Connect's stack", size, &[arena.java()]);
     println!(
-        "\nCPU: {:.1} times less than Connect. Rate: {:.2} of a plain copy.",
+        "\nCPU: {:.1} times less than Connect, and {:.2} of the plain copy.",
         java[0] / usual[0],
-        usual[1] / copy[1]
+        usual[0] / copy[0]
     );
-    println!("Exactly-once: {:.2} of the usual rate.", once[1] / usual[1]);
+    println!("Rate: {:.2} of the plain copy.", usual[1] / copy[1]);
 }
 
 pub fn report_two_clusters() {
@@ -151,7 +170,7 @@ pub fn report_others() {
         let [ours, copy] = in_turn(3, [&|| arena.ours("", size), &|| arena.copy()]);
         row(name, size, &ours);
         row("… plain copy", size, &copy);
-        row("… Connect's stack, one run", size, &[arena.java()]);
+        row("… Connect's stack", size, &[arena.java()]);
     }
 }
 

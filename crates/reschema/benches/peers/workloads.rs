@@ -7,7 +7,7 @@ use reschema_testkit::{Codec, chain, plain, record, testdata};
 use reschema_transform::internal::write_long;
 use serde_json::{Value, json};
 
-use crate::measure::{Cost, RUNS, Spread, cost};
+use crate::measure::{Cost, Spread, cost};
 use crate::support::{Folder, avro, java};
 
 /// Connect cannot set a namespace alone, so both sides set the full name.
@@ -22,6 +22,8 @@ pub struct Workload {
     pub capture: Capture,
     /// How many records go through Kafka.
     pub size: usize,
+    /// Each of those gets a header with so many random bytes of its own.
+    pub random_bytes: usize,
 }
 
 fn capture(name: &str) -> Capture {
@@ -35,7 +37,13 @@ pub fn debezium() -> Workload {
         steps: vec![FLATTEN, RENAME],
         capture: capture("shop-debezium"),
         size: 1_000_000,
+        random_bytes: 0,
     }
+}
+
+/// The recorded events repeat, and so compress far better than real ones.
+pub fn debezium_with_random_content() -> Workload {
+    Workload { name: "Debezium with 96 random bytes: flatten, rename", random_bytes: 96, ..debezium() }
 }
 
 pub fn others() -> [Workload; 4] {
@@ -46,33 +54,39 @@ pub fn others() -> [Workload; 4] {
         "Cast$Value spec=key:string,order:string,units:int64,millis:float64",
         "InsertField$Value static.field=env static.value=prod",
     ];
-    let schema = record("Page", &[("id", r#""long""#), ("body", &record("Body", &[("text", r#""string""#)]))]);
-    let large = |n: i32| {
-        let mut body = vec![2];
-        write_long(100_000, &mut body);
-        body.extend(std::iter::repeat_with(|| fastrand::alphanumeric() as u8).take(100_000));
-        CapturedRecord { partition: n % Capture::PARTITIONS, ..avro("pages", &[0, 0, 0, 0, 1], &body) }
-    };
-    let large = Capture {
-        schemas: vec![CapturedSchema { subject: "pages-value".into(), id: 1, schema }],
-        records: (0..30).map(large).collect(),
-    };
     let Capture { schemas, mut records } = capture("shop-debezium");
     let codecs: HashMap<_, _> = schemas.iter().map(|it| (it.id, Codec::new(&it.schema))).collect();
     for value in records.iter_mut().filter_map(|it| it.value.as_mut()) {
         *value = plain(&codecs[&id_of(value)].decode(&value[5..]).unwrap()).to_string().into_bytes();
     }
     [
-        Workload { name: "JDBC: rename", steps: vec![RENAME], capture: capture("shop-jdbc"), size: 1_000_000 },
+        Workload { name: "JDBC: rename", steps: vec![RENAME], capture: capture("shop-jdbc"), ..debezium() },
         Workload { name: "Debezium: unwrap, drop, rename, cast, insert", steps: five, ..debezium() },
-        Workload { name: "100 KB records: flatten, rename", capture: large, size: 6000, ..debezium() },
+        pages(|| fastrand::alphanumeric() as u8),
         Workload {
             name: "Schemaless JSON: flatten",
             steps: vec![FLATTEN],
             capture: Capture { schemas: Vec::new(), records },
             size: 500_000,
+            random_bytes: 0,
         },
     ]
+}
+
+/// Records of 100 KB, whose bytes come from `text`.
+pub fn pages(text: fn() -> u8) -> Workload {
+    let schema = record("Page", &[("id", r#""long""#), ("body", &record("Body", &[("text", r#""string""#)]))]);
+    let large = |n: i32| {
+        let mut body = vec![2];
+        write_long(100_000, &mut body);
+        body.extend(std::iter::repeat_with(text).take(100_000));
+        CapturedRecord { partition: n % Capture::PARTITIONS, ..avro("pages", &[0, 0, 0, 0, 1], &body) }
+    };
+    let capture = Capture {
+        schemas: vec![CapturedSchema { subject: "pages-value".into(), id: 1, schema }],
+        records: (0..30).map(large).collect(),
+    };
+    Workload { name: "100 KB records: flatten, rename", capture, size: 6000, ..debezium() }
 }
 
 pub fn id_of(framed: &[u8]) -> i32 {
@@ -99,7 +113,7 @@ impl Workload {
     /// Runs `Bench.java` with these members in its task. Returns its answer too.
     pub fn java(&self, mut task: Value) -> (Cost, Value) {
         let schemas = self.capture.schemas.iter().map(|it| json!({ "id": it.id, "schema": it.schema }));
-        (task["config"], task["schemas"], task["runs"]) = (self.config(), schemas.collect(), RUNS.into());
+        (task["config"], task["schemas"]) = (self.config(), schemas.collect());
         let cost = cost(java("Bench").arg(Folder::new().write("task", task.to_string()).path("task")));
         let answer = serde_json::from_str(cost.out.lines().last().unwrap()).unwrap();
         (cost, answer)
@@ -108,6 +122,6 @@ impl Workload {
     /// The nanoseconds for each value, and the outputs.
     pub fn java_in_process(&self) -> (Spread, Value) {
         let (_, mut answer) = self.java(json!({ "values": self.values().map(hex::encode).collect::<Vec<_>>() }));
-        (Spread::of(answer["nanos"].as_array().unwrap().iter().filter_map(Value::as_f64)), answer["outputs"].take())
+        (Spread::of(answer["nanos"].as_f64()), answer["outputs"].take())
     }
 }

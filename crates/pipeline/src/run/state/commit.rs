@@ -11,7 +11,6 @@ use reschema_kafka::{self as kafka, Commit, ErrorKind, TopicPartition};
 
 use super::session::{Ending, Session};
 use super::{Command, Context, Report};
-use crate::Gap;
 use crate::run::monitor::Trouble;
 
 /// How long a stop, a rebalance or a transaction waits for records in flight, and a stop for its commit.
@@ -59,14 +58,9 @@ impl Session {
             Ok(vanished) => vanished,
             Err(error) => return self.after_failed_commit(error, context),
         };
-        if let Some(TopicPartition { topic, partition }) = vanished.first() {
+        if let Some(TopicPartition { partition, .. }) = vanished.first() {
             let what = format!("the commit of partition {partition} has vanished, as when a topic is recreated");
-            context.meet_gap(Gap { topic: topic.to_string(), what });
-            if context.config.is_transactional {
-                return Err(Ending::Abandoned);
-            }
-            self.give_up(&vanished, context);
-            self.leave(context.now);
+            self.abandon_partitions(&vanished, what, context)?;
         }
         let commits = self.ledger.uncommitted();
         if commits.is_empty() {

@@ -35,6 +35,11 @@ pub(in crate::run) enum Event {
     Assigned(Vec<TopicPartition>),
     Revoked(Vec<TopicPartition>),
     Lost(Vec<TopicPartition>),
+    /// The partition is no longer the log that was being read.
+    Gap {
+        partition: TopicPartition,
+        what: String,
+    },
     Processed(Box<Processed>),
     Acknowledged(Vec<DeliveryId>),
     ConsumerFailed(kafka::Error),

@@ -6,6 +6,7 @@ use reschema_kafka::{self as kafka, Commit, ErrorKind, OffsetRange, TopicPartiti
 
 use super::ledger::Ledger;
 use super::{Command, Context, Event, POSITIONS_DELIVERY, Report, Wait};
+use crate::Gap;
 use crate::positions::find_gap;
 
 /// How long a full producer is waited for before the consumer is polled again, so that it stays in its group.
@@ -70,6 +71,7 @@ impl Session {
             Event::Assigned(partitions) => self.on_assigned(partitions, context),
             Event::Revoked(partitions) => self.on_revoked(partitions, context),
             Event::Lost(partitions) => self.on_lost(partitions, context)?,
+            Event::Gap { partition, what } => self.abandon_partitions(&[partition], what, context)?,
             Event::Processed(processed) => self.on_processed(*processed, context)?,
             Event::Acknowledged(ids) => {
                 self.full_since = None;
@@ -127,6 +129,24 @@ impl Session {
                 context.report(Report::RefusalEnded(partition.clone()));
             }
         }
+    }
+
+    /// For partitions whose positions no longer mean anything, and so must not be committed. The next session, if the
+    /// job may skip gaps, starts them from their commits.
+    pub fn abandon_partitions(
+        &mut self,
+        partitions: &[TopicPartition],
+        what: String,
+        context: &mut Context<'_>,
+    ) -> Result<(), Ending> {
+        let Some(first) = partitions.first() else { return Ok(()) };
+        context.meet_gap(Gap { topic: first.topic.to_string(), what });
+        if context.config.is_transactional {
+            return Err(Ending::Abandoned);
+        }
+        self.give_up(partitions, context);
+        self.leave(context.now);
+        Ok(())
     }
 
     pub fn report_tallies(&mut self, context: &mut Context<'_>) {

@@ -1,0 +1,75 @@
+//! A record's key, value and headers, as a batch holds them.
+
+use super::varint;
+use crate::Header;
+
+#[derive(Default)]
+pub(crate) struct Body<'a> {
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    pub headers: EncodedHeaders<'a>,
+}
+
+/// As an iterator it gives each name and value. It ends early where the bytes are damaged.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct EncodedHeaders<'a> {
+    count: usize,
+    bytes: &'a [u8],
+}
+
+impl<'a> Body<'a> {
+    /// It leaves the headers unread.
+    #[inline]
+    pub fn read(mut bytes: &'a [u8]) -> Option<Self> {
+        let key = varint::read_bytes(&mut bytes)?;
+        let value = varint::read_bytes(&mut bytes)?;
+        let count = varint::read(&mut bytes)?.try_into().ok()?;
+        Some(Self { key, value, headers: EncodedHeaders { count, bytes } })
+    }
+}
+
+impl EncodedHeaders<'_> {
+    /// Whether the bytes hold just as many headers as they claim.
+    #[inline]
+    pub(super) fn are_whole(mut self) -> bool {
+        while self.next().is_some() {}
+        self.count == 0 && self.bytes.is_empty()
+    }
+}
+
+impl<'a> Iterator for EncodedHeaders<'a> {
+    type Item = (&'a [u8], Option<&'a [u8]>);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let left = self.count.checked_sub(1)?;
+        let name = varint::read_bytes(&mut self.bytes)??;
+        let value = varint::read_bytes(&mut self.bytes)?;
+        self.count = left;
+        Some((name, value))
+    }
+}
+
+/// The `added` headers follow those of the body.
+#[inline]
+pub(crate) fn write_body<'h>(body: &Body<'_>, added: impl IntoIterator<Item = Header<'h>>, out: &mut Vec<u8>) {
+    varint::write_bytes(body.key, out);
+    varint::write_bytes(body.value, out);
+    // The count comes first and is known last. It nearly always fits one byte.
+    let count_at = out.len();
+    out.push(0);
+    out.extend_from_slice(body.headers.bytes);
+    let mut count = body.headers.count;
+    for (name, value) in added {
+        varint::write_bytes(Some(name.as_bytes()), out);
+        varint::write_bytes(value, out);
+        count += 1;
+    }
+    if count < 64 {
+        out[count_at] = count as u8 * 2;
+    } else {
+        let mut encoded = Vec::new();
+        varint::write(count as i64, &mut encoded);
+        out.splice(count_at..=count_at, encoded);
+    }
+}

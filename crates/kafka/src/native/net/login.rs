@@ -1,0 +1,111 @@
+//! Logging in with SASL.
+
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use kafka_protocol::error::ParseResponseErrorCode;
+use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
+use openssl::hash::MessageDigest;
+
+use super::oidc::{OidcOptions, TokenCache};
+use super::scram::Scram;
+use super::{Connection, ConnectionError, name};
+use crate::msk;
+
+/// How much of a session's lifetime is used. The broker closes a connection whose request comes after all of it.
+const SESSION_SHARE: f64 = 0.85;
+
+#[derive(Clone)]
+pub(crate) enum Login {
+    /// PLAIN or SCRAM.
+    Password {
+        mechanism: String,
+        user: String,
+        password: String,
+    },
+    Oidc(OidcOptions),
+    Msk(msk::Login),
+}
+
+pub(super) struct Authenticator {
+    login: Login,
+    tokens: TokenCache,
+}
+
+/// The messages of one login.
+struct Exchange<'a> {
+    connection: &'a mut Connection,
+    renew_at: Option<Instant>,
+}
+
+impl Authenticator {
+    pub fn new(login: Login) -> Self {
+        Self { login, tokens: TokenCache::default() }
+    }
+
+    /// Returns when the login is to be renewed, if the broker limits it.
+    pub fn log_in(&self, connection: &mut Connection) -> Result<Option<Instant>, ConnectionError> {
+        let mut exchange = Exchange { connection, renew_at: None };
+        match &self.login {
+            Login::Password { mechanism, user, password } => {
+                exchange.begin(mechanism)?;
+                match mechanism.as_str() {
+                    "SCRAM-SHA-256" => exchange.scram(MessageDigest::sha256(), user, password)?,
+                    "SCRAM-SHA-512" => exchange.scram(MessageDigest::sha512(), user, password)?,
+                    _ => drop(exchange.send(format!("\0{user}\0{password}"))?),
+                }
+            }
+            Login::Oidc(options) => {
+                let token = self.tokens.token(options).map_err(ConnectionError::Login)?;
+                // The token may have been revoked before its time.
+                exchange.bearer(&token, &options.extensions).inspect_err(|_| self.tokens.forget())?;
+            }
+            Login::Msk(login) => exchange.bearer(&msk::token(login).map_err(ConnectionError::Login)?.text, "")?,
+        }
+        Ok(exchange.renew_at)
+    }
+}
+
+impl Exchange<'_> {
+    fn begin(&mut self, mechanism: &str) -> Result<(), ConnectionError> {
+        let version = self.connection.version::<SaslHandshakeRequest>()?;
+        let request = SaslHandshakeRequest::default().with_mechanism(name(mechanism));
+        if self.connection.call(&request, version, 0)?.error_code.is_err() {
+            return Err(ConnectionError::Login(format!("the broker does not offer {mechanism}")));
+        }
+        Ok(())
+    }
+
+    fn scram(&mut self, digest: MessageDigest, user: &str, password: &str) -> Result<(), ConnectionError> {
+        let scram = Scram::new(digest, user)?;
+        let challenge = self.send(scram.first_message())?;
+        let answer = scram.answer(&String::from_utf8_lossy(&challenge), password)?;
+        answer.check(&self.send(answer.message.clone())?)
+    }
+
+    /// `extensions` are pairs with commas between them.
+    fn bearer(&mut self, token: &str, extensions: &str) -> Result<(), ConnectionError> {
+        self.begin("OAUTHBEARER")?;
+        let pairs = extensions.split(',').map(str::trim).filter(|pair| !pair.is_empty());
+        let extensions: String = pairs.map(|pair| format!("{pair}\x01")).collect();
+        // A refusal comes as a challenge, and an acceptance has no bytes.
+        if !self.send(format!("n,,\x01auth=Bearer {token}\x01{extensions}\x01"))?.is_empty() {
+            return Err(ConnectionError::Login("the broker refuses the token".to_owned()));
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, message: String) -> Result<Bytes, ConnectionError> {
+        let version = self.connection.version::<SaslAuthenticateRequest>()?;
+        let sent_at = Instant::now();
+        let request = SaslAuthenticateRequest::default().with_auth_bytes(message.into());
+        let reply = self.connection.call(&request, version, 0)?;
+        if let Some(error) = reply.error_code.err() {
+            return Err(ConnectionError::Login(reply.error_message.map_or(error.to_string(), |why| why.to_string())));
+        }
+        if let Ok(lifetime @ 1..) = reply.session_lifetime_ms.try_into() {
+            self.renew_at = sent_at.checked_add(Duration::from_millis(lifetime).mul_f64(SESSION_SHARE));
+        }
+        Ok(reply.auth_bytes)
+    }
+}

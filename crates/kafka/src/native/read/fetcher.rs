@@ -1,0 +1,87 @@
+//! Reads ranges of many partitions.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use super::{Polled, Reader};
+use crate::interfaces::FETCH_PATIENCE;
+use crate::native::Options;
+use crate::{ClientSettings, Error, ErrorKind, Fetch, Next, OffsetRange, PollLimit, RecordBatch, TopicPartition};
+
+const POLL_TIMEOUT: Duration = Duration::from_millis(100);
+
+pub(crate) struct Fetcher {
+    reader: Reader,
+    /// A read fails when it has not moved for so long.
+    pub patience: Duration,
+}
+
+impl Fetcher {
+    pub fn new(settings: &ClientSettings) -> Result<Self, Error> {
+        let mut options = Options::read(settings);
+        // The records are there already, and none is worth waiting for.
+        options.fetch.max_wait_ms = 10;
+        Ok(Self { reader: Reader::new(settings, options)?, patience: FETCH_PATIENCE })
+    }
+
+    /// `ends` has the partitions that are still to be read.
+    fn read<E: From<Error>>(
+        &mut self,
+        mut ends: BTreeMap<&TopicPartition, i64>,
+        mut visit: impl FnMut(&RecordBatch<'_>) -> Result<Next, E>,
+    ) -> Result<(), E> {
+        let mut last_progress = Instant::now();
+        while let Some(first) = ends.keys().next() {
+            let (partition, position, records) = match self.reader.poll(POLL_TIMEOUT, PollLimit::DEFAULT)? {
+                Some(Polled::Progress { partition, position, records }) => (partition, position, records),
+                Some(Polled::Gap { partition, what }) => {
+                    let error = self.error(&partition, &format!("{what}; run the command again"));
+                    return Err(error.with_kind(ErrorKind::OffsetOutOfRange).into());
+                }
+                None => {
+                    self.check_patience(first, last_progress)?;
+                    continue;
+                }
+            };
+            let next = records.as_ref().map_or(Ok(Next::Continue), &mut visit)?;
+            if next == Next::SkipTopic {
+                self.reader.remove(ends.keys().copied().filter(|other| other.topic == partition.topic));
+                ends.retain(|other, _| other.topic != partition.topic);
+            } else if next == Next::SkipPartition {
+                self.reader.remove([&partition]);
+                ends.remove(&partition);
+            } else if ends.get(&partition).is_some_and(|end| position >= *end) {
+                ends.remove(&partition);
+            }
+            last_progress = Instant::now();
+        }
+        Ok(())
+    }
+
+    /// The time for which a quota holds the client back does not count.
+    fn check_patience(&self, partition: &TopicPartition, last_progress: Instant) -> Result<(), Error> {
+        let state = self.reader.cluster.lock();
+        if Instant::now() < last_progress.max(state.throttled_until) + self.patience {
+            return Ok(());
+        }
+        Err(self.error(partition, state.trouble.last_reason().unwrap_or("no record came in time")))
+    }
+
+    fn error(&self, partition: &TopicPartition, reason: &str) -> Error {
+        self.reader.cluster.settings.error(format!("read {partition}"), reason)
+    }
+}
+
+impl Fetch for Fetcher {
+    fn fetch<E: From<Error>>(
+        &mut self,
+        ranges: &[(TopicPartition, OffsetRange)],
+        visit: impl FnMut(&RecordBatch<'_>) -> Result<Next, E>,
+    ) -> Result<(), E> {
+        let ranges = ranges.iter().filter(|(_, range)| !range.is_empty());
+        self.reader.seek(ranges.clone().map(|(partition, range)| (partition, *range)));
+        let read = self.read(ranges.clone().map(|(partition, range)| (partition, range.end)).collect(), visit);
+        self.reader.remove(ranges.map(|(partition, _)| partition));
+        read
+    }
+}

@@ -1,0 +1,5 @@
+//! The native client, which moves whole record batches.
+
+mod choice;
+mod comparison;
+mod truncation;
