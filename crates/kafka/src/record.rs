@@ -75,6 +75,7 @@ impl<'a> RecordBatch<'a> {
         &self.partition
     }
 
+    #[inline]
     pub fn records(&self) -> impl ExactSizeIterator<Item = Record<'_>> {
         let count = match &self.records {
             Storage::Encoded(records) => records.len(),

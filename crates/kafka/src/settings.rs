@@ -300,7 +300,12 @@ impl ClientSettings {
 
     /// The user's properties, over `defaults` and under `fixed`.
     fn between(&self, defaults: Pairs, fixed: Pairs) -> Properties {
-        let mut pairs = vec![("client.id", DEFAULT_CLIENT_ID), ("reconnect.backoff.max.ms", "2000")];
+        // A new client waits for half of the first backoff before it opens its second connection.
+        let mut pairs = vec![
+            ("client.id", DEFAULT_CLIENT_ID),
+            ("reconnect.backoff.ms", "20"),
+            ("reconnect.backoff.max.ms", "2000"),
+        ];
         // The built-in OpenSSL does not know where this machine keeps its authorities.
         if self.get("ssl.ca.pem").is_none() {
             pairs.push(("ssl.ca.location", "probe"));

@@ -19,7 +19,7 @@ pub(crate) struct EncodedHeaders<'a> {
 
 impl<'a> Body<'a> {
     /// It leaves the headers unread.
-    #[inline]
+    #[inline(always)]
     pub fn read(mut bytes: &'a [u8]) -> Option<Self> {
         let key = varint::read_bytes(&mut bytes)?;
         let value = varint::read_bytes(&mut bytes)?;
@@ -40,7 +40,7 @@ impl EncodedHeaders<'_> {
 impl<'a> Iterator for EncodedHeaders<'a> {
     type Item = (&'a [u8], Option<&'a [u8]>);
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let left = self.count.checked_sub(1)?;
         let name = varint::read_bytes(&mut self.bytes)??;
@@ -58,7 +58,9 @@ pub(crate) fn write_body<'h>(body: &Body<'_>, added: impl IntoIterator<Item = He
     // The count comes first and is known last. It nearly always fits one byte.
     let count_at = out.len();
     out.push(0);
-    out.extend_from_slice(body.headers.bytes);
+    if body.headers.count > 0 {
+        out.extend_from_slice(body.headers.bytes);
+    }
     let mut count = body.headers.count;
     for (name, value) in added {
         varint::write_bytes(Some(name.as_bytes()), out);

@@ -3,21 +3,31 @@
 /// The most that a 64-bit number takes.
 pub(super) const MAX_BYTES: usize = 10;
 
-#[inline]
+/// A record has about twenty of these, and nearly all take one byte or two.
+#[inline(always)]
 pub(super) fn read(input: &mut &[u8]) -> Option<i64> {
-    let first = *input.split_off_first()?;
-    let mut bits = u64::from(first & 0x7f);
-    let (mut last, mut shift) = (first, 7);
-    while last >= 0x80 {
-        last = *input.split_off_first()?;
-        bits |= u64::from(last & 0x7f).checked_shl(shift)?;
-        shift += 7;
-    }
+    let bits;
+    (bits, *input) = match **input {
+        [low @ ..0x80, ref rest @ ..] => (u64::from(low), rest),
+        [low, high @ ..0x80, ref rest @ ..] => (u64::from(low & 0x7f) | u64::from(high) << 7, rest),
+        _ => read_long(input)?,
+    };
     Some((bits >> 1) as i64 ^ -((bits & 1) as i64))
 }
 
+fn read_long(input: &[u8]) -> Option<(u64, &[u8])> {
+    let mut bits = 0;
+    for (index, byte) in input.iter().take(MAX_BYTES).enumerate() {
+        bits |= u64::from(byte & 0x7f) << (7 * index);
+        if *byte < 0x80 {
+            return Some((bits, &input[index + 1..]));
+        }
+    }
+    None
+}
+
 /// The length -1 stands for null.
-#[inline]
+#[inline(always)]
 pub(super) fn read_bytes<'a>(input: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
     match read(input)? {
         -1 => Some(None),
@@ -25,7 +35,7 @@ pub(super) fn read_bytes<'a>(input: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn write(value: i64, out: &mut Vec<u8>) {
     let mut bits = zigzag(value);
     while bits >= 0x80 {
@@ -35,10 +45,11 @@ pub(super) fn write(value: i64, out: &mut Vec<u8>) {
     out.push(bits as u8);
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn write_bytes(bytes: Option<&[u8]>, out: &mut Vec<u8>) {
-    write(bytes.map_or(-1, |bytes| bytes.len() as i64), out);
-    out.extend_from_slice(bytes.unwrap_or_default());
+    let Some(bytes) = bytes else { return write(-1, out) };
+    write(bytes.len() as i64, out);
+    out.extend_from_slice(bytes);
 }
 
 #[inline]

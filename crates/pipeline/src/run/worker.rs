@@ -120,7 +120,8 @@ impl<E: Environment> Worker<E> {
             return;
         };
         let is_full = producer.is_full();
-        let event = match consumer.group().poll(POLL_TIMEOUT) {
+        let timeout = if state.has_deliveries_in_flight() { SHORT_WAIT } else { POLL_TIMEOUT };
+        let event = match consumer.group().poll(timeout) {
             Ok(None) => return,
             Ok(Some(GroupEvent::Assigned(partitions))) => Event::Assigned(partitions),
             Ok(Some(GroupEvent::Revoked(partitions))) => Event::Revoked(partitions),

@@ -1,7 +1,5 @@
 //! Takes a record's framing off, and finds or makes the plan for its schemas.
 
-use std::collections::hash_map::Entry;
-
 use foldhash::HashMap;
 use reschema_transform::internal::is_plain_bytes;
 use reschema_transform::{Chain, Input, Part, Plan, Record};
@@ -23,15 +21,23 @@ pub(super) struct Plans {
     /// Two topics can share an id and still need different names and subjects.
     topics: Vec<Topic>,
     topic_indexes: HashMap<String, usize>,
+    /// Most records have the topic of the one before, and its schemas too, which spares the hashing.
+    last_topic: usize,
     count: usize,
     /// For datums of plain `bytes`, which travel without their length.
     with_length: [Vec<u8>; 2],
 }
 
+/// Those of a key and a value.
+type SchemaIds = [Option<SchemaId>; 2];
+
 struct Topic {
+    name: String,
     encodings: [Encoding; 2],
     guards: [IdGuard; 2],
-    plans: HashMap<[Option<SchemaId>; 2], Compiled>,
+    plans: Vec<Compiled>,
+    plan_indexes: HashMap<SchemaIds, usize>,
+    last_plan: usize,
 }
 
 /// The plan for one topic and one pair of schemas.
@@ -39,6 +45,7 @@ pub(super) struct Compiled {
     pub plan: Plan,
     pub schemas: [Option<WriterSchema>; 2],
     pub routes: OutputRoutes,
+    ids: SchemaIds,
     chain: Chain,
     inputs: [Input; 2],
     is_plain_bytes: [bool; 2],
@@ -59,11 +66,13 @@ impl Plans {
             encodings,
             topics: Vec::new(),
             topic_indexes: HashMap::default(),
+            last_topic: 0,
             count: 0,
             with_length: Default::default(),
         }
     }
 
+    #[inline(always)]
     pub fn prepare<'a>(
         &'a mut self,
         answers: &Answers,
@@ -71,21 +80,19 @@ impl Plans {
         record: Record<'a>,
     ) -> Result<Prepared<'a>, CodecError> {
         if self.count >= MAX_PLANS {
-            self.topics.iter_mut().for_each(|state| state.plans.clear());
+            self.topics.iter_mut().for_each(Topic::forget_plans);
             self.count = 0;
         }
         let index = self.topic_index(topic);
         let state = &mut self.topics[index];
         let frames =
             [state.frame(answers, topic, Part::Key, &record)?, state.frame(answers, topic, Part::Value, &record)?];
-        let compiled = match state.plans.entry(frames.map(|frame| Some(frame?.id))) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(place) => {
-                let compiled = Compiled::new(&self.chain, answers, topic, state.encodings, *place.key())?;
-                self.count += 1;
-                place.insert(compiled)
-            }
-        };
+        let ids = [frames[0].as_ref().map(|frame| frame.id), frames[1].as_ref().map(|frame| frame.id)];
+        if !state.select_plan(&ids) {
+            state.add_plan(Compiled::new(&self.chain, answers, topic, state.encodings, ids)?);
+            self.count += 1;
+        }
+        let compiled = &mut state.plans[state.last_plan];
         if compiled.routes.has_too_many_illegal_names() {
             compiled.start_over(topic);
         }
@@ -111,7 +118,7 @@ impl Plans {
 
     pub fn forget(&mut self, topic: &str) {
         let index = self.topic_index(topic);
-        self.topics[index].plans.clear();
+        self.topics[index].forget_plans();
     }
 
     /// Whether the topic's keys or values are taken to be in Confluent's framing.
@@ -119,20 +126,57 @@ impl Plans {
         self.topic_indexes.get(topic).is_some_and(|index| self.topics[*index].encodings[part] == Encoding::Avro)
     }
 
+    #[inline]
     fn topic_index(&mut self, topic: &str) -> usize {
+        if self.topics.get(self.last_topic).is_none_or(|last| last.name != topic) {
+            self.last_topic = self.find_or_add_topic(topic);
+        }
+        self.last_topic
+    }
+
+    fn find_or_add_topic(&mut self, topic: &str) -> usize {
         if let Some(index) = self.topic_indexes.get(topic) {
             return *index;
         }
         let index = self.topics.len();
-        self.topics.push(Topic { encodings: self.encodings, guards: Default::default(), plans: HashMap::default() });
+        self.topics.push(Topic {
+            name: topic.to_owned(),
+            encodings: self.encodings,
+            guards: Default::default(),
+            plans: Vec::new(),
+            plan_indexes: HashMap::default(),
+            last_plan: 0,
+        });
         self.topic_indexes.insert(topic.to_owned(), index);
         index
     }
 }
 
 impl Topic {
-    /// `None` unless the part is there and is Avro.
+    /// Points `last_plan` at the plan for these schemas. Returns whether there is one.
     #[inline]
+    fn select_plan(&mut self, ids: &SchemaIds) -> bool {
+        if self.plans.get(self.last_plan).is_some_and(|last| last.ids == *ids) {
+            return true;
+        }
+        let Some(index) = self.plan_indexes.get(ids) else { return false };
+        self.last_plan = *index;
+        true
+    }
+
+    fn add_plan(&mut self, compiled: Compiled) {
+        self.last_plan = self.plans.len();
+        self.plan_indexes.insert(compiled.ids, self.last_plan);
+        self.plans.push(compiled);
+    }
+
+    fn forget_plans(&mut self) {
+        self.plans.clear();
+        self.plan_indexes.clear();
+    }
+
+    /// `None` unless the part is there and is Avro.
+    #[inline(always)]
     fn frame<'a>(
         &mut self,
         answers: &Answers,
@@ -162,7 +206,7 @@ impl Compiled {
         answers: &Answers,
         topic: &str,
         encodings: [Encoding; 2],
-        ids: [Option<SchemaId>; 2],
+        ids: SchemaIds,
     ) -> Result<Self, CodecError> {
         let chain = if chain.schema_sources().is_empty() { chain } else { answers.chain(topic)? };
         let mut schemas = [None, None];
@@ -180,6 +224,7 @@ impl Compiled {
             plan: chain.plan(topic, key, value),
             schemas,
             routes: OutputRoutes::default(),
+            ids,
             chain: chain.clone(),
             inputs,
             is_plain_bytes,

@@ -116,6 +116,10 @@ impl State {
         self.session.as_ref().map_or(Wait::Time, |session| session.waits_for(now))
     }
 
+    pub fn has_deliveries_in_flight(&self) -> bool {
+        self.session.as_ref().is_some_and(|session| session.ledger.has_deliveries_in_flight())
+    }
+
     /// The offset before which records of this partition are to be processed. `None` if a batch is to be ignored,
     /// which loses nothing: it will be fetched again.
     pub fn readable_end(&self, partition: &TopicPartition) -> Option<i64> {

@@ -76,6 +76,10 @@ impl Session {
             Event::Acknowledged(ids) => {
                 self.full_since = None;
                 ids.iter().for_each(|id| self.ledger.acknowledge(*id));
+                // These may have been the last records of the run.
+                if context.config.ends.is_some() && !self.ledger.has_deliveries_in_flight() {
+                    self.next_review = context.now;
+                }
                 if ids.contains(&POSITIONS_DELIVERY) {
                     self.on_positions_written(context);
                 }

@@ -25,6 +25,8 @@ func main() {
 	client, err := kgo.NewClient(
 		kgo.SeedBrokers(os.Args[1]),
 		kgo.ConsumeTopics(topics...),
+		// With the default of 50 MB it takes half as long again, and over 900 MB.
+		kgo.FetchMaxBytes(1<<20),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(kgo.Lz4Compression()),
