@@ -67,8 +67,10 @@ impl Compression {
             }
             Self::Snappy => out.extend(snap::raw::Encoder::new().compress_vec(records)?),
             Self::Lz4 => {
-                // Java refuses blocks that depend on one another.
-                let frame = FrameInfo::new().block_size(BlockSize::Max64KB).block_mode(BlockMode::Independent);
+                // Java refuses blocks that depend on one another. Each starts cold, so fewer are quicker and smaller,
+                // but a reader sets aside a whole block's memory.
+                let block_size = if records.len() > 64 << 10 { BlockSize::Max256KB } else { BlockSize::Max64KB };
+                let frame = FrameInfo::new().block_size(block_size).block_mode(BlockMode::Independent);
                 let mut encoder = FrameEncoder::with_frame_info(frame, out);
                 encoder.write_all(records)?;
                 encoder.finish()?;

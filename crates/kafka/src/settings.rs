@@ -275,7 +275,10 @@ impl ClientSettings {
     }
 
     pub(crate) fn admin(&self) -> Properties {
-        self.between(&[], &[("allow.auto.create.topics", "false")])
+        let mut properties = self.between(&[], &[("allow.auto.create.topics", "false")]);
+        // It fetches nothing, and would refuse a fetch that is smaller than `message.max.bytes`.
+        properties.remove("fetch.max.bytes");
+        properties
     }
 
     /// A [transient](ErrorKind::Transient) error about this cluster.

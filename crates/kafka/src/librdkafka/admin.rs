@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rdkafka::Offset;
@@ -14,8 +14,8 @@ use super::client::{ErrorLog, TIMEOUT, call_aside, create_consumer, serve_login}
 use super::consumer::{self, commit_list, committed_partitions, is_rebalance};
 use super::failover::outlast_failover;
 use super::fetcher::read_denied;
+use super::topics::TopicsClient;
 use crate::member::assigned_partitions;
-use crate::topic::TopicAdmin;
 use crate::{ClientSettings, Commit, Error, ErrorKind, Fetcher, Member, OffsetRange, TopicPartition};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(6);
@@ -32,8 +32,7 @@ pub struct Admin {
     group: String,
     identity: ClusterIdentity,
     pub(super) consumer: Arc<BaseConsumer<ErrorLog>>,
-    /// Made when it is first needed. `None` for brokers without an admin API.
-    pub(super) topics_client: OnceLock<Option<Arc<dyn TopicAdmin>>>,
+    pub(super) topics_client: Mutex<TopicsClient>,
     is_interrupted: AtomicBool,
 }
 
@@ -63,7 +62,7 @@ impl Admin {
             group: group.to_owned(),
             identity,
             consumer: Arc::new(consumer),
-            topics_client: OnceLock::new(),
+            topics_client: Mutex::new(TopicsClient::Closed),
             is_interrupted: false.into(),
         })
     }

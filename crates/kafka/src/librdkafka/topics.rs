@@ -1,7 +1,7 @@
 //! Describing, creating and growing topics.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use rdkafka::admin::AdminClient;
@@ -19,7 +19,25 @@ use crate::{Error, ErrorKind, NewTopic, TopicConfig};
 /// Topics that are asked for by name, at the same time.
 const CONCURRENT_QUESTIONS: usize = 16;
 
+/// The client for the admin API. It is opened when it is needed.
+pub(super) enum TopicsClient {
+    Closed,
+    Open(Arc<dyn TopicAdmin>),
+    /// The brokers have no admin API.
+    Unsupported,
+}
+
 impl Admin {
+    /// Closing takes up to a tenth of a second, which a thread with nothing else to do can spare a command's end.
+    pub fn close_topics_client(&self) {
+        let mut state = self.lock_topics_client();
+        if matches!(*state, TopicsClient::Open(_)) {
+            let client = std::mem::replace(&mut *state, TopicsClient::Closed);
+            drop(state);
+            drop(client);
+        }
+    }
+
     /// The numbers of partitions of those of `names` that exist. A listing leaves out the topics that the login may
     /// not see, so the others are asked for by name, and such a topic is an error.
     pub fn find_topics<'n>(&self, names: impl IntoIterator<Item = &'n String>) -> Result<BTreeMap<String, i32>, Error> {
@@ -133,15 +151,23 @@ impl Admin {
         if self.settings.msk_login().is_some() {
             return Ok(Some(Arc::new(crate::msk::admin::MskAdmin::new(&self.settings)?)));
         }
-        if let Some(known) = self.topics_client.get() {
-            return Ok(known.clone());
+        match &*self.lock_topics_client() {
+            TopicsClient::Open(client) => return Ok(Some(client.clone())),
+            TopicsClient::Unsupported => return Ok(None),
+            TopicsClient::Closed => {}
         }
         let client: Arc<AdminClient<_>> = Arc::new(create(&self.settings, self.settings.admin(), ErrorLog::default())?);
 
         let broker = self.metadata()?.brokers().first().map(|broker| broker.id());
         let probe = client.clone();
         let has_api = self.call("read topic settings", move || Ok::<_, String>(has_admin_api(&probe, broker)))?;
-        Ok(self.topics_client.get_or_init(|| has_api.then_some(client as Arc<dyn TopicAdmin>)).clone())
+        *self.lock_topics_client() =
+            if has_api { TopicsClient::Open(client.clone()) } else { TopicsClient::Unsupported };
+        Ok(has_api.then_some(client))
+    }
+
+    fn lock_topics_client(&self) -> MutexGuard<'_, TopicsClient> {
+        self.topics_client.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Without the admin API, a broker creates a topic when a producer first asks about it.

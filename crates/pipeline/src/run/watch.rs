@@ -15,6 +15,10 @@ const END_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Runs until the job stops. A server that is away is tried next time.
 pub(super) fn watch(setup: &Setup<'_>, shared: &Shared<'_>) {
+    // The first targets are ready, and most runs need no others.
+    setup.connected.clusters.source.close_topics_client();
+    setup.connected.clusters.target.close_topics_client();
+
     let (mut last_review, mut last_end) = (Instant::now(), Instant::now());
     while !shared.is_stopping() {
         std::thread::sleep(Duration::from_millis(20));

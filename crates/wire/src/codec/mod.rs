@@ -90,25 +90,30 @@ impl Codec {
         record: Record<'_>,
         buffer: &mut OutputBuffer,
     ) -> Result<(), CodecError> {
-        let mut result = self.run_plan(topic, record, buffer);
-        if let Err(CodecError::BadRecord { part, reason }) = &mut result
+        self.run_plan(topic, record, buffer).map_err(|error| self.after_error(error, topic, &record))
+    }
+
+    /// Adds what the codec knows of the cause.
+    #[cold]
+    fn after_error(&mut self, mut error: CodecError, topic: &str, record: &Record<'_>) -> CodecError {
+        if let CodecError::BadRecord { part, reason } = &mut error
             && self.plans.is_framed(topic, *part)
-            && let Some(framing) = foreign_framing(*part, &record)
+            && let Some(framing) = foreign_framing(*part, record)
         {
             *reason = format!(
                 "seems to be in {framing}, which is not supported. Only Confluent's framing is read; {part}.format=bytes copies it as it is"
             );
         }
-        if let Err(CodecError::BadRecord { part: Part::Key, reason }) = &mut result
+        if let CodecError::BadRecord { part: Part::Key, reason } = &mut error
             && self.discards_json_keys
         {
             reason.push_str(". The chain replaces the key, so with key.format=bytes the old one may be anything");
         }
         // The subject that a step lacks may be there by the next try.
-        if matches!(result, Err(CodecError::Refused(_))) && self.answers.forget_incomplete_chain(topic) {
+        if matches!(error, CodecError::Refused(_)) && self.answers.forget_incomplete_chain(topic) {
             self.plans.forget(topic);
         }
-        result
+        error
     }
 
     #[inline]
