@@ -6,7 +6,10 @@ use reschema_kafka::{AbortedTransaction, FetchedBatches, OwnedRecord, PollLimit,
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((&[offset, first_aborted], log)) = input.split_first_chunk() else { return };
     let aborted = vec![AbortedTransaction { producer_id: 0, first_offset: first_aborted.into() }];
-    let Ok(fetched) = FetchedBatches::read(with_right_crcs(log.to_vec()).into(), offset.into(), aborted) else { return };
+    let Ok(fetched) = FetchedBatches::read(with_right_crcs(log.to_vec()).into(), offset.into(), 1 << 40, aborted)
+    else {
+        return;
+    };
     let (mut reader, partition) = (RecordReader::new(fetched, 1 << 20), TopicPartition::new("t", 0));
     while !reader.is_finished() {
         let mut next = reader.position();
@@ -15,7 +18,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             assert!(record.offset >= next);
             next = record.offset + 1;
             let headers = OwnedRecord::of(&record).headers;
-            assert!(headers.is_empty() || headers.last().map(|(name, value)| (name.as_str(), value.as_deref())) == record.headers.last());
+            assert!(
+                headers.is_empty()
+                    || headers.last().map(|(name, value)| (name.as_str(), value.as_deref())) == record.headers.last()
+            );
         }
         assert!(reader.position() >= next);
     }

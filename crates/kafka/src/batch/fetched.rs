@@ -32,7 +32,12 @@ pub struct FetchedBatches {
 
 impl FetchedBatches {
     /// `bytes` are the answer to a fetch at `offset`. They may begin before it, and end inside a batch.
-    pub fn read(mut bytes: Bytes, offset: i64, mut aborted: Vec<AbortedTransaction>) -> Result<Self, BatchError> {
+    pub fn read(
+        mut bytes: Bytes,
+        offset: i64,
+        high_watermark: i64,
+        mut aborted: Vec<AbortedTransaction>,
+    ) -> Result<Self, BatchError> {
         // Not every broker sorts them.
         aborted.sort_by_key(|transaction| Reverse(transaction.first_offset));
         let mut aborting_producers = HashSet::default();
@@ -50,6 +55,10 @@ impl FetchedBatches {
             // The CRC does not cover the base offset.
             if header.base_offset < previous_end {
                 return Err(BatchError::damaged(header.base_offset, "it overlaps the batch before it"));
+            }
+            // Batches may have come since the watermark was taken, but without a hole before them.
+            if header.base_offset > fetched.offsets.end && (0..header.base_offset).contains(&high_watermark) {
+                return Err(BatchError::damaged(fetched.offsets.end, "it claims an offset past the partition's end"));
             }
             previous_end = header.end_offset();
 

@@ -7,6 +7,7 @@ use super::*;
 use crate::{Compression, OwnedRecord, PollLimit, TopicPartition};
 
 const MAX_RECORD_BYTES: usize = 1 << 20;
+const HIGH_WATERMARK: i64 = 100;
 const SEQUENCE: Sequence = Sequence { producer_id: 1, producer_epoch: 0, number: 0 };
 
 /// A batch with a record at each of these offset deltas.
@@ -56,7 +57,7 @@ impl Read {
     }
 
     fn fill(&mut self, bytes: &[u8], aborted: Vec<AbortedTransaction>) -> Result<(), BatchError> {
-        let fetched = FetchedBatches::read(Bytes::copy_from_slice(bytes), self.position, aborted)?;
+        let fetched = FetchedBatches::read(Bytes::copy_from_slice(bytes), self.position, HIGH_WATERMARK, aborted)?;
         let mut reader = RecordReader::new(fetched, MAX_RECORD_BYTES);
         while !reader.is_finished() {
             let batch = reader.read(&TopicPartition::new("t", 0), PollLimit { records: 3, bytes: 1000 })?;
@@ -187,6 +188,8 @@ fn a_damaged_batch_is_an_error_after_the_records_before_it() {
         assert!(error.contains(why) && error.contains("offset 1"), "{why}: {error}");
     }
     assert!(Read::of(&[&second[..], &good].concat(), 0, Vec::new()).error.unwrap().contains("overlaps"));
+    assert!(Read::of(&changed(7, 101), 1, Vec::new()).error.unwrap().contains("past the partition's end"));
+    assert_eq!(Read::of(&changed(7, 101), 101, Vec::new()).offsets(), [101, 102]);
 }
 
 #[test]

@@ -22,8 +22,8 @@ use crate::{ClientSettings, Error, ErrorKind, TopicPartition};
 
 /// A thread that has nothing to do looks again after so long, even if nobody has woken it.
 const IDLE_WAIT: Duration = Duration::from_secs(1);
-/// A broker that has been asked for so long without naming every leader may be cut off from the others.
-const METADATA_PATIENCE: Duration = Duration::from_secs(3);
+/// Brokers take turns at giving metadata, as one that is cut off from the others goes on naming the old leaders.
+const QUESTIONS_FOR_EACH_BROKER: usize = 10;
 /// Earlier versions of Metadata have no leader epochs, or wrong ones during a reassignment.
 const FIRST_VERSION_WITH_EPOCHS: i16 = 9;
 
@@ -178,8 +178,9 @@ impl<T: Traffic> Shared<T> {
     fn find_leaders(self: &Arc<Self>) {
         let (mut link, started) = (Link::new(&self.dialer), Instant::now());
         let mut served = BTreeSet::new();
-        let mut turn = 0;
-        let mut incomplete_since = None;
+        // A server that is away must not hold up every new client.
+        let mut turn = fastrand::usize(..self.options.bootstrap.len().max(1));
+        let mut questions = 0;
         let refresh_at = |state: &State<T>, partition: &TopicPartition| {
             state.leaders.refresh_at(partition, &self.options).unwrap_or(started)
         };
@@ -189,7 +190,7 @@ impl<T: Traffic> Shared<T> {
             let now = Instant::now();
             let due = state.traffic.partitions().filter(|partition| refresh_at(&state, partition) <= now);
             let topics: BTreeSet<_> = due.map(|partition| partition.topic.clone()).collect();
-            let candidates: Vec<_> = self.options.bootstrap.iter().chain(state.leaders.brokers.values()).collect();
+            let candidates: Vec<_> = self.options.bootstrap.iter().chain(&state.leaders.live_brokers).collect();
             let Some(address) = candidates.get(turn % candidates.len().max(1)).copied().cloned() else { return };
             drop(state);
 
@@ -198,11 +199,9 @@ impl<T: Traffic> Shared<T> {
             if let Err(error) = &result {
                 self.note_lost_connection(&mut state, &address, error);
             }
-            if result.is_ok() && state.traffic.partitions().all(|partition| state.leaders.get(partition).is_some()) {
-                incomplete_since = None;
-            } else if result.is_err() || now - *incomplete_since.get_or_insert(now) > METADATA_PATIENCE {
-                incomplete_since = None;
-                turn += 1;
+            questions += 1;
+            if result.is_err() || questions == QUESTIONS_FOR_EACH_BROKER {
+                (turn, questions) = (turn + 1, 0);
             }
             self.start_threads(&mut state, &mut served);
             self.work.notify_all();

@@ -28,7 +28,10 @@ pub(super) struct Leader {
 
 #[derive(Default)]
 pub(super) struct Leaders {
+    /// A broker that has left is kept, as a partition that has not been asked about since may still name it.
     pub brokers: BTreeMap<BrokerId, Address>,
+    /// Those of the last answer.
+    pub live_brokers: Vec<Address>,
     topics: HashMap<Arc<str>, Topic>,
 }
 
@@ -72,7 +75,7 @@ impl Leaders {
     }
 
     pub fn set_brokers(&mut self, brokers: &[MetadataResponseBroker]) {
-        // A broker that has left is kept, as a partition that was not asked about may still name it.
+        self.live_brokers = brokers.iter().filter_map(Address::of_broker).collect();
         self.brokers.extend(brokers.iter().filter_map(|broker| Some((broker.node_id.0, Address::of_broker(broker)?))));
     }
 

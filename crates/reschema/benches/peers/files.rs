@@ -1,5 +1,7 @@
 //! `reschema file` as a whole process, on Debezium's events of one schema.
 
+use std::process::Command;
+
 use apache_avro::Codec;
 use reschema_transform::internal::write_long;
 
@@ -19,10 +21,14 @@ pub fn report() {
         .retain(|it| it.value.as_ref().is_some_and(|it| id_of(it) == workload.capture.schemas[0].id));
     let (theirs, _) = workload.java_in_process();
     heading(&["A million records", "CPU ns for each", "Seconds", "MB", "Times less than Connect in process"]);
-    for name in ["null", "deflate"] {
-        folder.write("job", workload.config().to_string()).write("in", container(&workload, name));
+    for (name, codec, is_on_one_core) in
+        [("Codec null", "null", false), ("Codec null, on one core", "null", true), ("Codec deflate", "deflate", false)]
+    {
+        folder.write("job", workload.config().to_string()).write("in", container(&workload, codec));
         let run = |_| {
-            let cost = cost(reschema("file -c job in out").current_dir(folder.path("")));
+            let command = reschema("file -c job in out");
+            let mut command = if is_on_one_core { on_one_core(&command) } else { command };
+            let cost = cost(command.current_dir(folder.path("")));
             // Or the next run would pay for freeing it.
             std::fs::remove_file(folder.path("out")).map(|()| cost).unwrap()
         };
@@ -30,9 +36,16 @@ pub fn report() {
         assert!(runs.iter().all(|it| it.out.contains("1000000 written")));
         let [cpu, wall, memory] =
             [0, 1, 2].map(|at| Spread::of(runs.iter().map(|it| [it.cpu * 1e3, it.wall, it.megabytes][at])));
-        println!("| Codec {name} | {cpu} | {wall} | {memory} | {:.0} |", theirs.median() / cpu.median());
+        println!("| {name} | {cpu} | {wall} | {memory} | {:.0} |", theirs.median() / cpu.median());
     }
     println!("\nOn these records, Connect takes {theirs} ns.");
+}
+
+/// Connect's figure is that of one thread. Two that share a physical core each take longer for the same work.
+fn on_one_core(command: &Command) -> Command {
+    let mut pinned = Command::new("taskset");
+    pinned.args(["--cpu-list", "0"]).arg(command.get_program()).args(command.get_args());
+    pinned
 }
 
 fn container(workload: &Workload, codec: &str) -> Vec<u8> {

@@ -36,7 +36,8 @@ pub fn main(args: &Args) -> Result<(), Failure> {
     let loaded = LoadedJob::new(&args.job, &KafkaArgs::default())?;
     let topic = args.source.topic(&args.input);
     let rewriter = FileRewriter::new(&loaded.job, &topic, args.source.part()).map_err(|error| loaded.failure(error))?;
-    let input = BufReader::with_capacity(BUFFER_BYTES, open(&args.input)?);
+    // A small buffer, so that most of a block is read straight into its place.
+    let input = BufReader::new(open(&args.input)?);
     let Rewritten { tally, is_json } = write_whole(&args.output, |output| {
         rewriter
             .file(input, BufWriter::with_capacity(BUFFER_BYTES, output))

@@ -70,7 +70,12 @@ impl Dialer {
             renew_at: None,
             throttled_until: Instant::now(),
         };
-        connection.versions = connection.call(&ApiVersionsRequest::default(), 0, 0)?.api_keys;
+        connection.versions = match connection.call(&ApiVersionsRequest::default(), 0, 0) {
+            Ok(reply) if reply.error_code == 0 => reply.api_keys,
+            Err(error) if !error.is_permanent() => return Err(error),
+            // Another of the bootstrap servers may do.
+            _ => return Err(ConnectionError::NoBroker),
+        };
         if let Some(authenticator) = &self.authenticator {
             connection.renew_at = authenticator.log_in(&mut connection)?;
         }

@@ -57,8 +57,12 @@ impl Authenticator {
             }
             Login::Oidc(options) => {
                 let token = self.tokens.token(options).map_err(ConnectionError::Login)?;
+                let result = exchange.bearer(&token, &options.extensions);
                 // The token may have been revoked before its time.
-                exchange.bearer(&token, &options.extensions).inspect_err(|_| self.tokens.forget())?;
+                if matches!(result, Err(ConnectionError::Login(_))) {
+                    self.tokens.forget();
+                }
+                result?;
             }
             Login::Msk(login) => exchange.bearer(&msk::token(login).map_err(ConnectionError::Login)?.text, "")?,
         }

@@ -47,6 +47,8 @@ pub(crate) enum ConnectionError {
     TimedOut,
     #[error("the broker has closed the connection")]
     Closed,
+    #[error("it does not answer as a broker does. Check the address and security.protocol")]
+    NoBroker,
     #[error("TLS failed: {0}")]
     Tls(String),
     #[error("the login failed: {0}")]

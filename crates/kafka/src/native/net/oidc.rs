@@ -40,8 +40,10 @@ struct Token {
 impl TokenCache {
     pub fn token(&self, options: &OidcOptions) -> Result<String, String> {
         let mut held = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let token = match held.take().filter(|token| Instant::now() < token.renew_at) {
-            Some(token) => token,
+        let token = match held.take() {
+            Some(token) if Instant::now() < token.renew_at => token,
+            // While the issuer is away, the old token serves until a broker refuses it.
+            Some(old) => fetch(options).unwrap_or(old),
             None => fetch(options).map_err(|why| format!("the OAuth issuer gave no token: {why}"))?,
         };
         Ok(held.insert(token).text.clone())
@@ -71,7 +73,7 @@ fn fetch(options: &OidcOptions) -> Result<Token, Box<dyn Error>> {
     let Some(text) = reply["access_token"].as_str().filter(|_| status.is_success()) else {
         return Err(format!("it answered {status}").into());
     };
-    // A token of unknown lifetime serves one connection.
+    // A token of unknown lifetime is renewed for each connection.
     let lifetime = Duration::from_secs(reply["expires_in"].as_u64().unwrap_or(0).min(MAX_LIFETIME_SECONDS));
     Ok(Token { text: text.to_owned(), renew_at: Instant::now() + lifetime / 2 })
 }

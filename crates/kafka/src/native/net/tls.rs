@@ -61,6 +61,8 @@ impl Tls {
 
     pub fn connect(&self, host: &str, socket: TcpStream) -> Result<SslStream<TcpStream>, ConnectionError> {
         let configuration = self.connector.configure().map_err(|error| ConnectionError::Tls(error.to_string()))?;
+        // A certificate has no dot at the end of a name.
+        let host = host.strip_suffix('.').unwrap_or(host);
         let stream = configuration.verify_hostname(self.verifies_hostname).connect(host, socket);
         stream.map_err(|error| ConnectionError::Tls(error.to_string()))
     }

@@ -26,13 +26,13 @@ struct Cursor {
     /// A reply to a request from before the last seek is dropped.
     sought_at: u64,
     served_at: u64,
-    /// `None` until a batch has come.
+    /// `None` until a leader has answered for a position after the first.
     last_batch: Option<LastBatch>,
 }
 
 #[derive(Clone, Copy)]
 struct LastBatch {
-    /// That of the leader that wrote it.
+    /// That of the leader that wrote it. If the batch itself has not come, it is that of the first leader to answer.
     epoch: i32,
     /// The last leader whose log is known to hold it.
     seen_at: Leader,
@@ -123,7 +123,13 @@ impl Cursors {
     pub fn accept(&mut self, question: &Question, mut batches: FetchedBatches, bytes: usize) {
         self.clock += 1;
         let now = self.clock;
-        let (Some(cursor), Some(epoch)) = (self.cursor_for(question), batches.last_epoch) else { return };
+        let Some(cursor) = self.cursor_for(question) else { return };
+        let Some(epoch) = batches.last_epoch.filter(|_| !batches.offsets.is_empty()) else {
+            if question.is_unanchored() {
+                cursor.last_batch = Some(LastBatch { epoch: question.leader.epoch, seen_at: question.leader });
+            }
+            return;
+        };
         batches.offsets.end = batches.offsets.end.min(cursor.unfetched.end);
         cursor.unfetched.start = batches.offsets.end;
         cursor.served_at = now;
@@ -154,6 +160,11 @@ impl Cursors {
 impl Question {
     pub fn last_epoch(&self) -> i32 {
         self.last_batch.map_or(NO_EPOCH, |last| last.epoch)
+    }
+
+    /// Whether there are records before the position, and nothing is known yet of the log that holds them.
+    pub fn is_unanchored(&self) -> bool {
+        self.offset > 0 && self.last_batch.is_none()
     }
 
     pub fn is_topic_recreated(&self) -> bool {

@@ -120,14 +120,14 @@ fn fetch(shared: &Shared<Cursors>, questions: &[Question], connection: &mut Conn
     connection.throttle(reply.throttle_time_ms);
 
     let answers = read_reply(&reply, questions, &shared.options);
-    // A broker sends the first batch whole, whatever the limits.
-    let is_cut_short =
-        |answer: &Answer<'_>| matches!(&answer.outcome, Outcome::Batches(read) if read.last_epoch.is_none());
-    if !answers.is_empty() && answers.iter().all(is_cut_short) {
-        return Err(ConnectionError::Damaged(format!(
-            "its first batch of {} is cut short",
-            answers[0].question.partition
-        )));
+    // A broker begins with the batch that holds the offset, and sends the first whole, whatever the limits.
+    let is_stuck = |answer: &Answer<'_>| matches!(&answer.outcome, Outcome::Batches(read) if read.offsets.is_empty());
+    let mut with_bytes = answers.iter().filter(|answer| answer.bytes > 0);
+    if let Some(Answer { question, .. }) = with_bytes.clone().next()
+        && with_bytes.all(is_stuck)
+    {
+        let why = format!("the batch of {} at offset {} is cut short or missing", question.partition, question.offset);
+        return Err(ConnectionError::Damaged(why));
     }
     let mut state = shared.lock();
     for Answer { question, outcome, bytes } in answers {
@@ -187,19 +187,20 @@ fn read_reply<'q>(reply: &FetchResponse, questions: &'q [Question], options: &Op
             .map(|question| Answer { question, outcome: Outcome::Refused(error), bytes: 0 })
             .collect();
     }
-    let has_news = |data: &&PartitionData| data.error_code.is_err() || size(data) > 0;
     // A reply has either the name or the id.
-    let mut news = HashMap::default();
+    let mut partitions = HashMap::default();
     for topic in &reply.responses {
-        for data in topic.partitions.iter().filter(has_news) {
-            news.insert((topic.topic.as_str(), topic.topic_id, data.partition_index), data);
+        for data in &topic.partitions {
+            partitions.insert((topic.topic.as_str(), topic.topic_id, data.partition_index), data);
         }
     }
     let mut answers = Vec::new();
     for question in questions {
         let TopicPartition { topic, partition } = &question.partition;
-        let by_id = news.get(&("", question.leader.topic_id, *partition));
-        if let Some(data) = by_id.or_else(|| news.get(&(&**topic, Uuid::nil(), *partition))) {
+        let by_id = partitions.get(&("", question.leader.topic_id, *partition));
+        if let Some(data) = by_id.or_else(|| partitions.get(&(&**topic, Uuid::nil(), *partition)))
+            && (data.error_code.is_err() || size(data) > 0 || question.is_unanchored())
+        {
             answers.push(Answer { question, outcome: outcome(data, question.offset, options), bytes: size(data) });
         }
     }
@@ -219,7 +220,7 @@ fn outcome(data: &PartitionData, offset: i64, options: &Options) -> Outcome {
             });
         }
     }
-    FetchedBatches::read(data.records.clone().unwrap_or_default(), offset, aborted)
+    FetchedBatches::read(data.records.clone().unwrap_or_default(), offset, data.high_watermark, aborted)
         .map_or_else(Outcome::Unreadable, Outcome::Batches)
 }
 

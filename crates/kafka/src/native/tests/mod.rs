@@ -2,6 +2,8 @@
 
 mod script;
 
+use std::io::Write;
+use std::net::{TcpListener, TcpStream};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -145,5 +147,25 @@ fn a_corrupt_or_oversize_reply_is_an_error() {
         let broker = ScriptedBroker::start(vec![reply]);
         let error = read(&mut Fetcher::new(&broker.settings()).unwrap(), 0..3).unwrap_err();
         assert!(error.kind == ErrorKind::Permanent && error.reason.contains(why), "{error}");
+    }
+    let broker = ScriptedBroker::start(vec![Reply::fetched(&batch, 0)]);
+    let error = read(&mut Fetcher::new(&broker.settings()).unwrap(), 7..9).unwrap_err();
+    assert!(error.reason.contains("at offset 7 is cut short or missing"), "{error}");
+}
+
+#[test]
+fn a_bootstrap_server_that_is_no_broker_is_passed_over() {
+    let web_server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let wrong = web_server.local_addr().unwrap();
+    std::thread::spawn(move || {
+        // The sockets stay open, so that the answer is read.
+        let answer = |mut socket: TcpStream| socket.write_all(b"HTTP/1.1 400").map(|()| socket);
+        web_server.incoming().flatten().map(answer).collect::<Vec<_>>()
+    });
+    // A client begins with any of its servers.
+    for _ in 0..8 {
+        let broker = ScriptedBroker::start(vec![Reply::produced(0, 0)]);
+        let settings = ClientSettings::for_servers(&format!("{wrong},{}", broker.settings().servers().unwrap()));
+        write(&Producer::new(&settings, DEFAULT_MAX_BATCH_BYTES).unwrap(), 0..1).unwrap();
     }
 }
