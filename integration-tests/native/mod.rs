@@ -2,4 +2,5 @@
 
 mod choice;
 mod comparison;
+mod header_names;
 mod truncation;
