@@ -49,7 +49,11 @@ fn compare(kafka: &Kafka) {
     let others = [
         ("once", "delivery=exactly-once".to_owned()),
         // Nearly every reply then ends inside a batch.
-        ("small", "source.fetch.max.bytes=3000 --set target.batch.size=2000".to_owned()),
+        (
+            "small",
+            "source.fetch.max.bytes=3000 --set source.receive.message.max.bytes=2000000 --set target.batch.size=2000"
+                .to_owned(),
+        ),
     ];
     for (name, key) in codecs.iter().chain(&others) {
         let copies = copy(name, &format!("--set kafka.client=native --set {key}"));

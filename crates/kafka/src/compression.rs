@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 
+use bytes::buf::Reader;
 use bytes::{Buf, Bytes};
 use lz4_flex::frame::{BlockMode, BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
 
@@ -92,7 +93,7 @@ impl Compression {
                 buffered(JavaSnappy { blocks, decompressed: Bytes::new() })
             }
             Self::Snappy => Box::new(snappy_block(&records)?.reader()),
-            Self::Lz4 => Box::new(FrameDecoder::new(records.reader())),
+            Self::Lz4 => Box::new(Lz4Frame { decoder: FrameDecoder::new(records.reader()), has_ended: false }),
             Self::Zstd => buffered(zstd::Decoder::with_buffer(records.reader())?),
         })
     }
@@ -100,6 +101,35 @@ impl Compression {
 
 fn buffered(decoder: impl Read + Send + 'static) -> Box<dyn BufRead + Send> {
     Box::new(BufReader::with_capacity(BUFFER_BYTES, decoder))
+}
+
+/// One frame, as Java reads no more. The decoder would go on to a second, and can panic if that has other settings.
+struct Lz4Frame {
+    decoder: FrameDecoder<Reader<Bytes>>,
+    has_ended: bool,
+}
+
+impl BufRead for Lz4Frame {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if self.has_ended {
+            return Ok(&[]);
+        }
+        let decompressed = self.decoder.fill_buf()?;
+        self.has_ended = decompressed.is_empty();
+        Ok(decompressed)
+    }
+
+    fn consume(&mut self, count: usize) {
+        self.decoder.consume(count);
+    }
+}
+
+impl Read for Lz4Frame {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let count = self.fill_buf()?.read(out)?;
+        self.consume(count);
+        Ok(count)
+    }
 }
 
 struct JavaSnappy {

@@ -145,6 +145,13 @@ pub(crate) fn default_batch_bytes(max_batch_bytes: i64) -> usize {
     (max_batch_bytes / 10 * 9).clamp(1, 1_000_000) as usize
 }
 
+/// `message.max.bytes` limits only the records that are sent, but librdkafka refuses a fetch that is smaller.
+fn allow_small_fetches(properties: &mut Properties) {
+    if let Some(fetch_bytes) = properties.get("fetch.max.bytes").cloned() {
+        properties.insert("message.max.bytes".to_owned(), fetch_bytes);
+    }
+}
+
 impl PropertyError {
     pub(crate) fn new(property: &str, reason: impl Into<String>) -> Self {
         Self { property: property.to_owned(), reason: reason.into() }
@@ -249,8 +256,7 @@ impl ClientSettings {
     pub fn consumer(&self, group: &str, member: usize) -> Properties {
         let mut properties = self.between(CONSUMER_DEFAULTS, CONSUMER_FIXED);
         properties.insert("group.id".to_owned(), group.to_owned());
-        // This limits only what is sent, but the client refuses a smaller fetch.
-        properties.insert("message.max.bytes".to_owned(), properties["fetch.max.bytes"].clone());
+        allow_small_fetches(&mut properties);
         if let Some(instance) = properties.get_mut("group.instance.id")
             && member > 0
         {
@@ -276,8 +282,7 @@ impl ClientSettings {
 
     pub(crate) fn admin(&self) -> Properties {
         let mut properties = self.between(&[], &[("allow.auto.create.topics", "false")]);
-        // It fetches nothing, and would refuse a fetch that is smaller than `message.max.bytes`.
-        properties.remove("fetch.max.bytes");
+        allow_small_fetches(&mut properties);
         properties
     }
 

@@ -209,6 +209,15 @@ fn no_more_is_decompressed_than_a_poll_takes() {
 }
 
 #[test]
+fn a_second_lz4_frame_is_not_read() {
+    let empty_legacy_frame = [0x02, 0x21, 0x4c, 0x18, 0, 0, 0, 0];
+    let mut batch = [&[0; HEADER_BYTES][..], &empty_legacy_frame].concat();
+    Compression::Lz4.compress(b"record", &mut batch).unwrap();
+    BatchHeader { attributes: Compression::Lz4.id(), record_count: 1, ..at(0, 0) }.write(&mut batch);
+    assert!(Read::of(&batch, 0, Vec::new()).error.unwrap().contains("fewer records"));
+}
+
+#[test]
 fn a_snappy_block_cannot_claim_more_than_it_holds() {
     let mut batch = [&[0; HEADER_BYTES][..], &[0xff, 0xff, 0xff, 0xff, 0x07, 0]].concat();
     BatchHeader { attributes: Compression::Snappy.id(), record_count: 1, ..at(0, 0) }.write(&mut batch);
