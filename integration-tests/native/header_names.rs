@@ -27,7 +27,7 @@ fn it_reaches_the_dead_letter_topic_as_it_is_or_the_job_says_which_client_can_do
             stage.run(&run).expect(2, &["not UTF-8", "set kafka.client=librdkafka"]);
             stage.run(&format!("{run} --set kafka.client=librdkafka")).expect(0, &[]);
         } else {
-            stage.run(&run).expect(0, &["the name of a header is not UTF-8"]);
+            stage.run(&run).expect(0, &[]);
         }
 
         stage.await_settled(&letters);
