@@ -41,7 +41,7 @@ pub fn report() {
     println!("\nOn these records, Connect takes {theirs} ns.");
 }
 
-/// Connect's figure is that of one thread. Two that share a physical core each take longer for the same work.
+/// Connect's figure is that of one thread, so this is the nearer comparison.
 fn on_one_core(command: &Command) -> Command {
     let mut pinned = Command::new("taskset");
     pinned.args(["--cpu-list", "0"]).arg(command.get_program()).args(command.get_args());
