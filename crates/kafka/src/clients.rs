@@ -1,5 +1,5 @@
 //! The clients that the rest of the program uses. Each moves its records natively or through librdkafka, as its
-//! [settings](ClientSettings::client) say.
+//! [settings](ClientSettings::set_client) say.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;

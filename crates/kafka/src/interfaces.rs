@@ -7,6 +7,8 @@ use crate::{Commit, Error, OffsetRange, OutputBatch, RecordBatch, TopicPartition
 
 /// After so long without a record, a [`Fetch`] fails.
 pub(crate) const FETCH_PATIENCE: Duration = Duration::from_secs(60);
+/// Why a [`Fetch`] fails when an offset is out of range.
+pub(crate) const TAKEN_BY_RETENTION: &str = "retention took records while they were being read; run the command again";
 
 /// Reads outside any group, and commits nothing.
 pub trait Fetch {

@@ -110,6 +110,11 @@ impl OwnedRecord {
     pub fn of(record: &Record<'_>) -> Self {
         let mut headers = Vec::new();
         record.headers.read_into(&mut headers).ok();
+        Self::with_headers(record, &headers)
+    }
+
+    /// The record with these headers in place of its own.
+    pub fn with_headers(record: &Record<'_>, headers: &[Header<'_>]) -> Self {
         Self {
             offset: record.offset,
             timestamp: record.timestamp,

@@ -188,10 +188,6 @@ impl ClientSettings {
         self.client = client;
     }
 
-    pub fn client(&self) -> Client {
-        self.client
-    }
-
     /// The first of the properties that only librdkafka honours.
     pub fn needs_librdkafka_for(&self) -> Option<String> {
         Options::read(self).unsupported

@@ -45,13 +45,7 @@ impl Original {
         if ends_with_context(&headers) {
             headers.truncate(headers.len() - CONTEXT.len());
         }
-        let record = OwnedRecord {
-            offset,
-            timestamp: letter.timestamp,
-            key: letter.key.map(Vec::from),
-            value: letter.value.map(Vec::from),
-            headers: headers.iter().map(|(name, value)| ((*name).to_owned(), value.map(Vec::from))).collect(),
-        };
+        let record = OwnedRecord { offset, ..OwnedRecord::with_headers(letter, &headers) };
         Some(Self { source: TopicPartition::new(topic, partition), record })
     }
 }

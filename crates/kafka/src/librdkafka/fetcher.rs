@@ -13,7 +13,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
 use super::client::{ErrorLog, TIMEOUT, create_consumer};
 use super::consumer::{self, Messages, is_transient, offset_list, partition_list};
-use crate::interfaces::FETCH_PATIENCE;
+use crate::interfaces::{FETCH_PATIENCE, TAKEN_BY_RETENTION};
 use crate::{ClientSettings, Error, ErrorKind, Fetch, Next, OffsetRange, PollLimit, RecordBatch, TopicPartition};
 
 const POLL_TIMEOUT: Duration = Duration::from_millis(20);
@@ -130,8 +130,7 @@ impl Fetcher {
                 Err(read_denied(&self.settings, &action, &open.keys().cloned().collect::<Vec<_>>()))
             }
             Some(Code::AutoOffsetReset) => {
-                let reason = "retention took records while they were being read; run the command again";
-                Err(self.settings.error(action, reason).with_kind(ErrorKind::OffsetOutOfRange))
+                Err(self.settings.error(action, TAKEN_BY_RETENTION).with_kind(ErrorKind::OffsetOutOfRange))
             }
             _ => Err(self.settings.error(action, error).with_kind(ErrorKind::Permanent)),
         }

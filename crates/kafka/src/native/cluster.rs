@@ -112,12 +112,6 @@ impl<T> State<T> {
     pub fn is_over(&self) -> bool {
         self.is_closed || self.failure.is_some()
     }
-
-    /// For an error that the next leader, or the next try, may not give.
-    pub fn retry(&mut self, partition: &TopicPartition, error: ResponseError) {
-        self.leaders.doubt(partition);
-        self.trouble.note(format!("topic {partition}: the broker answers {error}; trying again"));
-    }
 }
 
 impl<T> Shared<T> {
@@ -129,6 +123,13 @@ impl<T> Shared<T> {
     pub fn fail(&self, state: &mut State<T>, error: Error) {
         state.failure.get_or_insert(error);
         self.wake_all();
+    }
+
+    /// For an error that the next leader, or the next try, may not give.
+    pub fn retry(&self, state: &mut State<T>, partition: &TopicPartition, error: ResponseError) {
+        state.leaders.doubt(partition);
+        state.trouble.note(format!("topic {partition}: the broker answers {error}; trying again"));
+        self.doubts.notify_one();
     }
 
     fn wake_all(&self) {

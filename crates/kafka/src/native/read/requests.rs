@@ -14,6 +14,7 @@ use uuid::Uuid;
 
 use super::cursors::{Content, Cursors, Question};
 use crate::batch::{AbortedTransaction, BatchError, FetchedBatches};
+use crate::interfaces::TAKEN_BY_RETENTION;
 use crate::native::Options;
 use crate::native::cluster::{Shared, State, Traffic};
 use crate::native::leaders::{BrokerId, Leaders};
@@ -232,14 +233,10 @@ fn meet_error(shared: &Shared<Cursors>, state: &mut State<Cursors>, question: &Q
     let partition = &question.partition;
     let failure = |reason: &str, kind| shared.settings.error(format!("read {partition}"), reason).with_kind(kind);
     let failure = match error {
-        ResponseError::OffsetOutOfRange => failure(
-            "retention took records while they were being read; run the command again",
-            ErrorKind::OffsetOutOfRange,
-        ),
+        ResponseError::OffsetOutOfRange => failure(TAKEN_BY_RETENTION, ErrorKind::OffsetOutOfRange),
         ResponseError::TopicAuthorizationFailed => shared.denied(&partition.topic),
         error if error.is_retriable() && error != ResponseError::CorruptMessage => {
-            state.retry(partition, error);
-            return shared.doubts.notify_one();
+            return shared.retry(state, partition, error);
         }
         error => failure(&format!("the broker answers {error} at offset {}", question.offset), ErrorKind::Permanent),
     };

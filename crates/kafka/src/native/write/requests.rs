@@ -65,8 +65,7 @@ fn ask_for_producer_id(
         Some(failure) => shared.fail(&mut state, failure),
         None => {
             state.leaders.doubt_broker(broker);
-            state.retry(&partition, error);
-            shared.doubts.notify_one();
+            shared.retry(&mut state, &partition, error);
         }
     }
     Ok(())
@@ -159,8 +158,7 @@ fn settle(shared: &Shared<Queues>, batches: Vec<Outgoing>, reply: &ProduceRespon
                 Some(failure) => shared.fail(&mut state, failure),
                 None => {
                     state.traffic.retry(batch);
-                    state.retry(&partition, error);
-                    shared.doubts.notify_one();
+                    shared.retry(&mut state, &partition, error);
                 }
             },
         }
