@@ -91,7 +91,9 @@ pub type Header<'a> = (&'a str, Option<&'a [u8]>);
 pub struct Record<'a> {
     parts: [Option<&'a [u8]>; 2],
     headers: &'a [Header<'a>],
-    meta: [Option<i64>; 4],
+    /// By [`Meta`]. A record is copied often, and options would take half as much again.
+    meta: [i64; 4],
+    has_meta: [bool; 4],
 }
 
 /// What Kafka knows of a record beside its content.
@@ -107,7 +109,7 @@ pub(crate) enum Meta {
 impl<'a> Record<'a> {
     /// A record without headers.
     pub fn new(key: Option<&'a [u8]>, value: Option<&'a [u8]>) -> Self {
-        Self { parts: [key, value], headers: &[], meta: [None; 4] }
+        Self { parts: [key, value], headers: &[], meta: [0; 4], has_meta: [false; 4] }
     }
 
     /// The same record with these headers.
@@ -131,12 +133,13 @@ impl<'a> Record<'a> {
     }
 
     pub(crate) fn with_meta(mut self, meta: Meta, value: Option<i64>) -> Self {
-        self.meta[meta as usize] = value;
+        self.meta[meta as usize] = value.unwrap_or_default();
+        self.has_meta[meta as usize] = value.is_some();
         self
     }
 
     pub(crate) fn meta(&self, meta: Meta) -> Option<i64> {
-        self.meta[meta as usize]
+        self.has_meta[meta as usize].then_some(self.meta[meta as usize])
     }
 
     /// The bytes of the key or the value.

@@ -74,29 +74,30 @@ impl Chain {
 impl Plan {
     /// Checks a record and decides what becomes of it; `None` if the chain drops it.
     /// Once a record of its kind has been seen, this allocates nothing.
+    #[inline(always)]
     pub fn apply<'a>(&'a mut self, record: Record<'a>) -> Result<Option<Rewritten<'a>>, Error> {
-        let decided = match &mut self.readers {
-            None => self.variants.decide(record, &[None, None], true),
-            Some(readers) => {
-                let (read, contents) = readers.read(record)?;
-                self.variants.decide(read, &contents, true)
-            }
-        };
         let originals = Part::BOTH.map(|part| record.part(part));
-        Ok(decided?.0.map(|rewritten| Rewritten { originals, ..rewritten }))
+        let (read, contents) = match &mut self.readers {
+            None => (record, [None, None]),
+            Some(readers) => readers.read(record)?,
+        };
+        self.variants.decide(read, originals, &contents, None)
     }
 
     /// Like [`apply`](Self::apply), for Avro datums that lie end to end, as in a container file:
     /// takes the first of `stream` as `part` of a record whose other part is empty, and moves
     /// `stream` past it.
     #[doc(hidden)]
+    #[inline(always)]
     pub fn apply_next<'a, 's: 'a>(
         &'a mut self,
         part: Part,
         stream: &mut &'s [u8],
     ) -> Result<Option<Rewritten<'a>>, Error> {
         let [key, value] = Part::BOTH.map(|it| Some(if it == part { *stream } else { &[] }));
-        let (rewritten, lengths) = self.variants.decide(Record::new(key, value), &[None, None], false)?;
+        let mut lengths = [0; 2];
+        let rewritten =
+            self.variants.decide(Record::new(key, value), [key, value], &[None, None], Some(&mut lengths))?;
         *stream = &stream[lengths[part]..];
         Ok(rewritten)
     }
@@ -152,16 +153,23 @@ impl Plan {
 }
 
 impl Variants {
-    #[inline]
+    /// With `lengths`, other bytes may follow an Avro datum, and each datum's length is noted there.
+    ///
+    /// It is inlined, with its callers, as a call would copy the record and the result several times.
+    #[inline(always)]
     fn decide<'a>(
         &'a mut self,
         mut record: Record<'a>,
+        originals: [Option<&'a [u8]>; 2],
         contents: &Contents,
-        whole: bool,
-    ) -> Result<(Option<Rewritten<'a>>, [usize; 2]), Error> {
-        self.select_variant(&record, contents)?;
+        lengths: Option<&mut [usize; 2]>,
+    ) -> Result<Option<Rewritten<'a>>, Error> {
+        if self.last_parts != Some(Part::BOTH.map(|part| record.part(part).is_some())) {
+            self.select_variant(&record, contents)?;
+        }
         let variant = &mut self.all[self.last];
-        let mut lengths = variant.scan(&record, whole, &mut self.marks)?;
+        let whole = lengths.is_none();
+        let mut scanned = variant.scan(&record, whole, &mut self.marks)?;
         let mut at = 0;
         loop {
             match &variant.nodes[at] {
@@ -180,27 +188,26 @@ impl Variants {
                     variant.build(at, &mut self.shared);
                     // The new branch may have opened slots that the last scan did not mark.
                     variant.renew_scanners(&self.shared.chain.limits);
-                    lengths = variant.scan(&record, whole, &mut self.marks)?;
+                    scanned = variant.scan(&record, whole, &mut self.marks)?;
                 }
                 _ => break,
             }
         }
+        if let Some(lengths) = lengths {
+            *lengths = scanned;
+        }
         match &variant.nodes[at] {
             Node::Emit(outcome, writers) => {
-                let originals = Part::BOTH.map(|part| record.part(part));
-                Ok((Some(Rewritten { outcome, writers, record, originals, marks: &self.marks }), lengths))
+                Ok(Some(Rewritten { outcome, writers, record, originals, marks: &self.marks }))
             }
             Node::Refuse(error) => Err(error.clone()),
-            _ => Ok((None, lengths)),
+            _ => Ok(None),
         }
     }
 
     /// Points `last` at the record's variant. JSON that is read by its shape is scanned here.
     fn select_variant(&mut self, record: &Record<'_>, contents: &Contents) -> Result<(), Error> {
         let parts = Part::BOTH.map(|part| record.part(part).is_some());
-        if self.last_parts == Some(parts) {
-            return Ok(());
-        }
         let is_typed = |part: Part| matches!(contents[part], Some(Content::Typed(_)));
         let by_shape = Part::BOTH.map(|part| self.shared.reads_by_shape(part) && !is_typed(part));
         let varies = |input: &Input| matches!(input, Input::Unknown | Input::Converter(Converter::Json(..)));

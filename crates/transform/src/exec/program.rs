@@ -124,17 +124,17 @@ impl Program {
 
     fn run(&self, frame: &Frame<'_>, out: &mut Vec<u8>) -> Running {
         for instruction in &self.0 {
-            match instruction.literal[..] {
-                [] => {}
-                [byte] => out.push(byte),
-                _ => out.extend_from_slice(&instruction.literal),
-            }
-            if let Some((from, to)) = instruction.copy {
-                frame.copy(from, to, out);
-            }
+            instruction.write(frame, out);
             match &instruction.then {
                 None => {}
-                Some(Op::Switch(mark, arms)) => arms[frame.marks[*mark as usize]].run(frame, out)?,
+                Some(Op::Switch(mark, arms)) => {
+                    let arm = &arms[frame.marks[*mark as usize]];
+                    match &arm.0[..] {
+                        // Most arms are so short that a call would cost more than they do.
+                        [only @ Instruction { then: None, .. }] => only.write(frame, out),
+                        _ => arm.run(frame, out)?,
+                    }
+                }
                 Some(Op::ConvertInput(conversion, from, to)) => {
                     frame.convert(conversion, frame.between(*from, *to), out)?
                 }
@@ -142,6 +142,21 @@ impl Program {
             }
         }
         Ok(())
+    }
+}
+
+impl Instruction {
+    /// The literal and the copy.
+    #[inline(always)]
+    fn write(&self, frame: &Frame<'_>, out: &mut Vec<u8>) {
+        match self.literal[..] {
+            [] => {}
+            [byte] => out.push(byte),
+            _ => out.extend_from_slice(&self.literal),
+        }
+        if let Some((from, to)) = self.copy {
+            frame.copy(from, to, out);
+        }
     }
 }
 

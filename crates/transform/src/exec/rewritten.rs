@@ -20,12 +20,14 @@ pub struct Rewritten<'a> {
 
 impl<'a> Rewritten<'a> {
     /// The record's topic and schemas.
+    #[inline]
     pub fn outcome(&self) -> &'a Outcome {
         self.outcome
     }
 
     /// Appends the key or value to `out`. Returns false, and appends nothing, if it is null. It fails if a
     /// value cannot be converted, and `out` then holds a fragment.
+    #[inline(always)]
     pub fn write(&self, part: Part, out: &mut Vec<u8>) -> Result<bool, Error> {
         match &self.writers.parts[part] {
             PartWriter::Null => return Ok(false),

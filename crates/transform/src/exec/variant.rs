@@ -117,6 +117,7 @@ impl Variant {
     }
 
     /// Returns the lengths of the Avro datums. With `whole`, nothing may follow them.
+    #[inline(always)]
     pub fn scan(&self, record: &Record<'_>, whole: bool, marks: &mut [Marks; 2]) -> Result<[usize; 2], Error> {
         let mut lengths = [0; 2];
         for part in Part::BOTH {

@@ -53,6 +53,12 @@ impl Marks {
         self.tape[self.current + mark as usize]
     }
 
+    /// The frame that is being filled.
+    #[inline]
+    pub fn current_frame(&mut self) -> &mut [usize] {
+        &mut self.tape[self.current..]
+    }
+
     /// Adds a frame of zeros, and returns its place.
     #[inline]
     pub fn add_frame(&mut self, size: usize, max_bytes: &Limit) -> Result<usize, TapeFull> {

@@ -15,6 +15,7 @@ mod logical_types;
 mod names;
 mod predicates;
 mod properties;
+mod scanning;
 mod schema_only;
 mod unwrap;
 

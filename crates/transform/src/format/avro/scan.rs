@@ -1,11 +1,14 @@
 //! Checks that a datum is well formed, and notes where its slots lie.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use reschema_schema_model::graph::{Body, Graph, Kind, Primitive, Type, TypeId};
 use reschema_schema_model::limits::{Limit, Limits};
 
-use super::varint::{read_long, skip_long};
+use super::leaf::{Leaf, NOTHING, read_index};
+use super::shortcut::Shortcut;
+use super::varint::read_long;
 use crate::format::layout::{Call, Children, Items, Layout, Scope, Slot};
 use crate::format::marks::{END, ItemFrames, Mark, Marks, SPARE, START};
 
@@ -57,91 +60,28 @@ struct Called {
     in_place: Option<Skip>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Leaf {
-    Boolean,
-    Int,
-    Long,
-    Bytes,
-    Fixed(usize),
-    Enum(usize),
-}
-
-const NOTHING: Leaf = Leaf::Fixed(0);
-
 #[derive(Default)]
-struct Fields {
-    /// They lie apart from the rest, to be read quickly.
-    shortcuts: Vec<Shortcut>,
-    skips: Vec<Skip>,
-    names: Vec<String>,
+struct Record {
+    fields: Vec<Field>,
+    /// They cover all fields, in order.
+    runs: Vec<Run>,
 }
 
-/// Gets past the usual forms of the usual types by plain tests. A `match` on all types compiles to an indirect
-/// jump, which under a hypervisor can cost more than the field.
-struct Shortcut {
-    /// For an optional field, the byte that selects null.
-    null: Option<u8>,
-    form: Form,
+struct Field {
+    name: String,
+    skip: Skip,
     end: Mark,
 }
 
-#[derive(Clone, Copy)]
-enum Form {
-    /// Of at most so many bytes, at which it cannot be out of range.
-    Number(u8),
-    Sized,
-    Other,
-}
-
-impl Shortcut {
-    fn new(skip: &Skip, end: Mark) -> Self {
-        let (null, leaf) = match *skip {
-            Skip::Leaf(leaf) => (None, Some(leaf)),
-            Skip::Optional(null, leaf) => (Some(null), Some(leaf)),
-            _ => (None, None),
-        };
-        let form = match leaf {
-            Some(Leaf::Int) => Form::Number(4),
-            Some(Leaf::Long) => Form::Number(10),
-            Some(Leaf::Bytes) => Form::Sized,
-            _ => Form::Other,
-        };
-        Self { null, form, end }
-    }
-
-    /// `None` for all that is unusual, faults included.
-    #[inline]
-    fn skip(&self, input: &[u8], mut at: usize) -> Option<usize> {
-        if let Some(null) = self.null {
-            match *input.get(at)? ^ null {
-                0 => return Some(at + 1),
-                2 => at += 1,
-                _ => return None,
-            }
-        }
-        match self.form {
-            Form::Number(most) => skip_long(input, at).filter(|end| end - at <= most.into()),
-            Form::Sized => input
-                .get(at)
-                .filter(|it| *it & 0x81 == 0)
-                .map(|it| at + 1 + usize::from(it / 2))
-                .filter(|end| *end <= input.len()),
-            Form::Other => None,
-        }
-    }
-}
-
-impl Fields {
-    fn new(fields: Vec<(Skip, Mark)>, names: Vec<String>) -> Self {
-        let (shortcuts, skips) = fields.into_iter().map(|(skip, mark)| (Shortcut::new(&skip, mark), skip)).unzip();
-        Self { shortcuts, skips, names }
-    }
+/// Neighbouring fields that all have a shortcut, or all have none.
+struct Run {
+    fields: Range<usize>,
+    shortcut: Option<Shortcut>,
 }
 
 pub(crate) struct Scanner {
     root: Skip,
-    records: Vec<Fields>,
+    records: Vec<Record>,
     frame_size: usize,
     max_depth: Limit,
     max_item_bytes: Limit,
@@ -176,6 +116,7 @@ impl Scanner {
     }
 
     /// Scans the datum at the start of `input`, and returns its length.
+    #[inline(always)]
     pub fn scan(&self, input: &[u8], marks: &mut Marks) -> ScanResult {
         marks.begin(self.frame_size);
         let end = self.value(&self.root, input, 0, marks, self.max_depth.value)?;
@@ -195,15 +136,18 @@ impl Scanner {
         format!("does not fit its schema: at byte {} of the datum{field}, {}{limit}", malformed.at, malformed.reason)
     }
 
-    fn record(&self, fields: &Fields, input: &[u8], mut at: usize, marks: &mut Marks, room: usize) -> ScanResult {
-        for (index, shortcut) in fields.shortcuts.iter().enumerate() {
-            at = match shortcut.skip(input, at) {
-                Some(end) => end,
-                None => self
-                    .value(&fields.skips[index], input, at, marks, room)
-                    .map_err(|fault| fault.inside(&fields.names[index]))?,
-            };
-            marks.set(shortcut.end, at);
+    #[inline]
+    fn record(&self, record: &Record, input: &[u8], mut at: usize, marks: &mut Marks, room: usize) -> ScanResult {
+        for run in &record.runs {
+            let shortcut = run.shortcut.as_ref().filter(|shortcut| shortcut.depth <= room);
+            if let Some(end) = shortcut.and_then(|shortcut| shortcut.skip(input, at, marks.current_frame())) {
+                at = end;
+                continue;
+            }
+            for field in &record.fields[run.fields.clone()] {
+                at = self.value(&field.skip, input, at, marks, room).map_err(|fault| fault.inside(&field.name))?;
+                marks.set(field.end, at);
+            }
         }
         Ok(at)
     }
@@ -305,42 +249,6 @@ impl Scanner {
     }
 }
 
-impl Leaf {
-    #[inline]
-    fn skip(self, input: &[u8], at: usize) -> Option<usize> {
-        let within = |end: usize| (end <= input.len()).then_some(end);
-        match self {
-            Self::Long => skip_long(input, at),
-            Self::Bytes => {
-                read_long(input, at).and_then(|(length, at)| within(at.checked_add(length.try_into().ok()?)?))
-            }
-            Self::Int => {
-                read_long(input, at).filter(|(it, end)| i32::try_from(*it).is_ok() && end - at <= 5).map(|it| it.1)
-            }
-            Self::Boolean => (*input.get(at)? <= 1).then_some(at + 1),
-            Self::Fixed(size) => within(at + size),
-            Self::Enum(symbols) => read_index(symbols, input, at).map(|(_, end)| end),
-        }
-    }
-
-    fn fault(self) -> &'static str {
-        match self {
-            Self::Boolean => "a boolean is missing, or neither 0 nor 1",
-            Self::Int => "an int is cut short or over 32 bits",
-            Self::Long => "a long is cut short or over 64 bits",
-            Self::Bytes => "a length is negative or runs past the end",
-            Self::Fixed(_) => "the data ends too soon",
-            Self::Enum(_) => "an enum index is missing or names no symbol",
-        }
-    }
-}
-
-#[inline(always)]
-fn read_index(count: usize, input: &[u8], at: usize) -> Option<(usize, usize)> {
-    let (index, end) = read_long(input, at)?;
-    usize::try_from(index).ok().filter(|index| *index < count).map(|index| (index, end))
-}
-
 #[inline]
 fn branch(count: usize, input: &[u8], at: usize) -> Result<(usize, usize), Box<Malformed>> {
     read_index(count, input, at).ok_or_else(|| fault("a union index is missing or names no branch", at))
@@ -381,7 +289,7 @@ impl Malformed {
 struct Builder<'a> {
     layout: &'a Layout,
     graph: &'a Graph,
-    records: Vec<Fields>,
+    records: Vec<Record>,
     known: HashMap<TypeId, Skip>,
     /// Where each parameter is in `records`.
     parameters: HashMap<Slot, usize>,
@@ -429,21 +337,21 @@ impl Builder<'_> {
             return *index;
         }
         let index = self.records.len();
-        self.records.push(Fields::default());
+        self.records.push(Record::default());
         self.parameters.insert(slot, index);
         self.records[index] = self.fields(slot);
         index
     }
 
     /// Of a slot that holds a record, whether it has been opened or not.
-    fn fields(&mut self, slot: Slot) -> Fields {
+    fn fields(&mut self, slot: Slot) -> Record {
         let layout = self.layout;
-        let Some((id, fields)) = self.graph.record(&layout[slot].ty) else { return Fields::default() };
+        let Some((id, fields)) = self.graph.record(&layout[slot].ty) else { return Record::default() };
         let skips = match &layout[slot].children {
             Children::Fields(slots) => slots.iter().map(|it| (self.slot(*it), layout[*it].end)).collect(),
             _ => fields.iter().map(|it| (self.ty(&it.ty), SPARE)).collect(),
         };
-        Fields::new(skips, self.names(id))
+        self.new_record(id, skips)
     }
 
     fn ty(&mut self, ty: &Type) -> Skip {
@@ -477,18 +385,52 @@ impl Builder<'_> {
 
     fn record(&mut self, id: TypeId) -> Skip {
         let index = self.records.len();
-        self.records.push(Fields::default());
+        self.records.push(Record::default());
         self.known.insert(id, Skip::Record(index));
         let skips: Vec<_> = self.graph.fields(id).iter().map(|it| (self.ty(&it.ty), SPARE)).collect();
         // A record of no width is never walked: reused at many levels, it would take for ever.
         if skips.iter().all(|(skip, _)| matches!(skip, Skip::Leaf(NOTHING))) {
             self.known.insert(id, Skip::Leaf(NOTHING));
         }
-        self.records[index] = Fields::new(skips, self.names(id));
+        self.records[index] = self.new_record(id, skips);
         self.known[&id].clone()
     }
 
-    fn names(&self, id: TypeId) -> Vec<String> {
-        self.graph.fields(id).iter().map(|it| it.name.clone()).collect()
+    /// `skips` has the way past each field, and the mark of its end.
+    fn new_record(&self, id: TypeId, skips: Vec<(Skip, Mark)>) -> Record {
+        let mut record = Record::default();
+        for (index, (field, (skip, end))) in self.graph.fields(id).iter().zip(skips).enumerate() {
+            let shortcut = self.shortcut(&skip, end);
+            match (record.runs.last_mut(), shortcut) {
+                (Some(Run { fields, shortcut: Some(earlier) }), Some(shortcut)) => {
+                    earlier.append(shortcut);
+                    fields.end += 1;
+                }
+                (Some(Run { fields, shortcut: None }), None) => fields.end += 1,
+                (_, shortcut) => record.runs.push(Run { fields: index..index + 1, shortcut }),
+            }
+            record.fields.push(Field { name: field.name.clone(), skip, end });
+        }
+        record
+    }
+
+    fn shortcut(&self, skip: &Skip, end: Mark) -> Option<Shortcut> {
+        let or_null = |branches: &[Skip], opened| match branches {
+            [Skip::Leaf(NOTHING), other] => self.shortcut(other, end)?.or_null(0, opened, end),
+            [other, Skip::Leaf(NOTHING)] => self.shortcut(other, end)?.or_null(1, opened, end),
+            _ => None,
+        };
+        match skip {
+            Skip::Leaf(leaf) => Some(Shortcut::of_leaf(*leaf, end)),
+            Skip::Optional(null, leaf) => Shortcut::of_leaf(*leaf, end).or_null(null / 2, None, end),
+            Skip::Union(branches) => or_null(branches, None),
+            Skip::Opened { taken, payload, branches } => or_null(branches, Some([*taken, *payload])),
+            // A record that contains itself has no runs yet.
+            Skip::Record(index) => match &self.records[*index].runs[..] {
+                [Run { shortcut: Some(all_fields), .. }] => all_fields.nested(end),
+                _ => None,
+            },
+            _ => None,
+        }
     }
 }
