@@ -34,6 +34,6 @@ pub use member::Member;
 pub use output::{OutputBatch, OutputRecord, header_size, record_size};
 pub use panics::is_caught_panic;
 pub use partition::{Commit, OffsetRange, TopicPartition, partition_for_key, partitions_of};
-pub use record::{Header, Headers, IllegalHeaderName, OwnedRecord, Record, RecordBatch};
+pub use record::{Header, HeaderReader, Headers, IllegalHeaderName, OwnedRecord, Record, RecordBatch};
 pub use settings::{Client, ClientSettings, DEFAULT_CLIENT_ID, Properties, PropertyError, canonical_name};
 pub use topic::{DEFAULT_MAX_BATCH_BYTES, NewTopic, TopicConfig};

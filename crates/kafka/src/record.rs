@@ -54,6 +54,14 @@ pub(crate) enum HeaderStorage<'a> {
     Owned(&'a [(String, Option<Vec<u8>>)]),
 }
 
+/// Reads the headers of one record after another. Neighbours often have the same, which are then read only once.
+#[derive(Default)]
+pub struct HeaderReader<'a> {
+    list: Vec<Header<'a>>,
+    /// What `list` was read from.
+    encoded: Option<EncodedHeaders<'a>>,
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error("the name of a header is not UTF-8")]
 pub struct IllegalHeaderName;
@@ -183,6 +191,19 @@ impl<'a> Headers<'a> {
             }
             HeaderStorage::Owned(headers) => headers.last().map(borrow_header),
         }
+    }
+}
+
+impl<'a> HeaderReader<'a> {
+    #[inline]
+    pub fn read(&mut self, headers: Headers<'a>) -> Result<&[Header<'a>], IllegalHeaderName> {
+        let encoded = if let HeaderStorage::Encoded(encoded) = headers.0 { Some(encoded) } else { None };
+        if encoded.is_none() || encoded != self.encoded {
+            self.encoded = None;
+            headers.read_into(&mut self.list)?;
+            self.encoded = encoded;
+        }
+        Ok(&self.list)
     }
 }
 

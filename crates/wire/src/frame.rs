@@ -91,13 +91,18 @@ impl SchemaId {
     }
 
     /// Appends the magic byte and the id: a prefix, or the value of a header.
+    #[inline]
     pub fn write(&self, out: &mut Vec<u8>) {
-        let (magic, id): (u8, &[u8]) = match self {
-            Self::Id(id) => (0, &id.to_be_bytes()),
-            Self::Guid(guid) => (1, guid),
-        };
-        out.push(magic);
-        out.extend_from_slice(id);
+        match self {
+            Self::Id(id) => {
+                out.push(0);
+                out.extend_from_slice(&id.to_be_bytes());
+            }
+            Self::Guid(guid) => {
+                out.push(1);
+                out.extend_from_slice(guid);
+            }
+        }
     }
 
     /// Registries count ids up from 1 or from 100,001. Random bytes seldom give one that is so small.

@@ -37,6 +37,14 @@ impl EncodedHeaders<'_> {
     }
 }
 
+impl PartialEq for EncodedHeaders<'_> {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        // Empty slices are not compared: on a pointer to no memory, AVX-512's `memcmp` takes 70 ns.
+        self.count == other.count && (self.count == 0 || self.bytes == other.bytes)
+    }
+}
+
 impl<'a> Iterator for EncodedHeaders<'a> {
     type Item = (&'a [u8], Option<&'a [u8]>);
 

@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::header::{BatchHeader, CONTROL, TRANSACTIONAL};
 use super::*;
-use crate::{Compression, OwnedRecord, PollLimit, TopicPartition};
+use crate::{Compression, HeaderReader, Headers, OwnedRecord, PollLimit, TopicPartition};
 
 const MAX_RECORD_BYTES: usize = 1 << 20;
 const HIGH_WATERMARK: i64 = 100;
@@ -111,6 +111,29 @@ fn what_is_written_is_read_back_with_every_codec() {
             let read = Read::of(&write(&records, compression), 0, Vec::new());
             assert!(read.records == records && read.position == 10, "{compression:?}: {:?}", read.error);
         }
+    }
+}
+
+#[test]
+fn a_header_reader_gives_each_record_its_own_headers() {
+    // Each is a null key, a null value, and headers. The name 0xff is not UTF-8.
+    let (first, other_value, illegal): (&[u8], &[u8], &[u8]) =
+        (b"\x01\x01\x02\x02h\x02a", b"\x01\x01\x02\x02h\x02b", b"\x01\x01\x02\x02\xff\x02a");
+    let encoded = |body| Headers::of_encoded(Body::read(body).unwrap().headers);
+    let with_value = |value: &'static [u8]| Some(vec![("h", Some(value))]);
+    let mut reader = HeaderReader::default();
+    for (headers, expected) in [
+        (encoded(first), with_value(b"a")),
+        (encoded(first), with_value(b"a")),
+        (encoded(illegal), None),
+        (encoded(illegal), None),
+        (encoded(first), with_value(b"a")),
+        (Headers::NONE, Some(Vec::new())),
+        (encoded(first), with_value(b"a")),
+        (encoded(other_value), with_value(b"b")),
+        (encoded(b"\x01\x01\x00"), Some(Vec::new())),
+    ] {
+        assert_eq!(reader.read(headers).ok(), expected.as_deref());
     }
 }
 

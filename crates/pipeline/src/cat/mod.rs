@@ -2,7 +2,7 @@
 
 mod show;
 
-use reschema_kafka::{Admin, Fetch, Header, Next, OffsetRange, Record, TopicPartition, partitions_of};
+use reschema_kafka::{Admin, Fetch, Header, HeaderReader, Next, OffsetRange, Record, TopicPartition, partitions_of};
 use reschema_schema_model::graph::Json;
 use reschema_transform::internal::readable;
 use reschema_transform::{ConfigError, Part};
@@ -168,7 +168,7 @@ fn show(
 }
 
 fn rewrite(decider: &mut BlockingDecider<'_>, source: &TopicPartition, record: Record<'_>) -> Result<Rewritten, Error> {
-    let mut headers = Vec::new();
+    let mut headers = HeaderReader::default();
     decider.decide(&SourceRecord::read(source, record, &mut headers), |decision| match decision {
         Decision::Write(write) => Rewritten::Written(show_copy(&write).into()),
         Decision::Bad(bad) => Rewritten::Bad(bad.reason),

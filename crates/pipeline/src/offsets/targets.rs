@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use reschema_kafka::{Fetch, Next, OffsetRange, TopicPartition};
+use reschema_kafka::{Fetch, HeaderReader, Next, OffsetRange, TopicPartition};
 
 use crate::Error;
 use crate::connect::ConnectedJob;
@@ -33,7 +33,7 @@ pub(super) fn sources_of_targets(
     let mut ranges = ranges.to_vec();
     ranges.retain(|(partition, _)| topics.contains(&*partition.topic));
     connected.clusters.source.fetcher()?.fetch(&ranges, |batch| {
-        let mut headers = Vec::new();
+        let mut headers = HeaderReader::default();
         for record in batch.records() {
             let record = SourceRecord::read(batch.partition(), record, &mut headers);
             while let Decision::Prepare(need) = decider.decider.decide(&record) {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use reschema_kafka::{Fetch, Next, partitions_of};
+use reschema_kafka::{Fetch, HeaderReader, Next, partitions_of};
 use reschema_wire::internal::{Access, TopicSurvey};
 
 use super::records::TopicRecords;
@@ -56,7 +56,7 @@ impl Reader<'_> {
             let ranges = source.ranges_to_fetch(&partitions)?;
             fetcher.fetch(&ranges, |batch| {
                 let Some(records) = seen.get_mut(&*batch.partition().topic) else { return Ok(Next::SkipTopic) };
-                let mut headers = Vec::new();
+                let mut headers = HeaderReader::default();
                 for record in batch.records() {
                     records.add(&mut decider, &SourceRecord::read(batch.partition(), record, &mut headers))?;
                     if !self.options.scan && !records.wants_samples() {

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use reschema_kafka::{ErrorKind, Fetch, Next, OffsetRange, TopicPartition, partitions_of};
+use reschema_kafka::{ErrorKind, Fetch, HeaderReader, Next, OffsetRange, TopicPartition, partitions_of};
 use reschema_wire::internal::Access;
 
 use super::claim::TopicCommits;
@@ -53,7 +53,7 @@ fn expected_targets(
     let lookup = connected.with_access(Access::Lookup)?;
     let (mut decider, mut targets) = (BlockingDecider::new(Preparer::new(&lookup)), BTreeMap::new());
     source.fetcher()?.fetch(&ranges, |batch| {
-        let mut headers = Vec::new();
+        let mut headers = HeaderReader::default();
         for record in batch.records() {
             let record = SourceRecord::read(batch.partition(), record, &mut headers);
             let target = decider.decide(&record, |decision| match decision {

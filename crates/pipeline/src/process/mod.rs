@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use reschema_kafka::{
-    Header, Headers, IllegalHeaderName, OutputRecord, Record, TopicPartition, header_size, record_size,
+    Header, HeaderReader, Headers, IllegalHeaderName, OutputRecord, Record, TopicPartition, header_size, record_size,
 };
 use reschema_wire::internal::{Codec, CodecError, Datum, OutputBuffer};
 use reschema_wire::{Output, Problem, SchemaId};
@@ -96,11 +96,10 @@ struct Rules<'a> {
 }
 
 impl<'a> SourceRecord<'a> {
-    /// `scratch` is reused for the records of a batch.
+    /// `headers` is reused for the records of a batch.
     #[inline]
-    pub fn read<'r: 'a>(partition: &'a TopicPartition, raw: Record<'r>, scratch: &'a mut Vec<Header<'r>>) -> Self {
-        let is_readable = raw.headers.read_into(scratch).is_ok();
-        Self { partition, raw, headers: is_readable.then_some(scratch) }
+    pub fn read<'r: 'a>(partition: &'a TopicPartition, raw: Record<'r>, headers: &'a mut HeaderReader<'r>) -> Self {
+        Self { partition, raw, headers: headers.read(raw.headers).ok() }
     }
 
     /// What the chain sees.
@@ -136,6 +135,7 @@ impl<'a> Decider<'a> {
         }
     }
 
+    #[inline]
     pub fn decide<'r>(&'r mut self, record: &SourceRecord<'r>) -> Decision<'r> {
         let Self { rules, codec, buffer, provenance, targets, targets_by_route } = self;
         let source = record.partition;

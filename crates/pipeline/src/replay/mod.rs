@@ -8,7 +8,7 @@ mod targets;
 
 use std::collections::BTreeMap;
 
-use reschema_kafka::{DEFAULT_MAX_BATCH_BYTES, OutputBatch, TopicPartition, partitions_of};
+use reschema_kafka::{DEFAULT_MAX_BATCH_BYTES, HeaderReader, OutputBatch, TopicPartition, partitions_of};
 use reschema_transform::ConfigError;
 use reschema_wire::internal::Access;
 
@@ -108,7 +108,7 @@ fn decide(letters: &mut Letters<'_>, decider: &mut BlockingDecider<'_>) -> Resul
     letters.visit(
         |letter| letter.fate == Fate::Undecided,
         |Original { source, record }, letter| {
-            let mut headers = Vec::new();
+            let mut headers = HeaderReader::default();
             letter.fate = decider.decide(
                 &SourceRecord::read(source, record.as_record(), &mut headers),
                 |decision| match decision {
@@ -134,7 +134,7 @@ fn write(letters: &mut Letters<'_>, decider: &mut BlockingDecider<'_>, overwrite
     letters.visit(
         |letter| letter.is_due(overwrite),
         |Original { source, record }, letter| {
-            let mut headers = Vec::new();
+            let mut headers = HeaderReader::default();
             let batch = decider.decide(&SourceRecord::read(source, record.as_record(), &mut headers), |decision| {
                 let Decision::Write(write) = decision else { return None };
                 let mut batch =

@@ -5,7 +5,7 @@ use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use foldhash::HashMap;
-use reschema_kafka::{OutputBatch, OutputRecord, Record, RecordBatch, TopicPartition};
+use reschema_kafka::{HeaderReader, OutputBatch, OutputRecord, Record, RecordBatch, TopicPartition};
 use reschema_transform::Finding;
 use reschema_transform::internal::readable;
 use reschema_wire::Problem;
@@ -73,7 +73,7 @@ impl<'a> Processor<'a> {
 
     pub fn process(&mut self, batch: &RecordBatch<'_>, end: i64, processed: &mut Processed) -> Vec<OutputBatch> {
         let mut output = Output { source_records: batch.records().len(), ..Output::default() };
-        let (mut headers, mut last_handled) = (Vec::new(), None);
+        let (mut headers, mut last_handled) = (HeaderReader::default(), None);
         for record in batch.records() {
             processed.offsets.end = record.offset;
             if record.offset >= end {

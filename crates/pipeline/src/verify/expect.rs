@@ -1,6 +1,6 @@
 //! What `run` should have made of each record of the source.
 
-use reschema_kafka::{Fetch, Fetcher, Next, OffsetRange};
+use reschema_kafka::{Fetch, Fetcher, HeaderReader, Next, OffsetRange};
 
 use super::audit::Audit;
 use super::passed_over::{NoCopy, PassedOver};
@@ -70,7 +70,7 @@ impl<'a> Expectations<'a> {
             let Some(source) = sources.id_of(&partition.topic, partition.partition) else {
                 return Ok(Next::SkipPartition);
             };
-            let mut headers = Vec::new();
+            let mut headers = HeaderReader::default();
             for record in batch.records() {
                 let record = SourceRecord::read(partition, record, &mut headers);
                 decider.decide(&record, |decision| {

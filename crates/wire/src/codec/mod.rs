@@ -47,6 +47,7 @@ impl Codec {
 
     /// Rewrites one record of `topic` into `buffer`; `None` if the chain drops it. Once a record of its kind has
     /// been rewritten, this allocates nothing.
+    #[inline]
     pub fn rewrite<'a>(
         &'a mut self,
         topic: &str,
