@@ -54,7 +54,7 @@ pub(crate) enum HeaderStorage<'a> {
     Owned(&'a [(String, Option<Vec<u8>>)]),
 }
 
-/// Reads the headers of one record after another. Neighbours often have the same, which are then read only once.
+/// Reads the headers of one record after another. Where neighbours have the same headers, they are read only once.
 #[derive(Default)]
 pub struct HeaderReader<'a> {
     list: Vec<Header<'a>>,

@@ -91,7 +91,7 @@ pub type Header<'a> = (&'a str, Option<&'a [u8]>);
 pub struct Record<'a> {
     parts: [Option<&'a [u8]>; 2],
     headers: &'a [Header<'a>],
-    /// By [`Meta`]. A record is copied often, and options would take half as much again.
+    /// By [`Meta`]. These two take 36 bytes where `[Option<i64>; 4]` takes 64, and a record is copied often.
     meta: [i64; 4],
     has_meta: [bool; 4],
 }

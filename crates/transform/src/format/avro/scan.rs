@@ -16,6 +16,8 @@ const TOO_DEEP: &str = "values nest deeper than ";
 const TOO_MANY: &str = "the items that the steps go through take more memory than ";
 /// Items of no width cost a frame each and no input. They are refused once the frames have this many bytes.
 const MAX_BYTES_FOR_EMPTY_ITEMS: usize = 8 << 20;
+/// A record's shortcut is copied for each field that holds the record. Past this many hops in all, no more are copied.
+const MAX_HOPS: usize = 100_000;
 
 /// How to get past one value.
 #[derive(Clone)]
@@ -61,7 +63,7 @@ struct Called {
 }
 
 #[derive(Default)]
-struct Record {
+struct RecordSkip {
     fields: Vec<Field>,
     /// They cover all fields, in order.
     runs: Vec<Run>,
@@ -81,7 +83,7 @@ struct Run {
 
 pub(crate) struct Scanner {
     root: Skip,
-    records: Vec<Record>,
+    records: Vec<RecordSkip>,
     frame_size: usize,
     max_depth: Limit,
     max_item_bytes: Limit,
@@ -105,6 +107,7 @@ impl Scanner {
             records: Vec::new(),
             known: HashMap::new(),
             parameters: HashMap::new(),
+            hop_count: 0,
         };
         Self {
             root: builder.slot(Slot::ROOT),
@@ -137,7 +140,7 @@ impl Scanner {
     }
 
     #[inline]
-    fn record(&self, record: &Record, input: &[u8], mut at: usize, marks: &mut Marks, room: usize) -> ScanResult {
+    fn record(&self, record: &RecordSkip, input: &[u8], mut at: usize, marks: &mut Marks, room: usize) -> ScanResult {
         for run in &record.runs {
             let shortcut = run.shortcut.as_ref().filter(|shortcut| shortcut.depth <= room);
             if let Some(end) = shortcut.and_then(|shortcut| shortcut.skip(input, at, marks.current_frame())) {
@@ -152,7 +155,7 @@ impl Scanner {
         Ok(at)
     }
 
-    /// Records, and the unions around them, are told from the rest by plain tests too.
+    /// Records, and the unions around them, are told from the rest by plain tests, which spares an indirect jump.
     #[inline(always)]
     fn value<'s>(
         &'s self,
@@ -289,10 +292,11 @@ impl Malformed {
 struct Builder<'a> {
     layout: &'a Layout,
     graph: &'a Graph,
-    records: Vec<Record>,
+    records: Vec<RecordSkip>,
     known: HashMap<TypeId, Skip>,
     /// Where each parameter is in `records`.
     parameters: HashMap<Slot, usize>,
+    hop_count: usize,
 }
 
 impl Builder<'_> {
@@ -337,16 +341,16 @@ impl Builder<'_> {
             return *index;
         }
         let index = self.records.len();
-        self.records.push(Record::default());
+        self.records.push(RecordSkip::default());
         self.parameters.insert(slot, index);
         self.records[index] = self.fields(slot);
         index
     }
 
     /// Of a slot that holds a record, whether it has been opened or not.
-    fn fields(&mut self, slot: Slot) -> Record {
+    fn fields(&mut self, slot: Slot) -> RecordSkip {
         let layout = self.layout;
-        let Some((id, fields)) = self.graph.record(&layout[slot].ty) else { return Record::default() };
+        let Some((id, fields)) = self.graph.record(&layout[slot].ty) else { return RecordSkip::default() };
         let skips = match &layout[slot].children {
             Children::Fields(slots) => slots.iter().map(|it| (self.slot(*it), layout[*it].end)).collect(),
             _ => fields.iter().map(|it| (self.ty(&it.ty), SPARE)).collect(),
@@ -385,7 +389,7 @@ impl Builder<'_> {
 
     fn record(&mut self, id: TypeId) -> Skip {
         let index = self.records.len();
-        self.records.push(Record::default());
+        self.records.push(RecordSkip::default());
         self.known.insert(id, Skip::Record(index));
         let skips: Vec<_> = self.graph.fields(id).iter().map(|it| (self.ty(&it.ty), SPARE)).collect();
         // A record of no width is never walked: reused at many levels, it would take for ever.
@@ -397,10 +401,11 @@ impl Builder<'_> {
     }
 
     /// `skips` has the way past each field, and the mark of its end.
-    fn new_record(&self, id: TypeId, skips: Vec<(Skip, Mark)>) -> Record {
-        let mut record = Record::default();
+    fn new_record(&mut self, id: TypeId, skips: Vec<(Skip, Mark)>) -> RecordSkip {
+        let mut record = RecordSkip::default();
         for (index, (field, (skip, end))) in self.graph.fields(id).iter().zip(skips).enumerate() {
             let shortcut = self.shortcut(&skip, end);
+            self.hop_count += shortcut.as_ref().map_or(0, Shortcut::hop_count);
             match (record.runs.last_mut(), shortcut) {
                 (Some(Run { fields, shortcut: Some(earlier) }), Some(shortcut)) => {
                     earlier.append(shortcut);
@@ -427,7 +432,7 @@ impl Builder<'_> {
             Skip::Opened { taken, payload, branches } => or_null(branches, Some([*taken, *payload])),
             // A record that contains itself has no runs yet.
             Skip::Record(index) => match &self.records[*index].runs[..] {
-                [Run { shortcut: Some(all_fields), .. }] => all_fields.nested(end),
+                [Run { shortcut: Some(all_fields), .. }] if self.hop_count < MAX_HOPS => all_fields.nested(end),
                 _ => None,
             },
             _ => None,
