@@ -152,6 +152,23 @@ fn blocks_keep_their_order_across_threads() {
 }
 
 #[test]
+fn of_several_faults_across_threads_the_first_is_reported() {
+    let codec = Codec::new(&record("R", &[("text", r#""string""#), ("flag", r#""boolean""#)]));
+    let row = |number| {
+        let text = "x".repeat(1000) + if number < 700 { "" } else { "damaged" };
+        Value::Record(vec![("text".into(), Value::String(text)), ("flag".into(), Value::Boolean(true))])
+    };
+    let mut input = container(&codec, "null", &(1..2000).map(row).collect::<Vec<_>>());
+    for end in 0..input.len() {
+        if input[..=end].ends_with(b"damaged\x01") {
+            input[end] = 7;
+        }
+    }
+    input.truncate(input.len() - 30);
+    Folder::new().write("in", input).run("file in out").expect(1, &["record 700", "in `flag`"]);
+}
+
+#[test]
 fn json_in_utf_16_gives_the_same_and_broken_text_is_refused() {
     let (text, folder) = ("\u{feff}{\"a\":{\"b\":\"é😀\"}}\r\n", Folder::new());
     for bytes in [u16::to_le_bytes, u16::to_be_bytes] {

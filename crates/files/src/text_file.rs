@@ -50,7 +50,7 @@ pub fn is_standard_stream(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-pub fn open(path: &Path) -> Result<Box<dyn Read>, Error> {
+pub fn open(path: &Path) -> Result<Box<dyn Read + Send>, Error> {
     if is_standard_stream(path) {
         return Ok(Box::new(std::io::stdin()));
     }

@@ -1,9 +1,13 @@
-//! Rewrites a container's blocks on all cores, and keeps their order. Threads take batches in turn, so reading
-//! their results in the same turn puts them back in order.
+//! Rewrites a container's blocks on all cores, and keeps their order.
+//!
+//! Each thread reads, rewrites and writes a batch of blocks by itself, so that the bytes stay in one core's cache. The
+//! output is handed from each batch to the next, and a batch that fails hands on nothing.
 
-use std::io::{BufRead, Write};
+use std::io::{self, BufRead, Write};
+use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::mpsc::{Receiver, channel};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Mutex, PoisonError};
 use std::thread;
 
 use reschema_schema_model::limits::Limits;
@@ -16,7 +20,7 @@ use crate::Error;
 use crate::run::Tally;
 
 const MAX_THREADS: usize = 16;
-/// Enough work to be worth waking a thread for.
+/// Enough work to be worth a turn at the input and the output.
 const BATCH_BYTES: usize = 256 << 10;
 
 /// What all threads share.
@@ -29,61 +33,77 @@ pub(super) struct Rewrite {
     pub empty_records: AtomicU64,
 }
 
-/// Blocks, and the number of records before them.
-type Batch = (Vec<Block>, u64);
-type Done = Result<(Vec<u8>, Tally), Error>;
+/// The input, from which threads take batches.
+struct Batches<R, W> {
+    reader: Reader<R>,
+    has_ended: bool,
+    records_taken: u64,
+    /// Where the last batch that was taken hands the output on.
+    last_output: Receiver<Output<W>>,
+}
+
+struct Batch<W> {
+    blocks: Vec<Block>,
+    records_before: u64,
+    /// Why the block after these cannot be read.
+    read_error: Option<Error>,
+    from_previous: Receiver<Output<W>>,
+    to_next: Sender<Output<W>>,
+}
+
+struct Output<W> {
+    file: W,
+    tally: Tally,
+}
 
 impl Rewrite {
     pub fn run(
         &self,
         plan: impl Fn() -> Plan + Sync,
-        mut reader: Reader<impl BufRead>,
-        mut output: impl Write,
+        reader: Reader<impl BufRead + Send>,
+        file: impl Write + Send,
     ) -> Result<Tally, Error> {
+        let (to_first, last_output) = channel();
+        to_first.send(Output { file, tally: Tally::default() }).ok();
+        let batches = Mutex::new(Batches { reader, has_ended: false, records_taken: 0, last_output });
         thread::scope(|scope| {
-            let start = |_| {
-                let ((batches, inbox), (outbox, results), plan) = (channel(), channel(), &plan);
-                let work = move || {
-                    let mut plan = plan();
-                    inbox.into_iter().try_for_each(|batch| outbox.send(self.rewrite(&mut plan, batch)).ok())
-                };
+            let start = || {
                 thread::Builder::new()
                     .stack_size(crate::STACK_BYTES)
-                    .spawn_scoped(scope, work)
-                    .map(|_| (batches, results))
+                    .spawn_scoped(scope, || self.work(plan(), &batches))
             };
             let count = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
             // Fewer threads will do, as under a cap on memory.
-            let mut threads = vec![start(0).map_err(|source| Error::Io { action: "start a thread", source })?];
-            threads.extend((1..count).map_while(|it| start(it).ok()));
-
-            let (mut tally, mut sent, mut received, mut records) = (Tally::default(), 0, 0, 0);
-            let mut collect = |results: &Receiver<Done>| {
-                let (bytes, more) = results.recv().map_err(|it| write_error(std::io::Error::other(it)))??;
-                tally += more;
-                output.write_all(&bytes).map_err(write_error)
-            };
-            let ending = loop {
-                let (blocks, more) = next_batch(&mut reader);
-                let earlier = records;
-                records = blocks.iter().fold(records, |sum: u64, it| sum.saturating_add(it.records));
-                threads[sent % threads.len()].0.send((blocks, earlier)).ok();
-                sent += 1;
-                if !matches!(more, Ok(true)) {
-                    break more;
-                } else if sent - received == 2 * threads.len() {
-                    collect(&threads[received % threads.len()].1)?;
-                    received += 1;
-                }
-            };
-            // A fault in an earlier block comes before one in reading a later.
-            (received..sent).try_for_each(|turn| collect(&threads[turn % threads.len()].1))?;
-            ending.and_then(|_| output.flush().map_err(write_error)).map(|()| tally)
-        })
+            let mut threads = vec![start().map_err(|source| Error::Io { action: "start a thread", source })?];
+            threads.extend((1..count).map_while(|_| start().ok()));
+            threads.into_iter().try_for_each(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
+        })?;
+        let last_output = batches.into_inner().unwrap_or_else(PoisonError::into_inner).last_output;
+        let Output { mut file, tally } = last_output.recv().map_err(|error| write_error(io::Error::other(error)))?;
+        file.flush().map_err(write_error)?;
+        Ok(tally)
     }
 
-    fn rewrite(&self, plan: &mut Plan, (blocks, earlier): Batch) -> Done {
-        let (mut out, mut tally) = (Vec::with_capacity(2 * BATCH_BYTES), Tally::default());
+    /// A batch reports its fault only once it has the output. So the file's first fault is the only one reported.
+    fn work(&self, mut plan: Plan, batches: &Mutex<Batches<impl BufRead, impl Write>>) -> Result<(), Error> {
+        let take_batch = || batches.lock().ok()?.take();
+        let mut bytes = Vec::new();
+        while let Some(batch) = take_batch() {
+            bytes.clear();
+            let rewritten = self.rewrite(&mut plan, batch.blocks, batch.records_before, &mut bytes);
+            let Ok(mut output) = batch.from_previous.recv() else { break };
+            output.tally += rewritten?;
+            output.file.write_all(&bytes).map_err(write_error)?;
+            if let Some(error) = batch.read_error {
+                return Err(error);
+            }
+            batch.to_next.send(output).ok();
+        }
+        Ok(())
+    }
+
+    fn rewrite(&self, plan: &mut Plan, blocks: Vec<Block>, earlier: u64, out: &mut Vec<u8>) -> Result<Tally, Error> {
+        let mut tally = Tally::default();
         let mut writer = self.form.writer(self.part);
         for mut block in blocks {
             self.header.decompress(&mut block, self.limits.block_bytes)?;
@@ -108,7 +128,7 @@ impl Rewrite {
                     None => tally.filtered += 1,
                 }
                 if writer.is_full() {
-                    writer.flush(&mut out)?;
+                    writer.flush(out)?;
                 }
             }
             if !rest.is_empty() {
@@ -116,22 +136,38 @@ impl Rewrite {
                 return Err(Error::BadFile { place: format!("after record {}", earlier + tally.read()), reason });
             }
         }
-        writer.flush(&mut out)?;
-        Ok((out, tally))
+        writer.flush(out)?;
+        Ok(tally)
     }
 }
 
-/// With whether more may follow.
-fn next_batch(reader: &mut Reader<impl BufRead>) -> (Vec<Block>, Result<bool, Error>) {
-    let (mut blocks, mut size) = (Vec::new(), 0);
-    while size < BATCH_BYTES {
-        match reader.next_block() {
-            Ok(Some(block)) => {
-                size += size_of::<Block>() + block.bytes.len();
-                blocks.push(block);
-            }
-            other => return (blocks, other.map(|_| false)),
+impl<R: BufRead, W> Batches<R, W> {
+    fn take(&mut self) -> Option<Batch<W>> {
+        if self.has_ended {
+            return None;
         }
+        let (to_next, last_output) = channel();
+        let mut batch = Batch {
+            blocks: Vec::new(),
+            records_before: self.records_taken,
+            read_error: None,
+            from_previous: std::mem::replace(&mut self.last_output, last_output),
+            to_next,
+        };
+        let mut size = 0;
+        while size < BATCH_BYTES && !self.has_ended {
+            match self.reader.next_block() {
+                Ok(Some(block)) => {
+                    size += size_of::<Block>() + block.bytes.len();
+                    self.records_taken = self.records_taken.saturating_add(block.records);
+                    batch.blocks.push(block);
+                }
+                ending => {
+                    self.has_ended = true;
+                    batch.read_error = ending.err();
+                }
+            }
+        }
+        Some(batch)
     }
-    (blocks, Ok(true))
 }

@@ -56,7 +56,7 @@ impl<'a> FileRewriter<'a> {
     }
 
     /// Rewrites an Avro container file or JSON, whichever `input` holds.
-    pub fn file(&self, mut input: impl BufRead, output: impl Write) -> Result<Rewritten, Error> {
+    pub fn file(&self, mut input: impl BufRead + Send, output: impl Write + Send) -> Result<Rewritten, Error> {
         let mut start = Vec::new();
         input.by_ref().take(4).read_to_end(&mut start).map_err(read_error)?;
         if start == container::MAGIC {
@@ -74,7 +74,11 @@ impl<'a> FileRewriter<'a> {
         }
     }
 
-    fn container(&self, reader: Reader<impl BufRead>, mut output: impl Write) -> Result<Rewritten, Error> {
+    fn container(
+        &self,
+        reader: Reader<impl BufRead + Send>,
+        mut output: impl Write + Send,
+    ) -> Result<Rewritten, Error> {
         let schema = reader.schema(&self.limits)?;
         self.chain.check_format(Format::Avro)?;
         let RewrittenSchema { outcome, makes_nulls, usage } = self.chain.rewrite(Input::Avro(schema.clone()))?;

@@ -76,11 +76,14 @@ fn ending_signals() -> Vec<i32> {
 }
 
 /// Writes beside `path` and renames at the end, so that `path` is either whole or as it was.
-fn write_whole<T>(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<T, Failure>) -> Result<T, Failure> {
+fn write_whole<T>(
+    path: &Path,
+    write: impl FnOnce(&mut (dyn Write + Send)) -> Result<T, Failure>,
+) -> Result<T, Failure> {
     let failure = |error| Failure::io("write", path, &error);
     let existing = fs::metadata(path).ok();
     if is_standard_stream(path) {
-        return write(&mut std::io::stdout().lock());
+        return write(&mut std::io::stdout());
     } else if existing.as_ref().is_some_and(|it| !it.is_file()) {
         // A device or a pipe cannot be renamed onto.
         return write(&mut File::create(path).map_err(failure)?);
