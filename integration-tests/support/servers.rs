@@ -2,8 +2,9 @@
 
 use std::io::Write;
 use std::net::{TcpListener, TcpStream};
+use std::ops::Range;
 use std::process::{Child, Command, Stdio};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 
 use reschema_kafka::{Admin, ClientSettings};
 use reschema_sandbox::RegistryServer;
@@ -13,6 +14,7 @@ use super::java::{OLDER_SERVICES, PEER, RECENT_JAVA, SERVICES, ZOOKEEPER_SERVICE
 use super::{Folder, wait_until};
 
 const QUICK_START: &str = "-XX:TieredStopAtLevel=1";
+const LOG_LINES_SHOWN: usize = 40;
 
 pub static KAFKA: LazyLock<Kafka> = LazyLock::new(|| Kafka::start(1, ""));
 /// Every container of the image `apache/kafka` has this id unless it is given another.
@@ -82,6 +84,13 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.kill();
+        // The log goes with the folder, and may be all that says why a test failed.
+        if std::thread::panicking() {
+            let log = std::fs::read_to_string(self.folder.path("log")).unwrap_or_default();
+            let lines: Vec<_> = log.lines().collect();
+            let last_lines = lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n");
+            eprintln!("The log of the server on port {} ends:\n{last_lines}", self.port);
+        }
     }
 }
 
@@ -226,6 +235,10 @@ fn random_cluster_id() -> String {
     format!("{}A", std::iter::repeat_with(fastrand::alphanumeric).take(21).collect::<String>())
 }
 
+/// A server takes seconds to bind its port, and no other socket may take it meanwhile. So no port is given twice, and
+/// all lie below those that the system gives out.
 pub fn free_ports<const N: usize>() -> [u16; N] {
-    [(); N].map(|()| TcpListener::bind("127.0.0.1:0").unwrap()).map(|it| it.local_addr().unwrap().port())
+    static UNUSED: LazyLock<Mutex<Range<u16>>> = LazyLock::new(|| Mutex::new(fastrand::u16(11_000..28_000)..32_768));
+    let is_free = |port: &u16| TcpListener::bind(("127.0.0.1", *port)).is_ok();
+    [(); N].map(|()| UNUSED.lock().unwrap().find(is_free).expect("a port is free"))
 }
