@@ -3,7 +3,7 @@ FROM rust:1-bookworm AS build
 RUN apt-get update && apt-get install -y --no-install-recommends cmake
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked -p reschema --features msk-iam
+RUN cargo build --release --locked -p reschema --features msk-iam,vendored-openssl
 
 FROM gcr.io/distroless/cc-debian12:nonroot
 COPY --from=build /source/target/release/reschema /usr/local/bin/reschema
