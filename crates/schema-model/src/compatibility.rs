@@ -14,14 +14,20 @@ pub struct Incompatibility {
     path: String,
     message: String,
     /// The innermost field of the reader that it lies in.
-    site: Option<(TypeId, usize)>,
+    site: Option<FieldId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct FieldId {
+    record: TypeId,
+    index: usize,
 }
 
 /// The kinds of [`Incompatibility`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum IncompatibilityKind {
-    /// The simple names differ, and no alias bridges them.
+    /// The simple names differ, and the reader has no alias for the writer's name.
     NameMismatch,
     /// Two fixed types differ in size.
     FixedSizeMismatch,
@@ -82,32 +88,36 @@ impl Schema {
     /// Why this schema cannot read data of `writer`; empty if it can. A fault in a type that is used
     /// in many places is reported at the first.
     pub fn incompatibilities(&self, writer: &Self) -> Vec<Incompatibility> {
-        let (reader, writer) = (self.graph(), writer.graph());
-        Checker { reader, writer, known: HashMap::new() }.types(&reader.root, &writer.root)
+        let reader = self.graph();
+        let writer = writer.graph();
+        CompatibilityChecker { reader, writer, known: HashMap::new() }.types(&reader.root, &writer.root)
     }
 }
 
 type Incompatibilities = Vec<Incompatibility>;
 
-struct Checker<'a> {
+struct CompatibilityChecker<'a> {
     reader: &'a Graph,
     writer: &'a Graph,
+    /// The result for each pair of a reader's and a writer's named type that has been compared.
     known: HashMap<(TypeId, TypeId), Incompatibilities>,
 }
 
-impl Checker<'_> {
+impl CompatibilityChecker<'_> {
     fn types(&mut self, reader: &Type, writer: &Type) -> Incompatibilities {
         match (&reader.kind, &writer.kind) {
-            (_, Kind::Union(branches)) => branches.iter().flat_map(|it| self.types(reader, it)).collect(),
+            (_, Kind::Union(branches)) => branches.iter().flat_map(|branch| self.types(reader, branch)).collect(),
             (Kind::Union(branches), _) => self.union(branches, writer),
             (Kind::Array(reader), Kind::Array(writer)) | (Kind::Map(reader), Kind::Map(writer)) => {
                 self.types(reader, writer)
             }
             (Kind::Primitive(reader), Kind::Primitive(writer)) if reader.reads(*writer) => Vec::new(),
-            (Kind::Named(r), Kind::Named(w)) if same_sort(&self.reader[*r], &self.writer[*w]) => self.named(*r, *w),
+            (Kind::Named(r), Kind::Named(w)) if have_same_kind(&self.reader[*r], &self.writer[*w]) => {
+                self.named(*r, *w)
+            }
             _ => {
                 let message = format!("{} cannot be read as {}", self.writer.label(writer), self.reader.label(reader));
-                vec![found(IncompatibilityKind::TypeMismatch, message)]
+                vec![incompatibility(IncompatibilityKind::TypeMismatch, message)]
             }
         }
     }
@@ -127,9 +137,12 @@ impl Checker<'_> {
         // Java says only that no branch fits. The faults of the branch that was meant tell the user why.
         let kind = IncompatibilityKind::MissingUnionBranch;
         match meant {
-            Some(faults) => faults.into_iter().map(|it| Incompatibility { kind, ..it }).collect(),
+            Some(faults) => faults.into_iter().map(|fault| Incompatibility { kind, ..fault }).collect(),
             None => {
-                vec![found(kind, format!("the reader's union has no branch that reads {}", self.writer.label(writer)))]
+                vec![incompatibility(
+                    kind,
+                    format!("the reader's union has no branch that reads {}", self.writer.label(writer)),
+                )]
             }
         }
     }
@@ -140,25 +153,30 @@ impl Checker<'_> {
         }
         // A pair that is already being compared counts as compatible.
         self.known.insert((reader_id, writer_id), Vec::new());
-        let (reader, writer) = (&self.reader[reader_id], &self.writer[writer_id]);
+        let reader = &self.reader[reader_id];
+        let writer = &self.writer[writer_id];
         let mut faults = Vec::new();
         if !names_match(reader, writer) {
-            let message = format!("`{}` cannot be read as `{}`, and no alias bridges them", writer.name, reader.name);
-            faults.push(found(IncompatibilityKind::NameMismatch, message));
+            let message =
+                format!("`{}` cannot be read as `{}`, which has no alias that matches", writer.name, reader.name);
+            faults.push(incompatibility(IncompatibilityKind::NameMismatch, message));
         }
         match (&reader.body, &writer.body) {
             (Body::Fixed { size }, Body::Fixed { size: written }) if size != written => {
-                faults.push(found(
+                faults.push(incompatibility(
                     IncompatibilityKind::FixedSizeMismatch,
-                    format!("{written} bytes cannot be read as {size}"),
+                    format!("a fixed of {written} bytes cannot be read as a fixed of {size} bytes"),
                 ));
             }
             (Body::Enum { symbols }, Body::Enum { symbols: written }) => {
                 let symbols: HashSet<_> = symbols.iter().map(String::as_str).collect();
-                let missing: Vec<_> = written.iter().map(String::as_str).filter(|it| !symbols.contains(it)).collect();
-                if !missing.is_empty() && !reader.attributes.text("default").is_some_and(|it| symbols.contains(it)) {
+                let missing: Vec<_> =
+                    written.iter().map(String::as_str).filter(|symbol| !symbols.contains(symbol)).collect();
+                if !missing.is_empty()
+                    && !reader.attributes.text("default").is_some_and(|default| symbols.contains(default))
+                {
                     let message = format!("the reader lacks the symbols {}", missing.join(", "));
-                    faults.push(found(IncompatibilityKind::MissingEnumSymbols, message));
+                    faults.push(incompatibility(IncompatibilityKind::MissingEnumSymbols, message));
                 }
             }
             _ => faults.extend(self.fields(reader_id, writer_id)),
@@ -172,29 +190,28 @@ impl Checker<'_> {
         let mut faults = Vec::new();
         let mut seen = HashSet::new();
         for (index, field) in self.reader.fields(reader).iter().enumerate() {
-            let enum_default = self
-                .reader
-                .definition(&field.ty)
-                .is_some_and(|it| matches!(it.body, Body::Enum { .. }) && it.attributes.text("default").is_some());
+            let enum_default = self.reader.definition(&field.ty).is_some_and(|definition| {
+                matches!(definition.body, Body::Enum { .. }) && definition.attributes.text("default").is_some()
+            });
             let here = match writer_fields(field, &written)[..] {
                 [only] => self.types(&field.ty, &only.ty),
                 [] if field.default.is_some() => continue,
                 // Java compares such an enum with the writer's whole record.
-                [] if enum_default => vec![found(
+                [] if enum_default => vec![incompatibility(
                     IncompatibilityKind::TypeMismatch,
-                    "the writer lacks the field, and an enum's default is not a field's".into(),
+                    "the writer lacks the field, and it has no default; the enum's own default does not count".into(),
                 )],
-                [] => vec![found(
+                [] => vec![incompatibility(
                     IncompatibilityKind::ReaderFieldMissingDefaultValue,
                     "the writer lacks the field, and it has no default".into(),
                 )],
-                _ => vec![found(
+                _ => vec![incompatibility(
                     IncompatibilityKind::AmbiguousAlias,
-                    "the field's name and aliases match several of the writer's".into(),
+                    "the field's name and aliases match several of the writer's fields".into(),
                 )],
             };
             for mut fault in here {
-                fault.site.get_or_insert((reader, index));
+                fault.site.get_or_insert(FieldId { record: reader, index });
                 if seen.insert((fault.site, fault.message.clone())) {
                     fault.path =
                         if fault.path.is_empty() { field.name.clone() } else { Graph::path(&field.name, &fault.path) };
@@ -206,27 +223,32 @@ impl Checker<'_> {
     }
 }
 
-fn found(kind: IncompatibilityKind, message: String) -> Incompatibility {
+fn incompatibility(kind: IncompatibilityKind, message: String) -> Incompatibility {
     Incompatibility { kind, path: String::new(), message, site: None }
 }
 
 fn by_name(fields: &[Field]) -> HashMap<&str, &Field> {
-    fields.iter().map(|it| (it.name.as_str(), it)).collect()
+    fields.iter().map(|field| (field.name.as_str(), field)).collect()
 }
 
 /// The writer's fields that a reader's field matches, by name or alias.
 fn writer_fields<'a>(field: &Field, written: &HashMap<&str, &'a Field>) -> Vec<&'a Field> {
     let mut seen = HashSet::new();
-    let aliases = field.aliases.iter().filter(|it| seen.insert(*it));
-    std::iter::once(&field.name).chain(aliases).filter_map(|name| written.get(name.as_str()).copied()).collect()
+    let mut matching = Vec::from_iter(written.get(field.name.as_str()).copied());
+    for alias in &field.aliases {
+        if seen.insert(alias) {
+            matching.extend(written.get(alias.as_str()));
+        }
+    }
+    matching
 }
 
-fn same_sort(a: &Definition, b: &Definition) -> bool {
+fn have_same_kind(a: &Definition, b: &Definition) -> bool {
     std::mem::discriminant(&a.body) == std::mem::discriminant(&b.body)
 }
 
 fn names_match(reader: &Definition, writer: &Definition) -> bool {
-    // From inside a namespace, Java's checker sees no alias for a name without one, although its decoder does.
+    // If the reader has a namespace, Java's checker ignores an alias that has none, although its decoder honours it.
     let is_seen = !writer.name.namespace().is_empty() || reader.name.namespace().is_empty();
     reader.name.simple() == writer.name.simple() || is_seen && reader.aliases.contains(&writer.name)
 }

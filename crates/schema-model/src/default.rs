@@ -3,7 +3,7 @@
 use crate::json::Json;
 use crate::types::{Body, Graph, Kind, Primitive, Type};
 
-/// Unions of records can make the search exponential; no honest default needs this many steps.
+/// Unions of records can make the search exponential; no real default needs this many steps.
 const MAX_STEPS: u32 = 1_000_000;
 
 impl Graph {
@@ -18,14 +18,14 @@ impl Graph {
         *steps = left;
         match (&ty.kind, value) {
             (Kind::Primitive(primitive), _) => primitive_takes(*primitive, value),
-            (Kind::Union(branches), _) => branches.iter().any(|it| self.takes(it, value, steps)),
-            (Kind::Array(item), Json::Array(items)) => items.iter().all(|it| self.takes(item, it, steps)),
-            (Kind::Map(item), Json::Object(members)) => members.iter().all(|(_, it)| self.takes(item, it, steps)),
+            (Kind::Union(branches), _) => branches.iter().any(|branch| self.takes(branch, value, steps)),
+            (Kind::Array(item), Json::Array(items)) => items.iter().all(|value| self.takes(item, value, steps)),
+            (Kind::Map(item), Json::Object(members)) => members.iter().all(|(_, value)| self.takes(item, value, steps)),
             (Kind::Named(id), _) => match (&self[*id].body, value) {
                 (Body::Enum { .. } | Body::Fixed { .. }, Json::String(_)) => true,
                 // A field that the value leaves out has its own default, which is checked in its turn.
                 (Body::Record { fields, .. }, Json::Object(_)) => fields.iter().all(|field| {
-                    value.get(&field.name).map_or(field.default.is_some(), |it| self.takes(&field.ty, it, steps))
+                    value.get(&field.name).map_or(field.default.is_some(), |value| self.takes(&field.ty, value, steps))
                 }),
                 _ => false,
             },
@@ -40,7 +40,7 @@ fn primitive_takes(primitive: Primitive, value: &Json) -> bool {
         | (Primitive::Boolean, Json::Boolean(_))
         | (Primitive::Bytes | Primitive::String, Json::String(_))
         | (Primitive::Float | Primitive::Double, Json::Number(_)) => true,
-        (Primitive::Int, _) => value.as_i64().is_some_and(|it| i32::try_from(it).is_ok()),
+        (Primitive::Int, _) => value.as_i64().is_some_and(|number| i32::try_from(number).is_ok()),
         (Primitive::Long, _) => value.as_i64().is_some(),
         // JSON has no NaN or infinity, so Java reads them, and plain numbers too, from strings.
         (Primitive::Float | Primitive::Double, Json::String(text)) => {

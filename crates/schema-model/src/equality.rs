@@ -1,5 +1,5 @@
-//! Whether two graphs are the same schema. Type ids and unreachable definitions do not count, and as in a schema's
-//! text a named type is defined at its first use.
+//! Whether two graphs are the same schema. Type ids and unreachable definitions are ignored. As in a schema's text,
+//! a named type is defined at its first use.
 
 use std::collections::HashSet;
 
@@ -10,25 +10,25 @@ use crate::types::{Body, Definition, Field, Graph, Kind, Type};
 
 /// What has to agree.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Scope {
+pub(crate) enum EqualityScope {
     /// All that is printed.
     Everything,
     /// What decides how bytes are decoded and understood.
     Decoding,
 }
 
-pub(crate) fn are_equal(left: &Graph, right: &Graph, scope: Scope) -> bool {
-    Comparison { left, right, scope, defined: HashSet::new() }.types(&left.root, &right.root)
+pub(crate) fn are_equal(left: &Graph, right: &Graph, scope: EqualityScope) -> bool {
+    GraphComparison { left, right, scope, defined: HashSet::new() }.types(&left.root, &right.root)
 }
 
-struct Comparison<'a> {
+struct GraphComparison<'a> {
     left: &'a Graph,
     right: &'a Graph,
-    scope: Scope,
+    scope: EqualityScope,
     defined: HashSet<&'a Name>,
 }
 
-impl<'a> Comparison<'a> {
+impl<'a> GraphComparison<'a> {
     fn types(&mut self, left: &Type, right: &Type) -> bool {
         let is_same_kind = match (&left.kind, &right.kind) {
             (Kind::Union(left), Kind::Union(right)) => {
@@ -45,7 +45,7 @@ impl<'a> Comparison<'a> {
                     return self.definitions(definition, other);
                 }
                 // Readers ignore the attributes of a mere reference.
-                return self.scope == Scope::Decoding || left.attributes == right.attributes;
+                return self.scope == EqualityScope::Decoding || left.attributes == right.attributes;
             }
             (Kind::Primitive(left), Kind::Primitive(right)) => left == right,
             (Kind::Array(left), Kind::Array(right)) | (Kind::Map(left), Kind::Map(right)) => self.types(left, right),
@@ -53,8 +53,8 @@ impl<'a> Comparison<'a> {
         };
         is_same_kind
             && match self.scope {
-                Scope::Everything => left.attributes == right.attributes,
-                Scope::Decoding => mean_the_same(&left.attributes, &right.attributes),
+                EqualityScope::Everything => left.attributes == right.attributes,
+                EqualityScope::Decoding => mean_the_same(&left.attributes, &right.attributes),
             }
     }
 
@@ -71,8 +71,10 @@ impl<'a> Comparison<'a> {
         };
         is_same_body
             && match self.scope {
-                Scope::Everything => left.aliases == right.aliases && print_alike(&left.attributes, &right.attributes),
-                Scope::Decoding => mean_the_same(&left.attributes, &right.attributes),
+                EqualityScope::Everything => {
+                    left.aliases == right.aliases && print_alike(&left.attributes, &right.attributes)
+                }
+                EqualityScope::Decoding => mean_the_same(&left.attributes, &right.attributes),
             }
     }
 
@@ -80,7 +82,7 @@ impl<'a> Comparison<'a> {
         if left.name != right.name || !self.types(&left.ty, &right.ty) {
             return false;
         }
-        self.scope == Scope::Decoding
+        self.scope == EqualityScope::Decoding
             || left.default == right.default
                 && left.aliases == right.aliases
                 && print_alike(&left.attributes, &right.attributes)

@@ -79,7 +79,7 @@ pub(crate) fn find(graph: &Graph) -> Vec<Flaw> {
         let name = &graph[id].name;
         let first = *first_with_name.entry(name).or_insert(id);
         if first != id && !graph.same_definition(first, graph, id) {
-            let message = format!("the name `{name}` would stand for a second, different type");
+            let message = format!("two different types would have the name `{name}`");
             finder.report(FlawKind::ConflictingDefinitions, &path, message);
         }
     }
@@ -97,9 +97,9 @@ impl<'a> FlawFinder<'a> {
         match &ty.kind {
             Kind::Primitive(Primitive::Bytes) => self.decimal(&ty.attributes, None, path),
             Kind::Union(branches) => {
-                self.distinct(branches.iter().map(|it| self.graph.label(it)), "union branch", path);
+                self.distinct(branches.iter().map(|branch| self.graph.label(branch)), "union branch", path);
                 if branches.iter().any(Type::is_union) {
-                    self.report(FlawKind::Malformed, path, "a union holds another union".into());
+                    self.report(FlawKind::Malformed, path, "a union directly contains another union".into());
                 }
             }
             Kind::Named(id) => {
@@ -108,8 +108,9 @@ impl<'a> FlawFinder<'a> {
                 if self.used.insert(name.as_str()) {
                     self.definition(definition, path);
                 } else if name.namespace().is_empty() && !namespace.is_empty() {
-                    let message =
-                        format!("`{name}` has no namespace, and no portable way to be named from inside `{namespace}`");
+                    let message = format!(
+                        "`{name}` has no namespace, so it cannot be referred to portably from inside `{namespace}`"
+                    );
                     self.report(FlawKind::UnportableReference, path, message);
                 }
             }
@@ -128,7 +129,7 @@ impl<'a> FlawFinder<'a> {
         }
         match &definition.body {
             Body::Record { fields, .. } => {
-                self.distinct(fields.iter().map(|it| it.name.as_str()), "field", path);
+                self.distinct(fields.iter().map(|field| field.name.as_str()), "field", path);
                 for field in fields.iter() {
                     self.field(field, &Graph::path(path, &field.name), name.namespace());
                 }
@@ -139,7 +140,7 @@ impl<'a> FlawFinder<'a> {
                     self.name(symbol, [symbol.as_str()], "symbol", path);
                 }
                 if let Some(default) = definition.attributes.text("default")
-                    && !symbols.iter().any(|it| it == default)
+                    && !symbols.iter().any(|symbol| symbol == default)
                 {
                     self.report(
                         FlawKind::InvalidDefault,
@@ -157,7 +158,7 @@ impl<'a> FlawFinder<'a> {
         if let Some(default) = &field.default
             && self.graph.default_branch(&field.ty, default).is_none()
         {
-            let types: Vec<_> = field.ty.branches().iter().map(|it| self.graph.label(it)).collect();
+            let types: Vec<_> = field.ty.branches().iter().map(|branch| self.graph.label(branch)).collect();
             self.report(
                 FlawKind::InvalidDefault,
                 path,
@@ -165,9 +166,13 @@ impl<'a> FlawFinder<'a> {
             );
         }
         if let Some(order) = field.attributes.get("order") {
-            let is = |known: &&str| order.as_str().is_some_and(|it| it.eq_ignore_ascii_case(known));
+            let is = |known: &&str| order.as_str().is_some_and(|order| order.eq_ignore_ascii_case(known));
             if !["ascending", "descending", "ignore"].iter().any(is) {
-                self.report(FlawKind::Malformed, path, format!("{order} is not a sort order"));
+                self.report(
+                    FlawKind::Malformed,
+                    path,
+                    format!("the order {order} is not ascending, descending or ignore"),
+                );
             }
         }
         self.ty(&field.ty, path, namespace);
@@ -187,8 +192,10 @@ impl<'a> FlawFinder<'a> {
 
     fn distinct<'n>(&mut self, names: impl Iterator<Item = &'n str>, what: &str, path: &str) {
         let mut seen = HashSet::new();
-        for name in names.filter(|name| !seen.insert(*name)) {
-            self.report(FlawKind::Malformed, path, format!("the {what} `{name}` appears twice"));
+        for name in names {
+            if !seen.insert(name) {
+                self.report(FlawKind::Malformed, path, format!("the {what} `{name}` appears twice"));
+            }
         }
     }
 

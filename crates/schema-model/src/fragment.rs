@@ -8,7 +8,7 @@ use crate::types::{Graph, Type, TypeId};
 use crate::{ParseError, Schema, parse};
 
 pub struct Fragment {
-    /// Of a type that is not defined here it has only the name.
+    /// A type that is not defined in this file appears as an empty record with that name.
     pub graph: Graph,
     /// The types that are used and not defined, each with the line of its first use.
     pub undefined: HashMap<TypeId, u32>,
@@ -24,20 +24,20 @@ pub struct Declared {
 }
 
 impl Fragment {
-    /// The text of an `.avsc` file.
+    /// Parses the text of an `.avsc` file.
     pub fn of_schema(text: &str, limits: &Limits) -> Result<Self, ParseError> {
         parse::schema_fragment(text, limits)
     }
 
-    /// The text of an `.avpr` file. Messages are not read. Avro IDL is translated to this form too, with its main
-    /// schema as the member `schema`.
+    /// Parses the text of an `.avpr` file, without its messages. Avro IDL is translated to this form too, with its
+    /// main schema as the member `schema`.
     pub fn of_protocol(text: &str, limits: &Limits) -> Result<Self, ParseError> {
         parse::protocol_fragment(text, limits)
     }
 }
 
 impl Schema {
-    /// For a graph that was put together from fragments.
+    /// Makes a schema of a graph that was put together from fragments, and checks its depth.
     #[doc(hidden)]
     pub fn from_linked(graph: Graph, limits: &Limits) -> Result<Self, ParseError> {
         parse::check_depth(&graph, limits).map(|()| Self::from_graph(graph))

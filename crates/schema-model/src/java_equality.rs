@@ -1,4 +1,4 @@
-//! Whether Confluent's registry takes two schemas for one. It compares what Java's parser has made of them, so the
+//! Whether Confluent's registry treats two schemas as equal. It compares what Java's parser has made of them, so the
 //! order of attributes does not count, and neither do the attributes that this parser drops.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -13,27 +13,30 @@ pub const RESERVED_ON_TYPES: [&str; 10] =
     ["doc", "fields", "items", "name", "namespace", "size", "symbols", "values", "type", "aliases"];
 
 impl Schema {
-    /// Whether a registry that has one of them answers with that version when it is given the other.
+    /// Whether a registry that holds one of the two schemas would treat the other as the same version.
     #[doc(hidden)]
     pub fn equals_in_java(&self, other: &Self) -> bool {
-        let (left, right) = (self.graph(), other.graph());
-        Comparison { left, right, compared: HashSet::new() }.types(&left.root, &right.root)
+        let left = self.graph();
+        let right = other.graph();
+        JavaComparison { left, right, compared: HashSet::new() }.types(&left.root, &right.root)
     }
 }
 
-struct Comparison<'a> {
+struct JavaComparison<'a> {
     left: &'a Graph,
     right: &'a Graph,
     compared: HashSet<&'a Name>,
 }
 
-impl<'a> Comparison<'a> {
+impl<'a> JavaComparison<'a> {
     fn types(&mut self, left: &Type, right: &Type) -> bool {
         if let (Kind::Named(left), Kind::Named(right)) = (&left.kind, &right.kind) {
-            let (left, right) = (&self.left[*left], &self.right[*right]);
+            let left = &self.left[*left];
+            let right = &self.right[*right];
             return left.name == right.name && (!self.compared.insert(&left.name) || self.definitions(left, right));
         }
-        let (left_children, right_children) = (left.children(), right.children());
+        let left_children = left.children();
+        let right_children = right.children();
         std::mem::discriminant(&left.kind) == std::mem::discriminant(&right.kind)
             && self.left.label(left) == self.right.label(right)
             && have_same_properties(&left.attributes, &right.attributes, &RESERVED_ON_TYPES)
@@ -94,7 +97,7 @@ fn have_same_members(left: &[(String, Json)], right: &[(String, Json)], dropped:
     left.keys().eq(right.keys()) && left.values().zip(right.values()).all(|(left, right)| is_same_value(left, right))
 }
 
-/// The order of members does not count, and a whole number is compared digit by digit.
+/// Compares JSON values as Java does: the order of members is ignored, and integers are compared digit by digit.
 pub fn is_same_value(left: &Json, right: &Json) -> bool {
     match (left, right) {
         (Json::Object(left), Json::Object(right)) => have_same_members(left, right, &[]),
@@ -105,7 +108,7 @@ pub fn is_same_value(left: &Json, right: &Json) -> bool {
     }
 }
 
-/// For Java `1.0` and `1e0` are one value, and `1` is another.
+/// Parses a number that is written as a float. For Java, `1.0` equals `1e0`, but neither equals the integer `1`.
 fn fraction(json: &Json) -> Option<f64> {
     match json {
         Json::Number(text) if text.contains(['.', 'e', 'E']) => text.parse().ok(),

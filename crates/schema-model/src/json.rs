@@ -1,4 +1,7 @@
 //! JSON as it was written: members keep their order and numbers their spelling.
+//!
+//! `jsonc_parser` reads it, but has no printer for values. `serde_json::Value` would merge repeated members and
+//! respell numbers such as `1.50`, and a registry would then see a different schema.
 
 use std::fmt::{self, Write};
 use std::sync::Arc;
@@ -38,11 +41,11 @@ impl Json {
     pub(crate) fn from_ast(value: &ast::Value<'_>) -> Self {
         match value {
             ast::Value::NullKeyword(_) => Self::Null,
-            ast::Value::BooleanLit(it) => Self::Boolean(it.value),
-            ast::Value::NumberLit(it) => Self::Number(it.value.to_owned()),
-            ast::Value::StringLit(it) => Self::String(it.value.to_string()),
-            ast::Value::Array(it) => Self::Array(it.elements.iter().map(Self::from_ast).collect()),
-            ast::Value::Object(it) => Self::Object(it.properties.iter().map(member).collect()),
+            ast::Value::BooleanLit(boolean) => Self::Boolean(boolean.value),
+            ast::Value::NumberLit(number) => Self::Number(number.value.to_owned()),
+            ast::Value::StringLit(string) => Self::String(string.value.to_string()),
+            ast::Value::Array(array) => Self::Array(array.elements.iter().map(Self::from_ast).collect()),
+            ast::Value::Object(object) => Self::Object(object.properties.iter().map(member).collect()),
         }
     }
 
@@ -60,7 +63,7 @@ impl Json {
         }
     }
 
-    /// Of a repeated member the last counts, as in Java.
+    /// Returns a member of an object. If the key is repeated, the last one wins, as in Java.
     pub fn get(&self, key: &str) -> Option<&Self> {
         match self {
             Self::Object(members) => find(members, key),
@@ -77,12 +80,12 @@ impl Json {
             Self::Number(text) => out.write_str(text),
             Self::String(text) => write_json_string(out, text),
             Self::Array(items) => {
-                let indent = indent.filter(|_| items.iter().any(nested));
-                write_items(out, ['[', ']'], items.iter().map(|it| (None, it)), indent)
+                let indent = if indent.is_some() && items.iter().any(nested) { indent } else { None };
+                write_items(out, ['[', ']'], items.iter().map(|item| (None, item)), indent)
             }
             Self::Object(members) => {
-                let items = members.iter().map(|(key, it)| (Some(key.as_str()), it));
-                write_items(out, ['{', '}'], items, indent.filter(|_| !members.is_empty()))
+                let items = members.iter().map(|(key, value)| (Some(key.as_str()), value));
+                write_items(out, ['{', '}'], items, if members.is_empty() { None } else { indent })
             }
         }
     }

@@ -10,7 +10,8 @@ use crate::{Incompatibility, Schema};
 /// ```
 /// use reschema_schema_model::{Level, Schema};
 ///
-/// let (int, long) = (Schema::parse(r#""int""#)?, Schema::parse(r#""long""#)?);
+/// let int = Schema::parse(r#""int""#)?;
+/// let long = Schema::parse(r#""long""#)?;
 /// assert!(Level::Backward.conflicts(&long, &[int.clone()]).is_empty());
 /// assert_eq!(Level::Forward.conflicts(&long, &[int]).len(), 1);
 /// # Ok::<(), reschema_schema_model::ParseError>(())
@@ -50,9 +51,9 @@ pub enum Direction {
 pub struct Conflict {
     /// The place of the old version in the history that was given.
     pub index: usize,
-    /// Who reads whom.
+    /// Which of the two versions is the reader.
     pub direction: Direction,
-    /// Why they cannot.
+    /// Why the reader cannot read the writer's data.
     pub incompatibility: Incompatibility,
 }
 
@@ -83,7 +84,8 @@ impl Level {
             .collect()
     }
 
-    /// The versions that a new one is compared with, newest first, if there are so many.
+    /// The comparisons that a new schema must pass if the subject has `versions` versions, newest first. Each is the
+    /// index of an old version and a direction.
     pub fn comparisons(self, versions: usize) -> impl Iterator<Item = (usize, Direction)> {
         let directions: &[Direction] = match self {
             Self::None => &[],

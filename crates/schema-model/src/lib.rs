@@ -11,6 +11,7 @@
 //! let schema = Schema::parse(text)?;
 //! assert_eq!(schema.to_string(), text);
 //! assert_eq!(schema.name().map(|name| name.as_str()), Some("eu-west.stock"));
+//! // Avro allows no dash in a namespace, so other parsers would refuse this schema.
 //! assert!(schema.flaws()[0].is_fatal());
 //! # Ok::<(), reschema_schema_model::ParseError>(())
 //! ```

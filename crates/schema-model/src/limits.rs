@@ -8,41 +8,42 @@ const UNBOUNDED: usize = i32::MAX as usize;
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub schema_bytes: Limit,
-    /// Types inside types, counted through references. It bounds every recursive walk of a graph.
+    /// How deeply types may nest, counted through references. It bounds every recursive walk of a graph.
     pub schema_depth: Limit,
-    /// Fields visited and aliases made. A type that is reused at 40 levels has 2^39 leaves.
+    /// The fields that one flattening may visit, and the aliases that it may make. A small schema can need very many:
+    /// a type that is reused at 40 levels has 2^39 leaves.
     pub flat_fields: Limit,
     /// The dotted paths of all fields together. One long name above many fields is repeated in each of their paths.
     pub path_bytes: Limit,
     pub chain_steps: Limit,
-    /// Values inside values. Only a recursive schema can reach it.
+    /// How deeply Avro values may nest. Only the data of a recursive schema can reach this limit.
     pub datum_depth: Limit,
     pub json_depth: Limit,
     pub json_bytes: Limit,
-    /// The values of one JSON document that get a type each, where it is read by its shape.
+    /// The keys of one JSON document, if its types are inferred from its shape.
     pub json_keys: Limit,
-    /// Items of different shapes in one JSON array, where steps look into it.
+    /// The different shapes of the items in one JSON array, if a transform looks into the array.
     pub json_shapes: Limit,
-    /// The memory that notes where one record's array items lie, where steps look into them.
+    /// The memory for the positions of one record's array items, if a transform looks into the arrays.
     pub item_bytes: Limit,
-    /// For a container's block before and after decompression, and for its header.
+    /// The size of a container file's header, and of each block before and after decompression.
     pub block_bytes: Limit,
-    /// Records of no width cost time but no input.
+    /// The records of zero bytes in a container file. They cost time, and the file's size does not bound their number.
     pub empty_records: Limit,
     pub reply_bytes: Limit,
     pub regex_steps: Limit,
     /// The body of one request to the proxy.
     pub proxy_body_bytes: Limit,
-    /// Its request line and headers.
+    /// The request line and the headers of one request to the proxy.
     pub proxy_header_bytes: Limit,
     pub proxy_connections: Limit,
     /// How long the proxy waits for a caller.
     pub proxy_idle_ms: Limit,
-    /// How long it takes for one call, with all the calls to the registry that this needs.
+    /// How long the proxy may take for one call, including all its requests to the registry.
     pub proxy_call_ms: Limit,
 }
 
-/// One limit. It prints as a refusal names it.
+/// One limit. It prints as the end of an error message, such as "the limit of 256 (limits.schema.depth)".
 #[derive(Clone, Copy, Debug)]
 pub struct Limit {
     pub key: &'static str,

@@ -19,7 +19,7 @@ const DAY: i64 = 86_400_000_000_000;
 const MILLI: i64 = 1_000_000;
 const MICRO: i64 = 1000;
 
-/// Each with the nanoseconds in its unit.
+/// Each row has a `logicalType` or `connect.name`, its kind of time, and the nanoseconds in its unit.
 const TEMPORALS: [(&str, Temporal, i64); 21] = [
     ("date", Temporal::Date, DAY),
     ("time-millis", Temporal::TimeOfDay, MILLI),
@@ -71,17 +71,17 @@ impl Attributes {
         self.text("logicalType").or_else(|| self.logical_connect_name())
     }
 
-    /// The scale, if these mark a decimal.
+    /// The scale, if these attributes mark a decimal.
     pub fn decimal_scale(&self) -> Option<i64> {
         let in_parameters = || self.get("connect.parameters")?.get("scale")?.as_str()?.parse().ok();
         matches!(self.logical_name()?, "decimal" | "org.apache.kafka.connect.data.Decimal")
             .then(|| self.get("scale").and_then(Json::as_i64).or_else(in_parameters).unwrap_or(0))
     }
 
-    /// Whether these mark a decimal that the specification rules out.
+    /// Whether these attributes mark a decimal that the specification rules out.
     pub fn is_invalid_decimal(&self, fixed_size: Option<usize>) -> bool {
         let most = fixed_size.map_or(i32::MAX.into(), Self::decimal_digits);
-        let precision = self.get("precision").and_then(Json::as_i64).filter(|it| (1..=most).contains(it));
+        let precision = self.get("precision").and_then(Json::as_i64).filter(|precision| (1..=most).contains(precision));
         let scale = self.get("scale").map_or(Some(0), Json::as_i64);
         self.text("logicalType") == Some("decimal")
             && !precision.zip(scale).is_some_and(|(precision, scale)| (0..=precision).contains(&scale))

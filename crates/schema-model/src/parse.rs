@@ -48,7 +48,8 @@ impl ParseError {
 type Result<T> = std::result::Result<T, ParseError>;
 
 pub(crate) fn parse<'a>(text: &str, references: impl Iterator<Item = &'a Graph>, limits: &Limits) -> Result<Graph> {
-    let (json, mut parser) = (parse_json(text, limits)?, Parser::new(text));
+    let json = parse_json(text, limits)?;
+    let mut parser = SchemaParser::new(text);
     for reference in references {
         parser.import(reference);
     }
@@ -64,14 +65,16 @@ pub(crate) fn parse<'a>(text: &str, references: impl Iterator<Item = &'a Graph>,
 }
 
 pub(crate) fn schema_fragment(text: &str, limits: &Limits) -> Result<Fragment> {
-    let (json, mut parser) = (parse_json(text, limits)?, Parser::new(text));
+    let json = parse_json(text, limits)?;
+    let mut parser = SchemaParser::new(text);
     let root = parser.ty(&json, "")?;
     parser.finish(Some(root), Vec::new())
 }
 
 pub(crate) fn protocol_fragment(text: &str, limits: &Limits) -> Result<Fragment> {
-    let (json, mut parser) = (parse_json(text, limits)?, Parser::new(text));
-    let Value::Object(protocol) = &json else { return Err(ParseError::new(1, "a protocol is a JSON object")) };
+    let json = parse_json(text, limits)?;
+    let mut parser = SchemaParser::new(text);
+    let Value::Object(protocol) = &json else { return Err(ParseError::new(1, "a protocol must be a JSON object")) };
     let name = parser.string(parser.required(protocol, "protocol")?, "protocol")?;
     let name = Name::new(name, parser.namespace(protocol, "")?);
     let root = last(protocol, "schema").map(|root| parser.ty(root, name.namespace())).transpose()?;
@@ -101,9 +104,9 @@ fn parse_json<'t>(text: &'t str, limits: &Limits) -> Result<Value<'t>> {
 
 fn invalid_json(error: jsonc_parser::errors::ParseError) -> ParseError {
     let message = match error.kind() {
-        ParseErrorKind::NestingDepthExceeded => {
-            "its JSON nests deeper than the limit of 512 levels; define inner types apart, and refer to them".to_owned()
-        }
+        ParseErrorKind::NestingDepthExceeded => "the schema's JSON nests deeper than the limit of 512 levels; \
+             define the inner types separately, and refer to them by name"
+            .to_owned(),
         kind => format!("not valid JSON: {kind}"),
     };
     ParseError::new(error.line_display(), message)
@@ -111,20 +114,27 @@ fn invalid_json(error: jsonc_parser::errors::ParseError) -> ParseError {
 
 enum NamedType {
     Defined(Definition),
-    /// Used at this place in the text; the definition may still follow.
+    /// The type has been used at this byte offset in the text, and its definition may still follow.
     Awaited(Name, usize),
 }
 
-struct Parser {
+struct SchemaParser {
     /// Where the lines of the text end.
     breaks: Vec<usize>,
     entries: Vec<NamedType>,
     ids: HashMap<Name, TypeId>,
-    /// Second definitions of a name, each with its place in the text. They must equal the first.
-    repeats: Vec<(TypeId, Definition, usize)>,
+    repeats: Vec<RepeatedDefinition>,
 }
 
-impl Parser {
+/// A second definition of a name, which must equal the first.
+struct RepeatedDefinition {
+    first: TypeId,
+    definition: Definition,
+    /// Its byte offset in the text.
+    at: usize,
+}
+
+impl SchemaParser {
     fn new(text: &str) -> Self {
         let breaks = text.match_indices('\n').map(|(at, _)| at).collect();
         Self { breaks, entries: Vec::new(), ids: HashMap::new(), repeats: Vec::new() }
@@ -134,11 +144,11 @@ impl Parser {
         match json {
             Value::StringLit(name) => Ok(self.by_name(&name.value, namespace, json.start()).into()),
             Value::Array(branches) => {
-                let branches = branches.elements.iter().map(|it| self.ty(it, namespace));
+                let branches = branches.elements.iter().map(|branch| self.ty(branch, namespace));
                 Ok(Kind::Union(branches.collect::<Result<_>>()?).into())
             }
             Value::Object(object) => self.object(object, namespace),
-            _ => Err(self.error(json.start(), "a type is a name, an object or a list of branches")),
+            _ => Err(self.error(json.start(), "a type must be a name, an object, or a list of a union's branches")),
         }
     }
 
@@ -159,7 +169,7 @@ impl Parser {
             "map" => (Kind::Map(inner("values")?), "values"),
             name => (self.by_name(name, namespace, object.start()), "type"),
         };
-        Ok(Type { kind, attributes: others(object, &["type", key]) })
+        Ok(Type { kind, attributes: other_attributes(object, &["type", key]) })
     }
 
     fn by_name(&mut self, name: &str, namespace: &str, at: usize) -> Kind {
@@ -181,26 +191,26 @@ impl Parser {
             "fixed" => ("size", Body::Fixed { size: self.size(self.required(object, "size")?)? }),
             _ => {
                 let fields = self.list(self.required(object, "fields")?, "fields")?;
-                let fields = fields.iter().map(|it| self.field(it, name.namespace())).collect::<Result<_>>()?;
+                let fields = fields.iter().map(|field| self.field(field, name.namespace())).collect::<Result<_>>()?;
                 ("fields", Body::Record { fields, is_error: keyword == "error" })
             }
         };
-        let aliases = self.aliases(object)?.iter().map(|it| Name::new(it, name.namespace())).collect();
-        let attributes = others(object, &["type", "name", "namespace", "aliases", key]);
+        let aliases = self.aliases(object)?.iter().map(|alias| Name::new(alias, name.namespace())).collect();
+        let attributes = other_attributes(object, &["type", "name", "namespace", "aliases", key]);
         self.define(id, Definition { name, aliases, attributes, body }, object.start());
         Ok(Kind::Named(id).into())
     }
 
     fn field(&mut self, json: &Value<'_>, namespace: &str) -> Result<Field> {
         let Value::Object(object) = json else {
-            return Err(self.error(json.start(), "a field is an object with a name and a type"));
+            return Err(self.error(json.start(), "a field must be an object with a name and a type"));
         };
         Ok(Field {
             name: self.string(self.required(object, "name")?, "name")?.to_owned(),
             ty: self.ty(self.required(object, "type")?, namespace)?,
             default: last(object, "default").map(Json::from_ast),
             aliases: self.aliases(object)?,
-            attributes: others(object, &["name", "type", "default", "aliases"]),
+            attributes: other_attributes(object, &["name", "type", "default", "aliases"]),
             line: Some(self.line(object.start()) as u32),
         })
     }
@@ -211,7 +221,7 @@ impl Parser {
             if let Body::Record { fields, .. } = &mut definition.body {
                 *fields = fields
                     .iter()
-                    .map(|it| Field { ty: self.relink(graph, &it.ty), line: None, ..it.clone() })
+                    .map(|field| Field { ty: self.relink(graph, &field.ty), line: None, ..field.clone() })
                     .collect();
             }
             let id = self.id(&definition.name, 0);
@@ -227,7 +237,7 @@ impl Parser {
             Kind::Primitive(_) => ty.kind.clone(),
             Kind::Array(item) => Kind::Array(self.relink(graph, item).into()),
             Kind::Map(item) => Kind::Map(self.relink(graph, item).into()),
-            Kind::Union(branches) => Kind::Union(branches.iter().map(|it| self.relink(graph, it)).collect()),
+            Kind::Union(branches) => Kind::Union(branches.iter().map(|branch| self.relink(graph, branch)).collect()),
             Kind::Named(id) => Kind::Named(self.id(&graph[*id].name, 0)),
         };
         Type { kind, attributes: ty.attributes.clone() }
@@ -242,7 +252,7 @@ impl Parser {
 
     fn define(&mut self, id: TypeId, definition: Definition, at: usize) {
         match &mut self.entries[id.0] {
-            NamedType::Defined(_) => self.repeats.push((id, definition, at)),
+            NamedType::Defined(_) => self.repeats.push(RepeatedDefinition { first: id, definition, at }),
             awaited => *awaited = NamedType::Defined(definition),
         }
     }
@@ -262,8 +272,8 @@ impl Parser {
                 }
             }
         }
-        for (first, repeat, at) in std::mem::take(&mut self.repeats) {
-            let second = graph.define(repeat);
+        for RepeatedDefinition { first, definition, at } in std::mem::take(&mut self.repeats) {
+            let second = graph.define(definition);
             if !graph.same_definition(first, &graph, second) {
                 return Err(self.error(at, format!("the type `{}` has two different definitions", graph[first].name)));
             }
@@ -284,25 +294,25 @@ impl Parser {
     }
 
     fn string<'j>(&self, json: &'j Value<'_>, key: &str) -> Result<&'j str> {
-        let text = json.as_string_lit().map(|it| &*it.value);
+        let text = json.as_string_lit().map(|literal| &*literal.value);
         text.ok_or_else(|| self.error(json.start(), format!("\"{key}\" needs a string here")))
     }
 
     fn list<'j, 't>(&self, json: &'j Value<'t>, key: &str) -> Result<&'j [Value<'t>]> {
-        let items = json.as_array().map(|it| it.elements.as_slice());
+        let items = json.as_array().map(|array| array.elements.as_slice());
         items.ok_or_else(|| self.error(json.start(), format!("\"{key}\" must be a list")))
     }
 
     fn strings(&self, json: &Value<'_>, key: &str) -> Result<Vec<String>> {
-        self.list(json, key)?.iter().map(|it| self.string(it, key).map(str::to_owned)).collect()
+        self.list(json, key)?.iter().map(|item| self.string(item, key).map(str::to_owned)).collect()
     }
 
     fn aliases(&self, object: &Object<'_>) -> Result<Vec<String>> {
-        last(object, "aliases").map_or(Ok(Vec::new()), |it| self.strings(it, "aliases"))
+        last(object, "aliases").map_or(Ok(Vec::new()), |aliases| self.strings(aliases, "aliases"))
     }
 
     fn size(&self, json: &Value<'_>) -> Result<usize> {
-        let size = json.as_number_lit().and_then(|it| it.value.parse::<i32>().ok()?.try_into().ok());
+        let size = json.as_number_lit().and_then(|literal| literal.value.parse::<i32>().ok()?.try_into().ok());
         size.ok_or_else(|| self.error(json.start(), "\"size\" must be a whole number from 0 to 2147483647"))
     }
 
@@ -311,7 +321,7 @@ impl Parser {
     }
 
     fn line(&self, at: usize) -> usize {
-        1 + self.breaks.partition_point(|it| *it < at)
+        1 + self.breaks.partition_point(|line_end| *line_end < at)
     }
 }
 
@@ -319,22 +329,22 @@ impl Parser {
 fn height(graph: &Graph, ty: &Type, room: usize, known: &mut [Option<usize>]) -> Option<usize> {
     let room = room.checked_sub(1)?;
     let Kind::Named(id) = ty.kind else {
-        return ty.children().iter().try_fold(1, |most, it| Some(most.max(1 + height(graph, it, room, known)?)));
+        return ty.children().iter().try_fold(1, |most, child| Some(most.max(1 + height(graph, child, room, known)?)));
     };
     if known[id.0].is_none() {
         // A reference back to a type that is being measured adds nothing.
         known[id.0] = Some(0);
         let mut fields = graph.fields(id).iter();
-        known[id.0] = Some(fields.try_fold(0, |most, it| Some(most.max(height(graph, &it.ty, room, known)?)))?);
+        known[id.0] = Some(fields.try_fold(0, |most, field| Some(most.max(height(graph, &field.ty, room, known)?)))?);
     }
     known[id.0].filter(|below| *below <= room).map(|below| below + 1)
 }
 
-/// Of a repeated member the last counts, as in Java.
+/// Returns a member of an object. If the key is repeated, the last one wins, as in Java.
 fn last<'j, 't>(object: &'j Object<'t>, key: &str) -> Option<&'j Value<'t>> {
-    object.properties.iter().rev().find(|it| it.name.as_str() == key).map(|it| &it.value)
+    object.properties.iter().rev().find(|property| property.name.as_str() == key).map(|property| &property.value)
 }
 
-fn others(object: &Object<'_>, taken: &[&str]) -> Attributes {
-    object.properties.iter().filter(|it| !taken.contains(&it.name.as_str())).map(member).collect()
+fn other_attributes(object: &Object<'_>, taken: &[&str]) -> Attributes {
+    object.properties.iter().filter(|property| !taken.contains(&property.name.as_str())).map(member).collect()
 }

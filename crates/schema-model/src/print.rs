@@ -17,14 +17,14 @@ impl Graph {
         Printer { graph: self, defined: referred, whole: true }.ty(&self.root, "").to_string()
     }
 
-    /// One definition as text, with other named types by name. Docs aside, two types of one name must
-    /// agree in this for generated code to serve both.
+    /// Prints one definition without docs, defaults and aliases, and refers to other named types by name. Two types
+    /// with one name must have the same outline for one generated class to serve both.
     pub fn outline(&self, id: TypeId) -> String {
-        let mut inner: Vec<_> = self.fields(id).iter().map(|it| &it.ty).collect();
+        let mut inner: Vec<_> = self.fields(id).iter().map(|field| &field.ty).collect();
         let mut defined = HashSet::from([&self[id].name]);
         while let Some(ty) = inner.pop() {
             inner.extend(ty.children());
-            defined.extend(self.definition(ty).map(|it| &it.name));
+            defined.extend(self.definition(ty).map(|definition| &definition.name));
         }
         Printer { graph: self, defined, whole: false }.definition(&self[id], "").to_string()
     }
@@ -33,16 +33,17 @@ impl Graph {
 struct Printer<'a> {
     graph: &'a Graph,
     defined: HashSet<&'a Name>,
+    /// Whether everything is printed. Otherwise the result is an [outline](Graph::outline).
     whole: bool,
 }
 
-type Members = Vec<(String, Json)>;
+type JsonMembers = Vec<(String, Json)>;
 
 impl<'a> Printer<'a> {
     fn ty(&mut self, ty: &'a Type, namespace: &str) -> Json {
         let (name, inner) = match &ty.kind {
             Kind::Union(branches) => {
-                return Json::Array(branches.iter().map(|it| self.ty(it, namespace)).collect());
+                return Json::Array(branches.iter().map(|branch| self.ty(branch, namespace)).collect());
             }
             Kind::Named(id) => {
                 let definition = &self.graph[*id];
@@ -58,7 +59,7 @@ impl<'a> Printer<'a> {
             Kind::Array(item) => (text("array"), Some(member("items", self.ty(item, namespace)))),
             Kind::Map(item) => (text("map"), Some(member("values", self.ty(item, namespace)))),
         };
-        let rest: Members = inner.into_iter().chain(self.attributes(&ty.attributes)).collect();
+        let rest: JsonMembers = inner.into_iter().chain(self.attributes(&ty.attributes)).collect();
         if rest.is_empty() { name } else { Json::Object([member("type", name)].into_iter().chain(rest).collect()) }
     }
 
@@ -66,7 +67,7 @@ impl<'a> Printer<'a> {
         let namespace = definition.name.namespace();
         let (keyword, body) = match &definition.body {
             Body::Record { fields, is_error } => {
-                let fields = fields.iter().map(|it| self.field(it, namespace)).collect();
+                let fields = fields.iter().map(|field| self.field(field, namespace)).collect();
                 (if *is_error { "error" } else { "record" }, member("fields", Json::Array(fields)))
             }
             Body::Enum { symbols } => ("enum", member("symbols", texts(symbols))),
@@ -79,7 +80,7 @@ impl<'a> Printer<'a> {
         let (doc, rest) = split_doc(self.attributes(&definition.attributes));
         members.extend(doc.into_iter().chain([body]).chain(rest));
         if self.whole && !definition.aliases.is_empty() {
-            let aliases = definition.aliases.iter().map(|it| reference(it, namespace));
+            let aliases = definition.aliases.iter().map(|alias| reference(alias, namespace));
             members.push(member("aliases", Json::Array(aliases.collect())));
         }
         Json::Object(members)
@@ -90,7 +91,7 @@ impl<'a> Printer<'a> {
         if self.whole {
             let (doc, rest) = split_doc(self.attributes(&field.attributes));
             members.extend(doc);
-            members.extend(field.default.clone().map(|it| member("default", it)));
+            members.extend(field.default.clone().map(|default| member("default", default)));
             if !field.aliases.is_empty() {
                 members.push(member("aliases", texts(&field.aliases)));
             }
@@ -99,7 +100,7 @@ impl<'a> Printer<'a> {
         Json::Object(members)
     }
 
-    fn attributes(&self, attributes: &Attributes) -> Members {
+    fn attributes(&self, attributes: &Attributes) -> JsonMembers {
         if self.whole {
             return attributes.members().to_vec();
         }
@@ -118,7 +119,7 @@ fn reference(name: &Name, enclosing: &str) -> Json {
     }
 }
 
-fn split_doc(attributes: Members) -> (Members, Members) {
+fn split_doc(attributes: JsonMembers) -> (JsonMembers, JsonMembers) {
     attributes.into_iter().partition(|(key, _)| key == "doc")
 }
 
@@ -131,5 +132,5 @@ fn text(text: &str) -> Json {
 }
 
 fn texts(items: &[String]) -> Json {
-    Json::Array(items.iter().map(|it| text(it)).collect())
+    Json::Array(items.iter().map(|item| text(item)).collect())
 }

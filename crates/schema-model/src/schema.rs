@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::equality::{Scope, are_equal};
+use crate::equality::{EqualityScope, are_equal};
 use crate::limits::Limits;
 use crate::types::Graph;
 use crate::{Flaw, Name, ParseError, flaw, parse, print};
@@ -53,7 +53,7 @@ impl Schema {
     /// Whether both give the same names, values and logical types for the same bytes. Docs,
     /// defaults, aliases and other attributes may differ.
     pub fn decodes_like(&self, other: &Self) -> bool {
-        are_equal(&self.0, &other.0, Scope::Decoding)
+        are_equal(&self.0, &other.0, EqualityScope::Decoding)
     }
 
     #[doc(hidden)]
@@ -69,7 +69,7 @@ impl Schema {
 
 impl PartialEq for Schema {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0) || are_equal(&self.0, &other.0, Scope::Everything)
+        Arc::ptr_eq(&self.0, &other.0) || are_equal(&self.0, &other.0, EqualityScope::Everything)
     }
 }
 

@@ -22,7 +22,7 @@ pub enum Primitive {
 impl Primitive {
     pub fn named(name: &str) -> Option<Self> {
         use Primitive::*;
-        [Null, Boolean, Int, Long, Float, Double, Bytes, String].into_iter().find(|it| it.name() == name)
+        [Null, Boolean, Int, Long, Float, Double, Bytes, String].into_iter().find(|primitive| primitive.name() == name)
     }
 
     /// Whether `writer` is this type, or is promoted to it.
@@ -146,7 +146,7 @@ pub struct Field {
     pub default: Option<Json>,
     pub aliases: Vec<String>,
     pub attributes: Attributes,
-    /// Where it stands in the text that was parsed, unless it comes from elsewhere.
+    /// The field's line in the parsed text. `None` if the field comes from a reference or from a transform.
     pub line: Option<u32>,
 }
 
@@ -159,7 +159,7 @@ impl Field {
 #[derive(Clone, Debug)]
 pub struct Graph {
     pub root: Type,
-    /// May hold definitions that the root does not reach.
+    /// The named types, indexed by [`TypeId`]. There may be some that the root does not reach.
     pub definitions: Vec<Definition>,
 }
 
@@ -207,7 +207,7 @@ impl Graph {
 
     /// The attributes that count for readers: those on a mere reference do not.
     pub fn attributes<'a>(&'a self, ty: &'a Type) -> &'a Attributes {
-        self.definition(ty).map_or(&ty.attributes, |it| &it.attributes)
+        self.definition(ty).map_or(&ty.attributes, |definition| &definition.attributes)
     }
 
     /// The name that a type goes by inside a union.
@@ -232,16 +232,17 @@ impl Graph {
             if let Kind::Named(id) = ty.kind
                 && seen.insert(id)
             {
-                let is_leaf = |it: &Field| matches!(it.ty.kind, Kind::Primitive(_));
-                let fields = self.fields(id).iter().rev().filter(|it| !is_leaf(it));
-                pending.extend(fields.map(|it| (&it.ty, Self::path(&path, &it.name))));
+                let is_leaf = |field: &Field| matches!(field.ty.kind, Kind::Primitive(_));
+                let fields = self.fields(id).iter().rev().filter(|field| !is_leaf(field));
+                pending.extend(fields.map(|field| (&field.ty, Self::path(&path, &field.name))));
                 found.push((id, path));
             }
         }
         found
     }
 
-    /// Each mention of a named type, with the record whose field has it. The root is no record's field.
+    /// Lists each use of a named type, as the record whose field uses it and the type that is used. A use by the root
+    /// has no record.
     pub fn direct_uses(&self) -> Vec<(Option<TypeId>, TypeId)> {
         let mut pending = vec![(None, &self.root)];
         for user in (0..self.definitions.len()).map(TypeId) {
@@ -257,7 +258,7 @@ impl Graph {
         uses
     }
 
-    /// The line of the innermost field along a dotted path that has one.
+    /// Follows a dotted path of fields, and returns the line of the innermost field whose line is known.
     pub fn line_of(&self, path: &str) -> Option<u32> {
         let mut types = vec![&self.root];
         let mut line = None;
@@ -265,10 +266,10 @@ impl Graph {
             let mut matching = Vec::new();
             while let Some(ty) = types.pop() {
                 types.extend(ty.children().iter().rev());
-                matching.extend(self.record(ty).and_then(|(_, fields)| fields.iter().find(|it| it.name == name)));
+                matching.extend(self.record(ty).and_then(|(_, fields)| fields.iter().find(|field| field.name == name)));
             }
-            line = matching.first().and_then(|it| it.line).or(line);
-            types.extend(matching.first().map(|it| &it.ty));
+            line = matching.first().and_then(|field| field.line).or(line);
+            types.extend(matching.first().map(|field| &field.ty));
         }
         line
     }
@@ -284,7 +285,8 @@ impl Graph {
             (&a.name, &a.default, &a.aliases, &a.attributes) == (&b.name, &b.default, &b.aliases, &b.attributes)
                 && self.same_type(&a.ty, other, &b.ty)
         };
-        let (a, b) = (&self[a], &other[b]);
+        let a = &self[a];
+        let b = &other[b];
         (&a.name, &a.aliases, &a.attributes) == (&b.name, &b.aliases, &b.attributes)
             && match (&a.body, &b.body) {
                 (Body::Record { fields: a, is_error: x }, Body::Record { fields: b, is_error: y }) => {

@@ -37,11 +37,13 @@ fn every_attribute_and_the_spelling_of_numbers_survive() {
 
 #[test]
 fn a_schema_is_refused_where_confluent_refuses_it() {
-    let posts: Vec<_> =
-        json_lines("registry/flawed-schemas.jsonl").into_iter().filter(|it| it["method"] == "POST").collect();
+    let posts: Vec<_> = json_lines("registry/flawed-schemas.jsonl")
+        .into_iter()
+        .filter(|exchange| exchange["method"] == "POST")
+        .collect();
     assert!(posts.len() > 30);
     for post in posts {
-        let is_sound = |it: Schema| it.flaws().iter().all(|it| !it.is_refused_by_registry());
+        let is_sound = |schema: Schema| schema.flaws().iter().all(|flaw| !flaw.is_refused_by_registry());
         let accepted = Schema::parse(post["body"]["schema"].as_str().unwrap()).is_ok_and(is_sound);
         assert_eq!(accepted, post["status"] == 200, "{}", post["path"]);
     }
@@ -55,8 +57,12 @@ fn compatibility_is_decided_as_confluent_decides_it() {
         let [reader, writer] = ["reader", "writer"].map(|role| Schema::parse(&case[role].to_string()).unwrap());
         let found = reader.incompatibilities(&writer);
         assert_eq!(found.is_empty(), case["compatible"], "{case}");
-        let kinds: BTreeSet<_> = found.iter().map(|it| it.kind().as_str()).collect();
-        assert_eq!(kinds, case["kinds"].as_array().unwrap().iter().map(|it| it.as_str().unwrap()).collect(), "{case}");
+        let kinds: BTreeSet<_> = found.iter().map(|incompatibility| incompatibility.kind().as_str()).collect();
+        assert_eq!(
+            kinds,
+            case["kinds"].as_array().unwrap().iter().map(|kind| kind.as_str().unwrap()).collect(),
+            "{case}"
+        );
     }
 }
 
