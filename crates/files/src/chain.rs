@@ -1,10 +1,11 @@
-//! A chain for data that comes from a file: one part of the records of one topic, with no headers.
+//! Applies a job's transforms to data from a file. The file stands for either the keys or the values of one topic,
+//! and its records have no headers.
 
 use reschema_schema_model::Schema;
 use reschema_transform::internal::{Exploration, Usage};
 use reschema_transform::{Chain, ConfigError, Finding, Format, Input, Outcome, Part, Plan};
 
-/// The steps of a chain that bear on the keys, or on the values, of one topic.
+/// Those of a job's transforms that apply to the keys, or to the values, of one topic.
 pub struct FileChain<'a> {
     chain: Chain,
     topic: &'a str,
@@ -13,19 +14,20 @@ pub struct FileChain<'a> {
 
 /// What a schema becomes.
 pub struct RewrittenSchema {
-    /// `None` if no datum passes the chain.
+    /// `None` if the transforms drop every record or make it null, or if the output has no Avro schema.
     pub outcome: Option<Outcome>,
-    /// Whether some datums become null.
+    /// Whether some keys or values become null.
     pub makes_nulls: bool,
+    /// Which options of the transforms have matched something, for [`FileChain::check_unmatched`].
     pub usage: Usage,
 }
 
 /// Why a chain cannot be applied.
 #[derive(Debug)]
 pub enum ChainError {
-    /// It could not work on any schema.
+    /// The configuration is wrong, whatever the schema is.
     Config(ConfigError),
-    /// It cannot work on this schema.
+    /// The transforms cannot rewrite this schema.
     Schema(Vec<Finding>),
 }
 
@@ -38,7 +40,8 @@ impl From<ConfigError> for ChainError {
 impl<'a> FileChain<'a> {
     pub fn new(chain: &Chain, topic: &'a str, part: Part) -> Result<Self, ConfigError> {
         if part == Part::Key && chain.replaces_key() {
-            let why = "the chain builds the key from the value, so --key has nothing to work on";
+            let why = "a transform builds the key from the value, but with --key there is no value; \
+                       remove that transform, or leave out --key";
             return Err(ConfigError::new("transforms", why));
         }
         Ok(Self { chain: chain.for_part(part), topic, part })
@@ -57,19 +60,21 @@ impl<'a> FileChain<'a> {
         self.chain.output_format(self.part) == Some(Format::Avro)
     }
 
-    /// Whether JSON may leave the chain as Avro.
+    /// Whether the job has a `Conform` transform, which can turn JSON into Avro.
     pub fn may_conform(&self) -> bool {
         self.chain.conforms(self.part)
     }
 
-    /// The one schema that the chain makes of `schema`, before any is written as JSON. Its warnings are logged.
+    /// Rewrites an Avro schema and logs the warnings. The job's output format is ignored, so the result is an Avro
+    /// schema even if the job writes JSON.
     pub fn rewrite_schema(&self, schema: &Schema) -> Result<RewrittenSchema, ChainError> {
         let chain = Self { chain: self.chain.without_output_formats(), ..*self };
         chain.check_format(Format::Avro)?;
         chain.rewrite(Input::Avro(schema.clone()))
     }
 
-    /// The same for any input, and for the format that is written. There is no outcome if that is JSON.
+    /// Like [`rewrite_schema`](Self::rewrite_schema), but for any input and with the job's output format. There is no
+    /// outcome if that format is JSON.
     pub fn rewrite(&self, input: Input) -> Result<RewrittenSchema, ChainError> {
         let Exploration { outcomes, usage } = self.plan(input).explore(&Part::BOTH, None);
         let outcomes = outcomes.map_err(ChainError::Schema)?;
@@ -77,8 +82,8 @@ impl<'a> FileChain<'a> {
             outcomes.into_iter().partition(|outcome| outcome.origin(self.part).is_some());
         present.dedup_by_key(|outcome| outcome.schema(self.part).cloned());
         if present.len() > 1 {
-            let message = "the chain gives several schemas, depending on the data, and a file has room for one";
-            let remedy = "remove the predicate that tells them apart";
+            let message = "the transforms give different records different schemas, but a file can have only one";
+            let remedy = "remove the predicate that makes a transform apply to only some of the records";
             return Err(ChainError::Schema(vec![Finding::error("several-schemas", message, remedy)]));
         }
         for warning in present.iter().flat_map(Outcome::warnings) {
@@ -91,7 +96,7 @@ impl<'a> FileChain<'a> {
         })
     }
 
-    /// Logs the options that have matched nothing. For a mask that is an error.
+    /// Logs the options that have matched nothing. A mask that matches nothing is an error, as it would hide no data.
     pub fn check_unmatched(&self, usage: &Usage) -> Result<(), ChainError> {
         let (errors, warnings): (Vec<_>, Vec<_>) =
             self.chain.unmatched(usage, &[self.part]).into_iter().partition(Finding::is_error);
@@ -106,14 +111,14 @@ impl<'a> FileChain<'a> {
         if let Some(Format::Converter(converter)) = self.chain.output_format(self.part)
             && converter.is_single_value()
         {
-            let why = "a file holds Avro or JSON; choose avro, json or json-envelope";
+            let why = "a file can be written only as Avro or JSON; choose avro, json or json-envelope";
             return Err(ConfigError::new(format!("target.{}.format", self.part), why));
         }
         let [key, value] = Part::BOTH.map(|part| (part == self.part).then_some(format));
         self.chain.check_formats(key, value)
     }
 
-    /// A plan for records whose other part is opaque.
+    /// Plans the rewrite of `input`. The half of the record that the file does not hold counts as plain bytes.
     pub fn plan(&self, input: Input) -> Plan {
         let [key, value] = Part::BOTH.map(|part| if part == self.part { input.clone() } else { Input::Bytes });
         self.chain.plan(self.topic, key, value)

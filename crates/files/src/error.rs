@@ -12,11 +12,11 @@ pub enum Error {
     Io { action: &'static str, path: PathBuf, source: std::io::Error },
     #[error("{} {source}", path.display())]
     Text { path: PathBuf, source: TextError },
-    /// A file that was given for the types that it defines holds no schema.
+    /// A file that was given with `--ref` is not a valid schema.
     #[error("{}: {source}", path.display())]
     Reference { path: PathBuf, source: SchemaError },
     #[error(
-        "could not read git:{revision} in {}: {reason}. A shallow clone has to fetch the revision first",
+        "could not read git:{revision} in {}: {reason}. If this is a shallow clone, fetch the revision first",
         path.display()
     )]
     Git { revision: String, path: PathBuf, reason: String },
@@ -33,12 +33,12 @@ impl Error {
     }
 }
 
-/// Why bytes are not taken as text. It reads as the rest of a sentence about the file.
+/// Why a file cannot be read as text. Each message is printed after the file's name.
 #[derive(Debug, thiserror::Error)]
 pub enum TextError {
     #[error("is over {0}")]
     TooLong(Limit),
-    #[error("is not text in UTF-8 or UTF-16; save it as UTF-8")]
+    #[error("is not text in UTF-8, or in UTF-16 with a byte order mark; save it as UTF-8")]
     NotUnicode,
 }
 

@@ -20,22 +20,25 @@ const SUBMODULE_MODE: &str = "160000";
 const MAX_LINKS: usize = 3;
 const MAX_LINK_BYTES: usize = 4096;
 
+/// The files of one revision. They are read with the `git` program, so that the user's configuration, work trees and
+/// partial clones behave as they do in git itself.
 pub struct Revision {
     name: String,
     repositories: Vec<Repository>,
-    /// By absolute path.
+    /// Every file of the revision, by its absolute path.
     files: BTreeMap<PathBuf, Blob>,
-    /// The submodules whose commit of that time is not on this machine.
+    /// The submodules that are not checked out, or whose clone lacks the commit that the revision names.
     missing_submodules: Vec<PathBuf>,
 }
 
 #[derive(Clone)]
 struct Blob {
+    /// An index into [`Revision::repositories`].
     repository: usize,
     object: String,
 }
 
-/// A `git cat-file` that gives out one object after the other.
+/// A repository or submodule, with a running `git cat-file` that serves all reads from it.
 struct Repository {
     top: PathBuf,
     process: Child,
@@ -74,7 +77,7 @@ impl Revision {
         Err(Error::Submodule { revision: self.name.clone(), folder: submodule.clone() })
     }
 
-    /// Whether the path lies in one of its repositories.
+    /// Whether the path lies in one of the repositories that were listed.
     pub fn covers(&self, path: &Path) -> bool {
         self.holds(&self.locate(path))
     }
@@ -93,21 +96,21 @@ impl Revision {
         self.files.contains_key(&self.locate(path))
     }
 
-    /// Each path is relative to `folder`.
+    /// Lists the files in `folder` and below it, with paths that are relative to `folder`.
     pub(crate) fn files_below(&self, folder: &Path) -> impl Iterator<Item = &Path> {
         let folder = self.locate(folder);
         let from_there = self.files.range((Bound::Excluded(folder.clone()), Bound::Unbounded));
         from_there.map_while(move |(file, _)| file.strip_prefix(&folder).ok())
     }
 
-    /// Reads no more than it takes to see that a file is too long.
+    /// Returns `None` if the revision lacks the file. A file that is too long is cut off one byte past the limit.
     pub fn read(&self, path: &Path, limits: &Limits) -> Result<Option<Vec<u8>>, Error> {
         let Some(Blob { repository, object }) = self.files.get(&self.locate(path)) else { return Ok(None) };
         let bytes = self.repositories[*repository].read(object, limits.schema_bytes.value + 1);
         bytes.map(Some).map_err(|error| self.error(path, &error))
     }
 
-    fn add(&mut self, top: &Path, commit: &str, links: &mut Vec<Link>) -> io::Result<()> {
+    fn add(&mut self, top: &Path, commit: &str, links: &mut Vec<SymbolicLink>) -> io::Result<()> {
         let listing = run_git(top, &["ls-tree", "-r", "-z", "--full-tree", "--end-of-options", commit])?;
         let repository = self.repositories.len();
         self.repositories.push(Repository::start(top)?);
@@ -117,7 +120,7 @@ impl Revision {
             if mode == LINK_MODE {
                 let target = self.repositories[repository].read(object, MAX_LINK_BYTES)?;
                 let target = without_dots(&folder_of(&path).join(&*String::from_utf8_lossy(&target)));
-                links.push(Link { path, target });
+                links.push(SymbolicLink { path, target });
             } else if mode != SUBMODULE_MODE {
                 self.files.insert(path, Blob { repository, object: object.to_owned() });
             } else if !path.join(".git").exists() || self.add(&path, object, links).is_err() {
@@ -127,11 +130,14 @@ impl Revision {
         Ok(())
     }
 
-    /// Lists under each link what its target holds. A link to a folder that holds it is left out, as on the disk.
-    fn follow(&mut self, links: &[Link]) {
+    /// Adds the files at each symbolic link's target under the link's own path. A link to one of its own parent
+    /// folders is skipped, as it is on the disk.
+    fn follow(&mut self, links: &[SymbolicLink]) {
         let mut found = Vec::new();
-        for Link { path, target } in links.iter().filter(|link| !link.path.starts_with(&link.target)) {
-            found.extend(self.files.get(target).map(|blob| (path.clone(), blob.clone())));
+        for SymbolicLink { path, target } in links.iter().filter(|link| !link.path.starts_with(&link.target)) {
+            if let Some(blob) = self.files.get(target) {
+                found.push((path.clone(), blob.clone()));
+            }
             for (file, blob) in self.files.range((Bound::Excluded(target.clone()), Bound::Unbounded)) {
                 let Ok(relative) = file.strip_prefix(target) else { break };
                 if Format::of(file).is_some() || file.ends_with(PULLED_FOLDER_MARK) {
@@ -142,8 +148,8 @@ impl Revision {
         self.files.extend(found);
     }
 
-    /// Links inside a repository are followed as they were in the revision. Only those that lead into it are
-    /// followed on the disk.
+    /// Returns the key of `path` in [`Self::files`]. Only symbolic links that lead into a repository are resolved on
+    /// the disk. Those inside it count as they were in the revision.
     fn locate(&self, path: &Path) -> PathBuf {
         let path = absolute(path);
         if self.holds(&path) {
@@ -166,7 +172,7 @@ impl Revision {
     }
 }
 
-struct Link {
+struct SymbolicLink {
     path: PathBuf,
     target: PathBuf,
 }
@@ -175,22 +181,23 @@ impl Repository {
     fn start(top: &Path) -> io::Result<Self> {
         let mut command = git(top, &["cat-file", "--batch=%(objectsize)"]);
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-        let (questions, answers) = process.stdin.take().zip(process.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
-        Ok(Self { top: top.to_owned(), process, pipes: RefCell::new((questions, BufReader::new(answers))) })
+        let (requests, replies) = process.stdin.take().zip(process.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        Ok(Self { top: top.to_owned(), process, pipes: RefCell::new((requests, BufReader::new(replies))) })
     }
 
-    fn read(&self, object: &str, most: usize) -> io::Result<Vec<u8>> {
-        let (questions, answers) = &mut *self.pipes.borrow_mut();
-        questions.write_all(format!("{object}\n").as_bytes())?;
+    fn read(&self, object: &str, max_bytes: usize) -> io::Result<Vec<u8>> {
+        let (requests, replies) = &mut *self.pipes.borrow_mut();
+        requests.write_all(format!("{object}\n").as_bytes())?;
         let mut header = String::new();
-        answers.read_line(&mut header)?;
-        let size: u64 = header.trim().parse().map_err(|_| io::Error::other("git lacks the file's content"))?;
+        replies.read_line(&mut header)?;
+        let size: u64 =
+            header.trim().parse().map_err(|_| io::Error::other("the repository lacks the file's content"))?;
         let mut bytes = Vec::new();
-        answers.take(size.min(most as u64)).read_to_end(&mut bytes)?;
+        replies.take(size.min(max_bytes as u64)).read_to_end(&mut bytes)?;
         // A line break follows each object.
         let rest = size + 1 - bytes.len() as u64;
-        if io::copy(&mut answers.take(rest), &mut io::sink())? < rest {
-            return Err(io::Error::other("git ended in the middle of the file"));
+        if io::copy(&mut replies.take(rest), &mut io::sink())? < rest {
+            return Err(io::Error::other("git exited before it had sent the whole file"));
         }
         Ok(bytes)
     }
@@ -213,7 +220,7 @@ fn run_git(folder: &Path, arguments: &[&str]) -> io::Result<String> {
 
 fn git(folder: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new("git");
-    // A hook is run with these set. They would make git take `folder` for the top of the hook's repository.
+    // Git sets these variables when it runs a hook. They would make it treat `folder` as the top of the repository.
     if absolute(folder).ancestors().any(|above| above.join(".git").exists()) {
         command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE");
     }

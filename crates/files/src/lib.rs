@@ -1,5 +1,5 @@
-//! What the commands that work on files share: reading text as editors save it, Avro IDL, resolving the references
-//! in a tree of schema files on the disk or in git, and applying a chain to a schema that belongs to no record in Kafka.
+//! What the commands that work on files share: reading text files and Avro IDL, resolving the references between
+//! schema files on the disk or in git, and applying a job's transforms to a file instead of a topic.
 
 mod chain;
 mod error;

@@ -15,13 +15,14 @@ use crate::tree::{FileId, Linked, Role, Tree};
 /// Files on the disk, and their schemas.
 pub struct SchemaFiles {
     pub tree: Tree,
-    /// One for each file that was given.
+    /// The id of each file that was given, in the same order.
     pub ids: Vec<FileId>,
     pub linked: Linked,
 }
 
 impl SchemaFiles {
-    /// A type is sought in `references`, then in `files`, and then in the files beside them that are not `excluded`.
+    /// Reads and links `files`. A type is looked up in `references`, then in `files`, and then in the other schema
+    /// files of their folders, except for those in `excluded`.
     pub fn read(files: &[&Path], references: &[PathBuf], excluded: &[PathBuf], limits: &Limits) -> Result<Self, Error> {
         let mut tree = Tree::new(references, limits);
         let referred = tree.add_references(Storage::Disk, references)?;
@@ -61,7 +62,8 @@ impl Tree {
     }
 }
 
-/// The main schema of a file. `orders.avdl#com.shop.Order` names one type of IDL or of a protocol.
+/// Reads the main schema of a file. A path such as `orders.avdl#com.shop.Order` selects one type of an IDL or
+/// protocol file. The outer error means that a file could not be used, and the inner one that the schema is invalid.
 pub fn read_schema(path: &Path, references: &[PathBuf], limits: &Limits) -> Result<Result<Schema, SchemaError>, Error> {
     let (file, wanted) = split_type_name(path);
     let Linked { schemas, guesses } = SchemaFiles::read(&[file], references, &[], limits)?.linked;
@@ -84,7 +86,7 @@ pub fn read_schema(path: &Path, references: &[PathBuf], limits: &Limits) -> Resu
     Ok(Err(SchemaError::new(&message)))
 }
 
-/// The file, and the name after its `#` if it is IDL or a protocol.
+/// Splits `orders.avdl#com.shop.Order` into the file and the type's name. Only IDL and protocol files take a name.
 pub fn split_type_name(path: &Path) -> (&Path, Option<&str>) {
     match path.to_str().and_then(|text| text.rsplit_once('#')) {
         Some((file, name)) if has_several_types(file.as_ref()) && !path.exists() => (file.as_ref(), Some(name)),

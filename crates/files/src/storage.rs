@@ -22,7 +22,7 @@ pub enum Storage<'a> {
     Git(&'a Revision),
 }
 
-/// What some files and folders hold.
+/// The schema files that were found under some paths, and what was skipped there.
 #[derive(Default)]
 pub struct Listing {
     pub files: Vec<ListedFile>,
@@ -46,22 +46,22 @@ pub struct PassedOver {
 pub enum PassReason {
     HiddenFolder,
     PulledFolder,
-    /// It leads nowhere, or back to a folder that holds it.
+    /// A symbolic link that leads nowhere, or back to one of its own parent folders.
     BrokenLink,
-    /// It is IDL or a protocol, and declares no type.
+    /// An IDL or protocol file that declares no type.
     NoTypes,
     OtherFormat,
 }
 
 impl Storage<'_> {
-    /// Each file of `paths`, whatever its name, and the schema files in each folder and below it. What lies in
-    /// `excluded` is left out, unless it is given itself.
+    /// Lists each file in `paths`, whatever its extension, and the schema files in and below each folder in `paths`.
+    /// Anything under `excluded` is left out, unless `paths` names it directly.
     pub fn list(self, paths: &[PathBuf], excluded: &[PathBuf]) -> Result<Listing, Error> {
         let mut listing = Listing::default();
         let excluded = excluded.iter().map(|path| absolute(path)).collect();
         for path in paths {
             if self.is_folder(path) {
-                Walk { root: path, excluded: &excluded, listing: &mut listing }.run(self)?;
+                FolderLister { root: path, excluded: &excluded, listing: &mut listing }.run(self)?;
             } else {
                 let relative = path.file_name().unwrap_or_default().into();
                 listing.files.push(ListedFile { path: path.clone(), relative });
@@ -69,7 +69,7 @@ impl Storage<'_> {
         }
         let mut seen = HashSet::new();
         listing.files.retain(|file| seen.insert(absolute(&file.path)));
-        listing.passed_over.retain(|passed| seen.insert(absolute(&passed.path)));
+        listing.passed_over.retain(|skipped| seen.insert(absolute(&skipped.path)));
         Ok(listing)
     }
 
@@ -102,7 +102,7 @@ impl Storage<'_> {
         }
     }
 
-    /// `None` for a file that the revision lacks. On the disk that is an error.
+    /// Returns `None` for a file that a git revision lacks. A file that is missing on the disk is an error.
     pub(crate) fn read(self, path: &Path, limits: &Limits) -> Result<Option<Vec<u8>>, Error> {
         match self {
             Self::Disk => text_file::read_bytes(path, limits).map(Some),
@@ -118,13 +118,14 @@ impl Storage<'_> {
     }
 }
 
-struct Walk<'a> {
+/// Adds the contents of one folder to a listing.
+struct FolderLister<'a> {
     root: &'a Path,
     excluded: &'a HashSet<PathBuf>,
     listing: &'a mut Listing,
 }
 
-impl Walk<'_> {
+impl FolderLister<'_> {
     fn run(&mut self, storage: Storage<'_>) -> Result<(), Error> {
         let Storage::Git(revision) = storage else { return self.on_disk() };
         for relative in revision.files_below(self.root) {
@@ -179,8 +180,8 @@ impl Walk<'_> {
         self.listing.files.push(ListedFile { path, relative });
     }
 
-    /// A link that has a schema's name and leads nowhere stands for a schema that cannot be checked. A hidden one is
-    /// an editor's lock.
+    /// Skips a broken link, unless it has a schema's extension: that is an error, as a schema would go unchecked.
+    /// A hidden link is skipped even then, because editors use such links as locks.
     fn add_error(&mut self, error: walkdir::Error) -> Result<(), Error> {
         let path = error.path().unwrap_or(self.root).to_owned();
         match error.into_io_error() {

@@ -1,4 +1,4 @@
-//! Text files as editors save them.
+//! Reads text files, such as schemas and job files, within the size limit.
 
 use std::fs::File;
 use std::io::Read;
@@ -9,12 +9,12 @@ use reschema_schema_model::limits::Limits;
 
 use crate::error::{Error, TextError};
 
-/// `-` is standard input.
+/// Reads a whole text file. The path `-` stands for standard input.
 pub fn read(path: &Path, limits: &Limits) -> Result<String, Error> {
     decode(&read_bytes(path, limits)?, limits).map_err(|source| Error::Text { path: path.to_owned(), source })
 }
 
-/// Reads no more than it takes to see that a file is too long.
+/// A file that is too long is cut off one byte past the limit, which is enough for [`decode`] to refuse it.
 pub fn read_bytes(path: &Path, limits: &Limits) -> Result<Vec<u8>, Error> {
     let mut bytes = Vec::new();
     open(path)?
@@ -24,19 +24,21 @@ pub fn read_bytes(path: &Path, limits: &Limits) -> Result<Vec<u8>, Error> {
     Ok(bytes)
 }
 
-/// UTF-8 or UTF-16.
+/// Decodes UTF-8, or UTF-16 that begins with a byte order mark.
 pub fn decode(bytes: &[u8], limits: &Limits) -> Result<String, TextError> {
     if bytes.len() > limits.schema_bytes.value {
         return Err(TextError::TooLong(limits.schema_bytes));
     }
-    let (text, _, is_malformed) = encoding_of(bytes).decode(bytes);
+    let (text, _, is_malformed) = UTF_8.decode(bytes);
+    // NUL is valid UTF-8, but no text file has it. Refusing it here spares the user a puzzling syntax error.
     if is_malformed || text.contains('\0') {
         return Err(TextError::NotUnicode);
     }
     Ok(text.into_owned())
 }
 
-/// By its byte order mark, or else by its first character, which is ASCII in all that reschema reads.
+/// Tells the encoding of a JSON data file from its first bytes. Such a file may be UTF-16 without a byte order mark,
+/// which `encoding_rs` does not detect. JSON begins with an ASCII character, so a zero byte shows the byte order.
 pub fn encoding_of(start: &[u8]) -> &'static Encoding {
     match (Encoding::for_bom(start), start) {
         (Some((encoding, _)), _) => encoding,

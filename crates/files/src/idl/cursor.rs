@@ -2,11 +2,11 @@
 
 use reschema_schema_model::graph::Json;
 
-use super::lexer::{Kind, Lexer, Token};
+use super::lexer::{Lexer, Token, TokenKind};
 use super::literal;
 use crate::SchemaError;
 
-/// Types inside types, and values inside values. The JSON that is made of them may nest twice as deep.
+/// How deeply types or values may nest. The JSON that they are translated to may nest twice as deep.
 const MAX_DEPTH: u32 = 200;
 
 pub(super) type Result<T> = std::result::Result<T, SchemaError>;
@@ -18,7 +18,7 @@ pub(super) struct Annotations {
 }
 
 impl Annotations {
-    /// Of a repeated annotation the last counts.
+    /// Removes the annotation and returns its value. If it is repeated, the last one wins.
     pub fn take(&mut self, name: &str) -> Option<Json> {
         self.members.extract_if(.., |(key, _)| key == name).last().map(|(_, value)| value)
     }
@@ -47,33 +47,33 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn skip(&mut self, symbol: char) -> Result<bool> {
-        self.skip_token(&Kind::Symbol(symbol))
+        self.skip_token(&TokenKind::Symbol(symbol))
     }
 
     pub fn skip_keyword(&mut self, keyword: &'static str) -> Result<bool> {
-        self.skip_token(&Kind::Word(keyword))
+        self.skip_token(&TokenKind::Word(keyword))
     }
 
     pub fn expect(&mut self, symbol: char) -> Result<()> {
         if self.skip(symbol)? { Ok(()) } else { Err(self.unexpected(&format!("`{symbol}`"))) }
     }
 
-    /// A keyword is a name too.
+    /// Reads a name and removes its backticks. A keyword is accepted as a name too.
     pub fn name(&mut self) -> Result<String> {
-        let Kind::Word(word) = self.next.kind else { return Err(self.unexpected("a name")) };
+        let TokenKind::Word(word) = self.next.kind else { return Err(self.unexpected("a name")) };
         self.advance()?;
         Ok(word.replace('`', ""))
     }
 
     pub fn string(&mut self) -> Result<String> {
-        let Kind::Text(text) = self.next.kind.clone() else { return Err(self.unexpected("a string in quotes")) };
+        let TokenKind::Text(text) = self.next.kind.clone() else { return Err(self.unexpected("a string in quotes")) };
         self.advance()?;
         Ok(text)
     }
 
-    /// A size, a precision or a scale.
+    /// Reads a size, a precision or a scale.
     pub fn count(&mut self) -> Result<u32> {
-        let number = if let Kind::Number(text) = self.next.kind { literal::integer(text) } else { None };
+        let number = if let TokenKind::Number(text) = self.next.kind { literal::integer(text) } else { None };
         let count = number.and_then(|number| number.try_into().ok());
         let count = count.ok_or_else(|| self.unexpected("a whole number that is not negative"))?;
         self.advance()?;
@@ -99,11 +99,11 @@ impl<'a> Cursor<'a> {
             return self.list('}', Self::member).map(Json::Object);
         }
         let value = match &self.next.kind {
-            Kind::Text(text) => Some(Json::String(text.clone())),
-            Kind::Word("null") => Some(Json::Null),
-            Kind::Word("true") => Some(Json::Boolean(true)),
-            Kind::Word("false") => Some(Json::Boolean(false)),
-            Kind::Number(text) | Kind::Word(text) => literal::number(text),
+            TokenKind::Text(text) => Some(Json::String(text.clone())),
+            TokenKind::Word("null") => Some(Json::Null),
+            TokenKind::Word("true") => Some(Json::Boolean(true)),
+            TokenKind::Word("false") => Some(Json::Boolean(false)),
+            TokenKind::Number(text) | TokenKind::Word(text) => literal::number(text),
             _ => None,
         };
         let value = value.ok_or_else(|| self.unexpected("a JSON value, such as a string in quotes,"))?;
@@ -111,7 +111,7 @@ impl<'a> Cursor<'a> {
         Ok(value)
     }
 
-    /// Items with commas between them, up to and including `close`.
+    /// Reads items with commas between them, up to and including `close`.
     pub fn list<T>(&mut self, close: char, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         if self.depth == MAX_DEPTH {
             return Err(self.error(&format!("types or values nest deeper than the limit of {MAX_DEPTH}")));
@@ -130,10 +130,12 @@ impl<'a> Cursor<'a> {
 
     pub fn unexpected(&self, expected: &str) -> SchemaError {
         let found = match &self.next.kind {
-            Kind::Word(text) | Kind::Number(text) => format!("`{}`", text.chars().take(60).collect::<String>()),
-            Kind::Text(_) => "a string".to_owned(),
-            Kind::Symbol(symbol) => format!("`{symbol}`"),
-            Kind::End => "the end of the file".to_owned(),
+            TokenKind::Word(text) | TokenKind::Number(text) => {
+                format!("`{}`", text.chars().take(60).collect::<String>())
+            }
+            TokenKind::Text(_) => "a string".to_owned(),
+            TokenKind::Symbol(symbol) => format!("`{symbol}`"),
+            TokenKind::End => "the end of the file".to_owned(),
         };
         self.error(&format!("not valid Avro IDL: {expected} was expected, and {found} was found"))
     }
@@ -148,7 +150,7 @@ impl<'a> Cursor<'a> {
         Ok((key, self.value()?))
     }
 
-    fn skip_token(&mut self, kind: &Kind<'_>) -> Result<bool> {
+    fn skip_token(&mut self, kind: &TokenKind<'_>) -> Result<bool> {
         let is_there = self.next.kind == *kind;
         if is_there {
             self.advance()?;

@@ -1,5 +1,5 @@
-//! The text of a doc comment, as Java's compiler takes it. A registry counts docs, so one more space would make
-//! another version of the schema.
+//! Extracts the text of a doc comment exactly as Java's IDL compiler does. A registry compares docs too, so one more
+//! space would make a new version of the schema.
 
 /// `comment` is what stands between `/**` and `*/`. The stars or the indentation that all its lines begin with are
 /// removed.

@@ -4,7 +4,7 @@ use super::doc::doc_text;
 use crate::SchemaError;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Kind<'a> {
+pub(super) enum TokenKind<'a> {
     /// A keyword or a name, with any backticks.
     Word(&'a str),
     /// A string literal, without its escapes.
@@ -17,7 +17,7 @@ pub(super) enum Kind<'a> {
 
 #[derive(Clone, Debug)]
 pub(super) struct Token<'a> {
-    pub kind: Kind<'a>,
+    pub kind: TokenKind<'a>,
     pub line: u32,
     /// The last doc comment before it.
     pub doc: Option<String>,
@@ -39,20 +39,20 @@ impl<'a> Lexer<'a> {
         let line = self.line;
         let kind = match self.rest.chars().next() {
             // Old editors end a file with the character SUB.
-            None | Some('\u{1a}') => Kind::End,
-            Some('"') => Kind::Text(self.string()?),
-            Some('0'..='9' | '-' | '+' | '.') => Kind::Number(self.number()),
-            Some(first) if first == '`' || is_name_start(first) => Kind::Word(self.word()?),
+            None | Some('\u{1a}') => TokenKind::End,
+            Some('"') => TokenKind::Text(self.string()?),
+            Some('0'..='9' | '-' | '+' | '.') => TokenKind::Number(self.number()),
+            Some(first) if first == '`' || is_name_start(first) => TokenKind::Word(self.word()?),
             Some(symbol) if "(){}[]:;,@=?<>".contains(symbol) => {
                 self.take(1);
-                Kind::Symbol(symbol)
+                TokenKind::Symbol(symbol)
             }
-            Some(other) => return Err(self.error(&format!("{other:?} cannot stand outside a string or a comment"))),
+            Some(other) => return Err(self.error(&format!("{other:?} is allowed only in a string or a comment"))),
         };
         Ok(Token { kind, line, doc })
     }
 
-    /// Returns the last doc comment.
+    /// Skips white space and comments, and returns the last doc comment among them.
     fn skip_comments(&mut self) -> Result<Option<String>, SchemaError> {
         let mut doc = None;
         loop {
@@ -71,7 +71,7 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    /// Parts with dots or dashes between them. Each may be in backticks.
+    /// Reads a keyword or a name. A name has segments with dots or dashes between them, and each may be in backticks.
     fn word(&mut self) -> Result<&'a str, SchemaError> {
         let start = self.rest;
         loop {
@@ -91,7 +91,8 @@ impl<'a> Lexer<'a> {
         self.take_while(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '-' | '+'))
     }
 
-    /// The escapes are Java's, in which two of `\uXXXX` may make one character.
+    /// Reads a string literal. It has Java's escapes, which include octal ones that no JSON parser reads. Two `\uXXXX`
+    /// escapes may form one character, so the text is collected as UTF-16.
     fn string(&mut self) -> Result<String, SchemaError> {
         self.take(1);
         let mut units = Vec::new();
@@ -104,7 +105,9 @@ impl<'a> Lexer<'a> {
                 return Err(self.error("this string does not end on its line; add `\"`"));
             }
             let unit = self.escape();
-            units.push(unit.ok_or_else(|| self.error("this string has an unknown escape; write a backslash twice"))?);
+            units.push(
+                unit.ok_or_else(|| self.error("this string has an unknown escape; for a backslash itself, write two"))?,
+            );
         }
     }
 

@@ -2,7 +2,7 @@
 
 use reschema_schema_model::graph::Json;
 
-/// `None` if the text is no number. JSON has no NaN and no infinity, so those become strings, as Java prints them.
+/// Returns `None` if the text is not a number. JSON has no NaN or infinity, so those become strings, as in Java.
 pub(super) fn number(text: &str) -> Option<Json> {
     if let Some(whole) = integer(text) {
         return Some(Json::Number(whole.to_string()));
@@ -16,7 +16,7 @@ pub(super) fn number(text: &str) -> Option<Json> {
     })
 }
 
-/// Decimal, hexadecimal after `0x`, or octal after `0`.
+/// Parses a decimal integer, a hexadecimal one after `0x`, or an octal one after `0`.
 pub(super) fn integer(text: &str) -> Option<i64> {
     let text = text.strip_suffix(['l', 'L']).unwrap_or(text);
     let (sign, digits) = text.strip_prefix('-').map_or(("+", text), |digits| ("-", digits));
@@ -44,7 +44,7 @@ fn real(text: &str) -> Option<f64> {
     Some(sign * magnitude)
 }
 
-/// Such as `1.8p3`, which is 1.5 times 2 to the power of 3.
+/// Parses a hexadecimal float such as `1.8p3`, which is 1.5 times 2 to the power of 3. `str::parse` cannot read it.
 fn hex_real(text: &str) -> Option<f64> {
     let (digits, exponent) = text.split_once(['p', 'P'])?;
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));

@@ -3,7 +3,7 @@
 //! A file is translated to the JSON of a protocol, in which each type and each field stands on the line that it has
 //! in the IDL. One parser of schemas then serves both, and its errors and findings have the right lines.
 //!
-//! The crate `avdl` reads imports only from the disk, never from a git revision, and its result has no lines.
+//! The crate `avdl` is not used, because it cannot read imports from a git revision and keeps no line numbers.
 
 mod cursor;
 mod doc;
@@ -16,12 +16,12 @@ use reschema_schema_model::graph::{Fragment, Json, RESERVED_ON_TYPES};
 use reschema_schema_model::limits::{Limit, Limits};
 
 use self::cursor::{Annotations, Cursor, Result};
-use self::lexer::Kind;
+use self::lexer::TokenKind;
 use self::types::{annotate, field, is_built_in, member, text, type_use};
 use crate::SchemaError;
 use crate::format::Format;
 
-/// JSON spells a short field about this many times as long as IDL does.
+/// A short field is about this many times as long in JSON as it is in IDL.
 const GROWTH: usize = 8;
 
 /// An `import` statement.
@@ -51,7 +51,7 @@ pub fn parse(source: &str, limits: &Limits) -> Result<(Fragment, Vec<Import>)> {
 
 struct Translator<'a> {
     cursor: Cursor<'a>,
-    /// Of the protocol, or of the `namespace` statement.
+    /// The default namespace, from the protocol's name or from the `namespace` statement.
     namespace: String,
     imports: Vec<Import>,
     json: String,
@@ -74,7 +74,7 @@ impl Translator<'_> {
             self.write(line, &format!(r#""schema":{main},"#))?;
         }
         self.json.push_str(r#""types":["#);
-        while self.cursor.next.kind != Kind::End {
+        while self.cursor.next.kind != TokenKind::End {
             self.statement(false)?;
         }
         self.json.push_str("]}");
@@ -85,10 +85,12 @@ impl Translator<'_> {
         let doc = self.cursor.next.doc.clone();
         let annotations = self.cursor.annotations()?;
         match self.cursor.next.kind {
-            Kind::Word("import") if annotations.members.is_empty() => self.import(),
-            Kind::Word(keyword @ ("record" | "error" | "enum" | "fixed")) => self.named_type(keyword, annotations, doc),
-            Kind::Word("protocol") if !is_in_protocol => self.protocol(annotations),
-            Kind::Word(_) if is_in_protocol => self.message(),
+            TokenKind::Word("import") if annotations.members.is_empty() => self.import(),
+            TokenKind::Word(keyword @ ("record" | "error" | "enum" | "fixed")) => {
+                self.named_type(keyword, annotations, doc)
+            }
+            TokenKind::Word("protocol") if !is_in_protocol => self.protocol(annotations),
+            TokenKind::Word(_) if is_in_protocol => self.message(),
             _ if is_in_protocol => Err(self.cursor.unexpected("a type, a message, an import or `}`")),
             _ => Err(self.cursor.unexpected("`protocol`, `record`, `enum`, `fixed`, `error` or `import`")),
         }
@@ -101,16 +103,20 @@ impl Translator<'_> {
         while !self.cursor.skip('}')? {
             self.statement(true)?;
         }
-        if self.cursor.next.kind == Kind::End { Ok(()) } else { Err(self.cursor.unexpected("the end of the file")) }
+        if self.cursor.next.kind == TokenKind::End {
+            Ok(())
+        } else {
+            Err(self.cursor.unexpected("the end of the file"))
+        }
     }
 
     fn import(&mut self) -> Result<()> {
         let line = self.cursor.next.line;
         self.cursor.advance()?;
         let format = match self.cursor.next.kind {
-            Kind::Word("idl") => Format::Idl,
-            Kind::Word("protocol") => Format::Protocol,
-            Kind::Word("schema") => Format::Schema,
+            TokenKind::Word("idl") => Format::Idl,
+            TokenKind::Word("protocol") => Format::Protocol,
+            TokenKind::Word("schema") => Format::Schema,
             _ => return Err(self.cursor.unexpected("`idl`, `protocol` or `schema`")),
         };
         self.cursor.advance()?;
@@ -172,7 +178,7 @@ impl Translator<'_> {
         Ok(())
     }
 
-    /// No record is written with a message, so only its syntax is checked.
+    /// Checks only the syntax of a protocol's RPC message, as messages have no effect on records.
     fn message(&mut self) -> Result<()> {
         type_use(&mut self.cursor, "")?;
         self.cursor.name()?;
@@ -207,7 +213,10 @@ impl Translator<'_> {
         self.json_line = line;
         self.json.push_str(json);
         if self.json.len() > self.json_bytes.value {
-            let message = format!("as JSON the file is over {GROWTH} times {}; split it", self.json_bytes.key);
+            let message = format!(
+                "translated to JSON, the file is over {GROWTH} times {}; split it, or raise that limit",
+                self.json_bytes.key
+            );
             return Err(SchemaError::at(line, &message));
         }
         Ok(())

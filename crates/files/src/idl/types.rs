@@ -1,14 +1,14 @@
-//! Reads the use of a type, and the fields that are declared with one.
+//! Reads type expressions, such as `array<string>` or `int?`, and the fields that are declared with them.
 
 use reschema_schema_model::Name;
 use reschema_schema_model::graph::{Json, Primitive, RESERVED_ON_TYPES};
 
 use super::cursor::{Annotations, Cursor, Result};
-use super::lexer::Kind;
+use super::lexer::TokenKind;
 
-pub(super) type Members = Vec<(String, Json)>;
+pub(super) type JsonMembers = Vec<(String, Json)>;
 
-/// Each keyword, with its primitive and its logical type.
+/// IDL's keywords for logical types. Each row has the keyword, the primitive type and the `logicalType`.
 const LOGICAL_TYPES: [(&str, &str, &str); 5] = [
     ("date", "int", "date"),
     ("time_ms", "int", "time-millis"),
@@ -36,7 +36,7 @@ impl TypeUse {
 
 pub(super) fn type_use(cursor: &mut Cursor<'_>, namespace: &str) -> Result<TypeUse> {
     let annotations = cursor.annotations()?;
-    let Kind::Word(word) = cursor.next.kind else { return Err(cursor.unexpected("a type")) };
+    let TokenKind::Word(word) = cursor.next.kind else { return Err(cursor.unexpected("a type")) };
     let name = cursor.name()?;
     let inner = |cursor: &mut Cursor<'_>| Ok(type_use(cursor, namespace)?.json(None));
     let mut may_be_optional = true;
@@ -50,7 +50,9 @@ pub(super) fn type_use(cursor: &mut Cursor<'_>, namespace: &str) -> Result<TypeU
         ("union", _) if cursor.skip('{')? => {
             let branches = cursor.list('}', inner)?;
             if branches.is_empty() || branches.iter().any(|branch| matches!(branch, Json::Array(_))) {
-                return Err(annotations.error("a union needs a branch, and no branch may be a union or have a `?`"));
+                return Err(
+                    annotations.error("a union needs at least one branch, and no branch may be a union or have a `?`")
+                );
             }
             refuse_annotations(&annotations, "a union")?;
             return Ok(TypeUse { json: Json::Array(branches), is_optional: false });
@@ -89,8 +91,8 @@ pub(super) fn field(cursor: &mut Cursor<'_>, ty: &TypeUse, doc: Option<&String>)
     annotate(members, annotations, &["default", "doc", "name", "type"]).map(Json::Object)
 }
 
-/// Adds each annotation as an attribute. None may change what the syntax has said.
-pub(super) fn annotate(mut members: Members, annotations: Annotations, reserved: &[&str]) -> Result<Members> {
+/// Adds each annotation as an attribute. An annotation must not be reserved, or contradict one of `members`.
+pub(super) fn annotate(mut members: JsonMembers, annotations: Annotations, reserved: &[&str]) -> Result<JsonMembers> {
     for (key, value) in &annotations.members {
         if reserved.contains(&key.as_str()) || members.iter().any(|(own, old)| own == key && old != value) {
             return Err(annotations.error(&format!("@{key} is not allowed here; remove it")));
@@ -107,7 +109,7 @@ pub(super) fn is_built_in(word: &str) -> bool {
     Primitive::named(word).is_some() || LOGICAL_TYPES.iter().any(|(keyword, ..)| *keyword == word)
 }
 
-fn decimal(cursor: &mut Cursor<'_>) -> Result<Members> {
+fn decimal(cursor: &mut Cursor<'_>) -> Result<JsonMembers> {
     let precision = cursor.count()?;
     let scale = if cursor.skip(',')? { cursor.count()? } else { 0 };
     if precision == 0 || scale > precision {

@@ -5,12 +5,12 @@ use std::collections::{HashMap, HashSet};
 use reschema_schema_model::graph::{Body, Field, Fragment, Graph, Kind, Type, TypeId};
 use reschema_schema_model::{Name, Schema};
 
-use super::find::Finder;
+use super::find::DefinitionFinder;
 use super::roles::{Role, TopLevelType, top_level_types};
-use super::{FileId, FileSchema, Origin, Source, Tree};
+use super::{FileId, FileSchema, Origin, ResolvedImport, Source, Tree};
 use crate::SchemaError;
 
-pub(super) fn schemas_of<'t>(tree: &'t Tree, file: FileId, finder: &mut Finder<'t>) -> Vec<FileSchema> {
+pub(super) fn schemas_of<'t>(tree: &'t Tree, file: FileId, finder: &mut DefinitionFinder<'t>) -> Vec<FileSchema> {
     let unreadable = |error: SchemaError| {
         vec![FileSchema { file, role: Role::Main, name: None, line: 1, parsed: Err(error), origins: Vec::new() }]
     };
@@ -18,8 +18,10 @@ pub(super) fn schemas_of<'t>(tree: &'t Tree, file: FileId, finder: &mut Finder<'
         Ok(fragment) => fragment,
         Err(error) => return unreadable(error.clone()),
     };
-    // What an old revision imported may never have been in git. It is missed only if a type is.
-    if let Some(error) = broken_import(tree, file).filter(|_| tree.source(file) == Source::Disk) {
+    // A file that an old revision imports may never have been committed. That matters only if a type is missing.
+    if tree.source(file) == Source::Disk
+        && let Some(error) = broken_import(tree, file)
+    {
         return unreadable(error);
     }
     let mut schemas = Vec::new();
@@ -38,10 +40,12 @@ pub(super) fn schemas_of<'t>(tree: &'t Tree, file: FileId, finder: &mut Finder<'
 }
 
 fn broken_import(tree: &Tree, file: FileId) -> Option<SchemaError> {
-    tree.files[file.0].imports.iter().find_map(|(import, found)| {
+    tree.files[file.0].imports.iter().find_map(|ResolvedImport { import, file: found }| {
         let why = match found {
             Some(found) => format!("cannot be read: {}", tree.syntax_error(*found)?),
-            None => "was not found from this file's folder, a folder above it, or a folder of --ref".to_owned(),
+            None => {
+                "was not found in this file's folder, in a folder above it, or in a folder given with --ref".to_owned()
+            }
         };
         Some(SchemaError::at(import.line, &format!("the import \"{}\" {why}", import.path)))
     })
@@ -49,7 +53,7 @@ fn broken_import(tree: &Tree, file: FileId) -> Option<SchemaError> {
 
 /// A definition that the schema needs.
 #[derive(Clone, Copy)]
-struct Use<'t> {
+struct NeededDefinition<'t> {
     origin: Origin,
     fragment: &'t Fragment,
     /// The line of the schema's own file that leads to it.
@@ -58,18 +62,19 @@ struct Use<'t> {
 
 struct Linker<'t, 'f> {
     tree: &'t Tree,
-    finder: &'f mut Finder<'t>,
+    finder: &'f mut DefinitionFinder<'t>,
     /// The schema's own file.
     home: FileId,
     ids: HashMap<&'t Name, TypeId>,
-    /// By the id that each has in the new graph.
-    uses: Vec<Use<'t>>,
+    /// The definitions to copy, indexed by their ids in the new graph.
+    uses: Vec<NeededDefinition<'t>>,
+    /// Second definitions of a name that have already been compared with the first.
     seen: HashSet<Origin>,
 }
 
 /// The file that is being copied from.
 #[derive(Clone, Copy)]
-struct Context<'t> {
+struct CopySource<'t> {
     file: FileId,
     fragment: &'t Fragment,
     line: u32,
@@ -77,24 +82,25 @@ struct Context<'t> {
 
 impl<'t> Linker<'t, '_> {
     fn schema(&mut self, fragment: &'t Fragment, root: &Type) -> Result<Schema, SchemaError> {
-        let root = self.copy(Context { file: self.home, fragment, line: 1 }, root)?;
+        let root = self.copy(CopySource { file: self.home, fragment, line: 1 }, root)?;
         let mut graph = Graph { root, definitions: Vec::new() };
-        while let Some(&Use { origin, fragment, line }) = self.uses.get(graph.definitions.len()) {
+        while let Some(&NeededDefinition { origin, fragment, line }) = self.uses.get(graph.definitions.len()) {
             let mut definition = fragment.graph[origin.id].clone();
             if let Body::Record { fields, .. } = &mut definition.body {
-                let copy = |field: &Field| {
-                    let own_line = field.line.filter(|_| origin.file == self.home);
-                    let from = Context { file: origin.file, fragment, line: own_line.unwrap_or(line) };
-                    Ok(Field { ty: self.copy(from, &field.ty)?, line: own_line, ..field.clone() })
-                };
-                *fields = fields.iter().map(copy).collect::<Result<_, SchemaError>>()?;
+                let mut copied = Vec::with_capacity(fields.len());
+                for field in fields.iter() {
+                    let own_line = if origin.file == self.home { field.line } else { None };
+                    let from = CopySource { file: origin.file, fragment, line: own_line.unwrap_or(line) };
+                    copied.push(Field { ty: self.copy(from, &field.ty)?, line: own_line, ..field.clone() });
+                }
+                *fields = copied.into();
             }
             graph.definitions.push(definition);
         }
         Ok(Schema::from_linked(graph, &self.tree.limits)?)
     }
 
-    fn copy(&mut self, from: Context<'t>, ty: &Type) -> Result<Type, SchemaError> {
+    fn copy(&mut self, from: CopySource<'t>, ty: &Type) -> Result<Type, SchemaError> {
         let kind = match &ty.kind {
             Kind::Primitive(_) => ty.kind.clone(),
             Kind::Array(item) => Kind::Array(self.copy(from, item)?.into()),
@@ -107,7 +113,7 @@ impl<'t> Linker<'t, '_> {
         Ok(Type { kind, attributes: ty.attributes.clone() })
     }
 
-    fn named(&mut self, from: Context<'t>, id: TypeId) -> Result<TypeId, SchemaError> {
+    fn named(&mut self, from: CopySource<'t>, id: TypeId) -> Result<TypeId, SchemaError> {
         let origin = if from.fragment.undefined.contains_key(&id) {
             self.finder.find(from.file, &from.fragment.graph[id].name).ok_or_else(|| self.missing(from, id))?
         } else {
@@ -116,14 +122,15 @@ impl<'t> Linker<'t, '_> {
         let fragment = self.tree.files[origin.file.0].content.as_ref().map_err(Clone::clone)?;
         let name = &fragment.graph[origin.id].name;
         let new_id = *self.ids.entry(name).or_insert_with(|| {
-            self.uses.push(Use { origin, fragment, line: from.line });
+            self.uses.push(NeededDefinition { origin, fragment, line: from.line });
             TypeId(self.uses.len() - 1)
         });
         let first = self.uses[new_id.0].origin;
         if first == origin || !self.seen.insert(origin) {
             return Ok(new_id);
         }
-        // Of two versions that references bring, a registry takes the first. The schema's own has to agree with them.
+        // If two other files define the type differently, the first wins, as it does in a registry. A definition in
+        // the schema's own file must agree with every other one.
         if first.file != self.home && origin.file != self.home {
             self.finder.prefer(first, origin);
         } else if let Some(guess) = self.tree.difference(first, origin) {
@@ -134,12 +141,13 @@ impl<'t> Linker<'t, '_> {
         Ok(new_id)
     }
 
-    fn missing(&self, from: Context<'t>, id: TypeId) -> SchemaError {
+    fn missing(&self, from: CopySource<'t>, id: TypeId) -> SchemaError {
         let name = &from.fragment.graph[id].name;
         let mut error = if from.file == self.home {
             SchemaError::at(from.fragment.undefined[&id], &format!("the type `{name}` is used but not defined"))
         } else {
-            let (user, line) = (self.tree.path(from.file).display(), from.fragment.undefined[&id]);
+            let user = self.tree.path(from.file).display();
+            let line = from.fragment.undefined[&id];
             SchemaError::at(from.line, &format!("the type `{name}` is not defined, and {user} uses it on line {line}"))
         };
         let mut importers = Vec::from_iter(self.tree.imports_of(self.home).into_iter().chain([self.home]));

@@ -1,8 +1,8 @@
 //! A *tree* is a set of schema files that may use each other's types.
 //!
-//! Files are added in *layers*. A type that a file uses and does not define is sought in what the file imports, and
-//! then in one layer after the other. Within a layer, a definition at the top of a file counts before one inside
-//! another type, and then the nearest folder counts.
+//! Files are added in *layers*. A type that a file uses and does not define is looked up in the file's imports, and
+//! then in one layer after the other. Within a layer, a definition at the top of a file wins over one that is nested
+//! in another type. If several remain, the one in the nearest folder wins.
 
 mod find;
 mod link;
@@ -15,8 +15,8 @@ use reschema_schema_model::graph::{Fragment, Kind, TypeId};
 use reschema_schema_model::limits::Limits;
 use reschema_schema_model::{Name, Schema};
 
-use self::find::Finder;
-pub use self::find::Guess;
+use self::find::DefinitionFinder;
+pub use self::find::DefinitionGuess;
 pub use self::roles::Role;
 use crate::error::{Error, SchemaError};
 use crate::format::Format;
@@ -27,9 +27,9 @@ use crate::text_file;
 
 pub struct Tree {
     limits: Limits,
-    /// Where an import is sought last, as Java seeks it on the class path.
+    /// The folders in which an import is looked up last. They play the role of Java's class path.
     import_folders: Vec<PathBuf>,
-    files: Vec<File>,
+    files: Vec<ParsedFile>,
     ids: HashMap<FileKey, FileId>,
     layers: usize,
 }
@@ -41,12 +41,12 @@ pub struct FileId(usize);
 pub struct TreeFile {
     pub id: FileId,
     pub path: PathBuf,
-    /// As in [`ListedFile`].
+    /// The same as [`ListedFile::relative`].
     pub relative: PathBuf,
 }
 
 impl TreeFile {
-    /// Leaves out the files that have no id, as a revision lacks them.
+    /// Pairs each listed file with its id. A file without an id is missing from a git revision, and is left out.
     pub fn list(ids: impl IntoIterator<Item = Option<FileId>>, files: Vec<ListedFile>) -> Vec<Self> {
         let with_id = |(id, ListedFile { path, relative }): (Option<FileId>, _)| Some(Self { id: id?, path, relative });
         ids.into_iter().zip(files).filter_map(with_id).collect()
@@ -65,20 +65,20 @@ pub struct Origin {
 pub struct FileSchema {
     pub file: FileId,
     pub role: Role,
-    /// It is known even if a type that the schema uses is missing.
+    /// The schema's full name, which is known even if a type that the schema uses is missing.
     pub name: Option<Name>,
-    /// Where its declaration begins.
+    /// The line on which its declaration begins.
     pub line: u32,
     pub parsed: Result<Schema, SchemaError>,
-    /// One for each definition of the schema's graph. That of a named schema comes first.
+    /// Where each definition of the schema's graph comes from. If the schema is a named type, it comes first.
     pub origins: Vec<Origin>,
 }
 
-/// The schemas of some files.
+/// The schemas that [`Tree::link`] has built, and the guesses that it had to make.
 #[derive(Default)]
 pub struct Linked {
     pub schemas: Vec<FileSchema>,
-    pub guesses: Vec<Guess>,
+    pub guesses: Vec<DefinitionGuess>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -88,16 +88,21 @@ struct FileKey {
     format: Format,
 }
 
-struct File {
-    /// As the user would write it.
+struct ParsedFile {
+    /// The path as the user would write it, for messages.
     path: PathBuf,
     absolute: PathBuf,
     source: Source,
-    /// `None` if it is only imported, or comes from a registry.
+    /// `None` if the file is only imported, or comes from a registry.
     layer: Option<usize>,
     content: Result<Fragment, SchemaError>,
-    /// Each with its file, if that was found.
-    imports: Vec<(Import, Option<FileId>)>,
+    imports: Vec<ResolvedImport>,
+}
+
+struct ResolvedImport {
+    import: Import,
+    /// `None` if the imported file was not found.
+    file: Option<FileId>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -127,7 +132,7 @@ impl Tree {
         Ok(ids)
     }
 
-    /// Like [`add_layer`](Self::add_layer), but their types count last, unless a later layer has the same files.
+    /// Like [`add_layer`](Self::add_layer), but these files rank last, unless a later layer adds them again.
     pub fn add_files<'p>(
         &mut self,
         storage: Storage<'_>,
@@ -145,13 +150,13 @@ impl Tree {
         Ok(ids)
     }
 
-    /// Adds, behind all layers, a schema of a registry that defines the type `name`.
+    /// Adds a schema from a registry that defines the type `name`. It ranks after all layers.
     pub fn add_registered(&mut self, schema: &Schema, name: &Name) {
         let mut graph = schema.graph().clone();
         if let Some(index) = graph.definitions.iter().position(|definition| definition.name == *name) {
             graph.root = Kind::Named(TypeId(index)).into();
         }
-        self.files.push(File {
+        self.files.push(ParsedFile {
             path: format!("the registry's {name}").into(),
             absolute: PathBuf::new(),
             source: Source::Registry,
@@ -161,9 +166,9 @@ impl Tree {
         });
     }
 
-    /// The schemas of `files` in their order, each with the types that it uses from the layers so far.
+    /// Builds the schemas of `files` in their order, with the types that they use from the layers added so far.
     pub fn link(&self, files: &[FileId]) -> Linked {
-        let mut finder = Finder::new(self);
+        let mut finder = DefinitionFinder::new(self);
         let schemas = files.iter().flat_map(|file| link::schemas_of(self, *file, &mut finder)).collect();
         Linked { schemas, guesses: finder.into_guesses() }
     }
@@ -176,7 +181,7 @@ impl Tree {
         self.files[file.0].source
     }
 
-    /// Whether it has this file of the disk.
+    /// Whether this file has been read from the disk.
     pub fn has_read(&self, path: &Path) -> bool {
         let format = Format::of(path).unwrap_or(Format::Schema);
         self.ids.contains_key(&FileKey { is_on_disk: true, absolute: absolute(path), format })
@@ -187,7 +192,7 @@ impl Tree {
         self.files[file.0].content.as_ref().is_ok_and(|fragment| !fragment.undefined.is_empty())
     }
 
-    /// Why the file is no schema, whatever the other files hold.
+    /// Why the file could not be parsed. Unlike a missing type, this does not depend on the other files.
     pub fn syntax_error(&self, file: FileId) -> Option<&SchemaError> {
         self.files[file.0].content.as_ref().err()
     }
@@ -200,12 +205,14 @@ impl Tree {
         }
         let Some(bytes) = storage.read(path, &self.limits)? else { return Ok(None) };
         let (content, imports) = match parse(&bytes, format, &self.limits) {
-            Ok((fragment, imports)) => (Ok(fragment), imports.into_iter().map(|import| (import, None)).collect()),
+            Ok((fragment, imports)) => {
+                (Ok(fragment), imports.into_iter().map(|import| ResolvedImport { import, file: None }).collect())
+            }
             Err(error) => (Err(error), Vec::new()),
         };
         let id = FileId(self.files.len());
         let absolute = key.absolute.clone();
-        self.files.push(File { path: path.to_owned(), absolute, source, layer: None, content, imports });
+        self.files.push(ParsedFile { path: path.to_owned(), absolute, source, layer: None, content, imports });
         self.ids.insert(key, id);
         Ok(Some(id))
     }
@@ -214,12 +221,14 @@ impl Tree {
     /// of the folders above the file.
     fn read_imports(&mut self, storage: Storage<'_>, file: FileId) -> Result<(), Error> {
         let mut imports = std::mem::take(&mut self.files[file.0].imports);
-        for (import, found) in &mut imports {
-            let File { path, absolute, .. } = &self.files[file.0];
+        for ResolvedImport { import, file: found } in &mut imports {
+            let ParsedFile { path, absolute, .. } = &self.files[file.0];
             let own_folder = folder_of(path);
             let folders = [&*own_folder].into_iter().chain(absolute.ancestors().skip(2));
             let folders = folders.chain(self.import_folders.iter().map(PathBuf::as_path));
-            let path = folders.map(|folder| without_dots(&folder.join(&import.path))).find(|it| storage.has_file(it));
+            let path = folders
+                .map(|folder| without_dots(&folder.join(&import.path)))
+                .find(|candidate| storage.has_file(candidate));
             if let Some(path) = path {
                 *found = self.read(storage, &path, import.format)?;
             }
@@ -246,7 +255,7 @@ impl FileSchema {
         self.name.is_none() && self.parsed.is_err()
     }
 
-    /// `None` unless it is a named type, and could be read.
+    /// Where the schema is defined. `None` unless it is a named type and has been linked without an error.
     pub fn origin(&self) -> Option<Origin> {
         self.name.as_ref().and(self.origins.first().copied())
     }
@@ -262,7 +271,7 @@ fn parse(bytes: &[u8], format: Format, limits: &Limits) -> Result<(Fragment, Vec
     Ok((fragment, Vec::new()))
 }
 
-/// The schema inside a registry's reply. Any other text is returned as it is.
+/// If the text is a saved reply of a registry, returns the schema inside it. Any other text is returned as it is.
 pub fn unwrap_reply(text: String) -> String {
     if text.contains("\"schema\"")
         && let Ok(reply) = serde_json::from_str::<serde_json::Value>(&text)

@@ -9,9 +9,9 @@ pub enum Role {
     /// The schema that the file stands for: that of an `.avsc` file, the one that IDL names with `schema`, or the
     /// only type of a protocol that no other one uses.
     Main,
-    /// Another type of IDL or of a protocol, which nothing in its file uses.
+    /// Any other type of an IDL or protocol file that nothing in that file uses.
     Declared,
-    /// A type of IDL or of a protocol that is used in its file.
+    /// A type of an IDL or protocol file that is used in that file.
     Inner,
     /// A named type that an `.avsc` file defines as a branch of its union.
     Branch,
@@ -30,7 +30,10 @@ pub(super) fn top_level_types(fragment: &Fragment) -> Vec<TopLevelType> {
         |ty: &Type| id_of(ty).is_some_and(|id| !fragment.undefined.contains_key(&id) && seen.insert(id));
     let used = used_types(fragment);
     let mut types = Vec::new();
-    for declared in fragment.declared.iter().filter(|declared| is_new_definition(&declared.ty)) {
+    for declared in &fragment.declared {
+        if !is_new_definition(&declared.ty) {
+            continue;
+        }
         let role = match id_of(&declared.ty) {
             _ if fragment.has_root && declared.ty == *root => Role::Main,
             Some(id) if used.contains(&id) => Role::Inner,
@@ -44,8 +47,10 @@ pub(super) fn top_level_types(fragment: &Fragment) -> Vec<TopLevelType> {
         }
     } else if types.iter().all(|top| top.role != Role::Main) {
         types.insert(0, TopLevelType { ty: root.clone(), role: Role::Main, line: 1 });
-        for branch in root.branches().iter().filter(|branch| root.is_union() && is_new_definition(branch)) {
-            types.push(TopLevelType { ty: branch.clone(), role: Role::Branch, line: 1 });
+        for branch in root.branches() {
+            if root.is_union() && is_new_definition(branch) {
+                types.push(TopLevelType { ty: branch.clone(), role: Role::Branch, line: 1 });
+            }
         }
     }
     types
