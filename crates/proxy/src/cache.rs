@@ -1,4 +1,6 @@
-//! A cache of bounded size. The proxy keeps in it only what it has worked out, and can work out again.
+//! A cache that is bounded in bytes. It holds only what the proxy has computed, and can compute again.
+//!
+//! `hashlink` keeps the order of use, but can bound only the number of entries, and schemas differ greatly in size.
 
 use std::hash::{Hash, Hasher};
 use std::sync::{Mutex, PoisonError};
@@ -6,55 +8,55 @@ use std::sync::{Mutex, PoisonError};
 use hashlink::LruCache;
 use openssl::sha::Sha256;
 
-/// What an entry takes beside its value's text.
+/// The memory that an entry takes in addition to its value's text.
 const ENTRY_BYTES: usize = 256;
 
-/// The SHA-256 of all that a value was worked out from, so that a large schema does not make a large key.
+/// The SHA-256 of everything that a value was computed from, so that a large schema does not make a large key.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Digest([u8; 32]);
 
 pub(crate) struct Cache<V> {
     max_bytes: usize,
-    state: Mutex<State<V>>,
+    contents: Mutex<CacheContents<V>>,
 }
 
-struct State<V> {
-    entries: LruCache<Digest, Entry<V>>,
+struct CacheContents<V> {
+    entries: LruCache<Digest, CachedValue<V>>,
     bytes: usize,
 }
 
-struct Entry<V> {
+struct CachedValue<V> {
     value: V,
     bytes: usize,
 }
 
 impl Digest {
     pub fn of(input: impl Hash) -> Self {
-        struct Feed(Sha256);
-        impl Hasher for Feed {
+        struct Sha256Hasher(Sha256);
+        impl Hasher for Sha256Hasher {
             fn write(&mut self, bytes: &[u8]) {
                 self.0.update(bytes);
             }
 
-            /// Never asked for: the whole digest is taken.
+            /// `Hasher` requires this method, but it is never called, as the whole digest is used instead.
             fn finish(&self) -> u64 {
                 0
             }
         }
-        let mut feed = Feed(Sha256::new());
-        input.hash(&mut feed);
-        Self(feed.0.finish())
+        let mut hasher = Sha256Hasher(Sha256::new());
+        input.hash(&mut hasher);
+        Self(hasher.0.finish())
     }
 }
 
 impl<V: Clone> Cache<V> {
     pub fn new(max_bytes: usize) -> Self {
-        Self { max_bytes, state: Mutex::new(State { entries: LruCache::new_unbounded(), bytes: 0 }) }
+        Self { max_bytes, contents: Mutex::new(CacheContents { entries: LruCache::new_unbounded(), bytes: 0 }) }
     }
 
     pub fn get(&self, key: Digest) -> Option<V> {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        state.entries.get(&key).map(|entry| entry.value.clone())
+        let mut contents = self.contents.lock().unwrap_or_else(PoisonError::into_inner);
+        contents.entries.get(&key).map(|entry| entry.value.clone())
     }
 
     /// Makes room by forgetting what has been used least recently. A value that could never fit is not kept.
@@ -63,15 +65,15 @@ impl<V: Clone> Cache<V> {
         if bytes > self.max_bytes {
             return;
         }
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        state.bytes += bytes;
-        if let Some(replaced) = state.entries.insert(key, Entry { value, bytes }) {
-            state.bytes -= replaced.bytes;
+        let mut contents = self.contents.lock().unwrap_or_else(PoisonError::into_inner);
+        contents.bytes += bytes;
+        if let Some(replaced) = contents.entries.insert(key, CachedValue { value, bytes }) {
+            contents.bytes -= replaced.bytes;
         }
-        while state.bytes > self.max_bytes
-            && let Some((_, oldest)) = state.entries.remove_lru()
+        while contents.bytes > self.max_bytes
+            && let Some((_, oldest)) = contents.entries.remove_lru()
         {
-            state.bytes -= oldest.bytes;
+            contents.bytes -= oldest.bytes;
         }
     }
 }

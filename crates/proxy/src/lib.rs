@@ -1,8 +1,9 @@
-//! A proxy before a schema registry. Where a chain changes only schemas, it has the effect of `run` without a copy.
+//! A proxy in front of a schema registry. If a job's transforms change only schemas, the proxy has the effect of `run`
+//! without copying any record.
 //!
-//! A *caller* is a client that takes the proxy for the registry. A *call* is one of its requests, and may take several
-//! requests to the registry. Each of those carries the caller's credentials, and no answer of the registry is kept,
-//! so the registry alone decides who sees what.
+//! A *caller* is a client that uses the proxy as its registry. A *call* is one of its requests, and may take several
+//! requests to the registry. Each of those carries the caller's credentials, and no reply of the registry is cached,
+//! so the registry alone decides who sees what. A schema is *shown* when the proxy hands it to a consumer.
 //!
 //! [`Rules`] say what becomes of a schema, without I/O. `calls` has what is done for each kind of call, and `http`
 //! has the connections on both sides.
@@ -21,7 +22,7 @@ pub use self::http::{Server, StartError};
 pub use self::monitor::Monitor;
 pub use self::rules::{Rewritten, Rules};
 
-/// Whose registry URL is the proxy's.
+/// Which clients use the proxy as their registry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Audience {
     /// The schemas that they send are rewritten on their way in.
@@ -30,20 +31,20 @@ pub enum Audience {
     Consumers,
 }
 
-/// It has no `Debug`, as it holds a key.
+/// What a [`Server`] needs to start. It does not implement `Debug`, so that its private key cannot end up in a log.
 pub struct Settings {
     pub audience: Audience,
     pub rules: Rules,
     pub registry: Address,
-    /// As `HOST:PORT`.
+    /// The address to listen on, as `HOST:PORT`.
     pub listen: String,
-    /// With it, callers must use TLS.
+    /// If there is a certificate, callers must use TLS.
     pub certificate: Option<Certificate>,
-    /// The stack that rewriting a schema needs.
+    /// The stack size of the threads that rewrite schemas.
     pub stack_bytes: usize,
 }
 
-/// Both as PEM.
+/// The server's certificate chain and its private key, both in PEM.
 #[derive(Clone)]
 pub struct Certificate {
     pub chain: String,

@@ -6,16 +6,16 @@ use std::time::{Duration, Instant};
 use prometheus::core::Collector;
 use prometheus::{Histogram, HistogramOpts, IntCounterVec, IntGauge, Opts, Registry, TextEncoder};
 
-/// The registry counts as away for this long after the last sign of it.
+/// The registry counts as unavailable for this long after the last failure.
 const OUTAGE_MEMORY: Duration = Duration::from_secs(8);
-/// The server's loop turns several times a second, so one that has not for this long is stuck.
+/// The server's loop gives a heartbeat several times a second, so it is stuck if it has given none for this long.
 const STUCK_AFTER: Duration = Duration::from_secs(60);
 
 const CALL_SECONDS: [f64; 9] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 10.0];
 
 /// How a call has ended.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Outcome {
+pub(crate) enum CallOutcome {
     /// The caller has the registry's own answer, whatever its status.
     Passed,
     Rewritten,
@@ -27,7 +27,7 @@ pub(crate) enum Outcome {
     Unavailable,
 }
 
-impl Outcome {
+impl CallOutcome {
     const ALL: [Self; 5] = [Self::Passed, Self::Rewritten, Self::Refused, Self::Rejected, Self::Unavailable];
 
     pub fn label(self) -> &'static str {
@@ -47,13 +47,13 @@ pub struct Monitor {
     errors: IntCounterVec,
     durations: Histogram,
     pub(crate) connections: IntGauge,
-    state: Mutex<State>,
+    health: Mutex<Health>,
 }
 
 #[derive(Default)]
-struct State {
+struct Health {
     is_serving: bool,
-    last_turn: Option<Instant>,
+    last_heartbeat: Option<Instant>,
     last_outage: Option<Instant>,
 }
 
@@ -66,10 +66,13 @@ impl Default for Monitor {
         let registry = Registry::new();
         let counter = |name, help, label, values: &[&str]| {
             let counter = add(&registry, IntCounterVec::new(Opts::new(name, help), &[label]));
-            values.iter().for_each(|value| counter.with_label_values(&[value]).reset());
+            // This makes each series appear with the value 0 before its first event.
+            for value in values {
+                counter.with_label_values(&[value]).reset();
+            }
             counter
         };
-        let outcomes = Outcome::ALL.map(Outcome::label);
+        let outcomes = CallOutcome::ALL.map(CallOutcome::label);
         let durations = HistogramOpts::new("reschema_proxy_call_seconds", "The time that calls take.");
         Self {
             calls: counter("reschema_proxy_calls_total", "Calls, by how they ended.", "outcome", &outcomes),
@@ -77,32 +80,32 @@ impl Default for Monitor {
             durations: add(&registry, Histogram::with_opts(durations.buckets(CALL_SECONDS.into()))),
             connections: add(&registry, IntGauge::new("reschema_proxy_connections", "Callers' open connections.")),
             registry,
-            state: Mutex::default(),
+            health: Mutex::default(),
         }
     }
 }
 
 impl Monitor {
-    /// In Prometheus's text format.
+    /// Returns the metrics in Prometheus's text format.
     pub fn metrics(&self) -> String {
         TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
     }
 
-    /// False only if a restart would help.
+    /// Whether the server's loop still runs. An outage of the registry does not count, as a restart would not help.
     pub fn is_alive(&self) -> bool {
-        self.state().last_turn.is_none_or(|turn| turn.elapsed() < STUCK_AFTER)
+        self.health().last_heartbeat.is_none_or(|heartbeat| heartbeat.elapsed() < STUCK_AFTER)
     }
 
     /// Whether the proxy has started, is not stopping, and reaches the registry.
     pub fn is_ready(&self) -> bool {
-        let state = self.state();
-        state.is_serving && !state.has_outage()
+        let health = self.health();
+        health.is_serving && !health.has_outage()
     }
 
-    pub(crate) fn count(&self, outcome: Outcome, duration: Duration) {
+    pub(crate) fn count(&self, outcome: CallOutcome, duration: Duration) {
         self.calls.with_label_values(&[outcome.label()]).inc();
         self.durations.observe(duration.as_secs_f64());
-        if outcome == Outcome::Refused {
+        if outcome == CallOutcome::Refused {
             self.errors.with_label_values(&["schema"]).inc();
         }
     }
@@ -110,27 +113,27 @@ impl Monitor {
     /// Logs only the first failure of an outage, as every caller would add another.
     pub(crate) fn note_outage(&self, url: &str, reason: &str) {
         self.errors.with_label_values(&["registry"]).inc();
-        let mut state = self.state();
-        if !state.has_outage() {
+        let mut health = self.health();
+        if !health.has_outage() {
             tracing::warn!("the schema registry at {url} is unavailable: {reason}");
         }
-        state.last_outage = Some(Instant::now());
+        health.last_outage = Some(Instant::now());
     }
 
     pub(crate) fn set_serving(&self, is_serving: bool) {
-        self.state().is_serving = is_serving;
+        self.health().is_serving = is_serving;
     }
 
-    pub(crate) fn turn(&self) {
-        self.state().last_turn = Some(Instant::now());
+    pub(crate) fn note_heartbeat(&self) {
+        self.health().last_heartbeat = Some(Instant::now());
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    fn health(&self) -> MutexGuard<'_, Health> {
+        self.health.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl State {
+impl Health {
     fn has_outage(&self) -> bool {
         self.last_outage.is_some_and(|outage| outage.elapsed() < OUTAGE_MEMORY)
     }

@@ -1,4 +1,4 @@
-//! Which subjects a job rewrites, and what becomes of their schemas. The proxy and `plan` both ask here.
+//! Which subjects a job rewrites, and what becomes of their schemas. The proxy and `plan` share these rules.
 
 use reschema_schema_model::Schema;
 use reschema_schema_model::limits::Limits;
@@ -19,9 +19,9 @@ pub struct Rules {
 
 /// A schema that the chain has changed.
 pub struct Rewritten {
-    /// With its references inlined.
+    /// The rewritten schema, with its references inlined.
     pub schema: Schema,
-    /// It is another than before only where subjects are named after records.
+    /// The subject of the rewritten schema. It changes only if subjects are named after records.
     pub subject: String,
     pub part: Part,
     pub warnings: Vec<Finding>,
@@ -33,15 +33,23 @@ impl Rules {
         Ok(self.place_of(subject)?.is_some())
     }
 
-    /// `None` if the schema stays as it is. An error if the chain cannot run on it, or would change its records.
+    /// Returns `None` if the schema stays as it is. Fails if the chain cannot run on it, or would change its records.
     pub fn rewrite(&self, subject: &str, schema: &Schema) -> Result<Option<Rewritten>, Vec<Finding>> {
         let Some((topic, part)) = self.place_of(subject).map_err(|finding| vec![finding])? else { return Ok(None) };
         let outcome = self.chain.schema_only_outcome(&topic, part, schema)?;
-        let Some(new) = outcome.schema(part).filter(|_| outcome.schema_changed(part)) else { return Ok(None) };
+        if !outcome.schema_changed(part) {
+            return Ok(None);
+        }
+        let Some(new) = outcome.schema(part) else { return Ok(None) };
         let mut warnings = outcome.warnings().to_vec();
         if outcome.topic() != topic {
-            let message = format!("the chain routes {topic} to {}, and a proxy moves no record", outcome.topic());
-            warnings.push(Finding::warning("router-ignored", message, "none, if the records may stay where they are"));
+            let message = format!(
+                "the job routes topic {topic} to {}, but a proxy changes only schemas and moves no records",
+                outcome.topic()
+            );
+            let remedy = "nothing needs to be done if the records may stay in their topic; \
+                          otherwise copy them with `reschema run`";
+            warnings.push(Finding::warning("router-ignored", message, remedy));
         }
         let (context, name) = split_context(subject);
         let subject_of = |schema| self.options.strategies[part].subject(&topic, part, schema);
@@ -50,7 +58,7 @@ impl Rules {
         Ok(Some(Rewritten { schema: new.clone(), subject, part, warnings }))
     }
 
-    /// A warning if the subject seems to be of one of the job's topics, under a strategy that the job does not name.
+    /// Warns if the subject seems to belong to one of the job's topics, under a strategy that the job does not set.
     pub fn overlooked(&self, subject: &str) -> Option<Finding> {
         let (topic, record) = split_context(subject).1.rsplit_once('-')?;
         if self.strategy() != SubjectStrategy::TopicName
@@ -59,13 +67,14 @@ impl Rules {
         {
             return None;
         }
-        let message = "it is named after a topic of the job and a record, and is not rewritten";
-        let remedy = "if clients name subjects so, set value.subject.name.strategy=TopicRecordNameStrategy";
+        let message = "the subject is not rewritten, although its name looks like one of the job's topics followed by \
+                       a record name";
+        let remedy = "if your clients name subjects that way, set value.subject.name.strategy=TopicRecordNameStrategy";
         Some(Finding::warning("other-strategy", message, remedy))
     }
 
-    /// What is wrong with rewriting a schema that has these rules and metadata. Tags in the metadata find their
-    /// fields by the record's name, and data keys are kept by subject.
+    /// Reports whether rewriting the schema would break field-level encryption. It can do so in two ways: tags in the
+    /// metadata find their fields by the record's name, and the data encryption keys are stored by subject.
     pub fn check_encryption(&self, text: &SchemaText, changes_subject: bool) -> Option<Finding> {
         if !text.is_encrypted() {
             return None;
@@ -73,9 +82,10 @@ impl Rules {
         let metadata: Value = text.metadata.as_deref().and_then(|json| json.parse().ok()).unwrap_or_default();
         let has_tags = metadata["tags"].as_object().is_some_and(|tags| !tags.is_empty());
         let message = if has_tags {
-            "a rule encrypts fields that its metadata names by their old paths, so readers may not decrypt them"
+            "a rule encrypts fields that the schema's metadata tags by their old paths, so consumers may be unable to \
+             decrypt them"
         } else if changes_subject {
-            "a rule encrypts its records with keys that belong to the old subject"
+            "a rule encrypts the schema's records with keys that belong to the old subject"
         } else {
             return None;
         };
@@ -84,9 +94,10 @@ impl Rules {
 
     /// The warning about a key that a proxy for producers rewrites.
     pub fn moved_keys() -> Finding {
-        let message = "the key gets a new id, which is part of its bytes, so it moves to another partition and no \
-                       longer replaces its old records in a compacted topic";
-        Finding::warning("proxy-moves-keys", message, "rewrite only values, or put the proxy before the consumers")
+        let message = "the key gets a new schema id, which is part of its bytes, so it can move to another partition \
+                       and no longer replaces its old records in a compacted topic";
+        let remedy = "rewrite only values, or run the proxy with --for consumers";
+        Finding::warning("proxy-moves-keys", message, remedy)
     }
 
     /// How the subjects of values are named. Those of keys are named after their topics.
@@ -107,11 +118,12 @@ impl Rules {
         Ok(is_same_topic && self.is_named_after_record(old) && self.matches(old)?)
     }
 
+    /// Returns the subject's topic and whether it is for keys or values, or `None` if the subject is outside the job.
     fn place_of(&self, subject: &str) -> Result<Option<(String, Part)>, Finding> {
         let name = split_context(subject).1;
         let Some((topic, part)) = self.options.place_of(name) else { return Ok(None) };
         let is_selected = (self.selects)(name)
-            .map_err(|error| Finding::error("limit-exceeded", error.to_string(), "simplify the pattern"))?;
+            .map_err(|error| Finding::error("limit-exceeded", error.to_string(), "simplify the regular expression"))?;
         Ok((is_selected && self.options.may_be_avro(part)).then_some((topic, part)))
     }
 }

@@ -1,5 +1,5 @@
-//! When a schema that a client posts is the one that it was shown. Clients parse a schema and print it anew, and Java
-//! then leaves out whatever it has no place for.
+//! Recognises a posted schema as one that the proxy has shown. The texts can differ, because clients parse a schema and
+//! print it again, and Java then leaves out the attributes that it has no place for.
 
 use reschema_schema_model::Schema;
 use serde_json::{Map, Value};
@@ -9,10 +9,10 @@ use crate::cache::Digest;
 /// Java keeps each of these only on the kind of type that it belongs to.
 const RESERVED: [&str; 9] = ["aliases", "doc", "fields", "items", "name", "namespace", "size", "symbols", "values"];
 
-/// Equal for a schema and for what a client prints of it.
+/// Returns a digest that is the same for a schema and for what a client prints of it.
 pub(super) fn identity(schema: &Schema) -> Digest {
     let text = schema.to_string();
-    // One that nests too deeply for `serde_json` must come back as it went out.
+    // A schema that nests too deeply for `serde_json` is recognised only if the client has changed nothing in it.
     let Ok(mut json) = text.parse::<Value>() else { return Digest::of(text) };
     simplify_type(&mut json);
     json.sort_all_objects();

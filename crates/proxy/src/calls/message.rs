@@ -7,13 +7,13 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::http::{Failure, Reply};
+use crate::http::{CallError, RegistryReply};
 
 /// The members that together are a schema.
 const SCHEMA_MEMBERS: [&str; 2] = ["schema", "references"];
 
 #[derive(Clone)]
-pub(super) struct Message(Map<String, Value>);
+pub(super) struct SchemaMessage(Map<String, Value>);
 
 #[derive(Deserialize)]
 struct ListedReference {
@@ -22,16 +22,16 @@ struct ListedReference {
     version: i32,
 }
 
-impl Message {
-    /// A registry may be more lenient, so what cannot be read here must not pass through to it.
-    pub fn of_request(body: &[u8]) -> Result<Self, Failure> {
-        let message = |error| format!("the body is not a JSON object: {error}");
+impl SchemaMessage {
+    /// Rejects a body that cannot be parsed. A more lenient registry might accept it, and store the old schema.
+    pub fn of_request(body: &[u8]) -> Result<Self, CallError> {
+        let message = |error| format!("the request's body is not a JSON object: {error}");
         serde_json::from_slice(body)
             .map(Self)
-            .map_err(|error| Failure::rejected(StatusCode::BAD_REQUEST, message(error)))
+            .map_err(|error| CallError::rejected(StatusCode::BAD_REQUEST, message(error)))
     }
 
-    pub fn of_reply(reply: &Reply) -> Result<Self, Failure> {
+    pub fn of_reply(reply: &RegistryReply) -> Result<Self, CallError> {
         parse_reply(reply).map(Self)
     }
 
@@ -39,7 +39,7 @@ impl Message {
         self.0.get(member)?.as_str()
     }
 
-    /// Whether the member is there, and says something.
+    /// Whether the member is present, and is not null, false, an empty list or an empty string.
     pub fn has(&self, member: &str) -> bool {
         match self.0.get(member) {
             None | Some(Value::Null | Value::Bool(false)) => false,
@@ -49,7 +49,8 @@ impl Message {
         }
     }
 
-    /// The schema, unless it has none or one of another type. Its references are named as `subject` sees them.
+    /// Returns the message's schema, or `None` if there is none or it is not Avro. The subjects of its references are
+    /// resolved in the context of `subject`.
     pub fn avro(&self, subject: &str) -> Result<Option<SchemaText>, String> {
         let is_avro = self.text("schemaType").is_none_or(|kind| kind.is_empty() || kind.eq_ignore_ascii_case("AVRO"));
         if !is_avro || !self.has("schema") {
@@ -82,14 +83,14 @@ impl Message {
         }
     }
 
-    /// Without all that is not the schema.
+    /// Returns a copy that has only the schema and its references.
     pub fn schema_alone(&self) -> Self {
         let mut alone = Self(Map::new());
         alone.take_schema_of(self);
         alone
     }
 
-    /// Replaces the subject, if it names one.
+    /// Replaces the subject, if the message has one.
     pub fn rename_subject(&mut self, subject: &str) {
         if let Some(named) = self.0.get_mut("subject") {
             *named = subject.into();
@@ -101,10 +102,12 @@ impl Message {
     }
 }
 
-pub(super) fn parse_reply<T: DeserializeOwned>(reply: &Reply) -> Result<T, Failure> {
+pub(super) fn parse_reply<T: DeserializeOwned>(reply: &RegistryReply) -> Result<T, CallError> {
     serde_json::from_slice(&reply.body).map_err(|_| not_a_registry())
 }
 
-pub(super) fn not_a_registry() -> Failure {
-    Failure::bad_gateway("the reply is not a schema registry's; check the registry's URL")
+pub(super) fn not_a_registry() -> CallError {
+    CallError::bad_gateway(
+        "the reply does not look like a schema registry's; check the registry URL that the proxy was given",
+    )
 }

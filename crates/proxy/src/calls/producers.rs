@@ -5,21 +5,21 @@ use reschema_transform::Finding;
 use reschema_wire::internal::segment;
 
 use super::Call;
-use super::message::Message;
-use super::rewriting::Resolved;
-use crate::http::{Answer, Failure};
+use super::message::SchemaMessage;
+use super::rewriting::ResolvedSchema;
+use crate::http::{CallError, CallResponse};
 
 /// With any of these the registry edits the schema, and the serializer must write with what it gets back.
 const TAG_EDITS: [&str; 3] = ["schemaTagsToAdd", "schemaTagsToRemove", "propagateSchemaTags"];
 
-/// A registration, a lookup or a test of compatibility.
-pub(super) async fn post(call: &Call<'_>, subject: &str) -> Result<Answer, Failure> {
+/// Answers a registration, a lookup or a test of compatibility.
+pub(super) async fn post(call: &Call<'_>, subject: &str) -> Result<CallResponse, CallError> {
     if !call.matches(subject)? {
         call.proxy.rewriter.warn_if_overlooked(subject);
         return call.pass().await;
     }
     match post_rewritten(call, subject).await {
-        // A refusal tells of the job, so it is only for a caller whom the registry lets in.
+        // A refusal reveals the job's configuration, so only a caller whom the registry lets in may see it.
         Err(failure) if failure.is_refusal() => {
             let reply = call.get(&format!("/subjects/{}/versions", segment(subject))).await?;
             let is_let_in = reply.status.is_success() || reply.status == StatusCode::NOT_FOUND;
@@ -29,26 +29,28 @@ pub(super) async fn post(call: &Call<'_>, subject: &str) -> Result<Answer, Failu
     }
 }
 
-async fn post_rewritten(call: &Call<'_>, subject: &str) -> Result<Answer, Failure> {
+async fn post_rewritten(call: &Call<'_>, subject: &str) -> Result<CallResponse, CallError> {
     if call.request.body.is_empty() {
         return call.pass().await;
     }
-    let own = Message::of_request(&call.request.body)?;
-    let malformed = |why| Failure::rejected(StatusCode::BAD_REQUEST, why);
+    let own = SchemaMessage::of_request(&call.request.body)?;
+    let malformed = |why| CallError::rejected(StatusCode::BAD_REQUEST, why);
     let Some(text) = own.avro(subject).map_err(malformed)? else { return call.pass().await };
-    let resolved = Resolved::fetch(call, subject, text).await?;
+    let resolved = ResolvedSchema::fetch(call, subject, text).await?;
     let rewriter = &call.proxy.rewriter;
     let Some(changed) = rewriter.rewrite(subject, &resolved).await? else { return call.pass().await };
     if let Some(member) = TAG_EDITS.into_iter().find(|member| own.has(member)) {
-        let message = format!("with `{member}` the registry would edit the schema, and the caller would not see that");
+        let message = format!(
+            "the request sets `{member}`, so the registry would edit the schema without the producer seeing it"
+        );
         let finding = Finding::error("tags-edited", message, "put the tags in the schema itself");
-        return Err(Failure::refused(subject, &[finding]));
+        return Err(CallError::refused(subject, &[finding]));
     }
 
     let mut posted = own.clone();
     posted.set_schema(&changed.text);
     let reply = call.post(&call.path.route.posted_under(&changed.subject), &posted).await?.success()?;
-    let mut answer = Message::of_reply(&reply)?;
+    let mut answer = SchemaMessage::of_reply(&reply)?;
     // The subject may have added rules of its own.
     if let Ok(Some(stored)) = answer.avro(subject) {
         rewriter.check_encryption(&stored, subject, &changed)?;

@@ -13,9 +13,9 @@ use tokio::sync::Semaphore;
 
 use super::Call;
 use super::identity::identity;
-use super::message::{Message, not_a_registry};
+use super::message::{SchemaMessage, not_a_registry};
 use crate::cache::{Cache, Digest};
-use crate::http::Failure;
+use crate::http::CallError;
 use crate::{Audience, Rewritten, Rules};
 
 const CACHE_BYTES: usize = 8 << 20;
@@ -27,40 +27,40 @@ const MAX_REFERENCES: usize = 1000;
 const PARSERS_AT_ONCE: usize = 2;
 
 /// An Avro schema, with the versions that it refers to as the registry has just shown them to this caller.
-pub(super) struct Resolved {
+pub(super) struct ResolvedSchema {
     pub text: SchemaText,
-    /// By subject and version. `None` for one that the registry lacks.
+    /// The referenced schemas, by subject and version. `None` stands for one that the registry lacks.
     referred: BTreeMap<(String, i32), Option<SchemaText>>,
-    /// Of the text and all that it refers to.
+    /// The digest of the text and of everything that it refers to.
     digest: Digest,
-    /// The replies that `referred` was read from. They are kept so that it counts against the room for bodies.
+    /// The replies that `referred` was read from. They are kept so that its memory counts against the budget.
     _replies: Vec<Bytes>,
 }
 
 /// A schema as the other side of the proxy has it.
 pub(super) struct RewrittenText {
-    /// It refers to nothing.
+    /// The schema, with its references inlined.
     pub text: String,
     pub subject: String,
     pub identity: Digest,
 }
 
-/// `None` if the schema stays as it is.
-type Rewriting = Result<Option<Arc<RewrittenText>>, Vec<Finding>>;
+/// The rewritten schema, `None` if the schema stays as it is, or the reasons to refuse it.
+type RewriteResult = Result<Option<Arc<RewrittenText>>, Vec<Finding>>;
 
-pub(super) struct Rewriter {
+pub(super) struct CachingRewriter {
     audience: Audience,
     rules: Arc<Rules>,
-    results: Cache<Rewriting>,
-    /// Of the texts that have been posted. `None` for one that is no schema.
+    results: Cache<RewriteResult>,
+    /// The identity of each text that has been posted. `None` stands for a text that is not a schema.
     identities: Cache<Option<Digest>>,
     /// The subjects that have been warned of.
     overlooked: Cache<()>,
     parsers: Arc<Semaphore>,
 }
 
-impl Resolved {
-    pub async fn fetch(call: &Call<'_>, subject: &str, text: SchemaText) -> Result<Arc<Self>, Failure> {
+impl ResolvedSchema {
+    pub async fn fetch(call: &Call<'_>, subject: &str, text: SchemaText) -> Result<Arc<Self>, CallError> {
         let mut referred = BTreeMap::new();
         let mut pending = text.references.clone();
         let mut replies = Vec::new();
@@ -72,13 +72,17 @@ impl Resolved {
                 continue;
             }
             if referred.len() == MAX_REFERENCES || bytes > limit.value {
-                let message = format!("the schema refers to over {MAX_REFERENCES} versions, or they are over {limit}");
+                let message = if bytes > limit.value {
+                    format!("the referenced schemas together are over {limit}")
+                } else {
+                    format!("the schema refers to over {MAX_REFERENCES} other schemas, directly or indirectly")
+                };
                 let finding = Finding::error("limit-exceeded", message, "leave the subject out of the job");
-                return Err(Failure::refused(subject, &[finding]));
+                return Err(CallError::refused(subject, &[finding]));
             }
             let mut found = None;
             if let Some(reply) = call.find(&version_path(&key.0, key.1)).await? {
-                let message = Message::of_reply(&reply)?;
+                let message = SchemaMessage::of_reply(&reply)?;
                 found = message.avro(message.text("subject").unwrap_or(&key.0)).map_err(|_| not_a_registry())?;
                 replies.push(reply.body);
             }
@@ -110,7 +114,7 @@ impl Resolved {
     }
 }
 
-impl Rewriter {
+impl CachingRewriter {
     pub fn new(audience: Audience, rules: Arc<Rules>) -> Self {
         Self {
             audience,
@@ -123,12 +127,18 @@ impl Rewriter {
     }
 
     /// What the schema becomes under this subject; `None` if it stays as it is.
-    pub async fn rewrite(&self, subject: &str, schema: &Arc<Resolved>) -> Result<Option<Arc<RewrittenText>>, Failure> {
+    pub async fn rewrite(
+        &self,
+        subject: &str,
+        schema: &Arc<ResolvedSchema>,
+    ) -> Result<Option<Arc<RewrittenText>>, CallError> {
         let key = Digest::of((subject, schema.digest));
         let rewriting = match self.results.get(key) {
             Some(known) => known,
             None => {
-                let (audience, owned_subject, schema) = (self.audience, subject.to_owned(), schema.clone());
+                let audience = self.audience;
+                let owned_subject = subject.to_owned();
+                let schema = schema.clone();
                 let rewriting = self.off_thread(move |rules| rewrite(rules, audience, &owned_subject, &schema)).await?;
                 let bytes = match &rewriting {
                     Ok(changed) => changed.as_ref().map_or(0, |changed| changed.text.len() + changed.subject.len()),
@@ -138,7 +148,7 @@ impl Rewriter {
                 rewriting
             }
         };
-        let changed = rewriting.map_err(|findings| Failure::refused(subject, &findings))?;
+        let changed = rewriting.map_err(|findings| CallError::refused(subject, &findings))?;
         if let Some(changed) = &changed {
             self.check_encryption(&schema.text, subject, changed)?;
         }
@@ -156,15 +166,15 @@ impl Rewriter {
         }
     }
 
-    pub fn check_encryption(&self, text: &SchemaText, subject: &str, changed: &RewrittenText) -> Result<(), Failure> {
+    pub fn check_encryption(&self, text: &SchemaText, subject: &str, changed: &RewrittenText) -> Result<(), CallError> {
         match self.rules.check_encryption(text, changed.subject != subject) {
-            Some(finding) if finding.is_error() => Err(Failure::refused(subject, &[finding])),
+            Some(finding) if finding.is_error() => Err(CallError::refused(subject, &[finding])),
             _ => Ok(()),
         }
     }
 
-    /// What [`RewrittenText::identity`] is for the same schema, however a client has spelled it.
-    pub async fn identify(&self, text: String) -> Result<Option<Digest>, Failure> {
+    /// Computes the identity of a posted schema, to be compared with [`RewrittenText::identity`].
+    pub async fn identify(&self, text: String) -> Result<Option<Digest>, CallError> {
         let key = Digest::of(&text);
         if let Some(known) = self.identities.get(key) {
             return Ok(known);
@@ -175,22 +185,24 @@ impl Rewriter {
         Ok(found)
     }
 
-    /// A large schema takes seconds, and must not hold up the other callers.
+    /// Runs `work` on another thread, because a large schema takes seconds and must not hold up the other callers.
     async fn off_thread<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Rules) -> T + Send + 'static,
-    ) -> Result<T, Failure> {
-        let turn = self.parsers.clone().acquire_owned().await;
+    ) -> Result<T, CallError> {
+        let permit = self.parsers.clone().acquire_owned().await;
         let rules = self.rules.clone();
         let task = tokio::task::spawn_blocking(move || {
-            let _turn = turn;
+            let _permit = permit;
             work(&rules)
         });
-        task.await.map_err(|_| Failure::unavailable("the schema could not be worked on"))
+        task.await.map_err(|_| {
+            CallError::unavailable("an internal error stopped the work on the schema; see the proxy's log")
+        })
     }
 }
 
-fn rewrite(rules: &Rules, audience: Audience, subject: &str, resolved: &Resolved) -> Rewriting {
+fn rewrite(rules: &Rules, audience: Audience, subject: &str, resolved: &ResolvedSchema) -> RewriteResult {
     let is_matched = rules.matches(subject).map_err(|finding| vec![finding])?;
     let rewritten_reference = resolved.rewritten_reference(rules).map_err(|finding| vec![finding])?;
     if !is_matched && rewritten_reference.is_none() {
@@ -198,7 +210,7 @@ fn rewrite(rules: &Rules, audience: Audience, subject: &str, resolved: &Resolved
     }
     let schema = match resolved.parse(rules) {
         Ok(schema) => schema,
-        // The chain has no say in it, and the caller may know what to make of it.
+        // The subject is outside the job, and the caller may be able to parse what the proxy cannot.
         Err(_) if !is_matched => return Ok(None),
         Err(finding) if audience == Audience::Consumers => return Err(vec![finding]),
         Err(finding) => {
@@ -221,7 +233,7 @@ fn rewrite(rules: &Rules, audience: Audience, subject: &str, resolved: &Resolved
             log(audience, subject, &schema, &rewritten);
             Ok(changed(&rewritten.schema, &rewritten.subject))
         }
-        // The consumer would fetch what it refers to through the proxy, and not find the old names in it.
+        // The references are inlined. A consumer that fetched them through the proxy would not find the old names.
         None if audience == Audience::Consumers && rewritten_reference.is_some() => Ok(changed(&schema, subject)),
         None => Ok(None),
     }

@@ -1,12 +1,13 @@
-//! What a request asks for, as far as the proxy cares. It must see every spelling that a registry takes for a call,
-//! or that call would pass through with its old schema.
+//! What a request asks for, as far as the proxy cares. It must recognise every spelling that a registry accepts,
+//! or that call would pass through with its old schema. Routing crates match one exact spelling under a known prefix,
+//! so the path is matched here.
 
 use hyper::Method;
 use percent_encoding::percent_decode_str;
 use reschema_wire::internal::segment;
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Route {
+pub(super) enum ApiRoute {
     Register {
         subject: String,
     },
@@ -27,20 +28,20 @@ pub(super) enum Route {
     Other,
 }
 
-/// A request's path, understood.
+/// A request's path, split into its prefix and its route.
 #[derive(Debug, PartialEq)]
-pub(super) struct Path {
+pub(super) struct ParsedPath {
     /// What comes before the route, such as `/contexts/.stage` or Apicurio's `/apis/ccompat/v7`. The proxy's own
     /// requests for the call begin with it too.
     pub prefix: String,
-    pub route: Route,
-    /// If the call asks for a schema's bare text, the path that gives all about that schema.
+    pub route: ApiRoute,
+    /// If the call asks for a schema's bare text, this is the path that also returns its type and its references.
     pub whole_schema: Option<String>,
 }
 
-impl Path {
+impl ParsedPath {
     pub fn new(method: &Method, path: &str) -> Self {
-        // Java's servers take what follows `;` for parameters, and pass over an empty segment at the end.
+        // Java's servers take what follows `;` for parameters, and ignore an empty segment at the end.
         let names = path.split('/').filter_map(|segment| segment.split(';').next()).filter(|name| !name.is_empty());
         let decoded: Vec<_> = names.map(|name| percent_decode_str(name).decode_utf8_lossy()).collect();
         let all: Vec<&str> = decoded.iter().map(AsRef::as_ref).collect();
@@ -53,12 +54,12 @@ impl Path {
                 }
                 _ => (rest, None),
             };
-            let route = Route::new(method, segments);
-            if route != Route::Other {
+            let route = ApiRoute::new(method, segments);
+            if route != ApiRoute::Other {
                 return Self { prefix: join(prefix), route, whole_schema };
             }
         }
-        Self { prefix: String::new(), route: Route::Other, whole_schema: None }
+        Self { prefix: String::new(), route: ApiRoute::Other, whole_schema: None }
     }
 }
 
@@ -66,7 +67,7 @@ fn join(segments: &[&str]) -> String {
     segments.iter().map(|name| format!("/{}", segment(name))).collect()
 }
 
-impl Route {
+impl ApiRoute {
     fn new(method: &Method, segments: &[&str]) -> Self {
         match (method.as_str(), segments) {
             ("POST", &["subjects", subject, "versions"]) => Self::Register { subject: subject.into() },
@@ -86,7 +87,7 @@ impl Route {
         }
     }
 
-    /// The path that posts the same way under another subject.
+    /// Returns the path of the same POST request for another subject.
     pub fn posted_under(&self, subject: &str) -> String {
         let subject = segment(subject);
         match self {
@@ -115,16 +116,20 @@ mod tests {
             "/contexts/.stage/subjects/a-value/versions",
             "/apis/ccompat/v7/subjects/a-value/versions",
         ] {
-            assert_eq!(Path::new(&Method::POST, path).route, Route::Register { subject: "a-value".into() }, "{path}");
+            assert_eq!(
+                ParsedPath::new(&Method::POST, path).route,
+                ApiRoute::Register { subject: "a-value".into() },
+                "{path}"
+            );
         }
     }
 
     #[test]
     fn a_subject_may_be_named_like_a_part_of_a_route() {
-        let path = Path::new(&Method::GET, "/contexts/:.c:/subjects/a%2Fschema/versions/1/schema");
+        let path = ParsedPath::new(&Method::GET, "/contexts/:.c:/subjects/a%2Fschema/versions/1/schema");
         assert_eq!(path.prefix, "/contexts/%3A.c%3A");
-        assert_eq!(path.route, Route::Version { subject: "a/schema".into() });
+        assert_eq!(path.route, ApiRoute::Version { subject: "a/schema".into() });
         assert_eq!(path.whole_schema.as_deref(), Some("/subjects/a%2Fschema/versions/1"));
-        assert_eq!(Path::new(&Method::GET, "/subjects/schema").route, Route::Other);
+        assert_eq!(ParsedPath::new(&Method::GET, "/subjects/schema").route, ApiRoute::Other);
     }
 }

@@ -23,46 +23,48 @@ use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutStream;
 
 use super::request::RequestReader;
-use super::{Answer, Failure, Upstream, tls};
+use super::{CallError, CallResponse, Upstream, tls};
 use crate::Settings;
 use crate::calls::Proxy;
-use crate::monitor::{Monitor, Outcome};
+use crate::monitor::{CallOutcome, Monitor};
 
-/// How often the loop looks for the order to stop.
-const TURN: Duration = Duration::from_millis(50);
+/// How often the accepting loop checks whether it should stop.
+const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 const PROBE_INTERVAL: Duration = Duration::from_secs(2);
 /// Connections that the kernel holds until they are accepted. All callers come back at once after a restart.
 const BACKLOG: u32 = 4096;
-/// So many connections past the limit are told why they are refused, each within the time below. More are closed.
+/// How many connections past the limit get an error response at once. Any more are closed without one.
 const REFUSALS_AT_ONCE: usize = 64;
+/// How long a connection past the limit has to send its request, and to read the error.
 const REFUSAL_TIME: Duration = Duration::from_secs(2);
 /// A stop waits for handshakes that are under way, so they get less time than an idle caller.
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
-/// The files that the process needs beside two for each connection: the caller's, and one to the registry.
+/// The file descriptors that the process needs in addition to two for each caller: one socket to the caller, and one
+/// to the registry.
 const SPARE_FILES: u64 = 256;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     #[error("proxy.listen: could not listen on {address}: {source}")]
     Listen { address: String, source: io::Error },
-    #[error("proxy.ssl.keystore.location: its key does not go with its first certificate, or is too weak: {0}")]
+    #[error("proxy.ssl.keystore.location: the key does not match the first certificate, or is too weak: {0}")]
     Certificate(#[from] openssl::error::ErrorStack),
-    #[error("could not make a client for the registry: {0}")]
+    #[error("could not set up the HTTP client for the schema registry: {0}")]
     Client(#[from] reqwest::Error),
-    #[error("could not start: {0}")]
+    #[error("could not start the proxy: {0}")]
     Runtime(#[from] io::Error),
 }
 
-/// It listens from the moment that it is made, and answers once it [serves](Self::serve).
+/// The proxy's HTTP server. It listens as soon as it is bound, and answers once [`serve`](Self::serve) is called.
 pub struct Server {
     runtime: Runtime,
     listener: TcpListener,
     address: SocketAddr,
-    shared: Arc<Shared>,
+    context: Arc<ServerContext>,
 }
 
 /// What all connections use.
-struct Shared {
+struct ServerContext {
     proxy: Proxy,
     reader: RequestReader,
     tls: Option<SslAcceptor>,
@@ -89,21 +91,22 @@ impl Server {
         let listener = listener.map_err(|source| StartError::Listen { address: listen, source })?;
         let upstream = Upstream::new(registry, limits.reply_bytes, monitor.clone())?;
         let proxy = Proxy::new(audience, rules, upstream);
-        let shared = Shared { proxy, reader: RequestReader::new(limits.proxy_body_bytes), tls, limits, monitor };
-        Ok(Self { runtime, address: listener.local_addr()?, listener, shared: Arc::new(shared) })
+        let context =
+            ServerContext { proxy, reader: RequestReader::new(limits.proxy_body_bytes), tls, limits, monitor };
+        Ok(Self { runtime, address: listener.local_addr()?, listener, context: Arc::new(context) })
     }
 
-    /// What callers take for the registry's URL.
+    /// The URL that callers use in place of the registry's.
     pub fn url(&self) -> String {
-        format!("{}://{}", if self.shared.tls.is_some() { "https" } else { "http" }, self.address)
+        format!("{}://{}", if self.context.tls.is_some() { "https" } else { "http" }, self.address)
     }
 
-    /// Keeps the monitor's readiness true to the registry while no caller asks for anything.
+    /// Probes the registry in the background, so that readiness shows an outage even while there are no calls.
     pub fn watch_registry(&self) {
-        let shared = self.shared.clone();
+        let context = self.context.clone();
         self.runtime.spawn(async move {
             loop {
-                shared.proxy.upstream.probe().await;
+                context.proxy.upstream.probe().await;
                 sleep(PROBE_INTERVAL).await;
             }
         });
@@ -111,12 +114,12 @@ impl Server {
 
     /// Serves until `stop` is set. It then takes no more connections, and finishes the calls that are under way.
     pub fn serve(self, stop: &AtomicBool) {
-        let Self { runtime, listener, shared, .. } = self;
+        let Self { runtime, listener, context, .. } = self;
         runtime.block_on(async {
             let graceful = GracefulShutdown::new();
-            shared.monitor.set_serving(true);
-            accept_until(stop, &listener, &shared, &graceful).await;
-            shared.monitor.set_serving(false);
+            context.monitor.set_serving(true);
+            accept_until(stop, &listener, &context, &graceful).await;
+            context.monitor.set_serving(false);
             drop(listener);
             graceful.shutdown().await;
         });
@@ -125,45 +128,50 @@ impl Server {
     }
 }
 
-async fn accept_until(stop: &AtomicBool, listener: &TcpListener, shared: &Arc<Shared>, graceful: &GracefulShutdown) {
-    let served = Arc::new(Semaphore::new(shared.limits.proxy_connections.value));
+async fn accept_until(
+    stop: &AtomicBool,
+    listener: &TcpListener,
+    context: &Arc<ServerContext>,
+    graceful: &GracefulShutdown,
+) {
+    let served = Arc::new(Semaphore::new(context.limits.proxy_connections.value));
     let refused = Arc::new(Semaphore::new(REFUSALS_AT_ONCE));
     while !stop.load(Relaxed) {
-        shared.monitor.turn();
-        let stream = match timeout(TURN, listener.accept()).await {
+        context.monitor.note_heartbeat();
+        let stream = match timeout(STOP_CHECK_INTERVAL, listener.accept()).await {
             Ok(Ok((stream, _))) => stream,
             Ok(Err(error)) => {
                 tracing::warn!("could not accept a connection: {error}");
-                sleep(10 * TURN).await;
+                sleep(10 * STOP_CHECK_INTERVAL).await;
                 continue;
             }
             Err(_) => continue,
         };
-        if let Ok(place) = served.clone().try_acquire_owned() {
-            tokio::spawn(shared.clone().connect(stream, Admission::Served, place, graceful.watcher()));
-        } else if let Ok(place) = refused.clone().try_acquire_owned() {
-            tokio::spawn(shared.clone().connect(stream, Admission::Refused, place, graceful.watcher()));
+        if let Ok(permit) = served.clone().try_acquire_owned() {
+            tokio::spawn(context.clone().serve_connection(stream, Admission::Served, permit, graceful.watcher()));
+        } else if let Ok(permit) = refused.clone().try_acquire_owned() {
+            tokio::spawn(context.clone().serve_connection(stream, Admission::Refused, permit, graceful.watcher()));
         }
     }
 }
 
-impl Shared {
-    async fn connect(
+impl ServerContext {
+    async fn serve_connection(
         self: Arc<Self>,
         stream: TcpStream,
         admission: Admission,
-        _place: OwnedSemaphorePermit,
+        _permit: OwnedSemaphorePermit,
         watcher: Watcher,
     ) {
         self.monitor.connections.inc();
         stream.set_nodelay(true).ok();
         let mut stream = Box::pin(TimeoutStream::new(stream));
-        stream.as_mut().set_write_timeout_pinned(Some(self.patience(admission)));
+        stream.as_mut().set_write_timeout_pinned(Some(self.idle_timeout(admission)));
         match &self.tls {
-            None => Box::pin(self.converse(stream, admission, watcher)).await,
+            None => Box::pin(self.serve_http(stream, admission, watcher)).await,
             Some(acceptor) => {
-                match timeout(HANDSHAKE_TIME.min(self.patience(admission)), tls::accept(acceptor, stream)).await {
-                    Ok(Ok(stream)) => Box::pin(self.converse(stream, admission, watcher)).await,
+                match timeout(HANDSHAKE_TIME.min(self.idle_timeout(admission)), tls::accept(acceptor, stream)).await {
+                    Ok(Ok(stream)) => Box::pin(self.serve_http(stream, admission, watcher)).await,
                     Ok(Err(error)) => tracing::debug!("a caller's TLS handshake failed: {error}"),
                     Err(_) => tracing::debug!("a caller's TLS handshake took too long"),
                 }
@@ -172,12 +180,12 @@ impl Shared {
         self.monitor.connections.dec();
     }
 
-    /// How long a caller may take to send the head of its next request, or leave a reply unread.
-    fn patience(&self, admission: Admission) -> Duration {
+    /// How long a caller may take to send the headers of its next request, or may leave a response unread.
+    fn idle_timeout(&self, admission: Admission) -> Duration {
         if admission == Admission::Served { duration(self.limits.proxy_idle_ms) } else { REFUSAL_TIME }
     }
 
-    async fn converse(
+    async fn serve_http(
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
         admission: Admission,
@@ -187,13 +195,13 @@ impl Shared {
         let service = service_fn(|request| Box::pin(self.respond(request, admission)));
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(self.patience(admission))
+            .header_read_timeout(self.idle_timeout(admission))
             .max_header_size(self.limits.proxy_header_bytes.value)
             .keep_alive(admission == Admission::Served)
             .serve_connection(TokioIo::new(stream), service);
         match watcher.watch(connection).await {
             Err(error) if error.is_parse() => {
-                self.monitor.count(Outcome::Rejected, Duration::ZERO);
+                self.monitor.count(CallOutcome::Rejected, Duration::ZERO);
                 tracing::debug!("a caller's request could not be read: {error}");
             }
             Err(error) => tracing::debug!("a caller's connection has ended: {error}"),
@@ -211,36 +219,38 @@ impl Shared {
         let call = format!("{} {}", request.method(), request.uri().path());
         let result = self.answer(request, admission).await;
         match &result {
-            Err(Failure::Proxy { message, outcome: Outcome::Refused, .. }) => {
+            Err(CallError::Proxy { message, outcome: CallOutcome::Refused, .. }) => {
                 tracing::warn!("refused {call}: {message}")
             }
-            Err(Failure::Proxy { message, .. }) => tracing::debug!("{call}: {message}"),
+            Err(CallError::Proxy { message, .. }) => tracing::debug!("{call}: {message}"),
             _ => {}
         }
-        let Answer { response, outcome } = result.unwrap_or_else(Failure::answer);
+        let CallResponse { response, outcome } = result.unwrap_or_else(CallError::into_response);
         self.monitor.count(outcome, began.elapsed());
         tracing::debug!("{call}: {}, {}", response.status().as_u16(), outcome.label());
         Ok(response)
     }
 
-    async fn answer(&self, request: hyper::Request<Incoming>, admission: Admission) -> Result<Answer, Failure> {
+    async fn answer(&self, request: hyper::Request<Incoming>, admission: Admission) -> Result<CallResponse, CallError> {
         if admission == Admission::Refused {
-            let message = format!("its connections are at {}; try again", self.limits.proxy_connections);
-            return Err(Failure::rejected(StatusCode::SERVICE_UNAVAILABLE, message));
+            let message =
+                format!("the number of open connections has reached {}; try again", self.limits.proxy_connections);
+            return Err(CallError::rejected(StatusCode::SERVICE_UNAVAILABLE, message));
         }
         let limit = self.limits.proxy_call_ms;
         let deadline = tokio::time::Instant::now() + duration(limit);
         let Ok(request) = tokio::time::timeout_at(deadline, self.reader.read(request)).await else {
-            return Err(Failure::rejected(
+            return Err(CallError::rejected(
                 StatusCode::REQUEST_TIMEOUT,
-                format!("the body did not come within {limit}"),
+                format!("the request's body did not arrive within {limit}"),
             ));
         };
         let answered = tokio::time::timeout_at(deadline, self.proxy.answer(&request?)).await;
-        answered.unwrap_or_else(|_| Err(Failure::unavailable(format!("the call took longer than {limit}"))))
+        answered.unwrap_or_else(|_| Err(CallError::unavailable(format!("the call took longer than {limit}"))))
     }
 }
 
+/// Builds the socket step by step, because `TcpListener::bind` cannot set the backlog.
 async fn listen_on(address: &str) -> io::Result<TcpListener> {
     let address = tokio::net::lookup_host(address).await?.next().ok_or(io::ErrorKind::AddrNotAvailable)?;
     let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
@@ -249,13 +259,15 @@ async fn listen_on(address: &str) -> io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
-/// Most systems start a process with 1,024, and let it ask for more.
+/// Raises the limit on open files. Most systems start a process with 1,024, and let it ask for more.
 fn raise_file_limit(connections: Limit) {
     let needed = connections.value as u64 + SPARE_FILES;
     if let Ok(files) = rlimit::increase_nofile_limit(needed + connections.value as u64)
         && files < needed
     {
-        tracing::warn!("only {files} files may be open, which is too few for {connections}; raise `ulimit -n`");
+        tracing::warn!(
+            "the process may open only {files} files, which is too few for {connections}; raise `ulimit -n`"
+        );
     }
 }
 

@@ -11,7 +11,7 @@ use tokio_openssl::SslStream;
 
 use crate::Certificate;
 
-/// It takes TLS 1.2 and 1.3.
+/// Builds an acceptor for TLS 1.2 and 1.3.
 pub(super) fn acceptor(certificate: &Certificate) -> Result<SslAcceptor, ErrorStack> {
     let mut acceptor = SslAcceptor::mozilla_intermediate_v5(SslMethod::tls_server())?;
     for (index, link) in X509::stack_from_pem(certificate.chain.as_bytes())?.into_iter().enumerate() {

@@ -13,17 +13,17 @@ use reschema_wire::internal::{Address, describe, segment};
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 
-use super::request::{remove_body_checks, remove_hop_by_hop};
-use super::room::{ReadError, Room};
-use super::{Answer, Failure, Reply};
-use crate::monitor::{Monitor, Outcome};
+use super::budget::{BodyBudget, BodyError};
+use super::headers::{remove_body_checks, remove_hop_by_hop};
+use super::{CallError, CallResponse, RegistryReply};
+use crate::monitor::{CallOutcome, Monitor};
 
 /// Further requests wait their turn, so that a burst of callers is not passed on as a burst of connections.
 const REQUESTS_AT_ONCE: usize = 64;
 /// Confluent's registry closes an idle connection after 30 seconds, and a request that meets that would fail.
 const IDLE_CONNECTION: Duration = Duration::from_secs(20);
 
-/// With any of them, the reply might not be the whole and plain text.
+/// With any of these request headers, the reply might be compressed, partial or empty.
 const REPLY_MODIFIERS: [HeaderName; 5] =
     [header::ACCEPT_ENCODING, header::IF_MODIFIED_SINCE, header::IF_NONE_MATCH, header::IF_RANGE, header::RANGE];
 
@@ -32,16 +32,16 @@ pub(crate) struct Upstream {
     address: Address,
     /// The index of the URL to try first.
     current: AtomicUsize,
-    turns: Semaphore,
+    request_permits: Semaphore,
     reply_limit: Limit,
-    /// For the replies that are read, and for what is made of them.
-    room: Room,
-    /// Marks this instance's requests, so that it knows one that comes back to it.
+    /// Bounds the memory of the replies that are read whole, and of the bodies that replace them.
+    budget: BodyBudget,
+    /// The `Via` header of this instance, by which it recognises a request that has looped back to it.
     via: HeaderValue,
     monitor: Arc<Monitor>,
 }
 
-pub(crate) struct Outgoing {
+pub(crate) struct RegistryRequest {
     pub method: Method,
     /// The path and the query, percent-encoded.
     pub target: String,
@@ -67,51 +67,54 @@ impl Upstream {
             client: client.build()?,
             address,
             current: AtomicUsize::new(0),
-            turns: Semaphore::new(REQUESTS_AT_ONCE),
+            request_permits: Semaphore::new(REQUESTS_AT_ONCE),
             reply_limit,
-            room: Room::new(reply_limit.value),
+            budget: BodyBudget::new(reply_limit.value),
             via: HeaderValue::try_from(via).expect("the text is ASCII"),
             monitor,
         })
     }
 
     /// Passes the reply on as it comes, without holding it in memory.
-    pub async fn pass(&self, outgoing: Outgoing) -> Result<Answer, Failure> {
-        let _turn = self.turns.acquire().await;
-        Ok(Answer { response: self.send(outgoing).await?, outcome: Outcome::Passed })
+    pub async fn pass(&self, outgoing: RegistryRequest) -> Result<CallResponse, CallError> {
+        let _permit = self.request_permits.acquire().await;
+        Ok(CallResponse { response: self.send(outgoing).await?, outcome: CallOutcome::Passed })
     }
 
     /// Reads the whole reply, for the proxy to look into.
-    pub async fn read(&self, mut outgoing: Outgoing) -> Result<Reply, Failure> {
+    pub async fn read(&self, mut outgoing: RegistryRequest) -> Result<RegistryReply, CallError> {
         for name in REPLY_MODIFIERS {
             outgoing.headers.remove(name);
         }
-        let _turn = self.turns.acquire().await;
+        let _permit = self.request_permits.acquire().await;
         let (head, body) = self.send(outgoing).await?.into_parts();
-        // A caller that followed it would go around the proxy, and never know.
+        // A caller that followed the redirect would bypass the proxy without noticing.
         if head.status.is_redirection() {
-            return Err(Failure::bad_gateway("the registry redirects, which is not followed; configure its final URL"));
+            return Err(CallError::bad_gateway(
+                "the registry redirects the request, and the proxy follows no redirects; \
+                 give the proxy the registry's final URL",
+            ));
         }
-        match self.room.read(body, self.reply_limit.value).await {
-            Ok(body) => Ok(Reply { status: head.status, headers: head.headers, body }),
-            Err(ReadError::TooLarge) => {
-                Err(Failure::bad_gateway(format!("the registry's reply is over {}", self.reply_limit)))
+        match self.budget.read(body, self.reply_limit.value).await {
+            Ok(body) => Ok(RegistryReply { status: head.status, headers: head.headers, body }),
+            Err(BodyError::TooLarge) => {
+                Err(CallError::bad_gateway(format!("the registry's reply is over {}", self.reply_limit)))
             }
-            Err(ReadError::Full) => Err(Failure::full()),
-            Err(ReadError::BrokenOff) => Err(self.outage(self.current.load(Relaxed), "its reply broke off")),
+            Err(BodyError::Full) => Err(CallError::out_of_budget()),
+            Err(BodyError::BrokenOff) => Err(self.outage(self.current.load(Relaxed), "its reply broke off")),
         }
     }
 
-    /// Answers with a reply of the registry, and another body.
-    pub fn replace_body(&self, reply: Reply, body: String) -> Result<Answer, Failure> {
-        let Reply { status, mut headers, body: old } = reply;
+    /// Answers with the status and headers of the registry's reply, but with a new body.
+    pub fn replace_body(&self, reply: RegistryReply, body: String) -> Result<CallResponse, CallError> {
+        let RegistryReply { status, mut headers, body: old } = reply;
         drop(old);
         remove_body_checks(&mut headers);
-        let body = self.room.hold(body).ok_or_else(Failure::full)?;
-        Ok(Reply { status, headers, body }.answer(Outcome::Rewritten))
+        let body = self.budget.hold(body).ok_or_else(CallError::out_of_budget)?;
+        Ok(RegistryReply { status, headers, body }.into_response(CallOutcome::Rewritten))
     }
 
-    /// Notes an outage unless some URL takes a connection. The proxy has no credentials to ask for more.
+    /// Notes an outage unless some URL accepts a TCP connection. The proxy has no credentials to make a real request.
     pub async fn probe(&self) {
         for url in self.address.urls.iter().flat_map(|url| Url::parse(url)) {
             let place = format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(0));
@@ -119,13 +122,13 @@ impl Upstream {
                 return;
             }
         }
-        self.monitor.note_outage(&self.address.urls.join(","), "it takes no connection");
+        self.monitor.note_outage(&self.address.urls.join(","), "it does not accept connections");
     }
 
     /// Tries the next URL only if nothing has been sent, as a request may not be safe to repeat.
-    async fn send(&self, mut outgoing: Outgoing) -> Result<Response<Body>, Failure> {
+    async fn send(&self, mut outgoing: RegistryRequest) -> Result<Response<Body>, CallError> {
         if outgoing.headers.get_all(header::VIA).iter().any(|via| self.is_own(via)) {
-            return Err(Failure::rejected(StatusCode::LOOP_DETECTED, "the registry's URL leads back to the proxy"));
+            return Err(CallError::rejected(StatusCode::LOOP_DETECTED, "the registry's URL leads back to the proxy"));
         }
         outgoing.headers.append(header::VIA, self.via.clone());
         let first = self.current.load(Relaxed);
@@ -137,7 +140,10 @@ impl Upstream {
             match sent {
                 Ok(response) => return Ok(self.received(index, response)),
                 Err(error) if error.is_builder() => {
-                    return Err(Failure::rejected(StatusCode::BAD_REQUEST, "the path makes no legal URL"));
+                    return Err(CallError::rejected(
+                        StatusCode::BAD_REQUEST,
+                        "the request's path is not valid in a URL",
+                    ));
                 }
                 Err(error) if error.is_connect() && next != first => index = next,
                 Err(error) => return Err(self.outage(index, &self.describe(error))),
@@ -153,14 +159,14 @@ impl Upstream {
     fn received(&self, index: usize, response: reqwest::Response) -> Response<Body> {
         self.current.store(index, Relaxed);
         if matches!(response.status().as_u16(), 502..=504) {
-            self.leave(index, &format!("it answered {}", response.status()));
+            self.fail_over(index, &format!("it answered {}", response.status()));
         }
         let mut response = Response::from(response);
         remove_hop_by_hop(response.headers_mut());
         response
     }
 
-    /// A caller that names a context in its path is not put into the job's.
+    /// Puts the request into the job's schema context, unless the caller names a context in its path.
     fn url(&self, index: usize, target: &str) -> String {
         let base = &self.address.urls[index];
         match self.address.context.trim_matches(':') {
@@ -169,14 +175,14 @@ impl Upstream {
         }
     }
 
-    /// The registry's address is for the log, and not for callers.
-    fn outage(&self, index: usize, reason: &str) -> Failure {
-        self.leave(index, reason);
-        Failure::unavailable(format!("the schema registry is unavailable: {reason}"))
+    /// Notes an outage and returns the error for the caller. Only the log gets the registry's address.
+    fn outage(&self, index: usize, reason: &str) -> CallError {
+        self.fail_over(index, reason);
+        CallError::unavailable(format!("the schema registry is unavailable: {reason}"))
     }
 
-    /// Has the next request begin with another URL.
-    fn leave(&self, index: usize, reason: &str) {
+    /// Notes an outage of the URL at `index`, so that the next request tries the following URL first.
+    fn fail_over(&self, index: usize, reason: &str) {
         self.monitor.note_outage(&self.address.urls[index], reason);
         self.current.store((index + 1) % self.address.urls.len(), Relaxed);
     }
