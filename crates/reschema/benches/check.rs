@@ -21,7 +21,8 @@ fn time(name: &str, folder: &Path, line: &str, expected: &str, runs: usize) {
         let start = Instant::now();
         let output =
             Command::new(env!("CARGO_BIN_EXE_reschema")).current_dir(folder).args(line.split(' ')).output().unwrap();
-        let (elapsed, report) = (start.elapsed(), String::from_utf8(output.stdout).unwrap());
+        let elapsed = start.elapsed();
+        let report = String::from_utf8(output.stdout).unwrap();
         assert!(report.contains(expected), "{report}");
         elapsed
     };
@@ -37,9 +38,10 @@ fn main() {
         fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, text)).unwrap();
     };
     let history = |capture: &str, subject: &str| -> Vec<String> {
-        let lines =
-            json_lines(&format!("captures/{capture}/schemas.jsonl")).into_iter().filter(|it| it["subject"] == subject);
-        lines.map(|it| it["schema"].as_str().unwrap().to_owned()).collect()
+        let lines = json_lines(&format!("captures/{capture}/schemas.jsonl"))
+            .into_iter()
+            .filter(|line| line["subject"] == subject);
+        lines.map(|line| line["schema"].as_str().unwrap().to_owned()).collect()
     };
 
     let envelopes = history("shop-debezium", "shop.public.orders-value");
@@ -96,7 +98,8 @@ fn measure(name: &str, folder: &Path, line_of_run: impl Fn(usize) -> String, exp
 /// A tenth of the files are shared types in IDL. Each other one is a table that uses two of those, in a folder of 20.
 /// Every file changes.
 fn tree_against_git(table: &Value, size: usize) {
-    let (folder, shared) = (tempfile::tempdir().unwrap(), size / 10);
+    let folder = tempfile::tempdir().unwrap();
+    let shared = size / 10;
     let write_tree = |added: &str| {
         let write = |name: String, text: String| {
             let path = folder.path().join("avro").join(name);
@@ -123,14 +126,16 @@ fn tree_against_git(table: &Value, size: usize) {
         assert!(Command::new("git").current_dir(&folder).args(line.split(' ')).status().unwrap().success());
     }
     write_tree("after");
-    let (name, expected) = (format!("a tree of {size} schemas against git"), format!("Compared {size} of {size}"));
+    let name = format!("a tree of {size} schemas against git");
+    let expected = format!("Compared {size} of {size}");
     measure(&name, folder.path(), |_| "check avro --against git:HEAD".into(), &expected);
 }
 
-/// Ten versions for each subject.
+/// Measures `registry pull` on `size` versions, ten for each subject.
 fn pull(table: &Value, size: i32) {
-    let (folder, registry, mut capture) =
-        (tempfile::tempdir().unwrap(), RegistryServer::start().unwrap(), Capture::default());
+    let folder = tempfile::tempdir().unwrap();
+    let registry = RegistryServer::start().unwrap();
+    let mut capture = Capture::default();
     for id in 1..=size {
         let mut schema = table.clone();
         schema["doc"] = json!(format!("version {id}"));

@@ -9,10 +9,11 @@ use reschema_testkit::json_lines;
 use serde_json::{Value, json};
 
 fn main() {
-    let (broker, registry) = (Broker::start().unwrap(), RegistryServer::start().unwrap());
+    let broker = Broker::start().unwrap();
+    let registry = RegistryServer::start().unwrap();
     let line = json_lines("captures/shop-jdbc/schemas.jsonl")
         .into_iter()
-        .find(|it| it["subject"] == "shop-customers-value")
+        .find(|line| line["subject"] == "shop-customers-value")
         .unwrap();
     let mut capture = Capture::default();
     for table in 0..1000 {

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 const PRIMITIVES: [&str; 7] = ["boolean", "int", "long", "float", "double", "bytes", "string"];
 
-/// A schema with recursion, reused types, enums and unions inside unions' records and arrays, and an edit of it.
+/// Returns a random schema and an edited copy of it, in random order. The schema may have recursion, reused types,
+/// enums, and unions inside the records and arrays of other unions.
 pub fn evolved_pair(seed: u64) -> [Value; 2] {
     let mut evolver = Evolver { rng: Rng::with_seed(seed), names: 0, known: Vec::new() };
     let old = evolver.record(2);
@@ -22,7 +23,7 @@ pub fn evolved_pair(seed: u64) -> [Value; 2] {
 struct Evolver {
     rng: Rng,
     names: u32,
-    /// Types that may be referred to; records that are still open among them.
+    /// The types that may be referred to. Unfinished records are among them, which gives recursion.
     known: Vec<String>,
 }
 
@@ -93,12 +94,14 @@ impl Evolver {
         match times.get(self.rng.usize(..10)) {
             Some((ty, logical)) => json!({ "type": ty, "logicalType": logical }),
             None => {
-                json!({ "type": "bytes", "logicalType": "decimal", "precision": self.rng.u32(4..8), "scale": self.rng.u32(..4) })
+                let precision = self.rng.u32(4..8);
+                let scale = self.rng.u32(..4);
+                json!({ "type": "bytes", "logicalType": "decimal", "precision": precision, "scale": scale })
             }
         }
     }
 
-    /// Goes down a random way, and edits where it stops.
+    /// Descends along a random path, and edits the type at which it stops.
     fn edit(&mut self, ty: &mut Value) {
         let goes_on = self.rng.u32(..4) > 0;
         if let Some(branches) = ty.as_array_mut() {
@@ -110,10 +113,11 @@ impl Evolver {
                 2 => branches.reverse(),
                 _ => *ty = branches[at].take(),
             }
-        } else if let Some(key) = ["items", "values"].into_iter().find(|key| goes_on && ty.get(key).is_some()) {
+        } else if goes_on && let Some(key) = ["items", "values"].into_iter().find(|key| ty.get(key).is_some()) {
             self.edit(&mut ty[key]);
-        } else if let Some(fields) =
-            ty.get_mut("fields").and_then(Value::as_array_mut).filter(|it| goes_on && !it.is_empty())
+        } else if goes_on
+            && let Some(fields) = ty.get_mut("fields").and_then(Value::as_array_mut)
+            && !fields.is_empty()
         {
             self.edit_field(fields);
         } else if ty.get("name").is_some() {
@@ -133,7 +137,10 @@ impl Evolver {
             0 => fields.push(self.field(0)),
             1 => drop(fields.remove(at)),
             2 => fields[at]["name"] = json!(self.name("g")),
-            3 | 4 => (fields[at]["aliases"], fields[at]["name"]) = (json!([fields[at]["name"]]), json!(self.name("g"))),
+            3 | 4 => {
+                fields[at]["aliases"] = json!([fields[at]["name"]]);
+                fields[at]["name"] = json!(self.name("g"));
+            }
             5 if fields[at]["type"] == "int" => fields[at]["default"] = json!(2),
             _ => self.edit(&mut fields[at]["type"]),
         }
@@ -143,11 +150,18 @@ impl Evolver {
         let old = format!(".{}", ty["name"].as_str().unwrap_or_default());
         match (self.rng.u32(..7), ty["type"].as_str()) {
             (0 | 1, _) => ty["namespace"] = json!("moved"),
-            (2, _) => (ty["namespace"], ty["aliases"]) = (json!("moved"), json!([old])),
-            (3, _) => {
-                (ty["name"], ty["aliases"]) = (json!(self.name("N")), json!(self.rng.bool().then_some(old).as_slice()))
+            (2, _) => {
+                ty["namespace"] = json!("moved");
+                ty["aliases"] = json!([old]);
             }
-            (4, Some("enum")) => (ty["symbols"], ty["default"]) = (json!(["B", "D"]), json!("D")),
+            (3, _) => {
+                ty["name"] = json!(self.name("N"));
+                ty["aliases"] = if self.rng.bool() { json!([old]) } else { json!([]) };
+            }
+            (4, Some("enum")) => {
+                ty["symbols"] = json!(["B", "D"]);
+                ty["default"] = json!("D");
+            }
             (_, Some("enum")) => ty["symbols"] = json!(["A", "B", "C", "D"][..self.rng.usize(1..5)]),
             (_, Some("fixed")) => ty["size"] = json!(5),
             _ => *ty = json!(["null", ty]),

@@ -25,7 +25,7 @@ impl Generator {
         self.record(3)
     }
 
-    /// A datum of a schema that this generator made. Collections come in blocks of both forms.
+    /// A datum of a schema that this generator made. Some blocks of its arrays and maps state their size in bytes.
     pub fn datum(&mut self, schema: &Value) -> Vec<u8> {
         let mut out = Vec::new();
         self.write(schema, &mut out);
@@ -60,7 +60,7 @@ impl Generator {
                 let mut branches = vec![json!("int"), json!("string"), json!("null"), self.record(0)];
                 self.rng.shuffle(&mut branches);
                 // The record may be referred to later, so it stays whichever others go.
-                branches.retain(|it| it.is_object() || self.rng.bool());
+                branches.retain(|branch| branch.is_object() || self.rng.bool());
                 (Value::Array(branches), None)
             }
             _ => (self.ty(depth), None),
@@ -81,7 +81,8 @@ impl Generator {
                 self.define(json!({ "type": "enum", "name": name, "symbols": ["A", "B", "C"] }))
             }
             6 => {
-                let (name, size) = (self.name("gen.other.F"), self.rng.u32(1..5));
+                let name = self.name("gen.other.F");
+                let size = self.rng.u32(1..5);
                 self.define(json!({ "type": "fixed", "name": name, "size": size }))
             }
             7 => json!({ "type": "array", "items": self.ty(depth - 1) }),
@@ -107,7 +108,11 @@ impl Generator {
             "bytes" | "string" => self.text(out),
             "enum" => long(self.rng.i64(0..3), out),
             "fixed" => out.extend((0..schema["size"].as_u64().unwrap_or(0)).map(|_| self.rng.u8(..))),
-            "record" => schema["fields"].as_array().into_iter().flatten().for_each(|it| self.write(&it["type"], out)),
+            "record" => {
+                for field in schema["fields"].as_array().into_iter().flatten() {
+                    self.write(&field["type"], out);
+                }
+            }
             "array" => self.blocks(out, |this, out| this.write(&schema["items"], out)),
             "map" => self.blocks(out, |this, out| {
                 this.text(out);
@@ -125,8 +130,11 @@ impl Generator {
 
     fn blocks(&mut self, out: &mut Vec<u8>, mut item: impl FnMut(&mut Self, &mut Vec<u8>)) {
         for _ in 0..self.rng.u32(..3) {
-            let (count, mut items) = (self.rng.i64(1..3), Vec::new());
-            (0..count).for_each(|_| item(self, &mut items));
+            let count = self.rng.i64(1..3);
+            let mut items = Vec::new();
+            for _ in 0..count {
+                item(self, &mut items);
+            }
             if self.rng.bool() {
                 long(-count, out);
                 long(items.len() as i64, out);
@@ -139,6 +147,7 @@ impl Generator {
     }
 }
 
+/// Writes Avro's zigzag varint. `apache-avro` does not export its own, and reschema's is the code under test.
 fn long(value: i64, out: &mut Vec<u8>) {
     let zigzag = ((value << 1) ^ (value >> 63)) as u64;
     let groups = (64 - zigzag.leading_zeros()).div_ceil(7).max(1);

@@ -24,7 +24,7 @@ const DOC_LINES: [&str; 9] = ["", " text", " * text", " *  text ", " **text", "\
 const SPACES: [&str; 6] = [" ", " ", " ", "\n", " /* c */ ", " // c\n"];
 
 pub fn random_idl(seed: u64) -> String {
-    let mut writer = Writer { rng: Rng::with_seed(seed), names: Vec::new() };
+    let mut writer = IdlWriter { rng: Rng::with_seed(seed), names: Vec::new() };
     writer.names =
         (0..writer.rng.usize(1..5)).map(|index| format!("{}T{index}", writer.pick(&["", "", "x.y."]))).collect();
     let types: String = writer.names.clone().iter().map(|name| writer.named_type(name)).collect();
@@ -37,13 +37,13 @@ pub fn random_idl(seed: u64) -> String {
     text.split('~').map(|part| format!("{part}{}", writer.pick(&SPACES))).collect()
 }
 
-struct Writer {
+struct IdlWriter {
     rng: Rng,
     names: Vec<String>,
 }
 
-impl Writer {
-    /// A `~` stands for any space.
+impl IdlWriter {
+    /// Each `~` in the result is later replaced with random white space or a comment.
     fn named_type(&mut self, name: &str) -> String {
         let aliases = self.pick(&["", "", r#"@aliases(["Old", "q.Older"])"#]);
         let start = format!("{}~{}~{aliases}", self.doc(), self.annotations());
@@ -61,7 +61,10 @@ impl Writer {
         let (ty, default) = self.ty(2);
         let variable = |this: &mut Self, name: String| {
             let extra = this.pick(&["", "", "", r#"@order("ignore")"#, r#"@aliases(["was"])"#]);
-            let default = default.filter(|_| this.rng.bool()).map(|value| format!("=~{value}")).unwrap_or_default();
+            let default = match default {
+                Some(value) if this.rng.bool() => format!("=~{value}"),
+                _ => String::new(),
+            };
             format!("{}~{}~{extra}~{name}~{default}", this.doc(), this.annotations())
         };
         let mut variables = variable(self, format!("f{index}"));
@@ -72,18 +75,18 @@ impl Writer {
     }
 
     /// A type, and a default that fits it.
-    fn ty(&mut self, room: u8) -> (String, Option<&'static str>) {
+    fn ty(&mut self, depth: u8) -> (String, Option<&'static str>) {
         let optional = self.pick(&["", "", "?"]);
-        match self.rng.u8(..if room == 0 { 5 } else { 8 }) {
+        match self.rng.u8(..if depth == 0 { 5 } else { 8 }) {
             0..4 => {
                 let (name, default) = PRIMITIVES[self.rng.usize(..PRIMITIVES.len())];
                 let is_null = !optional.is_empty() && self.rng.bool();
                 (format!("{}~{name}{optional}", self.annotations()), Some(if is_null { "null" } else { default }))
             }
             4 => (format!("{}{optional}", self.names[self.rng.usize(..self.names.len())]), None),
-            5 => (format!("{}~array<{}>", self.annotations(), self.ty(room - 1).0), Some("[]")),
-            6 => (format!("map~<~{}~>", self.ty(room - 1).0), Some("{}")),
-            _ => (format!("union~{{~null,~array<{}>,~int~}}", self.ty(room - 1).0), Some("null")),
+            5 => (format!("{}~array<{}>", self.annotations(), self.ty(depth - 1).0), Some("[]")),
+            6 => (format!("map~<~{}~>", self.ty(depth - 1).0), Some("{}")),
+            _ => (format!("union~{{~null,~array<{}>,~int~}}", self.ty(depth - 1).0), Some("null")),
         }
     }
 

@@ -16,12 +16,12 @@ pub use reference::{Codec, plain, strip_logical_types};
 use serde_json::Value;
 pub use steps::random_step;
 
-/// A path from the root of the repository.
+/// Resolves a path that is relative to the root of the repository.
 pub fn path(relative: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(relative)
 }
 
-/// A file of `testdata/`.
+/// Reads a file in `testdata/`.
 pub fn testdata(relative: &str) -> String {
     std::fs::read_to_string(path("testdata").join(relative)).expect("the test data is there")
 }

@@ -1,4 +1,4 @@
-//! The slow and obvious way: `apache-avro`'s value trees.
+//! A slow but obviously correct codec to compare results with, built on `apache-avro`'s value trees.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,7 @@ use apache_avro::types::Value;
 use apache_avro::writer::datum::GenericDatumWriter;
 use serde_json::{Value as Json, json};
 
-/// A schema without its logical types, so that values are compared as they are stored.
+/// Encodes and decodes the values of one schema. It ignores logical types, so values are compared as they are stored.
 pub struct Codec {
     pub schema: Schema,
     records: HashMap<Name, Schema>,
@@ -31,14 +31,14 @@ impl Codec {
         datum.is_empty().then_some(value)
     }
 
-    /// From plain JSON. A union takes the first branch that fits, and bytes are an array of numbers.
+    /// Encodes plain JSON. A union takes the first branch that fits, and bytes are an array of numbers.
     pub fn encode(&self, json: &Json) -> Vec<u8> {
         let value = Value::try_from(json.clone()).and_then(|value| value.resolve(&self.schema));
         let writer = GenericDatumWriter::builder(&self.schema).build().expect("the schema is whole");
         writer.write_value_to_vec(value.unwrap_or_else(|error| panic!("{error}: {json}"))).expect("the value fits")
     }
 
-    /// The leaves of a record, named by their paths. Those under a null are null.
+    /// Flattens a record into its leaves, which are named by their paths. The leaves under a null record are null.
     pub fn flatten(&self, value: Value, delimiter: &str) -> Value {
         let mut leaves = Vec::new();
         self.leaves(&self.schema, value, "", delimiter, &mut leaves);
@@ -59,7 +59,7 @@ impl Codec {
         let mut values = if let Value::Record(values) = value { values } else { Vec::new() }.into_iter();
         for field in &record.fields {
             let path = if path.is_empty() { field.name.clone() } else { format!("{path}{delimiter}{}", field.name) };
-            self.leaves(&field.schema, values.next().map_or(Value::Null, |(_, it)| it), &path, delimiter, out);
+            self.leaves(&field.schema, values.next().map_or(Value::Null, |(_, value)| value), &path, delimiter, out);
         }
     }
 }
@@ -68,10 +68,10 @@ impl Codec {
 pub fn plain(value: &Value) -> Json {
     match value {
         Value::Union(_, branch) => plain(branch),
-        Value::Record(fields) => fields.iter().map(|(name, it)| (name.clone(), plain(it))).collect(),
+        Value::Record(fields) => fields.iter().map(|(name, field)| (name.clone(), plain(field))).collect(),
         Value::Array(items) => items.iter().map(plain).collect(),
         Value::Map(items) => {
-            let mut items: Vec<_> = items.iter().map(|(key, it)| (key.clone(), plain(it))).collect();
+            let mut items: Vec<_> = items.iter().map(|(key, item)| (key.clone(), plain(item))).collect();
             items.sort_by(|a, b| a.0.cmp(&b.0));
             items.into_iter().collect()
         }
@@ -97,9 +97,15 @@ fn collect_records(schema: &Schema, found: &mut HashMap<Name, Schema>) {
     match schema {
         Schema::Record(record) => {
             found.insert(record.name.clone(), schema.clone());
-            record.fields.iter().for_each(|it| collect_records(&it.schema, found));
+            for field in &record.fields {
+                collect_records(&field.schema, found);
+            }
         }
-        Schema::Union(union) => union.variants().iter().for_each(|it| collect_records(it, found)),
+        Schema::Union(union) => {
+            for branch in union.variants() {
+                collect_records(branch, found);
+            }
+        }
         Schema::Array(array) => collect_records(&array.items, found),
         Schema::Map(map) => collect_records(&map.types, found),
         _ => {}

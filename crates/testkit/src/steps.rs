@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 const TYPES: [&str; 8] = ["int8", "int16", "int32", "int64", "float32", "float64", "boolean", "string"];
-const PRINTED: [&str; 7] = [
+const FORMATS_TO_PRINT: [&str; 7] = [
     "yyyy-MM-dd",
     "yyyyMMddHHmmssSSS",
     "dd/MM/yy_hh:mm_a",
@@ -12,12 +12,14 @@ const PRINTED: [&str; 7] = [
     "YYYY-ww-u_W_F_D",
     "k_K_S_''X'o''k'",
 ];
-const PARSED: [&str; 4] = ["yyyy-MM-dd", "yyyyMMdd", "yyyy-MM-dd'T'HH:mm:ss.SSSXXX", "dd-MMM-yy"];
+const FORMATS_TO_PARSE: [&str; 4] = ["yyyy-MM-dd", "yyyyMMdd", "yyyy-MM-dd'T'HH:mm:ss.SSSXXX", "dd-MMM-yy"];
 
-/// One of Connect's transforms, on some of `fields`. Names that it makes end in `number`.
+/// Returns a random one of Connect's transforms that works on some of `fields`. New names end in `number`.
 pub fn random_step(rng: &mut Rng, fields: &[&str], number: usize) -> String {
     let mut pick = |choices: &[&str]| (*rng.choice(choices).unwrap_or(&"none")).to_owned();
-    let (a, b, unit) = (pick(fields), pick(fields), pick(&["seconds", "milliseconds"]));
+    let a = pick(fields);
+    let b = pick(fields);
+    let unit = pick(&["seconds", "milliseconds"]);
     let steps = [
         format!("Cast$Value spec={a}:{}", pick(&TYPES)),
         format!("Cast$Value spec={a}:{}", pick(&TYPES)),
@@ -31,9 +33,12 @@ pub fn random_step(rng: &mut Rng, fields: &[&str], number: usize) -> String {
         format!("InsertField$Value timestamp.field=ts{number} static.field=s{number}? static.value=\"é\\"),
         format!(
             "TimestampConverter$Value field={a} target.type=string unix.precision={unit} format={}",
-            pick(&PRINTED)
+            pick(&FORMATS_TO_PRINT)
         ),
-        format!("TimestampConverter$Value field={a} target.type=unix unix.precision={unit} format={}", pick(&PARSED)),
+        format!(
+            "TimestampConverter$Value field={a} target.type=unix unix.precision={unit} format={}",
+            pick(&FORMATS_TO_PARSE)
+        ),
         format!("HeaderFrom$Value fields={a} headers=h{number} operation={}", pick(&["move", "copy"])),
         format!("InsertHeader header=h{number} value.literal=shop"),
         "DropHeaders headers=h0,h1".to_owned(),
@@ -42,7 +47,7 @@ pub fn random_step(rng: &mut Rng, fields: &[&str], number: usize) -> String {
         format!("ValueToKey fields={a}"),
         "Flatten$Value delimiter=_".to_owned(),
         "RegexRouter regex=db-(.*) replacement=$1-x".to_owned(),
-        format!("TimestampRouter timestamp.format={}", pick(&PRINTED)),
+        format!("TimestampRouter timestamp.format={}", pick(&FORMATS_TO_PRINT)),
     ];
     steps[rng.usize(..steps.len())].clone()
 }

@@ -26,18 +26,20 @@ pub fn report() {
 fn measure(is_json: bool) -> [Spread; 2] {
     let workload = debezium();
     let schemas = &workload.capture.schemas;
-    let latest = |subject: &str| &schemas.iter().rfind(|it| it.subject == subject).unwrap().schema;
-    let pairs: Vec<_> =
-        schemas.iter().map(|it| [&it.schema, if is_json { &it.schema } else { latest(&it.subject) }]).collect();
+    let latest = |subject: &str| &schemas.iter().rfind(|version| version.subject == subject).unwrap().schema;
+    let pairs: Vec<_> = schemas
+        .iter()
+        .map(|version| [&version.schema, if is_json { &version.schema } else { latest(&version.subject) }])
+        .collect();
     let indexes: Vec<_> =
-        workload.values().map(|value| schemas.iter().position(|it| it.id == id_of(value)).unwrap()).collect();
+        workload.values().map(|value| schemas.iter().position(|version| version.id == id_of(value)).unwrap()).collect();
     let values: Vec<_> =
         indexes.iter().zip(workload.values()).map(|(pair, value)| json!([pair, hex::encode(&value[5..])])).collect();
     let task = json!({ "pairs": pairs, "values": values, "json": is_json });
     let peer = cost(java("ConformBench").arg(Folder::new().write("task", task.to_string()).path("task")));
     let answer: Value = serde_json::from_str(peer.out.lines().last().unwrap()).unwrap();
     let [inputs, outputs]: [Vec<_>; 2] = ["inputs", "outputs"]
-        .map(|key| answer[key].as_array().unwrap().iter().map(|it| bytes(it.as_str().unwrap())).collect());
+        .map(|key| answer[key].as_array().unwrap().iter().map(|hex| bytes(hex.as_str().unwrap())).collect());
 
     let mut plans: Vec<_> = pairs.iter().map(|[input, output]| plan(input, output, is_json)).collect();
     let mut out = Vec::new();
@@ -59,12 +61,14 @@ fn plan(input: &str, output: &str, is_json: bool) -> Plan {
     let mut keys =
         vec![("transforms", "c"), ("transforms.c.type", "Conform$Value"), ("transforms.c.schema.text", output)];
     // Java drops what the reader lacks.
-    keys.extend((!is_json).then_some(("transforms.c.drop", "*")));
+    if !is_json {
+        keys.push(("transforms.c.drop", "*"));
+    }
     let input = if is_json { Input::Json } else { Input::Avro(Schema::parse(input).unwrap()) };
     Chain::from_config(keys).unwrap().plan("t", Input::Bytes, input)
 }
 
-/// They may differ only in a product's price, whose scale changes. Java keeps its digits, and so misreads it.
+/// The outputs may differ only in a product's price, whose scale changes. Java keeps its digits, and so misreads it.
 fn assert_agreement([input, output]: [&String; 2], ours: &[u8], theirs: &[u8]) {
     if ours == theirs {
         return;
@@ -72,8 +76,12 @@ fn assert_agreement([input, output]: [&String; 2], ours: &[u8], theirs: &[u8]) {
     let codec = Codec::new(output);
     let [ours, theirs] = [ours, theirs].map(|datum| {
         let mut event = plain(&codec.decode(datum).unwrap());
-        for row in ["before", "after"].into_iter().filter(|_| input != output) {
-            event[row].as_object_mut().map(|row| row.remove("price"));
+        if input != output {
+            for row in ["before", "after"] {
+                if let Some(row) = event[row].as_object_mut() {
+                    row.remove("price");
+                }
+            }
         }
         event
     });

@@ -22,7 +22,8 @@ pub fn report() {
         let theirs = Spread::of(answer["nanos"].as_f64());
 
         let steps = Chain::from_config(chain(&workload.steps)).unwrap();
-        let (mut plan, mut out) = (steps.plan("t", Input::Bytes, Input::Converter(CONVERTER)), Vec::new());
+        let mut plan = steps.plan("t", Input::Bytes, Input::Converter(CONVERTER));
+        let mut out = Vec::new();
         for (value, output) in values.iter().zip(answer["outputs"].as_array().unwrap()) {
             rewrite(&mut plan, value, &mut out);
             assert_agreement(&out, &bytes(output["hex"].as_str().unwrap()));
@@ -39,7 +40,8 @@ fn envelopes(workload: &Workload) -> Vec<Vec<u8>> {
     let to_envelope = Chain::default().with_output_format(Part::Value, Format::Converter(CONVERTER));
     let envelope = |framed: &[u8]| {
         let schema = workload.capture.schemas.iter().find(|schema| schema.id == id_of(framed)).unwrap();
-        let (input, mut out) = (Input::Avro(Schema::parse(&schema.schema).unwrap()), Vec::new());
+        let input = Input::Avro(Schema::parse(&schema.schema).unwrap());
+        let mut out = Vec::new();
         rewrite(&mut to_envelope.plan("t", Input::Bytes, input), &framed[5..], &mut out);
         out
     };

@@ -12,13 +12,14 @@ use crate::workloads::{Workload, debezium, id_of};
 const RECORDS_A_BLOCK: usize = 250;
 
 pub fn report() {
-    let (mut workload, folder) = (debezium(), Folder::new());
-    workload.capture.schemas.retain(|it| it.subject == "shop.public.orders-value");
+    let mut workload = debezium();
+    let folder = Folder::new();
+    workload.capture.schemas.retain(|schema| schema.subject == "shop.public.orders-value");
     workload.capture.schemas.truncate(1);
     workload
         .capture
         .records
-        .retain(|it| it.value.as_ref().is_some_and(|it| id_of(it) == workload.capture.schemas[0].id));
+        .retain(|record| record.value.as_ref().is_some_and(|value| id_of(value) == workload.capture.schemas[0].id));
     let (theirs, _) = workload.java_in_process();
     heading(&["A million records", "CPU ns for each", "Seconds", "MB", "Times less than Connect in process"]);
     for (name, codec, is_on_one_core) in
@@ -29,13 +30,14 @@ pub fn report() {
             let command = reschema("file -c job in out");
             let mut command = if is_on_one_core { on_one_core(&command) } else { command };
             let cost = cost(command.current_dir(folder.path("")));
-            // Or the next run would pay for freeing it.
+            // The output is removed now, so that the next run does not pay for freeing its blocks.
             std::fs::remove_file(folder.path("out")).map(|()| cost).unwrap()
         };
         let runs: Vec<_> = (0..RUNS).map(run).collect();
-        assert!(runs.iter().all(|it| it.out.contains("1000000 written")));
-        let [cpu, wall, memory] =
-            [0, 1, 2].map(|at| Spread::of(runs.iter().map(|it| [it.cpu * 1e3, it.wall, it.megabytes][at])));
+        assert!(runs.iter().all(|run| run.out.contains("1000000 written")));
+        let cpu = Spread::of(runs.iter().map(|run| run.cpu * 1e3));
+        let wall = Spread::of(runs.iter().map(|run| run.wall));
+        let memory = Spread::of(runs.iter().map(|run| run.megabytes));
         println!("| {name} | {cpu} | {wall} | {memory} | {:.0} |", theirs.median() / cpu.median());
     }
     println!("\nOn these records, Connect takes {theirs} ns.");
@@ -54,12 +56,13 @@ fn container(workload: &Workload, codec: &str) -> Vec<u8> {
         out.extend_from_slice(bytes);
     };
     let values: Vec<_> = workload.values().collect();
-    let mut block: Vec<_> = values.iter().cycle().take(RECORDS_A_BLOCK).flat_map(|it| &it[5..]).copied().collect();
+    let mut block: Vec<_> =
+        values.iter().cycle().take(RECORDS_A_BLOCK).flat_map(|value| &value[5..]).copied().collect();
     codec.parse::<Codec>().unwrap().compress(&mut block).unwrap();
     let mut out = b"Obj\x01\x04".to_vec();
-    ["avro.codec", codec, "avro.schema", &workload.capture.schemas[0].schema]
-        .iter()
-        .for_each(|it| sized(it.as_bytes(), &mut out));
+    for text in ["avro.codec", codec, "avro.schema", &workload.capture.schemas[0].schema] {
+        sized(text.as_bytes(), &mut out);
+    }
     out.extend([0; 17]);
     for _ in 0..workload.size / RECORDS_A_BLOCK {
         write_long(RECORDS_A_BLOCK as i64, &mut out);

@@ -43,14 +43,12 @@ fn measure(arena: &Arena, name: &str, size: usize) {
 
 /// One record for each version of each topic, with so many fields in an optional record.
 pub fn synthetic(topics: usize, versions: usize, fields: usize) -> Workload {
-    let inner: Vec<Value> = (0..fields).map(|it| json!({ "name": format!("f{it}"), "type": "long" })).collect();
+    let inner: Vec<Value> = (0..fields).map(|index| json!({ "name": format!("f{index}"), "type": "long" })).collect();
     let inner = json!(["null", { "type": "record", "name": "Inner", "fields": inner }]).to_string();
     let mut capture = Capture::default();
     for (id, number) in (1_i32..).zip(0..topics * versions) {
-        let (topic, schema) = (
-            format!("t{}", number / versions),
-            record("R", &[("a", &inner)]).replacen('{', &format!(r#"{{"doc":"{id}","#), 1),
-        );
+        let topic = format!("t{}", number / versions);
+        let schema = record("R", &[("a", &inner)]).replacen('{', &format!(r#"{{"doc":"{id}","#), 1);
         capture.records.push(avro(&topic, &[&[0][..], &id.to_be_bytes()].concat(), &vec![2; fields + 1]));
         capture.schemas.push(CapturedSchema { subject: format!("{topic}-value"), id, schema });
     }

@@ -1,4 +1,4 @@
-//! Values in, values out: our programs, Connect's stack, and `apache_avro::Value`.
+//! Rewrites values in memory, without Kafka: with our programs, with Connect's stack, and with `apache_avro::Value`.
 
 use std::hint::black_box;
 
@@ -22,17 +22,19 @@ struct Programs<'a> {
 
 impl<'a> Programs<'a> {
     fn new(workload: &'a Workload) -> Self {
-        let (chain, schemas) = (Chain::from_config(chain(&workload.steps)).unwrap(), &workload.capture.schemas);
-        let inputs = schemas.iter().map(|it| Input::Avro(Schema::parse(&it.schema).unwrap())).chain([Input::Json]);
+        let chain = Chain::from_config(chain(&workload.steps)).unwrap();
+        let schemas = &workload.capture.schemas;
+        let inputs =
+            schemas.iter().map(|schema| Input::Avro(Schema::parse(&schema.schema).unwrap())).chain([Input::Json]);
         let place = |value: &'a [u8]| {
             if workload.is_json() {
                 (0, value)
             } else {
-                (schemas.iter().position(|it| it.id == id_of(value)).unwrap(), &value[5..])
+                (schemas.iter().position(|schema| schema.id == id_of(value)).unwrap(), &value[5..])
             }
         };
         Self {
-            plans: inputs.map(|it| chain.plan("t", Input::Bytes, it)).collect(),
+            plans: inputs.map(|input| chain.plan("t", Input::Bytes, input)).collect(),
             values: workload.values().map(place).collect(),
         }
     }
@@ -40,8 +42,8 @@ impl<'a> Programs<'a> {
     /// Each output's schema and bytes.
     fn outputs(&mut self) -> Vec<(Option<String>, Vec<u8>)> {
         let output = |(plan, value): &(usize, &[u8])| {
-            let (rewritten, mut out) =
-                (self.plans[*plan].apply(Record::new(None, Some(value))).unwrap().unwrap(), Vec::new());
+            let rewritten = self.plans[*plan].apply(Record::new(None, Some(value))).unwrap().unwrap();
+            let mut out = Vec::new();
             rewritten.write(Part::Value, &mut out).unwrap();
             (rewritten.outcome().schema(Part::Value).map(Schema::to_string), out)
         };
@@ -50,7 +52,8 @@ impl<'a> Programs<'a> {
 }
 
 pub fn ours(workload: &Workload) -> Spread {
-    let (Programs { mut plans, values }, mut out) = (Programs::new(workload), Vec::new());
+    let Programs { mut plans, values } = Programs::new(workload);
+    let mut out = Vec::new();
     nanos(values.len(), || {
         for (plan, value) in &values {
             out.clear();
@@ -76,7 +79,7 @@ pub fn report() {
     println!("\nThrough `apache_avro::Value`, the first row takes {} ns.", trees(&debezium()));
 }
 
-/// They may differ only where Connect puts a default in place of a null.
+/// Our outputs and Connect's may differ only where Connect puts a default in place of a null.
 fn assert_agreement(workload: &Workload, theirs: &Value) {
     let ours = Programs::new(workload).outputs();
     assert_eq!(ours.len(), theirs.as_array().unwrap().len());
@@ -85,14 +88,16 @@ fn assert_agreement(workload: &Workload, theirs: &Value) {
         let their_schema: Value = serde_json::from_str(theirs["schema"].as_str().unwrap()).unwrap();
         let [ours, mut theirs]: [Value; 2] = match schema {
             Some(schema) => [(&**schema, &ours[..]), (theirs["schema"].as_str().unwrap(), &their_bytes[5..])]
-                .map(|(schema, it)| plain(&Codec::new(schema).decode(it).unwrap())),
-            None => [ours, &their_bytes].map(|it| serde_json::from_slice(it).unwrap()),
+                .map(|(schema, datum)| plain(&Codec::new(schema).decode(datum).unwrap())),
+            None => [ours, &their_bytes].map(|json| serde_json::from_slice(json).unwrap()),
         };
-        let defaulted = their_schema["fields"].as_array().into_iter().flatten().filter(|it| !it["default"].is_null());
-        defaulted
-            .filter_map(|it| it["name"].as_str())
-            .filter(|it| ours[it].is_null())
-            .for_each(|it| theirs[it] = Value::Null);
+        let defaulted =
+            their_schema["fields"].as_array().into_iter().flatten().filter(|field| !field["default"].is_null());
+        for name in defaulted.filter_map(|field| field["name"].as_str()) {
+            if ours[name].is_null() {
+                theirs[name] = Value::Null;
+            }
+        }
         assert_eq!(ours, theirs, "{}", workload.name);
     }
 }
@@ -100,10 +105,11 @@ fn assert_agreement(workload: &Workload, theirs: &Value) {
 /// Readers and writers are made once, and each leaf's union index is set directly, with no resolution.
 fn trees(workload: &Workload) -> Spread {
     let mut programs = Programs::new(workload);
-    let (outputs, mut codecs) = (programs.outputs(), std::collections::BTreeMap::new());
+    let outputs = programs.outputs();
+    let mut codecs = std::collections::BTreeMap::new();
     for ((plan, _), (schema, _)) in programs.values.iter().zip(&outputs) {
         codecs.entry(*plan).or_insert_with(|| {
-            [&workload.capture.schemas[*plan].schema, schema.as_ref().unwrap()].map(|it| Codec::new(it))
+            [&workload.capture.schemas[*plan].schema, schema.as_ref().unwrap()].map(|text| Codec::new(text))
         });
     }
     let tools = codecs.iter().map(|(plan, [input, output])| {
@@ -119,8 +125,10 @@ fn trees(workload: &Workload) -> Spread {
         };
         for ((_, leaf), field) in leaves.iter_mut().zip(&record.fields) {
             if let TreeSchema::Union(union) = &field.schema {
-                let index =
-                    union.variants().iter().position(|it| matches!(it, TreeSchema::Null) == matches!(leaf, Tree::Null));
+                let index = union
+                    .variants()
+                    .iter()
+                    .position(|branch| matches!(branch, TreeSchema::Null) == matches!(leaf, Tree::Null));
                 *leaf = Tree::Union(index.unwrap() as u32, Box::new(std::mem::replace(leaf, Tree::Null)));
             }
         }
@@ -132,5 +140,7 @@ fn trees(workload: &Workload) -> Spread {
         rewrite(*value, &mut out);
         assert_eq!(tools[&value.0].2.decode(&out).unwrap(), tools[&value.0].2.decode(ours).unwrap());
     }
-    nanos(programs.values.len(), || programs.values.iter().for_each(|it| rewrite(black_box(*it), black_box(&mut out))))
+    nanos(programs.values.len(), || {
+        programs.values.iter().for_each(|value| rewrite(black_box(*value), black_box(&mut out)))
+    })
 }

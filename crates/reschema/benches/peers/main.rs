@@ -19,12 +19,12 @@ mod support;
 mod verify;
 mod workloads;
 
-/// As in the binary.
+/// The binary uses this allocator too, so the figures measured in process are comparable.
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 fn main() {
-    let arguments: Vec<_> = std::env::args().skip(1).filter(|it| it != "--bench").collect();
+    let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     if arguments == ["servers"] {
         return over_kafka::keep_servers();
     }
@@ -44,8 +44,9 @@ fn main() {
         ("growth", growth::report),
         ("proxy", proxy::report),
     ];
-    for (name, report) in
-        sections.into_iter().filter(|(name, _)| arguments.is_empty() || arguments.iter().any(|it| it == name))
+    for (name, report) in sections
+        .into_iter()
+        .filter(|(name, _)| arguments.is_empty() || arguments.iter().any(|argument| argument == name))
     {
         println!("\n## {name}\n");
         report();

@@ -11,7 +11,7 @@ use wait4::Wait4;
 pub const RUNS: usize = 5;
 
 pub struct Cost {
-    /// In seconds.
+    /// The CPU time in seconds, like `wall`.
     pub cpu: f64,
     pub wall: f64,
     pub megabytes: f64,
@@ -53,7 +53,8 @@ pub fn reschema(line: &str) -> Command {
     command
 }
 
-/// It comes from `/proc`: the kernel's own figure for a child starts at its parent's. `None` if the process has ended.
+/// Reads a process's peak memory from `/proc`, because the figure that `wait4` gives starts at the parent's peak.
+/// Returns `None` if the process has ended.
 pub fn peak_megabytes(process: u32) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
     let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
@@ -61,7 +62,9 @@ pub fn peak_megabytes(process: u32) -> Option<f64> {
 }
 
 pub fn cost(command: &mut Command) -> Cost {
-    let (mut log, start, is_over) = (tempfile::tempfile().unwrap(), Instant::now(), AtomicBool::new(false));
+    let mut log = tempfile::tempfile().unwrap();
+    let start = Instant::now();
+    let is_over = AtomicBool::new(false);
     #[allow(clippy::zombie_processes, reason = "`wait4` waits for it")]
     let mut child = command.stdout(log.try_clone().unwrap()).stderr(log.try_clone().unwrap()).spawn().unwrap();
     let process = child.id();
@@ -69,7 +72,9 @@ pub fn cost(command: &mut Command) -> Cost {
         let samples = std::iter::repeat_with(|| peak_megabytes(process))
             .inspect(|_| std::thread::sleep(Duration::from_millis(20)));
         let watcher = scope.spawn(|| samples.take_while(|_| !is_over.load(Relaxed)).flatten().last().unwrap_or(0.0));
-        let (used, wall, mut out) = (child.wait4().unwrap(), start.elapsed().as_secs_f64(), String::new());
+        let used = child.wait4().unwrap();
+        let wall = start.elapsed().as_secs_f64();
+        let mut out = String::new();
         is_over.store(true, Relaxed);
         log.rewind().and_then(|()| log.read_to_string(&mut out)).unwrap();
         assert!(used.status.success(), "{command:?}\n{out}");

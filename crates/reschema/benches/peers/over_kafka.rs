@@ -1,4 +1,4 @@
-//! Kafka to Kafka, as whole processes, on a real broker. The contenders take turns, so that drift meets all alike.
+//! Kafka to Kafka, as whole processes, on a real broker. The contenders take turns, so drift affects all alike.
 
 use std::cell::Cell;
 use std::process::Command;
@@ -21,13 +21,18 @@ pub struct Arena {
 
 impl Arena {
     pub fn new(workload: Workload, partitions: i32) -> Self {
-        let (kafka, registry) = (Kafka::compiled(), RegistryServer::start().unwrap());
+        let kafka = Kafka::compiled();
+        let registry = RegistryServer::start().unwrap();
         let stage = Stage::on(&kafka.address, &registry.url());
         registry.load(&workload.capture).unwrap();
-        stage.create_all(workload.topics().iter().flat_map(|it| [(*it).to_owned(), format!("out.{it}")]), partitions);
+        stage.create_all(
+            workload.topics().iter().flat_map(|topic| [(*topic).to_owned(), format!("out.{topic}")]),
+            partitions,
+        );
         let mut config = workload.config();
         if workload.is_json() {
-            (config["value.format"], config["key.format"]) = (json!("json"), json!("bytes"));
+            config["value.format"] = json!("json");
+            config["key.format"] = json!("bytes");
         }
         stage.folder.write("job", config.to_string());
         let arena = Self { stage, workload, runs: 0.into(), _servers: (kafka, registry) };
@@ -50,7 +55,7 @@ impl Arena {
         }
     }
 
-    /// A command under the name of the last run.
+    /// Builds a `reschema` command for the job, with the job name of the last run.
     pub fn command(&self, line: &str) -> Command {
         let Stage { kafka, registry, folder, .. } = &self.stage;
         let job = format!(
@@ -81,7 +86,7 @@ impl Arena {
         cost(&mut copy::command(&self.stage.kafka, &self.topics(), self.workload.size))
     }
 
-    /// Its times are those of its best pass.
+    /// Runs Connect's stack. The times are those of its best pass.
     fn java(&self) -> Cost {
         let size = self.workload.size;
         let (cost, answer) =
@@ -97,8 +102,9 @@ impl Arena {
 
 /// Prints a row, and returns its CPU and its rate.
 pub fn row(name: &str, records: usize, runs: &[Cost]) -> [f64; 2] {
-    let figures = |it: &Cost| [it.cpu * 1e9 / records as f64, records as f64 / it.wall / 1e3, it.megabytes];
-    let [cpu, rate, memory] = [0, 1, 2].map(|at| Spread::of(runs.iter().map(|it| figures(it)[at])));
+    let cpu = Spread::of(runs.iter().map(|run| run.cpu * 1e9 / records as f64));
+    let rate = Spread::of(runs.iter().map(|run| records as f64 / run.wall / 1e3));
+    let memory = Spread::of(runs.iter().map(|run| run.megabytes));
     println!("| {name} | {cpu} | {rate} | {memory} |");
     [cpu.median(), rate.median()]
 }
@@ -111,7 +117,12 @@ fn in_turn<const N: usize>(runs: usize, contenders: [&dyn Fn() -> Cost; N]) -> [
     let mut costs = [(); N].map(|()| Vec::new());
     // The first round warms the broker.
     for round in 0..=runs {
-        contenders.iter().zip(&mut costs).for_each(|(run, costs)| costs.extend(Some(run()).filter(|_| round > 0)));
+        for (run, costs) in contenders.iter().zip(&mut costs) {
+            let cost = run();
+            if round > 0 {
+                costs.push(cost);
+            }
+        }
     }
     costs
 }
@@ -135,7 +146,8 @@ fn compare(workload: Workload, variants: &[(&str, &str)]) {
     let size = arena.workload.size;
     let [usual, copy] = in_turn(RUNS, [&|| arena.ours("", size), &|| arena.copy()]);
     start_table(arena.workload.name);
-    let (usual, copy) = (row("`run`", size, &usual), row("Plain copy", size, &copy));
+    let usual = row("`run`", size, &usual);
+    let copy = row("Plain copy", size, &copy);
     for (name, flags) in variants {
         let [runs] = in_turn(RUNS, [&|| arena.ours(flags, size)]);
         row(name, size, &runs);
@@ -150,7 +162,8 @@ fn compare(workload: Workload, variants: &[(&str, &str)]) {
 }
 
 pub fn report_two_clusters() {
-    let (arena, second) = (Arena::new(debezium(), Capture::PARTITIONS), Kafka::compiled());
+    let arena = Arena::new(debezium(), Capture::PARTITIONS);
+    let second = Kafka::compiled();
     let targets = arena.workload.topics().into_iter().map(|topic| format!("out.{topic}"));
     Stage::on(&second.address, arena.stage.registry.url()).create_all(targets, Capture::PARTITIONS);
     let size = arena.workload.size;
@@ -159,14 +172,17 @@ pub fn report_two_clusters() {
     };
     let [usual, once] = in_turn(RUNS, [&|| ours("at-least-once"), &|| ours("exactly-once")]);
     start_table("A million Debezium records, to a second cluster");
-    let (usual, once) = (row("`run`", size, &usual), row("`run`, exactly-once", size, &once));
+    let usual = row("`run`", size, &usual);
+    let once = row("`run`, exactly-once", size, &once);
     println!("\nExactly-once: {:.2} of the usual rate.", once[1] / usual[1]);
 }
 
 pub fn report_others() {
     start_table("Workload");
     for workload in others() {
-        let (name, size, arena) = (workload.name, workload.size, Arena::new(workload, Capture::PARTITIONS));
+        let name = workload.name;
+        let size = workload.size;
+        let arena = Arena::new(workload, Capture::PARTITIONS);
         let [ours, copy] = in_turn(3, [&|| arena.ours("", size), &|| arena.copy()]);
         row(name, size, &ours);
         row("… plain copy", size, &copy);

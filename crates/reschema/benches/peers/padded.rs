@@ -1,4 +1,4 @@
-//! Memory, where a small fetch decompresses to hundreds of times its size.
+//! Peak memory when a small fetch decompresses to hundreds of times its size.
 
 use std::time::Duration;
 

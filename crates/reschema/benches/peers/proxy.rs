@@ -22,7 +22,7 @@ struct Proxy {
     address: String,
 }
 
-/// One connection, with as little of a client around it as can be.
+/// A bare HTTP connection. A real client would add its own time and connection pool to what is measured.
 struct Connection(BufReader<TcpStream>);
 
 impl Proxy {

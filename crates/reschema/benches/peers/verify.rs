@@ -30,14 +30,15 @@ fn with_many_keys() -> Workload {
 /// Each round writes to new topics, which `run` creates.
 fn compare(name: &str, arena: &Arena, flags: &str) {
     let size = arena.workload.size;
-    let (mut runs, mut proofs) = (Vec::new(), Vec::new());
+    let mut runs = Vec::new();
+    let mut verifications = Vec::new();
     for round in 0..3 {
         let flags = format!("{flags} --to round{round}.${{topic}}");
         runs.push(arena.ours(&flags, size));
-        proofs.push(cost(&mut arena.command(&format!("verify {flags}"))));
+        verifications.push(cost(&mut arena.command(&format!("verify {flags}"))));
     }
     let milliseconds = |costs: &[Cost]| Spread::of(costs.iter().map(|cost| cost.wall * 1e3));
-    let cpu = Spread::of(proofs.iter().map(|cost| cost.cpu * 1e9 / size as f64));
-    let memory = Spread::of(proofs.iter().map(|cost| cost.megabytes));
-    println!("| {name} | {} | {} | {cpu} | {memory} |", milliseconds(&runs), milliseconds(&proofs));
+    let cpu = Spread::of(verifications.iter().map(|cost| cost.cpu * 1e9 / size as f64));
+    let memory = Spread::of(verifications.iter().map(|cost| cost.megabytes));
+    println!("| {name} | {} | {} | {cpu} | {memory} |", milliseconds(&runs), milliseconds(&verifications));
 }

@@ -18,16 +18,16 @@ pub const FLATTEN: &str = "Flatten$Value delimiter=_";
 pub struct Workload {
     pub name: &'static str,
     pub steps: Vec<&'static str>,
-    /// JSON has no schemas.
+    /// The records and their schemas. A workload of JSON has no schemas.
     pub capture: Capture,
     /// How many records go through Kafka.
     pub size: usize,
-    /// Each of those gets a header with so many random bytes of its own.
+    /// Each record that goes through Kafka gets a header with this many random bytes.
     pub random_bytes: usize,
 }
 
 fn capture(name: &str) -> Capture {
-    let [schemas, records] = ["schemas", "records"].map(|it| testdata(&format!("captures/{name}/{it}.jsonl")));
+    let [schemas, records] = ["schemas", "records"].map(|file| testdata(&format!("captures/{name}/{file}.jsonl")));
     Capture::parse(&schemas, &records).unwrap()
 }
 
@@ -55,8 +55,8 @@ pub fn others() -> [Workload; 4] {
         "InsertField$Value static.field=env static.value=prod",
     ];
     let Capture { schemas, mut records } = capture("shop-debezium");
-    let codecs: HashMap<_, _> = schemas.iter().map(|it| (it.id, Codec::new(&it.schema))).collect();
-    for value in records.iter_mut().filter_map(|it| it.value.as_mut()) {
+    let codecs: HashMap<_, _> = schemas.iter().map(|schema| (schema.id, Codec::new(&schema.schema))).collect();
+    for value in records.iter_mut().filter_map(|record| record.value.as_mut()) {
         *value = plain(&codecs[&id_of(value)].decode(&value[5..]).unwrap()).to_string().into_bytes();
     }
     [
@@ -99,27 +99,28 @@ impl Workload {
     }
 
     pub fn values(&self) -> impl Iterator<Item = &[u8]> {
-        self.capture.records.iter().filter_map(|it| it.value.as_deref())
+        self.capture.records.iter().filter_map(|record| record.value.as_deref())
     }
 
     pub fn topics(&self) -> BTreeSet<&str> {
-        self.capture.records.iter().map(|it| it.topic.as_str()).collect()
+        self.capture.records.iter().map(|record| record.topic.as_str()).collect()
     }
 
     pub fn config(&self) -> Value {
         chain(&self.steps).into_iter().collect()
     }
 
-    /// Runs `Bench.java` with these members in its task. Returns its answer too.
+    /// Runs `Bench.java` with these members in its task. Returns its cost and the JSON that it prints.
     pub fn java(&self, mut task: Value) -> (Cost, Value) {
-        let schemas = self.capture.schemas.iter().map(|it| json!({ "id": it.id, "schema": it.schema }));
-        (task["config"], task["schemas"]) = (self.config(), schemas.collect());
+        let schemas = self.capture.schemas.iter().map(|schema| json!({ "id": schema.id, "schema": schema.schema }));
+        task["config"] = self.config();
+        task["schemas"] = schemas.collect();
         let cost = cost(java("Bench").arg(Folder::new().write("task", task.to_string()).path("task")));
         let answer = serde_json::from_str(cost.out.lines().last().unwrap()).unwrap();
         (cost, answer)
     }
 
-    /// The nanoseconds for each value, and the outputs.
+    /// Runs Connect's stack without Kafka. Returns the nanoseconds for each value, and the outputs.
     pub fn java_in_process(&self) -> (Spread, Value) {
         let (_, mut answer) = self.java(json!({ "values": self.values().map(hex::encode).collect::<Vec<_>>() }));
         (Spread::of(answer["nanos"].as_f64()), answer["outputs"].take())
