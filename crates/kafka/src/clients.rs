@@ -5,12 +5,13 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::native::{Options, Polled, Reader};
+use crate::native::{Options, PartitionReader, ReaderEvent};
 use crate::{
     ClientSettings, Commit, DeliveryId, Error, Fetch, Group, GroupEvent, Next, OffsetRange, OutputBatch, PollLimit,
     Produce, RecordBatch, TopicPartition, librdkafka, native,
 };
 
+/// The implementation of [`Fetch`].
 pub struct Fetcher(AnyFetcher);
 
 enum AnyFetcher {
@@ -18,18 +19,20 @@ enum AnyFetcher {
     Librdkafka(librdkafka::Fetcher),
 }
 
-/// librdkafka is the member in any case. Beside a native reader, it takes none of its partitions.
+/// The implementation of [`Group`]. librdkafka always holds the group membership. With the native client, librdkafka
+/// assigns itself no partitions, and the native reader fetches them.
 pub struct GroupConsumer {
     member: librdkafka::GroupConsumer,
     native: Option<RefCell<NativeReader>>,
 }
 
 struct NativeReader {
-    reader: Reader,
-    /// Of the partitions that are assigned and not paused.
+    reader: PartitionReader,
+    /// The position of each partition that is assigned and not paused.
     positions: BTreeMap<TopicPartition, i64>,
 }
 
+/// The implementation of [`Produce`].
 pub struct Producer(AnyProducer);
 
 enum AnyProducer {
@@ -38,7 +41,7 @@ enum AnyProducer {
 }
 
 impl Fetcher {
-    /// librdkafka needs the name of a group, but never joins it.
+    /// librdkafka requires a group id, but the fetcher never joins that group.
     pub fn new(settings: &ClientSettings, group: &str) -> Result<Self, Error> {
         Ok(Self(if settings.is_native() {
             AnyFetcher::Native(native::Fetcher::new(settings)?)
@@ -47,7 +50,7 @@ impl Fetcher {
         }))
     }
 
-    /// A read fails when no record has come for so long.
+    /// Makes a read fail when no record has arrived for this long.
     pub fn with_patience(mut self, patience: Duration) -> Self {
         match &mut self.0 {
             AnyFetcher::Native(fetcher) => fetcher.patience = patience,
@@ -71,11 +74,11 @@ impl Fetch for Fetcher {
 }
 
 impl GroupConsumer {
-    /// It joins the group when it subscribes. `member` numbers the consumers of this process.
+    /// The consumer joins the group when it subscribes. `member` is its index among the consumers of this process.
     pub fn new(settings: &ClientSettings, group: &str, member: usize) -> Result<Self, Error> {
         let mut native = None;
         if settings.is_native() {
-            let reader = Reader::new(settings, Options::read(settings))?.with_warnings();
+            let reader = PartitionReader::new(settings, Options::read(settings))?.with_warnings();
             native = Some(RefCell::new(NativeReader { reader, positions: BTreeMap::new() }));
         }
         let member = librdkafka::GroupConsumer::new(settings, group, member)?;
@@ -150,11 +153,11 @@ impl Group for GroupConsumer {
 impl NativeReader {
     fn poll(&mut self, timeout: Duration, limit: PollLimit) -> Result<Option<GroupEvent<'static>>, Error> {
         Ok(match self.reader.poll(timeout, limit)? {
-            Some(Polled::Progress { partition, position, records }) => {
+            Some(ReaderEvent::Progress { partition, position, records }) => {
                 self.positions.insert(partition, position);
                 records.map(|batch| GroupEvent::Fetched(vec![batch]))
             }
-            Some(Polled::Gap { partition, what }) => Some(GroupEvent::Gap { partition, what }),
+            Some(ReaderEvent::Gap { partition, what }) => Some(GroupEvent::Gap { partition, what }),
             None => None,
         })
     }
@@ -181,9 +184,9 @@ impl NativeReader {
 impl Producer {
     /// A broker limits the size of a batch, not of a record, so batches stay under `max_batch_bytes`.
     ///
-    /// With a transactional id, it settles what an earlier producer of that id left open, and begins a transaction.
-    /// That is always librdkafka's work: a transaction needs the member's id and generation, which `rdkafka` shows to
-    /// nobody else.
+    /// With a transactional id, this completes or aborts whatever an earlier producer with that id left open, and
+    /// begins a transaction. Transactions always use librdkafka: they need the group member's id and generation, which
+    /// the `rdkafka` crate does not expose.
     pub fn new(settings: &ClientSettings, max_batch_bytes: i64, transactional_id: Option<&str>) -> Result<Self, Error> {
         Ok(Self(if settings.is_native() && transactional_id.is_none() {
             AnyProducer::Native(native::Producer::new(settings, max_batch_bytes)?)

@@ -1,4 +1,4 @@
-//! The codecs of a batch's records.
+//! The compression codecs of record batches.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 
@@ -8,14 +8,15 @@ use lz4_flex::frame::{BlockMode, BlockSize, FrameDecoder, FrameEncoder, FrameInf
 
 use crate::batch::HEADER_BYTES;
 
-/// Java's Snappy begins with this and two version numbers. Blocks follow, each after its length.
+/// Java frames Snappy data in its own way, which the `snap` crate does not read: this magic, two version numbers, and
+/// then blocks that each begin with their length.
 const JAVA_SNAPPY_MAGIC: &[u8] = b"\x82SNAPPY\0";
 const JAVA_SNAPPY_HEADER_BYTES: usize = 16;
-/// Three bytes of Snappy give at most 64.
+/// Three bytes of Snappy decompress to at most 64.
 const MAX_SNAPPY_RATIO: usize = 22;
 const BUFFER_BYTES: usize = 32 << 10;
 
-/// Each has the number that stands for it in a batch's attributes.
+/// A compression codec. Its discriminant is the number that stands for it in a batch's attributes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Compression {
     None = 0,
@@ -26,11 +27,12 @@ pub enum Compression {
 }
 
 impl Compression {
-    /// The header of a record batch, which is never compressed.
+    /// The size of a record batch's header, which is never compressed.
     pub const BATCH_OVERHEAD: usize = HEADER_BYTES;
     pub const ALL: [Self; 5] = [Self::None, Self::Gzip, Self::Snappy, Self::Lz4, Self::Zstd];
 
-    /// Takes the names that producers and topics use. A topic's `producer` names none.
+    /// Parses the `compression.type` of a producer or a topic. The topic setting `producer` names no codec, and gives
+    /// `None`.
     pub fn from_name(name: &str) -> Option<Self> {
         match name.to_ascii_lowercase().as_str() {
             "none" | "uncompressed" => Some(Self::None),
@@ -42,7 +44,7 @@ impl Compression {
         }
     }
 
-    /// About how large these bytes become. Another encoder of the same format may differ by some percent.
+    /// Estimates the compressed size of `records`. Another encoder of the same format may differ by a few percent.
     pub fn compressed_size(self, records: &[u8]) -> usize {
         let mut compressed = Vec::new();
         // The producer sends a batch as it is where compression would make it larger.
@@ -57,7 +59,7 @@ impl Compression {
         Self::ALL.into_iter().find(|compression| compression.id() == id)
     }
 
-    /// Appends to `out`.
+    /// Appends the compressed `records` to `out`.
     pub(crate) fn compress(self, records: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
         match self {
             Self::None => out.extend_from_slice(records),
@@ -68,8 +70,8 @@ impl Compression {
             }
             Self::Snappy => out.extend(snap::raw::Encoder::new().compress_vec(records)?),
             Self::Lz4 => {
-                // Java refuses blocks that depend on one another. Each starts cold, so fewer are quicker and smaller,
-                // but a reader sets aside a whole block's memory.
+                // Java refuses blocks that depend on one another. Independent blocks share no history, so larger blocks
+                // are faster and compress better, but a reader allocates memory for a whole block.
                 let block_size = if records.len() > 64 << 10 { BlockSize::Max256KB } else { BlockSize::Max64KB };
                 let frame = FrameInfo::new().block_size(block_size).block_mode(BlockMode::Independent);
                 let mut encoder = FrameEncoder::with_frame_info(frame, out);
@@ -81,7 +83,7 @@ impl Compression {
         Ok(())
     }
 
-    /// It decompresses only as far as it is read.
+    /// Returns a reader that decompresses only as much as is read from it.
     pub(crate) fn decompress(self, records: Bytes) -> io::Result<Box<dyn BufRead + Send>> {
         Ok(match self {
             Self::None => Box::new(records.reader()),
@@ -103,7 +105,8 @@ fn buffered(decoder: impl Read + Send + 'static) -> Box<dyn BufRead + Send> {
     Box::new(BufReader::with_capacity(BUFFER_BYTES, decoder))
 }
 
-/// One frame, as Java reads no more. The decoder would go on to a second, and can panic if that has other settings.
+/// Reads only the first LZ4 frame, as Java does. The decoder would continue with a second frame, and can panic if that
+/// frame has other settings.
 struct Lz4Frame {
     decoder: FrameDecoder<Reader<Bytes>>,
     has_ended: bool,
@@ -132,9 +135,10 @@ impl Read for Lz4Frame {
     }
 }
 
+/// Reads Snappy in Java's framing, one block at a time.
 struct JavaSnappy {
     blocks: Bytes,
-    /// What is left of the last block.
+    /// The unread rest of the block that was decompressed last.
     decompressed: Bytes,
 }
 

@@ -12,13 +12,13 @@ pub struct Error {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ErrorKind {
-    /// A broker is away or busy, so the call may succeed later.
+    /// A broker is unavailable or busy, so the call may succeed later.
     Transient,
-    /// The group is rebalancing, or has gone on without this member.
+    /// The group is rebalancing, or has evicted this member.
     Rebalance,
     /// A consumer's position is no longer in the log.
     OffsetOutOfRange,
-    /// The login lacks a right.
+    /// The Kafka user lacks a permission (an ACL).
     Denied,
     /// The same call would fail again.
     Permanent,

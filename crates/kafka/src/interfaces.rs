@@ -5,12 +5,18 @@ use std::time::Duration;
 
 use crate::{Commit, Error, OffsetRange, OutputBatch, RecordBatch, TopicPartition};
 
-/// After so long without a record, a [`Fetch`] fails.
+/// By default, a [`Fetch`] fails when no record has arrived for this long.
 pub(crate) const FETCH_PATIENCE: Duration = Duration::from_secs(60);
 /// Why a [`Fetch`] fails when an offset is out of range.
-pub(crate) const TAKEN_BY_RETENTION: &str = "retention took records while they were being read; run the command again";
+pub(crate) const DELETED_BY_RETENTION: &str =
+    "retention deleted records while they were being read; run the command again";
 
-/// Reads outside any group, and commits nothing.
+/// Why a [`Fetch`] fails when it has waited for `patience`, and no broker has reported an error.
+pub(crate) fn no_record_within(patience: Duration) -> String {
+    format!("no record arrived within {patience:?}")
+}
+
+/// Reads ranges of offsets without joining a consumer group, and commits nothing.
 pub trait Fetch {
     /// Visits the records in `ranges`, which names each partition at most once. Partitions take turns, and the
     /// batches of each come in order.
@@ -21,26 +27,26 @@ pub trait Fetch {
     ) -> Result<(), E>;
 }
 
-/// How a [`Fetch`] goes on after a batch.
+/// How a [`Fetch`] continues after a batch.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Next {
     Continue,
-    /// Nothing more is wanted of the batch's partition.
+    /// Skip the rest of the batch's partition.
     SkipPartition,
-    /// Nothing more is wanted of the batch's topic.
+    /// Skip the rest of the batch's topic.
     SkipTopic,
 }
 
 /// A member of a consumer group. It leaves the group when it is dropped.
 ///
 /// A rebalance waits for this member until it has answered the event with [`assign`](Self::assign) or
-/// [`unassign`](Self::unassign). One that never subscribes stays outside the group: it reads what it assigns to
-/// itself, and can commit while the group is empty.
+/// [`unassign`](Self::unassign). A consumer that never subscribes stays outside the group: it reads the partitions that
+/// it assigns to itself, and can commit while the group is empty.
 pub trait Group {
     /// Replaces the subscription. Each topic comes with its number of partitions.
     fn subscribe(&self, topics: &BTreeMap<String, i32>) -> Result<(), Error>;
 
-    /// Waits up to `timeout` for an event. Errors that pass by themselves are only logged.
+    /// Waits up to `timeout` for an event. Transient errors are only logged.
     fn poll(&self, timeout: Duration) -> Result<Option<GroupEvent<'_>>, Error>;
 
     /// Answers [`GroupEvent::Assigned`] with the offset at which each partition starts.
@@ -51,14 +57,14 @@ pub trait Group {
 
     fn pause(&self, partition: &TopicPartition) -> Result<(), Error>;
 
-    /// Goes on at `offset`, whatever was polled before.
+    /// Continues at `offset`, regardless of what was polled before.
     fn resume(&self, partition: &TopicPartition, offset: i64) -> Result<(), Error>;
 
-    /// The offsets that polling has reached. They pass transaction markers and aborted records, which no batch
-    /// shows. After `assign` or `resume`, a partition's position may be stale until its next batch.
+    /// The offsets that polling has reached. They advance past transaction markers and aborted records, which appear in
+    /// no batch. After `assign` or `resume`, a partition's position may be stale until its next batch.
     fn positions(&self) -> Vec<(TopicPartition, i64)>;
 
-    /// The group's commits. It waits for any open transaction that holds some.
+    /// The group's committed offsets. This waits for any open transaction that is about to commit one of them.
     fn committed(&self, partitions: &[TopicPartition], timeout: Duration) -> Result<Vec<Option<Commit>>, Error>;
 
     /// The offsets that can be read. Under `read_committed`, a range ends at the first open transaction.
@@ -67,16 +73,16 @@ pub trait Group {
     fn commit(&self, commits: &[(TopicPartition, Commit)]) -> Result<(), Error>;
 }
 
-/// The most that one poll takes. It takes one record of any size.
+/// The most that one poll returns. The first record is returned whatever its size.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct PollLimit {
     pub records: usize,
-    /// Of keys and values.
+    /// The total size of the keys and values.
     pub bytes: usize,
 }
 
 impl PollLimit {
-    /// So little that the records are still in the processor's cache when they are used.
+    /// Small enough that the records are still in the CPU cache when they are used.
     pub const DEFAULT: Self = Self { records: 128, bytes: 256 << 10 };
 }
 
@@ -87,14 +93,16 @@ pub enum GroupEvent<'a> {
     Revoked(Vec<TopicPartition>),
     /// These partitions may have a new owner already.
     Lost(Vec<TopicPartition>),
-    /// The partition is no longer the log that was being read, so its position means nothing. No more of it comes.
+    /// The partition was recreated or truncated, so its position is meaningless. No more of its records are returned.
+    /// `what` describes the event for the user.
     Gap {
         partition: TopicPartition,
         what: String,
     },
 }
 
-/// The caller's name for batches that are sent together, such as all that one range of a source has become.
+/// Identifies a *delivery*: batches that are sent together, such as all output for one range of source offsets. The
+/// caller chooses the number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DeliveryId(pub u64);
 
@@ -106,7 +114,7 @@ pub trait Produce {
     /// The consumer whose offsets a transaction commits.
     type Group: Group;
 
-    /// Takes the batches even when it [is full](Self::is_full).
+    /// Accepts the batches even when the producer [is full](Self::is_full).
     fn send(&mut self, id: DeliveryId, batches: Vec<OutputBatch>);
 
     /// Whether the caller should wait before it sends more.
@@ -116,10 +124,10 @@ pub trait Produce {
     /// `timeout` for one.
     fn poll(&mut self, timeout: Duration) -> Result<Vec<DeliveryId>, Error>;
 
-    /// Commits the offsets and all that was sent as one, and begins the next transaction. It fails if the group has
-    /// gone on without `member`.
+    /// Atomically commits the offsets and everything that was sent, and begins the next transaction. It fails if the
+    /// group has evicted `member`.
     fn commit_transaction(&mut self, commits: &[(TopicPartition, Commit)], member: &Self::Group) -> Result<(), Error>;
 
-    /// Without this, readers of the target wait until the transaction expires.
+    /// Aborts the open transaction. Otherwise, readers of the target would wait until the transaction expires.
     fn abort_transaction(&mut self);
 }

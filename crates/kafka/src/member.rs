@@ -7,12 +7,13 @@ pub struct Member {
     pub id: String,
     pub client_id: String,
     pub host: String,
-    /// Empty during a rebalance.
+    /// The partitions assigned to it. The list is empty during a rebalance.
     pub partitions: Vec<TopicPartition>,
 }
 
-/// Reads an assignment of the consumer protocol: a version, and then each topic with its partitions. What follows
-/// those differs between versions, and is not needed.
+/// Parses an assignment of the consumer protocol: a version, and then each topic with its partitions. The remaining
+/// fields differ between versions, and are not needed. `kafka-protocol` could decode this too, but only for the
+/// versions that it knows.
 pub(crate) fn assigned_partitions(mut bytes: &[u8]) -> Option<Vec<TopicPartition>> {
     let bytes = &mut bytes;
     let _version: [u8; 2] = take(bytes)?;

@@ -5,13 +5,13 @@ use std::ops::Range;
 
 use rdkafka::message::OwnedHeaders;
 
-use crate::batch::{Body, MAX_PREFIX_BYTES, varint_size, write_body};
-use crate::record::{HeaderStorage, append, borrow_header};
+use crate::batch::{MAX_PREFIX_BYTES, RecordBody, varint_size, write_body};
+use crate::record::{HeaderStorage, append_headers, borrow_header};
 use crate::{Header, Headers, OwnedRecord, Record, TopicPartition};
 
-/// The most that a record's length, attributes, timestamp, offset and counts take.
+/// The most bytes that a record's length, attributes, timestamp, offset and counts can take.
 const RECORD_OVERHEAD: usize = 36;
-/// One large record says little about the size of the next.
+/// A new batch reserves no more than this, because one large record says little about the size of the next.
 const MAX_RESERVED_BYTES: usize = 256 << 10;
 
 pub(crate) const TOO_LARGE_REMEDY: &str =
@@ -22,23 +22,24 @@ pub struct OutputBatch {
     pub(crate) partition: TopicPartition,
     /// The records' bodies, end to end, encoded as a broker takes them.
     pub(crate) bytes: Vec<u8>,
-    pub(crate) entries: VecDeque<Entry>,
+    pub(crate) entries: VecDeque<OutputEntry>,
 }
 
-pub(crate) struct Entry {
+/// One record of an [`OutputBatch`]. `body` is its range in the batch's bytes.
+pub(crate) struct OutputEntry {
     pub body: Range<usize>,
     pub timestamp: Option<i64>,
-    /// Headers that librdkafka has read stay in its form, which alone keeps their names byte for byte. The body then
-    /// has none.
+    /// Headers that librdkafka has read stay in librdkafka's own type, because only that keeps their names byte for
+    /// byte. The body then has no headers.
     pub librdkafka_headers: Option<OwnedHeaders>,
 }
 
 pub struct OutputRecord<'a> {
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
-    /// `None` for the time of sending, and -1 for no timestamp. librdkafka takes 0 for the time of sending too.
+    /// `None` means the time of sending, and -1 means no timestamp. librdkafka also treats 0 as the time of sending.
     pub timestamp: Option<i64>,
-    /// The headers of a record that was read. They come first.
+    /// Headers to copy from a record that was read. They come before any added headers.
     pub copied_headers: Headers<'a>,
 }
 
@@ -47,7 +48,7 @@ impl OutputBatch {
         Self { partition, bytes: Vec::new(), entries: VecDeque::new() }
     }
 
-    /// With room for so many records of about this size.
+    /// An empty batch with room for `records` records of about `record_bytes` each.
     pub fn with_capacity(partition: TopicPartition, records: usize, record_bytes: usize) -> Self {
         let bytes = Vec::with_capacity(records.saturating_mul(record_bytes).min(MAX_RESERVED_BYTES));
         Self { partition, bytes, entries: VecDeque::with_capacity(records) }
@@ -59,27 +60,32 @@ impl OutputBatch {
 
     #[inline]
     pub fn push<'h>(&mut self, record: &OutputRecord<'h>, added_headers: impl IntoIterator<Item = Header<'h>>) {
-        let (start, bytes) = (self.bytes.len(), &mut self.bytes);
-        let body = Body { key: record.key, value: record.value, ..Body::default() };
+        let start = self.bytes.len();
+        let bytes = &mut self.bytes;
+        let body = RecordBody { key: record.key, value: record.value, ..RecordBody::default() };
         let mut librdkafka_headers = None;
         match record.copied_headers.0 {
-            HeaderStorage::Encoded(headers) => write_body(&Body { headers, ..body }, added_headers, bytes),
+            HeaderStorage::Encoded(headers) => write_body(&RecordBody { headers, ..body }, added_headers, bytes),
             HeaderStorage::Owned(headers) => {
                 write_body(&body, headers.iter().map(borrow_header).chain(added_headers), bytes);
             }
             HeaderStorage::Librdkafka(headers) => {
                 write_body(&body, [], bytes);
-                librdkafka_headers = append(Some(headers.detach()), added_headers);
+                librdkafka_headers = append_headers(Some(headers.detach()), added_headers);
             }
         }
-        self.entries.push_back(Entry { body: start..bytes.len(), timestamp: record.timestamp, librdkafka_headers });
+        self.entries.push_back(OutputEntry {
+            body: start..bytes.len(),
+            timestamp: record.timestamp,
+            librdkafka_headers,
+        });
     }
 
     /// The records, numbered from 0.
     pub fn to_records(&self) -> Vec<OwnedRecord> {
         let mut records = Vec::new();
         for (offset, entry) in (0..).zip(&self.entries) {
-            let Body { key, value, headers } = entry.body(&self.bytes);
+            let RecordBody { key, value, headers } = entry.body(&self.bytes);
             let headers = match &entry.librdkafka_headers {
                 Some(stored) => Headers::of_message(stored.as_borrowed()),
                 None => Headers::of_encoded(headers),
@@ -90,37 +96,37 @@ impl OutputBatch {
         records
     }
 
-    /// The most that the records take in a batch, before compression.
+    /// The most bytes that the records can take in a Kafka batch, before compression.
     pub(crate) fn max_encoded_bytes(&self) -> usize {
         self.bytes.len() + self.entries.len() * MAX_PREFIX_BYTES
     }
 
-    /// Parts that keep both limits, except that a record is never divided. None is empty.
+    /// Splits the batch into non-empty batches within both limits. A record over `max_bytes` gets a batch of its own.
     pub(crate) fn split(self, max_bytes: usize, max_records: usize) -> Vec<Self> {
         if (1..=max_records).contains(&self.entries.len()) && self.max_encoded_bytes() <= max_bytes {
             return vec![self];
         }
-        let mut parts: Vec<Self> = Vec::new();
+        let mut batches: Vec<Self> = Vec::new();
         for entry in self.entries {
             let body = &self.bytes[entry.body];
-            let has_room = |part: &mut Self| {
-                part.entries.len() < max_records
-                    && part.max_encoded_bytes() + MAX_PREFIX_BYTES + body.len() <= max_bytes
+            let has_room = |batch: &mut Self| {
+                batch.entries.len() < max_records
+                    && batch.max_encoded_bytes() + MAX_PREFIX_BYTES + body.len() <= max_bytes
             };
-            let mut part = parts.pop_if(has_room).unwrap_or_else(|| Self::new(self.partition.clone()));
-            part.entries.push_back(Entry { body: part.bytes.len()..part.bytes.len() + body.len(), ..entry });
-            part.bytes.extend_from_slice(body);
-            parts.push(part);
+            let mut batch = batches.pop_if(has_room).unwrap_or_else(|| Self::new(self.partition.clone()));
+            batch.entries.push_back(OutputEntry { body: batch.bytes.len()..batch.bytes.len() + body.len(), ..entry });
+            batch.bytes.extend_from_slice(body);
+            batches.push(batch);
         }
-        parts
+        batches
     }
 }
 
-impl Entry {
-    /// `bytes` are those of its batch.
-    pub fn body<'a>(&self, bytes: &'a [u8]) -> Body<'a> {
-        // It is whole, as `push` wrote it.
-        Body::read(&bytes[self.body.clone()]).unwrap_or_default()
+impl OutputEntry {
+    /// Reads the record's body out of `bytes`, which must be those of its batch.
+    pub fn body<'a>(&self, bytes: &'a [u8]) -> RecordBody<'a> {
+        // This cannot fail, because `push` wrote the body.
+        RecordBody::read(&bytes[self.body.clone()]).unwrap_or_default()
     }
 }
 

@@ -12,7 +12,7 @@ pub fn is_caught_panic() -> bool {
     IS_CATCHING.get()
 }
 
-/// `None` if `read` panics.
+/// Calls `read`, and returns `None` if it panics.
 #[inline]
 pub(crate) fn catch_panic<T>(read: impl FnOnce() -> T) -> Option<T> {
     IS_CATCHING.set(true);

@@ -37,7 +37,7 @@ impl fmt::Display for TopicPartition {
 }
 
 impl OffsetRange {
-    /// Just this offset.
+    /// The range that holds only this offset.
     pub fn of(offset: i64) -> Self {
         Self { start: offset, end: offset.saturating_add(1) }
     }
@@ -70,11 +70,12 @@ pub fn partitions_of(topics: &BTreeMap<String, i32>) -> Vec<TopicPartition> {
     partitions
 }
 
-/// Where Java's producer puts a key.
+/// The partition that Java's default partitioner chooses for a key.
 pub fn partition_for_key(key: &[u8], partitions: i32) -> i32 {
     (murmur2(key) & 0x7fff_ffff) as i32 % partitions
 }
 
+/// Kafka's variant of MurmurHash2. Neither `rdkafka` nor `kafka-protocol` offers it.
 fn murmur2(data: &[u8]) -> u32 {
     const MIX: u32 = 0x5bd1_e995;
     let (words, tail) = data.as_chunks();

@@ -13,10 +13,10 @@ pub type Header<'a> = (&'a str, Option<&'a [u8]>);
 /// At least one record of one partition, with rising offsets.
 pub struct RecordBatch<'a> {
     partition: TopicPartition,
-    records: Storage<'a>,
+    records: RecordStorage<'a>,
 }
 
-enum Storage<'a> {
+enum RecordStorage<'a> {
     Encoded(Records),
     Librdkafka(Vec<BorrowedMessage<'a>>),
     Owned(Vec<OwnedRecord>),
@@ -25,7 +25,7 @@ enum Storage<'a> {
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
     pub offset: i64,
-    /// In milliseconds.
+    /// Milliseconds since the Unix epoch.
     pub timestamp: Option<i64>,
     /// Whether the broker has set the timestamp.
     pub has_log_append_time: bool,
@@ -54,11 +54,12 @@ pub(crate) enum HeaderStorage<'a> {
     Owned(&'a [(String, Option<Vec<u8>>)]),
 }
 
-/// Reads the headers of one record after another. Where neighbours have the same headers, they are read only once.
+/// Reads the headers of one record after another. If consecutive records have the same headers, they are parsed only
+/// once.
 #[derive(Default)]
 pub struct HeaderReader<'a> {
     list: Vec<Header<'a>>,
-    /// What `list` was read from.
+    /// The bytes from which `list` was read.
     encoded: Option<EncodedHeaders<'a>>,
 }
 
@@ -68,15 +69,15 @@ pub struct IllegalHeaderName;
 
 impl<'a> RecordBatch<'a> {
     pub fn new(partition: TopicPartition, records: Vec<OwnedRecord>) -> Self {
-        Self { partition, records: Storage::Owned(records) }
+        Self { partition, records: RecordStorage::Owned(records) }
     }
 
     pub(crate) fn of_records(partition: TopicPartition, records: Records) -> Self {
-        Self { partition, records: Storage::Encoded(records) }
+        Self { partition, records: RecordStorage::Encoded(records) }
     }
 
     pub(crate) fn of_messages(partition: TopicPartition, messages: Vec<BorrowedMessage<'a>>) -> Self {
-        Self { partition, records: Storage::Librdkafka(messages) }
+        Self { partition, records: RecordStorage::Librdkafka(messages) }
     }
 
     pub fn partition(&self) -> &TopicPartition {
@@ -86,14 +87,14 @@ impl<'a> RecordBatch<'a> {
     #[inline]
     pub fn records(&self) -> impl ExactSizeIterator<Item = Record<'_>> {
         let count = match &self.records {
-            Storage::Encoded(records) => records.len(),
-            Storage::Librdkafka(messages) => messages.len(),
-            Storage::Owned(records) => records.len(),
+            RecordStorage::Encoded(records) => records.len(),
+            RecordStorage::Librdkafka(messages) => messages.len(),
+            RecordStorage::Owned(records) => records.len(),
         };
         (0..count).map(|index| match &self.records {
-            Storage::Encoded(records) => records.get(index),
-            Storage::Librdkafka(messages) => Record::of_message(&messages[index]),
-            Storage::Owned(records) => records[index].as_record(),
+            RecordStorage::Encoded(records) => records.get(index),
+            RecordStorage::Librdkafka(messages) => Record::of_message(&messages[index]),
+            RecordStorage::Owned(records) => records[index].as_record(),
         })
     }
 }
@@ -114,7 +115,7 @@ impl<'a> Record<'a> {
 }
 
 impl OwnedRecord {
-    /// Headers that cannot be read are left out.
+    /// Copies a record. If its headers cannot be read, the copy has none.
     pub fn of(record: &Record<'_>) -> Self {
         let mut headers = Vec::new();
         record.headers.read_into(&mut headers).ok();
@@ -155,15 +156,14 @@ impl<'a> Headers<'a> {
         Self(HeaderStorage::Librdkafka(headers))
     }
 
-    /// Replaces the content of `list`, which is empty after an error. librdkafka cuts a name at a NUL.
+    /// Replaces the content of `list` with the headers. After an error, `list` is empty. librdkafka truncates a name at
+    /// a NUL byte.
     #[inline]
     pub fn read_into(self, list: &mut Vec<Header<'a>>) -> Result<(), IllegalHeaderName> {
         list.clear();
         let read = match self.0 {
-            HeaderStorage::Encoded(mut headers) => {
-                headers.try_for_each(|(name, value)| str::from_utf8(name).ok().map(|name| list.push((name, value))))
-            }
-            // The client panics on a name that is not UTF-8.
+            HeaderStorage::Encoded(headers) => push_encoded_headers(headers, list),
+            // The `rdkafka` crate panics on a name that is not UTF-8.
             HeaderStorage::Librdkafka(headers) => {
                 catch_panic(|| list.extend(headers.iter().map(|header| (header.key, header.value))))
             }
@@ -178,7 +178,7 @@ impl<'a> Headers<'a> {
         read.ok_or(IllegalHeaderName)
     }
 
-    /// It can be read even if those before it cannot.
+    /// The last header. It can be read even if the names of earlier headers are not UTF-8.
     pub fn last(self) -> Option<Header<'a>> {
         match self.0 {
             HeaderStorage::Encoded(headers) => {
@@ -207,12 +207,21 @@ impl<'a> HeaderReader<'a> {
     }
 }
 
+/// Returns `None` at the first name that is not UTF-8.
+#[inline]
+fn push_encoded_headers<'a>(headers: EncodedHeaders<'a>, list: &mut Vec<Header<'a>>) -> Option<()> {
+    for (name, value) in headers {
+        list.push((str::from_utf8(name).ok()?, value));
+    }
+    Some(())
+}
+
 pub(crate) fn borrow_header((name, value): &(String, Option<Vec<u8>>)) -> Header<'_> {
     (name, value.as_deref())
 }
 
-/// `None` stands for no headers, which costs no allocation.
-pub(crate) fn append<'h>(
+/// Appends to librdkafka's headers. `None` stands for no headers, which costs no allocation.
+pub(crate) fn append_headers<'h>(
     mut headers: Option<OwnedHeaders>,
     added: impl IntoIterator<Item = Header<'h>>,
 ) -> Option<OwnedHeaders> {

@@ -1,4 +1,5 @@
-//! The properties of Kafka's clients: ours that users may change, theirs, and ours that they may not.
+//! The properties of Kafka's clients, in three layers: reschema's defaults, the user's properties over those, and the
+//! fixed properties that the delivery guarantees rest on.
 
 use std::collections::BTreeMap;
 
@@ -8,53 +9,14 @@ use crate::{Compression, Error, ErrorKind, msk};
 /// Client properties, by librdkafka's names.
 pub type Properties = BTreeMap<String, String>;
 
-type Pairs = &'static [(&'static str, &'static str)];
+type PropertyList = &'static [(&'static str, &'static str)];
 
-/// What every client calls itself, unless the job sets `client.id`.
+/// The `client.id` of every client, unless the job sets one.
 pub const DEFAULT_CLIENT_ID: &str = "reschema";
 
 pub(crate) const TOKEN_URL: &str = "sasl.oauthbearer.token.endpoint.url";
 
-/// Properties that librdkafka knows by two names, each with the name that is used here. Given both, it would take
-/// either.
-const ALIASES: Pairs = &[
-    ("metadata.broker.list", "bootstrap.servers"),
-    ("max.in.flight", "max.in.flight.requests.per.connection"),
-    ("sasl.mechanisms", "sasl.mechanism"),
-    ("sasl.oauthbearer.client.credentials.client.id", "sasl.oauthbearer.client.id"),
-    ("sasl.oauthbearer.client.credentials.client.secret", "sasl.oauthbearer.client.secret"),
-    ("fetch.message.max.bytes", "max.partition.fetch.bytes"),
-    ("queue.buffering.max.ms", "linger.ms"),
-    ("message.send.max.retries", "retries"),
-    ("compression.codec", "compression.type"),
-    ("request.required.acks", "acks"),
-    ("delivery.timeout.ms", "message.timeout.ms"),
-    ("auto.commit.enable", "enable.auto.commit"),
-];
-
-/// The properties that librdkafka also takes with `topic.` before them.
-const TOPIC_PROPERTIES: [&str; 18] = [
-    "acks",
-    "auto.commit.enable",
-    "auto.commit.interval.ms",
-    "auto.offset.reset",
-    "compression.codec",
-    "compression.level",
-    "compression.type",
-    "consume.callback.max.messages",
-    "delivery.timeout.ms",
-    "enable.auto.commit",
-    "message.timeout.ms",
-    "offset.store.method",
-    "offset.store.path",
-    "offset.store.sync.interval.ms",
-    "partitioner",
-    "queuing.strategy",
-    "request.required.acks",
-    "request.timeout.ms",
-];
-
-const CONSUMER_DEFAULTS: Pairs = &[
+const CONSUMER_DEFAULTS: PropertyList = &[
     // The prefetch limits are loose, and a fetch may decompress to many times its size, so all are kept small.
     ("queued.max.messages.kbytes", "8192"),
     ("queued.min.messages", "10000"),
@@ -62,31 +24,31 @@ const CONSUMER_DEFAULTS: Pairs = &[
     ("fetch.queue.backoff.ms", "5"),
     ("fetch.wait.max.ms", "100"),
     ("check.crcs", "true"),
-    // How long a restarted job waits for its dead predecessor.
+    // After a crash, the restarted job waits this long for the group to evict the old member.
     ("session.timeout.ms", "10000"),
     ("heartbeat.interval.ms", "1000"),
     ("topic.metadata.refresh.interval.ms", "10000"),
 ];
 
-const CONSUMER_FIXED: Pairs = &[
+const CONSUMER_FIXED: PropertyList = &[
     ("enable.auto.commit", "false"),
     ("enable.auto.offset.store", "false"),
-    // Any other choice hides records that retention took.
+    // Any other value would hide that retention has deleted unread records.
     ("auto.offset.reset", "error"),
     ("partition.assignment.strategy", "cooperative-sticky"),
     ("allow.auto.create.topics", "false"),
 ];
 
-const PRODUCER_DEFAULTS: Pairs = &[
+const PRODUCER_DEFAULTS: PropertyList = &[
     ("compression.type", "lz4"),
     ("message.max.bytes", "33554432"),
     ("queue.buffering.max.kbytes", "32768"),
     ("queue.buffering.max.messages", "10000"),
 ];
 
-const PRODUCER_FIXED: Pairs = &[
+const PRODUCER_FIXED: PropertyList = &[
     ("enable.idempotence", "true"),
-    // Otherwise batches land after one that failed.
+    // Without this, later batches could be written after a batch that failed.
     ("enable.gapless.guarantee", "true"),
     // A record that expired in the queue would leave a gap.
     ("message.timeout.ms", "0"),
@@ -94,11 +56,11 @@ const PRODUCER_FIXED: Pairs = &[
     ("allow.auto.create.topics", "false"),
 ];
 
-/// What the job decides in other ways.
+/// Properties that users may not set to any value, because reschema decides them in other ways.
 const RESERVED: [&str; 6] =
     ["group.id", "group.protocol", "transactional.id", "partitioner", "enable.partition.eof", "retries"];
 
-/// One cluster's client properties. It has no `Debug`, as it holds secrets.
+/// The client properties for one cluster. The type does not implement `Debug`, because it holds secrets.
 #[derive(Clone, PartialEq)]
 pub struct ClientSettings {
     properties: Properties,
@@ -121,13 +83,7 @@ pub struct PropertyError {
     pub reason: String,
 }
 
-/// The one name by which [`ClientSettings`] knows a property.
-pub fn canonical_name(property: &str) -> &str {
-    let name = property.strip_prefix("topic.").filter(|rest| TOPIC_PROPERTIES.contains(rest)).unwrap_or(property);
-    ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, canonical)| canonical)
-}
-
-/// Whether a user's value would replace one that the guarantees rest on.
+/// Whether a user's value would override a setting that the delivery guarantees rest on.
 pub(crate) fn is_reserved(property: &str, value: &str) -> bool {
     let replaces_ours =
         CONSUMER_FIXED.iter().chain(PRODUCER_FIXED).any(|(name, ours)| *name == property && *ours != value);
@@ -135,17 +91,19 @@ pub(crate) fn is_reserved(property: &str, value: &str) -> bool {
     replaces_ours || weakens_acks || RESERVED.contains(&property)
 }
 
-/// Whether the property has one value, which both clients keep to.
+/// Whether the property has a fixed value, which both clients obey.
 pub(crate) fn is_fixed(property: &str) -> bool {
     CONSUMER_FIXED.iter().chain(PRODUCER_FIXED).any(|(name, _)| *name == property)
 }
 
-/// The size of a batch before compression, for topics with this limit. The margin is for a broker that compresses anew.
+/// The default size of a batch before compression, for topics whose `max.message.bytes` is `max_batch_bytes`. It leaves
+/// a margin in case the broker recompresses the batch.
 pub(crate) fn default_batch_bytes(max_batch_bytes: i64) -> usize {
     (max_batch_bytes / 10 * 9).clamp(1, 1_000_000) as usize
 }
 
-/// `message.max.bytes` limits only the records that are sent, but librdkafka refuses a fetch that is smaller.
+/// librdkafka refuses a `fetch.max.bytes` below `message.max.bytes`. A consumer sends no records, so its
+/// `message.max.bytes` can be lowered to match.
 fn allow_small_fetches(properties: &mut Properties) {
     if let Some(fetch_bytes) = properties.get("fetch.max.bytes").cloned() {
         properties.insert("message.max.bytes".to_owned(), fetch_bytes);
@@ -159,8 +117,8 @@ impl PropertyError {
 }
 
 impl ClientSettings {
-    /// The properties go by their [canonical names](canonical_name). Without servers of their own, they add to those
-    /// of `fallback`.
+    /// The properties must have their [canonical names](crate::canonical_name). If they name no bootstrap servers, they
+    /// are laid over the properties of `fallback`.
     pub fn new(properties: Properties, fallback: Option<&Self>) -> Self {
         let own = Self { properties, client: Client::default() };
         match fallback {
@@ -176,19 +134,20 @@ impl ClientSettings {
         Self::new(Properties::from([("bootstrap.servers".to_owned(), servers.to_owned())]), None)
     }
 
-    /// The same, for consumers that must never see a record of an open or aborted transaction.
+    /// A copy of the settings for consumers that must never see a record of an open or aborted transaction.
     pub fn reading_committed(&self) -> Self {
         let mut properties = self.properties.clone();
         properties.insert("isolation.level".to_owned(), "read_committed".to_owned());
         Self { properties, client: self.client }
     }
 
-    /// Whatever reads the records that a native producer writes must be native too.
+    /// Chooses the client. If the target's client is native, the source's must be native too, because the native
+    /// producer cannot write headers that librdkafka has read.
     pub fn set_client(&mut self, client: Client) {
         self.client = client;
     }
 
-    /// The first of the properties that only librdkafka honours.
+    /// The first property, if any, that only librdkafka honours.
     pub fn needs_librdkafka_for(&self) -> Option<String> {
         Options::read(self).unsupported
     }
@@ -204,10 +163,10 @@ impl ClientSettings {
     /// Refuses security settings that would have no effect, and secrets in places that the client logs.
     pub fn check_security(&self) -> Result<(), PropertyError> {
         let protocol = self.get("security.protocol").unwrap_or("PLAINTEXT").to_ascii_uppercase();
-        for (family, needed) in [("sasl.", "SASL"), ("ssl.", "SSL")] {
+        for (family, needed, alternative) in [("sasl.", "SASL", "SASL_PLAINTEXT"), ("ssl.", "SSL", "SSL")] {
             if !protocol.contains(needed) && self.properties.keys().any(|name| name.starts_with(family)) {
                 let reason = format!(
-                    "is {protocol}, so the {family}* keys would have no effect. Set it to SASL_SSL or another with {needed}"
+                    "is {protocol}, so the {family}* keys would have no effect. Set it to SASL_SSL or {alternative}"
                 );
                 return Err(PropertyError::new("security.protocol", reason));
             }
@@ -225,8 +184,8 @@ impl ClientSettings {
         msk::check(&self.properties)
     }
 
-    pub(crate) fn msk_login(&self) -> Option<msk::Login> {
-        msk::Login::of(&self.properties)
+    pub(crate) fn msk_login(&self) -> Option<msk::IamLogin> {
+        msk::IamLogin::of(&self.properties)
     }
 
     pub fn get(&self, property: &str) -> Option<&str> {
@@ -243,14 +202,15 @@ impl ClientSettings {
         number("message.max.bytes").min(number("queue.buffering.max.kbytes").saturating_mul(1024))
     }
 
-    /// The producer's.
+    /// The codec with which the producer compresses.
     pub fn compression(&self) -> Compression {
         self.for_producer("compression.type").and_then(Compression::from_name).unwrap_or(Compression::None)
     }
 
-    /// `member` numbers the consumers of one process, which cannot share a static member's id.
+    /// librdkafka's properties for a consumer. `member` is its index among the consumers of this process, each of which
+    /// needs its own `group.instance.id`.
     pub fn consumer(&self, group: &str, member: usize) -> Properties {
-        let mut properties = self.between(CONSUMER_DEFAULTS, CONSUMER_FIXED);
+        let mut properties = self.merge_layers(CONSUMER_DEFAULTS, CONSUMER_FIXED);
         properties.insert("group.id".to_owned(), group.to_owned());
         allow_small_fetches(&mut properties);
         if let Some(instance) = properties.get_mut("group.instance.id")
@@ -261,11 +221,12 @@ impl ClientSettings {
         properties
     }
 
-    /// A broker limits the size of a batch, not of a record, so batches stay under `max_batch_bytes`.
+    /// librdkafka's properties for a producer. A broker limits the size of a batch, not of a record, so batches stay
+    /// under `max_batch_bytes`.
     pub fn producer(&self, max_batch_bytes: i64, transactional_id: Option<&str>) -> Properties {
-        let mut properties = self.between(PRODUCER_DEFAULTS, PRODUCER_FIXED);
+        let mut properties = self.merge_layers(PRODUCER_DEFAULTS, PRODUCER_FIXED);
         if let Some(id) = transactional_id {
-            // A transaction leaves no gap by itself.
+            // A transaction is atomic, so it cannot leave a gap.
             properties.remove("enable.gapless.guarantee");
             properties.remove("message.timeout.ms");
             properties.insert("transactional.id".to_owned(), id.to_owned());
@@ -277,7 +238,7 @@ impl ClientSettings {
     }
 
     pub(crate) fn admin(&self) -> Properties {
-        let mut properties = self.between(&[], &[("allow.auto.create.topics", "false")]);
+        let mut properties = self.merge_layers(&[], &[("allow.auto.create.topics", "false")]);
         allow_small_fetches(&mut properties);
         properties
     }
@@ -292,9 +253,10 @@ impl ClientSettings {
         }
     }
 
-    /// `resource` is such as `topic orders`.
+    /// The error for a missing ACL, such as the `operation` `Read` on the `resource` `topic orders`.
     pub(crate) fn denied(&self, action: impl Into<String>, operation: &str, resource: &str) -> Error {
-        self.error(action, format!("the login needs the right {operation} on {resource}")).with_kind(ErrorKind::Denied)
+        let reason = format!("the Kafka user needs the permission {operation} on {resource}");
+        self.error(action, reason).with_kind(ErrorKind::Denied)
     }
 
     fn for_producer(&self, property: &str) -> Option<&str> {
@@ -302,15 +264,15 @@ impl ClientSettings {
         self.get(property).or(default.map(|(_, value)| *value))
     }
 
-    /// The user's properties, over `defaults` and under `fixed`.
-    fn between(&self, defaults: Pairs, fixed: Pairs) -> Properties {
+    /// Merges three layers: the user's properties override `defaults`, and `fixed` overrides both.
+    fn merge_layers(&self, defaults: PropertyList, fixed: PropertyList) -> Properties {
         // A new client waits for half of the first backoff before it opens its second connection.
         let mut pairs = vec![
             ("client.id", DEFAULT_CLIENT_ID),
             ("reconnect.backoff.ms", "20"),
             ("reconnect.backoff.max.ms", "2000"),
         ];
-        // The built-in OpenSSL does not know where this machine keeps its authorities.
+        // The built-in OpenSSL does not know where the system keeps its CA certificates.
         if self.get("ssl.ca.pem").is_none() {
             pairs.push(("ssl.ca.location", "probe"));
         }
@@ -335,13 +297,6 @@ impl ClientSettings {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn every_spelling_of_a_property_has_one_name() {
-        assert_eq!(canonical_name("metadata.broker.list"), "bootstrap.servers");
-        assert_eq!(canonical_name("topic.request.required.acks"), "acks");
-        assert_eq!(canonical_name("topic.metadata.refresh.interval.ms"), "topic.metadata.refresh.interval.ms");
-    }
 
     #[test]
     fn the_consumers_of_one_process_are_different_static_members() {

@@ -17,9 +17,10 @@ pub struct NewTopic {
     pub config: TopicConfig,
 }
 
-/// The calls of Kafka's admin API that are about topics. An error is that of a whole call.
+/// The topic calls of Kafka's admin API. An `Err` means that the whole call failed; the result for each topic is in its
+/// [`TopicOutcome`].
 pub(crate) trait TopicAdmin: Send + Sync {
-    /// A topic that cannot be described has no settings.
+    /// Returns each topic's configuration, which is empty if the topic cannot be described.
     fn describe(&self, names: &[String]) -> Result<Vec<(String, TopicConfig)>, String>;
 
     fn create(&self, topics: &[NewTopic]) -> Result<Vec<TopicOutcome>, String>;

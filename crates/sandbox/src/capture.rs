@@ -16,7 +16,7 @@ use crate::Error;
 
 #[derive(Clone, Debug, Default)]
 pub struct Capture {
-    /// In the order of their registration.
+    /// The schemas, in the order in which they were registered.
     pub schemas: Vec<CapturedSchema>,
     pub records: Vec<CapturedRecord>,
 }
@@ -38,8 +38,9 @@ pub struct CapturedRecord {
     pub headers: Vec<(String, Option<Vec<u8>>)>,
 }
 
+/// One line of a capture's file of records. Keys, values and header values are in base64.
 #[derive(Deserialize)]
-struct Line {
+struct RecordLine {
     topic: String,
     partition: i32,
     timestamp: i64,
@@ -58,9 +59,9 @@ impl Capture {
 
     pub fn parse(schemas: &str, records: &str) -> Result<Self, Error> {
         let bytes = |text: Option<String>| {
-            text.map(|it| STANDARD.decode(it)).transpose().map_err(|it| Error::Capture(it.to_string()))
+            text.map(|text| STANDARD.decode(text)).transpose().map_err(|error| Error::Capture(error.to_string()))
         };
-        let record = |Line { topic, partition, timestamp, key, value, headers }| {
+        let record = |RecordLine { topic, partition, timestamp, key, value, headers }| {
             let headers =
                 headers.into_iter().map(|(name, value)| Ok((name, bytes(value)?))).collect::<Result<_, Error>>()?;
             Ok(CapturedRecord { topic, partition, timestamp, key: bytes(key)?, value: bytes(value)?, headers })
@@ -73,10 +74,10 @@ impl Capture {
 }
 
 fn lines<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Error> {
-    text.lines().map(|line| serde_json::from_str(line).map_err(|it| Error::Capture(it.to_string()))).collect()
+    text.lines().map(|line| serde_json::from_str(line).map_err(|error| Error::Capture(error.to_string()))).collect()
 }
 
-/// Writes records as they are to topics that exist.
+/// Writes the records unchanged, and waits for their acknowledgement. Their topics must exist.
 pub fn produce(bootstrap_servers: &str, records: &[CapturedRecord]) -> Result<(), Error> {
     let mut batches = BTreeMap::new();
     for record in records {

@@ -16,6 +16,6 @@ pub enum Error {
     Io(#[from] std::io::Error),
     #[error("the sandbox's broker failed: {0}")]
     Kafka(#[from] reschema_kafka::Error),
-    #[error("a capture is damaged: {0}")]
+    #[error("the captured test data is damaged: {0}")]
     Capture(String),
 }

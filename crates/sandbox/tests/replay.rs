@@ -1,4 +1,5 @@
-//! The sandbox's registry answers as Confluent's was recorded to, so that tests against it mean something.
+//! Checks that the sandbox's registry gives the answers that were recorded from Confluent's, so that tests against the
+//! sandbox are meaningful.
 
 use reqwest::blocking::Client;
 use reschema_sandbox::RegistryServer;
@@ -34,13 +35,20 @@ fn is_called(exchange: &Value) -> bool {
     !lists_latest && path != "/contexts" && NOT_CALLED.iter().all(|(part, _)| !path.contains(part))
 }
 
-/// What a client relies on. Java's wording and spelling, its GUIDs and the `deleted` flag are left out.
+/// Reduces a reply to what a client relies on. Java's wording and spelling, its GUIDs and the `deleted` flag are left
+/// out.
 fn essence(path: &str, mut reply: Value) -> Value {
-    if let Some(versions) = reply.as_array_mut().filter(|_| path.contains("/schemas/ids/")) {
+    if path.contains("/schemas/ids/")
+        && let Some(versions) = reply.as_array_mut()
+    {
         versions.sort_by_key(Value::to_string);
     }
-    if let Some(versions) = reply.as_array_mut().filter(|_| path.split('?').next() == Some("/schemas")) {
-        versions.iter_mut().for_each(|version| *version = essence("", version.take()));
+    if path.split('?').next() == Some("/schemas")
+        && let Some(versions) = reply.as_array_mut()
+    {
+        for version in versions {
+            *version = essence("", version.take());
+        }
     }
     let Some(members) = reply.as_object_mut() else { return reply };
     members.retain(|key, value| !value.is_null() && !["ts", "guid", "message", "deleted"].contains(&key.as_str()));
@@ -50,7 +58,8 @@ fn essence(path: &str, mut reply: Value) -> Value {
         members.remove("subject");
     }
     if let Some(messages) = members.get_mut("messages") {
-        let kind = |it: &Value| Some(it.as_str()?.strip_prefix("{errorType:'")?.split('\'').next()?.to_owned());
+        let kind =
+            |message: &Value| Some(message.as_str()?.strip_prefix("{errorType:'")?.split('\'').next()?.to_owned());
         let mut kinds: Vec<_> = messages.as_array().unwrap().iter().filter_map(kind).collect();
         kinds.sort();
         *messages = json!(kinds);
@@ -59,29 +68,41 @@ fn essence(path: &str, mut reply: Value) -> Value {
 }
 
 fn agrees(path: &str, ours: Value, theirs: Value) -> bool {
-    let [mut ours, mut theirs] = [ours, theirs].map(|it| essence(path, it));
-    let [a, b] = [&mut ours, &mut theirs].map(|it| Schema::parse(it.as_object_mut()?.remove("schema")?.as_str()?).ok());
-    ours == theirs && a.is_some() == b.is_some() && a.zip(b).is_none_or(|(a, b)| a.decodes_like(&b))
+    let mut ours = essence(path, ours);
+    let mut theirs = essence(path, theirs);
+    let schemas_agree = match (take_schema(&mut ours), take_schema(&mut theirs)) {
+        (Some(our_schema), Some(their_schema)) => our_schema.decodes_like(&their_schema),
+        (None, None) => true,
+        _ => false,
+    };
+    ours == theirs && schemas_agree
+}
+
+fn take_schema(reply: &mut Value) -> Option<Schema> {
+    Schema::parse(reply.as_object_mut()?.remove("schema")?.as_str()?).ok()
 }
 
 #[test]
 fn every_recorded_scenario_is_replayed() {
-    let (client, mut compared, mut different) = (Client::new(), 0, Vec::new());
+    let client = Client::new();
+    let mut compared = 0;
+    let mut different = Vec::new();
     for file in std::fs::read_dir(path("testdata/registry")).unwrap() {
         let scenario = file.unwrap().path().file_stem().unwrap().to_str().unwrap().to_owned();
         let server = RegistryServer::start().unwrap();
         // Where there are references, Confluent's GUID is not a hash of the text alone.
         let mut guids: Vec<(String, String)> = Vec::new();
         for (line, exchange) in (1..).zip(json_lines(&format!("registry/{scenario}.jsonl"))) {
-            let (method, path) = (exchange["method"].as_str().unwrap(), exchange["path"].as_str().unwrap());
+            let method = exchange["method"].as_str().unwrap();
+            let path = exchange["path"].as_str().unwrap();
             let path = &guids.iter().fold(path.to_owned(), |path, (theirs, ours)| path.replace(theirs, ours));
             let body = if exchange["body"].is_null() { String::new() } else { exchange["body"].to_string() };
             let response = client.request(method.parse().unwrap(), server.url() + path).body(body).send().unwrap();
             let status = response.status().as_u16();
             let reply: Value = serde_json::from_str(&response.text().unwrap()).unwrap();
-            guids.extend(
-                exchange["response"]["guid"].as_str().zip(reply["guid"].as_str()).map(|(a, b)| (a.into(), b.into())),
-            );
+            if let (Some(theirs), Some(ours)) = (exchange["response"]["guid"].as_str(), reply["guid"].as_str()) {
+                guids.push((theirs.to_owned(), ours.to_owned()));
+            }
             if is_called(&exchange) {
                 compared += 1;
                 let expected = exchange["response"].clone();

@@ -4,21 +4,22 @@ use super::varint;
 use crate::Header;
 
 #[derive(Default)]
-pub(crate) struct Body<'a> {
+pub(crate) struct RecordBody<'a> {
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
     pub headers: EncodedHeaders<'a>,
 }
 
-/// As an iterator it gives each name and value. It ends early where the bytes are damaged.
+/// A record's headers in Kafka's encoding. Iterating gives each name and value, and ends early if the bytes are
+/// damaged.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct EncodedHeaders<'a> {
     count: usize,
     bytes: &'a [u8],
 }
 
-impl<'a> Body<'a> {
-    /// It leaves the headers unread.
+impl<'a> RecordBody<'a> {
+    /// Splits a body into key, value and headers, without parsing the headers.
     #[inline(always)]
     pub fn read(mut bytes: &'a [u8]) -> Option<Self> {
         let key = varint::read_bytes(&mut bytes)?;
@@ -58,12 +59,12 @@ impl<'a> Iterator for EncodedHeaders<'a> {
     }
 }
 
-/// The `added` headers follow those of the body.
+/// Appends the body to `out`, with the `added` headers after its own.
 #[inline]
-pub(crate) fn write_body<'h>(body: &Body<'_>, added: impl IntoIterator<Item = Header<'h>>, out: &mut Vec<u8>) {
+pub(crate) fn write_body<'h>(body: &RecordBody<'_>, added: impl IntoIterator<Item = Header<'h>>, out: &mut Vec<u8>) {
     varint::write_bytes(body.key, out);
     varint::write_bytes(body.value, out);
-    // The count comes first and is known last. It nearly always fits one byte.
+    // The header count comes before the headers, but is known only after them. It nearly always fits one byte.
     let count_at = out.len();
     out.push(0);
     if body.headers.count > 0 {

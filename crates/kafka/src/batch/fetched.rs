@@ -6,25 +6,26 @@ use std::collections::VecDeque;
 use bytes::Bytes;
 use foldhash::HashSet;
 
-use super::header::Batch;
+use super::header::RawBatch;
 use super::{BatchError, RecordReader};
 use crate::{OffsetRange, PollLimit};
 
-/// The key of the marker that aborts a transaction is a version, and then this type.
+/// The key of a transaction marker is a version and then a type. This type means that the transaction was aborted.
 const ABORT: [u8; 2] = [0, 0];
 const MAX_MARKER_BYTES: usize = 1 << 10;
 
-/// Under `read_committed` a broker still sends aborted records, and a list of these with them.
+/// A transaction whose records the consumer must skip. Under `read_committed`, a broker still sends aborted records,
+/// together with a list of their transactions.
 #[derive(Clone, Copy)]
 pub struct AbortedTransaction {
     pub producer_id: i64,
     pub first_offset: i64,
 }
 
-/// What one fetch gave for one partition, without aborted records and markers.
+/// The batches that one fetch returned for one partition, without aborted records and transaction markers.
 pub struct FetchedBatches {
-    pub(super) batches: VecDeque<Batch>,
-    /// From the offset that was asked for, to the one at which the next fetch begins.
+    pub(super) batches: VecDeque<RawBatch>,
+    /// The range from the requested offset to the offset at which the next fetch begins.
     pub offsets: OffsetRange,
     /// The epoch of the leader that wrote the last batch. `None` if no batch came whole.
     pub last_epoch: Option<i32>,
@@ -45,7 +46,7 @@ impl FetchedBatches {
             Self { batches: VecDeque::new(), offsets: OffsetRange { start: offset, end: offset }, last_epoch: None };
         let mut previous_end = 0;
         loop {
-            let batch = match Batch::split_from(&mut bytes) {
+            let batch = match RawBatch::split_from(&mut bytes) {
                 Ok(Some(batch)) => batch,
                 Err(error) if fetched.offsets.is_empty() => return Err(error),
                 // The next fetch begins with the batch that is cut short or damaged.
@@ -56,7 +57,7 @@ impl FetchedBatches {
             if header.base_offset < previous_end {
                 return Err(BatchError::damaged(header.base_offset, "it overlaps the batch before it"));
             }
-            // Batches may have come since the watermark was taken, but without a hole before them.
+            // Batches may have been appended since the high watermark was read, but those would follow without a gap.
             if header.base_offset > fetched.offsets.end && (0..header.base_offset).contains(&high_watermark) {
                 return Err(BatchError::damaged(fetched.offsets.end, "it claims an offset past the partition's end"));
             }
@@ -79,8 +80,8 @@ impl FetchedBatches {
     }
 }
 
-/// Compaction may have left the batch empty.
-fn is_abort_marker(batch: Batch) -> Result<bool, BatchError> {
+/// Whether a control batch aborts its transaction. It does not if compaction has left the batch empty.
+fn is_abort_marker(batch: RawBatch) -> Result<bool, BatchError> {
     let offsets = OffsetRange { start: batch.header.base_offset, end: batch.header.end_offset() };
     let only = FetchedBatches { batches: [batch].into(), offsets, last_epoch: None };
     let records = RecordReader::new(only, MAX_MARKER_BYTES).read_records(PollLimit { records: 1, bytes: 0 })?;
@@ -89,6 +90,6 @@ fn is_abort_marker(batch: Batch) -> Result<bool, BatchError> {
     }
     match records.get(0).key.and_then(|key| key.get(2..4)) {
         Some(kind) => Ok(kind == ABORT),
-        None => Err(BatchError::damaged(offsets.start, "its marker has no type")),
+        None => Err(BatchError::damaged(offsets.start, "its transaction marker has no type")),
     }
 }

@@ -6,9 +6,9 @@ use super::BatchError;
 use crate::Compression;
 
 pub(crate) const HEADER_BYTES: usize = 61;
-/// A batch's length counts the bytes after this many.
+/// The length field ends here, and counts the bytes that follow.
 const LENGTH_END: usize = 12;
-/// Every message format has its number here.
+/// Every message format has its version number, the magic byte, at this index.
 const MAGIC_AT: usize = 16;
 /// The CRC ends here, and covers all that follows.
 const CRC_END: usize = 21;
@@ -24,7 +24,7 @@ pub(super) struct BatchHeader {
     pub base_offset: i64,
     pub leader_epoch: i32,
     pub attributes: i16,
-    /// Compaction keeps it, even if it takes that record.
+    /// The last record's offset, relative to the base offset. It stays the same even if compaction removes that record.
     pub last_offset_delta: i32,
     pub base_timestamp: i64,
     pub max_timestamp: i64,
@@ -36,18 +36,19 @@ pub(super) struct BatchHeader {
 
 /// A whole batch whose CRC is right.
 #[derive(Clone)]
-pub(super) struct Batch {
+pub(super) struct RawBatch {
     pub header: BatchHeader,
-    /// Still compressed.
+    /// The records, still compressed.
     pub records: Bytes,
 }
 
-impl Batch {
-    /// Takes the first batch off `bytes`. `None` if they end inside it, as a broker's reply may.
+impl RawBatch {
+    /// Removes the first batch from `bytes`. Returns `None` if they end inside the batch, as a fetch response may.
     pub fn split_from(bytes: &mut Bytes) -> Result<Option<Self>, BatchError> {
         let Some(&magic) = bytes.get(MAGIC_AT) else { return Ok(None) };
         let mut fields = &bytes[..];
-        let (base_offset, length) = (fields.get_i64(), fields.get_i32());
+        let base_offset = fields.get_i64();
+        let length = fields.get_i32();
         let damaged = |why| BatchError::damaged(base_offset, why);
         match magic {
             MAGIC => {}
@@ -62,7 +63,9 @@ impl Batch {
             return Ok(None);
         }
 
-        let (leader_epoch, _magic, crc) = (fields.get_i32(), fields.get_u8(), fields.get_u32());
+        let leader_epoch = fields.get_i32();
+        let _magic = fields.get_u8();
+        let crc = fields.get_u32();
         if crc != crc32c(&bytes[CRC_END..size]) {
             return Err(damaged("its CRC does not match"));
         }
@@ -80,7 +83,7 @@ impl Batch {
         };
         let has_room = base_offset.checked_add(i64::from(header.last_offset_delta) + 1).is_some();
         if base_offset < 0 || header.last_offset_delta < 0 || header.record_count < 0 || !has_room {
-            return Err(damaged("its offsets or its count are out of range"));
+            return Err(damaged("its offsets or its record count are out of range"));
         }
         Ok(Some(Self { header, records: bytes.split_to(size).split_off(HEADER_BYTES) }))
     }

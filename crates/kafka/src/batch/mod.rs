@@ -1,7 +1,9 @@
-//! Kafka's record batches, in message format 2. There is no I/O here.
+//! Kafka's record batches, in message format 2. There is no I/O here. The codec in `kafka-protocol` is not used,
+//! because it decompresses a whole batch at once, and keeps a record's headers in a map, which loses repeated names.
 //!
-//! A batch is a *header* of 61 bytes, and its records, which may be compressed. A record is a *prefix* that places it
-//! in its batch, and a *body* with its key, value and headers. A body can move to another batch as it is.
+//! A batch is a *header* of 61 bytes, followed by its records, which may be compressed. A record is a *prefix*, with
+//! its length and its timestamp and offset relative to the batch, and a *body* with its key, value and headers. A body
+//! can move to another batch unchanged.
 
 mod body;
 mod fetched;
@@ -12,7 +14,7 @@ mod tests;
 mod varint;
 mod writer;
 
-pub(crate) use body::{Body, EncodedHeaders, write_body};
+pub(crate) use body::{EncodedHeaders, RecordBody, write_body};
 pub use fetched::{AbortedTransaction, FetchedBatches};
 pub(crate) use header::HEADER_BYTES;
 pub use reader::RecordReader;

@@ -6,22 +6,24 @@ use std::collections::VecDeque;
 use std::io::{self, BufRead, Read};
 use std::ops::Range;
 
-use super::header::{Batch, BatchHeader};
-use super::{BatchError, Body, FetchedBatches, varint};
+use super::header::{BatchHeader, RawBatch};
+use super::{BatchError, FetchedBatches, RecordBody, varint};
 use crate::{Headers, OffsetRange, PollLimit, Record, RecordBatch, TopicPartition};
 
 const NO_TIMESTAMP: i64 = -1;
 
+/// Returns the records of [`FetchedBatches`], one poll's worth at a time.
 pub struct RecordReader {
-    batches: VecDeque<Batch>,
+    batches: VecDeque<RawBatch>,
     open: Option<OpenBatch>,
     /// The offsets that are still to be read.
     unread: OffsetRange,
     max_record_bytes: usize,
-    /// It comes after the records that were read before it.
+    /// An error that is returned once the records before it have been returned.
     error: Option<BatchError>,
 }
 
+/// The batch that is being decompressed.
 struct OpenBatch {
     header: BatchHeader,
     records: Box<dyn BufRead + Send>,
@@ -30,14 +32,15 @@ struct OpenBatch {
     next_offset: i64,
 }
 
-/// Records that have been checked, as their batches hold them.
+/// Decompressed and validated records, still in Kafka's encoding.
 #[derive(Default)]
 pub(crate) struct Records {
     bytes: Vec<u8>,
-    entries: Vec<Entry>,
+    entries: Vec<RecordEntry>,
 }
 
-struct Entry {
+/// One record of [`Records`]. `body` is its range in their bytes.
+struct RecordEntry {
     offset: i64,
     timestamp: i64,
     has_log_append_time: bool,
@@ -50,7 +53,7 @@ impl RecordReader {
         Self { batches: fetched.batches, open: None, unread: fetched.offsets, max_record_bytes, error: None }
     }
 
-    /// Every record before this offset has been returned. It passes offsets that hold no record.
+    /// Every record before this offset has been returned. The position advances past offsets that hold no record.
     pub fn position(&self) -> i64 {
         self.unread.start
     }
@@ -116,35 +119,37 @@ impl RecordReader {
 }
 
 impl OpenBatch {
-    fn new(Batch { header, records }: Batch) -> Result<Self, BatchError> {
+    fn new(RawBatch { header, records }: RawBatch) -> Result<Self, BatchError> {
         let damaged = |why: &str| BatchError::damaged(header.base_offset, why);
-        let compression = header.compression().ok_or_else(|| damaged("its codec is unknown"))?;
+        let compression = header.compression().ok_or_else(|| damaged("its compression codec is unknown"))?;
         let records = compression.decompress(records).map_err(|error| damaged(&error.to_string()))?;
         Ok(Self { header, records, records_left: header.record_count, next_offset: header.base_offset })
     }
 
     /// Appends the next record to `out`.
     #[inline]
-    fn read_record(&mut self, out: &mut Vec<u8>, max_bytes: usize) -> Result<Entry, BatchError> {
-        let (start, offset) = (out.len(), self.header.base_offset);
+    fn read_record(&mut self, out: &mut Vec<u8>, max_bytes: usize) -> Result<RecordEntry, BatchError> {
+        let start = out.len();
+        let offset = self.header.base_offset;
         let unreadable = |error| BatchError::damaged(offset, error);
         if !self.copy_buffered_record(out, max_bytes).map_err(unreadable)? {
             let length = self.read_length().map_err(unreadable)?;
             if length > max_bytes {
                 return Err(BatchError::RecordTooLarge { offset, bytes: length, limit: max_bytes });
             }
-            // `out` grows with the bytes that come, and not with the length that is claimed.
+            // `out` grows only with the bytes that are really there, because the claimed length may be false.
             if self.records.by_ref().take(length as u64).read_to_end(out).map_err(unreadable)? < length {
                 return Err(BatchError::damaged(offset, "it ends inside a record"));
             }
         }
-        let entry = self.entry(out, start).ok_or_else(|| BatchError::damaged(offset, "a record is malformed"))?;
+        let entry =
+            self.parse_record(out, start).ok_or_else(|| BatchError::damaged(offset, "a record is malformed"))?;
         self.records_left -= 1;
         self.next_offset = entry.offset + 1;
         Ok(entry)
     }
 
-    /// The quick way, for a record that lies whole in the decompressor's buffer. Returns whether it did.
+    /// The fast path: appends the next record if all of it is in the decompressor's buffer, and returns whether it was.
     #[inline]
     fn copy_buffered_record(&mut self, out: &mut Vec<u8>, max_bytes: usize) -> io::Result<bool> {
         let buffered = self.records.fill_buf()?;
@@ -172,18 +177,18 @@ impl OpenBatch {
         length.ok_or_else(|| io::Error::other("a record's length is out of range"))
     }
 
-    /// Checks the record that `bytes` hold from `start` on.
+    /// Validates the record that `bytes` hold from `start` on. Returns `None` if it is malformed.
     #[inline]
-    fn entry(&self, bytes: &[u8], start: usize) -> Option<Entry> {
+    fn parse_record(&self, bytes: &[u8], start: usize) -> Option<RecordEntry> {
         let header = &self.header;
         let (_attributes, mut rest) = bytes[start..].split_first()?;
         let timestamp = header.base_timestamp.wrapping_add(varint::read(&mut rest)?);
         let offset = header.base_offset.checked_add(varint::read(&mut rest)?)?;
-        if !(self.next_offset..header.end_offset()).contains(&offset) || !Body::read(rest)?.headers.are_whole() {
+        if !(self.next_offset..header.end_offset()).contains(&offset) || !RecordBody::read(rest)?.headers.are_whole() {
             return None;
         }
         let has_log_append_time = header.has_log_append_time();
-        Some(Entry {
+        Some(RecordEntry {
             offset,
             timestamp: if has_log_append_time { header.max_timestamp } else { timestamp },
             has_log_append_time,
@@ -191,7 +196,7 @@ impl OpenBatch {
         })
     }
 
-    /// Returns the offset after the batch.
+    /// Checks that no bytes are left over, and returns the offset after the batch.
     fn finish(&mut self) -> Result<i64, BatchError> {
         match self.records.fill_buf() {
             Ok([]) => Ok(self.header.end_offset()),
@@ -210,7 +215,7 @@ impl Records {
     pub fn get(&self, index: usize) -> Record<'_> {
         let entry = &self.entries[index];
         // The body was checked when it was read.
-        let body = Body::read(&self.bytes[entry.body.clone()]).unwrap_or_default();
+        let body = RecordBody::read(&self.bytes[entry.body.clone()]).unwrap_or_default();
         Record {
             offset: entry.offset,
             timestamp: (entry.timestamp != NO_TIMESTAMP).then_some(entry.timestamp),

@@ -1,4 +1,5 @@
-//! Batches that a test can hardly make a broker hold. `integration-tests/native` reads those that Java has written.
+//! Tests with batches that are hard to get from a real broker. `integration-tests/native` reads batches that Java has
+//! written.
 
 use bytes::Bytes;
 
@@ -17,7 +18,7 @@ fn batch(header: BatchHeader, deltas: &[i64], key: &[u8]) -> Vec<u8> {
         let mut record = vec![0];
         varint::write(-delta, &mut record);
         varint::write(*delta, &mut record);
-        write_body(&Body { key: Some(key), ..Body::default() }, [("h", None)], &mut record);
+        write_body(&RecordBody { key: Some(key), ..RecordBody::default() }, [("h", None)], &mut record);
         varint::write_bytes(Some(&record), &mut records);
     }
     with_header(BatchHeader { record_count: deltas.len() as i32, ..header }, &records)
@@ -43,13 +44,13 @@ fn marker(offset: i64, producer_id: i64, commits: bool) -> Vec<u8> {
     batch(header, &[0], &[0, 0, 0, commits.into()])
 }
 
-struct Read {
+struct ReadOutcome {
     records: Vec<OwnedRecord>,
     position: i64,
     error: Option<String>,
 }
 
-impl Read {
+impl ReadOutcome {
     fn of(bytes: &[u8], offset: i64, aborted: Vec<AbortedTransaction>) -> Self {
         let mut read = Self { records: Vec::new(), position: offset, error: None };
         read.error = read.fill(bytes, aborted).err().map(|error| error.to_string());
@@ -93,8 +94,8 @@ fn random_records(random: &mut fastrand::Rng, max_value_bytes: usize) -> Vec<Own
 fn write(records: &[OwnedRecord], compression: Compression) -> Bytes {
     let mut writer = BatchWriter::default();
     for record in records {
-        let (body, mut bytes) =
-            (Body { key: record.key.as_deref(), value: record.value.as_deref(), ..Body::default() }, Vec::new());
+        let body = RecordBody { key: record.key.as_deref(), value: record.value.as_deref(), ..RecordBody::default() };
+        let mut bytes = Vec::new();
         write_body(&body, record.headers.iter().map(crate::record::borrow_header), &mut bytes);
         writer.push(record.timestamp.unwrap_or(-1), &bytes);
     }
@@ -108,7 +109,7 @@ fn what_is_written_is_read_back_with_every_codec() {
         // The larger records straddle the decompressors' buffers.
         for max_value_bytes in [20, 200, 90_000] {
             let records = random_records(random, max_value_bytes);
-            let read = Read::of(&write(&records, compression), 0, Vec::new());
+            let read = ReadOutcome::of(&write(&records, compression), 0, Vec::new());
             assert!(read.records == records && read.position == 10, "{compression:?}: {:?}", read.error);
         }
     }
@@ -117,9 +118,10 @@ fn what_is_written_is_read_back_with_every_codec() {
 #[test]
 fn a_header_reader_gives_each_record_its_own_headers() {
     // Each is a null key, a null value, and headers. The name 0xff is not UTF-8.
-    let (first, other_value, illegal): (&[u8], &[u8], &[u8]) =
-        (b"\x01\x01\x02\x02h\x02a", b"\x01\x01\x02\x02h\x02b", b"\x01\x01\x02\x02\xff\x02a");
-    let encoded = |body| Headers::of_encoded(Body::read(body).unwrap().headers);
+    let first: &[u8] = b"\x01\x01\x02\x02h\x02a";
+    let other_value: &[u8] = b"\x01\x01\x02\x02h\x02b";
+    let illegal: &[u8] = b"\x01\x01\x02\x02\xff\x02a";
+    let encoded = |body| Headers::of_encoded(RecordBody::read(body).unwrap().headers);
     let with_value = |value: &'static [u8]| Some(vec![("h", Some(value))]);
     let mut reader = HeaderReader::default();
     for (headers, expected) in [
@@ -142,7 +144,7 @@ fn the_position_passes_holes_and_empty_batches_but_not_a_batch_that_is_cut_short
     let whole = [batch(at(10, 9), &[0, 2, 5], b"k"), batch(at(30, 4), &[], b"")].concat();
     let last = batch(at(35, 0), &[0], b"k");
     for cut in 0..last.len() {
-        let read = Read::of(&[&whole, &last[..cut]].concat(), 11, Vec::new());
+        let read = ReadOutcome::of(&[&whole, &last[..cut]].concat(), 11, Vec::new());
         assert_eq!((read.offsets(), read.position, read.error), (vec![12, 15], 35, None));
     }
 }
@@ -153,20 +155,20 @@ fn timestamps_are_the_base_and_a_signed_delta_unless_the_broker_has_set_them() {
     const LOG_APPEND_TIME: i16 = 1 << 3;
     for (attributes, expected) in [(0, [100, 98]), (DELETE_HORIZON, [100, 98]), (LOG_APPEND_TIME, [7, 7])] {
         let header = BatchHeader { attributes, base_timestamp: 100, max_timestamp: 7, ..at(0, 2) };
-        let read = Read::of(&batch(header, &[0, 2], b"k"), 0, Vec::new());
+        let read = ReadOutcome::of(&batch(header, &[0, 2], b"k"), 0, Vec::new());
         assert_eq!(Vec::from_iter(read.records.iter().map(|record| record.timestamp)), expected.map(Some));
     }
 }
 
 #[test]
-fn aborted_records_and_markers_are_passed_over_whatever_the_order_of_the_list() {
+fn aborted_records_and_markers_are_skipped_whatever_the_order_of_the_list() {
     let log = [
         transactional(0, 1),
         transactional(1, 2),
         transactional(2, 3),
         marker(3, 1, false),
         transactional(4, 1),
-        // It is no part of its producer's transaction.
+        // This batch is not part of its producer's transaction.
         batch(BatchHeader { producer_id: 3, ..at(5, 0) }, &[0], b"k"),
         marker(6, 1, true),
         transactional(7, 1),
@@ -179,15 +181,16 @@ fn aborted_records_and_markers_are_passed_over_whatever_the_order_of_the_list() 
         [(1, 0), (3, 2), (1, 7)].map(|(producer_id, first_offset)| AbortedTransaction { producer_id, first_offset });
     for _ in 0..3 {
         aborted.rotate_left(1);
-        let read = Read::of(&log.concat(), 0, aborted.to_vec());
+        let read = ReadOutcome::of(&log.concat(), 0, aborted.to_vec());
         assert_eq!((read.offsets(), read.position), (vec![1, 4, 5], 12));
     }
-    assert_eq!(Read::of(&log.concat(), 0, Vec::new()).offsets(), [0, 1, 2, 4, 5, 7]);
+    assert_eq!(ReadOutcome::of(&log.concat(), 0, Vec::new()).offsets(), [0, 1, 2, 4, 5, 7]);
 }
 
 #[test]
 fn a_damaged_batch_is_an_error_after_the_records_before_it() {
-    let (good, second) = (batch(at(0, 0), &[0], b"k"), batch(at(1, 1), &[0, 1], b"k"));
+    let good = batch(at(0, 0), &[0], b"k");
+    let second = batch(at(1, 1), &[0, 1], b"k");
     let changed = |index: usize, byte: u8| [&second[..index], &[byte], &second[index + 1..]].concat();
     let counted = |record_count| with_header(BatchHeader { record_count, ..at(1, 9) }, &second[HEADER_BYTES..]);
     let mut unknown_codec = second.clone();
@@ -205,14 +208,14 @@ fn a_damaged_batch_is_an_error_after_the_records_before_it() {
         (batch(at(1, 1), &[0, 2], b"k"), "malformed"),
         (unknown_codec, "codec is unknown"),
     ] {
-        let first = Read::of(&[&good[..], &damaged].concat(), 0, Vec::new());
+        let first = ReadOutcome::of(&[&good[..], &damaged].concat(), 0, Vec::new());
         assert!(first.offsets().starts_with(&[0]) && first.position <= 3, "{why}");
-        let error = first.error.or(Read::of(&damaged, first.position, Vec::new()).error).unwrap_or_default();
+        let error = first.error.or(ReadOutcome::of(&damaged, first.position, Vec::new()).error).unwrap_or_default();
         assert!(error.contains(why) && error.contains("offset 1"), "{why}: {error}");
     }
-    assert!(Read::of(&[&second[..], &good].concat(), 0, Vec::new()).error.unwrap().contains("overlaps"));
-    assert!(Read::of(&changed(7, 101), 1, Vec::new()).error.unwrap().contains("past the partition's end"));
-    assert_eq!(Read::of(&changed(7, 101), 101, Vec::new()).offsets(), [101, 102]);
+    assert!(ReadOutcome::of(&[&second[..], &good].concat(), 0, Vec::new()).error.unwrap().contains("overlaps"));
+    assert!(ReadOutcome::of(&changed(7, 101), 1, Vec::new()).error.unwrap().contains("past the partition's end"));
+    assert_eq!(ReadOutcome::of(&changed(7, 101), 101, Vec::new()).offsets(), [101, 102]);
 }
 
 #[test]
@@ -223,10 +226,10 @@ fn no_more_is_decompressed_than_a_poll_takes() {
         // A reader that took the batch in one piece would meet its damaged end at once.
         batch.truncate(batch.len() * 3 / 4);
         BatchHeader { attributes: compression.id(), record_count: 4, ..at(0, 3) }.write(&mut batch);
-        let read = Read::of(&batch, 0, Vec::new());
+        let read = ReadOutcome::of(&batch, 0, Vec::new());
         assert!(!read.records.is_empty() && read.position < 4 && read.error.is_some(), "{compression:?}");
 
-        let error = Read::of(&write(&[padded(MAX_RECORD_BYTES)], compression), 0, Vec::new()).error.unwrap();
+        let error = ReadOutcome::of(&write(&[padded(MAX_RECORD_BYTES)], compression), 0, Vec::new()).error.unwrap();
         assert!(error.contains("receive.message.max.bytes"), "{error}");
     }
 }
@@ -237,14 +240,14 @@ fn a_second_lz4_frame_is_not_read() {
     let mut batch = [&[0; HEADER_BYTES][..], &empty_legacy_frame].concat();
     Compression::Lz4.compress(b"record", &mut batch).unwrap();
     BatchHeader { attributes: Compression::Lz4.id(), record_count: 1, ..at(0, 0) }.write(&mut batch);
-    assert!(Read::of(&batch, 0, Vec::new()).error.unwrap().contains("fewer records"));
+    assert!(ReadOutcome::of(&batch, 0, Vec::new()).error.unwrap().contains("fewer records"));
 }
 
 #[test]
 fn a_snappy_block_cannot_claim_more_than_it_holds() {
     let mut batch = [&[0; HEADER_BYTES][..], &[0xff, 0xff, 0xff, 0xff, 0x07, 0]].concat();
     BatchHeader { attributes: Compression::Snappy.id(), record_count: 1, ..at(0, 0) }.write(&mut batch);
-    assert!(Read::of(&batch, 0, Vec::new()).error.unwrap().contains("claims more"));
+    assert!(ReadOutcome::of(&batch, 0, Vec::new()).error.unwrap().contains("claims more"));
 }
 
 #[test]
@@ -252,7 +255,7 @@ fn damage_under_a_right_crc_never_lets_a_record_go_missing() {
     let random = &mut fastrand::Rng::with_seed(2);
     for compression in Compression::ALL {
         let whole = write(&random_records(random, 30), compression);
-        let header = header::Batch::split_from(&mut whole.clone()).unwrap().unwrap().header;
+        let header = header::RawBatch::split_from(&mut whole.clone()).unwrap().unwrap().header;
         for _ in 0..1000 {
             let mut batch = whole.to_vec();
             let index = random.usize(HEADER_BYTES..batch.len());
@@ -262,7 +265,7 @@ fn damage_under_a_right_crc_never_lets_a_record_go_missing() {
                 batch[index] = random.u8(..)
             }
             header.write(&mut batch);
-            let read = Read::of(&batch, 0, Vec::new());
+            let read = ReadOutcome::of(&batch, 0, Vec::new());
             assert!(read.error.is_some() || read.offsets() == Vec::from_iter(0..10));
         }
     }

@@ -1,9 +1,12 @@
-//! Zigzag varints, and the bytes that follow one as their length. A read gives `None` if its input is damaged.
+//! Zigzag varints, and byte strings that begin with a varint length. A read gives `None` if its input is damaged.
 
-/// The most that a 64-bit number takes.
+/// The most bytes that a 64-bit number can take.
 pub(super) const MAX_BYTES: usize = 10;
 
-/// A record has about twenty of these, and nearly all take one byte or two.
+/// A key, a value or part of a header. `None` is Kafka's null.
+type NullableBytes<'a> = Option<&'a [u8]>;
+
+/// Reads one number. A record has about twenty, and nearly all take one or two bytes, so those have a fast path.
 #[inline(always)]
 pub(super) fn read(input: &mut &[u8]) -> Option<i64> {
     let bits;
@@ -26,9 +29,9 @@ fn read_long(input: &[u8]) -> Option<(u64, &[u8])> {
     None
 }
 
-/// The length -1 stands for null.
+/// Reads a length and that many bytes. The length -1 stands for null.
 #[inline(always)]
-pub(super) fn read_bytes<'a>(input: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
+pub(super) fn read_bytes<'a>(input: &mut &'a [u8]) -> Option<NullableBytes<'a>> {
     match read(input)? {
         -1 => Some(None),
         length => input.split_off(..usize::try_from(length).ok()?).map(Some),
@@ -46,7 +49,7 @@ pub(super) fn write(value: i64, out: &mut Vec<u8>) {
 }
 
 #[inline(always)]
-pub(super) fn write_bytes(bytes: Option<&[u8]>, out: &mut Vec<u8>) {
+pub(super) fn write_bytes(bytes: NullableBytes<'_>, out: &mut Vec<u8>) {
     let Some(bytes) = bytes else { return write(-1, out) };
     write(bytes.len() as i64, out);
     out.extend_from_slice(bytes);

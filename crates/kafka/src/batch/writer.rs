@@ -8,19 +8,19 @@ use super::header::{BatchHeader, HEADER_BYTES};
 use super::varint;
 use crate::Compression;
 
-/// The most that a record's length, attributes, timestamp and offset take.
+/// The most bytes that a record's length, attributes, timestamp and offset can take.
 pub(crate) const MAX_PREFIX_BYTES: usize = 21;
 
-/// What lets a broker recognise a batch that is sent again.
+/// The fields by which a broker recognises a batch that is sent again.
 #[derive(Clone, Copy)]
 pub(crate) struct Sequence {
     pub producer_id: i64,
     pub producer_epoch: i16,
-    /// That of the batch's first record.
+    /// The sequence number of the batch's first record.
     pub number: i32,
 }
 
-/// It can write one batch after another.
+/// Builds record batches, one after another, and reuses its buffer.
 #[derive(Default)]
 pub(crate) struct BatchWriter {
     records: Vec<u8>,
@@ -37,10 +37,12 @@ impl BatchWriter {
     #[inline]
     pub fn push(&mut self, timestamp: i64, body: &[u8]) {
         if self.count == 0 {
-            (self.base_timestamp, self.max_timestamp) = (timestamp, timestamp);
+            self.base_timestamp = timestamp;
+            self.max_timestamp = timestamp;
         }
         self.max_timestamp = self.max_timestamp.max(timestamp);
-        let (timestamp_delta, offset_delta) = (timestamp.wrapping_sub(self.base_timestamp), self.count.into());
+        let timestamp_delta = timestamp.wrapping_sub(self.base_timestamp);
+        let offset_delta = self.count.into();
         let attributes = [0];
         let length = attributes.len() + varint::size(timestamp_delta) + varint::size(offset_delta) + body.len();
         varint::write(length as i64, &mut self.records);
@@ -51,11 +53,12 @@ impl BatchWriter {
         self.count += 1;
     }
 
-    /// The batch of the records that were pushed, which must be at least one.
+    /// Returns a batch of the records that were pushed, and empties the writer. At least one record must have been
+    /// pushed.
     pub fn finish(&mut self, mut compression: Compression, sequence: Sequence) -> io::Result<Bytes> {
         let mut batch = vec![0; HEADER_BYTES];
         compression.compress(&self.records, &mut batch)?;
-        // So no batch is larger than its records, and its size can be limited before it is compressed.
+        // Send the records uncompressed if that is smaller. A batch's size can then be limited before it is compressed.
         if batch.len() > HEADER_BYTES + self.records.len() {
             compression = Compression::None;
             batch.truncate(HEADER_BYTES);

@@ -1,4 +1,4 @@
-//! What a cluster holds: topics, offsets and a group's commits.
+//! Reads a cluster's topics and offsets, and a group's members and committed offsets.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -10,9 +10,9 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::metadata::Metadata;
 
-use super::client::{ErrorLog, TIMEOUT, call_aside, create_consumer, serve_login};
+use super::client::{ErrorLog, TIMEOUT, call_on_thread, create_consumer, serve_login};
 use super::consumer::{self, commit_list, committed_partitions, is_rebalance};
-use super::failover::outlast_failover;
+use super::failover::retry_during_failover;
 use super::fetcher::read_denied;
 use super::topics::TopicsClient;
 use crate::member::assigned_partitions;
@@ -26,7 +26,7 @@ const FAILOVER_PATIENCE: Duration = Duration::from_secs(30);
 /// of Kafka and Confluent.
 const SHARED_CLUSTER_IDS: [&str; 3] = ["5L6g3nShT-eMCtK--X86sw", "4L6g3nShT-eMCtK--X86sw", "MkU3OEVBNTcwNTJENDM2Qk"];
 
-/// A client that stays outside the group whose commits it reads.
+/// The client for admin calls. It reads and commits the offsets of one consumer group, without joining the group.
 pub struct Admin {
     pub(super) settings: ClientSettings,
     group: String,
@@ -38,7 +38,7 @@ pub struct Admin {
 
 struct ClusterIdentity {
     id: Option<String>,
-    /// As `host:port`.
+    /// The brokers' addresses, as `host:port`.
     brokers: BTreeSet<String>,
 }
 
@@ -46,7 +46,7 @@ impl Admin {
     pub fn connect(settings: &ClientSettings, group: &str) -> Result<Self, Error> {
         let consumer: BaseConsumer<_> = create_consumer(settings, settings.consumer(group, 0), ErrorLog::default())?;
         let metadata = consumer.fetch_metadata(None, CONNECT_TIMEOUT).map_err(|error| {
-            // The cause is in the client's queue of events.
+            // Polling delivers the error events that tell why the connection failed.
             for _ in 0..20 {
                 consumer.poll(Duration::from_millis(1));
             }
@@ -71,7 +71,7 @@ impl Admin {
         &self.settings
     }
 
-    /// Empty if the brokers do not tell.
+    /// The cluster's id, which is empty if the brokers report none.
     pub fn cluster_id(&self) -> &str {
         self.identity.id.as_deref().unwrap_or_default()
     }
@@ -94,7 +94,7 @@ impl Admin {
         self.is_interrupted.load(Relaxed)
     }
 
-    /// Every topic that the login may see, with its number of partitions.
+    /// Every topic that the user may describe, with its number of partitions.
     pub fn topics(&self) -> Result<BTreeMap<String, i32>, Error> {
         let metadata = self.metadata()?;
         let topics = metadata.topics().iter().filter(|topic| !topic.partitions().is_empty());
@@ -104,7 +104,9 @@ impl Admin {
     /// The offsets that can be read. Under `read_committed`, a range ends at the first open transaction.
     pub fn offset_ranges(&self, partitions: &[TopicPartition]) -> Result<Vec<OffsetRange>, Error> {
         let partitions = partitions.to_vec();
-        self.ask("read the topics' offsets", move |client| consumer::offset_ranges(client, &partitions, TIMEOUT))
+        self.call_with_retries("read the topics' offsets", move |client| {
+            consumer::offset_ranges(client, &partitions, TIMEOUT)
+        })
     }
 
     /// Each partition with its [range](Self::offset_ranges), as a [`Fetch`](crate::Fetch) takes them.
@@ -112,17 +114,19 @@ impl Admin {
         Ok(partitions.iter().cloned().zip(self.offset_ranges(partitions)?).collect())
     }
 
-    /// For each partition, the offset of its first record with this timestamp or a later one, or else its end.
+    /// For each partition, the offset of its first record with this timestamp or a later one. If there is no such
+    /// record, it is the partition's end offset.
     pub fn offsets_at(&self, partitions: &[TopicPartition], timestamp: i64) -> Result<Vec<i64>, Error> {
-        // The ends come first, so that none is past a record that arrives meanwhile.
-        let (ranges, partitions) = (self.offset_ranges(partitions)?, partitions.to_vec());
-        let found = self.ask("find the offsets of a time", move |client| {
+        // The end offsets are read first, so that none lies past a record that arrives between the two requests.
+        let ranges = self.offset_ranges(partitions)?;
+        let partitions = partitions.to_vec();
+        let found = self.call_with_retries("look up offsets by timestamp", move |client| {
             consumer::offsets_at(client, &partitions, timestamp, TIMEOUT)
         })?;
         Ok(found.into_iter().zip(ranges).map(|(offset, range)| offset.unwrap_or(range.end)).collect())
     }
 
-    /// The ends with the records of open transactions, and all that those hold back.
+    /// The end offsets under `read_uncommitted`, which open transactions do not hold back.
     pub fn high_watermarks(&self, partitions: &[TopicPartition]) -> Result<Vec<i64>, Error> {
         let mut properties = self.settings.admin();
         properties.insert("isolation.level".to_owned(), "read_uncommitted".to_owned());
@@ -130,20 +134,21 @@ impl Admin {
         let partitions = partitions.to_vec();
         self.call("read the topics' offsets", move || {
             let list = || consumer::list_offsets(&client, &partitions, Offset::End, TIMEOUT);
-            outlast_failover(&client, FAILOVER_PATIENCE, list)
+            retry_during_failover(&client, FAILOVER_PATIENCE, list)
         })
     }
 
-    /// The group's commits. It waits for any open transaction that holds some.
+    /// The group's committed offsets. This waits for any open transaction that is about to commit one of them.
     pub fn committed(&self, partitions: &[TopicPartition]) -> Result<Vec<Option<Commit>>, Error> {
         let action = format!("read the offsets of group {}", self.group);
         serve_login(&self.settings, &self.consumer);
-        let (client, partitions) = (self.consumer.clone(), partitions.to_vec());
+        let client = self.consumer.clone();
+        let partitions = partitions.to_vec();
         let is_denied = || {
             self.serve_events();
             self.consumer.context().is_group_denied()
         };
-        let commits = call_aside(
+        let commits = call_on_thread(
             move || consumer::committed(&client, &partitions, TIMEOUT),
             || self.is_interrupted() || is_denied(),
         );
@@ -158,17 +163,17 @@ impl Admin {
         }
     }
 
-    /// The names of all groups that the login may describe.
+    /// The names of all groups that the user may describe.
     pub fn groups(&self) -> Result<BTreeSet<String>, Error> {
-        self.ask("list the consumer groups", |client| {
+        self.call_with_retries("list the consumer groups", |client| {
             Ok(client.fetch_group_list(None, TIMEOUT)?.groups().iter().map(|group| group.name().to_owned()).collect())
         })
     }
 
-    /// The cluster lists no members of a group of the new protocol.
+    /// The group's members. The list is empty for a group that uses the new consumer protocol.
     pub fn members(&self) -> Result<Vec<Member>, Error> {
         let group = self.group.clone();
-        self.ask(&format!("list the members of group {group}"), move |client| {
+        self.call_with_retries(&format!("list the members of group {group}"), move |client| {
             let list = client.fetch_group_list(Some(&group), TIMEOUT)?;
             let members = list.groups().iter().flat_map(|group| group.members()).map(|member| Member {
                 id: member.id().to_owned(),
@@ -183,10 +188,10 @@ impl Admin {
     /// Commits from outside the group. While the group has members, the error is a
     /// [`Rebalance`](ErrorKind::Rebalance).
     pub fn commit(&self, commits: &[(TopicPartition, Commit)]) -> Result<(), Error> {
-        let action = format!("commit for group {}", self.group);
+        let action = format!("commit offsets for group {}", self.group);
         serve_login(&self.settings, &self.consumer);
         let commit = || self.consumer.commit(&commit_list(commits)?, CommitMode::Sync);
-        let committed = outlast_failover(&self.consumer, FAILOVER_PATIENCE, commit);
+        let committed = retry_during_failover(&self.consumer, FAILOVER_PATIENCE, commit);
         committed.map_err(|error| match error.rdkafka_error_code() {
             Some(Code::GroupAuthorizationFailed) => {
                 self.settings.denied(action, "Read", &format!("group {}", self.group))
@@ -201,7 +206,7 @@ impl Admin {
 
     pub(super) fn metadata(&self) -> Result<Metadata, Error> {
         self.serve_events();
-        self.ask("list the topics", |client| client.fetch_metadata(None, TIMEOUT))
+        self.call_with_retries("list the topics", |client| client.fetch_metadata(None, TIMEOUT))
     }
 
     /// Makes a call that [`interrupt`](Self::interrupt) can end.
@@ -213,27 +218,28 @@ impl Admin {
         if self.is_interrupted() {
             return Err(self.interrupted(action));
         }
-        match call_aside(call, || self.is_interrupted()) {
+        match call_on_thread(call, || self.is_interrupted()) {
             Some(result) => result.map_err(|error| self.settings.error(action, error)),
             None => Err(self.interrupted(action)),
         }
     }
 
-    fn ask<T: Send + 'static>(
+    /// Makes a call with the consumer, and repeats it during a failover. [`interrupt`](Self::interrupt) can end it.
+    fn call_with_retries<T: Send + 'static>(
         &self,
         action: &str,
         call: impl Fn(&BaseConsumer<ErrorLog>) -> KafkaResult<T> + Send + 'static,
     ) -> Result<T, Error> {
         serve_login(&self.settings, &self.consumer);
         let client = self.consumer.clone();
-        self.call(action, move || outlast_failover(&client, FAILOVER_PATIENCE, || call(&client)))
+        self.call(action, move || retry_during_failover(&client, FAILOVER_PATIENCE, || call(&client)))
     }
 
     fn interrupted(&self, action: &str) -> Error {
         self.settings.error(action, "the command is stopping")
     }
 
-    /// Events pile up unless they are taken.
+    /// Drains the consumer's events, which would otherwise pile up.
     fn serve_events(&self) {
         while self.consumer.poll(Duration::ZERO).is_some() {}
     }
@@ -249,7 +255,8 @@ impl Drop for Admin {
 }
 
 impl ClusterIdentity {
-    /// One cluster may be reached under different addresses, so those count only where the id proves nothing.
+    /// One cluster can be reached under different addresses, so addresses are compared only if the id is one of the
+    /// [`SHARED_CLUSTER_IDS`].
     fn is_same(&self, other: &Self) -> bool {
         match &self.id {
             Some(id) if self.id == other.id => {

@@ -16,7 +16,7 @@ use crate::msk;
 use crate::settings::is_reserved;
 use crate::{ClientSettings, Error, ErrorKind, Properties, PropertyError, canonical_name};
 
-/// For one request.
+/// The timeout of one request.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(15);
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -33,7 +33,7 @@ pub fn check_property(property: &str, value: &str) -> Result<(), PropertyError> 
         Err(KafkaError::ClientConfig(_, why, ..)) if value.is_empty() || !why.contains(value) => {
             format!("librdkafka says: {why}")
         }
-        Err(_) => "librdkafka does not take this property with this value".to_owned(),
+        Err(_) => "librdkafka does not accept this property, or does not accept its value".to_owned(),
     };
     Err(PropertyError::new(property, reason))
 }
@@ -49,7 +49,7 @@ pub(super) fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(
     properties: Properties,
     context: C,
 ) -> Result<T, Error> {
-    // librdkafka would only report that it cannot connect.
+    // Get a token first, because librdkafka would report missing credentials only as a failure to connect.
     if let Some(login) = settings.msk_login() {
         msk::token(&login).map_err(|why| settings.error("log in with IAM", why))?;
     }
@@ -60,7 +60,7 @@ pub(super) fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(
     created.map_err(|error| settings.error("set up a client", error).with_kind(ErrorKind::Permanent))
 }
 
-/// A consumer that can make calls before its first poll.
+/// Creates a consumer that can make calls before its first poll.
 pub(super) fn create_consumer<C: ConsumerContext>(
     settings: &ClientSettings,
     properties: Properties,
@@ -71,23 +71,25 @@ pub(super) fn create_consumer<C: ConsumerContext>(
     Ok(consumer)
 }
 
-/// A consumer gets its token for MSK, and each new one, only while it is polled. It must have no partitions.
+/// Polls a consumer so that it gets or renews its token for MSK, which it does only while it is polled. The consumer
+/// must have no partitions assigned, because records would be discarded.
 pub(super) fn serve_login<C: ConsumerContext>(settings: &ClientSettings, consumer: &BaseConsumer<C>) {
     if settings.msk_login().is_some() {
         while consumer.poll(Duration::from_millis(10)).is_some() {}
     }
 }
 
-/// The answer when librdkafka asks for a token. It fetches those of OIDC itself.
+/// The callback through which librdkafka asks for an OAUTHBEARER token. It serves only MSK, because librdkafka fetches
+/// OIDC tokens itself.
 pub(super) fn msk_token(config: Option<&str>) -> Result<OAuthToken, Box<dyn std::error::Error>> {
     let config =
         config.filter(|config| config.contains(msk::REGION)).ok_or("sasl.oauthbearer.token.endpoint.url is not set")?;
-    let token = msk::token(&msk::Login(config.to_owned()))?;
+    let token = msk::token(&msk::IamLogin(config.to_owned()))?;
     let lifetime_ms = token.expires.duration_since(UNIX_EPOCH)?.as_millis().try_into()?;
     Ok(OAuthToken { token: token.text, principal_name: "reschema".to_owned(), lifetime_ms })
 }
 
-/// Whether a new producer could succeed where one has failed with this code.
+/// Classifies a producer's error by whether a new producer could succeed.
 pub(super) fn kind_of(code: Option<Code>) -> ErrorKind {
     use Code::*;
     match code {
@@ -112,8 +114,9 @@ pub(super) fn kind_of(code: Option<Code>) -> ErrorKind {
     }
 }
 
-/// Makes the call on a thread of its own, and waits for it until `gives_up` says so.
-pub(super) fn call_aside<T: Send + 'static>(
+/// Makes the call on a new thread, and waits for its result. Returns `None` once `gives_up` is true, and leaves the
+/// thread running.
+pub(super) fn call_on_thread<T: Send + 'static>(
     call: impl FnOnce() -> T + Send + 'static,
     mut gives_up: impl FnMut() -> bool,
 ) -> Option<T> {
@@ -127,13 +130,13 @@ pub(super) fn call_aside<T: Send + 'static>(
     }
 }
 
-/// Keeps what a client has reported outside any call.
+/// Collects the errors that librdkafka reports in the background, outside any call.
 #[derive(Default)]
 pub(super) struct ErrorLog {
-    /// Whether errors are logged as warnings, at a bearable rate.
+    /// Whether errors are logged as warnings, at most once in each [`LOG_INTERVAL`].
     warns: bool,
     last: Mutex<LastError>,
-    /// The client reports this once, and then lets every call about the group time out.
+    /// librdkafka reports a denied group once, and then lets every call about the group time out.
     is_group_denied: AtomicBool,
 }
 
@@ -176,7 +179,7 @@ impl ClientContext for ErrorLog {
         }
         let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
         last.reason = Some(reason.to_owned());
-        if self.warns && last.logged_at.is_none_or(|at| at.elapsed() > LOG_INTERVAL) {
+        if self.warns && last.logged_at.is_none_or(|time| time.elapsed() > LOG_INTERVAL) {
             last.logged_at = Some(Instant::now());
             tracing::warn!("Kafka: {reason}");
         }
@@ -192,8 +195,8 @@ mod tests {
     #[test]
     fn a_call_that_never_returns_is_given_up() {
         let (_silent, wait) = mpsc::channel::<()>();
-        assert_eq!(call_aside(move || wait.recv(), || true), None);
-        assert_eq!(call_aside(|| 7, || false), Some(7));
+        assert_eq!(call_on_thread(move || wait.recv(), || true), None);
+        assert_eq!(call_on_thread(|| 7, || false), Some(7));
     }
 
     #[test]

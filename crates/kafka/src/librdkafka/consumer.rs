@@ -8,20 +8,20 @@ use rdkafka::message::BorrowedMessage;
 use rdkafka::topic_partition_list::TopicPartitionListElem;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use super::failover::outlast_failover;
+use super::failover::retry_during_failover;
 use crate::panics::catch_panic;
 use crate::{Commit, OffsetRange, PollLimit, TopicPartition};
 
 /// Messages of one partition, with rising offsets.
-pub(super) struct Messages<'a> {
+pub(super) struct PartitionMessages<'a> {
     pub partition: TopicPartition,
     pub messages: Vec<BorrowedMessage<'a>>,
 }
 
-/// What one poll gave. The error came after the messages.
+/// The result of one poll. If there is an error, it occurred after the messages.
 #[derive(Default)]
-pub(super) struct Polled<'a> {
-    pub batches: Vec<Messages<'a>>,
+pub(super) struct PolledMessages<'a> {
+    pub batches: Vec<PartitionMessages<'a>>,
     pub error: Option<KafkaError>,
 }
 
@@ -30,13 +30,13 @@ pub(super) fn poll<C: ConsumerContext>(
     consumer: &BaseConsumer<C>,
     mut timeout: Duration,
     limit: PollLimit,
-) -> Polled<'_> {
-    let mut polled = Polled::default();
+) -> PolledMessages<'_> {
+    let mut polled = PolledMessages::default();
     let mut bytes = 0;
     for _ in 0..limit.records {
         let message = match consumer.poll(timeout) {
             Some(Ok(message)) => message,
-            Some(Err(error)) => return Polled { error: Some(error), ..polled },
+            Some(Err(error)) => return PolledMessages { error: Some(error), ..polled },
             None => break,
         };
         bytes += message.key_len() + message.payload_len();
@@ -46,7 +46,7 @@ pub(super) fn poll<C: ConsumerContext>(
             }
             _ => {
                 let partition = TopicPartition::new(message.topic(), message.partition());
-                polled.batches.push(Messages { partition, messages: vec![message] });
+                polled.batches.push(PartitionMessages { partition, messages: vec![message] });
             }
         }
         if bytes > limit.bytes {
@@ -57,15 +57,16 @@ pub(super) fn poll<C: ConsumerContext>(
     polled
 }
 
-/// Topics are compared by their handles, as the client measures and checks a name each time that it is asked.
+/// Whether `message` continues the batch that ends with `last`. Topics are compared by their handles, because `rdkafka`
+/// measures and validates a topic's name on every access.
 fn follows(message: &BorrowedMessage<'_>, last: &BorrowedMessage<'_>) -> bool {
     message.topic_ptr() == last.topic_ptr()
         && message.partition() == last.partition()
         && message.offset() > last.offset()
 }
 
-/// Whether an error of a poll passes by itself and costs no record. After others, such as a bad checksum, the client
-/// goes on with the next batch.
+/// Whether an error from a poll goes away by itself and loses no record. After other errors, such as a bad checksum,
+/// librdkafka skips to the next batch.
 pub(super) fn is_transient(error: &KafkaError) -> bool {
     use Code::*;
     matches!(
@@ -96,7 +97,7 @@ pub(super) fn is_transient(error: &KafkaError) -> bool {
     )
 }
 
-/// Whether a commit was refused because of who made it, or when.
+/// Whether a commit was refused because the group is rebalancing, or has evicted the member.
 pub(super) fn is_rebalance(code: Code) -> bool {
     use Code::*;
     matches!(code, UnknownMemberId | IllegalGeneration | RebalanceInProgress | StaleMemberEpoch | AssignmentLost)
@@ -118,7 +119,7 @@ pub(super) fn list_offsets<C: ConsumerContext>(
     edge: Offset,
     timeout: Duration,
 ) -> KafkaResult<Vec<i64>> {
-    let found = ask(partitions, edge, |list| consumer.offsets_for_times(list, timeout))?;
+    let found = query_offsets(partitions, edge, |list| consumer.offsets_for_times(list, timeout))?;
     let offsets = found.into_iter().map(|found| found.map(|commit| commit.offset));
     offsets.collect::<Option<_>>().ok_or(KafkaError::OffsetFetch(Code::OffsetNotAvailable))
 }
@@ -130,7 +131,7 @@ pub(super) fn offsets_at<C: ConsumerContext>(
     timestamp: i64,
     timeout: Duration,
 ) -> KafkaResult<Vec<Option<i64>>> {
-    let found = ask(partitions, Offset::Offset(timestamp), |list| consumer.offsets_for_times(list, timeout))?;
+    let found = query_offsets(partitions, Offset::Offset(timestamp), |list| consumer.offsets_for_times(list, timeout))?;
     Ok(found.into_iter().map(|found| found.map(|commit| commit.offset)).collect())
 }
 
@@ -139,14 +140,15 @@ pub(super) fn committed<C: ConsumerContext>(
     partitions: &[TopicPartition],
     timeout: Duration,
 ) -> KafkaResult<Vec<Option<Commit>>> {
-    // A new cluster, too, names a coordinator before that is ready.
-    outlast_failover(consumer, timeout, || {
-        ask(partitions, Offset::Invalid, |list| consumer.committed_offsets(list, timeout))
+    // This also helps on a new cluster, which names a coordinator before the coordinator is ready.
+    retry_during_failover(consumer, timeout, || {
+        query_offsets(partitions, Offset::Invalid, |list| consumer.committed_offsets(list, timeout))
     })
 }
 
-/// The answers are in the order of `partitions`, whatever the client's order.
-fn ask(
+/// Makes `call` with a list that has `offset` for each partition. The results are in the order of `partitions`,
+/// whatever order librdkafka returns them in.
+fn query_offsets(
     partitions: &[TopicPartition],
     offset: Offset,
     call: impl FnOnce(TopicPartitionList) -> KafkaResult<TopicPartitionList>,
@@ -169,7 +171,8 @@ fn ask(
     Ok(partitions.iter().map(|partition| answers.get(partition).cloned()).collect())
 }
 
-/// Such as `Stable` or `PreparingRebalance`. A group of the new protocol is listed as `Dead`.
+/// The group's state, such as `Stable` or `PreparingRebalance`. A group that uses the new consumer protocol is listed
+/// as `Dead`.
 pub(super) fn group_state<C: ConsumerContext>(
     consumer: &BaseConsumer<C>,
     group: &str,
@@ -201,14 +204,18 @@ pub(super) fn partition_list<'p>(partitions: impl IntoIterator<Item = &'p TopicP
     list
 }
 
-pub(super) fn offset_list<'p>(
-    offsets: impl IntoIterator<Item = (&'p TopicPartition, i64)>,
-) -> KafkaResult<TopicPartitionList> {
+/// Adds these partitions to the consumer's assignment, each starting at its offset.
+pub(super) fn assign<'p, C: ConsumerContext>(
+    consumer: &BaseConsumer<C>,
+    starts: impl IntoIterator<Item = (&'p TopicPartition, i64)>,
+) -> KafkaResult<()> {
     let mut list = TopicPartitionList::new();
-    for (partition, offset) in offsets {
+    for (partition, offset) in starts {
         list.add_partition(&partition.topic, partition.partition).set_offset(Offset::Offset(offset))?;
     }
-    Ok(list)
+    consumer.incremental_assign(&list)?;
+    // A partition that was paused under an earlier assignment would stay paused.
+    consumer.resume(&list)
 }
 
 pub(super) fn committed_partitions(commits: &[(TopicPartition, Commit)]) -> Vec<TopicPartition> {
@@ -227,7 +234,7 @@ pub(super) fn commit_list(commits: &[(TopicPartition, Commit)]) -> KafkaResult<T
     Ok(list)
 }
 
-/// Dropping a consumer closes it too, but in steps of a tenth of a second.
+/// Closes a consumer quickly. Dropping it would close it too, but waits in steps of 100 ms.
 pub(super) fn close<C: ConsumerContext>(consumer: &BaseConsumer<C>) {
     if consumer.close_queue().is_ok() {
         while !consumer.closed() {

@@ -1,5 +1,5 @@
-//! Asking a cluster whose brokers are taking over from one another. The client gives such a request up at once, and a
-//! rolling restart would end every command that starts during it.
+//! Retries requests while a leader or a coordinator is moving to another broker. librdkafka fails such a request at
+//! once, so without retries a rolling restart would end every command that starts during it.
 
 use std::time::{Duration, Instant};
 
@@ -8,8 +8,8 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
-/// Repeats the request for as long as `patience`, while it fails because of a failover.
-pub(super) fn outlast_failover<C: ConsumerContext, T>(
+/// Repeats the request for up to `patience`, as long as it fails because of a failover.
+pub(super) fn retry_during_failover<C: ConsumerContext, T>(
     consumer: &BaseConsumer<C>,
     patience: Duration,
     request: impl Fn() -> KafkaResult<T>,
@@ -18,7 +18,7 @@ pub(super) fn outlast_failover<C: ConsumerContext, T>(
     let mut result = request();
     while result.as_ref().is_err_and(is_failover) && Instant::now() < deadline {
         std::thread::sleep(RETRY_PAUSE);
-        // From this the client learns of new leaders, and forgets a broker that the cluster has given up.
+        // From fresh metadata, librdkafka learns the new leaders and forgets brokers that have left the cluster.
         if consumer.fetch_metadata(None, deadline.saturating_duration_since(Instant::now())).is_ok() {
             result = request();
         }
@@ -40,9 +40,9 @@ fn is_failover(error: &KafkaError) -> bool {
             | KafkaStorageError
     );
     let has_coordinator_changed = matches!(code, NotCoordinator | CoordinatorNotAvailable | CoordinatorLoadInProgress);
-    let is_broker_away =
+    let is_broker_unavailable =
         matches!(code, BrokerTransportFailure | DestroyBroker | OperationTimedOut | TimedOutQueue | Partial);
-    has_leader_changed || has_coordinator_changed || is_broker_away
+    has_leader_changed || has_coordinator_changed || is_broker_unavailable
 }
 
 #[cfg(test)]
@@ -53,7 +53,7 @@ mod tests {
 
     use crate::{Admin, ClientSettings, Commit, TopicPartition};
 
-    /// More than the client's own retries.
+    /// This is more than librdkafka retries by itself.
     const FAILURES: usize = 6;
 
     #[test]

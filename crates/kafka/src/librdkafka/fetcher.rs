@@ -1,8 +1,9 @@
 //! Reads ranges of many partitions with one consumer.
 //!
-//! A range may end in offsets that hold no record. The consumer's position passes transaction markers and aborted
-//! records, but only an end-of-partition event tells of records that compaction took, and that event names no topic.
-//! So ranges that stall are read again in rounds, in which no two have the same partition number.
+//! A range may end in offsets that hold no record. The consumer's position advances past transaction markers and
+//! aborted records, but not past records that compaction has removed. Only an end-of-partition event reveals those, and
+//! the event gives a partition number without a topic. So ranges that stall are read again in *rounds*, in which no two
+//! partitions have the same number.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -12,41 +13,41 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
 use super::client::{ErrorLog, TIMEOUT, create_consumer};
-use super::consumer::{self, Messages, is_transient, offset_list, partition_list};
-use crate::interfaces::{FETCH_PATIENCE, TAKEN_BY_RETENTION};
+use super::consumer::{self, PartitionMessages, is_transient, partition_list};
+use crate::interfaces::{DELETED_BY_RETENTION, FETCH_PATIENCE, no_record_within};
 use crate::{ClientSettings, Error, ErrorKind, Fetch, Next, OffsetRange, PollLimit, RecordBatch, TopicPartition};
 
 const POLL_TIMEOUT: Duration = Duration::from_millis(20);
-/// After so long without a record, ranges whose partitions may have ended are read in rounds.
+/// When no record has arrived for this long, ranges whose partitions may have ended are read in rounds.
 const STALL: Duration = Duration::from_millis(500);
 
-/// What is still to be read of each partition.
+/// The offsets that are still to be read in each partition.
 type Ranges = BTreeMap<TopicPartition, OffsetRange>;
 
 pub struct Fetcher {
     consumer: BaseConsumer<ErrorLog>,
     settings: ClientSettings,
-    /// A read fails when no record has come for so long.
+    /// A read fails when no record has arrived for this long.
     pub patience: Duration,
 }
 
 /// The partitions that are assigned together.
-struct Round {
+struct FetchRound {
     open: Ranges,
     /// For each partition number, how many of the round's partitions have it, and how many ends were reported.
-    numbers: BTreeMap<i32, Ends>,
-    /// The partitions that have given a record. Until then, a position may be left over from an earlier read.
+    numbers: BTreeMap<i32, EndOfPartitionCounts>,
+    /// The partitions that have returned a record. Before that, a position may be left over from an earlier read.
     started: BTreeSet<TopicPartition>,
 }
 
 #[derive(Default)]
-struct Ends {
+struct EndOfPartitionCounts {
     possible: usize,
     reported: usize,
 }
 
 impl Fetcher {
-    /// The client needs the name of a group, but never joins it.
+    /// librdkafka requires a group id, but the fetcher never joins that group.
     pub fn new(settings: &ClientSettings, group: &str) -> Result<Self, Error> {
         let mut properties = settings.consumer(group, 0);
         properties.insert("enable.partition.eof".to_owned(), "true".to_owned());
@@ -58,7 +59,7 @@ impl Fetcher {
     /// Reads until every range of the round is done, or until those that are left have stalled.
     fn read<E: From<Error>>(
         &self,
-        round: &mut Round,
+        round: &mut FetchRound,
         stalled: &mut Ranges,
         visit: &mut impl FnMut(&RecordBatch<'_>) -> Result<Next, E>,
     ) -> Result<(), E> {
@@ -85,7 +86,7 @@ impl Fetcher {
                 None => {}
             }
             if is_idle {
-                round.pass_markers(consumer::positions(&self.consumer));
+                round.finish_passed_ranges(consumer::positions(&self.consumer));
                 if last_record.elapsed() > STALL && round.may_have_ended() {
                     break;
                 }
@@ -93,7 +94,7 @@ impl Fetcher {
             if let Some(partition) = round.open.keys().next()
                 && last_record.elapsed() > self.patience
             {
-                let reason = self.consumer.context().last_reason().unwrap_or("no record came in time".to_owned());
+                let reason = self.consumer.context().last_reason().unwrap_or_else(|| no_record_within(self.patience));
                 return Err(self.settings.error(format!("read {partition}"), reason).into());
             }
         }
@@ -101,10 +102,10 @@ impl Fetcher {
     }
 
     /// Cuts a batch to its partition's range, and moves the range past it.
-    fn within_range<'a>(&self, batch: Messages<'a>, open: &mut Ranges) -> Option<RecordBatch<'a>> {
-        let Messages { partition, mut messages } = batch;
+    fn within_range<'a>(&self, batch: PartitionMessages<'a>, open: &mut Ranges) -> Option<RecordBatch<'a>> {
+        let PartitionMessages { partition, mut messages } = batch;
         let Some(range) = open.get_mut(&partition) else {
-            // More has come than was wanted. If the pause fails, more is fetched in vain.
+            // The partition's range is finished. If the pause fails, the only harm is that more is fetched.
             self.consumer.pause(&partition_list([&partition])).ok();
             return None;
         };
@@ -124,13 +125,13 @@ impl Fetcher {
         };
         match error.rdkafka_error_code() {
             _ if is_transient(error) => Ok(()),
-            // The client looks up the group's coordinator, although it never uses it.
+            // librdkafka looks up the group's coordinator, although the fetcher never uses it.
             Some(Code::GroupAuthorizationFailed) => Ok(()),
             Some(Code::TopicAuthorizationFailed) => {
                 Err(read_denied(&self.settings, &action, &open.keys().cloned().collect::<Vec<_>>()))
             }
             Some(Code::AutoOffsetReset) => {
-                Err(self.settings.error(action, TAKEN_BY_RETENTION).with_kind(ErrorKind::OffsetOutOfRange))
+                Err(self.settings.error(action, DELETED_BY_RETENTION).with_kind(ErrorKind::OffsetOutOfRange))
             }
             _ => Err(self.settings.error(action, error).with_kind(ErrorKind::Permanent)),
         }
@@ -138,20 +139,16 @@ impl Fetcher {
 
     fn assign(&self, ranges: &Ranges) -> Result<(), Error> {
         let starts = ranges.iter().map(|(partition, range)| (partition, range.start));
-        let assigned = offset_list(starts).and_then(|list| {
-            self.consumer.incremental_assign(&list)?;
-            // A pause outlives the assignment that it was made under.
-            self.consumer.resume(&list)
-        });
-        assigned.map_err(|error| self.settings.error("read the topics", error))
+        consumer::assign(&self.consumer, starts).map_err(|error| self.settings.error("read the topics", error))
     }
 
-    /// This also discards what was fetched, so that no event is taken for the next round's.
+    /// Unassigns all partitions. This also discards what was fetched, so that the next round sees no stale event.
     fn unassign(&self) -> Result<(), Error> {
         let unassigned = self.consumer.assignment().and_then(|list| self.consumer.incremental_unassign(&list));
         unassigned.map_err(|error| self.settings.error("read the topics", error))
     }
 
+    /// Whether the broker refuses to let the user read this partition.
     fn is_denied(&self, partition: &TopicPartition) -> bool {
         let range = Ranges::from([(partition.clone(), OffsetRange::default())]);
         if self.unassign().and_then(|()| self.assign(&range)).is_err() {
@@ -175,7 +172,7 @@ impl Fetch for Fetcher {
         ranges: &[(TopicPartition, OffsetRange)],
         mut visit: impl FnMut(&RecordBatch<'_>) -> Result<Next, E>,
     ) -> Result<(), E> {
-        let mut round = Round::of_all(ranges.iter().filter(|(_, range)| !range.is_empty()).cloned().collect());
+        let mut round = FetchRound::of_all(ranges.iter().filter(|(_, range)| !range.is_empty()).cloned().collect());
         let mut stalled = Ranges::new();
         while !round.open.is_empty() {
             self.assign(&round.open)?;
@@ -183,7 +180,7 @@ impl Fetch for Fetcher {
             self.unassign()?;
             read?;
             stalled.append(&mut round.open);
-            round = Round::of_distinct_numbers(&mut stalled);
+            round = FetchRound::of_distinct_numbers(&mut stalled);
         }
         Ok(())
     }
@@ -195,19 +192,23 @@ impl Drop for Fetcher {
     }
 }
 
-impl Round {
+impl FetchRound {
     fn of_all(open: Ranges) -> Self {
-        let mut numbers = BTreeMap::<i32, Ends>::new();
+        let mut numbers = BTreeMap::<i32, EndOfPartitionCounts>::new();
         for partition in open.keys() {
             numbers.entry(partition.partition).or_default().possible += 1;
         }
         Self { open, numbers, started: BTreeSet::new() }
     }
 
-    /// Takes one range for each partition number.
+    /// Removes one range for each partition number from `ranges`, and makes a round of them.
     fn of_distinct_numbers(ranges: &mut Ranges) -> Self {
         let by_number: BTreeMap<_, _> = ranges.keys().map(|key| (key.partition, key.clone())).collect();
-        Self::of_all(by_number.values().filter_map(|partition| ranges.remove_entry(partition)).collect())
+        let mut open = Ranges::new();
+        for partition in by_number.values() {
+            open.extend(ranges.remove_entry(partition));
+        }
+        Self::of_all(open)
     }
 
     fn note_end(&mut self, number: i32) {
@@ -223,7 +224,8 @@ impl Round {
         self.open.keys().any(|partition| self.numbers[&partition.partition].reported > 0)
     }
 
-    fn pass_markers(&mut self, positions: Vec<(TopicPartition, i64)>) {
+    /// Finishes the ranges whose remaining offsets held only transaction markers or aborted records.
+    fn finish_passed_ranges(&mut self, positions: Vec<(TopicPartition, i64)>) {
         for (partition, position) in positions {
             if self.started.contains(&partition) && self.open.get(&partition).is_some_and(|range| position >= range.end)
             {
@@ -233,7 +235,7 @@ impl Round {
     }
 }
 
-/// The error for a read that was not allowed. The client does not say of which topic, so each is tried by itself.
+/// The error for a read that was not authorised. librdkafka does not name the topic, so each topic is tried separately.
 pub(super) fn read_denied(settings: &ClientSettings, action: &str, partitions: &[TopicPartition]) -> Error {
     let by_topic: BTreeMap<_, _> = partitions.iter().map(|partition| (&partition.topic, partition)).collect();
     let mut denied = by_topic.values().next().copied();

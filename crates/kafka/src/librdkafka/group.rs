@@ -1,7 +1,7 @@
 //! A member of a consumer group.
 //!
-//! librdkafka announces a rebalance inside a poll, and waits until the assignment is changed. The announcement is only
-//! noted there, so that the caller can take its time, and nothing else happens inside a poll.
+//! librdkafka announces a rebalance through a callback inside a poll, and waits until the assignment is changed. The
+//! callback only queues the event, so that the caller can answer it later, outside the poll.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
@@ -16,9 +16,9 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
-use super::client::{ErrorLog, call_aside, create_consumer, msk_token};
+use super::client::{ErrorLog, call_on_thread, create_consumer, msk_token};
 use super::consumer::{
-    self, commit_list, committed_partitions, is_rebalance, is_transient, offset_list, partition_list, partition_of,
+    self, commit_list, committed_partitions, is_rebalance, is_transient, partition_list, partition_of,
 };
 use super::fetcher::read_denied;
 use crate::{
@@ -27,39 +27,40 @@ use crate::{
 
 const SEEK_TIMEOUT: Duration = Duration::from_secs(1);
 /// While a member waits to join its group, the coordinator answers none of its other requests. That lasts a whole
-/// session timeout if another member has died. A request that takes this long is taken to be held up in that way.
+/// session timeout if another member has died. When a request has taken this long, the consumer checks whether a
+/// rebalance is holding it up.
 const COORDINATOR_PATIENCE: Duration = Duration::from_millis(500);
 
 pub struct GroupConsumer {
-    consumer: Arc<BaseConsumer<Context>>,
+    consumer: Arc<BaseConsumer<GroupContext>>,
     settings: ClientSettings,
     group: String,
     pub poll_limit: PollLimit,
     /// An error that came after the records of the last poll.
     delayed_error: RefCell<Option<KafkaError>>,
     /// The rebalance that the caller has been told of and has not answered.
-    unanswered: RefCell<Option<Rebalance>>,
+    unanswered: RefCell<Option<RebalanceEvent>>,
 }
 
-struct Context {
+struct GroupContext {
     log: ErrorLog,
-    rebalances: Mutex<VecDeque<Rebalance>>,
+    rebalances: Mutex<VecDeque<RebalanceEvent>>,
     /// A consumer that is closing answers rebalances itself.
     is_closing: AtomicBool,
 }
 
 #[derive(Clone)]
-enum Rebalance {
+enum RebalanceEvent {
     Assigned(Vec<TopicPartition>),
     Revoked(Vec<TopicPartition>),
     Lost(Vec<TopicPartition>),
 }
 
 impl GroupConsumer {
-    /// It joins the group when it subscribes. `member` numbers the consumers of this process.
+    /// The consumer joins the group when it subscribes. `member` is its index among the consumers of this process.
     pub fn new(settings: &ClientSettings, group: &str, member: usize) -> Result<Self, Error> {
         let context =
-            Context { log: ErrorLog::with_warnings(), rebalances: Mutex::default(), is_closing: false.into() };
+            GroupContext { log: ErrorLog::with_warnings(), rebalances: Mutex::default(), is_closing: false.into() };
         Ok(Self {
             consumer: Arc::new(create_consumer(settings, settings.consumer(group, member), context)?),
             settings: settings.clone(),
@@ -70,9 +71,10 @@ impl GroupConsumer {
         })
     }
 
-    /// What a transaction shows to prove that this member still has its partitions.
+    /// The group metadata with which a transaction proves that this member still owns its partitions.
     pub(super) fn metadata(&self) -> Result<ConsumerGroupMetadata, Error> {
-        // In this order: an evicted member's metadata is blank, and brokers do not check blank metadata.
+        // Take the metadata first, and check the assignment afterwards: an evicted member's metadata is blank, and
+        // brokers accept blank metadata without a check.
         match self.consumer.group_metadata() {
             Some(metadata) if !self.consumer.assignment_lost() => Ok(metadata),
             _ => {
@@ -82,7 +84,7 @@ impl GroupConsumer {
         }
     }
 
-    /// The same error can come from a poll, a commit and a transaction. `partitions` are those that it may be about.
+    /// Converts an error from a poll, a commit or a transaction. `partitions` are those that the error may be about.
     pub(super) fn failure(&self, action: &str, error: &KafkaError, partitions: &[TopicPartition]) -> Error {
         let failure = self.settings.error(action, error);
         match error.rdkafka_error_code() {
@@ -96,26 +98,26 @@ impl GroupConsumer {
         }
     }
 
-    /// Makes a request of the coordinator, and gives up on it if a rebalance is holding it up.
+    /// Sends a request to the coordinator, and gives up if a rebalance is holding the request up.
     fn ask_coordinator<T: Send + 'static>(
         &self,
         action: &str,
         partitions: &[TopicPartition],
-        call: impl FnOnce(&BaseConsumer<Context>) -> KafkaResult<T> + Send + 'static,
+        call: impl FnOnce(&BaseConsumer<GroupContext>) -> KafkaResult<T> + Send + 'static,
     ) -> Result<T, Error> {
-        // The client does not join again before the last rebalance has been answered.
+        // librdkafka does not rejoin the group before the last rebalance has been answered.
         let may_be_joining = self.unanswered.borrow().is_none();
-        let mut next_look = Instant::now() + COORDINATOR_PATIENCE;
+        let mut next_check = Instant::now() + COORDINATOR_PATIENCE;
         let is_held_up = || {
-            if !may_be_joining || Instant::now() < next_look {
+            if !may_be_joining || Instant::now() < next_check {
                 return false;
             }
             let state = consumer::group_state(&self.consumer, &self.group, COORDINATOR_PATIENCE);
-            next_look = Instant::now() + COORDINATOR_PATIENCE;
+            next_check = Instant::now() + COORDINATOR_PATIENCE;
             state.is_some_and(|state| state.ends_with("Rebalance"))
         };
         let consumer = self.consumer.clone();
-        match call_aside(move || call(&consumer), is_held_up) {
+        match call_on_thread(move || call(&consumer), is_held_up) {
             Some(result) => result.map_err(|error| self.failure(action, &error, partitions)),
             None => Err(self.settings.error(action, "the group is rebalancing").with_kind(ErrorKind::Rebalance)),
         }
@@ -128,15 +130,15 @@ impl GroupConsumer {
         }
         *unanswered = self.consumer.context().rebalances().pop_front();
         Some(match unanswered.clone()? {
-            Rebalance::Assigned(partitions) => GroupEvent::Assigned(partitions),
-            Rebalance::Revoked(partitions) => GroupEvent::Revoked(partitions),
-            Rebalance::Lost(partitions) => GroupEvent::Lost(partitions),
+            RebalanceEvent::Assigned(partitions) => GroupEvent::Assigned(partitions),
+            RebalanceEvent::Revoked(partitions) => GroupEvent::Revoked(partitions),
+            RebalanceEvent::Lost(partitions) => GroupEvent::Lost(partitions),
         })
     }
 
     fn raise_delayed_error(&self) -> Result<(), Error> {
         let Some(error) = self.delayed_error.take() else { return Ok(()) };
-        // A member may have taken none of its partitions.
+        // Beside a native reader the assignment is empty, so the subscription names the topics.
         let assigned = self.consumer.assignment().ok().filter(|assigned| assigned.count() > 0);
         let listed = assigned.or_else(|| self.consumer.subscription().ok()).unwrap_or_default();
         let failure = self.failure("read", &error, &Vec::from_iter(listed.elements().iter().map(partition_of)));
@@ -151,7 +153,7 @@ impl Group for GroupConsumer {
             return Ok(());
         }
         let topics: Vec<_> = topics.keys().map(String::as_str).collect();
-        self.consumer.subscribe(&topics).map_err(|error| self.settings.error("subscribe", error))
+        self.consumer.subscribe(&topics).map_err(|error| self.settings.error("subscribe to the topics", error))
     }
 
     fn poll(&self, timeout: Duration) -> Result<Option<GroupEvent<'_>>, Error> {
@@ -171,18 +173,14 @@ impl Group for GroupConsumer {
 
     fn assign(&self, starts: &[(TopicPartition, i64)]) -> Result<(), Error> {
         self.unanswered.take();
-        let assigned = offset_list(starts.iter().map(|(partition, offset)| (partition, *offset))).and_then(|list| {
-            self.consumer.incremental_assign(&list)?;
-            // A pause outlives the assignment that it was made under.
-            self.consumer.resume(&list)
-        });
-        assigned.map_err(|error| self.settings.error("follow a rebalance", error))
+        let assigned = consumer::assign(&self.consumer, starts.iter().map(|(partition, offset)| (partition, *offset)));
+        assigned.map_err(|error| self.settings.error("complete a rebalance", error))
     }
 
     fn unassign(&self, partitions: &[TopicPartition]) -> Result<(), Error> {
         self.unanswered.take();
         let unassigned = self.consumer.incremental_unassign(&partition_list(partitions));
-        unassigned.map_err(|error| self.settings.error("follow a rebalance", error))
+        unassigned.map_err(|error| self.settings.error("complete a rebalance", error))
     }
 
     fn pause(&self, partition: &TopicPartition) -> Result<(), Error> {
@@ -198,7 +196,7 @@ impl Group for GroupConsumer {
     }
 
     fn positions(&self) -> Vec<(TopicPartition, i64)> {
-        // The client may already have passed the batch that the error is about.
+        // librdkafka may already have skipped the batch that the error is about.
         if self.delayed_error.borrow().is_some() { Vec::new() } else { consumer::positions(&self.consumer) }
     }
 
@@ -226,8 +224,8 @@ impl Drop for GroupConsumer {
     fn drop(&mut self) {
         let context = self.consumer.context();
         context.is_closing.store(true, Relaxed);
-        let noted = std::mem::take(&mut *context.rebalances());
-        for rebalance in self.unanswered.take().into_iter().chain(noted) {
+        let queued = std::mem::take(&mut *context.rebalances());
+        for rebalance in self.unanswered.take().into_iter().chain(queued) {
             rebalance.decline(&self.consumer);
         }
         // A member without partitions does not leave its group when it closes, and the others would wait for its
@@ -235,14 +233,15 @@ impl Drop for GroupConsumer {
         if self.settings.get("group.instance.id").is_none() {
             self.consumer.unsubscribe();
         }
-        let (consumer, deadline) = (self.consumer.clone(), Instant::now() + COORDINATOR_PATIENCE);
-        call_aside(move || consumer::close(&consumer), || Instant::now() > deadline);
+        let consumer = self.consumer.clone();
+        let deadline = Instant::now() + COORDINATOR_PATIENCE;
+        call_on_thread(move || consumer::close(&consumer), || Instant::now() > deadline);
     }
 }
 
-impl Rebalance {
-    /// Answers without taking any partition.
-    fn decline(&self, consumer: &BaseConsumer<Context>) {
+impl RebalanceEvent {
+    /// Answers the rebalance without taking any partition.
+    fn decline(&self, consumer: &BaseConsumer<GroupContext>) {
         let answered = match self {
             Self::Assigned(_) => consumer.incremental_assign(&TopicPartitionList::new()),
             Self::Revoked(partitions) | Self::Lost(partitions) => {
@@ -250,18 +249,18 @@ impl Rebalance {
             }
         };
         if let Err(error) = answered {
-            tracing::debug!("could not follow a rebalance while closing: {error}");
+            tracing::debug!("could not complete a rebalance while closing: {error}");
         }
     }
 }
 
-impl Context {
-    fn rebalances(&self) -> MutexGuard<'_, VecDeque<Rebalance>> {
+impl GroupContext {
+    fn rebalances(&self) -> MutexGuard<'_, VecDeque<RebalanceEvent>> {
         self.rebalances.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl ClientContext for Context {
+impl ClientContext for GroupContext {
     const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
 
     fn generate_oauth_token(&self, config: Option<&str>) -> Result<OAuthToken, Box<dyn std::error::Error>> {
@@ -277,15 +276,15 @@ impl ClientContext for Context {
     }
 }
 
-impl ConsumerContext for Context {
+impl ConsumerContext for GroupContext {
     fn rebalance(&self, consumer: &BaseConsumer<Self>, event: RDKafkaRespErr, list: &mut TopicPartitionList) {
         let partitions = list.elements().iter().map(partition_of).collect();
         let rebalance = if event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
-            Rebalance::Assigned(partitions)
+            RebalanceEvent::Assigned(partitions)
         } else if consumer.assignment_lost() {
-            Rebalance::Lost(partitions)
+            RebalanceEvent::Lost(partitions)
         } else {
-            Rebalance::Revoked(partitions)
+            RebalanceEvent::Revoked(partitions)
         };
         if self.is_closing.load(Relaxed) { rebalance.decline(consumer) } else { self.rebalances().push_back(rebalance) }
     }

@@ -1,4 +1,4 @@
-//! The interfaces on librdkafka, set up so that it loses no record.
+//! Implements the crate's interfaces with librdkafka, configured so that it loses no record.
 
 mod admin;
 mod client;

@@ -1,7 +1,8 @@
-//! Hands batches to librdkafka, in a way that leaves no gap.
+//! Hands batches to librdkafka in such a way that no record is written after one that failed.
 //!
-//! Every record holds a share of its delivery's *receipt* until the broker has answered. The delivery is acknowledged
-//! when the last share is dropped and nothing has failed. That costs one reference count for each record.
+//! Every record holds a reference to its delivery's *receipt* until the broker has answered. The delivery is
+//! acknowledged when the last reference is dropped and nothing has failed. That costs one reference count for each
+//! record.
 
 use std::collections::VecDeque;
 use std::str::Utf8Error;
@@ -24,13 +25,13 @@ use super::client::{ErrorLog, create, kind_of, msk_token};
 use super::transaction::Transactions;
 use crate::batch::EncodedHeaders;
 use crate::output::TOO_LARGE_REMEDY;
-use crate::record::append;
+use crate::record::append_headers;
 use crate::{ClientSettings, Commit, DeliveryId, Error, OutputBatch, Produce, TopicPartition};
 
-/// The producer is full when so many records, or so many bytes, wait outside librdkafka's own queue.
+/// The producer is full when more than this many records, or bytes, wait outside librdkafka's own queue.
 const MAX_WAITING_RECORDS: usize = 2000;
 const MAX_WAITING_BYTES: usize = 1 << 20;
-/// librdkafka does not say when its queue has room again.
+/// How often a full queue is tried again, because librdkafka does not say when it has room.
 const QUEUE_RETRY: Duration = Duration::from_micros(500);
 const METADATA_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -38,21 +39,21 @@ const ILLEGAL_HEADER_NAME: &str = "a dead letter has a header whose name is not 
                                    delivery=exactly-once, set kafka.client=librdkafka";
 
 pub struct Producer {
-    client: ThreadedProducer<Reports>,
-    transactions: Option<Transactions<Reports>>,
-    /// In the order in which they were sent.
-    waiting: VecDeque<Waiting>,
+    client: ThreadedProducer<DeliveryReports>,
+    transactions: Option<Transactions<DeliveryReports>>,
+    /// The batches that librdkafka has not taken yet, in the order in which they were sent.
+    waiting: VecDeque<PendingBatch>,
     is_queue_full: bool,
-    /// Each partition that the client has heard of.
+    /// For each topic, the state of the first record of every partition that librdkafka knows.
     topics: HashMap<Arc<str>, Vec<FirstRecord>>,
-    /// After a failed request for metadata, none is made before this.
+    /// After a failed request for metadata, the next request waits until this time.
     metadata_retry: Instant,
     receipt_sender: Sender<DeliveryId>,
     receipts: Receiver<DeliveryId>,
 }
 
-/// What is left of a batch that librdkafka has not taken whole.
-struct Waiting {
+/// The records of a batch that librdkafka has not taken yet.
+struct PendingBatch {
     batch: OutputBatch,
     receipt: Arc<Receipt>,
 }
@@ -66,23 +67,26 @@ enum FirstRecord {
     Reported,
 }
 
+/// Signals, when it is dropped, that the broker has answered for a whole delivery or for a partition's first record.
 enum Receipt {
     Delivery { id: DeliveryId, sender: Sender<DeliveryId> },
     FirstRecord { is_reported: Arc<AtomicBool>, _delivery: Arc<Receipt> },
 }
 
-struct Reports {
+/// Receives librdkafka's delivery reports, and keeps the first failure.
+struct DeliveryReports {
     settings: ClientSettings,
     first_error: OnceLock<Error>,
-    /// Purged records may be reported before the failure that caused the purge.
+    /// This takes precedence, because purged records may be reported before the failure that caused the purge.
     permanent_error: OnceLock<Error>,
     log: ErrorLog,
 }
 
 impl Producer {
-    /// With a transactional id, it settles what an earlier producer of that id left open, and begins a transaction.
+    /// With a transactional id, this completes or aborts whatever an earlier producer with that id left open, and
+    /// begins a transaction.
     pub fn new(settings: &ClientSettings, max_batch_bytes: i64, transactional_id: Option<&str>) -> Result<Self, Error> {
-        let reports = Reports {
+        let reports = DeliveryReports {
             settings: settings.clone(),
             first_error: OnceLock::new(),
             permanent_error: OnceLock::new(),
@@ -103,14 +107,15 @@ impl Producer {
         })
     }
 
-    /// Hands over what can go now. No batch overtakes an earlier one of its partition.
+    /// Hands librdkafka every record that it can take now. No batch overtakes an earlier one of its partition.
     fn flush(&mut self) {
         self.is_queue_full = false;
-        let (mut blocked, mut held_back) = (HashSet::default(), Vec::new());
+        let mut blocked = HashSet::default();
+        let mut held_back = Vec::new();
         while !self.is_queue_full
             && let Some(mut next) = self.waiting.pop_front()
         {
-            if !blocked.contains(&next.batch.partition) && self.knows(&next.batch.partition) {
+            if !blocked.contains(&next.batch.partition) && self.ensure_known(&next.batch.partition) {
                 self.hand_over(&mut next);
             }
             if !next.batch.entries.is_empty() {
@@ -118,11 +123,14 @@ impl Producer {
                 held_back.push(next);
             }
         }
-        held_back.into_iter().rev().for_each(|waiting| self.waiting.push_front(waiting));
+        for pending in held_back.into_iter().rev() {
+            self.waiting.push_front(pending);
+        }
     }
 
-    /// The client refuses a partition that it has not heard of.
-    fn knows(&mut self, partition: &TopicPartition) -> bool {
+    /// Whether librdkafka knows the partition, after fetching metadata if necessary. It refuses records for a partition
+    /// that it does not know.
+    fn ensure_known(&mut self, partition: &TopicPartition) -> bool {
         let is_known = |partitions: &Vec<FirstRecord>| (partition.partition as usize) < partitions.len();
         if self.topics.get(&partition.topic).is_some_and(is_known) {
             return true;
@@ -132,7 +140,7 @@ impl Producer {
         }
         let metadata = self.client.client().fetch_metadata(Some(&partition.topic), METADATA_TIMEOUT).ok();
         let count = metadata.and_then(|metadata| Some(metadata.topics().first()?.partitions().len())).unwrap_or(0);
-        // A transaction leaves no gap by itself.
+        // A transaction is atomic, so it cannot leave a gap.
         let first = if self.transactions.is_some() { FirstRecord::Reported } else { FirstRecord::Unsent };
         let partitions = self.topics.entry(partition.topic.clone()).or_default();
         partitions.resize(count.max(partitions.len()), first);
@@ -142,10 +150,12 @@ impl Producer {
         is_known(partitions)
     }
 
-    fn hand_over(&mut self, Waiting { batch, receipt }: &mut Waiting) {
-        let (topic, partition) = (&batch.partition.topic, batch.partition.partition);
+    fn hand_over(&mut self, PendingBatch { batch, receipt }: &mut PendingBatch) {
+        let topic = &batch.partition.topic;
+        let partition = batch.partition.partition;
         let Some(partitions) = self.topics.get_mut(topic) else { return };
-        let (first, reports) = (&mut partitions[partition as usize], self.client.context());
+        let first = &mut partitions[partition as usize];
+        let reports = self.client.context();
         while let Some(entry) = batch.entries.front_mut() {
             if !first.lets_records_pass() || reports.first_error.get().is_some() {
                 return;
@@ -157,9 +167,9 @@ impl Producer {
             };
             let body = entry.body(&batch.bytes);
             let Ok(headers) =
-                entry.librdkafka_headers.take().map_or_else(|| convert(body.headers), |own| Ok(Some(own)))
+                entry.librdkafka_headers.take().map_or_else(|| convert_headers(body.headers), |own| Ok(Some(own)))
             else {
-                return reports.note(topic, partition, Some(Code::InvalidRecord), ILLEGAL_HEADER_NAME);
+                return reports.record_failure(topic, partition, Some(Code::InvalidRecord), ILLEGAL_HEADER_NAME);
             };
             let record = BaseRecord {
                 topic,
@@ -174,8 +184,8 @@ impl Producer {
                 entry.librdkafka_headers = returned.headers;
                 match (error.rdkafka_error_code(), self.client.client().fatal_error()) {
                     (Some(Code::QueueFull), _) => self.is_queue_full = true,
-                    (_, Some((code, cause))) => reports.note(topic, partition, Some(code), &cause),
-                    (code, None) => reports.note(topic, partition, code, &error.to_string()),
+                    (_, Some((code, cause))) => reports.record_failure(topic, partition, Some(code), &cause),
+                    (code, None) => reports.record_failure(topic, partition, code, &error.to_string()),
                 }
                 return;
             }
@@ -193,7 +203,7 @@ impl Producer {
         if let Some((code @ Code::ClusterAuthorizationFailed, cause)) = self.client.client().fatal_error()
             && let Some(topic) = self.topics.keys().next()
         {
-            reports.note(topic, 0, Some(code), &cause);
+            reports.record_failure(topic, 0, Some(code), &cause);
         }
         Err(reports.permanent_error.get().unwrap_or(first_error).clone())
     }
@@ -204,7 +214,7 @@ impl Produce for Producer {
 
     fn send(&mut self, id: DeliveryId, batches: Vec<OutputBatch>) {
         let receipt = Arc::new(Receipt::Delivery { id, sender: self.receipt_sender.clone() });
-        self.waiting.extend(batches.into_iter().map(|batch| Waiting { batch, receipt: receipt.clone() }));
+        self.waiting.extend(batches.into_iter().map(|batch| PendingBatch { batch, receipt: receipt.clone() }));
         self.flush();
     }
 
@@ -223,7 +233,7 @@ impl Produce for Producer {
         }
         acknowledged.extend(self.receipts.try_iter());
         self.flush();
-        // A failure is noted before its record's share is dropped, so none of these can be a failed delivery.
+        // A failure is recorded before its record drops the receipt, so none of these deliveries can have failed.
         self.check().map(|()| acknowledged)
     }
 
@@ -243,11 +253,11 @@ impl Produce for Producer {
     }
 }
 
-/// The client takes only names that are UTF-8.
-fn convert(headers: EncodedHeaders<'_>) -> Result<Option<OwnedHeaders>, Utf8Error> {
+/// Converts headers to librdkafka's type. The `rdkafka` crate accepts only names that are UTF-8.
+fn convert_headers(headers: EncodedHeaders<'_>) -> Result<Option<OwnedHeaders>, Utf8Error> {
     let mut converted = None;
     for (name, value) in headers {
-        converted = append(converted, [(str::from_utf8(name)?, value)]);
+        converted = append_headers(converted, [(str::from_utf8(name)?, value)]);
     }
     Ok(converted)
 }
@@ -274,10 +284,10 @@ impl Drop for Receipt {
     }
 }
 
-impl Reports {
-    fn note(&self, topic: &str, partition: i32, code: Option<Code>, cause: &str) {
+impl DeliveryReports {
+    fn record_failure(&self, topic: &str, partition: i32, code: Option<Code>, cause: &str) {
         let error = match code {
-            // A login that may write nowhere is not even given a producer id.
+            // A user who may write to no topic is refused a producer id, with the error about the cluster.
             Some(Code::TopicAuthorizationFailed | Code::ClusterAuthorizationFailed) => {
                 self.settings.denied("write", "Write", &format!("topic {topic}"))
             }
@@ -296,7 +306,7 @@ impl Reports {
     }
 }
 
-impl ClientContext for Reports {
+impl ClientContext for DeliveryReports {
     const ENABLE_REFRESH_OAUTH_TOKEN: bool = true;
 
     fn generate_oauth_token(&self, config: Option<&str>) -> Result<OAuthToken, Box<dyn std::error::Error>> {
@@ -305,10 +315,11 @@ impl ClientContext for Reports {
 
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         // In a transaction, the records are only reported as purged, and this line alone names the topic and the cause.
-        if let Some(rest) = message.strip_suffix("Topic authorization failed").filter(|_| facility == "ADDPARTS")
+        if facility == "ADDPARTS"
+            && let Some(rest) = message.strip_suffix("Topic authorization failed")
             && let Some(topic) = rest.split('"').nth(1)
         {
-            self.note(topic, 0, Some(Code::TopicAuthorizationFailed), message);
+            self.record_failure(topic, 0, Some(Code::TopicAuthorizationFailed), message);
         }
         self.log.log(level, facility, message);
     }
@@ -318,12 +329,12 @@ impl ClientContext for Reports {
     }
 }
 
-impl ProducerContext for Reports {
+impl ProducerContext for DeliveryReports {
     type DeliveryOpaque = Arc<Receipt>;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, _share: Arc<Receipt>) {
+    fn delivery(&self, result: &DeliveryResult<'_>, _receipt: Arc<Receipt>) {
         if let Err((error, record)) = result {
-            self.note(record.topic(), record.partition(), error.rdkafka_error_code(), &error.to_string());
+            self.record_failure(record.topic(), record.partition(), error.rdkafka_error_code(), &error.to_string());
         }
     }
 }

@@ -37,7 +37,8 @@ impl TopicAdmin for AdminClient<ErrorLog> {
     }
 }
 
-/// The question goes to a broker that is listed, as a cluster without the API has no controller either.
+/// Whether the brokers offer the admin API. The request goes to the given broker, because a cluster without the API has
+/// no controller to send it to.
 pub(super) fn has_admin_api(client: &AdminClient<ErrorLog>, broker: Option<i32>) -> bool {
     let resource = ResourceSpecifier::Topic("__consumer_offsets");
     let answer = block_on(client.describe_configs([&resource], &options().broker_id(broker)));

@@ -16,8 +16,8 @@ use super::topic_admin::has_admin_api;
 use crate::topic::{TopicAdmin, TopicOutcome};
 use crate::{Error, ErrorKind, NewTopic, TopicConfig};
 
-/// Topics that are asked for by name, at the same time.
-const CONCURRENT_QUESTIONS: usize = 16;
+/// How many topics are looked up by name at the same time.
+const CONCURRENT_LOOKUPS: usize = 16;
 
 /// The client for the admin API. It is opened when it is needed.
 pub(super) enum TopicsClient {
@@ -28,21 +28,24 @@ pub(super) enum TopicsClient {
 }
 
 impl Admin {
-    /// Closing takes up to a tenth of a second, which a thread with nothing else to do can spare a command's end.
+    /// Closes the client for the admin API now; it is opened again if it is needed. Closing takes up to 100 ms, so an
+    /// idle thread calls this to keep that delay from the end of the command.
     pub fn close_topics_client(&self) {
         let mut state = self.lock_topics_client();
         if matches!(*state, TopicsClient::Open(_)) {
             let client = std::mem::replace(&mut *state, TopicsClient::Closed);
+            // Other threads must not wait for the lock while the client closes.
             drop(state);
             drop(client);
         }
     }
 
-    /// The numbers of partitions of those of `names` that exist. A listing leaves out the topics that the login may
-    /// not see, so the others are asked for by name, and such a topic is an error.
+    /// The number of partitions of each topic in `names` that exists. A listing leaves out topics that the user may not
+    /// describe, so unlisted topics are looked up by name, and a topic that is hidden in this way is an error.
     pub fn find_topics<'n>(&self, names: impl IntoIterator<Item = &'n String>) -> Result<BTreeMap<String, i32>, Error> {
         let listed = self.topics()?;
-        let (mut found, mut unlisted) = (BTreeMap::new(), Vec::new());
+        let mut found = BTreeMap::new();
+        let mut unlisted = Vec::new();
         for name in names {
             match listed.get(name) {
                 Some(partitions) => drop(found.insert(name.clone(), *partitions)),
@@ -50,12 +53,14 @@ impl Admin {
             }
         }
         if !unlisted.is_empty() {
-            // A client of its own, as one that has asked for a topic too early goes on taking it for absent.
+            // This needs a separate client: once librdkafka has asked for a topic that does not exist yet, it goes on
+            // treating the topic as absent.
             let client = create_consumer(&self.settings, self.settings.admin(), ErrorLog::default())?;
             if let Some(hidden) =
                 self.call("list the topics", move || Ok::<_, String>(first_hidden(&client, &unlisted)))?
             {
-                return Err(self.settings.denied(format!("look for {hidden}"), "Describe", &format!("topic {hidden}")));
+                let action = format!("check whether topic {hidden} exists");
+                return Err(self.settings.denied(action, "Describe", &format!("topic {hidden}")));
             }
         }
         Ok(found)
@@ -74,31 +79,33 @@ impl Admin {
         }
         let Some(client) = self.topics_client()? else { return Ok(configs) };
         for chunk in names.chunks(200) {
-            let (client, chunk) = (client.clone(), chunk.to_vec());
+            let client = client.clone();
+            let chunk = chunk.to_vec();
             configs.extend(self.call("read topic settings", move || client.describe(&chunk))?);
         }
-        // The client drops a topic's error, and leaves its answer empty.
+        // The `rdkafka` crate drops the error for a single topic, and leaves that topic's configuration empty.
         let Some(name) = names.iter().find(|name| configs[*name].is_empty()) else { return Ok(configs) };
-        let action = format!("read the settings of {name}");
+        let action = format!("read the settings of topic {name}");
         if self.topics()?.contains_key(name) {
             return Err(self.settings.denied(action, "DescribeConfigs", &format!("topic {name}")));
         }
         Err(self.settings.error(action, "the topic is no longer listed"))
     }
 
-    /// A topic that exists already is no error, as another instance may have been first. A setting that the cluster
-    /// refuses is a [`Permanent`](ErrorKind::Permanent) one.
+    /// Creates topics. It is not an error if a topic exists already, because another instance may have created it
+    /// first. A setting that the cluster refuses is a [`Permanent`](ErrorKind::Permanent) error.
     pub fn create_topics(&self, topics: &[NewTopic]) -> Result<(), Error> {
-        let Some(client) = self.topics_client()? else { return self.create_by_mention(topics) };
+        let Some(client) = self.topics_client()? else { return self.auto_create(topics) };
         for chunk in topics.chunks(100) {
-            let (client, chunk) = (client.clone(), chunk.to_vec());
+            let client = client.clone();
+            let chunk = chunk.to_vec();
             let outcomes = self.call("create topics", move || client.create(&chunk))?;
             self.check(outcomes, Code::TopicAlreadyExists, "create", "Create")?;
         }
         Ok(())
     }
 
-    /// Grows topics to these numbers of partitions. One that has as many already is no error.
+    /// Grows topics to these numbers of partitions. It is not an error if a topic has that many already.
     pub fn add_partitions(&self, wanted: &BTreeMap<String, i32>) -> Result<(), Error> {
         let Some(client) = self.topics_client()? else { return Ok(()) };
         let wanted = wanted.clone();
@@ -111,31 +118,36 @@ impl Admin {
         let deadline = Instant::now() + TIMEOUT;
         loop {
             let listed = self.topics()?;
-            match wanted.iter().find(|(name, count)| listed.get(*name).is_none_or(|now| now < count)) {
+            match wanted.iter().find(|(name, count)| listed.get(*name).is_none_or(|actual| actual < count)) {
                 None => return Ok(listed),
                 Some((late, _)) if Instant::now() > deadline => {
-                    return Err(self
-                        .settings
-                        .error(format!("create {late}"), "it did not appear with enough partitions"));
+                    let reason = "the cluster did not list the topic with enough partitions in time";
+                    return Err(self.settings.error(format!("create topic {late}"), reason));
                 }
                 Some(_) => std::thread::sleep(Duration::from_millis(20)),
             }
         }
     }
 
-    /// `done` is the code for what has been done already.
-    fn check(&self, outcomes: Vec<TopicOutcome>, done: Code, action: &str, operation: &str) -> Result<(), Error> {
+    /// Fails on the first topic with an error. The code `already_done` counts as success.
+    fn check(
+        &self,
+        outcomes: Vec<TopicOutcome>,
+        already_done: Code,
+        action: &str,
+        operation: &str,
+    ) -> Result<(), Error> {
         for TopicOutcome { topic, code } in outcomes {
             let code = RDKafkaRespErr::try_from(code).map_or(Code::Unknown, Code::from);
-            if code != Code::NoError && code != done {
-                return Err(self.refusal(action, operation, &topic, code));
+            if code != Code::NoError && code != already_done {
+                return Err(self.topic_error(action, operation, &topic, code));
             }
         }
         Ok(())
     }
 
-    fn refusal(&self, action: &str, operation: &str, topic: &str, code: Code) -> Error {
-        let action = format!("{action} {topic}");
+    fn topic_error(&self, action: &str, operation: &str, topic: &str, code: Code) -> Error {
+        let action = format!("{action} topic {topic}");
         match code {
             Code::TopicAuthorizationFailed => self.settings.denied(action, operation, &format!("topic {topic}")),
             Code::InvalidConfig | Code::PolicyViolation => {
@@ -145,7 +157,7 @@ impl Admin {
         }
     }
 
-    /// `None` if the brokers do not offer the admin API.
+    /// The client for the admin API, or `None` if the brokers do not offer that API.
     fn topics_client(&self) -> Result<Option<Arc<dyn TopicAdmin>>, Error> {
         #[cfg(feature = "msk-iam")]
         if self.settings.msk_login().is_some() {
@@ -171,19 +183,19 @@ impl Admin {
     }
 
     /// Without the admin API, a broker creates a topic when a producer first asks about it.
-    fn create_by_mention(&self, topics: &[NewTopic]) -> Result<(), Error> {
+    fn auto_create(&self, topics: &[NewTopic]) -> Result<(), Error> {
         let mut properties = self.settings.admin();
         properties.insert("allow.auto.create.topics".to_owned(), "true".to_owned());
         let producer: BaseProducer = create(&self.settings, properties, DefaultProducerContext)?;
         for topic in topics {
             let mentioned = producer.client().fetch_metadata(Some(&topic.name), TIMEOUT);
-            mentioned.map_err(|error| self.settings.error(format!("create {}", topic.name), error))?;
+            mentioned.map_err(|error| self.settings.error(format!("create topic {}", topic.name), error))?;
         }
         Ok(())
     }
 }
 
-/// The first of these topics that the login may not see.
+/// The first of these topics that the user may not describe.
 fn first_hidden(client: &BaseConsumer<ErrorLog>, names: &[String]) -> Option<String> {
     let is_hidden = |name: &&String| {
         let Ok(metadata) = client.fetch_metadata(Some(name), TIMEOUT) else { return false };
@@ -191,7 +203,7 @@ fn first_hidden(client: &BaseConsumer<ErrorLog>, names: &[String]) -> Option<Str
         metadata.topics().iter().any(|topic| topic.error() == denial)
     };
     std::thread::scope(|scope| {
-        let shares = names.chunks(names.len().div_ceil(CONCURRENT_QUESTIONS));
+        let shares = names.chunks(names.len().div_ceil(CONCURRENT_LOOKUPS));
         let threads: Vec<_> = shares.map(|share| scope.spawn(move || share.iter().find(is_hidden))).collect();
         threads.into_iter().find_map(|thread| thread.join().ok()?.cloned())
     })

@@ -6,7 +6,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{Producer, ProducerContext, ThreadedProducer};
 
 use super::GroupConsumer;
-use super::client::{call_aside, kind_of};
+use super::client::{call_on_thread, kind_of};
 use super::consumer::{commit_list, committed_partitions, is_rebalance};
 use crate::{ClientSettings, Commit, Error, ErrorKind, TopicPartition};
 
@@ -49,8 +49,9 @@ impl<C: ProducerContext + 'static> Transactions<C> {
         self.call("abort a transaction", |client| client.abort_transaction(TIMEOUT)).ok();
     }
 
-    /// When a coordinator dies, librdkafka 2.16 can wait in `send_offsets_to_transaction` for ever, whatever its
-    /// timeout, and the whole group would wait for this member. Such a client is left behind; the next one fences it.
+    /// Makes the call with a deadline. When a coordinator dies, librdkafka 2.16 can block in
+    /// `send_offsets_to_transaction` for ever, whatever its timeout, and the whole group would wait for this member.
+    /// Such a producer is abandoned, and the next producer fences it.
     fn call(
         &self,
         action: &str,
@@ -58,8 +59,8 @@ impl<C: ProducerContext + 'static> Transactions<C> {
     ) -> Result<KafkaResult<()>, Error> {
         let client = self.client.clone();
         let deadline = Instant::now() + 2 * TIMEOUT;
-        let result = call_aside(move || call(&client), || Instant::now() > deadline);
-        result.ok_or_else(|| self.settings.error(action, "the Kafka client did not return"))
+        let result = call_on_thread(move || call(&client), || Instant::now() > deadline);
+        result.ok_or_else(|| self.settings.error(action, "the call to librdkafka did not return in time"))
     }
 
     fn failure(&self, action: &str, error: &KafkaError) -> Error {

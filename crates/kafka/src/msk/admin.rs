@@ -10,7 +10,7 @@ use kafka_protocol::messages::{
     CreatePartitionsRequest, CreateTopicsRequest, DescribeConfigsRequest, MetadataRequest, TopicName,
 };
 
-use crate::native::{Address, Connection, ConnectionError, Dialer, Options, Request, name, topic_name};
+use crate::native::{Address, Connection, ConnectionError, Dialer, Options, Request, str_bytes, topic_name};
 use crate::topic::{TopicAdmin, TopicOutcome};
 use crate::{ClientSettings, Error, NewTopic, TopicConfig};
 
@@ -28,12 +28,12 @@ impl TopicAdmin for MskAdmin {
         let resource = |topic: &String| {
             DescribeConfigsResource::default()
                 .with_resource_type(TOPIC_RESOURCE)
-                .with_resource_name(name(topic))
+                .with_resource_name(str_bytes(topic))
                 .with_configuration_keys(None)
         };
         let request = DescribeConfigsRequest::default().with_resources(names.iter().map(resource).collect());
         let mut configs = Vec::new();
-        for topic in self.ask(&request)?.results {
+        for topic in self.call_controller(&request)?.results {
             let settings = topic.configs.iter();
             let settings =
                 settings.filter_map(|setting| Some((setting.name.to_string(), setting.value.as_ref()?.to_string())));
@@ -44,7 +44,7 @@ impl TopicAdmin for MskAdmin {
 
     fn create(&self, topics: &[NewTopic]) -> Result<Vec<TopicOutcome>, String> {
         let setting = |(key, value): (&String, &String)| {
-            CreatableTopicConfig::default().with_name(name(key)).with_value(Some(name(value)))
+            CreatableTopicConfig::default().with_name(str_bytes(key)).with_value(Some(str_bytes(value)))
         };
         let creatable = |topic: &NewTopic| {
             let replicas = topic.replication_factor.and_then(|factor| factor.try_into().ok());
@@ -57,7 +57,7 @@ impl TopicAdmin for MskAdmin {
         let request = CreateTopicsRequest::default()
             .with_topics(topics.iter().map(creatable).collect())
             .with_timeout_ms(OPERATION_TIMEOUT_MS);
-        Ok(self.ask(&request)?.topics.iter().map(|topic| outcome(&topic.name, topic.error_code)).collect())
+        Ok(self.call_controller(&request)?.topics.iter().map(|topic| outcome(&topic.name, topic.error_code)).collect())
     }
 
     fn grow(&self, wanted: &BTreeMap<String, i32>) -> Result<Vec<TopicOutcome>, String> {
@@ -67,7 +67,7 @@ impl TopicAdmin for MskAdmin {
         let request = CreatePartitionsRequest::default()
             .with_topics(wanted.iter().map(growth).collect())
             .with_timeout_ms(OPERATION_TIMEOUT_MS);
-        Ok(self.ask(&request)?.results.iter().map(|topic| outcome(&topic.name, topic.error_code)).collect())
+        Ok(self.call_controller(&request)?.results.iter().map(|topic| outcome(&topic.name, topic.error_code)).collect())
     }
 }
 
@@ -77,25 +77,26 @@ impl MskAdmin {
         Ok(Self { dialer: Dialer::new(settings, &options)?, bootstrap: options.bootstrap })
     }
 
-    /// These calls are rare, so each has a connection of its own, and none outlives its token.
-    fn ask<R: Request>(&self, request: &R) -> Result<R::Response, String> {
+    /// Sends a request to the controller. These calls are rare, so each opens its own connection, and no connection
+    /// outlives its token.
+    fn call_controller<R: Request>(&self, request: &R) -> Result<R::Response, String> {
         let reply = self.controller().and_then(|mut controller| {
             let version = controller.version::<R>()?;
-            controller.call(request, version, OPERATION_TIMEOUT_MS)
+            controller.call_with_wait(request, version, OPERATION_TIMEOUT_MS)
         });
         reply.map_err(|error| error.to_string())
     }
 
     fn controller(&self) -> Result<Connection, ConnectionError> {
-        let mut any = Err(std::io::Error::other("there is no broker").into());
+        let mut connected = Err(std::io::Error::other("bootstrap.servers names no broker").into());
         for address in &self.bootstrap {
-            any = any.or_else(|_| self.dialer.connect(address));
+            connected = connected.or_else(|_| self.dialer.connect(address));
         }
-        let mut any = any?;
-        let version = any.version::<MetadataRequest>()?;
-        let cluster = any.call(&MetadataRequest::default().with_topics(Some(Vec::new())), version, 0)?;
+        let mut any_broker = connected?;
+        let version = any_broker.version::<MetadataRequest>()?;
+        let cluster = any_broker.call(&MetadataRequest::default().with_topics(Some(Vec::new())), version)?;
         let controller = cluster.brokers.iter().find(|broker| broker.node_id == cluster.controller_id);
-        controller.and_then(Address::of_broker).map_or(Ok(any), |address| self.dialer.connect(&address))
+        controller.and_then(Address::of_broker).map_or(Ok(any_broker), |address| self.dialer.connect(&address))
     }
 }
 

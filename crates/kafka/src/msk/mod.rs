@@ -16,7 +16,7 @@ use crate::{Properties, PropertyError};
 /// Java's name for the login, which is given as `sasl.mechanism`.
 pub const MECHANISM: &str = "AWS_MSK_IAM";
 
-/// Our own properties. librdkafka never sees them by these names.
+/// The properties that reschema itself defines for this login. They are not passed to librdkafka under these names.
 pub const PROPERTIES: [&str; 6] = [REGION, PROFILE, ROLE_ARN, ROLE_SESSION_NAME, ROLE_EXTERNAL_ID, STS_REGION];
 pub const REGION: &str = "sasl.aws.region";
 pub const PROFILE: &str = "sasl.aws.profile";
@@ -25,20 +25,21 @@ pub const ROLE_SESSION_NAME: &str = "sasl.aws.role.session.name";
 pub const ROLE_EXTERNAL_ID: &str = "sasl.aws.role.external.id";
 pub const STS_REGION: &str = "sasl.aws.sts.region";
 
-/// Whose credentials sign the token, and for which region. It is text, a `property=value` on each line, because
-/// librdkafka hands it back as `sasl.oauthbearer.config` when it needs a token.
+/// The settings of an IAM login: whose credentials sign the token, and for which region. They are kept as text, with
+/// one `property=value` on each line, because they pass through librdkafka as `sasl.oauthbearer.config`, which it hands
+/// back when it needs a token.
 #[derive(Clone)]
-pub(crate) struct Login(pub String);
+pub(crate) struct IamLogin(pub String);
 
-/// It has no `Debug`, as it is a secret.
+/// A signed token for OAUTHBEARER. The type does not implement `Debug`, because the token is a secret.
 #[derive(Clone)]
-pub(crate) struct Token {
+pub(crate) struct IamToken {
     pub text: String,
     pub expires: SystemTime,
 }
 
-impl Login {
-    /// `None` for any other mechanism.
+impl IamLogin {
+    /// Returns `None` unless the mechanism is [`MECHANISM`].
     pub fn of(properties: &Properties) -> Option<Self> {
         if properties.get("sasl.mechanism")? != MECHANISM {
             return None;
@@ -56,7 +57,7 @@ impl Login {
     }
 }
 
-/// The property, or else the region in a broker's name, or else that of the environment.
+/// The region is taken from `sasl.aws.region`, otherwise from a broker's host name, otherwise from the environment.
 fn region(properties: &Properties) -> Option<String> {
     let in_servers = || {
         let (host, _) = properties.get("bootstrap.servers")?.split_once(".amazonaws.com")?;
@@ -66,10 +67,10 @@ fn region(properties: &Properties) -> Option<String> {
     properties.get(REGION).cloned().or_else(in_servers).or_else(in_environment)
 }
 
-/// Refuses a login that cannot work, and our properties where they would have no effect.
+/// Refuses a login that cannot work, and `sasl.aws.*` properties that would have no effect.
 pub(crate) fn check(properties: &Properties) -> Result<(), PropertyError> {
     let given = |names: &[&'static str]| names.iter().copied().find(|name| properties.contains_key(*name));
-    let Some(login) = Login::of(properties) else {
+    let Some(login) = IamLogin::of(properties) else {
         let reason = format!("has no effect without sasl.mechanism={MECHANISM}");
         return given(&PROPERTIES).map_or(Ok(()), |name| Err(PropertyError::new(name, reason)));
     };
@@ -82,28 +83,28 @@ pub(crate) fn check(properties: &Properties) -> Result<(), PropertyError> {
     if let Some(other) = properties.keys().find(|name| {
         ["sasl.oauthbearer.", "sasl.username", "sasl.password"].iter().any(|family| name.starts_with(family))
     }) {
-        return Err(PropertyError::new(other, "has no effect with MSK's IAM login, which takes AWS credentials"));
+        return Err(PropertyError::new(other, "has no effect with MSK's IAM login, which uses AWS credentials"));
     }
-    if let Some(name) =
-        given(&[ROLE_SESSION_NAME, ROLE_EXTERNAL_ID, STS_REGION]).filter(|_| login.get(ROLE_ARN).is_none())
+    if login.get(ROLE_ARN).is_none()
+        && let Some(name) = given(&[ROLE_SESSION_NAME, ROLE_EXTERNAL_ID, STS_REGION])
     {
         return Err(PropertyError::new(name, format!("has no effect without {ROLE_ARN}")));
     }
     let is_region =
         |name: &str| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
     if !login.get(REGION).is_some_and(is_region) {
-        let reason =
-            "must name the cluster's region, such as eu-west-1, where the brokers' names and AWS_REGION do not";
+        let reason = "must name the cluster's AWS region, such as eu-west-1. The key may be left out if the brokers' \
+                      host names or AWS_REGION give the region";
         return Err(PropertyError::new(REGION, reason));
     }
     Ok(())
 }
 
 const NOT_BUILT: &str =
-    "this build has no IAM login for MSK; take the release archive, or build with --features msk-iam";
+    "this build has no IAM login for MSK; use the release archive, or build with --features msk-iam";
 
 #[cfg(not(feature = "msk-iam"))]
-pub(crate) fn token(_: &Login) -> Result<Token, String> {
+pub(crate) fn token(_: &IamLogin) -> Result<IamToken, String> {
     Err(NOT_BUILT.into())
 }
 

@@ -1,7 +1,7 @@
-//! The URL that MSK takes as proof of an identity, with AWS's signature, version 4.
+//! Builds the URL that MSK accepts as proof of identity, presigned with AWS Signature Version 4.
 //!
-//! `reqsign` cannot make it: it marks a presigned body as unsigned, as S3 wants, where MSK wants the hash of an
-//! empty one.
+//! `reqsign` cannot sign it: that crate marks the body of a presigned request as unsigned, as S3 requires, while MSK
+//! requires the hash of an empty body.
 
 use std::time::Duration;
 
@@ -24,7 +24,7 @@ pub(super) fn signed_url(
     let time = now.format_iso8601();
     let scope = format!("{}/{region}/kafka-cluster/aws4_request", now.format_date());
 
-    // They are signed in the order of their names.
+    // The parameters must be signed in the order of their names.
     let parameters = [
         ("Action", Some("kafka-cluster:Connect".to_owned())),
         ("X-Amz-Algorithm", Some(ALGORITHM.to_owned())),

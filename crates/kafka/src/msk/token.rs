@@ -16,35 +16,42 @@ use reqsign_file_read_tokio::TokioFileRead;
 use reqsign_http_send_reqwest::ReqwestHttpSend;
 
 use super::signature::signed_url;
-use super::{Login, PROFILE, REGION, ROLE_ARN, ROLE_EXTERNAL_ID, ROLE_SESSION_NAME, STS_REGION, Token};
+use super::{IamLogin, IamToken, PROFILE, REGION, ROLE_ARN, ROLE_EXTERNAL_ID, ROLE_SESSION_NAME, STS_REGION};
 
-/// The longest that MSK takes.
+/// The longest lifetime of a token that MSK accepts.
 const LIFETIME: Duration = Duration::from_secs(900);
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-const NO_CREDENTIALS: &str = "there are no AWS credentials in the environment, the profile, a web identity, the \
-                              container or the instance";
+const NO_CREDENTIALS: &str = "there are no AWS credentials in the environment, the AWS profile, a web identity token, \
+                              the container's role or the instance's role";
 
-/// By login: the last token, and when to make another. A job has many clients, and they share it.
-static TOKENS: Mutex<BTreeMap<String, (Token, SystemTime)>> = Mutex::new(BTreeMap::new());
+/// The latest token of each login. A job has many clients, and they share the token.
+static TOKENS: Mutex<BTreeMap<String, CachedToken>> = Mutex::new(BTreeMap::new());
 
-type Failure = Box<dyn Error + Send + Sync>;
+struct CachedToken {
+    token: IamToken,
+    renew_at: SystemTime,
+}
 
-pub(crate) fn token(login: &Login) -> Result<Token, String> {
+type BoxedError = Box<dyn Error + Send + Sync>;
+
+pub(crate) fn token(login: &IamLogin) -> Result<IamToken, String> {
     let mut tokens = TOKENS.lock().unwrap_or_else(PoisonError::into_inner);
     let now = SystemTime::now();
-    if let Some((token, _)) = tokens.get(&login.0).filter(|(_, renewal)| now < *renewal) {
-        return Ok(token.clone());
+    if let Some(cached) = tokens.get(&login.0)
+        && now < cached.renew_at
+    {
+        return Ok(cached.token.clone());
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let token = runtime.map_err(Failure::from).and_then(|runtime| runtime.block_on(sign(login)));
+    let token = runtime.map_err(BoxedError::from).and_then(|runtime| runtime.block_on(sign(login)));
     let token = token.map_err(|error| error.to_string())?;
-    let renewal = now + token.expires.duration_since(now).unwrap_or_default() / 2;
-    tokens.insert(login.0.clone(), (token.clone(), renewal));
+    let renew_at = now + token.expires.duration_since(now).unwrap_or_default() / 2;
+    tokens.insert(login.0.clone(), CachedToken { token: token.clone(), renew_at });
     Ok(token)
 }
 
-async fn sign(login: &Login) -> Result<Token, Failure> {
+async fn sign(login: &IamLogin) -> Result<IamToken, BoxedError> {
     let client = reqwest::Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none()).build()?;
     let context = Context::new()
         .with_env(OsEnv)
@@ -52,7 +59,7 @@ async fn sign(login: &Login) -> Result<Token, Failure> {
         .with_http_send(ReqwestHttpSend::new(client))
         .with_command_execute(TokioCommandExecute)
         .with_crypto(RustCryptoProvider::new());
-    let region = login.get(REGION).ok_or("the login has no region")?;
+    let region = login.get(REGION).ok_or("the AWS region is unknown; set sasl.aws.region")?;
     let credential = credential(login, region, &context).await?;
 
     let now = SystemTime::now();
@@ -63,12 +70,12 @@ async fn sign(login: &Login) -> Result<Token, Failure> {
     }
     let url = signed_url(&credential, region, Timestamp::now(), lifetime)?;
     let url = format!("{url}&User-Agent=reschema%2F{}", env!("CARGO_PKG_VERSION"));
-    Ok(Token { text: URL_SAFE_NO_PAD.encode(url), expires: now + lifetime })
+    Ok(IamToken { text: URL_SAFE_NO_PAD.encode(url), expires: now + lifetime })
 }
 
-async fn credential(login: &Login, region: &str, context: &Context) -> Result<Credential, Failure> {
-    // A profile that is named must not be passed over for another identity.
-    let (own, missing) = match login.get(PROFILE) {
+async fn credential(login: &IamLogin, region: &str, context: &Context) -> Result<Credential, BoxedError> {
+    // If a profile is named, no other source of credentials may take its place.
+    let (provider, missing) = match login.get(PROFILE) {
         Some(profile) => {
             let builder = DefaultCredentialProvider::builder().with_profile(profile);
             (
@@ -78,9 +85,11 @@ async fn credential(login: &Login, region: &str, context: &Context) -> Result<Cr
         }
         None => (DefaultCredentialProvider::new(), NO_CREDENTIALS.to_owned()),
     };
-    let Some(role) = login.get(ROLE_ARN) else { return Ok(own.provide_credential(context).await?.ok_or(missing)?) };
+    let Some(role) = login.get(ROLE_ARN) else {
+        return Ok(provider.provide_credential(context).await?.ok_or(missing)?);
+    };
     let region = login.get(STS_REGION).unwrap_or(region);
-    let signer = Signer::new(context.clone(), own, RequestSigner::new("sts", region));
+    let signer = Signer::new(context.clone(), provider, RequestSigner::new("sts", region));
     let mut assumed = AssumeRoleCredentialProvider::new(role.to_owned(), signer)
         .with_region(region.to_owned())
         .with_regional_sts_endpoint()

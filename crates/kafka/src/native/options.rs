@@ -1,17 +1,18 @@
 //! The client properties that the native client honours.
 //!
-//! Each is taken out of the job's properties where it is read. Whatever is left is not honoured, and the job then uses
-//! librdkafka. So no property can be ignored by oversight.
+//! Reading a property removes it from a copy of the job's properties. Any property that is left over is not honoured,
+//! and the job then uses librdkafka. This way no property can be ignored by oversight.
 
 use std::path::Path;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::net::{Address, Login, NetOptions, OidcOptions, Pem, TlsOptions};
-use crate::settings::{TOKEN_URL, is_fixed};
-use crate::{ClientSettings, Compression, DEFAULT_CLIENT_ID, Properties, msk};
+use super::net::{Address, NetOptions, OidcOptions, Pem, SaslLogin, TlsOptions};
+use crate::batch::HEADER_BYTES;
+use crate::settings::{TOKEN_URL, default_batch_bytes, is_fixed};
+use crate::{ClientSettings, Compression, DEFAULT_CLIENT_ID, DEFAULT_MAX_BATCH_BYTES, Properties, msk};
 
-/// Properties of groups and transactions, which are librdkafka's work in any case.
+/// Properties of groups and transactions, which librdkafka handles under either client.
 const FOR_LIBRDKAFKA: [&str; 6] = [
     "coordinator.query.interval.ms",
     "group.instance.id",
@@ -21,8 +22,8 @@ const FOR_LIBRDKAFKA: [&str; 6] = [
     "transaction.timeout.ms",
 ];
 
-/// What the native client always does.
-const ALWAYS: [(&str, &str); 6] = [
+/// Properties with the values that describe what the native client always does.
+const BUILT_IN: [(&str, &str); 6] = [
     ("acks", "-1"),
     ("acks", "all"),
     ("api.version.request", "true"),
@@ -31,7 +32,7 @@ const ALWAYS: [(&str, &str); 6] = [
     ("socket.nagle.disable", "true"),
 ];
 
-/// It has no `Debug`, as it holds secrets.
+/// The native client's settings. The type does not implement `Debug`, because it holds secrets.
 pub(crate) struct Options {
     pub bootstrap: Vec<Address>,
     pub net: NetOptions,
@@ -49,15 +50,17 @@ pub(crate) struct FetchOptions {
     pub max_bytes: i32,
     pub partition_max_bytes: i32,
     pub max_wait_ms: i32,
-    /// No fetch begins while so much waits to be read. It is still compressed.
+    /// No fetch begins while this many bytes, still compressed, are waiting to be read.
     pub queue_bytes: usize,
 }
 
 pub(crate) struct ProduceOptions {
     pub compression: Compression,
     pub linger: Duration,
-    /// `None` leaves it to the target topics.
-    pub batch_bytes: Option<usize>,
+    /// The property `batch.size`. Without it, the size of a batch follows from `topic_max_batch_bytes`.
+    batch_size: Option<usize>,
+    /// The target topics' limit on a batch. It is not a client property, so the producer sets it.
+    pub topic_max_batch_bytes: i64,
     pub batch_records: usize,
     pub request_bytes: usize,
     pub request_timeout_ms: i32,
@@ -66,16 +69,16 @@ pub(crate) struct ProduceOptions {
 }
 
 /// The properties that have not been read yet.
-struct Unread(Properties);
+struct UnreadProperties(Properties);
 
 impl Options {
     pub fn read(settings: &ClientSettings) -> Self {
-        let mut unread = Unread(settings.properties().clone());
+        let mut unread = UnreadProperties(settings.properties().clone());
         unread.0.retain(|name, value| {
-            let pair = (name.as_str(), value.as_str());
-            !FOR_LIBRDKAFKA.contains(&pair.0) && !ALWAYS.contains(&pair) && !is_fixed(name)
+            let name = name.as_str();
+            !FOR_LIBRDKAFKA.contains(&name) && !BUILT_IN.contains(&(name, value.as_str())) && !is_fixed(name)
         });
-        // One request in flight keeps any limit.
+        // The client has only one request in flight, which is within any limit.
         unread.take::<u32>("max.in.flight.requests.per.connection");
 
         let metadata_interval = unread.time("topic.metadata.refresh.interval.ms").unwrap_or(Duration::from_secs(10));
@@ -92,7 +95,15 @@ impl Options {
     }
 }
 
-impl Unread {
+impl ProduceOptions {
+    /// The most bytes that the records of one batch may take before compression.
+    pub fn batch_bytes(&self) -> usize {
+        let batch_size = self.batch_size.unwrap_or(default_batch_bytes(self.topic_max_batch_bytes));
+        batch_size.min(self.request_bytes).saturating_sub(HEADER_BYTES)
+    }
+}
+
+impl UnreadProperties {
     fn net(&mut self, settings: &ClientSettings) -> NetOptions {
         let protocol = self.take::<String>("security.protocol").unwrap_or_default().to_ascii_uppercase();
         NetOptions {
@@ -102,7 +113,7 @@ impl Unread {
             connect_timeout: self.time("socket.connection.setup.timeout.ms").unwrap_or(Duration::from_secs(10)),
             socket_timeout: self.time("socket.timeout.ms").unwrap_or(Duration::from_secs(30)),
             keeps_alive: self.take("socket.keepalive.enable").unwrap_or(false),
-            // Load balancers drop an idle connection without a word, some after four minutes.
+            // Load balancers silently drop idle connections, some after four minutes.
             max_idle: self.time("connections.max.idle.ms").unwrap_or(Duration::from_secs(180)),
             reconnect_backoff: self.time("reconnect.backoff.ms").unwrap_or(Duration::from_millis(100)),
             max_reconnect_backoff: self.time("reconnect.backoff.max.ms").unwrap_or(Duration::from_secs(2)),
@@ -124,17 +135,17 @@ impl Unread {
         }
     }
 
-    fn login(&mut self, settings: &ClientSettings) -> Option<Login> {
+    fn login(&mut self, settings: &ClientSettings) -> Option<SaslLogin> {
         let login = match settings.get("sasl.mechanism")? {
-            mechanism @ ("PLAIN" | "SCRAM-SHA-256" | "SCRAM-SHA-512") => Login::Password {
+            mechanism @ ("PLAIN" | "SCRAM-SHA-256" | "SCRAM-SHA-512") => SaslLogin::Password {
                 mechanism: mechanism.to_owned(),
                 user: self.take("sasl.username")?,
                 password: self.take("sasl.password")?,
             },
-            "OAUTHBEARER" => Login::Oidc(self.oidc()?),
+            "OAUTHBEARER" => SaslLogin::Oidc(self.oidc()?),
             _ => {
                 self.0.retain(|name, _| !msk::PROPERTIES.contains(&name.as_str()));
-                Login::Msk(settings.msk_login()?)
+                SaslLogin::Msk(settings.msk_login()?)
             }
         };
         self.0.remove("sasl.mechanism");
@@ -149,7 +160,7 @@ impl Unread {
             client_id: self.take("sasl.oauthbearer.client.id")?,
             secret: self.take("sasl.oauthbearer.client.secret")?,
             scope: self.take("sasl.oauthbearer.scope").unwrap_or_default(),
-            // A backslash would begin an escape.
+            // librdkafka treats a backslash as an escape, so a list that has one is left to librdkafka.
             extensions: self
                 .parse("sasl.oauthbearer.extensions", |list| (!list.contains('\\')).then(|| list.to_owned()))
                 .unwrap_or_default(),
@@ -175,7 +186,8 @@ impl Unread {
         ProduceOptions {
             compression: settings.compression(),
             linger: self.parse("linger.ms", milliseconds).unwrap_or(Duration::from_millis(2)),
-            batch_bytes: self.take("batch.size"),
+            batch_size: self.take("batch.size"),
+            topic_max_batch_bytes: DEFAULT_MAX_BATCH_BYTES,
             batch_records: self.take("batch.num.messages").unwrap_or(10_000),
             request_bytes: self.take("message.max.bytes").unwrap_or(32 << 20),
             request_timeout_ms: self.take("request.timeout.ms").unwrap_or(30_000),
@@ -184,13 +196,13 @@ impl Unread {
         }
     }
 
-    /// The HTTP client takes no folder.
+    /// The CA certificates for the OAuth issuer. A folder stays unread, because the HTTP client cannot load one.
     fn issuer_authorities(&mut self) -> Option<Pem> {
         let is_folder = self.0.get("https.ca.location").is_some_and(|path| Path::new(path).is_dir());
         if is_folder { None } else { self.authorities("https.ca") }
     }
 
-    /// `None` for the machine's own.
+    /// The CA certificates under `prefix`, or `None` for those of the system.
     fn authorities(&mut self, prefix: &str) -> Option<Pem> {
         self.choice(&format!("{prefix}.location"), &[("probe", ())]);
         self.pem(prefix)
@@ -201,7 +213,8 @@ impl Unread {
         text.or_else(|| self.take(&format!("{prefix}.location")).map(Pem::Path))
     }
 
-    /// librdkafka gives 0 a meaning of its own for each property, so that stays unread.
+    /// Reads a time in milliseconds. The value 0 stays unread, because its meaning in librdkafka differs for each
+    /// property.
     fn time(&mut self, name: &str) -> Option<Duration> {
         self.parse(name, |text| text.parse().ok().filter(|number| *number > 0).map(Duration::from_millis))
     }
@@ -218,7 +231,7 @@ impl Unread {
         self.parse(name, |text| text.parse().ok())
     }
 
-    /// A value that is not understood stays unread.
+    /// Parses a property, and marks it as read. A value that `parse` does not understand stays unread.
     fn parse<T>(&mut self, name: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
         let value = parse(self.0.get(name)?)?;
         self.0.remove(name);

@@ -1,4 +1,4 @@
-//! A member of the group, with those habits of librdkafka that a caller must allow for.
+//! A member of the group. It imitates the quirks of librdkafka that a caller must handle.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -6,32 +6,32 @@ use std::time::Duration;
 
 use reschema_kafka::{Commit, Error, ErrorKind, Group, GroupEvent, OffsetRange, RecordBatch, TopicPartition};
 
-use super::group::{Change, Member, MemberId};
-use super::{Cluster, MemoryKafka, error};
+use super::group::{AssignmentChange, MemberId, MemberState};
+use super::{MemoryCluster, MemoryKafka, error};
 
 pub struct MemoryConsumer {
     kafka: MemoryKafka,
     host: usize,
-    state: RefCell<State>,
+    state: RefCell<ConsumerState>,
 }
 
 #[derive(Default)]
-struct State {
+struct ConsumerState {
     topics: Vec<String>,
     member: Option<MemberId>,
-    /// As it was when the member last heard from the coordinator.
+    /// The group's generation when the member last heard from the coordinator.
     generation: u64,
     /// Whether the caller has been told of a rebalance and has not answered.
     is_waiting: bool,
-    /// What the group has given it, whether it reads those or not.
+    /// The partitions that the group has assigned to the member, whether or not it reads them.
     owned: BTreeSet<TopicPartition>,
-    partitions: BTreeMap<TopicPartition, Position>,
+    partitions: BTreeMap<TopicPartition, FetchPosition>,
 }
 
-struct Position {
+struct FetchPosition {
     next: i64,
     is_paused: bool,
-    /// False until a batch has come after an assignment or a seek.
+    /// After an assignment or a seek, this is false until a batch has been fetched.
     is_current: bool,
 }
 
@@ -40,8 +40,8 @@ impl MemoryConsumer {
         Self { kafka, host, state: RefCell::default() }
     }
 
-    /// What the coordinator checks before it takes a commit.
-    pub(super) fn check_membership(&self, cluster: &Cluster) -> Result<(), Error> {
+    /// Makes the checks that the coordinator makes before it accepts a commit.
+    pub(super) fn check_membership(&self, cluster: &MemoryCluster) -> Result<(), Error> {
         let state = self.state.borrow();
         if !state.member.is_some_and(|id| cluster.group.members.contains_key(&id)) {
             return Err(error(ErrorKind::Rebalance, "unknown member"));
@@ -52,8 +52,8 @@ impl MemoryConsumer {
         Ok(())
     }
 
-    fn join(&self, cluster: &mut Cluster, state: &mut State) {
-        let member = Member {
+    fn join(&self, cluster: &mut MemoryCluster, state: &mut ConsumerState) {
+        let member = MemberState {
             host: self.host,
             topics: state.topics.clone(),
             owned: BTreeSet::new(),
@@ -69,21 +69,27 @@ impl MemoryConsumer {
 
     /// Tells the coordinator that a rebalance has been answered.
     fn answer(&self) {
-        let (cluster, state) = (&mut *self.kafka.0.borrow_mut(), &mut *self.state.borrow_mut());
+        let cluster = &mut *self.kafka.0.borrow_mut();
+        let state = &mut *self.state.borrow_mut();
         state.is_waiting = false;
         if let Some(member) = state.member.and_then(|id| cluster.group.members.get_mut(&id))
-            && let Some(Change::Revoke(given_up)) = member.change.take()
+            && let Some(AssignmentChange::Revoke(given_up)) = member.change.take()
         {
             member.owned.retain(|partition| !given_up.contains(partition));
         }
     }
 }
 
-impl State {
-    fn fetch(&mut self, cluster: &mut Cluster) -> Option<GroupEvent<'static>> {
+impl ConsumerState {
+    fn position_of(&mut self, partition: &TopicPartition) -> Result<&mut FetchPosition, Error> {
+        self.partitions.get_mut(partition).ok_or_else(|| error(ErrorKind::Permanent, "not assigned"))
+    }
+
+    fn fetch(&mut self, cluster: &mut MemoryCluster) -> Option<GroupEvent<'static>> {
         let mut batches = Vec::new();
         for (partition, position) in self.partitions.iter_mut().filter(|(_, position)| !position.is_paused) {
-            let (log, mut records) = (&cluster.logs[partition], Vec::new());
+            let log = &cluster.logs[partition];
+            let mut records = Vec::new();
             let mut offset = position.next;
             while offset < log.end() && records.len() < cluster.rng.usize(..5) {
                 records.extend(log.visible(offset, &cluster.transactions));
@@ -95,7 +101,7 @@ impl State {
             if let Some(last) = records.last().map(|record| record.offset) {
                 position.is_current = true;
                 batches.push(RecordBatch::new(partition.clone(), records));
-                // As when the client pauses and resumes by itself.
+                // librdkafka can repeat a record when it pauses and resumes a partition by itself.
                 if cluster.rng.u8(..4) == 0 && cluster.fault("record fetched twice") {
                     position.next = last;
                 }
@@ -107,7 +113,8 @@ impl State {
 
 impl Group for MemoryConsumer {
     fn subscribe(&self, topics: &BTreeMap<String, i32>) -> Result<(), Error> {
-        let (cluster, state) = (&mut *self.kafka.0.borrow_mut(), &mut *self.state.borrow_mut());
+        let cluster = &mut *self.kafka.0.borrow_mut();
+        let state = &mut *self.state.borrow_mut();
         state.topics = topics.keys().cloned().collect();
         if let Some(member) = state.member.and_then(|id| cluster.group.members.get_mut(&id)) {
             member.topics = topics.keys().cloned().collect();
@@ -117,7 +124,8 @@ impl Group for MemoryConsumer {
     }
 
     fn poll(&self, _: Duration) -> Result<Option<GroupEvent<'_>>, Error> {
-        let (cluster, state) = (&mut *self.kafka.0.borrow_mut(), &mut *self.state.borrow_mut());
+        let cluster = &mut *self.kafka.0.borrow_mut();
+        let state = &mut *self.state.borrow_mut();
         if state.is_waiting {
             return Ok(None);
         }
@@ -133,8 +141,8 @@ impl Group for MemoryConsumer {
                 state.generation = cluster.group.generation;
                 state.owned.clone_from(&member.owned);
                 member.change.clone().map(|change| match change {
-                    Change::Assign(partitions) => GroupEvent::Assigned(partitions),
-                    Change::Revoke(partitions) => GroupEvent::Revoked(partitions),
+                    AssignmentChange::Assign(partitions) => GroupEvent::Assigned(partitions),
+                    AssignmentChange::Revoke(partitions) => GroupEvent::Revoked(partitions),
                 })
             }
             // A member that wakes up goes on for a while before it learns that it was evicted.
@@ -149,7 +157,7 @@ impl Group for MemoryConsumer {
     }
 
     fn assign(&self, starts: &[(TopicPartition, i64)]) -> Result<(), Error> {
-        let position = |start: i64| Position { next: start, is_paused: false, is_current: false };
+        let position = |start: i64| FetchPosition { next: start, is_paused: false, is_current: false };
         let positions = starts.iter().map(|(partition, start)| (partition.clone(), position(*start)));
         self.state.borrow_mut().partitions.extend(positions);
         self.answer();
@@ -164,27 +172,26 @@ impl Group for MemoryConsumer {
 
     fn pause(&self, partition: &TopicPartition) -> Result<(), Error> {
         let mut state = self.state.borrow_mut();
-        state.partitions.get_mut(partition).ok_or_else(|| error(ErrorKind::Permanent, "not assigned"))?.is_paused =
-            true;
+        state.position_of(partition)?.is_paused = true;
         Ok(())
     }
 
     fn resume(&self, partition: &TopicPartition, offset: i64) -> Result<(), Error> {
         let mut state = self.state.borrow_mut();
-        let position =
-            state.partitions.get_mut(partition).ok_or_else(|| error(ErrorKind::Permanent, "not assigned"))?;
+        let position = state.position_of(partition)?;
         position.is_paused = false;
         if self.kafka.0.borrow_mut().fault("failed seek") {
             return Err(error(ErrorKind::Transient, "the seek timed out"));
         }
-        *position = Position { next: offset, is_paused: false, is_current: false };
+        *position = FetchPosition { next: offset, is_paused: false, is_current: false };
         Ok(())
     }
 
     fn positions(&self) -> Vec<(TopicPartition, i64)> {
-        let (cluster, state) = (self.kafka.0.borrow(), self.state.borrow());
-        let position = |(partition, position): (&TopicPartition, &Position)| {
-            // The worst that a stale position can be.
+        let cluster = self.kafka.0.borrow();
+        let state = self.state.borrow();
+        let position = |(partition, position): (&TopicPartition, &FetchPosition)| {
+            // A stale position is reported as the end of the log, which is the most harmful value.
             (partition.clone(), if position.is_current { position.next } else { cluster.logs[partition].end() })
         };
         state.partitions.iter().map(position).collect()
@@ -193,7 +200,7 @@ impl Group for MemoryConsumer {
     fn committed(&self, partitions: &[TopicPartition], _: Duration) -> Result<Vec<Option<Commit>>, Error> {
         let cluster = &mut *self.kafka.0.borrow_mut();
         let is_unstable = partitions.iter().any(|partition| cluster.transactions.holds_offset_of(partition));
-        if is_unstable || cluster.fault("coordinator away") {
+        if is_unstable || cluster.fault("coordinator unavailable") {
             return Err(error(ErrorKind::Transient, "the request timed out"));
         }
         Ok(partitions.iter().map(|partition| cluster.group.commits.get(partition).cloned()).collect())

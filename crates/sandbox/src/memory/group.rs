@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use reschema_kafka::{Commit, TopicPartition};
 
-use super::Cluster;
+use super::MemoryCluster;
 
 const SESSION_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -17,25 +17,25 @@ pub(super) struct Coordinator {
     pub commits: BTreeMap<TopicPartition, Commit>,
     pub commit_count: u64,
     pub generation: u64,
-    pub members: BTreeMap<MemberId, Member>,
+    pub members: BTreeMap<MemberId, MemberState>,
     pub next_member: MemberId,
     /// When the next rebalance begins, if one is needed.
     pub rebalance_at: Option<Duration>,
 }
 
-pub(super) struct Member {
+pub(super) struct MemberState {
     pub host: usize,
     pub topics: Vec<String>,
     pub owned: BTreeSet<TopicPartition>,
-    /// The part of a rebalance that it has not answered yet.
-    pub change: Option<Change>,
-    /// False once its client is gone without having left.
+    /// The change of its assignment that the member has not answered yet.
+    pub change: Option<AssignmentChange>,
+    /// This is false once the member's client is gone without having left the group.
     pub is_alive: bool,
     pub last_heartbeat: Duration,
 }
 
 #[derive(Clone)]
-pub(super) enum Change {
+pub(super) enum AssignmentChange {
     Assign(Vec<TopicPartition>),
     Revoke(Vec<TopicPartition>),
 }
@@ -48,7 +48,7 @@ impl Coordinator {
     }
 }
 
-impl Cluster {
+impl MemoryCluster {
     pub(super) fn request_rebalance(&mut self) {
         let time = self.later(200);
         self.group.rebalance_at.get_or_insert(time);
@@ -57,12 +57,12 @@ impl Cluster {
     /// Evicts silent members, and rebalances when every member has answered the last rebalance.
     pub(super) fn coordinate(&mut self) {
         let members_before = self.group.members.len();
-        self.group.members.retain(|_, member| {
+        for member in self.group.members.values_mut() {
             if member.is_alive && !self.frozen_hosts.contains(&member.host) {
                 member.last_heartbeat = self.now;
             }
-            self.now < member.last_heartbeat + SESSION_TIMEOUT
-        });
+        }
+        self.group.members.retain(|_, member| self.now < member.last_heartbeat + SESSION_TIMEOUT);
         if self.group.members.len() < members_before {
             self.count("eviction");
             self.request_rebalance();
@@ -76,10 +76,11 @@ impl Cluster {
     fn rebalance(&mut self) {
         self.count("rebalance");
         self.group.generation += 1;
-        let (mut assigned, mut revoked) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+        let mut assigned = BTreeMap::<_, Vec<_>>::new();
+        let mut revoked = BTreeMap::<_, Vec<_>>::new();
         for (index, partition) in self.logs.keys().enumerate() {
             let members = self.group.members.iter();
-            let reads = |member: &Member| member.topics.iter().any(|topic| **topic == *partition.topic);
+            let reads = |member: &MemberState| member.topics.iter().any(|topic| **topic == *partition.topic);
             let readers: Vec<_> = members.clone().filter(|(_, member)| reads(member)).map(|(id, _)| *id).collect();
             let next = readers.get(index % readers.len().max(1)).copied();
             let owner = members.clone().find(|(_, member)| member.owned.contains(partition)).map(|(id, _)| *id);
@@ -89,16 +90,16 @@ impl Cluster {
                 _ => {}
             }
         }
-        // What has been given up is assigned in a second round.
+        // Revoked partitions are assigned in a second rebalance.
         if !revoked.is_empty() {
             self.request_rebalance();
         }
         for (id, member) in &mut self.group.members {
             if let Some(partitions) = revoked.remove(id) {
-                member.change = Some(Change::Revoke(partitions));
+                member.change = Some(AssignmentChange::Revoke(partitions));
             } else if let Some(partitions) = assigned.remove(id) {
                 member.owned.extend(partitions.iter().cloned());
-                member.change = Some(Change::Assign(partitions));
+                member.change = Some(AssignmentChange::Assign(partitions));
             }
         }
     }

@@ -11,41 +11,41 @@ pub(super) type TransactionId = usize;
 pub(super) type Commits = Vec<(TopicPartition, Commit)>;
 
 #[derive(Default)]
-pub(super) struct Log(Vec<Slot>);
+pub(super) struct Log(Vec<LogEntry>);
 
 /// What an offset holds.
-pub(super) enum Slot {
+pub(super) enum LogEntry {
     Record {
         record: OwnedRecord,
         transaction: Option<TransactionId>,
     },
-    /// The end of a transaction. A consumer's position passes it.
+    /// The marker that ends a transaction. A consumer's position advances past it.
     Marker,
-    /// Compaction has taken its record. A consumer's position does not pass it.
+    /// Compaction has removed the record. A consumer's position advances past it only with a later offset.
     Hole,
 }
 
 #[derive(Default)]
 pub(super) struct Transactions {
     open: BTreeMap<TransactionId, OpenTransaction>,
-    /// By id.
+    /// Whether each transaction has been committed, indexed by its id.
     is_committed: Vec<bool>,
 }
 
 struct OpenTransaction {
     ends_at: Duration,
-    /// Whether it is then committed. Otherwise it expires.
+    /// Whether the transaction is committed at `ends_at`. Otherwise it expires then.
     commits_then: bool,
     offsets: Commits,
 }
 
 impl Log {
-    pub fn append(&mut self, mut slot: Slot) -> i64 {
+    pub fn append(&mut self, mut entry: LogEntry) -> i64 {
         let offset = self.end();
-        if let Slot::Record { record, .. } = &mut slot {
+        if let LogEntry::Record { record, .. } = &mut entry {
             record.offset = offset;
         }
-        self.0.push(slot);
+        self.0.push(entry);
         offset
     }
 
@@ -54,19 +54,21 @@ impl Log {
     }
 
     pub fn last_stable_offset(&self, transactions: &Transactions) -> i64 {
-        let is_open =
-            |slot: &Slot| matches!(slot, Slot::Record { transaction: Some(id), .. } if transactions.is_open(*id));
+        let is_open = |entry: &LogEntry| match entry {
+            LogEntry::Record { transaction: Some(id), .. } => transactions.is_open(*id),
+            _ => false,
+        };
         self.0.iter().position(is_open).map_or(self.end(), |index| index as i64)
     }
 
     pub fn is_hole(&self, offset: i64) -> bool {
-        matches!(self.0[offset as usize], Slot::Hole)
+        matches!(self.0[offset as usize], LogEntry::Hole)
     }
 
     /// The record at this offset, unless its transaction is open or aborted.
     pub fn visible(&self, offset: i64, transactions: &Transactions) -> Option<OwnedRecord> {
         match &self.0[offset as usize] {
-            Slot::Record { record, transaction } if transaction.is_none_or(|id| transactions.is_committed[id]) => {
+            LogEntry::Record { record, transaction } if transaction.is_none_or(|id| transactions.is_committed[id]) => {
                 Some(record.clone())
             }
             _ => None,
@@ -89,7 +91,7 @@ impl Transactions {
         self.open.contains_key(&id)
     }
 
-    /// Until the transaction ends, the group's commits for these partitions cannot be read.
+    /// Adds offsets to a transaction. Until it ends, the group's committed offsets for these partitions cannot be read.
     pub fn add_offsets(&mut self, id: TransactionId, offsets: Commits) {
         if let Some(transaction) = self.open.get_mut(&id) {
             transaction.offsets = offsets;
@@ -107,23 +109,23 @@ impl Transactions {
         }
     }
 
-    /// A commit that the coordinator has accepted can no longer be aborted.
+    /// Aborts a transaction, unless the coordinator has already accepted its commit.
     pub fn abort(&mut self, id: TransactionId) {
         if self.open.get(&id).is_some_and(|transaction| !transaction.commits_then) {
             self.open.remove(&id);
         }
     }
 
-    /// Returns the offsets of those that are committed.
+    /// Ends the transactions that are due, and returns the offsets of those that are committed.
     pub fn end_due(&mut self, now: Duration) -> Vec<Commits> {
         let mut committed = Vec::new();
-        self.open.retain(|id, transaction| {
+        for (id, transaction) in &mut self.open {
             if transaction.ends_at <= now && transaction.commits_then {
                 self.is_committed[*id] = true;
                 committed.push(std::mem::take(&mut transaction.offsets));
             }
-            transaction.ends_at > now
-        });
+        }
+        self.open.retain(|_, transaction| transaction.ends_at > now);
         committed
     }
 }

@@ -1,7 +1,8 @@
-//! Kafka's interfaces in memory, with a clock that the caller moves and faults that follow from a seed.
+//! Kafka's interfaces in memory, with a clock that the caller advances and random faults that a seed determines.
 //!
-//! Clients belong to numbered *hosts*. A host that is frozen sends no heartbeats, and what its producers hold stays
-//! where it is. Nothing here reads the real clock or iterates over a hash map, so a seed replays exactly.
+//! Clients belong to numbered *hosts*. A frozen host sends no heartbeats, and its producers send no batches. A batch
+//! *lands* when it is appended to its partition. Nothing here reads the real clock or iterates over a hash map, so a
+//! seed replays exactly.
 
 mod consumer;
 mod group;
@@ -18,15 +19,15 @@ use reschema_kafka::{ClientSettings, Commit, Error, ErrorKind, OffsetRange, Owne
 
 pub use self::consumer::MemoryConsumer;
 use self::group::Coordinator;
-use self::log::{Log, Slot, Transactions};
+use self::log::{Log, LogEntry, Transactions};
 pub use self::producer::MemoryProducer;
 use self::producer::ProducerState;
 
 /// One cluster with one consumer group. Clones share it.
 #[derive(Clone)]
-pub struct MemoryKafka(Rc<RefCell<Cluster>>);
+pub struct MemoryKafka(Rc<RefCell<MemoryCluster>>);
 
-struct Cluster {
+struct MemoryCluster {
     now: Duration,
     rng: Rng,
     /// How likely it is that a call or a batch meets a fault.
@@ -42,7 +43,7 @@ struct Cluster {
 
 impl MemoryKafka {
     pub fn new(seed: u64) -> Self {
-        Self(Rc::new(RefCell::new(Cluster {
+        Self(Rc::new(RefCell::new(MemoryCluster {
             now: Duration::ZERO,
             rng: Rng::with_seed(seed),
             fault_rate: 0.0,
@@ -85,8 +86,8 @@ impl MemoryKafka {
         };
     }
 
-    /// Call this before the host's clients are dropped. They then say no goodbye, and some of what they have sent may
-    /// still land.
+    /// Simulates a crash. Call this before the host's clients are dropped: its consumers then do not leave the group,
+    /// and some batches that its producers have sent may still land.
     pub fn crash(&self, host: usize) {
         self.set_frozen(host, true);
     }
@@ -95,32 +96,32 @@ impl MemoryKafka {
         self.0.borrow_mut().logs.insert(partition, Log::default());
     }
 
-    /// Returns the record's offset.
+    /// Appends a record outside any transaction, and returns its offset.
     pub fn append(&self, partition: &TopicPartition, record: OwnedRecord) -> i64 {
-        self.0.borrow_mut().log(partition).append(Slot::Record { record, transaction: None })
+        self.0.borrow_mut().log(partition).append(LogEntry::Record { record, transaction: None })
     }
 
     /// Appends a record of a transaction that is then aborted, and its marker.
     pub fn append_aborted(&self, partition: &TopicPartition, record: OwnedRecord) {
         let cluster = &mut *self.0.borrow_mut();
         let transaction = cluster.transactions.begin(cluster.now);
-        cluster.log(partition).append(Slot::Record { record, transaction: Some(transaction) });
-        cluster.log(partition).append(Slot::Marker);
+        cluster.log(partition).append(LogEntry::Record { record, transaction: Some(transaction) });
+        cluster.log(partition).append(LogEntry::Marker);
         cluster.transactions.abort(transaction);
     }
 
-    /// Appends an offset whose record compaction has taken.
+    /// Appends an offset whose record compaction has removed.
     pub fn append_hole(&self, partition: &TopicPartition) {
-        self.0.borrow_mut().log(partition).append(Slot::Hole);
+        self.0.borrow_mut().log(partition).append(LogEntry::Hole);
     }
 
-    /// What a `read_committed` consumer can read.
+    /// The offsets that a `read_committed` consumer can read.
     pub fn offset_range(&self, partition: &TopicPartition) -> OffsetRange {
         let cluster = self.0.borrow();
         OffsetRange { start: 0, end: cluster.logs[partition].last_stable_offset(&cluster.transactions) }
     }
 
-    /// The end, with the records of open transactions.
+    /// The end offset, including the records of open transactions.
     pub fn high_watermark(&self, partition: &TopicPartition) -> i64 {
         self.0.borrow().logs[partition].end()
     }
@@ -132,17 +133,17 @@ impl MemoryKafka {
         offsets.filter_map(|offset| cluster.logs[partition].visible(offset, &cluster.transactions)).collect()
     }
 
-    /// The group's commits.
+    /// The group's committed offsets.
     pub fn commits(&self) -> BTreeMap<TopicPartition, Commit> {
         self.0.borrow().group.commits.clone()
     }
 
-    /// As when they expire, or somebody deletes the group.
+    /// Deletes the group's committed offsets, as when they expire or somebody deletes the group.
     pub fn delete_commits(&self) {
         self.0.borrow_mut().group.commits.clear();
     }
 
-    /// It grows with every change of the group's commits.
+    /// How many commits the group has accepted.
     pub fn commit_count(&self) -> u64 {
         self.0.borrow().group.commit_count
     }
@@ -151,18 +152,18 @@ impl MemoryKafka {
         MemoryConsumer::new(self.clone(), host)
     }
 
-    /// With a transactional id, it fences the earlier producers of that id.
+    /// Creates a producer. With a transactional id, it fences the earlier producers with that id.
     pub fn producer(&self, host: usize, transactional_id: Option<usize>) -> Result<MemoryProducer, Error> {
         MemoryProducer::new(self.clone(), host, transactional_id)
     }
 }
 
-impl Cluster {
+impl MemoryCluster {
     fn log(&mut self, partition: &TopicPartition) -> &mut Log {
         self.logs.entry(partition.clone()).or_default()
     }
 
-    /// Whether this fault happens now.
+    /// Decides at random whether this fault happens now, and counts it if so.
     fn fault(&mut self, name: &'static str) -> bool {
         let happens = self.rng.f64() < self.fault_rate;
         if happens {
@@ -175,7 +176,7 @@ impl Cluster {
         *self.faults.entry(fault).or_default() += 1;
     }
 
-    /// The time after a delay of up to `max_ms`.
+    /// The time after a random delay of up to `max_ms`.
     fn later(&mut self, max_ms: u64) -> Duration {
         self.now + Duration::from_millis(self.rng.u64(..=max_ms))
     }

@@ -1,14 +1,14 @@
-//! A producer whose batches take a while to land, and whose acknowledgements take another while, or never come.
+//! A producer whose batches land after a random delay, and whose acknowledgements come after another delay, or never.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use reschema_kafka::{Commit, DeliveryId, Error, ErrorKind, OutputBatch, OwnedRecord, Produce, TopicPartition};
 
-use super::log::{Slot, TransactionId};
-use super::{Cluster, MemoryConsumer, MemoryKafka, error};
+use super::log::{LogEntry, TransactionId};
+use super::{MemoryCluster, MemoryConsumer, MemoryKafka, error};
 
-/// The producer is full with so many deliveries that are not acknowledged.
+/// The producer is full when this many deliveries are not acknowledged.
 const CAPACITY: usize = 12;
 
 pub struct MemoryProducer {
@@ -21,19 +21,19 @@ pub(super) struct ProducerState {
     transactional_id: Option<usize>,
     transaction: Option<TransactionId>,
     /// The batches that have not landed, in order for each partition.
-    queues: BTreeMap<TopicPartition, VecDeque<Batch>>,
-    deliveries: BTreeMap<DeliveryId, Delivery>,
+    queues: BTreeMap<TopicPartition, VecDeque<QueuedBatch>>,
+    deliveries: BTreeMap<DeliveryId, PendingDelivery>,
     failure: Option<&'static str>,
     is_dropped: bool,
 }
 
-struct Batch {
+struct QueuedBatch {
     delivery: DeliveryId,
     records: Vec<OwnedRecord>,
     lands_at: Duration,
 }
 
-struct Delivery {
+struct PendingDelivery {
     batches_left: usize,
     acknowledged_at: Duration,
 }
@@ -45,15 +45,17 @@ impl MemoryProducer {
     }
 }
 
-impl Cluster {
+impl MemoryCluster {
     fn add_producer(&mut self, host: usize, transactional_id: Option<usize>) -> Result<usize, Error> {
         if transactional_id.is_some() {
-            if self.fault("transaction coordinator away") {
+            if self.fault("transaction coordinator unavailable") {
                 return Err(error(ErrorKind::Transient, "the request timed out"));
             }
             for earlier in self.producers.iter_mut().filter(|earlier| earlier.transactional_id == transactional_id) {
                 earlier.failure = Some("fenced");
-                earlier.transaction.take().into_iter().for_each(|id| self.transactions.abort(id));
+                if let Some(id) = earlier.transaction.take() {
+                    self.transactions.abort(id);
+                }
             }
         }
         self.producers.push(ProducerState {
@@ -68,7 +70,8 @@ impl Cluster {
         Ok(self.producers.len() - 1)
     }
 
-    /// A frozen host's batches wait for it. A dropped producer's were on the wire, and may land at any time.
+    /// Lands the batches that are due. A frozen host's batches wait until it thaws, but those of a dropped producer
+    /// were already on the wire, and may land at any time.
     pub(super) fn move_batches(&mut self) {
         for index in 0..self.producers.len() {
             let producer = &self.producers[index];
@@ -96,7 +99,7 @@ impl Cluster {
         self.producers[index].queues = queues;
     }
 
-    fn write(&mut self, index: usize, partition: &TopicPartition, batch: Batch) -> Result<(), &'static str> {
+    fn write(&mut self, index: usize, partition: &TopicPartition, batch: QueuedBatch) -> Result<(), &'static str> {
         let transaction = self.producers[index].transaction;
         if self.producers[index].transactional_id.is_some()
             && !transaction.is_some_and(|id| self.transactions.is_open(id))
@@ -107,7 +110,7 @@ impl Cluster {
             return Err("the batch was refused");
         }
         for record in batch.records {
-            self.log(partition).append(Slot::Record { record, transaction });
+            self.log(partition).append(LogEntry::Record { record, transaction });
         }
         if self.rng.bool() && self.fault("acknowledgement lost") {
             return Err("the batch may or may not have been written");
@@ -121,7 +124,7 @@ impl Cluster {
         Ok(())
     }
 
-    /// A transaction begins with its first record or offset.
+    /// The producer's open transaction, if it is transactional. A transaction begins with its first record or offset.
     fn transaction_of(&mut self, index: usize) -> Option<TransactionId> {
         let producer = &mut self.producers[index];
         producer.transactional_id?;
@@ -162,14 +165,14 @@ impl Produce for MemoryProducer {
     fn send(&mut self, id: DeliveryId, batches: Vec<OutputBatch>) {
         let cluster = &mut *self.kafka.0.borrow_mut();
         cluster.transaction_of(self.index);
-        let delivery = Delivery { batches_left: batches.len(), acknowledged_at: Duration::ZERO };
+        let delivery = PendingDelivery { batches_left: batches.len(), acknowledged_at: Duration::ZERO };
         cluster.producers[self.index].deliveries.insert(id, delivery);
         if cluster.producers[self.index].failure.is_some() {
             return;
         }
         for batch in batches {
             let delay = if cluster.fault("slow batch") { 5000 } else { 100 };
-            let queued = Batch { delivery: id, records: batch.to_records(), lands_at: cluster.later(delay) };
+            let queued = QueuedBatch { delivery: id, records: batch.to_records(), lands_at: cluster.later(delay) };
             cluster.producers[self.index].queues.entry(batch.partition().clone()).or_default().push_back(queued);
         }
     }
@@ -182,13 +185,13 @@ impl Produce for MemoryProducer {
         let cluster = &mut *self.kafka.0.borrow_mut();
         cluster.check(self.index)?;
         let mut acknowledged = Vec::new();
-        cluster.producers[self.index].deliveries.retain(|id, delivery| {
-            let is_due = delivery.batches_left == 0 && delivery.acknowledged_at <= cluster.now;
-            if is_due {
+        let deliveries = &mut cluster.producers[self.index].deliveries;
+        for (id, delivery) in deliveries.iter() {
+            if delivery.batches_left == 0 && delivery.acknowledged_at <= cluster.now {
                 acknowledged.push(*id);
             }
-            !is_due
-        });
+        }
+        deliveries.retain(|id, _| !acknowledged.contains(id));
         cluster.rng.shuffle(&mut acknowledged);
         Ok(acknowledged)
     }

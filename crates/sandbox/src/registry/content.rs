@@ -1,4 +1,4 @@
-//! A schema as it is posted and as it is kept, and when two are the same.
+//! A schema as it is posted and as it is stored, and the rules for when two schemas count as the same.
 
 use md5::{Digest, Md5};
 use reschema_schema_model::graph::Body;
@@ -7,14 +7,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{Refusal, Result};
+use super::{ApiError, Result};
 
 /// The property in which Confluent notes a version's number, if the client posted one.
-pub(super) const NUMBERED: &str = "confluent:version";
+pub(super) const VERSION_PROPERTY: &str = "confluent:version";
 
+/// The body of a request that posts a schema.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Posted {
+pub(super) struct PostedSchema {
     pub schema: String,
     pub schema_type: Option<String>,
     pub references: Vec<Reference>,
@@ -32,14 +33,14 @@ pub(super) struct Reference {
 }
 
 #[derive(Clone)]
-pub(super) struct Content {
-    pub posted: Posted,
+pub(super) struct StoredSchema {
+    pub posted: PostedSchema,
     /// `None` for Protobuf and JSON Schema, which are kept as text and never checked.
     pub avro: Option<Schema>,
 }
 
-impl Content {
-    pub fn new(posted: Posted, references: &[Schema]) -> Result<Self> {
+impl StoredSchema {
+    pub fn new(posted: PostedSchema, references: &[Schema]) -> Result<Self> {
         let avro = match posted.schema_type.as_deref() {
             None | Some("AVRO") => Some(Schema::parse_with(&posted.schema, references).map_err(invalid)?),
             Some("PROTOBUF" | "JSON") => None,
@@ -48,45 +49,54 @@ impl Content {
         Ok(Self { posted, avro })
     }
 
-    /// Equal for contents that share an id.
+    /// A hash of the schema with its references, metadata and rules. Schemas with the same hash share an id.
     pub fn guid(&self) -> Uuid {
-        let Posted { references, metadata, rule_set, .. } = &self.posted;
+        let PostedSchema { references, metadata, rule_set, .. } = &self.posted;
         let mut attached = json!([metadata, rule_set]);
         attached.sort_all_objects();
         let is_bare = references.is_empty() && metadata.is_none() && rule_set.is_none();
-        let rest = (!is_bare).then(|| format!("{references:?}{attached}"));
-        Uuid::from_bytes(Md5::digest(self.spelling() + &rest.unwrap_or_default()).into())
+        let mut text = self.printed();
+        if !is_bare {
+            text += &format!("{references:?}{attached}");
+        }
+        Uuid::from_bytes(Md5::digest(text).into())
     }
 
-    /// Whether a subject takes this for a version that it has: order and inlining do not count there.
+    /// Whether a subject treats this schema as its existing version `held`. The order of attributes and aliases does
+    /// not matter there, nor whether references are inlined.
     pub fn is_equivalent(&self, held: &Self) -> bool {
-        let (mine, theirs) = (&self.posted, &held.posted);
-        let unordered =
-            |it: &Self| serde_json::from_str(&it.spelling()).map(sort_aliases).unwrap_or_else(|_| json!(it.spelling()));
+        let mine = &self.posted;
+        let theirs = &held.posted;
+        let unordered = |schema: &Self| {
+            let text = schema.printed();
+            serde_json::from_str(&text).map(sort_aliases).unwrap_or_else(|_| json!(text))
+        };
         (mine.references.is_empty() || mine.references == theirs.references)
             && (mine.metadata == theirs.metadata || mine.metadata == held.unnumbered_metadata())
             && mine.rule_set == theirs.rule_set
             && unordered(self) == unordered(held)
     }
 
-    /// Without `strictly`, as in IMPORT, namespaces, defaults and letters outside ASCII are not looked at.
+    /// Refuses an invalid schema. Without `strictly`, as in IMPORT mode, namespaces, defaults and non-ASCII letters are
+    /// not checked.
     pub fn validate(&self, strictly: bool) -> Result<()> {
         let Some(schema) = &self.avro else { return Ok(()) };
         let graph = schema.graph();
-        let is_name =
-            |it: &str| it.starts_with(|c: char| !c.is_numeric()) && it.chars().all(|c| c.is_alphanumeric() || c == '_');
+        let is_name = |name: &str| {
+            name.starts_with(|c: char| !c.is_numeric()) && name.chars().all(|c| c.is_alphanumeric() || c == '_')
+        };
         let has_legal_members = graph.reachable().into_iter().all(|(id, _)| {
             let symbols = if let Body::Enum { symbols } = &graph[id].body { &symbols[..] } else { &[] };
             is_name(graph[id].name.simple())
-                && graph.fields(id).iter().map(|it| &it.name).chain(symbols).all(|it| is_name(it))
+                && graph.fields(id).iter().map(|field| &field.name).chain(symbols).all(|name| is_name(name))
         });
         let counts =
             |kind| strictly || kind == FlawKind::Malformed || kind == FlawKind::IllegalName && !has_legal_members;
         schema
             .flaws()
             .iter()
-            .find(|it| it.is_refused_by_registry() && counts(it.kind()))
-            .map_or(Ok(()), |it| Err(invalid(it)))
+            .find(|flaw| flaw.is_refused_by_registry() && counts(flaw.kind()))
+            .map_or(Ok(()), |flaw| Err(invalid(flaw)))
     }
 
     pub fn property(&self, name: &str) -> Option<&Value> {
@@ -94,7 +104,7 @@ impl Content {
     }
 
     pub fn reply(&self) -> Value {
-        let Posted { schema, schema_type, references, metadata, rule_set, .. } = &self.posted;
+        let PostedSchema { schema, schema_type, references, metadata, rule_set, .. } = &self.posted;
         let schema_type = schema_type.as_deref().unwrap_or("AVRO");
         let mut reply = json!({ "guid": self.guid().to_string(), "schemaType": schema_type, "schema": schema });
         if !references.is_empty() {
@@ -112,12 +122,14 @@ impl Content {
     fn unnumbered_metadata(&self) -> Option<Value> {
         let mut metadata = self.posted.metadata.clone()?;
         if let Some(properties) = metadata["properties"].as_object_mut() {
-            properties.remove(NUMBERED);
+            properties.remove(VERSION_PROPERTY);
         }
-        Some(metadata).filter(|it| *it != json!({ "properties": {} }))
+        Some(metadata).filter(|metadata| *metadata != json!({ "properties": {} }))
     }
 
-    fn spelling(&self) -> String {
+    /// The schema's text in a form that does not depend on how it was laid out. Other formats than Avro stay as they
+    /// were posted.
+    fn printed(&self) -> String {
         self.avro.as_ref().map_or_else(|| self.posted.schema.clone(), Schema::to_string)
     }
 }
@@ -129,6 +141,6 @@ fn sort_aliases(mut schema: Value) -> Value {
     schema
 }
 
-pub(super) fn invalid(why: impl ToString) -> Refusal {
-    Refusal::new(42201, format!("Invalid schema: {}", why.to_string()))
+pub(super) fn invalid(why: impl ToString) -> ApiError {
+    ApiError::new(42201, format!("Invalid schema: {}", why.to_string()))
 }

@@ -20,40 +20,43 @@ use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
-use self::content::Posted;
+use self::content::PostedSchema;
 use self::routes::Request;
 use self::store::Store;
 use crate::{Capture, Error};
 
-struct Refusal {
+/// An error response. `code` is Confluent's `error_code`: an HTTP status, which may be followed by two more digits.
+struct ApiError {
     code: u32,
     message: String,
 }
 
-impl Refusal {
+impl ApiError {
     fn new(code: u32, message: impl Into<String>) -> Self {
         Self { code, message: message.into() }
     }
 }
 
-type Result<T, E = Refusal> = std::result::Result<T, E>;
+type Result<T, E = ApiError> = std::result::Result<T, E>;
 
-/// Stops when it is dropped.
+/// A registry that listens on loopback, and stops when it is dropped.
 pub struct RegistryServer {
     address: SocketAddr,
-    shared: Shared,
+    shared: SharedState,
     _stop: oneshot::Sender<()>,
 }
 
 #[derive(Clone, Default)]
-struct Shared(Arc<Mutex<Inner>>);
+struct SharedState(Arc<Mutex<ServerState>>);
 
+/// The registry's content, and the faults that a test has asked for.
 #[derive(Default)]
-struct Inner {
+struct ServerState {
     store: Store,
     latency: Duration,
+    /// The statuses with which the next requests fail.
     failures: VecDeque<u16>,
-    broken: Option<(String, u16)>,
+    failing: Option<FailingRequests>,
     authorization: Option<String>,
     requests: Vec<String>,
     is_karapace: bool,
@@ -65,7 +68,13 @@ struct Inner {
     rate_limit: Option<RateLimit>,
 }
 
-/// So many calls are answered in each second.
+/// Requests whose method and path contain `pattern` fail with `status`.
+struct FailingRequests {
+    pattern: String,
+    status: u16,
+}
+
+/// At most `calls` requests are answered in each second.
 struct RateLimit {
     calls: usize,
     used: usize,
@@ -75,15 +84,17 @@ struct RateLimit {
 impl RateLimit {
     fn admits(&mut self) -> bool {
         if self.second.elapsed() >= Duration::from_secs(1) {
-            (self.second, self.used) = (Instant::now(), 0);
+            self.second = Instant::now();
+            self.used = 0;
         }
         self.used += 1;
         self.used <= self.calls
     }
 }
 
-impl Inner {
-    /// As a follower does: a write goes to the leader, and a read is answered from what has come back so far.
+impl ServerState {
+    /// Serves a request as a lagging follower does: a write goes to the leader, and a read sees only the writes that
+    /// are older than the lag.
     fn serve(&mut self, mut request: Request<'_>) -> Result<Value> {
         request.parameters.retain(|(name, _)| *name != self.ignored_parameter);
         self.before_writes.retain(|(written, _)| written.elapsed() < self.lag);
@@ -98,8 +109,8 @@ impl Inner {
     }
 }
 
-impl Shared {
-    fn lock(&self) -> MutexGuard<'_, Inner> {
+impl SharedState {
+    fn lock(&self) -> MutexGuard<'_, ServerState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -114,7 +125,7 @@ impl RegistryServer {
             let _inside = runtime.enter();
             tokio::net::TcpListener::from_std(listener)?
         };
-        let shared = Shared::default();
+        let shared = SharedState::default();
         let (stop, stopped) = oneshot::channel();
         runtime.spawn(
             axum::serve(listener, axum::Router::new().fallback(answer).with_state(shared.clone())).into_future(),
@@ -127,14 +138,18 @@ impl RegistryServer {
         format!("http://{}", self.address)
     }
 
-    /// Takes in a capture's schemas under their own ids, unchecked.
+    /// Imports a capture's schemas under their own ids, without checking their compatibility.
     pub fn load(&self, capture: &Capture) -> Result<(), Error> {
         let store = &mut self.shared.lock().store;
-        for it in &capture.schemas {
-            let content = store.read(&it.subject, Posted { schema: it.schema.clone(), ..Posted::default() }, false);
+        for captured in &capture.schemas {
+            let content = store.read(
+                &captured.subject,
+                PostedSchema { schema: captured.schema.clone(), ..PostedSchema::default() },
+                false,
+            );
             content
-                .and_then(|content| store.import(&it.subject, it.id, None, content))
-                .map_err(|it| Error::Capture(it.message))?;
+                .and_then(|content| store.import(&captured.subject, captured.id, None, content))
+                .map_err(|error| Error::Capture(error.message))?;
         }
         Ok(())
     }
@@ -149,7 +164,7 @@ impl RegistryServer {
         self.shared.lock().store.page_limit = Some(most);
     }
 
-    /// Makes `subject` that of the topic's `key` or `value`, for `AssociatedNameStrategy`.
+    /// Associates `subject` with the topic's `key` or `value`, for `AssociatedNameStrategy`.
     pub fn associate(&self, topic: &str, part: &str, subject: &str) {
         self.shared.lock().store.associations.insert((topic.to_owned(), part.to_owned()), subject.to_owned());
     }
@@ -159,7 +174,7 @@ impl RegistryServer {
         self.shared.lock().is_karapace = true;
     }
 
-    /// Drops this query parameter from every request, as a careless gateway would. An empty name ends that.
+    /// Drops this query parameter from every request, as a careless gateway would. An empty name turns this off.
     pub fn ignore_parameter(&self, name: &str) {
         name.clone_into(&mut self.shared.lock().ignored_parameter);
     }
@@ -189,10 +204,11 @@ impl RegistryServer {
         self.shared.lock().failures = statuses.into_iter().collect();
     }
 
-    /// Answers with `status` from now on whenever a request's method and path hold `part`. An empty `part`
-    /// ends that.
-    pub fn fail_matching(&self, part: &str, status: u16) {
-        self.shared.lock().broken = Some((part.to_owned(), status)).filter(|_| !part.is_empty());
+    /// From now on, answers with `status` whenever a request's method and path contain `pattern`. An empty `pattern`
+    /// turns this off.
+    pub fn fail_matching(&self, pattern: &str, status: u16) {
+        self.shared.lock().failing =
+            if pattern.is_empty() { None } else { Some(FailingRequests { pattern: pattern.to_owned(), status }) };
     }
 
     /// Refuses requests without this `Authorization` header.
@@ -206,30 +222,39 @@ impl RegistryServer {
     }
 }
 
-async fn answer(State(shared): State<Shared>, method: Method, uri: Uri, headers: HeaderMap, body: Bytes) -> Response {
+async fn answer(
+    State(shared): State<SharedState>,
+    method: Method,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
     let latency = shared.lock().latency;
     if !latency.is_zero() {
         tokio::time::sleep(latency).await;
     }
-    let inner = &mut *shared.lock();
+    let state = &mut *shared.lock();
     let request = format!("{method} {uri}");
-    let broken = inner.broken.as_ref().filter(|(part, _)| request.contains(part)).map(|(_, status)| *status);
-    inner.requests.push(request);
-    if inner.rate_limit.as_mut().is_some_and(|it| !it.admits()) {
+    let failing =
+        state.failing.as_ref().filter(|failing| request.contains(&failing.pattern)).map(|failing| failing.status);
+    state.requests.push(request);
+    if let Some(limit) = &mut state.rate_limit
+        && !limit.admits()
+    {
         return (StatusCode::TOO_MANY_REQUESTS, [(RETRY_AFTER, "1")]).into_response();
     }
-    let uri: Uri = inner.redirects.get(&uri.to_string()).and_then(|to| to.parse().ok()).unwrap_or(uri);
-    let given = headers.get(AUTHORIZATION).and_then(|it| it.to_str().ok());
-    let result = match inner.failures.pop_front().or(broken) {
-        Some(status) => Err(Refusal::new(status.into(), "an injected fault")),
-        None if inner.authorization.as_deref().is_some_and(|it| Some(it) != given) => {
-            Err(Refusal::new(401, "Unauthorized"))
+    let uri: Uri = state.redirects.get(&uri.to_string()).and_then(|to| to.parse().ok()).unwrap_or(uri);
+    let given = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+    let result = match state.failures.pop_front().or(failing) {
+        Some(status) => Err(ApiError::new(status.into(), "an injected fault")),
+        None if state.authorization.as_deref().is_some_and(|required| Some(required) != given) => {
+            Err(ApiError::new(401, "Unauthorized"))
         }
-        None => inner.serve(Request::new(method.as_str(), uri.path(), uri.query().unwrap_or_default(), &body)),
+        None => state.serve(Request::new(method.as_str(), uri.path(), uri.query().unwrap_or_default(), &body)),
     };
     let (status, reply) = match result {
         Ok(reply) => (StatusCode::OK, reply),
-        Err(Refusal { code, message }) => {
+        Err(ApiError { code, message }) => {
             let status = StatusCode::from_u16(if code > 999 { code / 100 } else { code } as u16);
             (status.unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), json!({ "error_code": code, "message": message }))
         }

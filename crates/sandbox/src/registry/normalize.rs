@@ -18,7 +18,7 @@ fn fold_map_entries(schema: &str) -> String {
     let word = |line: &str, index: usize| line.split_whitespace().nth(index).unwrap_or_default().to_owned();
     while let Some(option) = lines.iter().position(|line| line.trim() == "option map_entry = true;") {
         let start = lines[..option].iter().rposition(|line| word(line, 0) == "message").unwrap_or(option);
-        let end = (option..lines.len()).find(|at| lines[*at].trim() == "}").unwrap_or(option);
+        let end = (option..lines.len()).find(|index| lines[*index].trim() == "}").unwrap_or(option);
         let entry: Vec<_> = lines.drain(start..=end).collect();
         let type_of = |field: &str| entry.iter().find(|line| word(line, 1) == field).map(|line| word(line, 0));
         let map = format!("map<{}, {}>", type_of("key").unwrap_or_default(), type_of("value").unwrap_or_default());

@@ -1,4 +1,4 @@
-//! From a request to a call on the store.
+//! Routes each HTTP request to a call on the store.
 
 use percent_encoding::percent_decode_str;
 use serde::de::DeserializeOwned;
@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::settings::{canonical, context_of};
 use super::store::Store;
-use super::{Refusal, Result};
+use super::{ApiError, Result};
 
 /// Confluent's `/schemas` gives no more than this in one reply.
 const SCHEMAS_PER_PAGE: usize = 1000;
@@ -21,7 +21,7 @@ pub(super) struct Request<'a> {
 impl<'a> Request<'a> {
     pub fn new(method: &'a str, path: &str, query: &str, body: &'a [u8]) -> Self {
         let decode = |text: &str| canonical(&percent_decode_str(text).decode_utf8_lossy());
-        let parameters = query.split('&').filter_map(|it| it.split_once('='));
+        let parameters = query.split('&').filter_map(|pair| pair.split_once('='));
         let mut request = Self {
             method,
             segments: path.split('/').skip(1).map(decode).collect(),
@@ -54,8 +54,9 @@ impl<'a> Request<'a> {
         {
             self.segments.push(String::new());
         }
-        let before = self.segments.iter().position(|it| matches!(it.as_str(), "subjects" | "config" | "mode"));
-        if let Some(subject) = before.and_then(|at| self.segments.get_mut(at + 1)) {
+        let before =
+            self.segments.iter().position(|segment| matches!(segment.as_str(), "subjects" | "config" | "mode"));
+        if let Some(subject) = before.and_then(|index| self.segments.get_mut(index + 1)) {
             *subject = qualify(subject);
         }
         for name in ["subject", "subjectPrefix"] {
@@ -65,11 +66,11 @@ impl<'a> Request<'a> {
     }
 
     /// The part of a list that `offset` and `limit` ask for.
-    fn page<T: Into<Value>>(&self, items: Vec<T>, most: usize) -> Result<Value> {
+    fn page<T: Into<Value>>(&self, items: Vec<T>, page_limit: usize) -> Result<Value> {
         let number = |name| self.parameter(name).map_or(Ok(0), str::parse::<i32>).map_err(|_| no_route());
-        let offset = usize::try_from(number("offset")?).map_err(|_| Refusal::new(500, "Internal Server Error"))?;
-        let limit = usize::try_from(number("limit")?).ok().filter(|it| (1..=most).contains(it));
-        Ok(items.into_iter().skip(offset).take(limit.unwrap_or(most)).collect())
+        let offset = usize::try_from(number("offset")?).map_err(|_| ApiError::new(500, "Internal Server Error"))?;
+        let limit = usize::try_from(number("limit")?).ok().filter(|limit| (1..=page_limit).contains(limit));
+        Ok(items.into_iter().skip(offset).take(limit.unwrap_or(page_limit)).collect())
     }
 }
 
@@ -77,18 +78,21 @@ pub(super) fn route(store: &mut Store, request: &Request<'_>) -> Result<Value> {
     let Request { method, body, .. } = *request;
     let mut segments = request.segments.clone();
     // An alias counts where a subject is read or written, and not for its configuration or its mode.
-    if let Some(subject) = segments.iter().position(|it| it == "subjects").and_then(|at| segments.get_mut(at + 1)) {
+    if let Some(subject) =
+        segments.iter().position(|segment| segment == "subjects").and_then(|index| segments.get_mut(index + 1))
+    {
         *subject = store.settings.follow_alias(subject);
     }
     let segments: Vec<&str> = segments.iter().map(AsRef::as_ref).collect();
     let asked_subject = store.settings.follow_alias(request.parameter("subject").unwrap_or_default());
     let flag = |name: &str| request.parameter(name) == Some("true");
-    let (deleted, inherits) = (flag("deleted"), flag("defaultToGlobal"));
-    let most = store.page_limit.unwrap_or(usize::MAX);
+    let deleted = flag("deleted");
+    let inherits = flag("defaultToGlobal");
+    let page_limit = store.page_limit.unwrap_or(usize::MAX);
     let scope = segments.get(1).copied().unwrap_or_default();
-    let unset = |code| Refusal::new(code, format!("Subject '{scope}' has no such setting of its own"));
+    let unset = |code| ApiError::new(code, format!("Subject '{scope}' has no such setting of its own"));
     if scope.contains(|c: char| c == '\\' || c.is_control()) {
-        return Err(Refusal::new(400, "Bad Request"));
+        return Err(ApiError::new(400, "Bad Request"));
     }
 
     match (method, &segments[..]) {
@@ -109,13 +113,13 @@ pub(super) fn route(store: &mut Store, request: &Request<'_>) -> Result<Value> {
         ("GET", ["associations", "resources", _, topic]) => {
             let part = request.parameter("associationType").unwrap_or_default();
             let subject = store.associations.get(&((*topic).to_owned(), part.to_owned()));
-            Ok(subject.iter().map(|it| json!({ "subject": it, "associationType": part })).collect())
+            Ok(subject.iter().map(|subject| json!({ "subject": subject, "associationType": part })).collect())
         }
         ("GET", ["subjects"]) => {
-            request.page(store.names(request.parameter("subjectPrefix").unwrap_or(":*:"), deleted), most)
+            request.page(store.names(request.parameter("subjectPrefix").unwrap_or(":*:"), deleted), page_limit)
         }
         ("GET", ["subjects", subject, "versions"]) => {
-            request.page(store.list(subject, deleted)?.iter().map(|it| it.number).collect(), most)
+            request.page(store.list(subject, deleted)?.iter().map(|version| version.number).collect(), page_limit)
         }
         ("GET", ["subjects", subject, "versions", version]) => store.version(subject, version, deleted),
         ("POST", ["subjects", subject]) => store.lookup(subject, parse(body)?, deleted),
@@ -126,7 +130,7 @@ pub(super) fn route(store: &mut Store, request: &Request<'_>) -> Result<Value> {
         }
         ("POST", ["compatibility", "subjects", subject, "versions", version @ ..]) => {
             let messages = match store.test(subject, version.first().copied(), parse(body)?) {
-                Err(Refusal { code: 42201, message }) if flag("verbose") => vec![message],
+                Err(ApiError { code: 42201, message }) if flag("verbose") => vec![message],
                 other => other?,
             };
             Ok(json!({ "is_compatible": messages.is_empty(), "messages": flag("verbose").then_some(messages) }))
@@ -159,18 +163,18 @@ pub(super) fn route_as_karapace(store: &mut Store, mut request: Request<'_>) -> 
     let segments: Vec<&str> = request.segments.iter().map(AsRef::as_ref).collect();
     match (request.method, &segments[..]) {
         ("GET", ["mode", subject]) => store.list(subject, true).map(|_| json!({ "mode": "READWRITE" })),
-        ("PUT" | "DELETE", ["mode", ..]) => Err(Refusal::new(405, "Method Not Allowed")),
-        ("GET", ["config", subject]) if store.list(subject, true).is_err() => Err(Refusal::new(40401, "No subject")),
+        ("PUT" | "DELETE", ["mode", ..]) => Err(ApiError::new(405, "Method Not Allowed")),
+        ("GET", ["config", subject]) if store.list(subject, true).is_err() => Err(ApiError::new(40401, "No subject")),
         (_, ["associations", ..] | ["schemas", "guids", ..]) => Err(no_route()),
         _ => route(store, &request),
     }
 }
 
-fn no_route() -> Refusal {
-    Refusal::new(404, "HTTP 404 Not Found")
+fn no_route() -> ApiError {
+    ApiError::new(404, "HTTP 404 Not Found")
 }
 
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
     serde_json::from_slice(body)
-        .map_err(|error| Refusal::new(if body.is_empty() { 422 } else { 400 }, error.to_string()))
+        .map_err(|error| ApiError::new(if body.is_empty() { 422 } else { 400 }, error.to_string()))
 }

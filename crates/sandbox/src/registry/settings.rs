@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use reschema_schema_model::Level;
 use serde_json::{Map, Value, json};
 
-use super::{Refusal, Result};
+use super::{ApiError, Result};
 
 const GLOBAL: &str = ":.__GLOBAL:";
 
@@ -14,12 +14,12 @@ const GLOBAL: &str = ":.__GLOBAL:";
 const INHERITED: [&str; 3] = ["compatibilityGroup", "normalize", "validateNewSchemas"];
 
 #[derive(Clone, Default)]
-pub(super) struct Settings {
+pub(super) struct ScopeSettings {
     pub configs: HashMap<String, Map<String, Value>>,
     pub modes: HashMap<String, String>,
 }
 
-/// A subject or scope with the default context left unsaid.
+/// The canonical name of a subject or scope, which leaves out the default context.
 pub(super) fn canonical(name: &str) -> String {
     match name.strip_prefix(":.:") {
         Some(rest) => rest.to_owned(),
@@ -34,12 +34,12 @@ pub(super) fn context_of(subject: &str) -> &str {
     end.map_or("", |end| &subject[..end + 3])
 }
 
-/// The nearest scope that is set counts as a whole.
+/// The setting of the most specific scope that has one. Settings of different scopes are not merged.
 fn nearest<'a, T>(scopes: &'a HashMap<String, T>, scope: &str, inherits: bool) -> Option<&'a T> {
-    [scope, context_of(scope), GLOBAL].into_iter().take(if inherits { 3 } else { 1 }).find_map(|it| scopes.get(it))
+    [scope, context_of(scope), GLOBAL].into_iter().take(if inherits { 3 } else { 1 }).find_map(|name| scopes.get(name))
 }
 
-impl Settings {
+impl ScopeSettings {
     pub fn config(&self, scope: &str, inherits: bool) -> Option<Value> {
         let found = nearest(&self.configs, scope, inherits).cloned();
         let mut config = found.or_else(|| (inherits || scope.is_empty()).then(Map::new))?;
@@ -48,6 +48,7 @@ impl Settings {
         Some(config.into())
     }
 
+    /// The configuration that applies to a subject, with what it inherits.
     pub fn effective(&self, subject: &str) -> Value {
         let mut config = self.config(subject, true).unwrap_or_default();
         let global = self.config("", false).unwrap_or_default();
@@ -59,7 +60,7 @@ impl Settings {
         config
     }
 
-    /// The subject that calls about `subject` are really about.
+    /// The subject for which `subject` is an alias, or `subject` itself.
     pub fn follow_alias(&self, subject: &str) -> String {
         match self.configs.get(subject).and_then(|config| config.get("alias")?.as_str()) {
             Some(alias) if context_of(alias).is_empty() => format!("{}{alias}", context_of(subject)),
@@ -73,7 +74,7 @@ impl Settings {
         request.retain(|key, _| !key.ends_with("RuleSet") && key != "compatibilityPolicy");
         if let Some(level) = request.get_mut("compatibility") {
             let parsed = level.as_str().unwrap_or_default().parse::<Level>();
-            *level = parsed.map_err(|it| Refusal::new(42203, it.to_string()))?.to_string().into();
+            *level = parsed.map_err(|error| ApiError::new(42203, error.to_string()))?.to_string().into();
         }
         let config = self.configs.entry(scope.to_owned()).or_default();
         config.extend(request);
@@ -91,7 +92,7 @@ impl Settings {
 
     pub fn check_writable(&self, scope: &str) -> Result<()> {
         match self.mode(scope, true) {
-            Some(mode) if mode.starts_with("READONLY") => Err(Refusal::new(42205, "The subject is in read-only mode")),
+            Some(mode) if mode.starts_with("READONLY") => Err(ApiError::new(42205, "The subject is in read-only mode")),
             _ => Ok(()),
         }
     }

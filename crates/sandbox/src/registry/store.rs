@@ -5,55 +5,57 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::content::{Content, Reference};
-use super::settings::{Settings, canonical, context_of};
-use super::{Refusal, Result};
+use super::content::{Reference, StoredSchema};
+use super::settings::{ScopeSettings, canonical, context_of};
+use super::{ApiError, Result};
 
 #[derive(Clone, Copy)]
-pub(super) struct Version {
+pub(super) struct SubjectVersion {
     pub number: i32,
     pub id: i32,
     pub is_deleted: bool,
 }
 
-/// Ids are unique only within a context.
+/// The schemas of one context. Ids are unique only within a context.
 #[derive(Clone, Default)]
-pub(super) struct Context {
-    pub contents: HashMap<i32, Content>,
+pub(super) struct SchemaContext {
+    pub contents: HashMap<i32, StoredSchema>,
     pub ids: HashMap<Uuid, i32>,
     pub last_id: i32,
 }
 
 #[derive(Clone, Default)]
 pub(super) struct Store {
-    /// The community edition drops a posted `ruleSet` without a word.
+    /// Whether a posted `ruleSet` is stored. Confluent's community edition silently drops it.
     pub keeps_rule_sets: bool,
     /// The most subjects or versions in one reply.
     pub page_limit: Option<usize>,
     /// The subject that is associated with a topic and `key` or `value`.
     pub associations: HashMap<(String, String), String>,
-    pub settings: Settings,
-    pub contexts: BTreeMap<String, Context>,
+    pub settings: ScopeSettings,
+    pub contexts: BTreeMap<String, SchemaContext>,
     /// Each subject's versions, by number.
-    pub subjects: BTreeMap<String, Vec<Version>>,
+    pub subjects: BTreeMap<String, Vec<SubjectVersion>>,
+    /// The GUIDs of permanently deleted schemas. Confluent answers a request for one with status 500.
     erased: HashSet<Uuid>,
 }
 
 impl Store {
-    pub fn content(&self, subject: &str, version: Version) -> &Content {
+    pub fn content(&self, subject: &str, version: SubjectVersion) -> &StoredSchema {
         &self.contexts[context_of(subject)].contents[&version.id]
     }
 
     /// The subject as it is named, and then, if it names no context, the same name in each of the others.
     pub fn in_any_context<'a>(&'a self, subject: &'a str) -> impl Iterator<Item = String> + 'a {
-        let others = self.contexts.keys().filter(move |it| !it.is_empty() && context_of(subject).is_empty());
+        let others = self.contexts.keys().filter(move |context| !context.is_empty() && context_of(subject).is_empty());
         std::iter::once(subject.to_owned()).chain(others.map(move |context| format!("{context}{subject}")))
     }
 
     pub fn by_id(&self, id: i32, scope: &str) -> Result<Value> {
         let (subject, version) = self.holder(id, scope)?;
         let mut reply = self.content(&subject, version).reply();
-        (reply["subject"], reply["version"]) = (subject.into(), version.number.into());
+        reply["subject"] = subject.into();
+        reply["version"] = version.number.into();
         Ok(reply)
     }
 
@@ -65,12 +67,12 @@ impl Store {
         Ok(last_of_each.into_iter().map(|(subject, number)| json!({ "subject": subject, "version": number })).collect())
     }
 
-    /// `scope` is a subject or a context. A subject without a context is looked for in all of them, and
-    /// if none has the id under that name, any subject of the default context will do.
-    fn holder(&self, id: i32, scope: &str) -> Result<(String, Version)> {
+    /// Finds a subject and version that have this id. `scope` is a subject or a context. A subject without a context is
+    /// looked for in all contexts, and if none has the id under that name, any subject of the default context will do.
+    fn holder(&self, id: i32, scope: &str) -> Result<(String, SubjectVersion)> {
         let context = context_of(scope);
         let under_subject = |subject: String| {
-            let version = *self.subjects.get(&subject)?.iter().find(|it| it.id == id)?;
+            let version = *self.subjects.get(&subject)?.iter().find(|version| version.id == id)?;
             Some((subject, version))
         };
         let mut found = self.in_any_context(scope).find_map(under_subject);
@@ -78,20 +80,23 @@ impl Store {
             found = self.holders(id, context).next().map(|(subject, version)| (subject.clone(), version));
         }
         // An id outlives a version that an import has overwritten.
-        let is_orphan = context.is_empty() && self.contexts.get("").is_some_and(|it| it.contents.contains_key(&id));
-        let orphan = is_orphan.then(|| (String::new(), Version { number: 0, id, is_deleted: true }));
+        let is_orphan =
+            context.is_empty() && self.contexts.get("").is_some_and(|default| default.contents.contains_key(&id));
+        let orphan = is_orphan.then(|| (String::new(), SubjectVersion { number: 0, id, is_deleted: true }));
         found.or(orphan).ok_or_else(no_schema)
     }
 
-    fn holders<'a>(&'a self, id: i32, context: &'a str) -> impl Iterator<Item = (&'a String, Version)> {
+    fn holders<'a>(&'a self, id: i32, context: &'a str) -> impl Iterator<Item = (&'a String, SubjectVersion)> {
         let subjects = self.subjects.iter().filter(move |(subject, _)| context_of(subject) == context);
-        subjects.flat_map(move |(subject, all)| all.iter().filter(move |it| it.id == id).map(move |it| (subject, *it)))
+        subjects.flat_map(move |(subject, all)| {
+            all.iter().filter(move |version| version.id == id).map(move |version| (subject, *version))
+        })
     }
 
     /// A version that the subject lacks is looked for under the same name in the other contexts.
     pub fn version(&self, subject: &str, version: &str, deleted: bool) -> Result<Value> {
         let read = |subject: &str| Ok(self.reply(subject, self.find(subject, version, deleted)?));
-        self.in_any_context(subject).find_map(|it| read(&it).ok()).map_or_else(|| read(subject), Ok)
+        self.in_any_context(subject).find_map(|name| read(&name).ok()).map_or_else(|| read(subject), Ok)
     }
 
     /// Every version of each subject that begins with `prefix`.
@@ -117,13 +122,13 @@ impl Store {
 
     pub fn by_guid(&self, guid: &str) -> Result<Value> {
         let guid = Uuid::try_parse(guid).map_err(|_| no_schema())?;
-        let found = self.contexts.values().find_map(|it| it.contents.get(it.ids.get(&guid)?));
+        let found = self.contexts.values().find_map(|context| context.contents.get(context.ids.get(&guid)?));
         let missing =
-            if self.erased.contains(&guid) { Refusal::new(500, "Internal Server Error") } else { no_schema() };
-        found.map(Content::reply).ok_or(missing)
+            if self.erased.contains(&guid) { ApiError::new(500, "Internal Server Error") } else { no_schema() };
+        found.map(StoredSchema::reply).ok_or(missing)
     }
 
-    /// The id that it has in each context.
+    /// The id that the schema with this GUID has in each context.
     pub fn ids_of_guid(&self, guid: &str) -> Result<Value> {
         let guid = Uuid::try_parse(guid).map_err(|_| no_schema())?;
         let ids = self.contexts.iter().filter_map(|(name, context)| {
@@ -147,53 +152,62 @@ impl Store {
         names.into_iter().map(String::as_str).filter(|name| self.list(name, deleted).is_ok()).collect()
     }
 
-    pub fn list(&self, subject: &str, deleted: bool) -> Result<Vec<Version>> {
+    pub fn list(&self, subject: &str, deleted: bool) -> Result<Vec<SubjectVersion>> {
         let all = self.subjects.get(subject).into_iter().flatten();
-        let versions: Vec<_> = all.filter(|it| deleted || !it.is_deleted).copied().collect();
+        let versions: Vec<_> = all.filter(|version| deleted || !version.is_deleted).copied().collect();
         if versions.is_empty() {
-            Err(Refusal::new(40401, format!("Subject '{subject}' not found.")))
+            Err(ApiError::new(40401, format!("Subject '{subject}' not found.")))
         } else {
             Ok(versions)
         }
     }
 
-    pub fn find(&self, subject: &str, version: &str, deleted: bool) -> Result<Version> {
+    pub fn find(&self, subject: &str, version: &str, deleted: bool) -> Result<SubjectVersion> {
         let number = match version.parse() {
             _ if matches!(version, "latest" | "-1") => None,
             Ok(number @ 1..) => Some(number),
-            _ => return Err(Refusal::new(42202, format!("'{version}' is not a valid version"))),
+            _ => return Err(ApiError::new(42202, format!("'{version}' is not a valid version"))),
         };
-        let found =
-            self.list(subject, deleted)?.into_iter().rfind(|it| number.map_or(!it.is_deleted, |n: i32| n == it.number));
-        found.ok_or_else(|| Refusal::new(40402, format!("Version {version} not found.")))
+        let found = self
+            .list(subject, deleted)?
+            .into_iter()
+            .rfind(|stored| number.map_or(!stored.is_deleted, |number: i32| number == stored.number));
+        found.ok_or_else(|| ApiError::new(40402, format!("Version {version} not found.")))
     }
 
-    pub fn reply(&self, subject: &str, version: Version) -> Value {
+    pub fn reply(&self, subject: &str, version: SubjectVersion) -> Value {
         let mut reply = self.content(subject, version).reply();
-        (reply["subject"], reply["version"], reply["id"]) = (subject.into(), version.number.into(), version.id.into());
+        reply["subject"] = subject.into();
+        reply["version"] = version.number.into();
+        reply["id"] = version.id.into();
         reply
     }
 
     /// Deletes one version, or all. Returns their numbers.
     pub fn delete(&mut self, subject: &str, version: Option<&str>, permanent: bool) -> Result<Vec<i32>> {
         self.settings.check_writable(subject)?;
-        let mut doomed =
-            version.map_or_else(|| self.list(subject, true), |it| Ok(vec![self.find(subject, it, true)?]))?;
-        let offset = if version.is_some() { 2 } else { 0 };
-        if permanent && doomed.iter().any(|it| !it.is_deleted) {
-            return Err(Refusal::new(40405 + offset, "It was not soft-deleted first"));
+        let mut to_delete = match version {
+            Some(version) => vec![self.find(subject, version, true)?],
+            None => self.list(subject, true)?,
+        };
+        // The error codes about a version are 2 above those about a subject.
+        let code_offset = if version.is_some() { 2 } else { 0 };
+        if permanent && to_delete.iter().any(|version| !version.is_deleted) {
+            return Err(ApiError::new(40405 + code_offset, "It was not soft-deleted first"));
         }
-        doomed.retain(|it| it.is_deleted == permanent);
-        let numbers: Vec<_> = doomed.iter().map(|it| it.number).collect();
+        to_delete.retain(|version| version.is_deleted == permanent);
+        let numbers: Vec<_> = to_delete.iter().map(|version| version.number).collect();
         if numbers.is_empty() {
-            return Err(Refusal::new(40404 + offset, "It was soft-deleted already"));
+            return Err(ApiError::new(40404 + code_offset, "It was soft-deleted already"));
         } else if self.is_referred_to(subject, &numbers, permanent) {
-            return Err(Refusal::new(42206, "One or more references exist to the schema"));
+            return Err(ApiError::new(42206, "One or more references exist to the schema"));
         }
         let versions = self.subjects.entry(subject.to_owned()).or_default();
-        versions.iter_mut().for_each(|it| it.is_deleted |= numbers.contains(&it.number));
+        for stored in versions {
+            stored.is_deleted |= numbers.contains(&stored.number);
+        }
         if permanent {
-            self.erase(subject, |it| numbers.contains(&it.number));
+            self.erase(subject, |version| numbers.contains(&version.number));
         }
         if permanent && version.is_none() {
             self.settings.configs.remove(subject);
@@ -206,36 +220,40 @@ impl Store {
     pub fn set_mode(&mut self, scope: &str, mode: &str, force: bool) -> Result<()> {
         let mode = mode.to_uppercase();
         if !["READWRITE", "READONLY", "READONLY_OVERRIDE", "IMPORT"].contains(&&*mode) {
-            return Err(Refusal::new(42204, "Invalid mode"));
+            return Err(ApiError::new(42204, "Invalid mode"));
         }
         if mode == "IMPORT" && !force && !self.settings.is_importing(scope) {
-            let is_inside = |it: &&String| scope.is_empty() || *it == scope || context_of(it) == scope;
+            let is_inside = |subject: &&String| scope.is_empty() || *subject == scope || context_of(subject) == scope;
             let subjects: Vec<_> = self.subjects.keys().filter(is_inside).cloned().collect();
-            if subjects.iter().any(|it| self.list(it, false).is_ok()) {
-                return Err(Refusal::new(42205, "Cannot import since found existing subjects"));
+            if subjects.iter().any(|subject| self.list(subject, false).is_ok()) {
+                return Err(ApiError::new(42205, "Cannot import since found existing subjects"));
             }
-            subjects.iter().for_each(|it| self.erase(it, |_| true));
+            for subject in &subjects {
+                self.erase(subject, |_| true);
+            }
         }
         self.settings.modes.insert(scope.to_owned(), mode);
         Ok(())
     }
 
     pub fn is_referred_to(&self, subject: &str, numbers: &[i32], by_deleted: bool) -> bool {
-        self.subjects.iter().any(|(user, versions)| {
+        self.subjects.iter().any(|(referrer, versions)| {
             let mut references = versions
                 .iter()
-                .filter(|it| by_deleted || !it.is_deleted)
-                .flat_map(|it| &self.content(user, *it).posted.references);
-            references.any(|it| referred_subject(user, it) == subject && numbers.contains(&it.version))
+                .filter(|version| by_deleted || !version.is_deleted)
+                .flat_map(|version| &self.content(referrer, *version).posted.references);
+            references.any(|reference| {
+                referred_subject(referrer, reference) == subject && numbers.contains(&reference.version)
+            })
         })
     }
 
-    /// An id goes with the last version that holds it.
-    fn erase(&mut self, subject: &str, is_doomed: impl Fn(&Version) -> bool) {
+    /// Permanently deletes versions. An id is deleted with the last version that has it.
+    fn erase(&mut self, subject: &str, should_erase: impl Fn(&SubjectVersion) -> bool) {
         let versions = self.subjects.entry(subject.to_owned()).or_default();
-        for Version { id, .. } in versions.extract_if(.., |it| is_doomed(it)).collect::<Vec<_>>() {
+        for SubjectVersion { id, .. } in versions.extract_if(.., |version| should_erase(version)).collect::<Vec<_>>() {
             let mut neighbours = self.subjects.iter().filter(|(name, _)| context_of(name) == context_of(subject));
-            if !neighbours.any(|(_, versions)| versions.iter().any(|it| it.id == id))
+            if !neighbours.any(|(_, versions)| versions.iter().any(|version| version.id == id))
                 && let Some(context) = self.contexts.get_mut(context_of(subject))
                 && let Some(content) = context.contents.remove(&id)
             {
@@ -246,14 +264,15 @@ impl Store {
     }
 }
 
-/// An unqualified reference stays in its user's context.
-pub(super) fn referred_subject(user: &str, reference: &Reference) -> String {
+/// The subject that a reference names. An unqualified reference stays in the context of `referrer`, the subject that
+/// makes it.
+pub(super) fn referred_subject(referrer: &str, reference: &Reference) -> String {
     match context_of(&reference.subject) {
-        "" => format!("{}{}", context_of(user), reference.subject),
+        "" => format!("{}{}", context_of(referrer), reference.subject),
         _ => canonical(&reference.subject),
     }
 }
 
-pub(super) fn no_schema() -> Refusal {
-    Refusal::new(40403, "Schema not found")
+pub(super) fn no_schema() -> ApiError {
+    ApiError::new(40403, "Schema not found")
 }

@@ -13,7 +13,8 @@ pub(crate) struct Address {
 }
 
 impl Address {
-    /// Reads `bootstrap.servers`.
+    /// Parses `bootstrap.servers` as librdkafka does, where the protocol and the port are optional. `SocketAddr` cannot
+    /// do this, because it takes no host names.
     pub fn parse_list(servers: &str) -> Option<Vec<Self>> {
         servers.split([',', ' ']).filter(|server| !server.is_empty()).map(Self::parse).collect()
     }

@@ -12,11 +12,12 @@ use openssl::ssl::SslStream;
 
 use super::login::Authenticator;
 use super::tls::Tls;
-use super::{Address, ConnectionError, NetOptions, Request, name};
+use super::{Address, ConnectionError, NetOptions, Request, str_bytes};
 use crate::native::Options;
 use crate::{ClientSettings, Error, ErrorKind};
 
-/// Beyond this, a reply's buffer grows only with the bytes that really come.
+/// No more than this is reserved for a reply. Beyond it, the buffer grows only with the bytes that arrive, because the
+/// claimed length may be false.
 const MAX_RESERVED_BYTES: usize = 2 << 20;
 
 /// Opens connections to the brokers of one cluster.
@@ -36,7 +37,7 @@ pub(crate) struct Connection {
     pub(super) last_used: Instant,
     /// When a new connection should take over, as the login is about to expire.
     pub(super) renew_at: Option<Instant>,
-    /// A broker that enforces a quota wants no request before this.
+    /// A broker that enforces a quota has asked for no further request before this time.
     pub(super) throttled_until: Instant,
 }
 
@@ -61,7 +62,7 @@ impl Dialer {
         };
         let mut connection = Connection {
             stream,
-            client_id: name(&self.options.client_id),
+            client_id: str_bytes(&self.options.client_id),
             socket_timeout: self.options.connect_timeout,
             max_reply_bytes: self.options.max_reply_bytes,
             versions: Vec::new(),
@@ -70,11 +71,11 @@ impl Dialer {
             renew_at: None,
             throttled_until: Instant::now(),
         };
-        connection.versions = match connection.call(&ApiVersionsRequest::default(), 0, 0) {
+        connection.versions = match connection.call(&ApiVersionsRequest::default(), 0) {
             Ok(reply) if reply.error_code == 0 => reply.api_keys,
             Err(error) if !error.is_permanent() => return Err(error),
-            // Another of the bootstrap servers may do.
-            _ => return Err(ConnectionError::NoBroker),
+            // This error is not permanent, because another bootstrap server may work.
+            _ => return Err(ConnectionError::NotABroker),
         };
         if let Some(authenticator) = &self.authenticator {
             connection.renew_at = authenticator.log_in(&mut connection)?;
@@ -85,7 +86,7 @@ impl Dialer {
 
     fn open_socket(&self, address: &Address) -> io::Result<TcpStream> {
         let timeout = self.options.connect_timeout;
-        let mut socket = Err(io::Error::other("the name has no address"));
+        let mut socket = Err(io::Error::other("the host name resolves to no address"));
         for resolved in (address.host.as_str(), address.port).to_socket_addrs()? {
             socket = socket.or_else(|_| TcpStream::connect_timeout(&resolved, timeout));
         }
@@ -104,11 +105,18 @@ impl Connection {
         let theirs = self.versions.iter().find(|api| api.api_key == R::KEY as i16);
         let version =
             R::VERSIONS.rev().find(|ours| theirs.is_some_and(|api| (api.min_version..=api.max_version).contains(ours)));
-        version.ok_or_else(|| ConnectionError::Unsupported(format!("they share no version of {:?}", R::KEY)))
+        version.ok_or_else(|| {
+            ConnectionError::Unsupported(format!("the two support no common version of the {:?} request", R::KEY))
+        })
     }
 
-    /// `wait_ms` is how long the request lets the broker hold its reply back.
-    pub fn call<R: Request>(
+    /// Sends a request and waits for the reply. If the broker asks for throttling, this sets `throttled_until`.
+    pub fn call<R: Request>(&mut self, request: &R, version: i16) -> Result<R::Response, ConnectionError> {
+        self.call_with_wait(request, version, 0)
+    }
+
+    /// Like [`call`](Self::call), for a request that allows the broker to delay its reply by `wait_ms`.
+    pub fn call_with_wait<R: Request>(
         &mut self,
         request: &R,
         version: i16,
@@ -117,16 +125,13 @@ impl Connection {
         self.correlation_id = self.correlation_id.wrapping_add(1);
         let frame = self.encode(request, version).map_err(ConnectionError::Unsupported)?;
         self.stream.socket().set_read_timeout(Some(self.socket_timeout + milliseconds(wait_ms)))?;
-        self.stream.write_all(&frame).map_err(explain)?;
+        self.stream.write_all(&frame).map_err(connection_error)?;
         drop(frame);
         let reply = self.read_reply()?;
         self.last_used = Instant::now();
-        decode(reply, version, self.correlation_id).map_err(ConnectionError::Damaged)
-    }
-
-    /// Takes note of a reply's throttle time.
-    pub fn throttle(&mut self, time_ms: i32) {
-        self.throttled_until = Instant::now() + milliseconds(time_ms);
+        let response = decode(reply, version, self.correlation_id).map_err(ConnectionError::Damaged)?;
+        self.throttled_until = Instant::now() + milliseconds(R::throttle_time_ms(&response));
+        Ok(response)
     }
 
     fn encode<R: Request>(&self, request: &R, version: i16) -> Result<Vec<u8>, String> {
@@ -168,14 +173,14 @@ impl Stream {
         }
     }
 
-    /// Reads just so many bytes.
+    /// Reads exactly `count` bytes.
     fn read(&mut self, count: usize) -> Result<Bytes, ConnectionError> {
         let mut bytes = Vec::with_capacity(count.min(MAX_RESERVED_BYTES));
         let read = match self {
             Self::Plain(socket) => socket.take(count as u64).read_to_end(&mut bytes),
             Self::Tls(stream) => stream.take(count as u64).read_to_end(&mut bytes),
         };
-        if read.map_err(explain)? < count { Err(ConnectionError::Closed) } else { Ok(bytes.into()) }
+        if read.map_err(connection_error)? < count { Err(ConnectionError::Closed) } else { Ok(bytes.into()) }
     }
 }
 
@@ -187,8 +192,8 @@ fn decode<T: Decodable + HeaderVersion>(mut reply: Bytes, version: i16, correlat
     T::decode(&mut reply, version).map_err(|error| error.to_string())
 }
 
-/// A socket reports its timeout as "resource temporarily unavailable".
-fn explain(error: io::Error) -> ConnectionError {
+/// Recognises a timeout, which a socket reports as "resource temporarily unavailable".
+fn connection_error(error: io::Error) -> ConnectionError {
     match error.kind() {
         io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => ConnectionError::TimedOut,
         _ => error.into(),

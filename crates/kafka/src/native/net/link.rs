@@ -1,18 +1,18 @@
-//! A connection that is opened again whenever that is needed.
+//! A connection that is reopened when needed, with a backoff after failures.
 
 use std::time::{Duration, Instant};
 
 use super::{Address, Connection, ConnectionError, Dialer};
 
-pub(crate) struct Link<'a> {
+pub(crate) struct ReconnectingConnection<'a> {
     dialer: &'a Dialer,
     open: Option<(Address, Connection)>,
-    /// After a failure, no connection is opened before this.
+    /// After a failure, no connection is opened before this time.
     retry_at: Instant,
     backoff: Duration,
 }
 
-impl<'a> Link<'a> {
+impl<'a> ReconnectingConnection<'a> {
     pub fn new(dialer: &'a Dialer) -> Self {
         Self { dialer, open: None, retry_at: Instant::now(), backoff: Duration::ZERO }
     }
@@ -22,7 +22,7 @@ impl<'a> Link<'a> {
         self.open.as_ref().map_or(self.retry_at, |(_, connection)| connection.throttled_until)
     }
 
-    /// Lends `exchange` a connection to `address`, which is closed if that fails.
+    /// Calls `exchange` with a connection to `address`. If `exchange` fails, the connection is closed.
     pub fn exchange<T>(
         &mut self,
         address: &Address,
@@ -42,7 +42,8 @@ impl<'a> Link<'a> {
         result
     }
 
-    /// No request is in flight here, so a login is renewed by simply connecting again.
+    /// Returns the open connection if it is still usable, and otherwise a new one. No request is in flight here, so an
+    /// expiring login is renewed simply by reconnecting.
     fn take_connection(&mut self, address: &Address) -> Result<Connection, ConnectionError> {
         if let Some((current, connection)) = self.open.take()
             && current == *address

@@ -9,14 +9,15 @@ use openssl::hash::MessageDigest;
 
 use super::oidc::{OidcOptions, TokenCache};
 use super::scram::Scram;
-use super::{Connection, ConnectionError, name};
+use super::{Connection, ConnectionError, str_bytes};
 use crate::msk;
 
-/// How much of a session's lifetime is used. The broker closes a connection whose request comes after all of it.
+/// A connection is renewed after this fraction of its SASL session's lifetime. The broker closes a connection that
+/// sends a request after the session has expired.
 const SESSION_SHARE: f64 = 0.85;
 
 #[derive(Clone)]
-pub(crate) enum Login {
+pub(crate) enum SaslLogin {
     /// PLAIN or SCRAM.
     Password {
         mechanism: String,
@@ -24,30 +25,30 @@ pub(crate) enum Login {
         password: String,
     },
     Oidc(OidcOptions),
-    Msk(msk::Login),
+    Msk(msk::IamLogin),
 }
 
 pub(super) struct Authenticator {
-    login: Login,
+    login: SaslLogin,
     tokens: TokenCache,
 }
 
 /// The messages of one login.
-struct Exchange<'a> {
+struct SaslExchange<'a> {
     connection: &'a mut Connection,
     renew_at: Option<Instant>,
 }
 
 impl Authenticator {
-    pub fn new(login: Login) -> Self {
+    pub fn new(login: SaslLogin) -> Self {
         Self { login, tokens: TokenCache::default() }
     }
 
-    /// Returns when the login is to be renewed, if the broker limits it.
+    /// Logs in, and returns the time at which the login must be renewed, if the broker limits its lifetime.
     pub fn log_in(&self, connection: &mut Connection) -> Result<Option<Instant>, ConnectionError> {
-        let mut exchange = Exchange { connection, renew_at: None };
+        let mut exchange = SaslExchange { connection, renew_at: None };
         match &self.login {
-            Login::Password { mechanism, user, password } => {
+            SaslLogin::Password { mechanism, user, password } => {
                 exchange.begin(mechanism)?;
                 match mechanism.as_str() {
                     "SCRAM-SHA-256" => exchange.scram(MessageDigest::sha256(), user, password)?,
@@ -55,7 +56,7 @@ impl Authenticator {
                     _ => drop(exchange.send(format!("\0{user}\0{password}"))?),
                 }
             }
-            Login::Oidc(options) => {
+            SaslLogin::Oidc(options) => {
                 let token = self.tokens.token(options).map_err(ConnectionError::Login)?;
                 let result = exchange.bearer(&token, &options.extensions);
                 // The token may have been revoked before its time.
@@ -64,18 +65,18 @@ impl Authenticator {
                 }
                 result?;
             }
-            Login::Msk(login) => exchange.bearer(&msk::token(login).map_err(ConnectionError::Login)?.text, "")?,
+            SaslLogin::Msk(login) => exchange.bearer(&msk::token(login).map_err(ConnectionError::Login)?.text, "")?,
         }
         Ok(exchange.renew_at)
     }
 }
 
-impl Exchange<'_> {
+impl SaslExchange<'_> {
     fn begin(&mut self, mechanism: &str) -> Result<(), ConnectionError> {
         let version = self.connection.version::<SaslHandshakeRequest>()?;
-        let request = SaslHandshakeRequest::default().with_mechanism(name(mechanism));
-        if self.connection.call(&request, version, 0)?.error_code.is_err() {
-            return Err(ConnectionError::Login(format!("the broker does not offer {mechanism}")));
+        let request = SaslHandshakeRequest::default().with_mechanism(str_bytes(mechanism));
+        if self.connection.call(&request, version)?.error_code.is_err() {
+            return Err(ConnectionError::Login(format!("the broker does not offer the SASL mechanism {mechanism}")));
         }
         Ok(())
     }
@@ -87,14 +88,14 @@ impl Exchange<'_> {
         answer.check(&self.send(answer.message.clone())?)
     }
 
-    /// `extensions` are pairs with commas between them.
+    /// Logs in with OAUTHBEARER. `extensions` is a comma-separated list of `key=value` pairs.
     fn bearer(&mut self, token: &str, extensions: &str) -> Result<(), ConnectionError> {
         self.begin("OAUTHBEARER")?;
         let pairs = extensions.split(',').map(str::trim).filter(|pair| !pair.is_empty());
         let extensions: String = pairs.map(|pair| format!("{pair}\x01")).collect();
-        // A refusal comes as a challenge, and an acceptance has no bytes.
+        // The broker refuses a token by sending a challenge, and accepts it with an empty reply.
         if !self.send(format!("n,,\x01auth=Bearer {token}\x01{extensions}\x01"))?.is_empty() {
-            return Err(ConnectionError::Login("the broker refuses the token".to_owned()));
+            return Err(ConnectionError::Login("the broker refused the OAUTHBEARER token".to_owned()));
         }
         Ok(())
     }
@@ -103,7 +104,7 @@ impl Exchange<'_> {
         let version = self.connection.version::<SaslAuthenticateRequest>()?;
         let sent_at = Instant::now();
         let request = SaslAuthenticateRequest::default().with_auth_bytes(message.into());
-        let reply = self.connection.call(&request, version, 0)?;
+        let reply = self.connection.call(&request, version)?;
         if let Some(error) = reply.error_code.err() {
             return Err(ConnectionError::Login(reply.error_message.map_or(error.to_string(), |why| why.to_string())));
         }

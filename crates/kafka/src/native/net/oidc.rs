@@ -1,4 +1,8 @@
-//! Tokens for OAUTHBEARER, from an issuer that takes client credentials. The request is the one that librdkafka makes.
+//! Fetches tokens for OAUTHBEARER with OAuth's client-credentials grant.
+//!
+//! The registry's client in the crate `wire` has similar code, which is kept apart on purpose. This request must be the
+//! one that librdkafka makes, because a job logs in with both clients under the same properties. For example, the scope
+//! is sent as it is given, while `wire` percent-encodes it. Also, neither crate depends on the other.
 
 use std::error::Error;
 use std::io::Read;
@@ -24,15 +28,15 @@ pub(crate) struct OidcOptions {
     pub secret: String,
     pub scope: String,
     pub extensions: String,
-    /// `None` for the machine's own.
+    /// The CA certificates for the issuer, or `None` for those of the system.
     pub authorities: Option<Pem>,
 }
 
-/// One token serves all brokers.
+/// Keeps the current token, which is used for all brokers.
 #[derive(Default)]
-pub(super) struct TokenCache(Mutex<Option<Token>>);
+pub(super) struct TokenCache(Mutex<Option<OidcToken>>);
 
-struct Token {
+struct OidcToken {
     text: String,
     renew_at: Instant,
 }
@@ -42,7 +46,7 @@ impl TokenCache {
         let mut held = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let token = match held.take() {
             Some(token) if Instant::now() < token.renew_at => token,
-            // While the issuer is away, the old token serves until a broker refuses it.
+            // While the issuer is unavailable, the old token is used until a broker refuses it.
             Some(old) => fetch(options).unwrap_or(old),
             None => fetch(options).map_err(|why| format!("the OAuth issuer gave no token: {why}"))?,
         };
@@ -54,8 +58,8 @@ impl TokenCache {
     }
 }
 
-/// An error repeats neither the issuer's URL nor its reply, as both may hold secrets.
-fn fetch(options: &OidcOptions) -> Result<Token, Box<dyn Error>> {
+/// Requests a token. An error includes neither the issuer's URL nor its reply, because both may hold secrets.
+fn fetch(options: &OidcOptions) -> Result<OidcToken, Box<dyn Error>> {
     let mut client = Client::builder().timeout(TIMEOUT).redirect(Policy::none());
     if let Some(authorities) = &options.authorities {
         client = client.tls_certs_only(Certificate::from_pem_bundle(&authorities.read()?)?);
@@ -70,10 +74,11 @@ fn fetch(options: &OidcOptions) -> Result<Token, Box<dyn Error>> {
 
     let status = response.status();
     let reply: Value = serde_json::from_reader(response.take(MAX_REPLY_BYTES)).unwrap_or_default();
-    let Some(text) = reply["access_token"].as_str().filter(|_| status.is_success()) else {
-        return Err(format!("it answered {status}").into());
+    let text = match reply["access_token"].as_str() {
+        Some(text) if status.is_success() => text,
+        _ => return Err(format!("it answered with the HTTP status {status}").into()),
     };
     // A token of unknown lifetime is renewed for each connection.
     let lifetime = Duration::from_secs(reply["expires_in"].as_u64().unwrap_or(0).min(MAX_LIFETIME_SECONDS));
-    Ok(Token { text: text.to_owned(), renew_at: Instant::now() + lifetime / 2 })
+    Ok(OidcToken { text: text.to_owned(), renew_at: Instant::now() + lifetime / 2 })
 }

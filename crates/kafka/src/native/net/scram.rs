@@ -1,5 +1,6 @@
-//! SCRAM, after RFC 5802. Kafka takes a password's bytes as they are, where the RFC and the SASL crates normalise them
-//! first, so some passwords would not work with those crates.
+//! The client's side of SCRAM (RFC 5802). It is written by hand because the SASL crates normalise a password
+//! (SASLprep), as the RFC requires, while Kafka uses the password's bytes as they are. Some passwords would not work
+//! with those crates.
 
 use std::ops::RangeInclusive;
 
@@ -12,9 +13,10 @@ use openssl::sign::Signer;
 
 use super::ConnectionError;
 
-/// It asks for no channel binding and no other identity.
+/// The GS2 header, which asks for no channel binding and no separate authorisation identity.
 const HEADER: &str = "n,,";
-/// Fewer would make the password easy to guess from the proof, and more would stall the client.
+/// The iteration counts that are accepted. Fewer would make the password easy to guess from the proof, and more would
+/// stall the client.
 const ITERATIONS: RangeInclusive<usize> = 4096..=1_000_000;
 
 pub(super) struct Scram {
@@ -23,9 +25,10 @@ pub(super) struct Scram {
     nonce: String,
 }
 
-pub(super) struct Answer {
+/// The client's final message, which answers the broker's challenge.
+pub(super) struct ClientFinal {
     pub message: String,
-    /// What a broker says next if it knows the password.
+    /// The signature with which the broker must reply, to prove that it knows the password.
     expected: String,
 }
 
@@ -37,10 +40,10 @@ impl Scram {
     }
 
     pub fn first_message(&self) -> String {
-        format!("{HEADER}{}", self.introduction())
+        format!("{HEADER}{}", self.first_message_bare())
     }
 
-    pub fn answer(&self, challenge: &str, password: &str) -> Result<Answer, ConnectionError> {
+    pub fn answer(&self, challenge: &str, password: &str) -> Result<ClientFinal, ConnectionError> {
         let field = |name: &str| challenge.split(',').find_map(|field| field.strip_prefix(name));
         let nonce = field("r=").filter(|nonce| nonce.starts_with(&self.nonce));
         let salt = field("s=").and_then(|salt| STANDARD.decode(salt).ok());
@@ -52,18 +55,19 @@ impl Scram {
         let mut salted = vec![0; self.digest.size()];
         openssl::pkcs5::pbkdf2_hmac(password.as_bytes(), &salt, iterations, self.digest, &mut salted)?;
         let without_proof = format!("c={},r={nonce}", STANDARD.encode(HEADER));
-        let transcript = format!("{},{challenge},{without_proof}", self.introduction());
+        let transcript = format!("{},{challenge},{without_proof}", self.first_message_bare());
         let client_key = self.hmac(&salted, "Client Key")?;
         let signature = self.hmac(&hash(self.digest, &client_key)?, &transcript)?;
         let proof: Vec<u8> = client_key.iter().zip(signature).map(|(key, signature)| key ^ signature).collect();
         let server_signature = self.hmac(&self.hmac(&salted, "Server Key")?, &transcript)?;
-        Ok(Answer {
+        Ok(ClientFinal {
             message: format!("{without_proof},p={}", STANDARD.encode(proof)),
             expected: format!("v={}", STANDARD.encode(server_signature)),
         })
     }
 
-    fn introduction(&self) -> String {
+    /// The first message without its header. The RFC calls it `client-first-message-bare`.
+    fn first_message_bare(&self) -> String {
         format!("n={},r={}", self.user, self.nonce)
     }
 
@@ -73,10 +77,11 @@ impl Scram {
     }
 }
 
-impl Answer {
+impl ClientFinal {
     pub fn check(&self, reply: &[u8]) -> Result<(), ConnectionError> {
         if reply.split(|byte| *byte == b',').next() != Some(self.expected.as_bytes()) {
-            return Err(ConnectionError::Login("the broker does not prove that it knows the password".to_owned()));
+            let reason = "the broker's SCRAM signature does not prove that the broker knows the password";
+            return Err(ConnectionError::Login(reason.to_owned()));
         }
         Ok(())
     }

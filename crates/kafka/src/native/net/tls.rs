@@ -1,4 +1,4 @@
-//! TLS. It trusts what librdkafka trusts under the same properties.
+//! TLS for the native client. Under the same properties, it trusts the same certificates as librdkafka.
 
 use std::error::Error;
 use std::net::TcpStream;
@@ -13,9 +13,9 @@ use super::ConnectionError;
 
 #[derive(Clone)]
 pub(crate) struct TlsOptions {
-    /// `None` for the machine's own.
+    /// The CA certificates to trust, or `None` for those of the system.
     pub authorities: Option<Pem>,
-    /// With its chain.
+    /// The client's certificate, followed by its chain.
     pub certificate: Option<Pem>,
     pub key: Option<Pem>,
     pub key_password: String,
@@ -43,10 +43,13 @@ impl Tls {
             let mut chain = X509::stack_from_pem(&pem.read()?)?.into_iter();
             let own = chain.next().ok_or("the client's certificate is not PEM")?;
             builder.set_certificate(&own)?;
-            chain.try_for_each(|certificate| builder.add_extra_chain_cert(certificate))?;
+            for certificate in chain {
+                builder.add_extra_chain_cert(certificate)?;
+            }
         }
         if let Some(pem) = &options.key {
-            // librdkafka has refused a password with a NUL, on which this would panic.
+            // This would panic on a password with a NUL byte, but librdkafka's check of the properties has refused
+            // that.
             let key = PKey::private_key_from_pem_passphrase(&pem.read()?, options.key_password.as_bytes())?;
             builder.set_private_key(&key)?;
         }
@@ -61,7 +64,7 @@ impl Tls {
 
     pub fn connect(&self, host: &str, socket: TcpStream) -> Result<SslStream<TcpStream>, ConnectionError> {
         let configuration = self.connector.configure().map_err(|error| ConnectionError::Tls(error.to_string()))?;
-        // A certificate has no dot at the end of a name.
+        // A host name may end in a dot, but the names in a certificate do not.
         let host = host.strip_suffix('.').unwrap_or(host);
         let stream = configuration.verify_hostname(self.verifies_hostname).connect(host, socket);
         stream.map_err(|error| ConnectionError::Tls(error.to_string()))
@@ -80,7 +83,9 @@ impl Pem {
 fn trust(builder: &mut SslConnectorBuilder, authorities: Option<&Pem>) -> Result<(), Box<dyn Error>> {
     let mut store = X509StoreBuilder::new()?;
     if let Some(Pem::Text(text)) = authorities {
-        X509::stack_from_pem(text.as_bytes())?.into_iter().try_for_each(|authority| store.add_cert(authority))?;
+        for authority in X509::stack_from_pem(text.as_bytes())? {
+            store.add_cert(authority)?;
+        }
     }
     builder.set_cert_store(store.build());
     let mut load = |path: &Path| match path.is_dir() {
@@ -92,7 +97,9 @@ fn trust(builder: &mut SslConnectorBuilder, authorities: Option<&Pem>) -> Result
         Some(Pem::Path(path)) => load(path)?,
         None => {
             let found = openssl_probe::probe();
-            found.cert_file.iter().chain(&found.cert_dir).try_for_each(|path| load(path))?;
+            for path in found.cert_file.iter().chain(&found.cert_dir) {
+                load(path)?;
+            }
         }
     }
     Ok(())

@@ -10,49 +10,52 @@ use crate::native::leaders::{BrokerId, Leader, Leaders, NO_EPOCH};
 use crate::{Error, OffsetRange, TopicPartition};
 
 #[derive(Default)]
-pub(super) struct Cursors {
-    cursors: BTreeMap<TopicPartition, Cursor>,
-    /// What has come, in order.
-    queue: VecDeque<Queued>,
+pub(super) struct FetchCursors {
+    cursors: BTreeMap<TopicPartition, FetchCursor>,
+    /// The results that the owner has not read yet, in the order of their arrival.
+    queue: VecDeque<QueuedResult>,
     queued_bytes: usize,
-    /// It counts seeks and replies, to number them.
+    /// A logical clock, which advances with every seek and every response.
     clock: u64,
 }
 
 /// How far a partition has been fetched.
-struct Cursor {
+struct FetchCursor {
     unfetched: OffsetRange,
     is_active: bool,
-    /// A reply to a request from before the last seek is dropped.
+    /// The clock at the last seek. A response to a request from before that seek is dropped.
     sought_at: u64,
+    /// The clock when the partition last received records.
     served_at: u64,
-    /// `None` until a leader has answered for a position after the first.
+    /// This is `None` until a batch has arrived, or a leader has answered a fetch at an offset above 0.
     last_batch: Option<LastBatch>,
 }
 
+/// What is known about the batch just before a cursor. It is used to detect a truncated or recreated partition.
 #[derive(Clone, Copy)]
 struct LastBatch {
-    /// That of the leader that wrote it. If the batch itself has not come, it is that of the first leader to answer.
+    /// The epoch of the leader that wrote the batch. If the batch itself was not fetched, it is the epoch of the first
+    /// leader that answered.
     epoch: i32,
-    /// The last leader whose log is known to hold it.
+    /// The last leader whose log is known to hold the batch.
     seen_at: Leader,
 }
 
-pub(super) struct Queued {
+pub(super) struct QueuedResult {
     pub partition: TopicPartition,
-    pub content: Content,
+    pub result: FetchResult,
     bytes: usize,
 }
 
-pub(super) enum Content {
+pub(super) enum FetchResult {
     Batches(FetchedBatches),
-    /// The partition is no longer the log that was being read. The text says why.
+    /// The partition was recreated or truncated. The text describes that for the user.
     Gap(String),
     Failed(Error),
 }
 
 /// One partition of a request.
-pub(super) struct Question {
+pub(super) struct PartitionRequest {
     pub partition: TopicPartition,
     pub leader: Leader,
     pub offset: i64,
@@ -60,14 +63,14 @@ pub(super) struct Question {
     last_batch: Option<LastBatch>,
 }
 
-impl Cursors {
-    /// Fetches this range, and drops what has been fetched of the partition.
+impl FetchCursors {
+    /// Starts to fetch this range, and drops the partition's records that are waiting to be read.
     pub fn seek(&mut self, partition: &TopicPartition, unfetched: OffsetRange) {
-        // A partition that was paused must still be the same log.
+        // Keep this across the seek, to detect that the partition was recreated or truncated while it was paused.
         let last_batch = self.cursors.get(partition).and_then(|cursor| cursor.last_batch);
         self.remove(partition);
         self.clock += 1;
-        let cursor = Cursor { unfetched, is_active: true, sought_at: self.clock, served_at: 0, last_batch };
+        let cursor = FetchCursor { unfetched, is_active: true, sought_at: self.clock, served_at: 0, last_batch };
         self.cursors.insert(partition.clone(), cursor);
     }
 
@@ -83,8 +86,10 @@ impl Cursors {
         self.cursors.remove(partition);
     }
 
-    pub fn pop(&mut self) -> Option<Queued> {
-        self.queue.pop_front().inspect(|queued| self.queued_bytes -= queued.bytes)
+    pub fn pop(&mut self) -> Option<QueuedResult> {
+        let queued = self.queue.pop_front()?;
+        self.queued_bytes -= queued.bytes;
+        Some(queued)
     }
 
     pub fn has_room(&self, options: &Options) -> bool {
@@ -95,80 +100,92 @@ impl Cursors {
         self.active().map(|(partition, _)| partition)
     }
 
-    fn active(&self) -> impl Iterator<Item = (&TopicPartition, &Cursor)> {
+    fn active(&self) -> impl Iterator<Item = (&TopicPartition, &FetchCursor)> {
         self.cursors.iter().filter(|(_, cursor)| cursor.is_active && !cursor.unfetched.is_empty())
     }
 
-    /// A broker serves partitions in order until the reply is full, so those that have waited longest come first.
-    pub fn questions(&self, broker: BrokerId, leaders: &Leaders) -> Vec<Question> {
+    /// The partitions to request from this broker. A broker serves partitions in order until the response is full, so
+    /// those that have waited longest come first.
+    pub fn requests_for(&self, broker: BrokerId, leaders: &Leaders) -> Vec<PartitionRequest> {
         let mut cursors: Vec<_> = self.active().collect();
         cursors.sort_by_key(|(_, cursor)| cursor.served_at);
-        let mut questions = Vec::new();
-        for (partition, Cursor { unfetched, sought_at, last_batch, .. }) in cursors {
+        let mut requests = Vec::new();
+        for (partition, FetchCursor { unfetched, sought_at, last_batch, .. }) in cursors {
             if let Some(leader) = leaders.get(partition).filter(|leader| leader.broker == broker) {
-                let (partition, offset) = (partition.clone(), unfetched.start);
-                questions.push(Question { partition, leader, offset, sought_at: *sought_at, last_batch: *last_batch });
+                requests.push(PartitionRequest {
+                    partition: partition.clone(),
+                    leader,
+                    offset: unfetched.start,
+                    sought_at: *sought_at,
+                    last_batch: *last_batch,
+                });
             }
         }
-        questions
+        requests
     }
 
-    /// `None` if the answer is no longer wanted. The old leader's may come after the new one's.
-    fn cursor_for(&mut self, question: &Question) -> Option<&mut Cursor> {
-        let cursor = self.cursors.get_mut(&question.partition)?;
-        let is_current = cursor.sought_at == question.sought_at && cursor.unfetched.start == question.offset;
+    /// The cursor that a response is for, or `None` if the response is outdated. For example, the old leader's response
+    /// may arrive after the new leader's.
+    fn cursor_for(&mut self, request: &PartitionRequest) -> Option<&mut FetchCursor> {
+        let cursor = self.cursors.get_mut(&request.partition)?;
+        let is_current = cursor.sought_at == request.sought_at && cursor.unfetched.start == request.offset;
         (cursor.is_active && is_current).then_some(cursor)
     }
 
-    pub fn accept(&mut self, question: &Question, mut batches: FetchedBatches, bytes: usize) {
+    /// Queues fetched batches, and moves the cursor past them.
+    pub fn accept(&mut self, request: &PartitionRequest, mut batches: FetchedBatches, bytes: usize) {
         self.clock += 1;
         let now = self.clock;
-        let Some(cursor) = self.cursor_for(question) else { return };
-        let Some(epoch) = batches.last_epoch.filter(|_| !batches.offsets.is_empty()) else {
-            if question.is_unanchored() {
-                cursor.last_batch = Some(LastBatch { epoch: question.leader.epoch, seen_at: question.leader });
+        let Some(cursor) = self.cursor_for(request) else { return };
+        let epoch = match batches.last_epoch {
+            Some(epoch) if !batches.offsets.is_empty() => epoch,
+            _ => {
+                if request.needs_initial_epoch() {
+                    cursor.last_batch = Some(LastBatch { epoch: request.leader.epoch, seen_at: request.leader });
+                }
+                return;
             }
-            return;
         };
         batches.offsets.end = batches.offsets.end.min(cursor.unfetched.end);
         cursor.unfetched.start = batches.offsets.end;
         cursor.served_at = now;
-        cursor.last_batch = Some(LastBatch { epoch, seen_at: question.leader });
+        cursor.last_batch = Some(LastBatch { epoch, seen_at: request.leader });
         self.queued_bytes += bytes;
-        self.queue.push_back(Queued {
-            partition: question.partition.clone(),
-            content: Content::Batches(batches),
+        self.queue.push_back(QueuedResult {
+            partition: request.partition.clone(),
+            result: FetchResult::Batches(batches),
             bytes,
         });
     }
 
-    /// The question's leader has all that has been fetched.
-    pub fn confirm(&mut self, question: &Question) {
-        if let Some(Cursor { last_batch: Some(last), .. }) = self.cursor_for(question) {
-            last.seen_at = question.leader;
+    /// Records that the request's leader has every record that has been fetched so far.
+    pub fn confirm(&mut self, request: &PartitionRequest) {
+        if let Some(FetchCursor { last_batch: Some(last), .. }) = self.cursor_for(request) {
+            last.seen_at = request.leader;
         }
     }
 
-    /// Nothing of the partition follows this.
-    pub fn end_with(&mut self, question: &Question, content: Content) {
-        let Some(cursor) = self.cursor_for(question) else { return };
+    /// Queues a gap or a failure, and stops fetching the partition.
+    pub fn end_with(&mut self, request: &PartitionRequest, result: FetchResult) {
+        let Some(cursor) = self.cursor_for(request) else { return };
         cursor.is_active = false;
-        self.queue.push_back(Queued { partition: question.partition.clone(), content, bytes: 0 });
+        self.queue.push_back(QueuedResult { partition: request.partition.clone(), result, bytes: 0 });
     }
 }
 
-impl Question {
+impl PartitionRequest {
     pub fn last_epoch(&self) -> i32 {
         self.last_batch.map_or(NO_EPOCH, |last| last.epoch)
     }
 
     /// Whether there are records before the position, and nothing is known yet of the log that holds them.
-    pub fn is_unanchored(&self) -> bool {
+    pub fn needs_initial_epoch(&self) -> bool {
         self.offset > 0 && self.last_batch.is_none()
     }
 
     pub fn is_topic_recreated(&self) -> bool {
-        let (now, before) = (self.leader.topic_id, self.last_batch.map_or(Uuid::nil(), |last| last.seen_at.topic_id));
+        let now = self.leader.topic_id;
+        let before = self.last_batch.map_or(Uuid::nil(), |last| last.seen_at.topic_id);
         !now.is_nil() && !before.is_nil() && now != before
     }
 

@@ -3,28 +3,28 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::{Polled, Reader};
-use crate::interfaces::FETCH_PATIENCE;
+use super::{PartitionReader, ReaderEvent};
+use crate::interfaces::{FETCH_PATIENCE, no_record_within};
 use crate::native::Options;
 use crate::{ClientSettings, Error, ErrorKind, Fetch, Next, OffsetRange, PollLimit, RecordBatch, TopicPartition};
 
 const POLL_TIMEOUT: Duration = Duration::from_millis(100);
 
 pub(crate) struct Fetcher {
-    reader: Reader,
-    /// A read fails when it has not moved for so long.
+    reader: PartitionReader,
+    /// A read fails when it has made no progress for this long.
     pub patience: Duration,
 }
 
 impl Fetcher {
     pub fn new(settings: &ClientSettings) -> Result<Self, Error> {
         let mut options = Options::read(settings);
-        // The records are there already, and none is worth waiting for.
+        // The requested records exist already, so the broker need not wait for new ones.
         options.fetch.max_wait_ms = 10;
-        Ok(Self { reader: Reader::new(settings, options)?, patience: FETCH_PATIENCE })
+        Ok(Self { reader: PartitionReader::new(settings, options)?, patience: FETCH_PATIENCE })
     }
 
-    /// `ends` has the partitions that are still to be read.
+    /// Visits records until every range is done. `ends` has the end offset of each partition that is still to be read.
     fn read<E: From<Error>>(
         &mut self,
         mut ends: BTreeMap<&TopicPartition, i64>,
@@ -33,8 +33,8 @@ impl Fetcher {
         let mut last_progress = Instant::now();
         while let Some(first) = ends.keys().next() {
             let (partition, position, records) = match self.reader.poll(POLL_TIMEOUT, PollLimit::DEFAULT)? {
-                Some(Polled::Progress { partition, position, records }) => (partition, position, records),
-                Some(Polled::Gap { partition, what }) => {
+                Some(ReaderEvent::Progress { partition, position, records }) => (partition, position, records),
+                Some(ReaderEvent::Gap { partition, what }) => {
                     let error = self.error(&partition, &format!("{what}; run the command again"));
                     return Err(error.with_kind(ErrorKind::OffsetOutOfRange).into());
                 }
@@ -58,13 +58,14 @@ impl Fetcher {
         Ok(())
     }
 
-    /// The time for which a quota holds the client back does not count.
+    /// Fails if there has been no progress for too long. Time in which a quota throttles the client does not count.
     fn check_patience(&self, partition: &TopicPartition, last_progress: Instant) -> Result<(), Error> {
         let state = self.reader.cluster.lock();
         if Instant::now() < last_progress.max(state.throttled_until) + self.patience {
             return Ok(());
         }
-        Err(self.error(partition, state.trouble.last_reason().unwrap_or("no record came in time")))
+        let reason = state.outages.last_reason().map_or_else(|| no_record_within(self.patience), str::to_owned);
+        Err(self.error(partition, &reason))
     }
 
     fn error(&self, partition: &TopicPartition, reason: &str) -> Error {

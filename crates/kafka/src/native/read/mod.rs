@@ -1,4 +1,5 @@
-//! Reading. The brokers' threads fetch ahead and check CRCs. The caller's thread decompresses, a poll at a time.
+//! The native reader. The brokers' threads fetch ahead and check CRCs. The caller's thread decompresses the records,
+//! one poll's worth at a time.
 
 mod cursors;
 mod fetcher;
@@ -6,7 +7,7 @@ mod requests;
 
 use std::time::{Duration, Instant};
 
-use self::cursors::{Content, Cursors, Queued};
+use self::cursors::{FetchCursors, FetchResult, QueuedResult};
 pub(crate) use self::fetcher::Fetcher;
 use self::requests::unreadable;
 use super::Options;
@@ -15,33 +16,33 @@ use crate::batch::RecordReader;
 use crate::{ClientSettings, Error, OffsetRange, PollLimit, RecordBatch, TopicPartition};
 
 /// Reads the partitions that it is told to, outside any group.
-pub(crate) struct Reader {
-    cluster: Cluster<Cursors>,
+pub(crate) struct PartitionReader {
+    cluster: Cluster<FetchCursors>,
     /// The reply that is being read.
     current: Option<(TopicPartition, RecordReader)>,
 }
 
-pub(crate) enum Polled {
-    /// Every record of the partition before `position` has now been given.
+pub(crate) enum ReaderEvent {
+    /// Every record of the partition before `position` has now been returned.
     Progress { partition: TopicPartition, position: i64, records: Option<RecordBatch<'static>> },
-    /// The partition is no longer the log that was being read, and nothing more comes of it.
+    /// The partition was recreated or truncated. No more of its records are returned.
     Gap { partition: TopicPartition, what: String },
 }
 
-impl Reader {
+impl PartitionReader {
     pub fn new(settings: &ClientSettings, options: Options) -> Result<Self, Error> {
-        Ok(Self { cluster: Cluster::start(settings, options, Cursors::default())?, current: None })
+        Ok(Self { cluster: Cluster::start(settings, options, FetchCursors::default())?, current: None })
     }
 
-    /// An outage that lasts is then logged as a warning.
+    /// Makes the reader log a lasting outage as a warning.
     pub fn with_warnings(self) -> Self {
-        self.cluster.lock().trouble.warns = true;
+        self.cluster.lock().outages.warns = true;
         self
     }
 
-    /// Reads these ranges, whatever has been polled of their partitions before.
+    /// Starts to read these ranges, regardless of what was polled from their partitions before.
     pub fn seek<'p>(&mut self, ranges: impl IntoIterator<Item = (&'p TopicPartition, OffsetRange)>) {
-        self.change(ranges, Cursors::seek);
+        self.change(ranges, FetchCursors::seek);
     }
 
     pub fn pause(&mut self, partition: &TopicPartition) {
@@ -53,18 +54,18 @@ impl Reader {
         self.change(partitions, |cursors, partition, ()| cursors.remove(partition));
     }
 
-    /// Waits up to `timeout` for a reply. After an error about a partition, nothing more comes of it.
-    pub fn poll(&mut self, timeout: Duration, limit: PollLimit) -> Result<Option<Polled>, Error> {
+    /// Waits up to `timeout` for a reply. After an error about a partition, no more of its records are returned.
+    pub fn poll(&mut self, timeout: Duration, limit: PollLimit) -> Result<Option<ReaderEvent>, Error> {
         let (partition, mut reader) = match self.current.take() {
             Some(current) => current,
             None => {
-                let Some(Queued { partition, content, .. }) = self.next_reply(timeout)? else { return Ok(None) };
-                match content {
-                    Content::Batches(batches) => {
+                let Some(QueuedResult { partition, result, .. }) = self.next_reply(timeout)? else { return Ok(None) };
+                match result {
+                    FetchResult::Batches(batches) => {
                         (partition, RecordReader::new(batches, self.cluster.options.net.max_reply_bytes))
                     }
-                    Content::Gap(what) => return Ok(Some(Polled::Gap { partition, what })),
-                    Content::Failed(error) => return Err(error),
+                    FetchResult::Gap(what) => return Ok(Some(ReaderEvent::Gap { partition, what })),
+                    FetchResult::Failed(error) => return Err(error),
                 }
             }
         };
@@ -76,17 +77,18 @@ impl Reader {
         if !reader.is_finished() {
             self.current = Some((partition.clone(), reader));
         }
-        Ok(Some(Polled::Progress { partition, position, records }))
+        Ok(Some(ReaderEvent::Progress { partition, position, records }))
     }
 
-    fn next_reply(&self, timeout: Duration) -> Result<Option<Queued>, Error> {
-        let (cluster, deadline) = (&self.cluster, Instant::now() + timeout);
+    fn next_reply(&self, timeout: Duration) -> Result<Option<QueuedResult>, Error> {
+        let cluster = &self.cluster;
+        let deadline = Instant::now() + timeout;
         let mut state = cluster.lock();
         loop {
-            let was_full = !state.traffic.has_room(&cluster.options);
-            if let Some(queued) = state.traffic.pop() {
-                if was_full && state.traffic.has_room(&cluster.options) {
-                    cluster.work.notify_all();
+            let was_full = !state.workload.has_room(&cluster.options);
+            if let Some(queued) = state.workload.pop() {
+                if was_full && state.workload.has_room(&cluster.options) {
+                    cluster.wake_brokers.notify_all();
                 }
                 return Ok(Some(queued));
             }
@@ -97,7 +99,7 @@ impl Reader {
             if left.is_zero() {
                 return Ok(None);
             }
-            state = wait_on(&cluster.news, state, left);
+            state = wait_on(&cluster.wake_owner, state, left);
         }
     }
 
@@ -105,14 +107,14 @@ impl Reader {
     fn change<'p, T>(
         &mut self,
         changes: impl IntoIterator<Item = (&'p TopicPartition, T)>,
-        apply: impl Fn(&mut Cursors, &TopicPartition, T),
+        apply: impl Fn(&mut FetchCursors, &TopicPartition, T),
     ) {
         let mut state = self.cluster.lock();
         for (partition, change) in changes {
             self.current.take_if(|(current, _)| current == partition);
-            apply(&mut state.traffic, partition, change);
+            apply(&mut state.workload, partition, change);
         }
-        self.cluster.doubts.notify_one();
-        self.cluster.work.notify_all();
+        self.cluster.wake_metadata.notify_one();
+        self.cluster.wake_brokers.notify_all();
     }
 }

@@ -12,11 +12,11 @@ use kafka_protocol::messages::offset_for_leader_epoch_request::{OffsetForLeaderP
 use kafka_protocol::messages::{FetchRequest, FetchResponse, OffsetForLeaderEpochRequest};
 use uuid::Uuid;
 
-use super::cursors::{Content, Cursors, Question};
+use super::cursors::{FetchCursors, FetchResult, PartitionRequest};
 use crate::batch::{AbortedTransaction, BatchError, FetchedBatches};
-use crate::interfaces::TAKEN_BY_RETENTION;
+use crate::interfaces::DELETED_BY_RETENTION;
 use crate::native::Options;
-use crate::native::cluster::{Shared, State, Traffic};
+use crate::native::cluster::{ClusterContext, ClusterState, Workload};
 use crate::native::leaders::{BrokerId, Leaders};
 use crate::native::net::{Connection, ConnectionError, topic_name};
 use crate::{Error, ErrorKind, TopicPartition};
@@ -25,9 +25,9 @@ use crate::{Error, ErrorKind, TopicPartition};
 const FIRST_VERSION_WITH_IDS: i16 = 13;
 const CONSUMER_REPLICA_ID: i32 = -1;
 
-impl Traffic for Cursors {
+impl Workload for FetchCursors {
     const ACTION: &str = "read";
-    const RIGHT: &str = "Read";
+    const ACL_OPERATION: &str = "Read";
 
     fn partitions(&self) -> impl Iterator<Item = &TopicPartition> {
         self.unfetched_partitions()
@@ -38,179 +38,202 @@ impl Traffic for Cursors {
         is_due.then(Instant::now)
     }
 
-    fn exchange(shared: &Shared<Self>, broker: BrokerId, connection: &mut Connection) -> Result<(), ConnectionError> {
-        let mut state = shared.lock();
-        let mut questions = state.traffic.questions(broker, &state.leaders);
-        for recreated in questions.extract_if(.., |question| question.is_topic_recreated()) {
-            let what = format!("it was recreated while partition {} was being read", recreated.partition.partition);
-            state.traffic.end_with(&recreated, Content::Gap(what));
+    fn exchange(
+        context: &ClusterContext<Self>,
+        broker: BrokerId,
+        connection: &mut Connection,
+    ) -> Result<(), ConnectionError> {
+        let mut state = context.lock();
+        let mut requests = state.workload.requests_for(broker, &state.leaders);
+        for recreated in requests.extract_if(.., |request| request.is_topic_recreated()) {
+            let number = recreated.partition.partition;
+            let what = format!("the topic was recreated while partition {number} was being read");
+            state.workload.end_with(&recreated, FetchResult::Gap(what));
         }
         drop(state);
 
-        let unchecked: Vec<_> = questions.extract_if(.., |question| question.has_new_leader()).collect();
+        let unchecked: Vec<_> = requests.extract_if(.., |request| request.has_new_leader()).collect();
         if !unchecked.is_empty() {
-            check_positions(shared, &unchecked, connection)?;
-        } else if !questions.is_empty() {
-            fetch(shared, &questions, connection)?;
+            check_positions(context, &unchecked, connection)?;
+        } else if !requests.is_empty() {
+            fetch(context, &requests, connection)?;
         }
-        shared.news.notify_all();
+        context.wake_owner.notify_all();
         Ok(())
     }
 }
 
-/// The questions in runs of one topic.
-fn by_topic(questions: &[Question]) -> impl Iterator<Item = &[Question]> {
-    questions.chunk_by(|first, second| first.partition.topic == second.partition.topic)
+/// Groups consecutive requests that are for the same topic.
+fn by_topic(requests: &[PartitionRequest]) -> impl Iterator<Item = &[PartitionRequest]> {
+    requests.chunk_by(|first, second| first.partition.topic == second.partition.topic)
 }
 
-/// A leader that was not in sync when it was elected may lack records that have been read, and have others in their place.
+/// Checks that each new leader has the records that were already fetched. A leader that was not in sync when it was
+/// elected may lack them, and have other records at their offsets.
 fn check_positions(
-    shared: &Shared<Cursors>,
-    questions: &[Question],
+    context: &ClusterContext<FetchCursors>,
+    requests: &[PartitionRequest],
     connection: &mut Connection,
 ) -> Result<(), ConnectionError> {
     let version = connection.version::<OffsetForLeaderEpochRequest>()?;
     let mut topics = BTreeMap::<_, Vec<_>>::new();
-    for question in questions {
+    for request in requests {
         let partition = OffsetForLeaderPartition::default()
-            .with_partition(question.partition.partition)
-            .with_current_leader_epoch(question.leader.epoch)
-            .with_leader_epoch(question.last_epoch());
-        topics.entry(&question.partition.topic).or_default().push(partition);
+            .with_partition(request.partition.partition)
+            .with_current_leader_epoch(request.leader.epoch)
+            .with_leader_epoch(request.last_epoch());
+        topics.entry(&request.partition.topic).or_default().push(partition);
     }
     let topics = topics.into_iter().map(|(topic, partitions)| {
         OffsetForLeaderTopic::default().with_topic(topic_name(topic)).with_partitions(partitions)
     });
-    let request = OffsetForLeaderEpochRequest::default()
+    let message = OffsetForLeaderEpochRequest::default()
         .with_replica_id(CONSUMER_REPLICA_ID.into())
         .with_topics(topics.collect());
-    let reply = connection.call(&request, version, 0)?;
-    connection.throttle(reply.throttle_time_ms);
+    let reply = connection.call(&message, version)?;
 
-    let mut answers = HashMap::default();
+    let mut responses = HashMap::default();
     for topic in &reply.topics {
-        answers.extend(topic.partitions.iter().map(|answer| ((topic.topic.as_str(), answer.partition), answer)));
+        responses
+            .extend(topic.partitions.iter().map(|response| ((topic.topic.as_str(), response.partition), response)));
     }
-    let mut state = shared.lock();
-    for question in questions {
-        let TopicPartition { topic, partition } = &question.partition;
-        let answer = answers.get(&(&**topic, *partition));
-        let answer = answer.ok_or_else(|| ConnectionError::Damaged(format!("it leaves out {}", question.partition)))?;
-        if let Some(error) = answer.error_code.err() {
-            meet_error(shared, &mut state, question, error);
-        } else if (0..question.offset).contains(&answer.end_offset) {
+    let mut state = context.lock();
+    for request in requests {
+        let TopicPartition { topic, partition } = &request.partition;
+        let response = responses.get(&(&**topic, *partition));
+        let response =
+            response.ok_or_else(|| ConnectionError::Damaged(format!("it leaves out {}", request.partition)))?;
+        if let Some(error) = response.error_code.err() {
+            handle_error(context, &mut state, request, error);
+        } else if (0..request.offset).contains(&response.end_offset) {
             let what = format!(
                 "partition {partition} was read up to offset {}, and its new leader has truncated it to offset {}, \
-                 as after an unclean election",
-                question.offset, answer.end_offset
+                 which can happen after an unclean leader election",
+                request.offset, response.end_offset
             );
-            state.traffic.end_with(question, Content::Gap(what));
+            state.workload.end_with(request, FetchResult::Gap(what));
         } else {
-            state.traffic.confirm(question);
+            state.workload.confirm(request);
         }
     }
     Ok(())
 }
 
-fn fetch(shared: &Shared<Cursors>, questions: &[Question], connection: &mut Connection) -> Result<(), ConnectionError> {
-    let has_ids = questions.iter().all(|question| !question.leader.topic_id.is_nil());
+fn fetch(
+    context: &ClusterContext<FetchCursors>,
+    requests: &[PartitionRequest],
+    connection: &mut Connection,
+) -> Result<(), ConnectionError> {
+    let has_ids = requests.iter().all(|request| !request.leader.topic_id.is_nil());
     let version = connection.version::<FetchRequest>()?;
     let version = if has_ids { version } else { version.min(FIRST_VERSION_WITH_IDS - 1) };
-    let request = fetch_request(questions, &shared.options);
-    let reply = connection.call(&request, version, request.max_wait_ms)?;
-    connection.throttle(reply.throttle_time_ms);
+    let message = fetch_request(requests, &context.options);
+    let reply = connection.call_with_wait(&message, version, message.max_wait_ms)?;
 
-    let answers = read_reply(&reply, questions, &shared.options);
-    // A broker begins with the batch that holds the offset, and sends the first whole, whatever the limits.
-    let is_stuck = |answer: &Answer<'_>| matches!(&answer.outcome, Outcome::Batches(read) if read.offsets.is_empty());
-    let mut with_bytes = answers.iter().filter(|answer| answer.bytes > 0);
-    if let Some(Answer { question, .. }) = with_bytes.clone().next()
+    let responses = read_reply(&reply, requests, &context.options);
+    // A broker begins with the batch that holds the offset, and sends its first batch whole, whatever the limits. So a
+    // reply that has bytes but advances no partition is damaged.
+    let is_stuck = |response: &PartitionResponse<'_>| match &response.outcome {
+        FetchOutcome::Batches(batches) => batches.offsets.is_empty(),
+        _ => false,
+    };
+    let mut with_bytes = responses.iter().filter(|response| response.bytes > 0);
+    if let Some(PartitionResponse { request, .. }) = with_bytes.clone().next()
         && with_bytes.all(is_stuck)
     {
-        let why = format!("the batch of {} at offset {} is cut short or missing", question.partition, question.offset);
+        let why = format!("the batch of {} at offset {} is cut short or missing", request.partition, request.offset);
         return Err(ConnectionError::Damaged(why));
     }
-    let mut state = shared.lock();
-    for Answer { question, outcome, bytes } in answers {
+    let mut state = context.lock();
+    for PartitionResponse { request, outcome, bytes } in responses {
         match outcome {
-            Outcome::Batches(batches) => state.traffic.accept(question, batches, bytes),
-            Outcome::Refused(error) => meet_error(shared, &mut state, question, error),
-            Outcome::Unreadable(error) => {
-                state.traffic.end_with(question, Content::Failed(unreadable(shared, &question.partition, &error)));
+            FetchOutcome::Batches(batches) => state.workload.accept(request, batches, bytes),
+            FetchOutcome::Refused(error) => handle_error(context, &mut state, request, error),
+            FetchOutcome::Unreadable(error) => {
+                state.workload.end_with(request, FetchResult::Failed(unreadable(context, &request.partition, &error)));
             }
         }
     }
     Ok(())
 }
 
-fn fetch_request(questions: &[Question], options: &Options) -> FetchRequest {
+fn fetch_request(requests: &[PartitionRequest], options: &Options) -> FetchRequest {
     let options = &options.fetch;
-    let partition = |question: &Question| {
+    let partition = |request: &PartitionRequest| {
         FetchPartition::default()
-            .with_partition(question.partition.partition)
-            .with_current_leader_epoch(question.leader.epoch)
-            .with_fetch_offset(question.offset)
+            .with_partition(request.partition.partition)
+            .with_current_leader_epoch(request.leader.epoch)
+            .with_fetch_offset(request.offset)
             .with_partition_max_bytes(options.partition_max_bytes)
     };
-    let topic = |run: &[Question]| {
+    let topic = |run: &[PartitionRequest]| {
         FetchTopic::default()
             .with_topic(topic_name(&run[0].partition.topic))
             .with_topic_id(run[0].leader.topic_id)
             .with_partitions(run.iter().map(partition).collect())
     };
-    // It opens no fetch session, which pays only with thousands of idle partitions.
+    // The request opens no fetch session, which would only help with thousands of idle partitions.
     FetchRequest::default()
         .with_max_wait_ms(options.max_wait_ms)
         .with_min_bytes(options.min_bytes)
         .with_max_bytes(options.max_bytes)
         .with_isolation_level(options.is_read_committed.into())
-        .with_topics(by_topic(questions).map(topic).collect())
+        .with_topics(by_topic(requests).map(topic).collect())
 }
 
 /// What a reply has for one partition.
-struct Answer<'q> {
-    question: &'q Question,
-    outcome: Outcome,
+struct PartitionResponse<'r> {
+    request: &'r PartitionRequest,
+    outcome: FetchOutcome,
     bytes: usize,
 }
 
-enum Outcome {
+enum FetchOutcome {
     Batches(FetchedBatches),
     Refused(ResponseError),
     Unreadable(BatchError),
 }
 
-/// Partitions with nothing new are left out. This checks the CRCs, so it is done without the lock.
-fn read_reply<'q>(reply: &FetchResponse, questions: &'q [Question], options: &Options) -> Vec<Answer<'q>> {
+/// Matches the reply to the requests, and leaves out partitions with nothing new. This checks the CRCs, so it is called
+/// without the lock.
+fn read_reply<'r>(
+    reply: &FetchResponse,
+    requests: &'r [PartitionRequest],
+    options: &Options,
+) -> Vec<PartitionResponse<'r>> {
     if let Some(error) = reply.error_code.err() {
-        return questions
+        return requests
             .iter()
-            .map(|question| Answer { question, outcome: Outcome::Refused(error), bytes: 0 })
+            .map(|request| PartitionResponse { request, outcome: FetchOutcome::Refused(error), bytes: 0 })
             .collect();
     }
-    // A reply has either the name or the id.
+    // A reply identifies a topic either by name or by id, depending on its version.
     let mut partitions = HashMap::default();
     for topic in &reply.responses {
         for data in &topic.partitions {
             partitions.insert((topic.topic.as_str(), topic.topic_id, data.partition_index), data);
         }
     }
-    let mut answers = Vec::new();
-    for question in questions {
-        let TopicPartition { topic, partition } = &question.partition;
-        let by_id = partitions.get(&("", question.leader.topic_id, *partition));
+    let mut responses = Vec::new();
+    for request in requests {
+        let TopicPartition { topic, partition } = &request.partition;
+        let by_id = partitions.get(&("", request.leader.topic_id, *partition));
         if let Some(data) = by_id.or_else(|| partitions.get(&(&**topic, Uuid::nil(), *partition)))
-            && (data.error_code.is_err() || size(data) > 0 || question.is_unanchored())
+            && (data.error_code.is_err() || records_size(data) > 0 || request.needs_initial_epoch())
         {
-            answers.push(Answer { question, outcome: outcome(data, question.offset, options), bytes: size(data) });
+            responses.push(PartitionResponse {
+                request,
+                outcome: outcome(data, request.offset, options),
+                bytes: records_size(data),
+            });
         }
     }
-    answers
+    responses
 }
 
-fn outcome(data: &PartitionData, offset: i64, options: &Options) -> Outcome {
+fn outcome(data: &PartitionData, offset: i64, options: &Options) -> FetchOutcome {
     if let Some(error) = data.error_code.err() {
-        return Outcome::Refused(error);
+        return FetchOutcome::Refused(error);
     }
     let mut aborted = Vec::new();
     if options.fetch.is_read_committed {
@@ -222,27 +245,40 @@ fn outcome(data: &PartitionData, offset: i64, options: &Options) -> Outcome {
         }
     }
     FetchedBatches::read(data.records.clone().unwrap_or_default(), offset, data.high_watermark, aborted)
-        .map_or_else(Outcome::Unreadable, Outcome::Batches)
+        .map_or_else(FetchOutcome::Unreadable, FetchOutcome::Batches)
 }
 
-fn size(data: &PartitionData) -> usize {
+fn records_size(data: &PartitionData) -> usize {
     data.records.as_ref().map_or(0, |records| records.len())
 }
 
-fn meet_error(shared: &Shared<Cursors>, state: &mut State<Cursors>, question: &Question, error: ResponseError) {
-    let partition = &question.partition;
-    let failure = |reason: &str, kind| shared.settings.error(format!("read {partition}"), reason).with_kind(kind);
+/// Retries the partition if the error is retriable, and otherwise ends it with a failure.
+fn handle_error(
+    context: &ClusterContext<FetchCursors>,
+    state: &mut ClusterState<FetchCursors>,
+    request: &PartitionRequest,
+    error: ResponseError,
+) {
+    let partition = &request.partition;
+    let failure = |reason: &str, kind| context.settings.error(format!("read {partition}"), reason).with_kind(kind);
     let failure = match error {
-        ResponseError::OffsetOutOfRange => failure(TAKEN_BY_RETENTION, ErrorKind::OffsetOutOfRange),
-        ResponseError::TopicAuthorizationFailed => shared.denied(&partition.topic),
+        ResponseError::OffsetOutOfRange => failure(DELETED_BY_RETENTION, ErrorKind::OffsetOutOfRange),
+        ResponseError::TopicAuthorizationFailed => context.denied(&partition.topic),
         error if error.is_retriable() && error != ResponseError::CorruptMessage => {
-            return shared.retry(state, partition, error);
+            return context.retry(state, partition, error);
         }
-        error => failure(&format!("the broker answers {error} at offset {}", question.offset), ErrorKind::Permanent),
+        error => {
+            let reason = format!("the broker returned the error {error} at offset {}", request.offset);
+            failure(&reason, ErrorKind::Permanent)
+        }
     };
-    state.traffic.end_with(question, Content::Failed(failure));
+    state.workload.end_with(request, FetchResult::Failed(failure));
 }
 
-pub(super) fn unreadable(shared: &Shared<Cursors>, partition: &TopicPartition, error: &BatchError) -> Error {
-    shared.settings.error(format!("read {partition}"), error).with_kind(ErrorKind::Permanent)
+pub(super) fn unreadable(
+    context: &ClusterContext<FetchCursors>,
+    partition: &TopicPartition,
+    error: &BatchError,
+) -> Error {
+    context.settings.error(format!("read {partition}"), error).with_kind(ErrorKind::Permanent)
 }

@@ -1,4 +1,5 @@
-//! Faults that a test can hardly draw from a real broker: librdkafka's mock gives errors, and a script gives bad replies.
+//! Tests with faults that are hard to provoke in a real broker. librdkafka's mock cluster returns error codes, and a
+//! scripted broker sends malformed replies.
 
 mod script;
 
@@ -11,7 +12,7 @@ use rdkafka::mocking::MockCluster;
 use rdkafka::types::RDKafkaApiKey as Request;
 use rdkafka::types::RDKafkaRespErr::*;
 
-use self::script::{Reply, ScriptedBroker};
+use self::script::{ScriptedBroker, ScriptedReply};
 use super::{Fetcher, Producer};
 use crate::{
     ClientSettings, DEFAULT_MAX_BATCH_BYTES, DeliveryId, Error, ErrorKind, Fetch, Headers, Next, OffsetRange,
@@ -54,7 +55,8 @@ fn records_keep_their_order_through_errors_new_leaders_and_lost_brokers() {
     cluster.create_topic("orders", 1, 3).unwrap();
     let settings = ClientSettings::for_servers(&cluster.bootstrap_servers());
     // Four records fit a batch.
-    let (producer, mut fetcher) = (Producer::new(&settings, 650).unwrap(), Fetcher::new(&settings).unwrap());
+    let producer = Producer::new(&settings, 650).unwrap();
+    let mut fetcher = Fetcher::new(&settings).unwrap();
     cluster.request_errors(Request::InitProducerId, &[RD_KAFKA_RESP_ERR_COORDINATOR_LOAD_IN_PROGRESS]);
     for (leader, start) in [(1, 0), (2, 10), (3, 20)] {
         cluster.partition_leader("orders", 0, Some(leader)).unwrap();
@@ -96,10 +98,10 @@ fn a_batch_whose_fate_is_unknown_is_sent_again_byte_for_byte() {
     const DUPLICATE_SEQUENCE_NUMBER: i16 = 46;
     const NOT_ENOUGH_REPLICAS_AFTER_APPEND: i16 = 20;
     let broker = ScriptedBroker::start(vec![
-        Reply::Close,
-        Reply::produced(NOT_ENOUGH_REPLICAS_AFTER_APPEND, 0),
-        Reply::produced(DUPLICATE_SEQUENCE_NUMBER, 0),
-        Reply::produced(0, 0),
+        ScriptedReply::Close,
+        ScriptedReply::produced(NOT_ENOUGH_REPLICAS_AFTER_APPEND, 0),
+        ScriptedReply::produced(DUPLICATE_SEQUENCE_NUMBER, 0),
+        ScriptedReply::produced(0, 0),
     ]);
     let producer = Producer::new(&broker.settings(), DEFAULT_MAX_BATCH_BYTES).unwrap();
     write(&producer, 0..3).unwrap();
@@ -114,22 +116,23 @@ fn a_batch_whose_fate_is_unknown_is_sent_again_byte_for_byte() {
 
 #[test]
 fn a_broker_that_throttles_is_left_alone_for_as_long_as_it_asks() {
-    let broker = ScriptedBroker::start(vec![Reply::produced(0, 300), Reply::produced(0, 0)]);
+    let broker = ScriptedBroker::start(vec![ScriptedReply::produced(0, 300), ScriptedReply::produced(0, 0)]);
     let producer = Producer::new(&broker.settings(), DEFAULT_MAX_BATCH_BYTES).unwrap();
     write(&producer, 0..1).unwrap();
     write(&producer, 1..2).unwrap();
     let writes = broker.requests();
-    assert!(writes[1].came_at - writes[0].came_at >= Duration::from_millis(300));
+    assert!(writes[1].received_at - writes[0].received_at >= Duration::from_millis(300));
 
-    let broker = ScriptedBroker::start(vec![Reply::fetched(&[], 300), Reply::fetched(writes[0].batch(), 0)]);
+    let broker =
+        ScriptedBroker::start(vec![ScriptedReply::fetched(&[], 300), ScriptedReply::fetched(writes[0].batch(), 0)]);
     assert_eq!(read(&mut Fetcher::new(&broker.settings()).unwrap(), 0..1).unwrap(), [0]);
     let reads = broker.requests();
-    assert!(reads[1].came_at - reads[0].came_at >= Duration::from_millis(300));
+    assert!(reads[1].received_at - reads[0].received_at >= Duration::from_millis(300));
 }
 
 #[test]
 fn a_corrupt_or_oversize_reply_is_an_error() {
-    let broker = ScriptedBroker::start(vec![Reply::produced(0, 0), Reply::Body(vec![0; 8])]);
+    let broker = ScriptedBroker::start(vec![ScriptedReply::produced(0, 0), ScriptedReply::Body(vec![0; 8])]);
     let producer = Producer::new(&broker.settings(), DEFAULT_MAX_BATCH_BYTES).unwrap();
     write(&producer, 0..3).unwrap();
     assert!(write(&producer, 3..4).unwrap_err().reason.contains("it leaves out orders, partition 0"));
@@ -137,24 +140,24 @@ fn a_corrupt_or_oversize_reply_is_an_error() {
     let batch = broker.requests()[0].batch().to_vec();
     let flipped = [&batch[..batch.len() - 1], &[0xaa]].concat();
     for (reply, why) in [
-        (Reply::fetched(&flipped, 0), "its CRC does not match"),
-        (Reply::fetched(&batch[..batch.len() - 1], 0), "is cut short"),
-        (Reply::Body(vec![0, 0, 0, 0, 0x7f, 0xff, 0xff, 0xff]), "the reply is damaged"),
-        (Reply::Body(vec![0; 2]), "the reply is damaged"),
-        (Reply::Raw(vec![0, 0, 0, 4, 9, 9, 9, 9]), "it answers another request"),
-        (Reply::Raw(b"HTTP/1.1 400".to_vec()), "receive.message.max.bytes"),
+        (ScriptedReply::fetched(&flipped, 0), "its CRC does not match"),
+        (ScriptedReply::fetched(&batch[..batch.len() - 1], 0), "is cut short"),
+        (ScriptedReply::Body(vec![0, 0, 0, 0, 0x7f, 0xff, 0xff, 0xff]), "the reply is damaged"),
+        (ScriptedReply::Body(vec![0; 2]), "the reply is damaged"),
+        (ScriptedReply::Raw(vec![0, 0, 0, 4, 9, 9, 9, 9]), "it answers another request"),
+        (ScriptedReply::Raw(b"HTTP/1.1 400".to_vec()), "receive.message.max.bytes"),
     ] {
         let broker = ScriptedBroker::start(vec![reply]);
         let error = read(&mut Fetcher::new(&broker.settings()).unwrap(), 0..3).unwrap_err();
         assert!(error.kind == ErrorKind::Permanent && error.reason.contains(why), "{error}");
     }
-    let broker = ScriptedBroker::start(vec![Reply::fetched(&batch, 0)]);
+    let broker = ScriptedBroker::start(vec![ScriptedReply::fetched(&batch, 0)]);
     let error = read(&mut Fetcher::new(&broker.settings()).unwrap(), 7..9).unwrap_err();
     assert!(error.reason.contains("at offset 7 is cut short or missing"), "{error}");
 }
 
 #[test]
-fn a_bootstrap_server_that_is_no_broker_is_passed_over() {
+fn a_bootstrap_server_that_is_no_broker_is_skipped() {
     let web_server = TcpListener::bind("127.0.0.1:0").unwrap();
     let wrong = web_server.local_addr().unwrap();
     std::thread::spawn(move || {
@@ -164,7 +167,7 @@ fn a_bootstrap_server_that_is_no_broker_is_passed_over() {
     });
     // A client begins with any of its servers.
     for _ in 0..8 {
-        let broker = ScriptedBroker::start(vec![Reply::produced(0, 0)]);
+        let broker = ScriptedBroker::start(vec![ScriptedReply::produced(0, 0)]);
         let settings = ClientSettings::for_servers(&format!("{wrong},{}", broker.settings().servers().unwrap()));
         write(&Producer::new(&settings, DEFAULT_MAX_BATCH_BYTES).unwrap(), 0..1).unwrap();
     }

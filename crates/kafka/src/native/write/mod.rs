@@ -1,4 +1,5 @@
-//! Writing, with idempotence. The caller's thread only queues records, and the brokers' threads compress and send them.
+//! The native producer, which is idempotent. The caller's thread only queues records, and the brokers' threads compress
+//! and send them.
 
 mod queues;
 mod requests;
@@ -8,59 +9,57 @@ use std::time::Duration;
 use self::queues::Queues;
 use super::Options;
 use super::cluster::{Cluster, wait_on};
-use crate::batch::HEADER_BYTES;
-use crate::settings::default_batch_bytes;
 use crate::{ClientSettings, DeliveryId, Error, ErrorKind, OutputBatch};
 
-/// It does what [`Produce`](crate::Produce) says, without transactions.
+/// Follows the contract of [`Produce`](crate::Produce), but has no transactions.
 pub(crate) struct Producer {
     cluster: Cluster<Queues>,
-    batch_bytes: usize,
 }
 
 impl Producer {
     pub fn new(settings: &ClientSettings, max_batch_bytes: i64) -> Result<Self, Error> {
-        let options = Options::read(settings);
-        let batch_bytes = options.produce.batch_bytes.unwrap_or(default_batch_bytes(max_batch_bytes));
-        let batch_bytes = batch_bytes.min(options.produce.request_bytes).saturating_sub(HEADER_BYTES);
-        let cluster = Cluster::start(settings, options, Queues::new(batch_bytes))?;
-        cluster.lock().trouble.warns = true;
-        Ok(Self { cluster, batch_bytes })
+        let mut options = Options::read(settings);
+        options.produce.topic_max_batch_bytes = max_batch_bytes;
+        let cluster = Cluster::start(settings, options, Queues::default())?;
+        cluster.lock().outages.warns = true;
+        Ok(Self { cluster })
     }
 
     pub fn send(&self, id: DeliveryId, batches: Vec<OutputBatch>) {
-        let (cluster, options) = (&self.cluster, &self.cluster.options.produce);
+        let cluster = &self.cluster;
+        let options = &cluster.options.produce;
         if batches.iter().flat_map(|batch| &batch.entries).any(|entry| entry.librdkafka_headers.is_some()) {
-            let error = cluster.settings.error("write", "only librdkafka can write headers that it has read");
+            let reason = "the native client cannot write headers that librdkafka has read. Set kafka.client=librdkafka";
+            let error = cluster.settings.error("write", reason);
             return cluster.fail(&mut cluster.lock(), error.with_kind(ErrorKind::Permanent));
         }
-        let parts = batches.into_iter().flat_map(|batch| batch.split(self.batch_bytes, options.batch_records));
-        let parts: Vec<_> = parts.collect();
+        let chunks = batches.into_iter().flat_map(|batch| batch.split(options.batch_bytes(), options.batch_records));
+        let chunks: Vec<_> = chunks.collect();
 
         let mut state = cluster.lock();
-        let lacks_leader = parts.iter().any(|part| state.leaders.get(&part.partition).is_none());
-        let is_news = state.traffic.push(id, parts, options);
+        let lacks_leader = chunks.iter().any(|chunk| state.leaders.get(&chunk.partition).is_none());
+        let is_due_earlier = state.workload.push(id, chunks, options);
         drop(state);
         if lacks_leader {
-            cluster.doubts.notify_one();
+            cluster.wake_metadata.notify_one();
         }
-        if is_news {
-            cluster.work.notify_all();
+        if is_due_earlier {
+            cluster.wake_brokers.notify_all();
         }
     }
 
     pub fn is_full(&self) -> bool {
-        self.cluster.lock().traffic.is_full(&self.cluster.options.produce)
+        self.cluster.lock().workload.is_full(&self.cluster.options.produce)
     }
 
     pub fn poll(&self, timeout: Duration) -> Result<Vec<DeliveryId>, Error> {
         let mut state = self.cluster.lock();
-        if !timeout.is_zero() && state.traffic.acknowledged.is_empty() && state.failure.is_none() {
-            state = wait_on(&self.cluster.news, state, timeout);
+        if !timeout.is_zero() && state.workload.acknowledged.is_empty() && state.failure.is_none() {
+            state = wait_on(&self.cluster.wake_owner, state, timeout);
         }
         match &state.failure {
             Some(failure) => Err(failure.clone()),
-            None => Ok(std::mem::take(&mut state.traffic.acknowledged)),
+            None => Ok(std::mem::take(&mut state.workload.acknowledged)),
         }
     }
 }

@@ -1,8 +1,8 @@
 //! The records that wait to be written or acknowledged. There is no I/O here.
 //!
-//! Each partition has one batch in flight at most. With more, a broker that has no state for the producer could take
-//! the second after the first had failed. A batch that must be sent again keeps its bytes and its sequence number, by
-//! which the broker recognises a repeat.
+//! Each partition has at most one batch in flight. With more, a broker that has no state for the producer could accept
+//! the second batch after the first had failed. A batch that must be sent again keeps its bytes and its sequence
+//! number, by which the broker recognises a duplicate.
 
 use std::collections::VecDeque;
 use std::time::Instant;
@@ -12,21 +12,20 @@ use foldhash::HashMap;
 
 use crate::native::leaders::{BrokerId, Leaders};
 use crate::native::options::ProduceOptions;
-use crate::output::Entry;
+use crate::output::OutputEntry;
 use crate::{DeliveryId, OutputBatch, TopicPartition};
 
+#[derive(Default)]
 pub(super) struct Queues {
-    /// The most that a batch's records take before compression.
-    batch_bytes: usize,
     pub producer: Option<ProducerId>,
-    /// Only those of partitions that have records which are not acknowledged.
-    queues: HashMap<TopicPartition, Queue>,
+    /// A partition has a queue only while it has unacknowledged records.
+    queues: HashMap<TopicPartition, PartitionQueue>,
     next_sequences: HashMap<TopicPartition, i32>,
-    /// How many parts of each delivery are not acknowledged.
+    /// The number of unacknowledged chunks of each delivery.
     deliveries: HashMap<DeliveryId, usize>,
     pub acknowledged: Vec<DeliveryId>,
-    /// Of all that is not acknowledged.
-    load: Load,
+    /// The total of all unacknowledged records.
+    usage: QueueUsage,
 }
 
 #[derive(Clone, Copy)]
@@ -36,209 +35,210 @@ pub(super) struct ProducerId {
 }
 
 #[derive(Default)]
-struct Queue {
-    parts: VecDeque<Part>,
-    /// The most that the parts take in a batch.
+struct PartitionQueue {
+    chunks: VecDeque<Chunk>,
+    /// The most bytes that the chunks can take in a batch.
     bytes: usize,
-    flight: Flight,
+    in_flight: InFlight,
 }
 
+/// The state of a partition's batch in flight.
 #[derive(Default)]
-enum Flight {
+enum InFlight {
     #[default]
     None,
     /// A broker's thread has the batch.
     Sent,
     /// The batch waits to be sent again.
-    Failed(Outgoing),
+    Failed(OutgoingBatch),
 }
 
-/// Records of one delivery that fit one batch.
-pub(super) struct Part {
+/// Records of one delivery and one partition that fit one batch. A batch may join several chunks.
+pub(super) struct Chunk {
     pub records: OutputBatch,
     delivery: DeliveryId,
     queued_at: Instant,
 }
 
 /// A batch that has its sequence number.
-pub(super) struct Outgoing {
+pub(super) struct OutgoingBatch {
     pub partition: TopicPartition,
     pub sequence: i32,
-    pub content: Content,
+    pub payload: BatchPayload,
     deliveries: Vec<DeliveryId>,
-    load: Load,
+    usage: QueueUsage,
     queued_at: Instant,
 }
 
-pub(super) enum Content {
-    Parts(Vec<Part>),
+/// A batch's records. They are encoded when the batch is first sent.
+pub(super) enum BatchPayload {
+    Chunks(Vec<Chunk>),
     Encoded(Bytes),
 }
 
 #[derive(Clone, Copy, Default)]
-struct Load {
+struct QueueUsage {
     records: usize,
     memory: usize,
 }
 
 impl Queues {
-    pub fn new(batch_bytes: usize) -> Self {
-        Self {
-            batch_bytes,
-            producer: None,
-            queues: HashMap::default(),
-            next_sequences: HashMap::default(),
-            deliveries: HashMap::default(),
-            acknowledged: Vec::new(),
-            load: Load::default(),
-        }
-    }
-
-    /// Each of the `parts` fits one batch. Returns whether a request may now be due earlier than it was.
-    pub fn push(&mut self, delivery: DeliveryId, parts: Vec<OutputBatch>, options: &ProduceOptions) -> bool {
-        if parts.is_empty() {
+    /// Queues a delivery. Each of the `chunks` must fit one batch. Returns whether a request may now be due earlier
+    /// than it was.
+    pub fn push(&mut self, delivery: DeliveryId, chunks: Vec<OutputBatch>, options: &ProduceOptions) -> bool {
+        if chunks.is_empty() {
             self.acknowledged.push(delivery);
             return false;
         }
-        *self.deliveries.entry(delivery).or_default() += parts.len();
-        let (queued_at, mut is_news) = (Instant::now(), false);
-        for records in parts {
-            self.load.add(Load::of(&records));
+        *self.deliveries.entry(delivery).or_default() += chunks.len();
+        let queued_at = Instant::now();
+        let mut is_due_earlier = false;
+        for records in chunks {
+            self.usage.add(QueueUsage::of(&records));
             let queue = self.queues.entry(records.partition.clone()).or_default();
             queue.bytes += records.max_encoded_bytes();
-            is_news |=
-                matches!(queue.flight, Flight::None) && (queue.parts.is_empty() || queue.bytes >= self.batch_bytes);
-            queue.parts.push_back(Part { records, delivery, queued_at });
+            is_due_earlier |= matches!(queue.in_flight, InFlight::None)
+                && (queue.chunks.is_empty() || queue.bytes >= options.batch_bytes());
+            queue.chunks.push_back(Chunk { records, delivery, queued_at });
         }
-        is_news || self.is_full(options)
+        is_due_earlier || self.is_full(options)
     }
 
     pub fn is_full(&self, options: &ProduceOptions) -> bool {
-        self.load.memory >= options.queue_bytes || self.load.records >= options.queue_records
+        self.usage.memory >= options.queue_bytes || self.usage.records >= options.queue_records
     }
 
     pub fn waiting_partitions(&self) -> impl Iterator<Item = &TopicPartition> {
         self.queues.keys()
     }
 
-    /// When the next request to this broker is due. Records linger for others, unless no more would fit.
+    /// When the next request to this broker is due. Records wait for `linger.ms`, unless their batch or the producer is
+    /// full.
     pub fn next_request_at(&self, broker: BrokerId, leaders: &Leaders, options: &ProduceOptions) -> Option<Instant> {
         let is_full = self.is_full(options);
-        let due_at = |ready: Ready<'_>| {
-            let is_urgent = is_full || self.queues[ready.partition].bytes >= self.batch_bytes;
+        let due_at = |ready: ReadyPartition<'_>| {
+            let is_urgent = is_full || self.queues[ready.partition].bytes >= options.batch_bytes();
             if is_urgent { ready.since } else { ready.since + options.linger }
         };
         self.ready(broker, leaders).map(due_at).min()
     }
 
-    /// The batches of one request: one for each partition, from the one that has waited longest.
-    pub fn take(&mut self, broker: BrokerId, leaders: &Leaders, options: &ProduceOptions) -> Vec<Outgoing> {
+    /// Takes the batches for one request: one for each partition, starting with the partition that has waited longest.
+    pub fn take(&mut self, broker: BrokerId, leaders: &Leaders, options: &ProduceOptions) -> Vec<OutgoingBatch> {
         let mut ready: Vec<_> =
             self.ready(broker, leaders).map(|ready| (ready.since, ready.partition.clone())).collect();
         ready.sort_unstable_by_key(|(since, _)| *since);
-        let (mut batches, mut bytes) = (Vec::new(), 0);
+        let mut batches = Vec::new();
+        let mut bytes = 0;
         for (_, partition) in ready {
             let Some(queue) = self.queues.get_mut(&partition) else { continue };
-            bytes += queue.next_batch_bytes(self.batch_bytes);
+            bytes += queue.next_batch_bytes(options.batch_bytes());
             if bytes > options.request_bytes && !batches.is_empty() {
                 break;
             }
-            batches.push(match std::mem::replace(&mut queue.flight, Flight::Sent) {
-                Flight::Failed(batch) => batch,
+            batches.push(match std::mem::replace(&mut queue.in_flight, InFlight::Sent) {
+                InFlight::Failed(batch) => batch,
                 _ => {
-                    let parts = queue.take_parts(self.batch_bytes, options.batch_records);
+                    let chunks = queue.take_chunks(options.batch_bytes(), options.batch_records);
                     let next_sequence = self.next_sequences.entry(partition.clone()).or_default();
-                    Outgoing::new(partition, parts, next_sequence)
+                    OutgoingBatch::new(partition, chunks, next_sequence)
                 }
             });
         }
         batches
     }
 
-    pub fn acknowledge(&mut self, batch: Outgoing) {
-        self.load.records -= batch.load.records;
-        self.load.memory -= batch.load.memory;
+    pub fn acknowledge(&mut self, batch: OutgoingBatch) {
+        self.usage.records -= batch.usage.records;
+        self.usage.memory -= batch.usage.memory;
         for delivery in batch.deliveries {
             match self.deliveries.remove(&delivery) {
-                Some(parts @ 2..) => drop(self.deliveries.insert(delivery, parts - 1)),
+                Some(chunks @ 2..) => drop(self.deliveries.insert(delivery, chunks - 1)),
                 _ => self.acknowledged.push(delivery),
             }
         }
-        if let Some(queue) = self.queues.remove(&batch.partition).filter(|queue| !queue.parts.is_empty()) {
-            self.queues.insert(batch.partition, Queue { flight: Flight::None, ..queue });
+        if let Some(queue) = self.queues.remove(&batch.partition).filter(|queue| !queue.chunks.is_empty()) {
+            self.queues.insert(batch.partition, PartitionQueue { in_flight: InFlight::None, ..queue });
         }
     }
 
-    pub fn retry(&mut self, batch: Outgoing) {
+    pub fn retry(&mut self, batch: OutgoingBatch) {
         if let Some(queue) = self.queues.get_mut(&batch.partition) {
-            queue.flight = Flight::Failed(batch);
+            queue.in_flight = InFlight::Failed(batch);
         }
     }
 
-    fn ready<'a>(&'a self, broker: BrokerId, leaders: &'a Leaders) -> impl Iterator<Item = Ready<'a>> {
+    fn ready<'a>(&'a self, broker: BrokerId, leaders: &'a Leaders) -> impl Iterator<Item = ReadyPartition<'a>> {
         self.queues.iter().filter_map(move |(partition, queue)| {
-            let since = match &queue.flight {
-                Flight::None => queue.parts.front()?.queued_at,
-                Flight::Sent => return None,
-                Flight::Failed(batch) => batch.queued_at,
+            let since = match &queue.in_flight {
+                InFlight::None => queue.chunks.front()?.queued_at,
+                InFlight::Sent => return None,
+                InFlight::Failed(batch) => batch.queued_at,
             };
-            leaders.is_led_by(partition, broker).then_some(Ready { partition, since })
+            leaders.is_led_by(partition, broker).then_some(ReadyPartition { partition, since })
         })
     }
 }
 
 /// A partition that has a batch to send.
-struct Ready<'a> {
+struct ReadyPartition<'a> {
     partition: &'a TopicPartition,
     since: Instant,
 }
 
-impl Queue {
-    /// It may be more than the batch will take.
+impl PartitionQueue {
+    /// An upper bound on the size of the next batch.
     fn next_batch_bytes(&self, batch_bytes: usize) -> usize {
-        match &self.flight {
-            Flight::Failed(Outgoing { content: Content::Encoded(bytes), .. }) => bytes.len(),
-            _ => self.bytes.min(batch_bytes).max(self.parts.front().map_or(0, |part| part.records.max_encoded_bytes())),
+        match &self.in_flight {
+            InFlight::Failed(OutgoingBatch { payload: BatchPayload::Encoded(bytes), .. }) => bytes.len(),
+            _ => self
+                .bytes
+                .min(batch_bytes)
+                .max(self.chunks.front().map_or(0, |chunk| chunk.records.max_encoded_bytes())),
         }
     }
 
-    /// It takes the first part whatever its size.
-    fn take_parts(&mut self, max_bytes: usize, max_records: usize) -> Vec<Part> {
-        let (mut count, mut bytes, mut records) = (0, 0, 0);
-        for part in &self.parts {
-            records += part.records.entries.len();
-            let part_bytes = part.records.max_encoded_bytes();
-            if count > 0 && (bytes + part_bytes > max_bytes || records > max_records) {
+    /// Takes chunks for one batch, up to the limits. The first chunk is taken whatever its size.
+    fn take_chunks(&mut self, max_bytes: usize, max_records: usize) -> Vec<Chunk> {
+        let mut count = 0;
+        let mut bytes = 0;
+        let mut records = 0;
+        for chunk in &self.chunks {
+            records += chunk.records.entries.len();
+            let chunk_bytes = chunk.records.max_encoded_bytes();
+            if count > 0 && (bytes + chunk_bytes > max_bytes || records > max_records) {
                 break;
             }
             count += 1;
-            bytes += part_bytes;
+            bytes += chunk_bytes;
         }
         self.bytes -= bytes;
-        self.parts.drain(..count).collect()
+        self.chunks.drain(..count).collect()
     }
 }
 
-impl Outgoing {
-    fn new(partition: TopicPartition, parts: Vec<Part>, next_sequence: &mut i32) -> Self {
-        let mut load = Load::default();
-        parts.iter().for_each(|part| load.add(Load::of(&part.records)));
+impl OutgoingBatch {
+    fn new(partition: TopicPartition, chunks: Vec<Chunk>, next_sequence: &mut i32) -> Self {
+        let mut usage = QueueUsage::default();
+        for chunk in &chunks {
+            usage.add(QueueUsage::of(&chunk.records));
+        }
         let sequence = *next_sequence;
-        *next_sequence = sequence_after(sequence, load.records);
+        *next_sequence = sequence_after(sequence, usage.records);
         Self {
             partition,
             sequence,
-            deliveries: parts.iter().map(|part| part.delivery).collect(),
-            load,
-            queued_at: parts.first().map_or_else(Instant::now, |part| part.queued_at),
-            content: Content::Parts(parts),
+            deliveries: chunks.iter().map(|chunk| chunk.delivery).collect(),
+            usage,
+            queued_at: chunks.first().map_or_else(Instant::now, |chunk| chunk.queued_at),
+            payload: BatchPayload::Chunks(chunks),
         }
     }
 }
 
-impl Load {
+impl QueueUsage {
     fn of(batch: &OutputBatch) -> Self {
-        let memory = size_of::<Part>() + batch.bytes.capacity() + batch.entries.capacity() * size_of::<Entry>();
+        let memory = size_of::<Chunk>() + batch.bytes.capacity() + batch.entries.capacity() * size_of::<OutputEntry>();
         Self { records: batch.entries.len(), memory }
     }
 
@@ -248,7 +248,7 @@ impl Load {
     }
 }
 
-/// Sequence numbers count records, and go on at 0 after the largest.
+/// Sequence numbers count records, and wrap to 0 after `i32::MAX`.
 fn sequence_after(sequence: i32, records: usize) -> i32 {
     sequence.wrapping_add(records as i32) & i32::MAX
 }

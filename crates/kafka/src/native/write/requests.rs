@@ -11,21 +11,21 @@ use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProdu
 use kafka_protocol::messages::produce_response::PartitionProduceResponse;
 use kafka_protocol::messages::{InitProducerIdRequest, ProduceRequest, ProduceResponse};
 
-use super::queues::{Content, Outgoing, ProducerId, Queues};
+use super::queues::{BatchPayload, OutgoingBatch, ProducerId, Queues};
 use crate::batch::{BatchWriter, Sequence};
 use crate::native::Options;
-use crate::native::cluster::{Shared, State, Traffic};
+use crate::native::cluster::{ClusterContext, ClusterState, Workload};
 use crate::native::leaders::{BrokerId, Leaders};
 use crate::native::net::{Connection, ConnectionError, topic_name};
 use crate::output::TOO_LARGE_REMEDY;
 use crate::{Compression, Error, ErrorKind, TopicPartition};
 
-/// All replicas that are in sync.
+/// Wait for all in-sync replicas, as `acks=all` does.
 const ACKS: i16 = -1;
 
-impl Traffic for Queues {
+impl Workload for Queues {
     const ACTION: &str = "write";
-    const RIGHT: &str = "Write";
+    const ACL_OPERATION: &str = "Write";
 
     fn partitions(&self) -> impl Iterator<Item = &TopicPartition> {
         self.waiting_partitions()
@@ -35,52 +35,56 @@ impl Traffic for Queues {
         self.next_request_at(broker, leaders, &options.produce)
     }
 
-    fn exchange(shared: &Shared<Self>, broker: BrokerId, connection: &mut Connection) -> Result<(), ConnectionError> {
-        let producer = shared.lock().traffic.producer;
+    fn exchange(
+        context: &ClusterContext<Self>,
+        broker: BrokerId,
+        connection: &mut Connection,
+    ) -> Result<(), ConnectionError> {
+        let producer = context.lock().workload.producer;
         match producer {
-            Some(producer) => produce(shared, broker, producer, connection),
-            None => ask_for_producer_id(shared, broker, connection),
+            Some(producer) => produce(context, broker, producer, connection),
+            None => ask_for_producer_id(context, broker, connection),
         }
     }
 }
 
-/// Several threads may ask at once, and the first answer counts.
+/// Requests a producer id. Several brokers' threads may do so at once, and the first id to arrive is used.
 fn ask_for_producer_id(
-    shared: &Shared<Queues>,
+    context: &ClusterContext<Queues>,
     broker: BrokerId,
     connection: &mut Connection,
 ) -> Result<(), ConnectionError> {
     let version = connection.version::<InitProducerIdRequest>()?;
     let request = InitProducerIdRequest::default().with_transactional_id(None).with_transaction_timeout_ms(i32::MAX);
-    let reply = connection.call(&request, version, 0)?;
-    connection.throttle(reply.throttle_time_ms);
+    let reply = connection.call(&request, version)?;
 
-    let mut state = shared.lock();
+    let mut state = context.lock();
     let Some(error) = reply.error_code.err() else {
-        state.traffic.producer.get_or_insert(ProducerId { id: reply.producer_id.0, epoch: reply.producer_epoch });
+        state.workload.producer.get_or_insert(ProducerId { id: reply.producer_id.0, epoch: reply.producer_epoch });
         return Ok(());
     };
-    let Some(partition) = state.traffic.partitions().min().cloned() else { return Ok(()) };
-    match failure(shared, &partition, error, None) {
-        Some(failure) => shared.fail(&mut state, failure),
+    let Some(partition) = state.workload.partitions().min().cloned() else { return Ok(()) };
+    match failure(context, &partition, error, None) {
+        Some(failure) => context.fail(&mut state, failure),
         None => {
-            state.leaders.doubt_broker(broker);
-            shared.retry(&mut state, &partition, error);
+            state.leaders.mark_broker_stale(broker);
+            context.retry(&mut state, &partition, error);
         }
     }
     Ok(())
 }
 
 fn produce(
-    shared: &Shared<Queues>,
+    context: &ClusterContext<Queues>,
     broker: BrokerId,
     producer: ProducerId,
     connection: &mut Connection,
 ) -> Result<(), ConnectionError> {
-    let (version, options) = (connection.version::<ProduceRequest>()?, &shared.options.produce);
+    let version = connection.version::<ProduceRequest>()?;
+    let options = &context.options.produce;
     let mut batches = {
-        let State { traffic, leaders, .. } = &mut *shared.lock();
-        traffic.take(broker, leaders, options)
+        let ClusterState { workload, leaders, .. } = &mut *context.lock();
+        workload.take(broker, leaders, options)
     };
     let mut topics = BTreeMap::<_, Vec<_>>::new();
     let mut writer = BatchWriter::default();
@@ -91,7 +95,7 @@ fn produce(
     }
     drop(writer);
     // After a failure or a stop, a successor may already be writing these records.
-    if batches.is_empty() || shared.lock().is_over() {
+    if batches.is_empty() || context.lock().is_stopped() {
         return Ok(());
     }
 
@@ -102,84 +106,89 @@ fn produce(
         .with_acks(ACKS)
         .with_timeout_ms(options.request_timeout_ms)
         .with_topic_data(topics.collect());
-    match connection.call(&request, version, request.timeout_ms) {
-        Ok(reply) => {
-            connection.throttle(reply.throttle_time_ms);
-            settle(shared, batches, &reply)
-        }
+    match connection.call_with_wait(&request, version, request.timeout_ms) {
+        Ok(reply) => apply_reply(context, batches, &reply),
         Err(error) => {
-            // They may or may not have been written.
-            let mut state = shared.lock();
-            batches.into_iter().for_each(|batch| state.traffic.retry(batch));
-            shared.work.notify_all();
+            // The batches may or may not have been written, so they are sent again.
+            let mut state = context.lock();
+            for batch in batches {
+                state.workload.retry(batch);
+            }
+            context.wake_brokers.notify_all();
             Err(error)
         }
     }
 }
 
-/// A batch is encoded once, however often it is sent.
+/// Returns the batch in Kafka's encoding. It is encoded only once, however often it is sent.
 fn encode(
-    batch: &mut Outgoing,
+    batch: &mut OutgoingBatch,
     producer: ProducerId,
     compression: Compression,
     writer: &mut BatchWriter,
 ) -> Result<Bytes, ConnectionError> {
-    let parts = match &mut batch.content {
-        Content::Encoded(bytes) => return Ok(bytes.clone()),
-        Content::Parts(parts) => std::mem::take(parts),
+    let chunks = match &mut batch.payload {
+        BatchPayload::Encoded(bytes) => return Ok(bytes.clone()),
+        BatchPayload::Chunks(chunks) => std::mem::take(chunks),
     };
     let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64;
-    writer.reserve(parts.iter().map(|part| part.records.max_encoded_bytes()).sum());
-    for part in parts {
-        for entry in &part.records.entries {
-            writer.push(entry.timestamp.unwrap_or(now), &part.records.bytes[entry.body.clone()]);
+    writer.reserve(chunks.iter().map(|chunk| chunk.records.max_encoded_bytes()).sum());
+    for chunk in chunks {
+        for entry in &chunk.records.entries {
+            writer.push(entry.timestamp.unwrap_or(now), &chunk.records.bytes[entry.body.clone()]);
         }
     }
     let sequence = Sequence { producer_id: producer.id, producer_epoch: producer.epoch, number: batch.sequence };
     let bytes =
         writer.finish(compression, sequence).map_err(|error| ConnectionError::Unsupported(error.to_string()))?;
-    batch.content = Content::Encoded(bytes.clone());
+    batch.payload = BatchPayload::Encoded(bytes.clone());
     Ok(bytes)
 }
 
-fn settle(shared: &Shared<Queues>, batches: Vec<Outgoing>, reply: &ProduceResponse) -> Result<(), ConnectionError> {
-    let mut answers = HashMap::default();
+/// Acknowledges, retries or fails each batch, according to the reply.
+fn apply_reply(
+    context: &ClusterContext<Queues>,
+    batches: Vec<OutgoingBatch>,
+    reply: &ProduceResponse,
+) -> Result<(), ConnectionError> {
+    let mut responses = HashMap::default();
     for topic in &reply.responses {
-        answers.extend(topic.partition_responses.iter().map(|answer| ((topic.name.as_str(), answer.index), answer)));
+        responses
+            .extend(topic.partition_responses.iter().map(|response| ((topic.name.as_str(), response.index), response)));
     }
-    let mut state = shared.lock();
+    let mut state = context.lock();
     for batch in batches {
         let partition = batch.partition.clone();
-        let answer = answers.get(&(&*partition.topic, partition.partition)).copied();
-        let answer = answer.ok_or_else(|| ConnectionError::Damaged(format!("it leaves out {partition}")))?;
-        match answer.error_code.err() {
-            None | Some(ResponseError::DuplicateSequenceNumber) => state.traffic.acknowledge(batch),
-            Some(error) => match failure(shared, &partition, error, Some(answer)) {
-                Some(failure) => shared.fail(&mut state, failure),
+        let response = responses.get(&(&*partition.topic, partition.partition)).copied();
+        let response = response.ok_or_else(|| ConnectionError::Damaged(format!("it leaves out {partition}")))?;
+        match response.error_code.err() {
+            None | Some(ResponseError::DuplicateSequenceNumber) => state.workload.acknowledge(batch),
+            Some(error) => match failure(context, &partition, error, Some(response)) {
+                Some(failure) => context.fail(&mut state, failure),
                 None => {
-                    state.traffic.retry(batch);
-                    shared.retry(&mut state, &partition, error);
+                    state.workload.retry(batch);
+                    context.retry(&mut state, &partition, error);
                 }
             },
         }
     }
-    shared.news.notify_all();
+    context.wake_owner.notify_all();
     // A partition's next batch may be for a new leader.
-    shared.work.notify_all();
+    context.wake_brokers.notify_all();
     Ok(())
 }
 
-/// `None` if the same batch should be sent again.
+/// The error that stops the producer, or `None` if the same batch should be sent again.
 fn failure(
-    shared: &Shared<Queues>,
+    context: &ClusterContext<Queues>,
     partition: &TopicPartition,
     error: ResponseError,
-    answer: Option<&PartitionProduceResponse>,
+    response: Option<&PartitionProduceResponse>,
 ) -> Option<Error> {
     use ResponseError::*;
     let kind = match error {
-        // A login that may write nowhere is not even given a producer id.
-        TopicAuthorizationFailed | ClusterAuthorizationFailed => return Some(shared.denied(&partition.topic)),
+        // A user who may write to no topic is refused a producer id, with the error about the cluster.
+        TopicAuthorizationFailed | ClusterAuthorizationFailed => return Some(context.denied(&partition.topic)),
         MessageTooLarge
         | RecordListTooLarge
         | InvalidRecord
@@ -190,18 +199,19 @@ fn failure(
         | UnsupportedCompressionType
         | UnsupportedForMessageFormat => ErrorKind::Permanent,
         error if error.is_retriable() => return None,
-        // Such as a sequence number that is out of order. A new producer starts from the last commit.
+        // A new producer, which starts from the last commit, can recover from the rest, such as a sequence number that
+        // is out of order.
         _ => ErrorKind::Transient,
     };
-    let mut reason = format!("topic {partition}: the broker answers {error}");
-    if let Some(answer) = answer {
-        let of_record = answer.record_errors.iter().find_map(|record| record.batch_index_error_message.as_ref());
-        if let Some(detail) = of_record.or(answer.error_message.as_ref()) {
+    let mut reason = format!("topic {partition}: the broker returned the error {error}");
+    if let Some(response) = response {
+        let of_record = response.record_errors.iter().find_map(|record| record.batch_index_error_message.as_ref());
+        if let Some(detail) = of_record.or(response.error_message.as_ref()) {
             reason += &format!(" ({})", detail.trim_end_matches('.'));
         }
     }
     if error == MessageTooLarge {
         reason += TOO_LARGE_REMEDY;
     }
-    Some(shared.settings.error(Queues::ACTION, reason).with_kind(kind))
+    Some(context.settings.error(Queues::ACTION, reason).with_kind(kind))
 }
