@@ -6,16 +6,16 @@ use crate::{Finding, Part};
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The chain cannot be applied to the schema, so other records will fail alike.
+    /// The transforms cannot be applied to the schema, so other records with that schema will fail in the same way.
     #[error("{}", Finding::join(.0))]
     Schema(Vec<Finding>),
     /// This one record is at fault.
     #[error("the {part} {reason}")]
     #[non_exhaustive]
     Record {
-        /// Where the fault lies.
+        /// Whether the key or the value is at fault.
         part: Part,
-        /// What is wrong, with the field's path.
+        /// What is wrong, with the field's path. It continues a sentence that begins with "the key" or "the value".
         reason: String,
     },
 }

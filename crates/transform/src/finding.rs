@@ -17,14 +17,14 @@ pub struct Finding {
     lines: Box<[String]>,
 }
 
-/// The errors that code tells apart, where the others are only reported.
+/// The errors that callers react to. All other findings are only reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FindingKind {
     /// The job would write to a topic or a subject that it reads.
     Loop,
-    /// A step cannot work on a key or value of this format.
+    /// A transform cannot work on a key or value of this format.
     WrongFormat,
-    /// The schema that a `Conform` step was given cannot be had, or does not fit the step's options.
+    /// The schema that a `Conform` transform names cannot be loaded, or does not fit the transform's options.
     UnusableSchema,
 }
 
@@ -69,7 +69,7 @@ impl Finding {
         self.is_error
     }
 
-    /// The input whose schema it is about, if it is about one.
+    /// Whether it concerns the schema of the input's key or of its value; `None` if it concerns neither.
     pub fn part(&self) -> Option<Part> {
         self.part
     }
@@ -106,7 +106,8 @@ impl Finding {
         Self { part: Some(part), ..self }
     }
 
-    /// A flaw in the output for `part`. A schema that is only copied may keep any flaw.
+    /// Reports a flaw in the output schema of `part`. It is only a warning unless the transforms have `changed` the
+    /// schema, as a schema that is only copied may keep any flaw.
     pub(crate) fn from_flaw(flaw: &Flaw, part: Part, changed: bool) -> Self {
         let add = |alias: &str, transform: &str| {
             format!("add `{alias}` to `transforms`, with transforms.{alias}.type={transform}{}", part.suffix())
@@ -121,9 +122,9 @@ impl Finding {
             }
             FlawKind::ConflictingDefinitions => (
                 "conflicting-definitions",
-                "a record that is still used further down cannot change its fields, and two types cannot share a name; \
-                 name the field in each place where its record is used, keep such topics out of the step with a \
-                 predicate, or choose another name"
+                "two different types cannot share a name, so a record that is also used elsewhere in the schema \
+                 cannot change its fields in just one place; name the field in each place where its record is used, \
+                 choose another name, or use a predicate to skip the transform for such topics"
                     .to_owned(),
             ),
             _ => ("malformed-schema", "correct the schema where it is produced".to_owned()),
@@ -136,7 +137,12 @@ impl Finding {
     }
 }
 
-/// The remedy's lines come below it, ready to paste. With `{:#}`, all is in one line.
+/// The remedy for a key or value that is read as plain bytes, where something must look inside it.
+pub(crate) fn set_format_remedy(part: Part) -> String {
+    format!("set {part}.format to the format of the {part}s, such as avro or json")
+}
+
+/// Prints the remedy's lines below the message, ready to paste. With `{:#}`, everything is on one line.
 impl fmt::Display for Finding {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{} [{}]. Remedy: ", self.message, self.code)?;

@@ -1,7 +1,10 @@
 //! Kafka Connect's transforms, compiled to programs over bytes.
 //!
-//! A [`Chain`] is read from Connect's configuration keys. For a topic and its schemas it makes a
-//! [`Plan`], which thinks once and from then on only checks and copies bytes.
+//! A [`Chain`] is the list of a job's transforms, read from Connect's configuration keys. For a topic and its schemas
+//! it makes a [`Plan`]. The plan works out once what the transforms do to those schemas, and after that only checks and
+//! copies the bytes of each record.
+//!
+//! This example flattens a nested record, and rewrites one value:
 //!
 //! ```
 //! use reschema_schema_model::Schema;
@@ -14,11 +17,13 @@
 //! )?;
 //! let mut plan = chain.plan("orders", Input::Bytes, Input::Avro(schema));
 //!
+//! // The Avro encoding of {"ship": {"zip": 42}}.
 //! let rewritten = plan.apply(Record::new(None, Some(&[0x02, 0x54])))?.expect("nothing is filtered");
 //! let flat = rewritten.outcome().schema(Part::Value).expect("the value is Avro");
 //! assert!(flat.to_string().contains("ship_zip"));
 //! let mut value = Vec::new();
 //! rewritten.write(Part::Value, &mut value)?;
+//! // {"ship_zip": 42} has the same encoding.
 //! assert_eq!(value, [0x02, 0x54]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
@@ -47,7 +52,7 @@ pub use exec::{Outcome, Plan, Rewritten};
 pub use finding::Finding;
 pub use record::{Format, Header, Input, Part, Record};
 
-/// Rules that reschema's own crates share. They may change in any release.
+/// Items that reschema's own crates share. They may change in any release.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::config::pattern::Pattern;

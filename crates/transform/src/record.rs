@@ -1,4 +1,4 @@
-//! What goes into a plan.
+//! The input of a plan: a record, and the formats of its key and value.
 
 use std::fmt;
 
@@ -19,7 +19,7 @@ impl Part {
     /// Key, then value: the order of arrays that are indexed by a part.
     pub const BOTH: [Self; 2] = [Self::Key, Self::Value];
 
-    /// How a transform's type ends when it works on this part.
+    /// The suffix of a transform's type that selects this part, as in `Flatten$Value`.
     pub(crate) fn suffix(self) -> &'static str {
         ["$Key", "$Value"][self]
     }
@@ -55,12 +55,12 @@ pub enum Format {
     Json,
     /// Anything else, text included. It is copied, and no transform can look inside.
     Bytes,
-    /// As one of Kafka Connect's converters has it.
+    /// The encoding of one of Kafka Connect's converters.
     Converter(Converter),
 }
 
 impl Format {
-    /// Whether bytes that nobody has read are in this format as they are.
+    /// Whether opaque bytes can be written in this format unchanged.
     pub(crate) fn takes_plain_bytes(self) -> bool {
         matches!(self, Self::Converter(Converter::String | Converter::ByteArray))
     }
@@ -78,8 +78,9 @@ pub enum Input {
     Bytes,
     /// What this converter has written. A key or value that no step changes keeps its bytes.
     Converter(Converter),
-    /// There, but of a shape that is not known yet. [`Plan::outcomes`](crate::Plan::outcomes) takes the steps that
-    /// read it on trust, which leaves the routes and the other part. No record can be rewritten with it.
+    /// The key or value is present, but its shape is not known yet. [`Plan::outcomes`](crate::Plan::outcomes) assumes
+    /// that the transforms which read it succeed, so it can still tell the target topics and what becomes of the other
+    /// part. No record can be rewritten with such a plan.
     Unknown,
 }
 
@@ -91,12 +92,13 @@ pub type Header<'a> = (&'a str, Option<&'a [u8]>);
 pub struct Record<'a> {
     parts: [Option<&'a [u8]>; 2],
     headers: &'a [Header<'a>],
-    /// By [`Meta`]. These two take 36 bytes where `[Option<i64>; 4]` takes 64, and a record is copied often.
+    /// Indexed by [`Meta`]. With `has_meta` it takes 36 bytes where `[Option<i64>; 4]` takes 64, which matters because
+    /// a record is copied often.
     meta: [i64; 4],
     has_meta: [bool; 4],
 }
 
-/// What Kafka knows of a record beside its content.
+/// A record's metadata.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Meta {
     Partition,

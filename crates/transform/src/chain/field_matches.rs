@@ -13,7 +13,7 @@ use crate::draft::editor::{Editor, Nulls, OutputField};
 use crate::draft::expr::Expr;
 use crate::draft::headers::Text;
 use crate::draft::{Data, Draft, Question, Stop};
-use crate::finding::FindingKind;
+use crate::finding::{FindingKind, set_format_remedy};
 use crate::format::json::JsonKind;
 use crate::format::layout::Slot;
 use crate::{Finding, Part};
@@ -29,7 +29,8 @@ pub(crate) struct FieldMatches {
 
 impl FieldMatches {
     pub fn new(part: Part, options: &mut Options) -> Result<Self, ConfigError> {
-        let (field, key) = (options.required("field")?, options.key("field"));
+        let field = options.required("field")?;
+        let key = options.key("field");
         let is_nested = options.choice("field.syntax.version", &[("V2", true), ("V1", false)])?;
         let path = match field.as_str() {
             "" => Path::default(),
@@ -37,7 +38,9 @@ impl FieldMatches {
             name => Path::default().field(name),
         };
         if path.has_items() {
-            return Err(options.error("field", format!("`{field}` has many values in a record, and one is needed")));
+            let reason =
+                format!("`{field}` names the items of an array or a map, but a predicate tests a single value");
+            return Err(options.error("field", reason));
         }
         let item = ConfigItem::new(key.clone(), format!("names `{field}`, which no record has")).for_needed_field();
         Ok(Self { part, item, key, path, matcher: Arc::new(Matcher::new(options)?) })
@@ -52,7 +55,7 @@ impl FieldMatches {
             Data::Null => None,
             Data::Opaque => {
                 let message = format!("{} cannot be tested: the {} is read as plain bytes", self.key, self.part);
-                let remedy = format!("set {}.format to what it holds", self.part);
+                let remedy = set_format_remedy(self.part);
                 return Err(Finding::of_kind(FindingKind::WrongFormat, message, remedy).about(self.part).into());
             }
             Data::Unknown(origin) => Some(self.text_of_unknown(*origin, draft)?),
@@ -68,13 +71,14 @@ impl FieldMatches {
         }
     }
 
-    /// `None` if no record of this schema or shape has the field, or if it is an object or an array in JSON.
+    /// The field's text. `None` if no record of this schema or shape has the field, or if it is an object or an array
+    /// in JSON.
     fn text(&self, editor: &mut Editor<'_>) -> Result<Option<Text>, Stop> {
         let mut found = editor.root();
         for name in self.path.0.iter().filter_map(Segment::name) {
             let fields = editor.record(&found.field.ty).map(|(_, fields)| fields).unwrap_or_default();
             let by_alias = || fields.iter().position(|field| field.aliases.iter().any(|alias| alias == name));
-            // Of a key that JSON has twice, readers take the last.
+            // If a JSON object has a key twice, parsers take the last.
             let Some(index) = fields.iter().rposition(|field| field.name == name).or_else(by_alias) else {
                 if editor.is_avro() {
                     editor.usage.note_miss_in_schema(&self.item);
@@ -90,7 +94,8 @@ impl FieldMatches {
         editor.text(&found, &self.path.to_string()).map(Some)
     }
 
-    /// Where the input is not even known to be JSON, there is no record either, and both answers are explored.
+    /// The field's text in a key or value of unknown shape. If the input is not even known to be JSON, the plan is
+    /// being explored without a record, and both answers are tried whatever the text is.
     fn text_of_unknown(&self, origin: Part, draft: &mut Draft<'_>) -> Result<Text, Stop> {
         let mut datum = draft.any_json(self.part);
         let Some(mut editor) = datum.as_mut().and_then(|datum| draft.edit_apart(datum)) else {

@@ -21,13 +21,14 @@ impl Chain {
         self.conform_steps().next().map(Conform::alias)
     }
 
-    /// Whether a step may give a schema to what is made of this part of the input.
+    /// Whether a `Conform` step may give its schema to a key or value that is made from this part of the input.
     pub fn conforms(&self, origin: Part) -> bool {
-        let reads_it = |part| part == origin || part == Part::Key && self.replaces_key();
-        self.conform_steps().any(|conform| reads_it(conform.part))
+        let reads_origin = |part| part == origin || part == Part::Key && self.replaces_key();
+        self.conform_steps().any(|conform| reads_origin(conform.part))
     }
 
-    /// Whether what is made of this part of the input may be written as Avro, although it is not read so.
+    /// Whether a key or value that is made from this part of the input may be written as Avro, although the part is not
+    /// read as Avro.
     pub fn may_make_avro(&self, origin: Part) -> bool {
         let is_asked = |part| self.asked_format(part) == Some(Format::Avro);
         let is_conformed =
@@ -47,7 +48,7 @@ impl Chain {
         self.replace_conform(alias, |conform| conform.with_schema(schema))
     }
 
-    /// The same chain, in which one step refuses whatever it applies to, because its schema cannot be had.
+    /// The same chain, in which one step refuses every record that it applies to, because its schema cannot be loaded.
     pub fn without_schema(&self, alias: &str, why: &Finding) -> Self {
         self.replace_conform(alias, |conform| Ok(conform.without_schema(why))).unwrap_or_else(|_| self.clone())
     }

@@ -1,5 +1,6 @@
-//! An ordered list of transforms, each behind an optional predicate.
+//! A *chain* is the ordered list of a job's transforms. A *step* is one transform with its optional predicate.
 
+mod check_formats;
 mod field_matches;
 mod given_schemas;
 mod predicate;
@@ -16,7 +17,7 @@ use self::step::Step;
 use crate::config::usage::{ConfigItem, Usage};
 use crate::config::{ConfigError, Options};
 use crate::draft::{Draft, Stop};
-use crate::transforms::FormatMismatch;
+
 use crate::{Finding, Format, Part};
 
 /// The transforms of a job. Cheap to clone; the default does nothing.
@@ -25,15 +26,16 @@ pub struct Chain {
     steps: Arc<[Step]>,
     warnings: Arc<[String]>,
     has_no_headers: bool,
-    /// What keys and values are written as, where that is not left to the steps.
+    /// The formats that `target.key.format` and `target.value.format` ask for.
     output_formats: [Option<Format>; 2],
-    /// What those that a step makes are written as, unless they have an output format.
+    /// The formats of `key.converter` and `value.converter`. They apply only to a key or value that a step makes, and
+    /// only if it has no output format.
     converters: [Option<Format>; 2],
     pub(crate) limits: Arc<Limits>,
 }
 
 impl Chain {
-    /// Reads `transforms`, `predicates` and the keys under them. Other keys are passed over.
+    /// Reads `transforms`, `predicates` and the keys under them. Other keys are ignored.
     pub fn from_config<K, V>(config: impl IntoIterator<Item = (K, V)>) -> Result<Self, ConfigError>
     where
         K: Into<String>,
@@ -73,7 +75,7 @@ impl Chain {
         self
     }
 
-    /// The chain as far as it makes schemas.
+    /// The same chain without output formats and converters, for callers that want only the schemas that it makes.
     #[doc(hidden)]
     pub fn without_output_formats(&self) -> Self {
         Self { output_formats: [None; 2], converters: [None; 2], ..self.clone() }
@@ -91,7 +93,8 @@ impl Chain {
     /// The format that the part is to be written in, at least where the steps apply.
     #[doc(hidden)]
     pub fn asked_format(&self, part: Part) -> Option<Format> {
-        self.output_formats[part].or(self.converters[part].filter(|_| self.makes(part)))
+        let converter = if self.makes(part) { self.converters[part] } else { None };
+        self.output_formats[part].or(converter)
     }
 
     /// What was odd about the configuration, but clear enough to accept.
@@ -99,68 +102,14 @@ impl Chain {
         &self.warnings
     }
 
-    /// Refuses a chain that cannot work on keys and values of these formats, before any schema is
-    /// known. `None` stands for a part that is always null.
-    pub fn check_formats(&self, key: Option<Format>, value: Option<Format>) -> Result<(), ConfigError> {
-        let mut formats = [key, value];
-        for step @ Step { alias, transform, .. } in self.steps.iter() {
-            if let Some((key, part)) = step.field_predicate().map(|predicate| (predicate.key(), predicate.part))
-                && formats[part] == Some(Format::Bytes)
-            {
-                return Err(ConfigError::new(
-                    key,
-                    format!(
-                        "it looks inside the {part}, so {part}.format must say what that holds, such as avro or json"
-                    ),
-                ));
-            }
-            let Some(part) = transform.reads() else { continue };
-            let error =
-                |FormatMismatch { option, reason }| ConfigError::new(format!("transforms.{alias}.{option}"), reason);
-            match formats[part] {
-                Some(Format::Bytes) => {
-                    let reason = format!(
-                        "it looks inside the {part}, so {part}.format must say what that holds, such as avro or json"
-                    );
-                    return Err(error(FormatMismatch { option: "type", reason }));
-                }
-                Some(format) => transform.check(format).map_err(error)?,
-                None => {}
-            }
-            if transform.replaces_key() {
-                formats[Part::Key] = formats[part];
-            }
-            if transform.as_conform().is_some() {
-                formats[part] = formats[part].map(|_| Format::Avro);
-            }
-        }
-        for part in Part::BOTH {
-            let (key, reason) = match (formats[part], self.asked_format(part), self.output_formats[part]) {
-                (Some(Format::Bytes), _, Some(format)) if !format.takes_plain_bytes() => (
-                    format!("target.{part}.format"),
-                    format!("{part}.format must then say what the {part} holds, such as avro or json"),
-                ),
-                (Some(Format::Json), Some(Format::Avro), output) => {
-                    let key =
-                        if output.is_some() { format!("target.{part}.format") } else { format!("{part}.converter") };
-                    let add = format!("add a Conform{} step, or set target.{part}.format=json", part.suffix());
-                    (key, format!("JSON has no schema to be written with; {add}"))
-                }
-                _ => continue,
-            };
-            return Err(ConfigError::new(key, reason));
-        }
-        Ok(())
-    }
-
-    /// Whether records may leave with a key that stands for something else, which bears on their
-    /// partition.
+    /// Whether a transform may give records a key with another meaning, which affects the partition that they belong
+    /// in.
     pub fn replaces_key(&self) -> bool {
         self.steps.iter().any(|step| step.transform.replaces_key())
     }
 
-    /// Whether a step makes the part of something else: `ValueToKey` and the outbox router of the value, `ExtractField`
-    /// of one of its fields, and Debezium's table router of the key and the topic.
+    /// Whether a step builds this part from something else: `ValueToKey` and the outbox router from the value,
+    /// `ExtractField` from one of its fields, and Debezium's table router from the key and the topic.
     #[doc(hidden)]
     pub fn makes(&self, part: Part) -> bool {
         self.steps.iter().any(|step| step.transform.makes(part))
@@ -172,13 +121,16 @@ impl Chain {
         self.steps_on_input(part).any(|step| step.transform.reads() == Some(part) || step.tests(part))
     }
 
-    /// Whether the part must come with fields, as a step makes it of those and none gives it any.
+    /// Whether the input's key or value must have fields, because a step builds the output from them and no earlier
+    /// step wraps the input in a record.
     #[doc(hidden)]
     pub fn takes_input_apart(&self, part: Part) -> bool {
-        let mut readers = self.steps_on_input(part).map(|step| &step.transform).filter(|it| it.reads() == Some(part));
+        let mut readers =
+            self.steps_on_input(part).map(|step| &step.transform).filter(|transform| transform.reads() == Some(part));
         readers.find(|transform| transform.makes(part) || transform.wraps()).is_some_and(|transform| !transform.wraps())
     }
 
+    /// The steps that see the part as it was read: all up to and including the first that always replaces it.
     fn steps_on_input(&self, part: Part) -> impl Iterator<Item = &Step> {
         let replaces = |step: &Step| part == Part::Key && step.transform.replaces_key() && step.always_applies();
         let end = self.steps.iter().position(replaces).map_or(self.steps.len(), |at| at + 1);
@@ -190,7 +142,7 @@ impl Chain {
         self.steps.is_empty()
     }
 
-    /// Whether two different keys may leave as one, which compaction would then merge.
+    /// Whether two different keys may become equal, so that compaction would keep only one of their records.
     #[doc(hidden)]
     pub fn may_merge_keys(&self) -> bool {
         let narrows = |step: &Step| step.transform.reads() == Some(Part::Key) && !step.transform.is_lossless();
@@ -203,11 +155,13 @@ impl Chain {
         self.steps.iter().filter_map(|step| step.transform.assumption()).collect()
     }
 
-    /// The steps that bear on one part of records that have no headers, as in a file.
+    /// The chain for input that has only keys or only values, and no headers, such as a file. It keeps the steps that
+    /// affect that part.
     #[doc(hidden)]
     pub fn for_part(&self, part: Part) -> Self {
         let steps = self.steps.iter().filter_map(|step| step.for_part(part)).collect();
-        let output_formats = Part::BOTH.map(|other| self.output_formats[other].filter(|_| other == part));
+        let mut output_formats = [None; 2];
+        output_formats[part] = self.output_formats[part];
         Self { steps, has_no_headers: true, output_formats, converters: [None; 2], ..self.clone() }
     }
 
@@ -237,13 +191,14 @@ impl Chain {
         self.steps.iter().any(|step| step.transform.routes_by_data())
     }
 
-    /// Whether it hides some values.
+    /// Whether a transform masks some values.
     #[doc(hidden)]
     pub fn masks(&self) -> bool {
         self.config_items().any(ConfigItem::is_mask)
     }
 
-    /// The fields to be masked or tested that some schema behind `usage` has lacked, and none has had.
+    /// A finding for each field to be masked or tested that was missing from some schema which `usage` covers, and
+    /// present in none.
     #[doc(hidden)]
     pub fn leaks(&self, usage: &Usage) -> Vec<Finding> {
         self.config_items().filter_map(|item| usage.leak(item)).collect()
@@ -253,11 +208,11 @@ impl Chain {
         self.steps.iter().flat_map(Step::config_items)
     }
 
-    /// What has matched nothing in the planning behind `usage`. A step that reads a part counts only if that part is
-    /// in `known`, which says that all its schemas have been through a plan.
+    /// A finding for each configured item that has matched nothing, according to `usage`. `known` lists the parts whose
+    /// schemas have all been through a plan. A step that reads any other part is left out.
     #[doc(hidden)]
     pub fn unmatched(&self, usage: &Usage, known: &[Part]) -> Vec<Finding> {
-        // A key that is made of the value is known only if that is.
+        // A key that is made from the value is known only if the value is.
         let known = if self.replaces_key() && !known.contains(&Part::Value) { &[] } else { known };
         let mut findings = Vec::new();
         for finding in self.steps.iter().flat_map(|step| step.unmatched(usage, known)) {
@@ -268,13 +223,13 @@ impl Chain {
         findings
     }
 
-    /// Whether this part decides what becomes of the rest of a record.
+    /// Whether a filter, a router or a predicate tests this part to decide what becomes of the record.
     #[doc(hidden)]
     pub fn tests(&self, part: Part) -> bool {
         self.steps.iter().any(|step| step.tests(part))
     }
 
-    /// Whether the part, as long as it is JSON, is read only by `Conform`, which needs no shape.
+    /// Whether only `Conform` reads the part while it is still JSON. One plan then serves documents of every shape.
     pub(crate) fn reads_any_json(&self, part: Part) -> bool {
         let mut readers = self.steps.iter().filter(|step| step.transform.reads() == Some(part)).peekable();
         let has_readers = readers.peek().is_some();
@@ -282,6 +237,7 @@ impl Chain {
         has_readers && last_to_see_json.is_none_or(|step| step.transform.as_conform().is_some())
     }
 
+    /// Whether a step looks into array items, so that the shape of a JSON document must describe them.
     pub(crate) fn needs_detailed_shapes(&self) -> bool {
         self.steps.iter().any(|step| step.transform.enters_items())
     }

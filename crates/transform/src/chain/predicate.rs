@@ -16,7 +16,7 @@ pub(crate) enum Predicate {
     HasHeaderKey(String),
     RecordIsTombstone,
     FieldMatches(FieldMatches),
-    /// It looks into a part that the input does not have, as a file has no keys.
+    /// A test of a key or value that the input does not have. A file, for example, has no keys.
     Untestable(Finding),
 }
 
@@ -34,7 +34,7 @@ impl Predicate {
             "FieldMatches$Value" => FieldMatches::new(Part::Value, options).map(Self::FieldMatches),
             "FieldMatches" => Err(options.error("type", needs_part("FieldMatches"))),
             unknown => {
-                let hint = suggestion(unknown, PREDICATES.map(|it| it.0));
+                let hint = suggestion(unknown, PREDICATES.map(|(name, ..)| name));
                 Err(options.error("type", format!("unknown predicate `{class}`{hint}")))
             }
         }

@@ -1,4 +1,4 @@
-//! One transform of a chain, and the predicate that it stands behind.
+//! One transform of a chain, with its predicate.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use super::predicate::Predicate;
 use crate::config::usage::{ConfigItem, Usage};
 use crate::config::{ConfigError, Options, suggestion};
 use crate::draft::{Data, Draft, Stop};
-use crate::finding::FindingKind;
+use crate::finding::{FindingKind, set_format_remedy};
 use crate::transforms::{FormatMismatch, Transform, classes};
 use crate::{Finding, Format, Part};
 
@@ -17,7 +17,7 @@ pub(super) struct Step {
     pub alias: String,
     pub transform: Arc<dyn Transform>,
     condition: Option<Condition>,
-    /// The step itself, which matches when it runs.
+    /// Stands for the step itself in [`Usage`]. It counts as matched once the step has run.
     item: ConfigItem,
 }
 
@@ -28,7 +28,7 @@ struct Condition {
 }
 
 impl Step {
-    /// A transform that works on the key and on the value is a step for each.
+    /// Returns two steps for a transform that works on both the key and the value, and one for any other.
     pub fn new(options: &mut Options, predicates: &BTreeMap<String, Arc<Predicate>>) -> Result<Vec<Self>, ConfigError> {
         let transforms = classes::build(options)?;
         let condition = Condition::new(options, predicates)?;
@@ -48,7 +48,7 @@ impl Step {
         Ok(transforms.into_iter().map(step).collect())
     }
 
-    /// Runs the transform if its predicate holds, and ties what it finds to the input that it read.
+    /// Runs the transform if its predicate holds. Each finding is marked with the part of the input that it concerns.
     pub fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
         let Self { alias, transform, .. } = self;
         if let Some(condition) = &self.condition
@@ -63,7 +63,8 @@ impl Step {
         if !transform.applies_to(&draft.topic) {
             return Ok(());
         }
-        // The step is meant for the key that was to be made, and an old one without fields has none to give.
+        // The step is meant for the new key, which a tombstone did not get. If the old key has no fields, the step has
+        // nothing to take from it.
         if part == Part::Key && draft.keeps_old_key && transform.makes(part) && !draft.has_fields(part) {
             return Ok(());
         }
@@ -88,11 +89,7 @@ impl Step {
             Data::Opaque if part == Part::Key && draft.keeps_old_key => return Ok(()),
             Data::Opaque => {
                 let reason = format!("the {part} is read as plain bytes");
-                return Err(self.wrong_format(
-                    part,
-                    &reason,
-                    format!("set {part}.format to what it holds, such as avro or json"),
-                ));
+                return Err(self.wrong_format(part, &reason, set_format_remedy(part)));
             }
             Data::Structured(datum) if datum.format == Format::Json => (datum.origin, Format::Json),
             Data::Structured(datum) => (datum.origin, datum.read_as),
@@ -125,7 +122,7 @@ impl Step {
         }
     }
 
-    /// Whether this part decides what the step does to the rest of a record.
+    /// Whether the step or its predicate tests this part to decide what becomes of the record.
     pub fn tests(&self, part: Part) -> bool {
         self.field_predicate().is_some_and(|predicate| predicate.part == part)
             || self.transform.reads() == Some(part) && self.transform.only_looks()
@@ -135,7 +132,7 @@ impl Step {
         self.transform.config_items().iter().chain(self.field_predicate().map(|predicate| &predicate.item))
     }
 
-    /// The step for records that have only this part. `None` if it has no bearing on them.
+    /// The step for input that has only this part. `None` if the step does not affect such input.
     pub fn for_part(&self, part: Part) -> Option<Self> {
         let transform = &self.transform;
         let filters_by_other = transform.only_looks() && !transform.routes_by_data() && transform.reads() != Some(part);
@@ -150,13 +147,14 @@ impl Step {
             _ if filters_by_other => format!("transforms.{}", self.alias),
             _ => return Some(self.clone()),
         };
-        let message = format!("{key} cannot be tested, as there are only {part}s here");
+        let message = format!("{key} cannot be tested, as the input has only {part}s");
         let remedy = format!("test a field of the {part}, or take `{}` out of `transforms`", self.alias);
         let predicate = Arc::new(Predicate::Untestable(Finding::of_kind(FindingKind::WrongFormat, message, remedy)));
         Some(Self { condition: Some(Condition { predicate, negate: false }), ..self.clone() })
     }
 
-    /// What of the step has matched nothing. `known` is as for [`Chain::unmatched`](super::Chain::unmatched).
+    /// A finding for each of the step's items that has matched nothing. `known` is as for
+    /// [`Chain::unmatched`](super::Chain::unmatched).
     pub fn unmatched(&self, usage: &Usage, known: &[Part]) -> Vec<Finding> {
         let mut findings = Vec::new();
         if let Some(condition) = &self.condition
@@ -201,7 +199,10 @@ impl Condition {
 fn tombstone_keeps_key(alias: &str) -> Finding {
     Finding::warning(
         "tombstone-keeps-key",
-        format!("a tombstone has no value for `{alias}` to make a key of, so it keeps its old key and deletes nothing"),
-        "drop tombstones before this step, with a Filter whose predicate is RecordIsTombstone",
+        format!(
+            "a tombstone has no value from which `{alias}` could make a key, so it keeps its old key and does not \
+             delete the records that have the new key"
+        ),
+        "drop tombstones before this transform, with a Filter whose predicate is RecordIsTombstone",
     )
 }

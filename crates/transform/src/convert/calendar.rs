@@ -1,9 +1,11 @@
-//! Days since 1970 as dates. Java's calendar is Julian before 15 October 1582, which no date crate has.
+//! Converts between days since 1970 and dates. It is written by hand because Java's `GregorianCalendar`, which Connect
+//! uses, is Julian before 15 October 1582. `jiff` has no Julian calendar, and no year beyond 9999.
 
 pub(super) const MILLIS_A_DAY: i64 = 86_400_000;
 
 const FIRST_GREGORIAN_DAY: i64 = -141_427;
-/// From 1 March of the year 0 to 1970, in either calendar. Years that begin in March end with the leap day.
+/// The days from 1 March of the year 0 to 1970, in each calendar. Years are counted from March here, so that the leap
+/// day comes last.
 const GREGORIAN_EPOCH: i64 = 719_468;
 const JULIAN_EPOCH: i64 = 719_470;
 
@@ -21,13 +23,13 @@ impl Date {
     }
 
     pub fn gregorian(days: i64) -> Self {
-        let (cycles, rest) =
-            ((days + GREGORIAN_EPOCH).div_euclid(146_097), (days + GREGORIAN_EPOCH).rem_euclid(146_097));
+        let cycles = (days + GREGORIAN_EPOCH).div_euclid(146_097);
+        let rest = (days + GREGORIAN_EPOCH).rem_euclid(146_097);
         let centuries = (rest / 36_524).min(3);
         Self::after(400 * cycles + 100 * centuries, rest - 36_524 * centuries)
     }
 
-    /// In Java's calendar. A day past its month's end runs on into the next.
+    /// The days since 1970, in Java's calendar. A day past the end of its month runs on into the next month.
     pub fn days(self) -> i64 {
         let year = self.year - i64::from(self.month <= 2);
         let julian = 365 * year + year.div_euclid(4) + (153 * ((self.month + 9) % 12) + 2) / 5 + self.day - 1;
@@ -39,9 +41,10 @@ impl Date {
         self.days() - Self { month: 1, day: 1, ..self }.days() + 1
     }
 
-    /// So many days after 1 March of `year`, with a leap day in every fourth year.
+    /// The date that is `days` after 1 March of `year`, if every fourth year is a leap year.
     fn after(year: i64, days: i64) -> Self {
-        let (cycles, rest) = (days.div_euclid(1461), days.rem_euclid(1461));
+        let cycles = days.div_euclid(1461);
+        let rest = days.rem_euclid(1461);
         let years = (rest / 365).min(3);
         let day = rest - 365 * years;
         let months = (5 * day + 2) / 153;

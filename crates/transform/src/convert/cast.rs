@@ -5,12 +5,12 @@ use base64::engine::general_purpose::STANDARD;
 use reschema_schema_model::graph::{Json, Primitive, Type};
 
 use super::number::{JavaFloat, parse_real};
-use super::time::Iso8601;
-use super::{ConversionError, Decoder, Encoder, Scalar};
+use super::time::CastTime;
+use super::{ConversionError, Decoder, Encoder, NOT_A_NUMBER, Scalar};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum CastTo {
-    /// With its number of bits.
+    /// An integer with this number of bits.
     Whole(u32),
     Float,
     Double,
@@ -50,47 +50,49 @@ impl CastTo {
     }
 
     pub fn write(self, value: Scalar<'_>, encoder: Encoder<'_>) -> Result<(), ConversionError> {
-        const NO_NUMBER: ConversionError = "is not a number";
         match (self, value) {
-            (Self::Text, Scalar::Boolean(it)) => encoder.text(it),
-            (Self::Text, Scalar::Whole(it)) => encoder.text(it),
-            (Self::Text, Scalar::Float(it)) => encoder.text(JavaFloat(it)),
-            (Self::Text, Scalar::Double(it)) => encoder.text(JavaFloat(it)),
-            (Self::Text, Scalar::Text(it)) => encoder.text(it),
-            (Self::Text, Scalar::Bytes(it)) => encoder.text(Base64Display::new(it, &STANDARD)),
-            (Self::Text, Scalar::Decimal(it)) => encoder.text(it),
-            (Self::Text, Scalar::Time(count, kind, unit)) => encoder.text(Iso8601 { count, kind, unit }),
-            (Self::Text, Scalar::Uuid(it)) => encoder.text(it),
-            (_, Scalar::Bytes(_) | Scalar::Uuid(_)) => Err(NO_NUMBER),
+            (Self::Text, Scalar::Boolean(flag)) => encoder.text(flag),
+            (Self::Text, Scalar::Whole(number)) => encoder.text(number),
+            (Self::Text, Scalar::Float(number)) => encoder.text(JavaFloat(number)),
+            (Self::Text, Scalar::Double(number)) => encoder.text(JavaFloat(number)),
+            (Self::Text, Scalar::Text(text)) => encoder.text(text),
+            (Self::Text, Scalar::Bytes(bytes)) => encoder.text(Base64Display::new(bytes, &STANDARD)),
+            (Self::Text, Scalar::Decimal(decimal)) => encoder.text(decimal),
+            (Self::Text, Scalar::Time(count, kind, unit)) => encoder.text(CastTime { count, kind, unit }),
+            (Self::Text, Scalar::Uuid(uuid)) => encoder.text(uuid),
+            (_, Scalar::Bytes(_) | Scalar::Uuid(_)) => Err(NOT_A_NUMBER),
 
-            (Self::Boolean, Scalar::Text(it)) => encoder.boolean(it.eq_ignore_ascii_case("true")),
-            (Self::Whole(bits), Scalar::Text(it)) => encoder.whole(
-                it.parse().ok().filter(|it| narrowed(*it, bits) == *it).ok_or("is not a whole number of that size")?,
-            ),
-            (Self::Float, Scalar::Text(it)) => encoder.float(parse_real(&it).ok_or(NO_NUMBER)?),
-            (Self::Double, Scalar::Text(it)) => encoder.double(parse_real(&it).ok_or(NO_NUMBER)?),
+            (Self::Boolean, Scalar::Text(text)) => encoder.boolean(text.eq_ignore_ascii_case("true")),
+            (Self::Whole(bits), Scalar::Text(text)) => {
+                let number = text.parse().ok().filter(|number| narrowed(*number, bits) == *number);
+                encoder.whole(number.ok_or("is not a whole number that fits its new type")?)
+            }
+            (Self::Float, Scalar::Text(text)) => encoder.float(parse_real(&text).ok_or(NOT_A_NUMBER)?),
+            (Self::Double, Scalar::Text(text)) => encoder.double(parse_real(&text).ok_or(NOT_A_NUMBER)?),
 
-            (Self::Float, Scalar::Decimal(it)) => encoder.float(it.real()),
-            (Self::Double, Scalar::Decimal(it)) => encoder.double(it.real()),
-            (_, Scalar::Decimal(it)) => self.write(Scalar::Whole(it.whole()), encoder),
-            (_, Scalar::Boolean(it)) => self.write(Scalar::Whole(it.into()), encoder),
+            (Self::Float, Scalar::Decimal(decimal)) => encoder.float(decimal.real()),
+            (Self::Double, Scalar::Decimal(decimal)) => encoder.double(decimal.real()),
+            (_, Scalar::Decimal(decimal)) => self.write(Scalar::Whole(decimal.whole()), encoder),
+            (_, Scalar::Boolean(flag)) => self.write(Scalar::Whole(flag.into()), encoder),
             (_, Scalar::Time(count, ..)) => self.write(Scalar::Whole(count), encoder),
-            (_, Scalar::Float(it)) => self.write(Scalar::Double(it.into()), encoder),
+            (_, Scalar::Float(number)) => self.write(Scalar::Double(number.into()), encoder),
 
-            (Self::Whole(bits), Scalar::Whole(it)) => encoder.whole(narrowed(it, bits)),
-            (Self::Float, Scalar::Whole(it)) => encoder.float(it as f32),
-            (Self::Double, Scalar::Whole(it)) => encoder.double(it as f64),
-            (Self::Boolean, Scalar::Whole(it)) => encoder.boolean(it != 0),
-            (Self::Whole(64), Scalar::Double(it)) => encoder.whole(it as i64),
+            (Self::Whole(bits), Scalar::Whole(number)) => encoder.whole(narrowed(number, bits)),
+            (Self::Float, Scalar::Whole(number)) => encoder.float(number as f32),
+            (Self::Double, Scalar::Whole(number)) => encoder.double(number as f64),
+            (Self::Boolean, Scalar::Whole(number)) => encoder.boolean(number != 0),
+            (Self::Whole(64), Scalar::Double(number)) => encoder.whole(number as i64),
             // Java saturates at 32 bits first, and only then wraps.
-            (Self::Whole(bits), Scalar::Double(it)) => encoder.whole(narrowed((it as i32).into(), bits)),
-            (Self::Float, Scalar::Double(it)) => encoder.float(it as f32),
-            (Self::Double, Scalar::Double(it)) => encoder.double(it),
-            (Self::Boolean, Scalar::Double(it)) => encoder.boolean(it as i64 != 0),
+            (Self::Whole(bits), Scalar::Double(number)) => encoder.whole(narrowed((number as i32).into(), bits)),
+            (Self::Float, Scalar::Double(number)) => encoder.float(number as f32),
+            (Self::Double, Scalar::Double(number)) => encoder.double(number),
+            (Self::Boolean, Scalar::Double(number)) => encoder.boolean(number as i64 != 0),
         }
     }
 }
 
-fn narrowed(value: i64, bits: u32) -> i64 {
+/// The low `bits` of `value` as a signed number, which is what a narrowing cast gives in Java.
+#[inline]
+pub(super) fn narrowed(value: i64, bits: u32) -> i64 {
     value << (64 - bits) >> (64 - bits)
 }

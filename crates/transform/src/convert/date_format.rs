@@ -1,4 +1,8 @@
 //! Java's `SimpleDateFormat` in UTC and US English: patterns, and printing.
+//!
+//! It is written by hand because Connect's configurations hold Java's patterns, and the text must be the same as
+//! Connect's. They cannot be translated to the `strftime` patterns of `jiff`: those have no American week-based year
+//! and no week of the month, and `jiff` lacks Java's [calendar](super::calendar).
 
 use std::fmt::{self, Display};
 
@@ -23,8 +27,11 @@ pub(super) const WEEKDAYS: [&str; 7] = ["Sunday", "Monday", "Tuesday", "Wednesda
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct DateFormat {
+    /// The pattern as it was configured, for error messages.
+    pub(super) pattern: Box<str>,
     pub(super) pieces: Vec<Piece>,
-    /// Where the hundred years begin that a year of two digits falls in: eighty years ago.
+    /// The start of the hundred years that a two-digit year falls in, in milliseconds since 1970. For
+    /// `SimpleDateFormat` that is eighty years ago.
     pub(super) century_start: i64,
 }
 
@@ -37,7 +44,9 @@ pub(super) enum Piece {
 
 impl DateFormat {
     pub fn new(pattern: &str) -> Result<Self, String> {
-        let (mut pieces, mut chars, mut is_quoted) = (Vec::new(), pattern.chars().peekable(), false);
+        let mut pieces = Vec::new();
+        let mut chars = pattern.chars().peekable();
+        let mut is_quoted = false;
         while let Some(c) = chars.next() {
             match c {
                 '\'' if chars.next_if_eq(&c).is_none() => is_quoted = !is_quoted,
@@ -48,12 +57,16 @@ impl DateFormat {
                 _ => pieces.push(Piece::Field(c, 1 + std::iter::from_fn(|| chars.next_if_eq(&c)).count().min(999))),
             }
         }
-        if is_quoted || pieces.iter().any(|it| matches!(it, Piece::Field('X', 4..))) {
-            return Err(if is_quoted { "a quote is not closed" } else { "`X` may stand three times at most" }.into());
+        if is_quoted {
+            return Err(format!("a single quote in `{pattern}` is not closed"));
+        }
+        if pieces.iter().any(|piece| matches!(piece, Piece::Field('X', 4..))) {
+            return Err(format!("`X` may be repeated at most three times, but `{pattern}` has more"));
         }
         let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64;
         let today = Date::java(now / MILLIS_A_DAY);
-        Ok(Self { pieces, century_start: Date { year: today.year - 80, ..today }.days() * MILLIS_A_DAY })
+        let century_start = Date { year: today.year - 80, ..today }.days() * MILLIS_A_DAY;
+        Ok(Self { pattern: pattern.into(), pieces, century_start })
     }
 
     /// A pattern of Java's `DateTimeFormatter`, as far as it means the same in `SimpleDateFormat`.
@@ -70,7 +83,8 @@ impl DateFormat {
                 | Piece::Field(letter @ 'S', count @ ..3)
                 | Piece::Field(letter @ 'Z', count @ 4..)
                 | Piece::Field(letter @ ('M' | 'L' | 'E'), count @ 5..) => {
-                    return Err(format!("`{}` is not supported here", letter.to_string().repeat(count)));
+                    let letters = letter.to_string().repeat(count);
+                    return Err(format!("`{letters}` is not supported in this transform's date patterns"));
                 }
                 _ => {}
             }
@@ -93,7 +107,7 @@ impl DateFormat {
         DateTime { format: self, millis, nanos }
     }
 
-    /// The nanoseconds in the finest unit that it has digits for. More than three `S` are a fraction of a second.
+    /// The finest unit that the pattern has digits for, in nanoseconds. More than three `S` are a fraction of a second.
     pub fn unit(&self) -> i64 {
         let places = |piece: &Piece| if let Piece::Field('S', count) = *piece { count } else { 0 };
         10_i64.pow(9 - self.pieces.iter().map(places).max().unwrap_or(0).clamp(3, 9) as u32)
@@ -108,8 +122,11 @@ struct DateTime<'a> {
 
 impl Display for DateTime<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (days, millis) = (self.millis.div_euclid(MILLIS_A_DAY), self.millis.rem_euclid(MILLIS_A_DAY));
-        let (date, hour, weekday) = (Date::java(days), millis / 3_600_000, (days + 4).rem_euclid(7));
+        let days = self.millis.div_euclid(MILLIS_A_DAY);
+        let millis = self.millis.rem_euclid(MILLIS_A_DAY);
+        let date = Date::java(days);
+        let hour = millis / 3_600_000;
+        let weekday = (days + 4).rem_euclid(7);
         // An American week ends on Saturday, and belongs to that day's year.
         let saturday = || Date::java(days + 6 - weekday);
         let of_era = |year: i64| if year > 0 { year } else { 1 - year };
@@ -133,8 +150,8 @@ impl Display for DateTime<'_> {
                     return write!(out, "{fraction:0places$}{:0<1$}", "", count - places);
                 }
                 'y' | 'Y' => {
-                    (if letter == 'y' { of_era(date.year) } else { saturday().year })
-                        % if count == 2 { 100 } else { i64::MAX }
+                    let year = if letter == 'y' { of_era(date.year) } else { saturday().year };
+                    if count == 2 { year % 100 } else { year }
                 }
                 'M' | 'L' => date.month,
                 'w' => (saturday().day_of_year() - 1) / 7 + 1,

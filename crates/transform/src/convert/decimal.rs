@@ -1,4 +1,5 @@
-//! Decimals, as `BigDecimal` prints and narrows them.
+//! Decimals, as Java's `BigDecimal` prints and narrows them. This is written by hand because the text must be the same
+//! as Connect's, down to when it has an exponent, and because a crate for big decimals would allocate for each value.
 
 use std::fmt::{self, Display};
 use std::str::FromStr;
@@ -12,7 +13,7 @@ use super::unscaled::{MAX_BYTES, write_digits};
 use crate::format::avro::varint::{read_long, write_bytes, write_long};
 use crate::format::scratch::with_scratch;
 
-/// Beyond this, digits take too long to work out.
+/// With a larger scale, computing the digits takes too long.
 pub(super) const MAX_SCALE: u64 = 20_000;
 
 pub(crate) struct Decimal<'a> {
@@ -24,13 +25,13 @@ pub(crate) struct Decimal<'a> {
 impl<'a> Decimal<'a> {
     pub(super) fn new(unscaled: &'a [u8], scale: i64) -> Result<Self, ConversionError> {
         match unscaled.len() {
-            0 => Err("is a decimal of no bytes"),
+            0 => Err("is a decimal with no bytes"),
             1..=MAX_BYTES if scale.unsigned_abs() <= MAX_SCALE => Ok(Self { unscaled, scale }),
-            _ => Err("is a decimal over the limit of 4096 bytes and a scale of 20000"),
+            _ => Err("is a decimal over the limit of 4096 bytes, or with a scale beyond 20000"),
         }
     }
 
-    /// From the content of Avro's `big-decimal`.
+    /// Reads the bytes of Avro's `big-decimal`, without their length.
     pub(super) fn from_big_decimal(content: &'a [u8]) -> Result<Self, ConversionError> {
         let parts = || {
             let (length, start) = read_long(content, 0)?;
@@ -38,7 +39,8 @@ impl<'a> Decimal<'a> {
             let (scale, end) = read_long(rest, 0)?;
             (end == rest.len()).then_some((unscaled, scale))
         };
-        let (unscaled, scale) = parts().ok_or("is not the unscaled value and the scale of a big-decimal")?;
+        let (unscaled, scale) =
+            parts().ok_or("is not a valid big-decimal, which holds an unscaled value and a scale")?;
         Self::new(unscaled, scale)
     }
 
@@ -55,17 +57,18 @@ impl<'a> Decimal<'a> {
         if let (Some(small), scale @ 0..=38) = (self.small(), self.scale) {
             return (small / 10_i128.pow(scale as u32)) as i64;
         }
-        let (unscaled, power) =
-            (BigInt::from_signed_bytes_be(self.unscaled), BigInt::from(10).pow(self.scale.unsigned_abs() as u32));
+        let unscaled = BigInt::from_signed_bytes_be(self.unscaled);
+        let power = BigInt::from(10).pow(self.scale.unsigned_abs() as u32);
         let whole = if self.scale < 0 { unscaled * power } else { unscaled / power };
         let low = whole.iter_u64_digits().next().unwrap_or(0) as i64;
         if whole < BigInt::ZERO { low.wrapping_neg() } else { low }
     }
 
     pub(super) fn real<T: FromStr + Default>(&self) -> T {
-        with_text(format_args!("{self}"), |it| it.parse().unwrap_or_default())
+        with_text(format_args!("{self}"), |text| text.parse().unwrap_or_default())
     }
 
+    /// The unscaled value, if it fits in 128 bits.
     fn small(&self) -> Option<i128> {
         let sign = i128::from(self.unscaled[0] as i8 >> 7);
         (self.unscaled.len() <= 16)
@@ -98,7 +101,7 @@ impl<'a> Decimal<'a> {
 impl Display for Decimal<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.small() {
-            Some(small) => with_text(format_args!("{small}"), |it| self.place_point(it, out)),
+            Some(small) => with_text(format_args!("{small}"), |digits| self.place_point(digits, out)),
             None => with_scratch(|digits| {
                 write_digits(self.unscaled, digits);
                 self.place_point(str::from_utf8(digits).unwrap_or_default(), out)
@@ -116,7 +119,7 @@ pub(crate) fn ample_precision(scale: i64) -> i64 {
     PRECISION.max(scale.saturating_add(WHOLE_DIGITS))
 }
 
-/// `text`, or zero without one, in Avro. `size` is that of a fixed.
+/// Encodes `text`, or zero if there is none, as an Avro decimal. `size` is the size of the type if it is a `fixed`.
 pub(crate) fn encode_decimal(text: Option<&str>, scale: i64, size: Option<usize>) -> Option<Vec<u8>> {
     let mut out = Vec::new();
     write_unscaled(&text.map_or(Some(vec![0]), |text| unscaled_bytes(text, scale))?, size, &mut out).ok()?;
@@ -126,8 +129,8 @@ pub(crate) fn encode_decimal(text: Option<&str>, scale: i64, size: Option<usize>
 /// The bytes of `text` at this scale, if it is a number that needs no rounding.
 fn unscaled_bytes(text: &str, scale: i64) -> Option<Vec<u8>> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    let (fraction, scale) =
-        (fraction.trim_end_matches('0'), usize::try_from(scale).ok().filter(|it| *it as u64 <= MAX_SCALE)?);
+    let fraction = fraction.trim_end_matches('0');
+    let scale = usize::try_from(scale).ok().filter(|scale| *scale as u64 <= MAX_SCALE)?;
     let digits = (fraction.len() <= scale && !text.is_empty()).then(|| format!("{whole}{fraction:0<scale$}"))?;
     Some(digits.parse::<BigInt>().ok()?.to_signed_bytes_be())
 }
@@ -149,10 +152,10 @@ mod tests {
         for (unscaled, scale, text, whole) in cases {
             let short = BigInt::from(unscaled).to_signed_bytes_be();
             let long = [vec![if unscaled < 0 { 0xff } else { 0 }; 20], short.clone()].concat();
-            for decimal in [&short, &long].map(|it| Decimal::new(it, scale).unwrap()) {
+            for decimal in [&short, &long].map(|bytes| Decimal::new(bytes, scale).unwrap()) {
                 assert_eq!((decimal.to_string().as_str(), decimal.whole()), (text, whole));
             }
         }
-        assert_eq!(["-1.5", "1.505", "x"].map(|it| unscaled_bytes(it, 2)), [Some(vec![0xff, 0x6a]), None, None]);
+        assert_eq!(["-1.5", "1.505", "x"].map(|text| unscaled_bytes(text, 2)), [Some(vec![0xff, 0x6a]), None, None]);
     }
 }

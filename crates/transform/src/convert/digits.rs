@@ -1,24 +1,25 @@
-//! A number as it is spelled, so that it can be given any numeric type without passing through a rounded one.
+//! A number as its decimal digits, so that it can be converted to any numeric type without being rounded on the way. It
+//! borrows the text, where a crate for big decimals would allocate for each value.
 
 use std::cmp::Ordering;
 use std::fmt::LowerExp;
 use std::io::Write;
 use std::str::FromStr;
 
-use super::ConversionError;
 use super::decimal::MAX_SCALE;
 use super::meaning::DecimalType;
 use super::unscaled::{self, MAX_DIGITS};
+use super::{ConversionError, NOT_A_NUMBER};
 use crate::format::avro::varint::{write_bytes, write_long};
 use crate::format::scratch::with_scratch;
 
-/// So many digits always fit 128 bits.
+/// A number with this many digits always fits in 128 bits.
 const MAX_SMALL_DIGITS: i64 = 38;
 /// No double has more digits than this.
 const MAX_REAL_DIGITS: usize = 767;
 
 pub(super) const TOO_LARGE: ConversionError = "is too large for its new type";
-pub(super) const HAS_FRACTION: ConversionError = "has a fraction, and its new type holds whole numbers";
+pub(super) const HAS_FRACTION: ConversionError = "has a fraction, but its new type holds only whole numbers";
 pub(super) const WOULD_ROUND: ConversionError = "has more digits than its new type holds, and would be rounded";
 
 pub(crate) struct Digits<'a> {
@@ -26,27 +27,28 @@ pub(crate) struct Digits<'a> {
     is_negative: bool,
     /// The digits before and after the point, without the zeros at either end of the two.
     parts: [&'a str; 2],
-    /// The power of ten that they are multiplied by, if they are taken for one whole number.
+    /// The number is `parts`, read as one whole number, times ten to this power.
     exponent: i64,
     /// The decimal places that it is written with, zeros included.
     places: i64,
 }
 
 impl<'a> Digits<'a> {
-    /// From such as `-12.50` or `1e+3`.
+    /// Parses text such as `-12.50` or `1e+3`.
     pub fn parse(text: &'a str) -> Result<Self, ConversionError> {
-        const NO_NUMBER: ConversionError = "is not a number";
         let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
         let (mantissa, exponent) = match unsigned.bytes().position(|byte| matches!(byte, b'e' | b'E')) {
-            Some(at) => (&unsigned[..at], unsigned[at + 1..].parse::<i32>().map_err(|_| NO_NUMBER)?),
+            Some(at) => (&unsigned[..at], unsigned[at + 1..].parse::<i32>().map_err(|_| NOT_A_NUMBER)?),
             None => (unsigned, 0),
         };
         let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-        if whole.len() + fraction.len() == 0 || !whole.bytes().chain(fraction.bytes()).all(|it| it.is_ascii_digit()) {
-            return Err(NO_NUMBER);
+        if whole.len() + fraction.len() == 0 || !whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit())
+        {
+            return Err(NOT_A_NUMBER);
         }
         let places = (fraction.len() as i64 - i64::from(exponent)).max(0);
-        let (whole, fraction) = (whole.trim_start_matches('0'), fraction.trim_end_matches('0'));
+        let whole = whole.trim_start_matches('0');
+        let fraction = fraction.trim_end_matches('0');
         let mut exponent = i64::from(exponent) - fraction.len() as i64;
         let mut parts = [whole, fraction];
         if whole.is_empty() {
@@ -72,9 +74,10 @@ impl<'a> Digits<'a> {
         self.small(self.exponent).and_then(|value| i64::try_from(value).ok()).ok_or(TOO_LARGE)
     }
 
-    /// Hardly any decimal fraction is exactly a binary one. A number fits if it can be printed again with the same
-    /// digits. A whole number that is written out must be held exactly, as it may be an id or an amount.
-    /// `safe_digits` is how many every number of the type's normal range keeps.
+    /// The number as a float or a double, if it fits. Hardly any decimal fraction is exactly a binary one, so a number
+    /// fits if it can be printed again with the same digits. A whole number without an exponent must be held exactly,
+    /// as it may be an id or an amount. `safe_digits` is how many digits the type keeps of every number in its normal
+    /// range.
     pub fn real<T: FromStr + LowerExp + Copy + Into<f64>>(&self, safe_digits: usize) -> Result<T, ConversionError> {
         let value: T = self.text.parse().map_err(|_| TOO_LARGE)?;
         if !value.into().is_finite() {
@@ -147,7 +150,7 @@ impl<'a> Digits<'a> {
         self.parts[0].bytes().chain(self.parts[1].bytes())
     }
 
-    /// The digits with so many zeros after them, if that is short.
+    /// The digits followed by this many zeros, if that fits in 128 bits.
     fn small(&self, zeros: i64) -> Option<i128> {
         if self.count() as i64 + zeros > MAX_SMALL_DIGITS {
             return None;
@@ -165,7 +168,7 @@ impl<'a> Digits<'a> {
     }
 }
 
-/// With its length before it, or widened to a fixed size.
+/// Writes a decimal's unscaled value: as `bytes`, or sign-extended to `size` for a `fixed`.
 pub(super) fn write_unscaled(unscaled: &[u8], size: Option<usize>, out: &mut Vec<u8>) -> Result<(), ConversionError> {
     let Some(size) = size else {
         write_bytes(unscaled, out);

@@ -5,7 +5,9 @@ use std::fmt::{Display, LowerExp};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use uuid::Uuid;
+use uuid::fmt::Hyphenated;
 
+use super::cast::narrowed;
 use super::digits::{Digits, HAS_FRACTION, TOO_LARGE, WOULD_ROUND};
 use super::meaning::TimeType;
 use super::number::with_text;
@@ -15,12 +17,12 @@ use crate::format::avro::varint::{write_bytes, write_long};
 use crate::format::json::text::unquote;
 use crate::format::scratch::with_scratch;
 
-const WRONG_TYPE: ConversionError = "is not of a kind that its new type holds";
+const WRONG_TYPE: ConversionError = "is a kind of value that its new type cannot hold";
 pub(super) const NOT_UNICODE: ConversionError = "is not Unicode";
 
-type Written = Result<(), ConversionError>;
+type WriteResult = Result<(), ConversionError>;
 
-pub(crate) fn from_avro(value: Scalar<'_>, target: &Meaning, out: &mut Vec<u8>) -> Written {
+pub(crate) fn from_avro(value: Scalar<'_>, target: &Meaning, out: &mut Vec<u8>) -> WriteResult {
     match (value, target) {
         (Scalar::Whole(value), _) => whole(value, target, out),
         (Scalar::Float(value), Meaning::Decimal(_) | Meaning::BigDecimal) => real_as_decimal(value, target, out),
@@ -32,7 +34,7 @@ pub(crate) fn from_avro(value: Scalar<'_>, target: &Meaning, out: &mut Vec<u8>) 
             value.write_big_decimal(out);
             Ok(())
         }
-        (Scalar::Decimal(value), _) => spelled(format_args!("{value:#}"), target, out),
+        (Scalar::Decimal(value), _) => via_digits(format_args!("{value:#}"), target, out),
         (Scalar::Text(value), _) => text(&value, target, out),
         (Scalar::Uuid(value), Meaning::Bytes(_)) => bytes(value.as_bytes(), target, out),
         (Scalar::Uuid(value), _) => print(value, out),
@@ -45,9 +47,9 @@ pub(crate) fn from_avro(value: Scalar<'_>, target: &Meaning, out: &mut Vec<u8>) 
     }
 }
 
-/// `token` is one value that has been scanned, and is no array and no object.
+/// `token` is one JSON value that has been scanned, and is neither an array nor an object.
 #[inline]
-pub(crate) fn from_json(token: &[u8], target: &Meaning, out: &mut Vec<u8>) -> Written {
+pub(crate) fn from_json(token: &[u8], target: &Meaning, out: &mut Vec<u8>) -> WriteResult {
     match token.first() {
         Some(b'"') => unquote(token, |text| json_text(text, target, out)).ok_or(NOT_UNICODE)?,
         Some(first @ (b't' | b'f')) => {
@@ -61,7 +63,7 @@ pub(crate) fn from_json(token: &[u8], target: &Meaning, out: &mut Vec<u8>) -> Wr
     }
 }
 
-/// A short cut for the commonest numbers, which are digits alone. Nineteen of them cannot overflow 64 bits.
+/// A fast path for the commonest numbers, which consist only of digits. Nineteen digits cannot overflow a `u64`.
 #[inline]
 fn plain_whole(token: &[u8]) -> Option<i64> {
     if token.len() > 19 {
@@ -71,9 +73,9 @@ fn plain_whole(token: &[u8]) -> Option<i64> {
     token.iter().try_fold(0, add_digit)?.try_into().ok()
 }
 
-/// JSON has no bytes, and no numbers that are not finite, so it has text for them.
+/// Converts a JSON string. JSON also uses strings for bytes, and for numbers that are not finite.
 #[inline]
-fn json_text(value: &[u8], target: &Meaning, out: &mut Vec<u8>) -> Written {
+fn json_text(value: &[u8], target: &Meaning, out: &mut Vec<u8>) -> WriteResult {
     match (target, value) {
         (Meaning::Text, _) => {
             write_bytes(value, out);
@@ -86,12 +88,12 @@ fn json_text(value: &[u8], target: &Meaning, out: &mut Vec<u8>) -> Written {
         (Meaning::Float | Meaning::Double, b"NaN") => real(f64::NAN, target, out),
         (Meaning::Float | Meaning::Double, b"Infinity") => real(f64::INFINITY, target, out),
         (Meaning::Float | Meaning::Double, b"-Infinity") => real(f64::NEG_INFINITY, target, out),
-        (Meaning::Float | Meaning::Double, _) => Err("is text, and its new type holds numbers"),
+        (Meaning::Float | Meaning::Double, _) => Err("is text, but its new type holds numbers"),
         _ => text(str::from_utf8(value).map_err(|_| NOT_UNICODE)?, target, out),
     }
 }
 
-fn text(value: &str, target: &Meaning, out: &mut Vec<u8>) -> Written {
+fn text(value: &str, target: &Meaning, out: &mut Vec<u8>) -> WriteResult {
     match target {
         Meaning::Uuid | Meaning::FixedUuid if !is_uuid(value) => Err("is not a UUID"),
         Meaning::FixedUuid => {
@@ -107,17 +109,17 @@ fn text(value: &str, target: &Meaning, out: &mut Vec<u8>) -> Written {
     }
 }
 
-fn bytes(value: &[u8], target: &Meaning, out: &mut Vec<u8>) -> Written {
+fn bytes(value: &[u8], target: &Meaning, out: &mut Vec<u8>) -> WriteResult {
     match target {
         Meaning::Bytes(Some(size)) if *size == value.len() => out.extend_from_slice(value),
-        Meaning::Bytes(Some(_)) => return Err("is not of the size of its new type"),
+        Meaning::Bytes(Some(_)) => return Err("does not have the fixed size of its new type"),
         Meaning::Text if str::from_utf8(value).is_err() => return Err("is not UTF-8"),
         _ => write_bytes(value, out),
     }
     Ok(())
 }
 
-fn number(text: &str, target: &Meaning, out: &mut Vec<u8>) -> Written {
+fn number(text: &str, target: &Meaning, out: &mut Vec<u8>) -> WriteResult {
     match target {
         Meaning::Float => out.extend(Digits::parse(text)?.real::<f32>(f32::DIGITS as usize)?.to_le_bytes()),
         Meaning::Double => out.extend(Digits::parse(text)?.real::<f64>(f64::DIGITS as usize)?.to_le_bytes()),
@@ -129,22 +131,22 @@ fn number(text: &str, target: &Meaning, out: &mut Vec<u8>) -> Written {
 }
 
 #[inline]
-fn whole(value: i64, target: &Meaning, out: &mut Vec<u8>) -> Written {
+fn whole(value: i64, target: &Meaning, out: &mut Vec<u8>) -> WriteResult {
     match target {
         Meaning::Whole(bits) | Meaning::Time(TimeType { bits, .. }) => {
-            if value << (64 - bits) >> (64 - bits) != value {
+            if narrowed(value, *bits) != value {
                 return Err(TOO_LARGE);
             }
             write_long(value, out);
             Ok(())
         }
-        Meaning::Decimal(_) | Meaning::BigDecimal => spelled(value, target, out),
+        Meaning::Decimal(_) | Meaning::BigDecimal => via_digits(value, target, out),
         _ if value as f64 as i128 != i128::from(value) => Err(WOULD_ROUND),
         _ => real(value as f64, target, out),
     }
 }
 
-fn real(value: f64, target: &Meaning, out: &mut Vec<u8>) -> Written {
+fn real(value: f64, target: &Meaning, out: &mut Vec<u8>) -> WriteResult {
     match target {
         Meaning::Double => out.extend(value.to_le_bytes()),
         Meaning::Float if f64::from(value as f32) == value || value.is_nan() => {
@@ -158,35 +160,35 @@ fn real(value: f64, target: &Meaning, out: &mut Vec<u8>) -> Written {
     Ok(())
 }
 
-/// A whole number stays that number. Of a fraction, the shortest digits that give it back are those its writer meant.
-fn real_as_decimal(value: impl LowerExp + Copy + Into<f64>, target: &Meaning, out: &mut Vec<u8>) -> Written {
+/// A whole number is converted exactly. For a fraction, the shortest digits that give the same float are taken, as
+/// those are most likely what its writer meant.
+fn real_as_decimal(value: impl LowerExp + Copy + Into<f64>, target: &Meaning, out: &mut Vec<u8>) -> WriteResult {
     let exact: f64 = value.into();
     if exact.fract() == 0.0 {
-        spelled(format_args!("{exact:.0}"), target, out)
+        via_digits(format_args!("{exact:.0}"), target, out)
     } else {
-        spelled(format_args!("{value:e}"), target, out)
+        via_digits(format_args!("{value:e}"), target, out)
     }
 }
 
-pub(super) fn time(nanos: i128, ty: TimeType, out: &mut Vec<u8>) -> Written {
+pub(super) fn time(nanos: i128, ty: TimeType, out: &mut Vec<u8>) -> WriteResult {
     let count = nanos / i128::from(ty.unit);
     if count * i128::from(ty.unit) != nanos {
-        return Err("is finer than the unit of its new type, and would be cut");
+        return Err("is finer than the unit of its new type, and would be truncated");
     }
     whole(count.try_into().map_err(|_| TOO_LARGE)?, &Meaning::Time(ty), out)
 }
 
-/// A number, by way of its digits.
-fn spelled(value: impl Display, target: &Meaning, out: &mut Vec<u8>) -> Written {
+/// Converts a number by printing it and reading its digits.
+fn via_digits(value: impl Display, target: &Meaning, out: &mut Vec<u8>) -> WriteResult {
     with_text(format_args!("{value}"), |text| number(text, target, out))
 }
 
-fn print(value: impl Display, out: &mut Vec<u8>) -> Written {
+fn print(value: impl Display, out: &mut Vec<u8>) -> WriteResult {
     Encoder::new(Format::Avro, out).text(value)
 }
 
+/// Only the form with hyphens counts, although the crate `uuid` also parses others.
 fn is_uuid(text: &str) -> bool {
-    let fits =
-        |(at, byte): (usize, u8)| if matches!(at, 8 | 13 | 18 | 23) { byte == b'-' } else { byte.is_ascii_hexdigit() };
-    text.len() == 36 && text.bytes().enumerate().all(fits)
+    text.len() == Hyphenated::LENGTH && Uuid::try_parse(text).is_ok()
 }

@@ -8,13 +8,13 @@ use reschema_schema_model::graph::Temporal;
 
 use super::ConversionError;
 use super::calendar::Date;
+use super::time::SECOND;
 
-const SECOND: i64 = 1_000_000_000;
 const DAY: i64 = 86_400 * SECOND;
 /// The first days of the years 0 and 10000.
 const FOUR_DIGIT_YEARS: std::ops::Range<i64> = -719_528..2_932_897;
 
-/// It is printed with as many digits after the second as its unit has.
+/// A time that prints in ISO 8601, with as many digits after the second as its unit has.
 pub(crate) struct IsoTime {
     kind: Temporal,
     days: i64,
@@ -23,10 +23,10 @@ pub(crate) struct IsoTime {
 }
 
 impl IsoTime {
-    /// `unit` is in nanoseconds. `None` for a duration, a year that has not four digits, and a time of day outside
-    /// the day.
+    /// `unit` is in nanoseconds. `None` for a duration, a year outside 0 to 9999, and a time of day outside the day.
     pub fn new(count: i64, kind: Temporal, unit: i64) -> Option<Self> {
-        let (days, nanos) = (count.div_euclid(DAY / unit), count.rem_euclid(DAY / unit) * unit);
+        let days = count.div_euclid(DAY / unit);
+        let nanos = count.rem_euclid(DAY / unit) * unit;
         let is_in_range = match kind {
             Temporal::Duration => false,
             Temporal::TimeOfDay => days == 0,
@@ -46,7 +46,8 @@ impl Display for IsoTime {
             }
             out.write_str("T")?;
         }
-        let (seconds, fraction) = (self.nanos / SECOND, self.nanos % SECOND / self.unit);
+        let seconds = self.nanos / SECOND;
+        let fraction = self.nanos % SECOND / self.unit;
         let digits = (SECOND / self.unit).max(10).ilog10() as usize;
         let zone = if self.kind == Temporal::Instant { "Z" } else { "" };
         write!(out, "{:02}:{:02}:{:02}.{fraction:0digits$}{zone}", seconds / 3600, seconds / 60 % 60, seconds % 60)
@@ -57,7 +58,7 @@ impl Display for IsoTime {
 pub(super) fn parse(text: &str, kind: Temporal) -> Result<i128, ConversionError> {
     const NO_TIME: ConversionError = "is not a time in ISO 8601";
     if kind == Temporal::TimeOfDay {
-        // The parser would pass over a date or an offset.
+        // `jiff` would accept and ignore a date or an offset.
         if !text.bytes().all(|byte| byte.is_ascii_digit() || matches!(byte, b':' | b'.')) || !text.contains(':') {
             return Err("is not a time of day in ISO 8601");
         }
@@ -77,7 +78,7 @@ pub(super) fn parse(text: &str, kind: Temporal) -> Result<i128, ConversionError>
     }
 }
 
-/// The parser reads the second 60 as 59.
+/// `jiff` reads the second 60 as 59, which would silently change the time.
 fn refuse_leap_second(time: civil::Time, text: &str) -> Result<(), ConversionError> {
     let clock = || text.split(['T', 't', ' ']).nth(1).unwrap_or(text).split(|c: char| !c.is_ascii_digit() && c != ':');
     if time.second() == 59 && clock().next().is_some_and(|clock| clock.ends_with("60")) {

@@ -8,14 +8,14 @@ use crate::Format;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Meaning {
     Boolean,
-    /// With its number of bits.
+    /// An integer with this number of bits.
     Whole(u32),
     Float,
     Double,
     Text,
     Uuid,
     Enum(Vec<String>),
-    /// With its size, if that is fixed.
+    /// Bytes, with their size if the type is a `fixed`.
     Bytes(Option<usize>),
     Decimal(DecimalType),
     /// Debezium's record of a scale and an unscaled value.
@@ -70,8 +70,8 @@ impl Meaning {
             Decoder::Enum(symbols) => Self::Enum(symbols),
             Decoder::Bytes { .. } => Self::Bytes(size),
             Decoder::Decimal { scale, .. } => {
-                let precision = attributes.get("precision").and_then(Json::as_i64);
-                let precision = precision.filter(|_| !attributes.is_invalid_decimal(size));
+                let stated = attributes.get("precision").and_then(Json::as_i64);
+                let precision = if attributes.is_invalid_decimal(size) { None } else { stated };
                 Self::Decimal(DecimalType { scale, precision, size })
             }
             Decoder::VariableDecimal => Self::VariableDecimal,
@@ -80,7 +80,7 @@ impl Meaning {
         })
     }
 
-    /// Of an int or a long. Connect's int8 and int16 have fewer.
+    /// The number of bits in an int or a long. An int that is marked as Connect's int8 or int16 has fewer than 32.
     pub fn bits(ty: &Type) -> u32 {
         match ty.attributes.text("connect.type") {
             Some("int8") => 8,
@@ -113,8 +113,8 @@ impl Meaning {
             BigDecimal, Boolean, Bytes, Decimal, Double, Enum, FixedUuid, Float, Text, Time, Uuid, VariableDecimal,
             Whole,
         };
-        const COUNT: &str = "the plain number is taken for a count in the unit of the time";
-        const UNSCALED: &str = "the plain bytes are taken for the unscaled value of the decimal";
+        const COUNT: &str = "the plain number is taken as a count in the unit of the time";
+        const UNSCALED: &str = "the plain bytes are taken as the unscaled value of the decimal";
         let fit = |action, assumption| Some(Fit { decoder: self.decoder(), action, assumption });
         let exact = |assumption| fit(Action::Exact(target.clone()), assumption);
         let is_number = |meaning: &Self| matches!(meaning, Whole(_) | Float | Double | Decimal(_) | BigDecimal);
@@ -149,7 +149,7 @@ impl Meaning {
         }
     }
 
-    /// Of the branches of a union that a value fits, it goes to the one with the lowest of these.
+    /// Ranks the types that a value fits. In a union, the value goes to the branch with the lowest distance.
     pub fn distance(&self, target: &Self) -> u32 {
         use Meaning::{Decimal, Double, Enum, Float, Text, Time, Uuid, Whole};
         match (self, target) {

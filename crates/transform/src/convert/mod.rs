@@ -1,5 +1,5 @@
-//! Conversions of single values. One is read from the input's bytes and written straight to the output. Those of
-//! Connect's transforms work as in Java, and may round. Those of `Conform` are [exact](exact).
+//! Conversions of single values. A value is read from the input's bytes and written straight to the output. The
+//! conversions of Connect's transforms work as in Java, and may round. Those of `Conform` are [exact](exact).
 
 mod calendar;
 mod cast;
@@ -28,7 +28,6 @@ pub(crate) use number::JavaFloat;
 pub(crate) use scalar::{Decoder, Encoder, Scalar};
 pub(crate) use symbols::{Otherwise, Symbols};
 pub(crate) use time::{MICRO, MILLI, TimeChange, TimeTarget, TimeText};
-
 pub(crate) use zone::{ZoneChange, ZonedText, parse_offset};
 
 use reschema_schema_model::graph::{Json, Kind};
@@ -36,8 +35,15 @@ use reschema_schema_model::graph::{Json, Kind};
 use crate::Format;
 use crate::format::avro::defaults::read_single;
 
-/// Why a value cannot be converted. It never holds the value, which may be private.
+/// Why a value cannot be converted, as the rest of a sentence about it. It never holds the value, which may be private.
+/// It is a static string so that results stay small; [`Conversion::explain`] adds details after a failure.
 pub(crate) type ConversionError = &'static str;
+
+/// For bytes that a scanner has accepted, or a program has written, and that still cannot be decoded.
+pub(crate) const DAMAGED: ConversionError = "is damaged";
+const NOT_A_NUMBER: ConversionError = "is not a number";
+const OUTSIDE_THE_DAY: ConversionError = "lies outside the day, which Avro's types for a time of day cannot hold; \
+                                          list the field in the transform's option `exclude`";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Conversion {
@@ -46,7 +52,7 @@ pub(crate) struct Conversion {
     pub decoder: Decoder,
     pub action: Action,
     pub result: Kind,
-    /// Of the input and of the output. Headers and topics are made as Avro strings.
+    /// The formats of the input and of the output. Headers and topics are made as Avro strings.
     pub formats: [Format; 2],
 }
 
@@ -54,18 +60,19 @@ pub(crate) struct Conversion {
 pub(crate) enum Action {
     Cast(CastTo),
     Time(TimeChange),
-    /// For JSON, where only the value tells a whole number from a real one.
+    /// Replaces a JSON number by the first if it is whole, and by the second if it is not. In JSON only the value tells
+    /// which it is.
     ReplaceNumber(Option<i64>, f64),
-    /// These bytes, whatever the value is. It is not even read.
+    /// Writes these bytes without reading the value.
     Mask(Vec<u8>),
     /// The bytes are the same in the new type.
     Keep,
-    /// To Avro. A value that the type cannot hold as it is, is an error.
+    /// Writes the value as this Avro type. It is an error if the type cannot hold the value exactly.
     Exact(Meaning),
     Symbols(Symbols),
     Zone(ZoneChange),
     ZonedText(ZonedText),
-    /// Keeps a time of day that lies within the day, as Avro's types need it.
+    /// Keeps a time of day, but fails if it lies outside the 24 hours that Avro's types allow.
     WithinDay,
 }
 
@@ -75,9 +82,20 @@ impl Conversion {
         if path.is_empty() { "it".to_owned() } else { format!("`{path}`") }
     }
 
-    /// What a default becomes, given its Avro.
+    /// The sentence that says why [`run`](Self::run) has failed.
+    pub fn explain(&self, why: ConversionError) -> String {
+        match &self.action {
+            Action::Time(TimeChange { reads: TimeText::Format(format), .. }) if why == time::NOT_IN_FORMAT => {
+                format!("{} does not fit the format `{}`, or is not a valid date", self.subject, format.pattern)
+            }
+            _ => format!("{} {why}", self.subject),
+        }
+    }
+
+    /// Converts a field's default. `datum` is the default in Avro's binary encoding.
     pub fn default(&self, datum: &[u8]) -> Option<Json> {
-        let (mut out, as_avro) = (Vec::new(), Self { formats: [Format::Avro; 2], ..self.clone() });
+        let mut out = Vec::new();
+        let as_avro = Self { formats: [Format::Avro; 2], ..self.clone() };
         if let Action::Cast(_) = self.action {
             Self { formats: [Format::Avro, Format::Json], ..as_avro }.run(datum, &mut out).ok()?;
             return Json::parse(str::from_utf8(&out).ok()?);
@@ -94,7 +112,7 @@ impl Conversion {
             Action::Time(change) => change.write(read()?, Encoder::new(to, out)),
             Action::ReplaceNumber(whole, real) => match read()? {
                 Scalar::Double(_) => Encoder::new(to, out).double(*real),
-                _ => Encoder::new(to, out).whole(whole.ok_or("is a whole number, and its replacement is not")?),
+                _ => Encoder::new(to, out).whole(whole.ok_or("is a whole number, but its replacement is not")?),
             },
             Action::Keep => {
                 out.extend_from_slice(input);
@@ -112,9 +130,7 @@ impl Conversion {
                 Scalar::Time(count, _, unit) if (0..zone::DAY).contains(&(i128::from(count) * i128::from(unit))) => {
                     Encoder::new(to, out).whole(count)
                 }
-                _ => Err(
-                    "lies outside the day, which Avro's types for a time of day cannot hold. List it in the step's option `exclude`",
-                ),
+                _ => Err(OUTSIDE_THE_DAY),
             },
             Action::Symbols(symbols) if from == Format::Json => symbols.write_json(input, out),
             Action::Symbols(symbols) => symbols.write_avro(read()?, out),

@@ -10,10 +10,10 @@ use crate::Format;
 use crate::convert::{Decoder, Scalar};
 use crate::format::avro::varint::read_long;
 
-/// Values of no width can be countless, and nobody reads this many.
+/// The input does not bound the number of values that are encoded in zero bytes, and nobody reads more than this.
 const MAX_VALUES: u32 = 100_000;
 
-/// `datum` must have passed a plan, which bounds its depth.
+/// Shows an Avro datum as JSON. A plan must have accepted the datum, as nothing else bounds its depth.
 pub fn avro(schema: &Schema, datum: &[u8]) -> Json {
     value(schema.graph(), &schema.graph().root, datum)
 }
@@ -23,12 +23,12 @@ pub fn value(graph: &Graph, ty: &Type, datum: &[u8]) -> Json {
     Cursor { graph, rest: datum, values: 0 }.value(ty).unwrap_or_else(|| Json::String("(too large to show)".into()))
 }
 
-/// Text if it is text, else hex.
+/// Shows bytes as text if they are UTF-8 without a NUL, and otherwise in hex.
 pub fn opaque(bytes: &[u8]) -> Json {
     str::from_utf8(bytes)
         .ok()
-        .filter(|it| !it.contains('\0'))
-        .map_or_else(|| hex(bytes), |it| Json::String(it.to_owned()))
+        .filter(|text| !text.contains('\0'))
+        .map_or_else(|| hex(bytes), |text| Json::String(text.to_owned()))
 }
 
 struct Cursor<'a> {
@@ -39,7 +39,10 @@ struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     fn value(&mut self, ty: &Type) -> Option<Json> {
-        self.values = Some(self.values + 1).filter(|it| *it < MAX_VALUES)?;
+        self.values += 1;
+        if self.values >= MAX_VALUES {
+            return None;
+        }
         let graph = self.graph;
         Some(match &ty.kind {
             Kind::Primitive(Primitive::Null) => Json::Null,
@@ -56,7 +59,10 @@ impl<'a> Cursor<'a> {
                 Body::Enum { symbols } => Json::String(self.index(symbols)?.clone()),
                 Body::Fixed { size } => binary(self.take(*size)?, graph, ty),
                 Body::Record { fields, .. } => Json::Object(
-                    fields.iter().map(|it| Some((it.name.clone(), self.value(&it.ty)?))).collect::<Option<_>>()?,
+                    fields
+                        .iter()
+                        .map(|field| Some((field.name.clone(), self.value(&field.ty)?)))
+                        .collect::<Option<_>>()?,
                 ),
             },
         })

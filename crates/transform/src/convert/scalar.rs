@@ -1,4 +1,4 @@
-//! Single values in either format.
+//! Decodes and encodes single values, in Avro or in JSON.
 
 use std::borrow::Cow;
 use std::fmt::Display;
@@ -7,13 +7,11 @@ use std::io::Write;
 use reschema_schema_model::graph::{Body, Graph, Json, Kind, Primitive, Temporal, Type};
 use uuid::Uuid;
 
-use super::ConversionError;
 use super::decimal::Decimal;
 use super::number::JavaFloat;
+use super::{ConversionError, DAMAGED};
 use crate::Format;
 use crate::format::avro::varint::{read_long, write_long};
-
-const DAMAGED: ConversionError = "is damaged";
 
 /// How the bytes of a type become a value.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,7 +23,7 @@ pub(crate) enum Decoder {
     Double,
     Text,
     Enum(Vec<String>),
-    /// With `is_fixed` there is no length before them.
+    /// If `is_fixed` is set, the bytes have no length before them.
     Bytes {
         is_fixed: bool,
     },
@@ -39,7 +37,7 @@ pub(crate) enum Decoder {
     BigDecimal,
     /// A UUID in a fixed of 16 bytes.
     FixedUuid,
-    /// With the nanoseconds in its unit.
+    /// A count of some unit of time, with the length of that unit in nanoseconds.
     Time(Temporal, i64),
 }
 
@@ -67,7 +65,7 @@ impl Decoder {
             Kind::Primitive(Primitive::Boolean) => Self::Boolean,
             Kind::Primitive(Primitive::Int | Primitive::Long) => ty
                 .temporal()
-                .filter(|it| it.0 != Temporal::Duration)
+                .filter(|(kind, _)| *kind != Temporal::Duration)
                 .map_or(Self::Whole, |(kind, unit)| Self::Time(kind, unit)),
             Kind::Primitive(Primitive::Float) => Self::Float,
             Kind::Primitive(Primitive::Double) => Self::Double,
@@ -82,7 +80,7 @@ impl Decoder {
                     let name = attributes.text("connect.name").unwrap_or(graph[*id].name.as_str());
                     let has_shape = fields
                         .iter()
-                        .map(|it| &it.ty.kind)
+                        .map(|field| &field.ty.kind)
                         .eq(&[Primitive::Int, Primitive::Bytes].map(Kind::Primitive));
                     (name == "io.debezium.data.VariableScaleDecimal" && has_shape).then_some(Self::VariableDecimal)?
                 }
@@ -171,9 +169,11 @@ impl<'a> Encoder<'a> {
         if self.is_json { self.real(value.is_finite(), JavaFloat(value)) } else { self.raw(&value.to_le_bytes()) }
     }
 
-    /// The text goes in place, after one byte that most often is all that it needs before it.
+    /// Prints the text straight into the output, after one reserved byte. Usually that byte is all the prefix that is
+    /// needed: JSON's opening quote, or the Avro length of a text under 64 bytes.
     pub fn text(self, text: impl Display) -> Result<(), ConversionError> {
-        let (start, out) = (self.out.len(), self.out);
+        let start = self.out.len();
+        let out = self.out;
         write!(out, "\"{text}").map_err(|_| DAMAGED)?;
         let length = out.len() - start - 1;
         if self.is_json && out[start + 1..].iter().any(|byte| matches!(byte, b'"' | b'\\' | ..0x20)) {
@@ -193,7 +193,7 @@ impl<'a> Encoder<'a> {
     }
 
     fn real(self, is_finite: bool, value: impl Display) -> Result<(), ConversionError> {
-        if is_finite { self.token(value) } else { Err("is not finite, which JSON has no number for") }
+        if is_finite { self.token(value) } else { Err("is NaN or infinite, which a JSON number cannot hold") }
     }
 
     fn token(self, value: impl Display) -> Result<(), ConversionError> {

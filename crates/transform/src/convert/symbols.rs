@@ -10,7 +10,7 @@ use crate::format::json::text::unquote;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Symbols {
-    /// For each name, the Avro that it becomes.
+    /// The Avro encoding that is written for each name.
     pub encodings: HashMap<Vec<u8>, Vec<u8>>,
     pub otherwise: Otherwise,
 }
@@ -24,13 +24,13 @@ pub(crate) enum Otherwise {
 }
 
 impl Symbols {
-    /// The name of a number or a boolean is its spelling.
+    /// A number or a boolean is looked up by its text.
     pub(super) fn write_avro(&self, value: Scalar<'_>, out: &mut Vec<u8>) -> Result<(), ConversionError> {
         match value {
             Scalar::Text(name) => self.write(name.as_bytes(), out),
             Scalar::Whole(value) => with_text(format_args!("{value}"), |name| self.write(name.as_bytes(), out)),
             Scalar::Boolean(value) => self.write(if value { b"true" } else { b"false" }, out),
-            _ => Err("is no name"),
+            _ => Err("is not text, a whole number or a boolean, so it cannot be mapped to a symbol"),
         }
     }
 
@@ -47,7 +47,7 @@ impl Symbols {
             (Some(encoding), _) | (None, Otherwise::Write(encoding)) => out.extend_from_slice(encoding),
             (None, Otherwise::KeepText) => write_bytes(name, out),
             (None, Otherwise::Fail) => {
-                return Err("is no symbol of its new type, and `symbols` does not map it to one");
+                return Err("is not a symbol of its new type, and `symbols` does not map it to one");
             }
         }
         Ok(())

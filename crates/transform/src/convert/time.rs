@@ -1,4 +1,4 @@
-//! Points in time, between counts of some unit and text. All is in UTC.
+//! Converts times between counts of some unit and text. All times are in UTC.
 
 use std::fmt::{self, Display};
 
@@ -7,20 +7,30 @@ use reschema_schema_model::graph::{Json, Primitive, Temporal, Type};
 use super::calendar::{Date, MILLIS_A_DAY};
 use super::{ConversionError, DateFormat, Encoder, Scalar, iso};
 
-/// In nanoseconds.
+/// Units of time, in nanoseconds.
 pub(crate) const MILLI: i64 = 1_000_000;
 pub(crate) const MICRO: i64 = 1000;
-const SECOND: i64 = 1000 * MILLI;
+pub(super) const SECOND: i64 = 1000 * MILLI;
+
+/// [`Conversion::explain`](super::Conversion::explain) recognises this error, and adds the format.
+pub(super) const NOT_IN_FORMAT: ConversionError = "does not fit the format, or is not a valid date";
+
+/// A time as a count of some unit since 1970.
+pub(super) struct SinceEpoch {
+    pub count: i128,
+    /// The length of the unit in nanoseconds.
+    pub unit: i64,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct TimeChange {
     pub target: TimeTarget,
-    /// The nanoseconds in the unit of a plain number, read or written.
+    /// The unit of a plain number that is read or written, in nanoseconds.
     pub unix_unit: i64,
-    /// The same for a `Time` or a `Timestamp` that is written.
+    /// The unit of a `Time` or a `Timestamp` that is written, in nanoseconds.
     pub precision: i64,
     pub reads: TimeText,
-    /// For [`TimeTarget::Text`].
+    /// The format of the output, if the target is [`TimeTarget::Text`].
     pub prints: Option<DateFormat>,
 }
 
@@ -44,7 +54,7 @@ pub(crate) enum TimeTarget {
 }
 
 impl TimeTarget {
-    /// As Connect's converter writes it, so that sinks know it.
+    /// The Avro type, with the attributes that Connect's `AvroConverter` writes, so that sink connectors recognise it.
     pub fn ty(self) -> Type {
         let (primitive, name, logical) = match self {
             Self::Text => return Primitive::String.into(),
@@ -62,17 +72,15 @@ impl TimeTarget {
 }
 
 impl TimeText {
-    /// The time since 1970, and the nanoseconds in its unit.
-    fn parse(&self, text: &str) -> Result<(i128, i64), ConversionError> {
-        match self {
-            Self::Iso => {
-                Ok((text.parse::<jiff::Timestamp>().map_err(|_| "is not a time in ISO 8601")?.as_nanosecond(), 1))
-            }
+    fn parse(&self, text: &str) -> Result<SinceEpoch, ConversionError> {
+        let nanos = match self {
+            Self::Iso => text.parse::<jiff::Timestamp>().map_err(|_| "is not a time in ISO 8601")?.as_nanosecond(),
             Self::LooseIso => {
-                Ok((iso::parse(text, Temporal::Instant).or_else(|_| iso::parse(text, Temporal::LocalTimestamp))?, 1))
+                iso::parse(text, Temporal::Instant).or_else(|_| iso::parse(text, Temporal::LocalTimestamp))?
             }
-            Self::Format(format) => format.parse(text).ok_or("does not fit the format, or is no real date"),
-        }
+            Self::Format(format) => return format.parse(text).ok_or(NOT_IN_FORMAT),
+        };
+        Ok(SinceEpoch { count: nanos, unit: 1 })
     }
 }
 
@@ -96,14 +104,14 @@ impl TimeChange {
     }
 
     pub(super) fn write(&self, value: Scalar<'_>, encoder: Encoder<'_>) -> Result<(), ConversionError> {
-        let (count, unit) = match value {
-            Scalar::Whole(count) => (count.into(), self.unix_unit),
-            Scalar::Time(count, _, unit) => (count.into(), unit),
+        let SinceEpoch { count, unit } = match value {
+            Scalar::Whole(count) => SinceEpoch { count: count.into(), unit: self.unix_unit },
+            Scalar::Time(count, _, unit) => SinceEpoch { count: count.into(), unit },
             Scalar::Text(text) => self.reads.parse(&text)?,
             _ => return Err("is neither a whole number nor text"),
         };
         const FAR: ConversionError = "is too far from 1970 for its new type";
-        // Toward zero, as Java's `TimeUnit` does it.
+        // The division rounds toward zero, as in Java's `TimeUnit`.
         let counted_in = |target: i64| {
             i64::try_from(if target == unit { count } else { count * i128::from(unit) / i128::from(target) })
                 .map_err(|_| FAR)
@@ -129,14 +137,16 @@ impl TimeChange {
     }
 }
 
-/// A time as Connect's `Cast` prints it, with as many digits after the second as its unit has.
-pub(super) struct Iso8601 {
+/// A time as Connect's `Cast` prints it, with as many digits after the second as its unit has. It differs from
+/// [`IsoTime`](super::IsoTime), as it prints any year and any time of day, and omits midnight from a timestamp in
+/// milliseconds.
+pub(super) struct CastTime {
     pub count: i64,
     pub kind: Temporal,
     pub unit: i64,
 }
 
-impl Display for Iso8601 {
+impl Display for CastTime {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { count, kind, unit } = *self;
         let per_day = MILLIS_A_DAY * MILLI / unit;
@@ -154,13 +164,11 @@ impl Display for Iso8601 {
             out.write_str("T")?;
         }
         // MySQL's times of day can be negative, and past 24 hours.
-        let (sign, seconds, fraction) = (
-            if nanos < 0 { "-" } else { "" },
-            nanos.abs() / i128::from(SECOND),
-            nanos.abs() % i128::from(SECOND) / i128::from(unit),
-        );
-        let (digits, zone) =
-            ((SECOND / unit).max(10).ilog10() as usize, if kind == Temporal::LocalTimestamp { "" } else { "Z" });
+        let sign = if nanos < 0 { "-" } else { "" };
+        let seconds = nanos.abs() / i128::from(SECOND);
+        let fraction = nanos.abs() % i128::from(SECOND) / i128::from(unit);
+        let digits = (SECOND / unit).max(10).ilog10() as usize;
+        let zone = if kind == Temporal::LocalTimestamp { "" } else { "Z" };
         write!(
             out,
             "{sign}{:02}:{:02}:{:02}.{fraction:0digits$}{zone}",

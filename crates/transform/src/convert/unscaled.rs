@@ -3,9 +3,9 @@
 
 use std::io::Write;
 
-/// Beyond this, digits take too long to work out.
+/// With more bytes, computing the digits takes too long.
 pub(super) const MAX_BYTES: usize = 4096;
-/// So many digits always fit that.
+/// A number with this many digits always fits in [`MAX_BYTES`].
 pub(super) const MAX_DIGITS: i64 = (MAX_BYTES * 12 / 5) as i64;
 
 /// Digits are worked on nine at a time.
@@ -16,11 +16,13 @@ pub(super) fn write_digits(bytes: &[u8], out: &mut Vec<u8>) {
     let is_negative = bytes.first().is_some_and(|byte| *byte >= 0x80);
     let flip = if is_negative { 0xff } else { 0 };
     // The lowest group first.
-    let (mut groups, mut length) = ([0_u32; MAX_BYTES * 3 / 10], 1);
+    let mut groups = [0_u32; MAX_BYTES * 3 / 10];
+    let mut length = 1;
     let mut multiply_and_add = |factor: u64, mut carry: u64| {
         for group in &mut groups[..length] {
             let value = u64::from(*group) * factor + carry;
-            (*group, carry) = ((value % GROUP) as u32, value / GROUP);
+            *group = (value % GROUP) as u32;
+            carry = value / GROUP;
         }
         if carry > 0 {
             groups[length] = carry as u32;
@@ -36,7 +38,9 @@ pub(super) fn write_digits(bytes: &[u8], out: &mut Vec<u8>) {
     multiply_and_add(1, is_negative.into());
     // Writing to a vector cannot fail.
     write!(out, "{}{}", if is_negative { "-" } else { "" }, groups[length - 1]).unwrap_or_default();
-    groups[..length - 1].iter().rev().for_each(|group| write!(out, "{group:09}").unwrap_or_default());
+    for group in groups[..length - 1].iter().rev() {
+        write!(out, "{group:09}").unwrap_or_default();
+    }
 }
 
 /// Fills the empty `out` with the fewest bytes that hold a number, the highest first.
@@ -45,9 +49,12 @@ pub(super) fn from_digits(is_negative: bool, digits: impl Iterator<Item = u8>, o
         let mut carry = u16::from(digit - b'0');
         for byte in out.iter_mut() {
             let [high, low] = (u16::from(*byte) * 10 + carry).to_be_bytes();
-            (*byte, carry) = (low, high.into());
+            *byte = low;
+            carry = high.into();
         }
-        out.extend((carry > 0).then_some(carry as u8));
+        if carry > 0 {
+            out.push(carry as u8);
+        }
     }
     out.push(0);
     if is_negative {
@@ -74,7 +81,9 @@ mod tests {
         let mut cases = vec![vec![0], vec![0xff; 20], [vec![0x80], vec![0; MAX_BYTES - 1]].concat(), vec![0, 0x80]];
         cases.extend((1..200).map(|length| (0..length).map(|_| rng.u8(..)).collect()));
         for bytes in cases {
-            let (number, mut text, mut back) = (BigInt::from_signed_bytes_be(&bytes), Vec::new(), Vec::new());
+            let number = BigInt::from_signed_bytes_be(&bytes);
+            let mut text = Vec::new();
+            let mut back = Vec::new();
             write_digits(&bytes, &mut text);
             assert_eq!(text, number.to_string().as_bytes());
             from_digits(text[0] == b'-', text.iter().copied().filter(u8::is_ascii_digit), &mut back);

@@ -16,7 +16,7 @@ const FAR: ConversionError = "lies outside the years -9999 to 9999";
 /// What Debezium's `TimezoneConverter` does to one value.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum ZoneChange {
-    /// A count without a zone is taken for the zone's local time, and becomes the count of that instant.
+    /// Takes a count without a zone as the zone's local time, and writes the count of that instant in UTC.
     FromLocal { zone: TimeZone, unit: i64 },
     /// The count of an instant becomes that of its local time.
     ToLocal { zone: TimeZone, unit: i64 },
@@ -41,13 +41,13 @@ impl ZoneChange {
                 encoder.whole(shifted(count, *unit, nanos(zone.to_offset(instant)))?)
             }
             (Self::Timestamp(zone), Scalar::Text(text)) => {
-                let (local, old) = parse(&text, Temporal::LocalTimestamp)?;
+                let OffsetTime { local, offset: old } = parse(&text, Temporal::LocalTimestamp)?;
                 // As in Debezium, the offset is the one that the zone has at the time as it is written.
                 let new = offset_of_local(zone, local)?;
                 encoder.text(format_args!("{}{}", date_time(local - old + nanos(new))?, JavaOffset(new)))
             }
             (Self::TimeOfDay(new), Scalar::Text(text)) => {
-                let (local, old) = parse(&text, Temporal::TimeOfDay)?;
+                let OffsetTime { local, offset: old } = parse(&text, Temporal::TimeOfDay)?;
                 let time = date_time((local - old + nanos(*new)).rem_euclid(DAY))?.time();
                 encoder.text(format_args!("{time}{}", JavaOffset(*new)))
             }
@@ -60,7 +60,7 @@ impl ZoneChange {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct ZonedText {
     pub target: TimeType,
-    /// Whether the offset may be another than zero, and so be lost.
+    /// Whether an offset other than zero is accepted, although it is then lost.
     pub drops_offsets: bool,
 }
 
@@ -68,22 +68,22 @@ impl ZonedText {
     pub(super) fn write(&self, value: Scalar<'_>, out: &mut Vec<u8>) -> Result<(), ConversionError> {
         let Scalar::Text(text) = value else { return Err("is not text") };
         let is_time_of_day = self.target.kind == Temporal::TimeOfDay;
-        let (local, offset) =
+        let OffsetTime { local, offset } =
             parse(&text, if is_time_of_day { Temporal::TimeOfDay } else { Temporal::LocalTimestamp })?;
         if offset != 0 && !self.drops_offsets {
-            return Err("has an offset from UTC, which its new type cannot hold. To keep only the instant, set the \
-                        step's option drop.offsets=true");
+            return Err("has an offset from UTC, which its new type cannot hold; to keep only the instant, set the \
+                        transform's option drop.offsets=true");
         }
         if local % i128::from(MICRO) != 0 && !is_time_of_day && self.target.unit == MICRO {
-            return Err(
-                "has nanoseconds, which its new type cannot hold. Set the step's option text.precision=nanoseconds",
-            );
+            return Err("has nanoseconds, which its new type cannot hold; set the transform's option \
+                        text.precision=nanoseconds");
         }
         exact::time(if is_time_of_day { (local - offset).rem_euclid(DAY) } else { local - offset }, self.target, out)
     }
 }
 
-/// From `Z`, `+05:30` or `-00:25:21`.
+/// Parses an offset such as `Z`, `+05:30` or `-00:25:21`. It accepts only these forms, and only up to Java's limit of
+/// 18 hours, whereas `jiff` is more lenient.
 pub(crate) fn parse_offset(text: &str) -> Option<Offset> {
     let (sign, digits) = match text.split_at_checked(1)? {
         ("Z", "") => return Some(Offset::UTC),
@@ -91,7 +91,8 @@ pub(crate) fn parse_offset(text: &str) -> Option<Offset> {
         ("-", digits) => (-1, digits),
         _ => return None,
     };
-    let (mut seconds, mut count) = (0, 0);
+    let mut seconds = 0;
+    let mut count = 0;
     for (part, unit) in digits.split(':').zip([3600, 60, 1, 0]) {
         let is_two_digits = part.len() == 2 && part.bytes().all(|byte| byte.is_ascii_digit());
         seconds += unit * part.parse::<i32>().ok().filter(|number| is_two_digits && *number < 60)?;
@@ -103,11 +104,17 @@ pub(crate) fn parse_offset(text: &str) -> Option<Offset> {
     Offset::from_seconds(sign * seconds).ok()
 }
 
-/// The time as it is written, and its offset, both in nanoseconds.
-fn parse(text: &str, kind: Temporal) -> Result<(i128, i128), ConversionError> {
+struct OffsetTime {
+    /// The time as it is written, in nanoseconds since 1970 or since midnight.
+    local: i128,
+    /// The offset from UTC, in nanoseconds.
+    offset: i128,
+}
+
+fn parse(text: &str, kind: Temporal) -> Result<OffsetTime, ConversionError> {
     let split = text.rfind(['Z', '+', '-']).and_then(|at| Some((&text[..at], parse_offset(&text[at..])?)));
     let (local, offset) = split.ok_or("is not a time in ISO 8601 with an offset")?;
-    Ok((iso::parse(local, kind)?, nanos(offset)))
+    Ok(OffsetTime { local: iso::parse(local, kind)?, offset: nanos(offset) })
 }
 
 /// Where the clocks change, Java takes the offset from before the change.
@@ -131,11 +138,13 @@ fn nanos(offset: Offset) -> i128 {
     i128::from(offset.seconds()) * SECOND
 }
 
+/// Prints as Java's `ZoneOffset` does: `Z` for UTC, and always with minutes. `jiff` prints `+00` and `+05`.
 struct JavaOffset(Offset);
 
 impl Display for JavaOffset {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (sign, seconds) = (if self.0.is_negative() { '-' } else { '+' }, self.0.seconds().abs());
+        let sign = if self.0.is_negative() { '-' } else { '+' };
+        let seconds = self.0.seconds().abs();
         if seconds == 0 {
             return out.write_str("Z");
         }

@@ -11,12 +11,14 @@ use reschema_schema_model::limits::Limits;
 use super::payload::PayloadReader;
 use super::spelling::quote_as_jackson;
 use super::text_writer::TextWriter;
-use super::{Content, ContentType, Converter, DecimalFormat, Envelope, Reader, Writer, connect_schema};
+use super::{
+    Converter, ConverterReader, ConverterWriter, DecimalFormat, Decoded, DecodedType, Envelope, connect_schema,
+};
 use crate::Format;
 use crate::format::json::text::unquote;
 use crate::format::json::tokens::Tokens;
 
-/// When the schemas' texts have this many bytes, all are forgotten.
+/// When the texts of the cached schemas have this many bytes, the cache is cleared.
 const MAX_KEPT_BYTES: usize = 4 << 20;
 
 const IF_PLAIN: &str = "If it is meant as plain JSON, set schemas.enable=false on its converter";
@@ -28,18 +30,19 @@ pub(super) struct EnvelopeReader {
     schemas: HashMap<Vec<u8>, Arc<KnownSchema>>,
     kept_bytes: usize,
     next_id: u64,
-    /// That of the last record, which the next most often shares.
+    /// The schema of the last record, which the next record most often shares.
     last: Option<Arc<KnownSchema>>,
 }
 
 struct KnownSchema {
     /// All that stood before the payload in the first record with this schema. Empty if the payload came first.
     head: Vec<u8>,
-    ty: Arc<ContentType>,
+    ty: Arc<DecodedType>,
     payload: PayloadReader,
 }
 
-struct Members {
+/// Where the values of `schema` and `payload` lie in a document.
+struct EnvelopeRanges {
     schema: Range<usize>,
     payload: Range<usize>,
 }
@@ -49,27 +52,30 @@ impl EnvelopeReader {
         Self { envelope, decimals, limits: *limits, schemas: HashMap::default(), kept_bytes: 0, next_id: 0, last: None }
     }
 
-    /// Reads a record that differs from the last in its payload alone. `None` for all others, faults included.
-    fn read_like_last(&self, bytes: &[u8], datum: &mut Vec<u8>) -> Option<Content> {
+    /// The fast path, for a record that differs from the last only in its payload. `None` for any other record, and for
+    /// an invalid one.
+    fn read_like_last(&self, bytes: &[u8], datum: &mut Vec<u8>) -> Option<Decoded> {
         let last = self.last.as_ref().filter(|last| !last.head.is_empty())?;
         let payload = bytes.strip_prefix(last.head.as_slice())?.trim_ascii_end().strip_suffix(b"}")?;
         last.read(payload, datum, &self.limits).ok()
     }
 
     /// `None` unless the document has just the two members of an envelope.
-    fn members(&self, bytes: &[u8]) -> Result<Option<Members>, String> {
-        let room = self.limits.json_depth.value;
-        let (mut schema, mut payload, mut count) = (None, None, 0);
+    fn members(&self, bytes: &[u8]) -> Result<Option<EnvelopeRanges>, String> {
+        let max_depth = self.limits.json_depth.value;
+        let mut schema = None;
+        let mut payload = None;
+        let mut count = 0;
         Tokens::document(bytes, &self.limits, |tokens| {
             if tokens.start_of_value()? != b'{' {
-                return tokens.skip_value(room);
+                return tokens.skip_value(max_depth);
             }
             let mut members = tokens.open();
             while tokens.has_next(&mut members)? {
                 let [key_start, key_end] = tokens.key()?;
                 tokens.start_of_value()?;
                 let start = tokens.at;
-                tokens.skip_value(room.saturating_sub(1))?;
+                tokens.skip_value(max_depth.saturating_sub(1))?;
                 unquote(&bytes[key_start..key_end], |key| match key {
                     b"schema" => schema = Some(start..tokens.at),
                     b"payload" => payload = Some(start..tokens.at),
@@ -80,12 +86,12 @@ impl EnvelopeReader {
             Ok(())
         })?;
         Ok(match (schema, payload, count) {
-            (Some(schema), Some(payload), 2) => Some(Members { schema, payload }),
+            (Some(schema), Some(payload), 2) => Some(EnvelopeRanges { schema, payload }),
             _ => None,
         })
     }
 
-    fn schema(&mut self, bytes: &[u8], members: &Members) -> Result<Arc<KnownSchema>, String> {
+    fn schema(&mut self, bytes: &[u8], members: &EnvelopeRanges) -> Result<Arc<KnownSchema>, String> {
         let text = &bytes[members.schema.clone()];
         if let Some(known) = self.schemas.get(text) {
             return Ok(known.clone());
@@ -93,11 +99,11 @@ impl EnvelopeReader {
         if text.len() > self.limits.schema_bytes.value {
             return Err(format!("has a schema of more bytes than {}", self.limits.schema_bytes));
         }
-        let invalid = |why| format!("has a `schema` that is not one of Connect's: {why}. {IF_PLAIN}");
+        let invalid = |why| format!("has a `schema` that is not a valid Connect schema: {why}. {IF_PLAIN}");
         let json =
             str::from_utf8(text).ok().and_then(Json::parse).ok_or_else(|| invalid("it is not Unicode".into()))?;
         let parsed = connect_schema::parse(&json, &self.limits).map_err(invalid)?;
-        let ty = ContentType {
+        let ty = DecodedType {
             id: self.next_id,
             schema: parsed.schema,
             is_optional: parsed.is_optional,
@@ -122,8 +128,8 @@ impl EnvelopeReader {
     }
 }
 
-impl Reader for EnvelopeReader {
-    fn read(&mut self, bytes: &[u8], datum: &mut Vec<u8>) -> Result<Content, String> {
+impl ConverterReader for EnvelopeReader {
+    fn read(&mut self, bytes: &[u8], datum: &mut Vec<u8>) -> Result<Decoded, String> {
         let start = datum.len();
         if let Some(content) = self.read_like_last(bytes, datum) {
             return Ok(content);
@@ -137,13 +143,13 @@ impl Reader for EnvelopeReader {
         let members = if may_be_envelope { self.members(bytes)? } else { None };
         let Some(members) = members else {
             if self.envelope == Envelope::Always {
-                return Err(format!("is no object of just `schema` and `payload`. {IF_PLAIN}"));
+                return Err(format!("is not a JSON object with only `schema` and `payload`. {IF_PLAIN}"));
             }
-            return Ok(Content::Json { place: 0..bytes.len(), format: Format::Json });
+            return Ok(Decoded::Json { place: 0..bytes.len(), format: Format::Json });
         };
         match (&bytes[members.schema.clone()], &bytes[members.payload.clone()]) {
-            (b"null", b"null") => Ok(Content::Null { has_schema: false }),
-            (b"null", _) => Ok(Content::Json { place: members.payload, format: self.format() }),
+            (b"null", b"null") => Ok(Decoded::Null { has_schema: false }),
+            (b"null", _) => Ok(Decoded::Json { place: members.payload, format: self.format() }),
             (_, payload) => {
                 let known = self.schema(bytes, &members)?;
                 self.last.insert(known).read(payload, datum, &self.limits)
@@ -153,12 +159,12 @@ impl Reader for EnvelopeReader {
 }
 
 impl KnownSchema {
-    fn read(&self, payload: &[u8], datum: &mut Vec<u8>, limits: &Limits) -> Result<Content, String> {
+    fn read(&self, payload: &[u8], datum: &mut Vec<u8>, limits: &Limits) -> Result<Decoded, String> {
         if self.ty.is_optional && payload.trim_ascii() == b"null" {
-            return Ok(Content::Null { has_schema: true });
+            return Ok(Decoded::Null { has_schema: true });
         }
         self.payload.read(payload, datum, limits)?;
-        Ok(Content::Typed(self.ty.clone()))
+        Ok(Decoded::Typed(self.ty.clone()))
     }
 }
 
@@ -189,7 +195,7 @@ impl EnvelopeWriter {
     }
 }
 
-impl Writer for EnvelopeWriter {
+impl ConverterWriter for EnvelopeWriter {
     fn write(&self, datum: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
         out.extend_from_slice(&self.head);
         match &self.payload {
@@ -208,6 +214,7 @@ fn head(schema: &Json) -> Vec<u8> {
     head
 }
 
+/// `Json`'s own printing will not do, as strings must be [escaped as Jackson does it](quote_as_jackson).
 fn write_as_jackson(json: &Json, out: &mut Vec<u8>) {
     match json {
         Json::String(text) => quote_as_jackson(text, out),

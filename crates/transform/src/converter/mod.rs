@@ -1,5 +1,6 @@
-//! Kafka Connect's converters. Transforms work on just two things: Avro datums, and schemaless JSON. A [`Reader`]
-//! makes one of the two from a key or value, and a [`Writer`] makes a key or value from what the chain has left.
+//! Kafka Connect's converters. Transforms work on just two things: Avro datums, and schemaless JSON. A
+//! [`ConverterReader`] decodes a key or value to one of the two, and a [`ConverterWriter`] encodes the result of the
+//! transforms as a key or value.
 
 mod connect_schema;
 mod envelope;
@@ -55,8 +56,8 @@ pub enum Envelope {
     Always,
     /// `schemas.enable=false`.
     Never,
-    /// A document that has just those two members is an envelope, and any other is plain. What was read as plain
-    /// JSON is written so, and all else gets an envelope.
+    /// Detects the envelope: a document that has only `schema` and `payload` is one, and any other is plain JSON. What
+    /// was read as plain JSON is written as plain JSON, and everything else gets an envelope.
     AsRead,
 }
 
@@ -69,56 +70,58 @@ pub enum DecimalFormat {
     Numeric,
 }
 
-pub(crate) trait Reader: Send + Sync {
-    /// Typed content is appended to `datum`. The error is the rest of a sentence about the key or value.
-    fn read(&mut self, bytes: &[u8], datum: &mut Vec<u8>) -> Result<Content, String>;
+pub(crate) trait ConverterReader: Send + Sync {
+    /// Decodes a key or value. If it has a schema, its Avro encoding is appended to `datum`. The error is the rest of a
+    /// sentence about the key or value.
+    fn read(&mut self, bytes: &[u8], datum: &mut Vec<u8>) -> Result<Decoded, String>;
 }
 
-pub(crate) trait Writer: Send + Sync {
+pub(crate) trait ConverterWriter: Send + Sync {
     /// `datum` must be what a program wrote, which bounds its depth. The error is the rest of a sentence about the
     /// key or value.
     fn write(&self, datum: &[u8], out: &mut Vec<u8>) -> Result<(), String>;
 }
 
-/// What a key or value has turned out to hold.
+/// What a converter has found in a key or value.
 #[derive(Clone)]
-pub(crate) enum Content {
+pub(crate) enum Decoded {
     /// An Avro datum of this type.
-    Typed(Arc<ContentType>),
+    Typed(Arc<DecodedType>),
     /// Schemaless JSON, at this place in the bytes.
     Json { place: Range<usize>, format: Format },
-    /// An envelope without a payload. With a schema, Connect writes it as an envelope again, and else as null.
+    /// An envelope whose payload is null. Connect writes it as an envelope again if it has a schema, and otherwise as
+    /// null.
     Null { has_schema: bool },
 }
 
-pub(crate) struct ContentType {
-    /// No other type of the same reader has it.
+pub(crate) struct DecodedType {
+    /// Unique among the types that one reader has returned.
     pub id: u64,
     pub schema: Schema,
-    /// Whether Connect's schema is optional. Avro's is not, as a null key or value has no schema.
+    /// Whether Connect's schema is optional. The Avro schema never says so, as a null key or value has no schema.
     pub is_optional: bool,
     pub format: Format,
     /// The length of its schema's text.
     pub size: usize,
 }
 
-/// What a writer is given.
-pub(crate) enum Written<'a> {
+/// What a writer is given: Avro datums of one schema, or schemaless JSON.
+pub(crate) enum WriterInput<'a> {
     Typed { graph: &'a Graph, is_optional: bool },
     Schemaless,
 }
 
 impl Converter {
-    pub(crate) fn reader(self, limits: &Limits) -> Box<dyn Reader> {
+    pub(crate) fn reader(self, limits: &Limits) -> Box<dyn ConverterReader> {
         match self {
             Self::Json(envelope, decimals) => Box::new(EnvelopeReader::new(envelope, decimals, limits)),
             _ => Box::new(SingleReader::new(self)),
         }
     }
 
-    /// The type of all that it reads, if that is known without a record.
-    pub(crate) fn content_type(self) -> Option<ContentType> {
-        self.is_single_value().then(|| single_value::content_type(self))
+    /// The type of everything that the converter reads, if that is known without a record.
+    pub(crate) fn decoded_type(self) -> Option<DecodedType> {
+        self.is_single_value().then(|| single_value::decoded_type(self))
     }
 
     /// Whether it reads a key or value as one value, which has no fields.
@@ -127,22 +130,23 @@ impl Converter {
     }
 }
 
-/// `None` if the program's output is in `format` already. The error says what the format has no form for.
+/// The writer for a format. `None` if the program's output is in `format` already. The error says what the format
+/// cannot represent.
 pub(crate) fn writer(
     format: Format,
-    written: &Written<'_>,
+    input: &WriterInput<'_>,
     limits: &Limits,
-) -> Result<Option<Box<dyn Writer>>, String> {
+) -> Result<Option<Box<dyn ConverterWriter>>, String> {
     let text = |graph, spelling| TextWriter::new(graph, spelling, limits.json_bytes);
-    Ok(Some(match (format, written) {
-        (Format::Avro, Written::Schemaless) => return Err("it is JSON, and no step gives it a schema".into()),
+    Ok(Some(match (format, input) {
+        (Format::Avro, WriterInput::Schemaless) => return Err("it is JSON, and no transform gives it a schema".into()),
         (Format::Avro | Format::Bytes, _) => return Ok(None),
-        (Format::Json | Format::Converter(Converter::Json(Envelope::Never, _)), Written::Schemaless) => {
+        (Format::Json | Format::Converter(Converter::Json(Envelope::Never, _)), WriterInput::Schemaless) => {
             return Ok(None);
         }
-        (Format::Json, Written::Typed { graph, .. }) => Box::new(text(graph, Spelling::PlainJson)?),
-        (Format::Converter(Converter::Json(..)), Written::Schemaless) => Box::new(EnvelopeWriter::schemaless()),
-        (Format::Converter(Converter::Json(envelope, decimals)), Written::Typed { graph, is_optional }) => {
+        (Format::Json, WriterInput::Typed { graph, .. }) => Box::new(text(graph, Spelling::PlainJson)?),
+        (Format::Converter(Converter::Json(..)), WriterInput::Schemaless) => Box::new(EnvelopeWriter::schemaless()),
+        (Format::Converter(Converter::Json(envelope, decimals)), WriterInput::Typed { graph, is_optional }) => {
             let payload = text(graph, Spelling::ConnectJson(decimals))?;
             if envelope == Envelope::Never {
                 return Ok(Some(Box::new(payload)));
@@ -150,9 +154,11 @@ pub(crate) fn writer(
             let schema = connect_schema::print(graph, *is_optional, decimals, limits)?;
             Box::new(EnvelopeWriter::new(&schema, payload))
         }
-        (Format::Converter(Converter::String), Written::Typed { graph, .. }) => Box::new(text(graph, Spelling::Java)?),
-        (Format::Converter(Converter::String), Written::Schemaless) => Box::new(SchemalessText),
-        (Format::Converter(converter), _) => Box::new(SingleWriter::new(converter, written)?),
+        (Format::Converter(Converter::String), WriterInput::Typed { graph, .. }) => {
+            Box::new(text(graph, Spelling::Java)?)
+        }
+        (Format::Converter(Converter::String), WriterInput::Schemaless) => Box::new(SchemalessText),
+        (Format::Converter(converter), _) => Box::new(SingleWriter::new(converter, input)?),
     }))
 }
 
@@ -164,7 +170,7 @@ pub fn unframed(format: Format, bytes: &[u8]) -> Json {
         Format::Converter(converter) => {
             let mut datum = Vec::new();
             let is_read = SingleReader::new(converter).read(bytes, &mut datum).is_ok();
-            is_read.then(|| readable::avro(&single_value::content_type(converter).schema, &datum))
+            is_read.then(|| readable::avro(&single_value::decoded_type(converter).schema, &datum))
         }
     };
     shown.unwrap_or_else(|| readable::opaque(bytes))

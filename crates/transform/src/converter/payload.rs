@@ -8,37 +8,35 @@ use crate::convert::{ConversionError, Meaning, exact};
 use crate::format::avro::varint::write_long;
 use crate::format::json::JsonKind;
 use crate::format::json::text::{quote, unquote};
-use crate::format::json::tokens::{Fault, Tokens};
+use crate::format::json::tokens::{JsonError, Tokens};
 use crate::format::scratch::with_scratch;
-
-/// A key in an error is cut off after so many characters.
-const MAX_SHOWN_KEY: usize = 100;
+use crate::format::{shown_key, shown_path};
 
 /// Reads the values of one of Connect's schemas.
 pub(super) struct PayloadReader {
-    pub form: Form,
+    pub form: PayloadForm,
     /// If the value is optional, the byte that selects null in its union.
     pub null: Option<u8>,
     /// The default's JSON. It stands in for a member that is missing, and for a null where none is allowed.
     pub default: Option<String>,
 }
 
-pub(super) enum Form {
+pub(super) enum PayloadForm {
     Single(Meaning),
-    Struct(Members),
+    Struct(StructReader),
     Array(Box<PayloadReader>),
     Object(Box<PayloadReader>),
     /// A map whose keys are not text, as an array of pairs.
-    Pairs(Box<[PayloadReader; 2]>),
+    MapAsPairs(Box<[PayloadReader; 2]>),
 }
 
 #[derive(Default)]
-pub(super) struct Members {
-    list: Vec<Member>,
+pub(super) struct StructReader {
+    list: Vec<FieldReader>,
     indexes: HashMap<Vec<u8>, usize>,
 }
 
-struct Member {
+struct FieldReader {
     name: String,
     quoted: Vec<u8>,
     value: PayloadReader,
@@ -51,42 +49,42 @@ struct Bounds {
     depth: usize,
 }
 
-struct Misfit {
-    reason: Reason,
-    /// Innermost first.
+struct PayloadError {
+    reason: PayloadErrorKind,
+    /// The names of the fields around the error, innermost first.
     path: Vec<String>,
 }
 
-enum Reason {
-    Syntax(Fault),
+enum PayloadErrorKind {
+    Syntax(JsonError),
     Value(ConversionError),
 }
 
-type Reading = Result<(), Box<Misfit>>;
+type ReadResult = Result<(), Box<PayloadError>>;
 
 impl PayloadReader {
     /// The error is the rest of a sentence about the key or value.
     pub fn read(&self, payload: &[u8], out: &mut Vec<u8>, limits: &Limits) -> Result<(), String> {
-        let mut misfit = None;
+        let mut bad_value = None;
         let bounds =
             Bounds { length: out.len().saturating_add(limits.json_bytes.value), depth: limits.json_depth.value };
         let scanned = Tokens::document(payload, limits, |tokens| {
             let Err(found) = self.value(tokens, out, bounds) else { return Ok(()) };
             Err(match found.reason {
-                Reason::Syntax(fault) => fault,
-                Reason::Value(why) => {
-                    misfit = Some((found.path, why));
-                    Fault::Invalid(why)
+                PayloadErrorKind::Syntax(error) => error,
+                PayloadErrorKind::Value(why) => {
+                    bad_value = Some((found.path, why));
+                    JsonError::Invalid(why)
                 }
             })
         });
-        let Some((path, why)) = misfit else { return scanned };
-        let path: Vec<_> = path.iter().rev().take(20).map(String::as_str).collect();
-        let subject = if path.is_empty() { "its payload".to_owned() } else { format!("`{}`", path.join(".")) };
+        let Some((path, why)) = bad_value else { return scanned };
+
+        let subject = if path.is_empty() { "its payload".to_owned() } else { format!("`{}`", shown_path(&path)) };
         Err(format!("does not fit the schema in its envelope: {subject} {why}"))
     }
 
-    fn value(&self, tokens: &mut Tokens<'_>, out: &mut Vec<u8>, bounds: Bounds) -> Reading {
+    fn value(&self, tokens: &mut Tokens<'_>, out: &mut Vec<u8>, bounds: Bounds) -> ReadResult {
         let first = tokens.start_of_value()?;
         if first == b'n' {
             tokens.scalar(first)?;
@@ -102,29 +100,32 @@ impl PayloadReader {
             out.push(null ^ 2);
         }
         match (&self.form, first) {
-            (Form::Struct(members), b'{') => members.read(tokens, out, bounds),
-            (Form::Array(item), b'[') => items(tokens, out, |tokens, out| item.value(tokens, out, bounds)),
-            (Form::Object(item), b'{') => items(tokens, out, |tokens, out| {
+            (PayloadForm::Struct(members), b'{') => members.read(tokens, out, bounds),
+            (PayloadForm::Array(item), b'[') => items(tokens, out, |tokens, out| item.value(tokens, out, bounds)),
+            (PayloadForm::Object(item), b'{') => items(tokens, out, |tokens, out| {
                 let [start, end] = tokens.key()?;
                 exact::from_json(&tokens.input[start..end], &Meaning::Text, out)?;
                 item.value(tokens, out, bounds)
             }),
-            (Form::Pairs(pair), b'[') => items(tokens, out, |tokens, out| read_pair(pair, tokens, out, bounds)),
-            (Form::Single(_), b'{' | b'[') => Err("is an object or an array, and its type is neither".into()),
-            (Form::Single(meaning), _) => {
+            (PayloadForm::MapAsPairs(pair), b'[') => {
+                items(tokens, out, |tokens, out| read_pair(pair, tokens, out, bounds))
+            }
+            (PayloadForm::Single(_), b'{' | b'[') => Err("is an object or an array, but its type is neither".into()),
+            (PayloadForm::Single(meaning), _) => {
                 let start = tokens.at;
                 let kind = tokens.scalar(first)?;
                 Ok(single(meaning, kind, &tokens.input[start..tokens.at], out)?)
             }
-            (Form::Struct(_) | Form::Object(_), _) => Err("is not an object".into()),
-            (Form::Array(_) | Form::Pairs(_), _) => Err("is not an array".into()),
+            (PayloadForm::Struct(_) | PayloadForm::Object(_), _) => Err("is not an object".into()),
+            (PayloadForm::Array(_) | PayloadForm::MapAsPairs(_), _) => Err("is not an array".into()),
         }
     }
 
-    fn absent(&self, otherwise: ConversionError, out: &mut Vec<u8>, bounds: Bounds) -> Reading {
+    /// Writes the default, or null, for a value that is missing or null. Fails with `otherwise` if there is neither.
+    fn absent(&self, otherwise: ConversionError, out: &mut Vec<u8>, bounds: Bounds) -> ReadResult {
         // Defaults and nulls take no input, so the input does not bound them.
         if out.len() > bounds.length {
-            return Err("makes the record larger than limits.json.bytes, with all its defaults".into());
+            return Err("makes the record larger than limits.json.bytes once the defaults are filled in".into());
         }
         match (&self.default, self.null) {
             (Some(default), _) => self.value(&mut Tokens { input: default.as_bytes(), at: 0 }, out, bounds),
@@ -154,20 +155,21 @@ fn single(meaning: &Meaning, kind: JsonKind, token: &[u8], out: &mut Vec<u8>) ->
             let value = spelled().parse::<f64>().ok().filter(|value| value.is_finite());
             out.extend(value.ok_or("is too large for its type")?.to_le_bytes());
         }
-        (_, Text) => return Err("is text, and its type is not"),
-        (_, Boolean) => return Err("is a boolean, and its type is not"),
-        _ => return Err("is a number, and its type is not"),
+        (_, Text) => return Err("is text, but the schema gives it another type"),
+        (_, Boolean) => return Err("is a boolean, but the schema gives it another type"),
+        _ => return Err("is a number, but the schema gives it another type"),
     }
     Ok(())
 }
 
-/// Writes the items of the array or object at hand as one block.
+/// Writes the items of the next array or object as one Avro block.
 fn items(
     tokens: &mut Tokens<'_>,
     out: &mut Vec<u8>,
-    mut item: impl FnMut(&mut Tokens<'_>, &mut Vec<u8>) -> Reading,
-) -> Reading {
-    let (start, mut count) = (out.len(), 0);
+    mut item: impl FnMut(&mut Tokens<'_>, &mut Vec<u8>) -> ReadResult,
+) -> ReadResult {
+    let start = out.len();
+    let mut count = 0;
     let mut sequence = tokens.open();
     while tokens.has_next(&mut sequence)? {
         item(tokens, out)?;
@@ -183,8 +185,8 @@ fn items(
     Ok(())
 }
 
-fn read_pair(pair: &[PayloadReader; 2], tokens: &mut Tokens<'_>, out: &mut Vec<u8>, bounds: Bounds) -> Reading {
-    const NO_PAIR: ConversionError = "has an entry that is no array of a key and a value";
+fn read_pair(pair: &[PayloadReader; 2], tokens: &mut Tokens<'_>, out: &mut Vec<u8>, bounds: Bounds) -> ReadResult {
+    const NO_PAIR: ConversionError = "has an entry that is not an array of a key and a value";
     if tokens.start_of_value()? != b'[' {
         return Err(NO_PAIR.into());
     }
@@ -198,17 +200,18 @@ fn read_pair(pair: &[PayloadReader; 2], tokens: &mut Tokens<'_>, out: &mut Vec<u
     if tokens.has_next(&mut sequence)? { Err(NO_PAIR.into()) } else { Ok(()) }
 }
 
-impl Members {
-    /// Returns false if it has a member of that name already.
+impl StructReader {
+    /// Adds a field. Returns false if the struct already has a field of that name.
     pub fn add(&mut self, name: &str, value: PayloadReader) -> bool {
         let mut quoted = Vec::new();
         quote(name, &mut quoted);
-        self.list.push(Member { name: name.to_owned(), quoted, value });
+        self.list.push(FieldReader { name: name.to_owned(), quoted, value });
         self.indexes.insert(name.as_bytes().to_vec(), self.list.len() - 1).is_none()
     }
 
-    /// Members most often come in the order of the schema, and are then written as they are read.
-    fn read(&self, tokens: &mut Tokens<'_>, out: &mut Vec<u8>, bounds: Bounds) -> Reading {
+    /// Fields most often come in the order of the schema, and are then written as they are read. Otherwise a first pass
+    /// finds the remaining fields, and a second writes them in order.
+    fn read(&self, tokens: &mut Tokens<'_>, out: &mut Vec<u8>, bounds: Bounds) -> ReadResult {
         const PLACE: usize = size_of::<usize>();
         let mut sequence = tokens.open();
         let mut done = 0;
@@ -217,7 +220,7 @@ impl Members {
             && let Some(member) = self.list.get(done)
             && tokens.known_key(&member.quoted).is_some()
         {
-            member.value.value(tokens, out, bounds).map_err(|misfit| misfit.inside(&member.name))?;
+            member.value.value(tokens, out, bounds).map_err(|error| error.inside(&member.name))?;
             done += 1;
             has_next = tokens.has_next(&mut sequence)?;
         }
@@ -233,7 +236,7 @@ impl Members {
                 let index = self.index_of(&tokens.input[key[0]..key[1]])?;
                 match index.checked_sub(done).map(|index| &mut places[index]) {
                     Some(place) if *place == [0; PLACE] => *place = tokens.at.to_ne_bytes(),
-                    _ => return Err(Fault::RepeatedKey(key).into()),
+                    _ => return Err(JsonError::RepeatedKey(key).into()),
                 }
                 tokens.skip_value(bounds.depth)?;
                 has_next = tokens.has_next(&mut sequence)?;
@@ -243,22 +246,21 @@ impl Members {
                     0 => member.value.absent("is missing, and is not optional", out, bounds),
                     at => member.value.value(&mut Tokens { input: tokens.input, at }, out, bounds),
                 };
-                read.map_err(|misfit| misfit.inside(&member.name))?;
+                read.map_err(|error| error.inside(&member.name))?;
             }
             Ok(())
         })
     }
 
-    fn index_of(&self, quoted: &[u8]) -> Result<usize, Box<Misfit>> {
+    fn index_of(&self, quoted: &[u8]) -> Result<usize, Box<PayloadError>> {
         unquote(quoted, |key| self.indexes.get(key).copied()).flatten().ok_or_else(|| {
-            let key: String =
-                String::from_utf8_lossy(&quoted[1..quoted.len() - 1]).chars().take(MAX_SHOWN_KEY).collect();
-            Box::<Misfit>::from("is not in that schema, so it would be lost").inside(&key)
+            let key = shown_key(&quoted[1..quoted.len() - 1]);
+            Box::<PayloadError>::from("is not in that schema, so it would be lost").inside(&key)
         })
     }
 }
 
-impl Misfit {
+impl PayloadError {
     #[cold]
     fn inside(mut self: Box<Self>, member: &str) -> Box<Self> {
         self.path.push(member.to_owned());
@@ -266,16 +268,16 @@ impl Misfit {
     }
 }
 
-impl From<Fault> for Box<Misfit> {
+impl From<JsonError> for Box<PayloadError> {
     #[cold]
-    fn from(fault: Fault) -> Self {
-        Self::new(Misfit { reason: Reason::Syntax(fault), path: Vec::new() })
+    fn from(error: JsonError) -> Self {
+        Self::new(PayloadError { reason: PayloadErrorKind::Syntax(error), path: Vec::new() })
     }
 }
 
-impl From<ConversionError> for Box<Misfit> {
+impl From<ConversionError> for Box<PayloadError> {
     #[cold]
     fn from(why: ConversionError) -> Self {
-        Self::new(Misfit { reason: Reason::Value(why), path: Vec::new() })
+        Self::new(PayloadError { reason: PayloadErrorKind::Value(why), path: Vec::new() })
     }
 }

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use reschema_schema_model::Schema;
 use reschema_schema_model::graph::{Graph, Primitive, Type};
 
-use super::{Content, ContentType, Converter, Reader, Writer, Written};
+use super::{Converter, ConverterReader, ConverterWriter, Decoded, DecodedType, WriterInput};
 use crate::Format;
-use crate::convert::{CastTo, ConversionError, Decoder, JavaFloat, Meaning, Scalar, exact};
+use crate::convert::{CastTo, ConversionError, DAMAGED, Decoder, JavaFloat, Meaning, Scalar, exact};
 use crate::format::avro::varint::{read_long, write_bytes, write_long};
 use crate::format::json::JsonKind;
 use crate::format::json::text::unquote;
-use crate::format::json::tokens::{Fault, ScanResult, Tokens};
+use crate::format::json::tokens::{JsonError, ScanResult, Tokens};
 use crate::format::scratch::with_scratch;
 
 fn meaning(converter: Converter) -> Meaning {
@@ -28,7 +28,7 @@ fn meaning(converter: Converter) -> Meaning {
     }
 }
 
-pub(super) fn content_type(converter: Converter) -> ContentType {
+pub(super) fn decoded_type(converter: Converter) -> DecodedType {
     let root: Type = match meaning(converter) {
         Meaning::Whole(bits) => CastTo::Whole(bits).ty(),
         Meaning::Float => Primitive::Float.into(),
@@ -38,26 +38,26 @@ pub(super) fn content_type(converter: Converter) -> ContentType {
         _ => Primitive::String.into(),
     };
     let schema = Schema::from_graph(Graph { root, definitions: Vec::new() });
-    ContentType { id: 0, schema, is_optional: true, format: Format::Converter(converter), size: 0 }
+    DecodedType { id: 0, schema, is_optional: true, format: Format::Converter(converter), size: 0 }
 }
 
 pub(super) struct SingleReader {
     converter: Converter,
-    ty: Arc<ContentType>,
+    ty: Arc<DecodedType>,
 }
 
 impl SingleReader {
     pub fn new(converter: Converter) -> Self {
-        Self { converter, ty: Arc::new(content_type(converter)) }
+        Self { converter, ty: Arc::new(decoded_type(converter)) }
     }
 
     fn sized<const SIZE: usize>(&self, bytes: &[u8]) -> Result<[u8; SIZE], String> {
-        bytes.try_into().map_err(|_| format!("has {} bytes, and {} reads {SIZE}", bytes.len(), self.converter))
+        bytes.try_into().map_err(|_| format!("has {} bytes, but {} needs exactly {SIZE}", bytes.len(), self.converter))
     }
 }
 
-impl Reader for SingleReader {
-    fn read(&mut self, bytes: &[u8], datum: &mut Vec<u8>) -> Result<Content, String> {
+impl ConverterReader for SingleReader {
+    fn read(&mut self, bytes: &[u8], datum: &mut Vec<u8>) -> Result<Decoded, String> {
         match self.converter {
             Converter::Short => write_long(i16::from_be_bytes(self.sized(bytes)?).into(), datum),
             Converter::Integer => write_long(i32::from_be_bytes(self.sized(bytes)?).into(), datum),
@@ -72,7 +72,7 @@ impl Reader for SingleReader {
                 Err(error) => return Err(format!("is not text in UTF-8, at byte {}", error.valid_up_to())),
             },
         }
-        Ok(Content::Typed(self.ty.clone()))
+        Ok(Decoded::Typed(self.ty.clone()))
     }
 }
 
@@ -84,8 +84,8 @@ pub(super) struct SingleWriter {
 }
 
 impl SingleWriter {
-    pub fn new(converter: Converter, written: &Written<'_>) -> Result<Self, String> {
-        let Written::Typed { graph, .. } = written else { return Ok(Self { converter, decoder: None }) };
+    pub fn new(converter: Converter, input: &WriterInput<'_>) -> Result<Self, String> {
+        let WriterInput::Typed { graph, .. } = input else { return Ok(Self { converter, decoder: None }) };
         let decoder = match (Decoder::of(graph, &graph.root), converter) {
             (Some(decoder @ Decoder::Bytes { .. }), Converter::ByteArray) => Some(decoder),
             (Some(Decoder::Boolean), Converter::Boolean) => Some(Decoder::Boolean),
@@ -107,15 +107,15 @@ impl SingleWriter {
             (Some(decoder), ..) => exact::from_avro(decoder.read(Format::Avro, datum)?, &target, avro)?,
             (None, Converter::ByteArray, _) => return Err("is JSON, which has no bytes"),
             (None, Converter::Boolean, b"true" | b"false") => exact::from_json(datum, &target, avro)?,
-            (None, Converter::Boolean, _) => return Err("is no boolean"),
+            (None, Converter::Boolean, _) => return Err("is not a boolean"),
             (None, _, [b'-' | b'0'..=b'9', ..]) => exact::from_json(datum, &target, avro)?,
-            (None, ..) => return Err("is no number"),
+            (None, ..) => return Err("is not a number"),
         }
         Ok(())
     }
 }
 
-impl Writer for SingleWriter {
+impl ConverterWriter for SingleWriter {
     fn write(&self, datum: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
         with_scratch(|avro| {
             self.convert(datum, avro).map_err(|why| format!("cannot be written by {}: it {why}", self.converter))?;
@@ -133,10 +133,10 @@ impl Writer for SingleWriter {
 /// Writes schemaless JSON as Java prints the maps, lists and values that Connect makes of it.
 pub(super) struct SchemalessText;
 
-impl Writer for SchemalessText {
+impl ConverterWriter for SchemalessText {
     fn write(&self, datum: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
-        print(&mut Tokens { input: datum, at: 0 }, out).map_err(|fault| {
-            let why = if let Fault::Invalid(why) = fault { why } else { "is damaged" };
+        print(&mut Tokens { input: datum, at: 0 }, out).map_err(|error| {
+            let why = if let JsonError::Invalid(why) = error { why } else { DAMAGED };
             format!("cannot be written by StringConverter: it {why}")
         })
     }
@@ -144,7 +144,7 @@ impl Writer for SchemalessText {
 
 fn print(tokens: &mut Tokens<'_>, out: &mut Vec<u8>) -> ScanResult {
     let text = |quoted: &[u8], out: &mut Vec<u8>| {
-        unquote(quoted, |text| out.extend_from_slice(text)).ok_or(Fault::Invalid("is not Unicode"))
+        unquote(quoted, |text| out.extend_from_slice(text)).ok_or(JsonError::Invalid("is not Unicode"))
     };
     let first = tokens.start_of_value()?;
     let start = tokens.at;
@@ -163,9 +163,9 @@ fn print(tokens: &mut Tokens<'_>, out: &mut Vec<u8>) -> ScanResult {
     let mut is_first = true;
     while tokens.has_next(&mut sequence)? {
         if first == b'{' && !is_first {
-            return Err(Fault::Invalid(
-                "has an object of several members, whose order in Connect depends on Java's hashing. Take one field \
-                 with ExtractField, or choose another target format",
+            return Err(JsonError::Invalid(
+                "has an object with several fields, which Connect prints in an order that depends on Java's hashing; \
+                 take one field with ExtractField, or choose another target format",
             ));
         } else if first == b'{' {
             let [key_start, key_end] = tokens.key()?;

@@ -24,8 +24,8 @@ pub(super) enum Spelling {
 }
 
 impl Spelling {
-    /// What the values of a type are taken for. `None` if they are written in parts. The error says why they cannot
-    /// be written at all.
+    /// The meaning under which the values of a type are written. `None` if they are not written as single values. The
+    /// error says why they cannot be written at all.
     pub fn meaning(self, graph: &Graph, ty: &Type) -> Result<Option<Meaning>, String> {
         let Some(meaning) = Meaning::of(graph, ty) else { return Ok(None) };
         let logical = graph.attributes(ty).logical_name().unwrap_or_default();
@@ -33,7 +33,7 @@ impl Spelling {
         Ok(Some(match (self, meaning) {
             (Self::PlainJson, meaning) => meaning,
             (Self::Java, Meaning::Bytes(_)) => {
-                return Err("it holds bytes, of which Java prints only the address; Cast them to a string".into());
+                return Err("it holds bytes, which Java prints as a hash code; Cast them to a string".into());
             }
             (Self::Java, time @ Meaning::Time(_)) if is_java_date => time,
             (_, Meaning::Time(time)) => Meaning::Whole(time.bits),
@@ -77,7 +77,7 @@ impl Spelling {
         }
     }
 
-    /// With the shortest digits that give the number back.
+    /// Writes the shortest digits that parse back to the same number.
     fn real<T: Copy + Debug + std::fmt::LowerExp + Into<f64>>(self, value: T, out: &mut Vec<u8>) -> io::Result<()> {
         match (self, value.into().is_finite()) {
             (Self::PlainJson, true) => write!(out, "{value:?}"),
@@ -87,14 +87,15 @@ impl Spelling {
     }
 }
 
-/// As a worker in UTC prints a `java.util.Date`.
+/// Writes a time as a Connect worker in UTC prints a `java.util.Date`.
 fn java_date(millis: i64, out: &mut Vec<u8>) -> io::Result<()> {
     static FORMAT: LazyLock<Option<DateFormat>> = LazyLock::new(|| DateFormat::new("EEE MMM dd HH:mm:ss zzz y").ok());
     FORMAT.iter().try_for_each(|format| write!(out, "{}", format.at(millis)))
 }
 
-/// A key's bytes decide its partition, so even the escapes must be Connect's. Jackson writes them in capitals, and
-/// escapes what takes two units in UTF-16.
+/// Writes a JSON string as Connect's JSON library, Jackson, does. A key's bytes decide its partition, so even the
+/// escapes must be the same. Unlike `serde_json`, Jackson writes hex digits in capitals, and escapes characters that
+/// take two units in UTF-16.
 pub(super) fn quote_as_jackson(text: &str, out: &mut Vec<u8>) {
     out.push(b'"');
     let mut rest = text;

@@ -5,37 +5,38 @@ use std::collections::HashMap;
 use reschema_schema_model::graph::{Graph, Kind, Type, TypeId};
 use reschema_schema_model::limits::Limit;
 
-use super::Writer;
+use super::ConverterWriter;
 use super::connect_schema::map_entry;
 use super::spelling::Spelling;
 use crate::Format;
-use crate::convert::{Conversion, ConversionError, Decoder, Meaning};
+use crate::convert::{Conversion, ConversionError, DAMAGED, Decoder, Meaning};
 use crate::format::avro::varint::read_long;
+use crate::format::shown_path;
 
-const DAMAGED: ConversionError = "is damaged";
+/// Never shown: `write` replaces it by a message that names the limit.
 const TOO_LONG: ConversionError = "too long";
 
 pub(super) struct TextWriter {
     spelling: Spelling,
-    root: Node,
-    records: Vec<Vec<Member>>,
-    /// Values of no width can be countless, so the input does not bound the output.
+    root: WriteNode,
+    records: Vec<Vec<FieldWriter>>,
+    /// The input does not bound the output, as any number of values can be encoded in zero bytes.
     max_bytes: Limit,
 }
 
-enum Node {
+enum WriteNode {
     Null,
     Value(Width, Decoder),
-    Union(Vec<Node>),
-    Array(Box<Node>),
-    Map(Box<Node>),
+    Union(Vec<WriteNode>),
+    Array(Box<WriteNode>),
+    Map(Box<WriteNode>),
     /// An entry of a map whose keys are not text.
-    Pair(Box<[Node; 2]>),
+    Pair(Box<[WriteNode; 2]>),
     /// An index into [`TextWriter::records`].
     Record(usize),
 }
 
-/// How far a single value reaches.
+/// How to find the end of a single value in Avro.
 enum Width {
     Fixed(usize),
     Number,
@@ -43,16 +44,16 @@ enum Width {
     NumberThenSized,
 }
 
-struct Member {
+struct FieldWriter {
     name: String,
     /// The key, with the punctuation around it.
     prefix: Vec<u8>,
-    value: Node,
+    value: WriteNode,
 }
 
-struct Fault {
+struct WriteError {
     reason: ConversionError,
-    /// Innermost first.
+    /// The names of the fields around the error, innermost first.
     path: Vec<String>,
 }
 
@@ -62,51 +63,51 @@ struct Cursor<'a> {
     max_length: usize,
 }
 
-type Written = Result<(), Box<Fault>>;
+type WriteResult = Result<(), Box<WriteError>>;
 
-impl Writer for TextWriter {
+impl ConverterWriter for TextWriter {
     fn write(&self, datum: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
         let mut cursor = Cursor { rest: datum, max_length: out.len().saturating_add(self.max_bytes.value), out };
-        self.value(&self.root, &mut cursor).map_err(|fault| {
-            if fault.reason == TOO_LONG {
+        self.value(&self.root, &mut cursor).map_err(|error| {
+            if error.reason == TOO_LONG {
                 return format!("would have more bytes as text than {}", self.max_bytes);
             }
-            let path: Vec<_> = fault.path.iter().rev().take(20).map(String::as_str).collect();
-            let subject = Conversion::subject(&path.join("."));
+
+            let subject = Conversion::subject(&shown_path(&error.path));
             let form = if self.spelling == Spelling::Java { "text" } else { "JSON" };
-            format!("cannot be written as {form}: {subject} {}", fault.reason)
+            format!("cannot be written as {form}: {subject} {}", error.reason)
         })
     }
 }
 
 impl TextWriter {
-    /// The error says what the spelling has no form for.
+    /// The error says what the spelling cannot represent.
     pub fn new(graph: &Graph, spelling: Spelling, max_bytes: Limit) -> Result<Self, String> {
         let mut builder = Builder { graph, spelling, records: Vec::new(), indexes: HashMap::new() };
         Ok(Self { spelling, root: builder.node(&graph.root)?, records: builder.records, max_bytes })
     }
 
-    fn value(&self, node: &Node, cursor: &mut Cursor<'_>) -> Written {
+    fn value(&self, node: &WriteNode, cursor: &mut Cursor<'_>) -> WriteResult {
         if cursor.out.len() > cursor.max_length {
             return Err(TOO_LONG.into());
         }
         match node {
-            Node::Null => cursor.out.extend_from_slice(b"null"),
-            Node::Value(width, decoder) => self.single(decoder, width, cursor)?,
-            Node::Union(branches) => self.value(branches.get(cursor.long()? as usize).ok_or(DAMAGED)?, cursor)?,
-            Node::Array(item) => self.items(item, *b"[]", cursor)?,
-            Node::Map(item) => self.items(item, *b"{}", cursor)?,
-            Node::Pair(pair) => {
+            WriteNode::Null => cursor.out.extend_from_slice(b"null"),
+            WriteNode::Value(width, decoder) => self.single(decoder, width, cursor)?,
+            WriteNode::Union(branches) => self.value(branches.get(cursor.long()? as usize).ok_or(DAMAGED)?, cursor)?,
+            WriteNode::Array(item) => self.items(item, *b"[]", cursor)?,
+            WriteNode::Map(item) => self.items(item, *b"{}", cursor)?,
+            WriteNode::Pair(pair) => {
                 cursor.out.push(b'[');
                 self.value(&pair[0], cursor)?;
                 cursor.out.push(b',');
                 self.value(&pair[1], cursor)?;
                 cursor.out.push(b']');
             }
-            Node::Record(index) if self.spelling == Spelling::Java => {
+            WriteNode::Record(index) if self.spelling == Spelling::Java => {
                 self.java_struct(&self.records[*index], cursor)?
             }
-            Node::Record(index) => {
+            WriteNode::Record(index) => {
                 cursor.out.push(b'{');
                 for member in &self.records[*index] {
                     self.member(member, cursor)?;
@@ -123,21 +124,23 @@ impl TextWriter {
     }
 
     #[inline]
-    fn member(&self, member: &Member, cursor: &mut Cursor<'_>) -> Written {
+    fn member(&self, member: &FieldWriter, cursor: &mut Cursor<'_>) -> WriteResult {
         cursor.out.extend_from_slice(&member.prefix);
-        self.value(&member.value, cursor).map_err(|mut fault| {
-            fault.path.push(member.name.clone());
-            fault
+        self.value(&member.value, cursor).map_err(|mut error| {
+            error.path.push(member.name.clone());
+            error
         })
     }
 
     /// Connect's `Struct` leaves out its nulls.
-    fn java_struct(&self, members: &[Member], cursor: &mut Cursor<'_>) -> Written {
+    fn java_struct(&self, members: &[FieldWriter], cursor: &mut Cursor<'_>) -> WriteResult {
         cursor.out.extend_from_slice(b"Struct{");
         let start = cursor.out.len();
         for member in members {
             let node = match &member.value {
-                Node::Union(branches) => read_long(cursor.rest, 0).and_then(|(index, _)| branches.get(index as usize)),
+                WriteNode::Union(branches) => {
+                    read_long(cursor.rest, 0).and_then(|(index, _)| branches.get(index as usize))
+                }
                 node => Some(node),
             };
             let before = cursor.out.len();
@@ -145,7 +148,7 @@ impl TextWriter {
                 cursor.out.push(b',');
             }
             self.member(member, cursor)?;
-            if matches!(node, Some(Node::Null)) {
+            if matches!(node, Some(WriteNode::Null)) {
                 cursor.out.truncate(before);
             }
         }
@@ -153,7 +156,7 @@ impl TextWriter {
         Ok(())
     }
 
-    fn items(&self, item: &Node, [open, close]: [u8; 2], cursor: &mut Cursor<'_>) -> Written {
+    fn items(&self, item: &WriteNode, [open, close]: [u8; 2], cursor: &mut Cursor<'_>) -> WriteResult {
         cursor.out.push(open);
         let separator: &[u8] = if self.spelling == Spelling::Java { b", " } else { b"," };
         let mut is_first = true;
@@ -199,40 +202,40 @@ impl<'a> Cursor<'a> {
     }
 }
 
-impl From<ConversionError> for Box<Fault> {
+impl From<ConversionError> for Box<WriteError> {
     #[cold]
     fn from(reason: ConversionError) -> Self {
-        Self::new(Fault { reason, path: Vec::new() })
+        Self::new(WriteError { reason, path: Vec::new() })
     }
 }
 
 struct Builder<'a> {
     graph: &'a Graph,
     spelling: Spelling,
-    records: Vec<Vec<Member>>,
+    records: Vec<Vec<FieldWriter>>,
     indexes: HashMap<TypeId, usize>,
 }
 
 impl Builder<'_> {
-    fn node(&mut self, ty: &Type) -> Result<Node, String> {
+    fn node(&mut self, ty: &Type) -> Result<WriteNode, String> {
         if let Some(meaning) = self.spelling.meaning(self.graph, ty)? {
-            return Ok(Node::Value(width(&meaning), meaning.decoder()));
+            return Ok(WriteNode::Value(width(&meaning), meaning.decoder()));
         }
-        let entry = map_entry(self.graph, ty).filter(|_| self.spelling != Spelling::PlainJson);
+        let entry = if self.spelling == Spelling::PlainJson { None } else { map_entry(self.graph, ty) };
         if self.spelling == Spelling::Java && (entry.is_some() || matches!(ty.kind, Kind::Map(_))) {
-            return Err("it holds a map, whose order in Connect depends on Java's hashing".into());
+            return Err("it holds a map, which Connect prints in an order that depends on Java's hashing".into());
         }
         Ok(match (&ty.kind, entry) {
             (_, Some([key, value])) => {
-                Node::Array(Node::Pair([self.node(&key.ty)?, self.node(&value.ty)?].into()).into())
+                WriteNode::Array(WriteNode::Pair([self.node(&key.ty)?, self.node(&value.ty)?].into()).into())
             }
             (Kind::Union(branches), _) => {
-                Node::Union(branches.iter().map(|branch| self.node(branch)).collect::<Result<_, _>>()?)
+                WriteNode::Union(branches.iter().map(|branch| self.node(branch)).collect::<Result<_, _>>()?)
             }
-            (Kind::Array(item), _) => Node::Array(self.node(item)?.into()),
-            (Kind::Map(item), _) => Node::Map(self.node(item)?.into()),
-            (Kind::Named(id), _) => Node::Record(self.record(*id)?),
-            (Kind::Primitive(_), _) => Node::Null,
+            (Kind::Array(item), _) => WriteNode::Array(self.node(item)?.into()),
+            (Kind::Map(item), _) => WriteNode::Map(self.node(item)?.into()),
+            (Kind::Named(id), _) => WriteNode::Record(self.record(*id)?),
+            (Kind::Primitive(_), _) => WriteNode::Null,
         })
     }
 
@@ -249,7 +252,7 @@ impl Builder<'_> {
             self.spelling.text(&field.name, &mut prefix);
             prefix.push(if is_json { b':' } else { b'=' });
             let value = self.node(&field.ty)?;
-            self.records[index].push(Member { name: field.name.clone(), prefix, value });
+            self.records[index].push(FieldWriter { name: field.name.clone(), prefix, value });
         }
         Ok(index)
     }

@@ -12,7 +12,7 @@ use crate::convert::Action;
 use crate::format::layout::{Children, Layout, Reading, Slot};
 use crate::{Finding, Part};
 
-/// A name before and after the chain. Without the first it is new, and without the second it is gone.
+/// A name before and after the transforms. `from` is `None` for a new name, and `to` for a removed one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
     pub from: Option<String>,
@@ -40,7 +40,7 @@ pub struct Changes {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct FieldSource {
     pub field: String,
-    /// There are several only for JSON, where each document takes the first that it has.
+    /// Only JSON has several sources. Each document then uses the first that it has.
     pub sources: Vec<ValueSource>,
     /// The old type and the new, if they differ.
     pub conversion: Option<[String; 2]>,
@@ -56,7 +56,8 @@ pub enum ValueSource {
 
 impl Changes {
     pub(crate) fn of(part: Part, datum: &Datum, layout: &Layout) -> Self {
-        let (input, output) = (layout.graph(), &datum.graph);
+        let input = layout.graph();
+        let output = &datum.graph;
         let mut changes = Self { notes: datum.notes.clone(), redactions: datum.redactions.clone(), ..Self::default() };
         changes.mapping = datum.conformed.as_ref().map(|conformed| conformed.mapping.clone()).unwrap_or_default();
         if layout.reading != Reading::Avro {
@@ -67,7 +68,7 @@ impl Changes {
         let mut paths = HashMap::new();
         name_slots(layout, Slot::ROOT, "", &mut paths);
         let mut used = HashSet::new();
-        changes.root(&datum.expr, output, layout, &paths, &mut used);
+        changes.add_root_fields(&datum.expr, output, layout, &paths, &mut used);
 
         if datum.conformed.is_none() {
             changes.values = value_changes(datum, layout);
@@ -75,14 +76,14 @@ impl Changes {
         let mut survivors = HashSet::new();
         let mut names = HashSet::new();
         for (id, path) in output.reachable() {
-            let original = Some(datum.original(id)).filter(|it| it.0 < input.definitions.len());
+            let original = Some(datum.original(id)).filter(|original| original.0 < input.definitions.len());
             survivors.extend(original);
             // A recursive record may have several copies, which print as one type.
             if !names.insert(&output[id].name) {
                 continue;
             }
             changes.types.push(Change {
-                from: original.map(|it| input[it].name.to_string()),
+                from: original.map(|original| input[original].name.to_string()),
                 to: Some(output[id].name.to_string()),
             });
             if original == Some(id) && (!path.is_empty() || matches!(output[id].body, Body::Enum { .. })) {
@@ -93,7 +94,7 @@ impl Changes {
                 }));
             }
         }
-        // A key that is made from the value removes nothing from it.
+        // Making a key from the value removes nothing from the value, so nothing is listed as removed.
         if datum.origin == part {
             let gone = input.reachable().into_iter().filter(|(id, _)| !survivors.contains(id));
             changes.types.extend(gone.map(|(id, _)| Change { from: Some(input[id].name.to_string()), to: None }));
@@ -103,7 +104,8 @@ impl Changes {
         changes
     }
 
-    fn root(
+    /// Lists the fields of the output's root, and adds the slots that they read to `used`.
+    fn add_root_fields(
         &mut self,
         expr: &Expr,
         output: &Graph,
@@ -112,19 +114,20 @@ impl Changes {
         used: &mut HashSet<Slot>,
     ) {
         match expr {
-            Expr::Switch(_, arms) => arms.iter().for_each(|arm| self.root(arm, output, layout, paths, used)),
-            Expr::IfAny(_, arms) => arms.iter().for_each(|arm| self.root(arm, output, layout, paths, used)),
+            Expr::Switch(_, arms) => arms.iter().for_each(|arm| self.add_root_fields(arm, output, layout, paths, used)),
+            Expr::IfAny(_, arms) => arms.iter().for_each(|arm| self.add_root_fields(arm, output, layout, paths, used)),
             Expr::Record(id, values) => {
                 for (field, value) in output.fields(*id).iter().zip(values) {
                     let slots = slots_in(value);
-                    // A record that was edited inside comes from the parent of its first part.
+                    // A record whose fields were edited has no slot of its own. Its source is found by going up from
+                    // its first slot, one level for each record around that slot.
                     let outward = |path: &String| {
                         (0..depth(value, layout))
-                            .fold(path.as_str(), |it, _| it.rsplit_once('.').map_or("", |it| it.0))
+                            .fold(path.as_str(), |path, _| path.rsplit_once('.').map_or("", |(parent, _)| parent))
                             .trim_end_matches("[]")
                             .to_owned()
                     };
-                    let from = slots.first().map(|it| outward(&paths[it])).filter(|it| !it.is_empty());
+                    let from = slots.first().map(|slot| outward(&paths[slot])).filter(|path| !path.is_empty());
                     self.fields.push(Change { from, to: Some(field.name.clone()) });
                     used.extend(slots);
                 }
@@ -145,13 +148,15 @@ impl Changes {
     }
 }
 
+/// The symbols of an enum, or the field names of a record.
 fn members(graph: &Graph, id: TypeId) -> Vec<&str> {
     match &graph[id].body {
         Body::Enum { symbols } => symbols.iter().map(String::as_str).collect(),
-        _ => graph.fields(id).iter().map(|it| it.name.as_str()).collect(),
+        _ => graph.fields(id).iter().map(|field| field.name.as_str()).collect(),
     }
 }
 
+/// Adds the dotted path of `slot`, and of every slot inside it, to `paths`.
 fn name_slots(layout: &Layout, slot: Slot, path: &str, paths: &mut HashMap<Slot, String>) {
     paths.insert(slot, path.to_owned());
     if let Some(items) = layout[slot].items {
@@ -159,15 +164,21 @@ fn name_slots(layout: &Layout, slot: Slot, path: &str, paths: &mut HashMap<Slot,
     }
     let fields = if let Kind::Named(id) = layout[slot].ty.kind { layout.graph().fields(id) } else { &[] };
     for (index, inner) in layout[slot].children.slots().iter().enumerate() {
-        name_slots(layout, *inner, &fields.get(index).map_or(path.to_owned(), |it| Graph::path(path, &it.name)), paths);
+        name_slots(
+            layout,
+            *inner,
+            &fields.get(index).map_or(path.to_owned(), |field| Graph::path(path, &field.name)),
+            paths,
+        );
     }
 }
 
 /// How many records lie around the first slot of `expr`.
 fn depth(expr: &Expr, layout: &Layout) -> usize {
-    let first = |inner: &[Expr]| inner.iter().find(|it| !slots_in(it).is_empty()).map_or(0, |expr| depth(expr, layout));
+    let first =
+        |inner: &[Expr]| inner.iter().find(|expr| !slots_in(expr).is_empty()).map_or(0, |expr| depth(expr, layout));
     match expr {
-        // A mask that is a record stands for its slot as a whole.
+        // A masked record replaces its slot as a whole, so it adds no level.
         Expr::Record(_, inner) if !inner.is_empty() && inner.iter().all(|field| masks_record(field, layout)) => 0,
         Expr::Record(_, inner) => 1 + first(inner),
         Expr::Switch(_, inner) => first(inner),
@@ -188,13 +199,15 @@ fn slots_in(expr: &Expr) -> Vec<Slot> {
         Expr::Record(_, inner) | Expr::Switch(_, inner) => inner.iter().flat_map(slots_in).collect(),
         Expr::Convert(_, inner) => slots_in(inner),
         Expr::IfAny(_, arms) => arms.iter().flat_map(slots_in).collect(),
-        Expr::Each(_, slot, item) => Some(slots_in(&item.value)).filter(|it| !it.is_empty()).unwrap_or(vec![*slot]),
+        Expr::Each(_, slot, item) => {
+            Some(slots_in(&item.value)).filter(|slots| !slots.is_empty()).unwrap_or(vec![*slot])
+        }
         Expr::Collection(_, items) => items.iter().flat_map(|item| slots_in(&item.value)).collect(),
         Expr::Null | Expr::Constant(..) | Expr::Meta(..) | Expr::Header(_) | Expr::Fail(..) => Vec::new(),
     }
 }
 
-/// The outermost fields in `slot` of which nothing is used; `None` if nothing of `slot` itself is.
+/// The outermost fields in `slot` that the output does not use at all. `None` if it uses nothing of `slot`.
 fn unused(layout: &Layout, slot: Slot, used: &HashSet<Slot>) -> Option<Vec<Slot>> {
     if used.contains(&slot) {
         return Some(Vec::new());
@@ -202,13 +215,18 @@ fn unused(layout: &Layout, slot: Slot, used: &HashSet<Slot>) -> Option<Vec<Slot>
     if let Some(items) = layout[slot].items {
         return unused(layout, items.item, used);
     }
-    let inner: Vec<_> = layout[slot].children.slots().iter().map(|it| (*it, unused(layout, *it, used))).collect();
     let is_record = matches!(layout[slot].children, Children::Fields(_));
-    let is_touched = inner.iter().any(|(_, found)| found.is_some());
-    is_touched.then(|| {
-        inner
-            .into_iter()
-            .flat_map(|(it, found)| found.unwrap_or_else(|| is_record.then_some(it).into_iter().collect()))
-            .collect()
-    })
+    let mut is_used = false;
+    let mut unused_fields = Vec::new();
+    for child in layout[slot].children.slots() {
+        match unused(layout, *child, used) {
+            Some(inner) => {
+                is_used = true;
+                unused_fields.extend(inner);
+            }
+            None if is_record => unused_fields.push(*child),
+            None => {}
+        }
+    }
+    is_used.then_some(unused_fields)
 }

@@ -12,11 +12,12 @@ use crate::{Finding, Format, Part};
 /// An output key or value: its type, and where its content comes from.
 #[derive(Clone)]
 pub(crate) struct Datum {
-    /// Avro or JSON: how `expr` writes it.
+    /// The encoding that `expr` writes, which is Avro or JSON.
     pub format: Format,
-    /// The format of its origin, which it is written in unless the job names another.
+    /// The format that its origin was read in. The output has the same format unless the job names another.
     pub read_as: Format,
-    /// Whether Connect's schema for it would be optional. Avro's is not, as a null key or value has no schema.
+    /// Whether Connect's schema for it would be optional. The Avro schema never says so, as a null key or value has no
+    /// schema.
     pub is_optional: bool,
     /// Whether a step has [made](crate::Chain::makes) it.
     pub is_made: bool,
@@ -25,14 +26,21 @@ pub(crate) struct Datum {
     /// Starts as a copy of the input's graph and is only added to, so ids mean the same in both.
     pub graph: Graph,
     pub expr: Expr,
-    /// The bodies of the functions that expressions call. Each makes a record of the slots of its parameter.
+    /// The bodies of the functions that expressions call. Each builds a record from the slots of its parameter.
     pub functions: Vec<Expr>,
-    /// Records that were given other fields: the copy, and what it is a copy of.
-    pub copies: Vec<(TypeId, TypeId)>,
+    /// The records that steps have given other fields, oldest first.
+    pub copies: Vec<RecordCopy>,
     /// See [`Changes::notes`](crate::draft::changes::Changes::notes).
     pub notes: Vec<Finding>,
     pub redactions: Vec<Redaction>,
     pub conformed: Option<Conformed>,
+}
+
+/// A record definition that was copied in order to change its fields.
+#[derive(Clone, Copy)]
+pub(crate) struct RecordCopy {
+    pub copy: TypeId,
+    pub original: TypeId,
 }
 
 /// What the last `Conform` step did.
@@ -62,17 +70,17 @@ impl Datum {
         }
     }
 
-    /// A copy to make a key of.
+    /// A copy from which to make a key. It leaves out the notes and the mapping, which describe the value.
     pub fn for_key(&self) -> Self {
         Self { notes: Vec::new(), conformed: None, ..self.clone() }
     }
 
     /// The type that `id` began as.
     pub fn original(&self, id: TypeId) -> TypeId {
-        self.copies.iter().rev().fold(id, |id, (copy, original)| if id == *copy { *original } else { id })
+        self.copies.iter().rev().fold(id, |id, record| if id == record.copy { record.original } else { id })
     }
 
-    /// A function whose body is still to be made, so that the body can call it.
+    /// Reserves the id of a function before its body is made, so that the body can call itself.
     pub fn declare_function(&mut self) -> FunctionId {
         self.functions.push(Expr::Null);
         FunctionId(self.functions.len() - 1)

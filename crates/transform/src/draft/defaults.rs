@@ -6,11 +6,12 @@ use super::expr::{Expr, Item};
 use crate::Format;
 use crate::format::avro::defaults::{value_of, write_single};
 
-/// A default that leaves out fields takes theirs, which can go on without end or multiply.
+/// A record's default that omits fields takes those fields' own defaults, which can recurse forever or grow
+/// exponentially. These two limits stop that.
 const MAX_VALUES: u32 = 10_000;
 const MAX_DEPTH: u32 = 256;
 
-/// `None` if `json` is no value of `ty`.
+/// The expression for a default. `None` if `json` is not a value of `ty`.
 pub(crate) fn constant(graph: &Graph, ty: &Type, json: &Json) -> Option<Expr> {
     DefaultEncoder { graph, values: 0 }.expr(ty, json, 0)
 }
@@ -21,7 +22,7 @@ struct DefaultEncoder<'a> {
 }
 
 impl DefaultEncoder<'_> {
-    /// Records, arrays and maps stay open, so that later steps can take them apart.
+    /// Records, arrays and maps are not encoded as bytes, so that later steps can still edit their fields and items.
     fn expr(&mut self, ty: &Type, json: &Json, depth: u32) -> Option<Expr> {
         self.values += 1;
         if self.values > MAX_VALUES || depth > MAX_DEPTH {

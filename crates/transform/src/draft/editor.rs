@@ -1,18 +1,15 @@
-//! The operations on a key or value that transforms are written in.
+//! The operations with which transforms edit a key or value. More of them are in `conversions.rs` and `loops.rs`.
 
 use std::sync::Arc;
 
 use reschema_schema_model::Name;
 use reschema_schema_model::graph::{Attributes, Body, Definition, Field, Json, Kind, Primitive, Type, TypeId};
 
-use super::datum::Datum;
+use super::datum::{Datum, RecordCopy};
 use super::defaults;
 use super::expr::Expr;
-use super::headers::Text;
-use super::question::{Answers, Question, Stop};
-use crate::config::matcher::Matcher;
+use super::question::{KnownAnswers, Question, Stop};
 use crate::config::usage::Usage;
-use crate::convert::{Action, CastTo, Conversion, Decoder};
 use crate::converter::UNNAMED;
 use crate::format::layout::Layout;
 use crate::{Finding, Format};
@@ -25,10 +22,13 @@ pub(crate) struct OutputField {
 }
 
 impl OutputField {
-    /// As a new field that readers of older records take for null.
+    /// The field as a new, optional one whose default is null, so that records without it can still be read.
     pub fn optional(self) -> Self {
-        let mut branches: Vec<_> = self.field.ty.branches().iter().filter(|it| !it.is_null()).cloned().collect();
-        branches.iter_mut().for_each(|it| it.attributes.remove("connect.default"));
+        let mut branches: Vec<_> =
+            self.field.ty.branches().iter().filter(|branch| !branch.is_null()).cloned().collect();
+        for branch in &mut branches {
+            branch.attributes.remove("connect.default");
+        }
         let ty =
             if branches.is_empty() { Primitive::Null.into() } else { nullable(&Kind::Union(branches.into()).into()) };
         Self { field: Field { default: Some(Json::Null), ..Field::new(self.field.name, ty) }, ..self }
@@ -40,7 +40,7 @@ pub(crate) struct Editor<'a> {
     pub layout: &'a mut Layout,
     pub warnings: &'a mut Vec<Finding>,
     pub usage: &'a mut Usage,
-    pub answers: Answers<'a>,
+    pub answers: KnownAnswers<'a>,
 }
 
 impl Editor<'_> {
@@ -49,7 +49,8 @@ impl Editor<'_> {
         self.datum.format == Format::Json
     }
 
-    /// Whether the schema is Avro's, with its rules for names and its known versions. A converter's schema has neither.
+    /// Whether the data was read as Avro, so that Avro's rules for names apply and the schema's versions are known.
+    /// Neither holds for a schema that comes from a converter.
     pub fn is_avro(&self) -> bool {
         self.datum.read_as == Format::Avro
     }
@@ -66,14 +67,20 @@ impl Editor<'_> {
     /// The field at `index` of the record that `parent` holds.
     pub fn output_field(&mut self, parent: &Expr, fields: &[Field], index: usize, nulls: Nulls) -> OutputField {
         let field = fields[index].clone();
-        let default = field.default.as_ref().filter(|_| nulls == Nulls::Replace && field.ty.is_nullable());
-        let default = default.and_then(|json| defaults::constant(&self.datum.graph, &field.ty, json));
+        let default = match &field.default {
+            Some(json) if nulls == Nulls::Replace && field.ty.is_nullable() => {
+                defaults::constant(&self.datum.graph, &field.ty, json)
+            }
+            _ => None,
+        };
         let functions = &self.datum.functions;
         // Only an explicit null is replaced: where the parent is null, so is the field.
         let expr =
             parent.map_cases(self.layout, &mut |case, layout| match (case.field(index, functions, layout), &default) {
                 (value, Some(default)) if *case != Expr::Null && *default != Expr::Null => {
-                    value.map_cases(layout, &mut |it, _| if *it == Expr::Null { default.clone() } else { it.clone() })
+                    value.map_cases(layout, &mut |inner, _| {
+                        if *inner == Expr::Null { default.clone() } else { inner.clone() }
+                    })
                 }
                 (value, _) => value,
             });
@@ -81,7 +88,8 @@ impl Editor<'_> {
     }
 
     pub fn set_root(&mut self, OutputField { field, expr }: OutputField) {
-        (self.datum.graph.root, self.datum.expr) = (field.ty, expr);
+        self.datum.graph.root = field.ty;
+        self.datum.expr = expr;
     }
 
     /// All fields of a record.
@@ -93,7 +101,7 @@ impl Editor<'_> {
     /// The root, which must be a record unless it is null.
     pub fn root_record(&self, alias: &str) -> Result<OutputField, Stop> {
         let root = self.root();
-        let has_record = root.field.ty.branches().iter().any(|it| self.datum.graph.record(it).is_some());
+        let has_record = root.field.ty.branches().iter().any(|branch| self.datum.graph.record(branch).is_some());
         if has_record || root.field.ty.is_null() { Ok(root) } else { Err(self.not_a_record(alias, &root.field.ty)) }
     }
 
@@ -104,7 +112,7 @@ impl Editor<'_> {
         Ok(())
     }
 
-    /// The same for the records that any field holds.
+    /// Like [`rewrite_root`](Self::rewrite_root), for the records that a field holds.
     pub fn rewrite_records(
         &mut self,
         output: OutputField,
@@ -117,8 +125,8 @@ impl Editor<'_> {
         })
     }
 
-    /// Offers `change` each case of each branch of a field. It returns their new kind and the new case, or `None` to
-    /// leave the branch as it is.
+    /// Calls `change` for each [case](super::expr) of each branch of a field, primitives excepted. `change` returns the
+    /// branch's new kind and the new case, or `None` to leave the branch as it is.
     pub fn rewrite_branches(
         &mut self,
         OutputField { mut field, expr }: OutputField,
@@ -138,7 +146,7 @@ impl Editor<'_> {
         let mut replacements = Vec::new();
         for (branch, cases) in branches.iter_mut().zip(cases).filter(|(branch, _)| is_container(branch)) {
             let old = branch.clone();
-            // An earlier step may have settled on another branch; the type must change all the same.
+            // A branch has no case if an earlier step has chosen another branch. Its type must still change.
             if cases.is_empty()
                 && let Some((kind, _)) = change(self, &old, &Expr::Null)?
             {
@@ -156,7 +164,7 @@ impl Editor<'_> {
         Ok(OutputField { field, expr })
     }
 
-    /// A record with the name of `old` and these fields: its kind and its content.
+    /// The kind and the content of a record that has the name of `old` and these fields.
     pub fn record_like(&mut self, old: TypeId, outputs: Vec<OutputField>) -> (Kind, Expr) {
         let (fields, values) = outputs.into_iter().map(|output| (output.field, output.expr)).unzip();
         let id = self.redefine(old, fields);
@@ -166,7 +174,7 @@ impl Editor<'_> {
     /// A new record, as Connect makes one without a name.
     pub fn unnamed_record(datum: &mut Datum, outputs: Vec<OutputField>) -> OutputField {
         datum.is_optional = false;
-        let (fields, values): (Vec<_>, Vec<_>) = outputs.into_iter().map(|it| (it.field, it.expr)).unzip();
+        let (fields, values): (Vec<_>, Vec<_>) = outputs.into_iter().map(|output| (output.field, output.expr)).unzip();
         let body = Body::Record { fields: fields.into(), is_error: false };
         let graph = &mut datum.graph;
         let id = graph.define(Definition {
@@ -176,49 +184,12 @@ impl Editor<'_> {
             body,
         });
         let root = std::mem::replace(&mut graph.root, Kind::Named(id).into());
-        let taken: Vec<_> = graph.reachable().into_iter().map(|(it, _)| graph[it].name.to_string()).collect();
+        let taken: Vec<_> = graph.reachable().into_iter().map(|(id, _)| graph[id].name.to_string()).collect();
         let numbered = (2..).map(|number| format!("{UNNAMED}{number}"));
-        graph[id].name = Name::new(
-            &[UNNAMED.to_owned()].into_iter().chain(numbered).find(|it| !taken.contains(it)).unwrap_or_default(),
-            "",
-        );
+        let free_name = [UNNAMED.to_owned()].into_iter().chain(numbered).find(|name| !taken.contains(name));
+        graph[id].name = Name::new(&free_name.unwrap_or_default(), "");
         graph.root = root;
         OutputField { field: Field::new(String::new(), Kind::Named(id).into()), expr: Expr::Record(id, values) }
-    }
-
-    /// Gives every case of `output` but null the type `result`. `action` says how for a case's type, or why not.
-    /// The field's default is converted too.
-    pub fn convert(
-        &mut self,
-        OutputField { mut field, expr }: OutputField,
-        path: &str,
-        result: &Type,
-        action: &ActionChooser<'_>,
-    ) -> Result<OutputField, Stop> {
-        let conversions = self.conversions(&field.ty, path, result, self.datum.format, action)?;
-        if conversions.is_empty() {
-            return Ok(OutputField { field, expr });
-        }
-        let graph = &self.datum.graph;
-        field.default = field.default.and_then(|json| match defaults::constant(graph, &field.ty, &json)? {
-            Expr::Constant(kind, bytes) => conversions.iter().find(|it| it.0 == kind)?.1.default(&bytes),
-            other => (other == Expr::Null).then_some(Json::Null),
-        });
-        field.attributes = field.attributes.members().iter().filter(|(key, _)| !describes_type(key)).cloned().collect();
-        let is_null_first = field.default.as_ref().map_or(field.ty.branches()[0].is_null(), |it| *it == Json::Null);
-        field.ty = match (field.ty.is_nullable(), is_null_first) {
-            (false, _) => result.clone(),
-            (true, true) => nullable(result),
-            (true, false) => Kind::Union([result.clone(), Primitive::Null.into()].into()).into(),
-        };
-        Ok(OutputField { field, expr: converted(&expr, &conversions, self.layout) })
-    }
-
-    /// Like [`convert`](Self::convert), for a conversion that changes values and leaves the field as it is.
-    pub fn change_values(&mut self, output: OutputField, path: &str, action: &Action) -> Result<OutputField, Stop> {
-        let ty = without_null(&output.field.ty);
-        let conversions = self.conversions(&ty, path, &ty, self.datum.format, &|_, _| Ok(action.clone()))?;
-        Ok(OutputField { expr: converted(&output.expr, &conversions, self.layout), ..output })
     }
 
     /// The field of this name in the record that `parent` holds.
@@ -227,7 +198,7 @@ impl Editor<'_> {
         Some(self.output_field(&parent.expr, &fields, fields.iter().position(|field| field.name == name)?, Nulls::Keep))
     }
 
-    /// Makes a field the whole key or value. Returns false, and changes nothing, if it is null in the record at hand.
+    /// Makes a field the whole key or value. Returns false, and changes nothing, if it is null in the current record.
     pub fn extract(&mut self, output: &OutputField) -> Result<bool, Stop> {
         let present = self.resolve_branch(&output.expr)?;
         if present == Expr::Null {
@@ -239,58 +210,14 @@ impl Editor<'_> {
         Ok(true)
     }
 
-    /// Whether the field's text is not null in the record at hand, and the matcher takes it.
-    pub fn matches(&mut self, output: &OutputField, path: &str, matcher: &Arc<Matcher>) -> Result<bool, Stop> {
-        let text = self.text(output, path)?;
-        Ok(self.answers.index(Question::Matches(text, matcher.clone()))? == 1)
-    }
-
-    /// The text that an action makes of a field.
-    pub fn text_by(&mut self, output: &OutputField, path: &str, action: &ActionChooser<'_>) -> Result<Text, Stop> {
-        let conversions = self.conversions(&output.field.ty, path, &CastTo::Text.ty(), Format::Avro, action)?;
-        Ok(Text { origin: self.datum.origin, expr: converted(&output.expr, &conversions, self.layout) })
-    }
-
-    /// A field as Connect writes it into a header.
-    pub fn text(&mut self, output: &OutputField, path: &str) -> Result<Text, Stop> {
-        self.text_by(output, path, &|_, _| Ok(Action::Cast(CastTo::Text)))
-    }
-
-    fn conversions(
-        &self,
-        ty: &Type,
-        path: &str,
-        result: &Type,
-        output: Format,
-        action: &ActionChooser<'_>,
-    ) -> Result<Vec<(Kind, Arc<Conversion>)>, Finding> {
-        let graph = &self.datum.graph;
-        let conversion = |branch: &Type| {
-            let decoder = Decoder::of(graph, branch).ok_or_else(|| "holds no single value".to_owned());
-            let chosen = decoder.and_then(|decoder| Ok((action(graph.attributes(branch), &decoder)?, decoder)));
-            let (action, decoder) = chosen.map_err(|why| self.wrong_type(path, branch, &why))?;
-            let formats = [self.datum.format, output];
-            Ok((
-                branch.kind.clone(),
-                Arc::new(Conversion {
-                    subject: Conversion::subject(path),
-                    decoder,
-                    action,
-                    result: result.kind.clone(),
-                    formats,
-                }),
-            ))
-        };
-        ty.branches().iter().filter(|it| !it.is_null()).map(conversion).collect()
-    }
-
     pub fn wrong_type(&self, path: &str, ty: &Type, why: &str) -> Finding {
-        let what = if path.is_empty() { "the root".to_owned() } else { format!("`{path}`") };
-        let remedy = "name another field, or keep such topics out of the step with a predicate";
+        let what = if path.is_empty() { "the whole key or value".to_owned() } else { format!("`{path}`") };
+        let remedy = "name another field, or use a predicate to skip the transform for such topics";
         Finding::error("wrong-type", format!("{what} is of type {}, which {why}", self.datum.graph.label(ty)), remedy)
     }
 
-    /// A record with other fields. Equal ones share an id, as all cases of a field must be of one type.
+    /// The id of the record `id` with other fields. Equal records share an id, as all cases of a field must be of one
+    /// type.
     fn redefine(&mut self, id: TypeId, fields: Vec<Field>) -> TypeId {
         let graph = &self.datum.graph;
         let same = |(a, b): (&Field, &Field)| {
@@ -301,7 +228,7 @@ impl Editor<'_> {
                 && graph.fields(*known).len() == fields.len()
                 && graph.fields(*known).iter().zip(&fields).all(same)
         };
-        let copies = self.datum.copies.iter().filter(|(_, original)| *original == id).map(|(copy, _)| *copy);
+        let copies = self.datum.copies.iter().filter(|record| record.original == id).map(|record| record.copy);
         if let Some(known) = std::iter::once(id).chain(copies).find(has_fields) {
             return known;
         }
@@ -310,12 +237,12 @@ impl Editor<'_> {
         copy
     }
 
-    /// A copy of a record, to be given other fields. The original stays for whoever else refers to it, and if anyone
-    /// does, the two are reported as a conflict at the end of the chain.
+    /// Copies a record's definition, so that the copy can be given other fields. The original stays for other types
+    /// that refer to it. If any still does at the end of the chain, the two definitions are reported as a conflict.
     pub fn copy_record(&mut self, id: TypeId) -> TypeId {
         let definition = self.datum.graph[id].clone();
         let copy = self.datum.graph.define(definition);
-        self.datum.copies.push((copy, id));
+        self.datum.copies.push(RecordCopy { copy, original: id });
         copy
     }
 
@@ -327,7 +254,7 @@ impl Editor<'_> {
         }
     }
 
-    /// The one case that `expr` has in the record at hand.
+    /// The case that `expr` takes in the current record. It asks a question for each union on the way.
     pub fn resolve_branch(&mut self, expr: &Expr) -> Result<Expr, Stop> {
         match expr.open(self.layout).as_ref().unwrap_or(expr) {
             Expr::Switch(slot, arms) => {
@@ -348,17 +275,18 @@ impl Editor<'_> {
 
     /// Refuses a step that needs fields where there are none.
     pub fn not_a_record(&self, alias: &str, ty: &Type) -> Stop {
-        let found: Vec<_> = ty.branches().iter().map(|it| self.datum.graph.label(it)).collect();
+        let found: Vec<_> = ty.branches().iter().map(|branch| self.datum.graph.label(branch)).collect();
         let needed = if self.is_json() { "an object" } else { "a record" };
         let message = format!("`{alias}` needs {needed}, but finds {}", found.join(" or "));
         let part = self.datum.origin;
         let remedy = match self.datum.read_as {
             Format::Converter(converter) if converter.is_single_value() => {
                 format!(
-                    "{converter} reads the {part} as one value; if the topic holds records, set {part}.format to avro or json"
+                    "{converter} reads the {part} as one value; if the topic holds records, set {part}.format to avro \
+                     or json"
                 )
             }
-            _ => format!("keep such records out of the step with transforms.{alias}.predicate"),
+            _ => format!("set transforms.{alias}.predicate to skip the transform for such records"),
         };
         Finding::error("not-a-record", message, remedy).into()
     }
@@ -367,14 +295,6 @@ impl Editor<'_> {
 /// Makes the fields of a record from its type and its content.
 pub(crate) type RecordRewrite<'a> = dyn FnMut(&mut Editor<'_>, TypeId, &Expr) -> Result<Vec<OutputField>, Stop> + 'a;
 pub(crate) type BranchRewrite<'a> = dyn FnMut(&mut Editor<'_>, &Type, &Expr) -> Result<Option<(Kind, Expr)>, Stop> + 'a;
-type ActionChooser<'a> = dyn Fn(&Attributes, &Decoder) -> Result<Action, String> + 'a;
-
-fn converted(expr: &Expr, conversions: &[(Kind, Arc<Conversion>)], layout: &mut Layout) -> Expr {
-    expr.map_cases(layout, &mut |case, layout| {
-        let conversion = conversions.iter().find(|(kind, _)| *kind == case.kind(layout));
-        conversion.map_or(Expr::Null, |(_, it)| Expr::Convert(it.clone(), Box::new(case.clone())))
-    })
-}
 
 /// Whether a default holds fields or items of `branch`, and so would be stale if those changed.
 fn spells_out(default: &Json, branch: &Type) -> bool {
@@ -386,26 +306,17 @@ fn spells_out(default: &Json, branch: &Type) -> bool {
     }
 }
 
-/// Whether a field's attribute would be stale under another type.
-fn describes_type(key: &str) -> bool {
-    matches!(key, "logicalType" | "precision" | "scale") || key.starts_with("connect.") && key != "connect.doc"
-}
-
-/// Refuses fields of which two have one name. Connect would overwrite one in JSON.
+/// Refuses two fields with the same name. In JSON, Connect would silently overwrite one of them.
 pub(crate) fn distinct(outputs: Vec<OutputField>, alias: &str) -> Result<Vec<OutputField>, Stop> {
     let mut seen = std::collections::HashSet::new();
-    match outputs.iter().find(|it| !seen.insert(&it.field.name)) {
-        Some(twin) => {
-            let message = format!("`{alias}` would leave two fields named `{}`", twin.field.name);
-            Err(Finding::error(
-                "duplicate-field",
-                message,
-                "choose another name, or drop the old field first with ReplaceField",
-            )
-            .into())
+    for OutputField { field, .. } in &outputs {
+        if !seen.insert(&field.name) {
+            let message = format!("`{alias}` would leave two fields named `{}`", field.name);
+            let remedy = "choose another name, or drop the old field first with ReplaceField";
+            return Err(Finding::error("duplicate-field", message, remedy).into());
         }
-        None => Ok(outputs),
     }
+    Ok(outputs)
 }
 
 /// What becomes of an explicit null in a field that has a default.
@@ -425,6 +336,6 @@ pub(crate) fn nullable(ty: &Type) -> Type {
 }
 
 pub(crate) fn without_null(ty: &Type) -> Type {
-    let mut rest: Vec<_> = ty.branches().iter().filter(|it| !it.is_null()).cloned().collect();
+    let mut rest: Vec<_> = ty.branches().iter().filter(|branch| !branch.is_null()).cloned().collect();
     if rest.len() == 1 { rest.remove(0) } else { Kind::Union(rest.into()).into() }
 }

@@ -1,7 +1,8 @@
-//! Where an output value comes from. An expression always stands beside the type that it is
-//! written as, and the compiler picks the union branch.
+//! An *expression* says where an output value comes from. It is always paired with the type that it is written as, and
+//! the compiler picks the union branch.
 //!
-//! A *case* is an expression that makes no choice at its top, so that its value is of one branch of that type.
+//! A *case* is an expression that is not a `Switch` or an `IfAny` at its top level, so its value always belongs to the
+//! same branch of that type.
 
 use std::sync::Arc;
 
@@ -19,25 +20,26 @@ pub(crate) enum Expr {
     Slot(Slot),
     /// A single value that is already encoded.
     Constant(Kind, Vec<u8>),
-    /// A number that the record is known to have.
+    /// The record's partition, offset or timestamp. An earlier question has shown that the record has it.
     Meta(Meta, Format),
     /// The value of the input's last header of this name, as Avro text. It is empty if the header is null.
     Header(Arc<str>),
-    /// Of one case that is not null.
+    /// A conversion of the inner expression, which is one case and not null.
     Convert(Arc<Conversion>, Box<Expr>),
     /// One expression for each field of the record.
     Record(TypeId, Vec<Expr>),
     /// An array or a map with just these items.
     Collection(Kind, Vec<Item>),
-    /// An array or a map with one item for each that the slot has. The item's expressions use the slots of those.
+    /// A loop: an array or a map with one item for each item in the slot. The item's expressions refer to the slots of
+    /// the input's item.
     Each(Kind, Slot, Box<Item>),
     /// The record that a function of the datum makes of the slot. This is how a recursive type is rewritten.
     Call(TypeId, FunctionId, Slot),
     /// One expression for each branch that a union of the input may take.
     Switch(Slot, Vec<Expr>),
-    /// The first of the two if any of the tests is not null, and else the second.
+    /// The first of the two arms if any of the tests is not null, and otherwise the second.
     IfAny(Vec<Expr>, Box<[Expr; 2]>),
-    /// The record is bad, for this reason. The slot holds a JSON key, which goes after the reason.
+    /// Rejects the record for this reason. The slot, if any, holds a JSON key to print after the reason.
     Fail(Arc<str>, Option<Slot>),
 }
 
@@ -70,7 +72,8 @@ impl Expr {
         if tests.is_empty() { otherwise } else { Self::IfAny(tests, Box::new([then, otherwise])) }
     }
 
-    /// Spells out a slot that holds a union or null, so that its cases can be told apart.
+    /// Turns a slot that holds a union into a switch over its branches, and a slot of type null into `Null`, so that
+    /// the cases can be told apart. `None` for any other expression.
     pub fn open(&self, layout: &mut Layout) -> Option<Self> {
         match *self {
             Self::Slot(slot) if layout[slot].ty.is_null() => Some(Self::Null),
@@ -81,7 +84,7 @@ impl Expr {
         }
     }
 
-    /// Replaces each case of the value, null too. `change` never sees a choice or a failure.
+    /// Replaces each case of the value, null included. `change` is never given a `Switch`, an `IfAny` or a `Fail`.
     pub fn map_cases(&self, layout: &mut Layout, change: &mut impl FnMut(&Self, &mut Layout) -> Self) -> Self {
         match (self.open(layout), self) {
             (Some(opened), _) => opened.map_cases(layout, change),
@@ -108,14 +111,14 @@ impl Expr {
         cases
     }
 
-    /// Puts the second of each pair in place of the case that is the first.
+    /// Replaces cases according to a list of (old, new) pairs.
     pub fn replace_cases(&self, layout: &mut Layout, replacements: &[(Self, Self)]) -> Self {
         self.map_cases(layout, &mut |case, _| {
             replacements.iter().find(|(old, _)| old == case).map_or(case, |(_, new)| new).clone()
         })
     }
 
-    /// A field of a record; null wherever the record is not there.
+    /// The field at `index` of a record. It is null wherever the record is null.
     pub(super) fn field(&self, index: usize, functions: &[Self], layout: &mut Layout) -> Self {
         self.map_cases(layout, &mut |case, layout| match case {
             Self::Slot(slot) => Self::Slot(layout.fields(*slot)[index]),
@@ -148,7 +151,7 @@ impl Expr {
         exact.or_else(|| ty.branches().iter().position(|branch| is_same_branch(&branch.kind, &kind)))
     }
 
-    /// A part of a function's body, with `argument` in place of the parameter.
+    /// This part of a function's body, with the slots of `argument` in place of those of the function's parameter.
     fn rebase(&self, argument: Slot, layout: &mut Layout) -> Self {
         let mut all = |exprs: &[Self]| exprs.iter().map(|expr| expr.rebase(argument, layout)).collect::<Vec<_>>();
         match self {
@@ -158,7 +161,8 @@ impl Expr {
                 Self::IfAny(all(tests), Box::new(arms.each_ref().map(|arm| arm.rebase(argument, layout))))
             }
             Self::Switch(slot, arms) => {
-                let (arms, slot) = (all(arms), layout.rebase(*slot, argument));
+                let arms = all(arms);
+                let slot = layout.rebase(*slot, argument);
                 layout.branches(slot);
                 Self::Switch(slot, arms)
             }
@@ -179,7 +183,7 @@ impl Expr {
 }
 
 impl Item {
-    /// Any one item of the array or map that a slot holds.
+    /// The item that stands for every item of the array or map in `slot`.
     pub fn of(slot: Slot, layout: &mut Layout) -> Self {
         let items = layout.items(slot);
         Self { key: items.key.map(Expr::Slot), value: Expr::Slot(items.item) }
@@ -191,8 +195,8 @@ impl Item {
     }
 }
 
-/// An Avro union holds one array and one map at most, so their items need not be compared. A step that changes the
-/// items makes a loop of the slot, which is then not copied.
+/// An Avro union holds at most one array and one map, so their item types need not be compared. This is safe because a
+/// step that changes the items turns the slot into a loop, so the slot is not copied.
 pub(crate) fn is_same_branch(a: &Kind, b: &Kind) -> bool {
     matches!((a, b), (Kind::Array(_), Kind::Array(_)) | (Kind::Map(_), Kind::Map(_))) || a == b
 }

@@ -6,14 +6,14 @@ use crate::{Format, Part};
 /// Text or null. Whatever the input's format, it is written as Avro's `["null", "string"]`.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Text {
-    /// The input that its slots lie in, if it has any.
+    /// The part of the input that the slots of `expr` lie in, if it has any.
     pub origin: Part,
     pub expr: Expr,
 }
 
 #[derive(Default)]
 pub(crate) struct Headers {
-    /// Whether the input is known to have none.
+    /// Whether the input is known to have no headers.
     pub are_absent: bool,
     pub dropped: Vec<String>,
     pub added: Vec<(String, Text)>,
@@ -25,10 +25,10 @@ impl Headers {
         self.dropped.push(name.to_owned());
     }
 
-    /// `None` if only the record can tell.
+    /// Whether the output so far has a header of this name. `None` if that depends on the record.
     pub fn has(&self, name: &str) -> Option<bool> {
         let is_added = self.added.iter().any(|(added, _)| added == name);
-        (is_added || self.are_absent || self.dropped.iter().any(|it| it == name)).then_some(is_added)
+        (is_added || self.are_absent || self.dropped.iter().any(|dropped| dropped == name)).then_some(is_added)
     }
 
     /// The value of the last header of this name, which the record must have.

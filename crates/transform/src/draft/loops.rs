@@ -7,10 +7,10 @@ use super::expr::{Expr, FunctionId, Item};
 use super::question::Stop;
 use crate::format::layout::Slot;
 
-/// Makes an item of the output from one that the array or map has so far.
+/// Rewrites one item of an array or a map.
 pub(crate) type ItemRewrite<'a> = dyn FnMut(&mut Editor<'_>, OutputField) -> Result<OutputField, Stop> + 'a;
 
-/// A record of the input, or what a function makes of it. Another function can go on from there.
+/// What a new function is called on: a record of the input, or the result of an `earlier` function on that record.
 #[derive(Clone, Copy)]
 pub(crate) struct Argument {
     pub slot: Slot,
@@ -18,7 +18,7 @@ pub(crate) struct Argument {
 }
 
 impl Argument {
-    /// `None` for a record whose fields are spelled out, and which so has an end.
+    /// `None` for a record that lists an expression for each field. Such a record is finite, so it needs no function.
     pub fn of(case: &Expr) -> Option<Self> {
         match *case {
             Expr::Slot(slot) => Some(Self { slot, earlier: None }),
@@ -38,9 +38,10 @@ impl Editor<'_> {
             let mut new_type = None;
             for item in &mut items {
                 let changed = change(editor, OutputField { field: field.clone(), expr: item.value.clone() })?;
-                (new_type, item.value) = (Some(changed.field.ty), changed.expr);
+                new_type = Some(changed.field.ty);
+                item.value = changed.expr;
             }
-            // Where there is no item, the type must change all the same.
+            // The item type must change even if there are no items.
             let new_type = match new_type {
                 Some(ty) => ty,
                 None => change(editor, OutputField { field, expr: Expr::Null })?.field.ty,
@@ -61,7 +62,7 @@ impl Editor<'_> {
         }
     }
 
-    /// What the body of a new function starts from: the argument, in the slots of the parameter.
+    /// The expression that the body of a new function starts from: the argument, in terms of the parameter's slots.
     pub fn parameter(&mut self, argument: Argument) -> Expr {
         match argument.earlier {
             Some(function) => self.datum.functions[function.0].clone(),
@@ -70,7 +71,7 @@ impl Editor<'_> {
     }
 }
 
-/// The array or map `case` as one of `kind`, with `items` in place of its [own](Editor::items).
+/// The array or map `case`, with the new `kind` and with `items` in place of its [own](Editor::items).
 pub(crate) fn with_items(case: &Expr, kind: Kind, mut items: Vec<Item>) -> Expr {
     match case {
         Expr::Slot(slot) | Expr::Each(_, slot, _) if items.len() == 1 => {

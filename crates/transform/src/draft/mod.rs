@@ -1,7 +1,9 @@
-//! The description of an output record that transforms edit. It holds no data.
+//! A *draft* describes an output record without holding any data. It starts as a copy of the input, and each transform
+//! edits it.
 
 #[allow(missing_docs, reason = "exported only through the hidden `internal`")]
 pub(crate) mod changes;
+mod conversions;
 mod datum;
 pub(crate) mod defaults;
 pub(crate) mod editor;
@@ -17,29 +19,30 @@ pub(crate) mod value_changes;
 pub(crate) use self::datum::{Conformed, Datum};
 use self::editor::Editor;
 use self::headers::{Headers, Text};
-pub(crate) use self::question::{Answer, Answers, Question, Stop};
+pub(crate) use self::question::{Answer, KnownAnswers, Question, Stop};
 use crate::config::usage::Usage;
 use crate::format::layout::{Layout, Reading};
 use crate::record::Meta;
 use crate::{Finding, Part};
 
 /// What a plan knows of one part of its input.
-pub(crate) enum Source {
+pub(crate) enum PartSource {
     Null,
-    /// An envelope with a schema and no payload. Steps take it for null, and yet it is no tombstone in Kafka.
+    /// An envelope with a schema and a null payload. Steps treat it as null, although it is not a tombstone in Kafka.
     EmptyEnvelope,
     Opaque,
-    /// There, but of a shape that only a record will tell. Steps that read it are taken on trust.
+    /// Present, but of a shape that only a record will tell. Steps that read it are assumed to succeed.
     Unknown,
     Structured(Layout),
 }
 
-impl Source {
+impl PartSource {
     pub fn layout(&mut self) -> Option<&mut Layout> {
         if let Self::Structured(layout) = self { Some(layout) } else { None }
     }
 }
 
+/// What the output's key or value is, after the steps so far.
 pub(crate) enum Data {
     Null,
     Opaque,
@@ -55,30 +58,30 @@ pub(crate) struct Draft<'a> {
     pub headers: Headers,
     pub warnings: Vec<Finding>,
     pub usage: Usage,
-    pub answers: Answers<'a>,
-    /// The parts that are null, and are to be copied all the same.
+    pub answers: KnownAnswers<'a>,
+    /// For each part, whether it is an envelope with a null payload. Steps see null, but the envelope is copied.
     pub empty_envelopes: [bool; 2],
-    /// Whether a step that replaces keys has left this one, as the record is a tombstone.
+    /// Whether a step that replaces keys has left the old key, because the record is a tombstone.
     pub keeps_old_key: bool,
     /// Whether a step has given the record another timestamp.
     has_new_timestamp: bool,
-    sources: &'a mut [Source; 2],
+    sources: &'a mut [PartSource; 2],
 }
 
 impl<'a> Draft<'a> {
     /// A draft that copies its input.
-    pub fn new(topic: &str, sources: &'a mut [Source; 2], answers: Answers<'a>) -> Self {
+    pub fn new(topic: &str, sources: &'a mut [PartSource; 2], answers: KnownAnswers<'a>) -> Self {
         let data = Part::BOTH.map(|origin| match &sources[origin] {
-            Source::Null | Source::EmptyEnvelope => Data::Null,
-            Source::Opaque => Data::Opaque,
-            Source::Unknown => Data::Unknown(origin),
-            Source::Structured(layout) if layout.reading == Reading::AnyJson => Data::Unknown(origin),
-            Source::Structured(layout) => Data::Structured(Datum::new(origin, layout).into()),
+            PartSource::Null | PartSource::EmptyEnvelope => Data::Null,
+            PartSource::Opaque => Data::Opaque,
+            PartSource::Unknown => Data::Unknown(origin),
+            PartSource::Structured(layout) if layout.reading == Reading::AnyJson => Data::Unknown(origin),
+            PartSource::Structured(layout) => Data::Structured(Datum::new(origin, layout).into()),
         });
         Self {
             topic: topic.to_owned(),
             data,
-            empty_envelopes: sources.each_ref().map(|source| matches!(source, Source::EmptyEnvelope)),
+            empty_envelopes: sources.each_ref().map(|source| matches!(source, PartSource::EmptyEnvelope)),
             keeps_old_key: false,
             has_new_timestamp: false,
             headers: Headers::default(),
@@ -92,11 +95,11 @@ impl<'a> Draft<'a> {
     /// The part, ready to be edited, unless it is null or opaque.
     pub fn edit(&mut self, part: Part) -> Option<Editor<'_>> {
         let Data::Structured(datum) = &mut self.data[part] else { return None };
-        let Source::Structured(layout) = &mut self.sources[datum.origin] else { return None };
+        let PartSource::Structured(layout) = &mut self.sources[datum.origin] else { return None };
         Some(Editor { datum, layout, warnings: &mut self.warnings, usage: &mut self.usage, answers: self.answers })
     }
 
-    /// False if the part is known to be null, plain bytes, or anything else than a record.
+    /// False if the part is known to be null, plain bytes, or anything other than a record.
     pub fn has_fields(&self, part: Part) -> bool {
         match &self.data[part] {
             Data::Null | Data::Opaque => false,
@@ -107,7 +110,7 @@ impl<'a> Draft<'a> {
 
     /// Whether this part of the input is JSON.
     pub fn is_json(&self, origin: Part) -> bool {
-        matches!(&self.sources[origin], Source::Structured(layout) if layout.reading != Reading::Avro)
+        matches!(&self.sources[origin], PartSource::Structured(layout) if layout.reading != Reading::Avro)
     }
 
     /// The part as a document of any shape, if it is JSON whose shape is not known.
@@ -116,7 +119,7 @@ impl<'a> Draft<'a> {
         Some(Datum::new(origin, self.layout(origin)?))
     }
 
-    /// Edits a datum that is no part of the draft.
+    /// An editor for a datum that is not yet the draft's key or value.
     pub fn edit_apart<'d>(&'d mut self, datum: &'d mut Datum) -> Option<Editor<'d>> {
         let layout = self.sources[datum.origin].layout()?;
         Some(Editor { datum, layout, warnings: &mut self.warnings, usage: &mut self.usage, answers: self.answers })
@@ -130,24 +133,25 @@ impl<'a> Draft<'a> {
         Ok(self.answers.index(Question::Has(self.current(meta)))? == 1)
     }
 
-    /// What stands for `meta` at this place in the chain.
+    /// The metadata that `meta` means at this step: once a step has set the timestamp, later steps see the new one.
     pub fn current(&self, meta: Meta) -> Meta {
         if meta == Meta::Timestamp && self.has_new_timestamp { Meta::NewTimestamp } else { meta }
     }
 
-    /// Gives the record the timestamp that `millis` spells. Where that is null, it keeps the one that it has.
+    /// Sets the record's timestamp to the number in the text `millis`. If that text is null, the record keeps its
+    /// timestamp.
     pub fn set_timestamp(&mut self, millis: Text) -> Result<(), Stop> {
         self.answers.index(Question::Timestamp(millis))?;
         self.has_new_timestamp = true;
         Ok(())
     }
 
-    /// The text of the record at hand that its topic is named after. `None` if that is null or blank.
+    /// Asks for the value of `text` in the current record, to name a topic after it. `None` if it is null or blank.
     pub fn route(&self, text: Text) -> Result<Option<String>, Stop> {
         self.answers.text(Question::Route(text, "example".into()))
     }
 
-    /// Notes that only a record can tell its topic.
+    /// Notes that the topic depends on each record's data, and uses an example name for it.
     pub fn route_to_example(&mut self) -> Result<(), Stop> {
         if let Some(example) = self.route(Text::constant(""))? {
             self.topic = example;
@@ -155,7 +159,7 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    /// Makes the part null in Kafka too.
+    /// Makes the part null. An envelope with a null payload is removed too.
     pub fn remove(&mut self, part: Part) {
         self.data[part] = Data::Null;
         self.empty_envelopes[part] = false;

@@ -9,20 +9,21 @@ use crate::format::layout::Slot;
 use crate::record::Meta;
 use crate::{Finding, Part};
 
-/// Something that only a record can tell.
+/// Something that only a record can tell. All questions except `Route` are answered with an index.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Question {
-    /// 1 if a header has this name, else 0.
+    /// 1 if a header has this name, and otherwise 0.
     HasHeader(String),
     /// The branch that a union of the input takes.
     Branch(Part, Slot),
-    /// 1 if the record has this, else 0.
+    /// 1 if the record has this metadata, and otherwise 0.
     Has(Meta),
     /// Text that a topic is named after, and an example for when there is no record.
     Route(Text, String),
-    /// 1 if the text is not null and the matcher takes it, else 0.
+    /// 1 if the text is not null and the matcher accepts it, and otherwise 0.
     Matches(Text, Arc<Matcher>),
-    /// Has one answer. To ask it gives the record the timestamp that the text spells.
+    /// Sets the record's timestamp to the number in the text. It is asked only for that effect, and its answer is
+    /// always 0.
     Timestamp(Text),
 }
 
@@ -32,11 +33,11 @@ pub(crate) enum Answer {
     Text(Option<String>),
 }
 
-/// What is known of the records that a draft is for.
+/// The questions that have been answered for the records that a draft describes.
 #[derive(Clone, Copy)]
-pub(crate) struct Answers<'a>(pub &'a [(Question, Answer)]);
+pub(crate) struct KnownAnswers<'a>(pub &'a [(Question, Answer)]);
 
-impl Answers<'_> {
+impl KnownAnswers<'_> {
     pub fn index(self, question: Question) -> Result<usize, Stop> {
         match self.find(&question) {
             Some(Answer::Index(index)) => Ok(*index),
@@ -66,16 +67,18 @@ impl Answers<'_> {
 
 /// Why the chain did not run to its end.
 pub(crate) enum Stop {
+    /// A filter drops the record.
     Drop,
     /// The chain is run again once the answer is known.
     Ask(Question),
+    /// The transforms cannot work on the schema.
     Refuse(Vec<Finding>),
-    /// The schema is fine, but records of this kind are bad, in this part.
+    /// The schema is fine, but records that come this way are bad. It holds the part at fault and the reason.
     Reject(Part, String),
 }
 
 impl Stop {
-    /// Ties a refusal to the input whose schema it is about.
+    /// Marks each finding of a refusal with the part of the input that it concerns.
     pub fn about(self, part: Part) -> Self {
         match self {
             Self::Refuse(findings) => Self::Refuse(findings.into_iter().map(|finding| finding.about(part)).collect()),

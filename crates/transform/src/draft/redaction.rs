@@ -6,13 +6,13 @@ use std::collections::HashSet;
 #[derive(Clone, Debug, Default)]
 pub struct Redaction {
     pub fields: Vec<RedactedField>,
-    /// The names and aliases of the fields that the step has passed, by their depth.
+    /// The names and aliases of the fields that the step has visited, indexed by their depth.
     pub(crate) passed: Vec<HashSet<String>>,
 }
 
 #[derive(Clone, Debug)]
 pub struct RedactedField {
-    /// The key that names it, and how.
+    /// The configuration key that names the field, and how it names it.
     pub option: String,
     pub path: String,
     /// How many records lie between the root and the field.
@@ -22,7 +22,7 @@ pub struct RedactedField {
 }
 
 impl Redaction {
-    /// Whether some field at this depth goes by the name.
+    /// Whether some field at this depth has this name or alias.
     pub fn has(&self, depth: usize, name: &str) -> bool {
         self.passed.get(depth).is_some_and(|names| names.contains(name))
     }

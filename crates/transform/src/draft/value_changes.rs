@@ -9,7 +9,7 @@ use crate::format::layout::Layout;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ValueChange {
-    /// Its dotted path in the output. That of the whole key or value is empty.
+    /// The field's dotted path in the output. It is empty for the whole key or value.
     pub field: String,
     /// The old type and the new, if they differ.
     pub types: Option<[String; 2]>,
@@ -17,19 +17,19 @@ pub struct ValueChange {
 }
 
 pub(super) fn value_changes(datum: &Datum, layout: &Layout) -> Vec<ValueChange> {
-    let mut finder = Finder { graph: &datum.graph, layout, found: Vec::new() };
+    let mut finder = ValueChangeFinder { graph: &datum.graph, layout, found: Vec::new() };
     finder.visit(&datum.graph.root, &datum.expr, "");
     finder.found.dedup();
     finder.found
 }
 
-struct Finder<'a> {
+struct ValueChangeFinder<'a> {
     graph: &'a Graph,
     layout: &'a Layout,
     found: Vec<ValueChange>,
 }
 
-impl Finder<'_> {
+impl ValueChangeFinder<'_> {
     fn visit(&mut self, ty: &Type, expr: &Expr, path: &str) {
         match expr {
             Expr::Switch(_, arms) => arms.iter().for_each(|arm| self.visit(ty, arm, path)),
@@ -48,7 +48,8 @@ impl Finder<'_> {
     }
 
     fn note(&mut self, ty: &Type, converted: &Expr, path: &str) {
-        let (mut source, mut is_masked) = (converted, false);
+        let mut source = converted;
+        let mut is_masked = false;
         while let Expr::Convert(conversion, inner) = source {
             is_masked |= matches!(conversion.action, Action::Mask(_));
             source = inner;

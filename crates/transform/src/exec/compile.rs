@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use reschema_schema_model::graph::{Graph, Json, Kind, Type, TypeId};
 
-use super::program::{Compiled, Each, Op, Program};
+use super::program::{Compiled, ItemLoop, Op, Program};
 use crate::Format;
 use crate::convert::Action;
 use crate::draft::expr::{Expr, FunctionId, Item, is_same_branch};
@@ -15,7 +15,7 @@ use crate::format::layout::{Layout, Reading, Scope, Slot};
 /// Avro forbids, leads here.
 pub(crate) struct NoSuchBranch;
 
-type Compiling = Result<(), NoSuchBranch>;
+type CompileResult = Result<(), NoSuchBranch>;
 
 /// Writes `expr` as the root of `graph`. `functions` are those that it may call.
 pub(crate) fn compile(
@@ -34,17 +34,18 @@ pub(crate) fn compile(
         functions: Vec::new(),
         indexes: HashMap::new(),
     };
-    let main = compiler.program(Writing::As(&graph.root), expr)?;
+    let main = compiler.program(WriteMode::As(&graph.root), expr)?;
     Ok(Compiled { main, functions: compiler.functions })
 }
 
-/// What is written of a value.
+/// How a value is written.
 #[derive(Clone, Copy)]
-enum Writing<'a> {
+enum WriteMode<'a> {
+    /// In full, as a value of this type.
     As(&'a Type),
-    /// Without a union's index: it is a map's key, or what a conversion reads.
+    /// Without a union's index, as for a map's key or the input of a conversion.
     Bare,
-    /// One byte, unless it is null.
+    /// As one byte if it is not null, and as nothing if it is. This is the test of an `IfAny`.
     Presence,
 }
 
@@ -53,7 +54,7 @@ struct Compiler<'a> {
     graph: &'a Graph,
     bodies: &'a [Expr],
     layout: &'a mut Layout,
-    /// The scope whose frame the program at hand runs in.
+    /// The scope in whose frame the current program runs.
     scope: Scope,
     functions: Vec<Program>,
     /// Where each function that has been called is in `functions`.
@@ -61,19 +62,19 @@ struct Compiler<'a> {
 }
 
 impl Compiler<'_> {
-    fn program(&mut self, writing: Writing<'_>, expr: &Expr) -> Result<Program, NoSuchBranch> {
+    fn program(&mut self, mode: WriteMode<'_>, expr: &Expr) -> Result<Program, NoSuchBranch> {
         let mut program = Program::default();
-        self.value(writing, expr, &mut program)?;
+        self.value(mode, expr, &mut program)?;
         Ok(program)
     }
 
-    fn value(&mut self, writing: Writing<'_>, expr: &Expr, out: &mut Program) -> Compiling {
+    fn value(&mut self, mode: WriteMode<'_>, expr: &Expr, out: &mut Program) -> CompileResult {
         if let Some(scope) = slot_of(expr).map(|slot| self.layout[slot].scope).filter(|scope| *scope != self.scope) {
-            let inner = self.in_scope(scope, |compiler| compiler.program(writing, expr))?;
+            let inner = self.in_scope(scope, |compiler| compiler.program(mode, expr))?;
             out.then(Op::InScope(scope, inner));
             return Ok(());
         }
-        if let (Expr::Slot(slot), Writing::As(ty)) = (expr, writing)
+        if let (Expr::Slot(slot), WriteMode::As(ty)) = (expr, mode)
             && (self.format == Format::Json || has_same_branches(&self.layout[*slot].ty, ty))
         {
             out.copy(self.layout[*slot].start, self.layout[*slot].end);
@@ -82,34 +83,34 @@ impl Compiler<'_> {
         match expr.open(self.layout).as_ref().unwrap_or(expr) {
             Expr::Switch(slot, cases) => {
                 let arms = out.switch(self.layout.taken(*slot), cases.len());
-                cases.iter().zip(arms).try_for_each(|(case, arm)| self.value(writing, case, arm))?;
+                cases.iter().zip(arms).try_for_each(|(case, arm)| self.value(mode, case, arm))?;
             }
             Expr::IfAny(tests, arms) => {
                 let mut test = Program::default();
-                tests.iter().try_for_each(|expr| self.value(Writing::Presence, expr, &mut test))?;
-                let arms = [self.program(writing, &arms[0])?, self.program(writing, &arms[1])?];
+                tests.iter().try_for_each(|expr| self.value(WriteMode::Presence, expr, &mut test))?;
+                let arms = [self.program(mode, &arms[0])?, self.program(mode, &arms[1])?];
                 out.then(Op::IfAny(test, Box::new(arms)));
             }
             Expr::Fail(reason, key) => {
                 out.then(Op::Fail(reason.clone(), key.map(|key| [self.layout[key].start, self.layout[key].end])));
             }
-            case => match writing {
-                Writing::Presence => out.literal(if *case == Expr::Null { &[] } else { &[1] }),
-                Writing::As(ty) if self.format == Format::Avro => {
+            case => match mode {
+                WriteMode::Presence => out.literal(if *case == Expr::Null { &[] } else { &[1] }),
+                WriteMode::As(ty) if self.format == Format::Avro => {
                     let index = case.branch(ty, self.layout).ok_or(NoSuchBranch)?;
                     if ty.is_union() {
                         out.literal(&long(index));
                     }
-                    self.case(Writing::As(&ty.branches()[index]), case, out)?;
+                    self.case(WriteMode::As(&ty.branches()[index]), case, out)?;
                 }
-                _ => self.case(writing, case, out)?,
+                _ => self.case(mode, case, out)?,
             },
         }
         Ok(())
     }
 
-    /// One case, after its union's index.
-    fn case(&mut self, writing: Writing<'_>, case: &Expr, out: &mut Program) -> Compiling {
+    /// Writes one case. Its union's index, if it needs one, has been written.
+    fn case(&mut self, mode: WriteMode<'_>, case: &Expr, out: &mut Program) -> CompileResult {
         match case {
             Expr::Null => self.punctuate("null", out),
             Expr::Slot(slot) => out.copy(self.layout[*slot].start, self.layout[*slot].end),
@@ -117,12 +118,12 @@ impl Compiler<'_> {
             Expr::Meta(meta, format) => out.then(Op::Meta(*meta, *format)),
             Expr::Header(name) => out.then(Op::Header(name.clone())),
             Expr::Convert(conversion, inner) => match &conversion.action {
-                Action::Keep => self.value(Writing::Bare, inner, out)?,
+                Action::Keep => self.value(WriteMode::Bare, inner, out)?,
                 Action::Mask(bytes) => out.literal(bytes),
-                _ => out.convert(conversion.clone(), self.program(Writing::Bare, inner)?),
+                _ => out.convert(conversion.clone(), self.program(WriteMode::Bare, inner)?),
             },
-            Expr::Record(_, values) if matches!(writing, Writing::Bare) => {
-                values.iter().try_for_each(|value| self.value(Writing::Bare, value, out))?
+            Expr::Record(_, values) if matches!(mode, WriteMode::Bare) => {
+                values.iter().try_for_each(|value| self.value(WriteMode::Bare, value, out))?
             }
             Expr::Record(id, values) => self.record(*id, values, out)?,
             Expr::Collection(kind, items) => self.collection(item_type(kind), items, out)?,
@@ -133,21 +134,21 @@ impl Compiler<'_> {
         Ok(())
     }
 
-    fn record(&mut self, id: TypeId, values: &[Expr], out: &mut Program) -> Compiling {
+    fn record(&mut self, id: TypeId, values: &[Expr], out: &mut Program) -> CompileResult {
         self.punctuate("{", out);
         for (index, (field, value)) in self.graph.fields(id).iter().zip(values).enumerate() {
             if self.format == Format::Json {
                 let comma = if index == 0 { "" } else { "," };
                 out.literal(format!("{comma}{}:", Json::String(field.name.clone())).as_bytes());
             }
-            self.value(Writing::As(&field.ty), value, out)?;
+            self.value(WriteMode::As(&field.ty), value, out)?;
         }
         self.punctuate("}", out);
         Ok(())
     }
 
-    /// In JSON it is an array, as an object is a record there.
-    fn collection(&mut self, ty: &Type, items: &[Item], out: &mut Program) -> Compiling {
+    /// Writes a fixed list of items. In JSON that is always an array, as JSON objects are treated as records.
+    fn collection(&mut self, ty: &Type, items: &[Item], out: &mut Program) -> CompileResult {
         let is_avro = self.format == Format::Avro;
         self.punctuate("[", out);
         if is_avro && !items.is_empty() {
@@ -161,32 +162,39 @@ impl Compiler<'_> {
         Ok(())
     }
 
-    fn each(&mut self, ty: &Type, slot: Slot, item: &Item, out: &mut Program) -> Compiling {
+    fn each(&mut self, ty: &Type, slot: Slot, item: &Item, out: &mut Program) -> CompileResult {
         let items = self.layout.items(slot);
         let scope = self.layout[items.item].scope;
         let mut body = Program::default();
         self.in_scope(scope, |compiler| compiler.item(ty, item, &mut body))?;
-        out.then(Op::Each(Box::new(Each { first: items.first, count: items.count, scope, format: self.format, body })));
+        out.then(Op::Loop(Box::new(ItemLoop {
+            first: items.first,
+            count: items.count,
+            scope,
+            format: self.format,
+            body,
+        })));
         Ok(())
     }
 
-    fn item(&mut self, ty: &Type, item: &Item, out: &mut Program) -> Compiling {
+    fn item(&mut self, ty: &Type, item: &Item, out: &mut Program) -> CompileResult {
         if let Some(key) = &item.key {
-            self.value(Writing::Bare, key, out)?;
+            self.value(WriteMode::Bare, key, out)?;
         }
-        self.value(Writing::As(ty), &item.value, out)
+        self.value(WriteMode::As(ty), &item.value, out)
     }
 
-    fn call(&mut self, id: TypeId, function: FunctionId, argument: Slot, out: &mut Program) -> Compiling {
-        debug_assert!(self.layout.reading != Reading::JsonShape, "a shape has an end");
+    fn call(&mut self, id: TypeId, function: FunctionId, argument: Slot, out: &mut Program) -> CompileResult {
+        debug_assert!(self.layout.reading != Reading::JsonShape, "a JSON shape is never recursive");
         let call = self.layout.call(argument);
         let scope = self.layout[call.parameter].scope;
         if !self.indexes.contains_key(&function) {
             let index = self.functions.len();
             self.functions.push(Program::default());
             self.indexes.insert(function, index);
-            let (ty, body) = (Type::from(Kind::Named(id)), &self.bodies[function.0]);
-            self.functions[index] = self.in_scope(scope, |compiler| compiler.program(Writing::As(&ty), body))?;
+            let ty = Type::from(Kind::Named(id));
+            let body = &self.bodies[function.0];
+            self.functions[index] = self.in_scope(scope, |compiler| compiler.program(WriteMode::As(&ty), body))?;
         }
         out.then(Op::Call { frame: call.frame, scope, function: self.indexes[&function] });
         Ok(())
@@ -199,7 +207,7 @@ impl Compiler<'_> {
         result
     }
 
-    /// Writes what only JSON has.
+    /// Writes `text` if the output is JSON. Avro has no punctuation.
     fn punctuate(&self, text: &str, out: &mut Program) {
         if self.format == Format::Json {
             out.literal(text.as_bytes());
@@ -216,7 +224,7 @@ fn slot_of(expr: &Expr) -> Option<Slot> {
     }
 }
 
-/// `kind` is that of an array or a map.
+/// `kind` must be an array or a map.
 fn item_type(kind: &Kind) -> &Type {
     match kind {
         Kind::Array(item) | Kind::Map(item) => item,
@@ -230,8 +238,8 @@ fn long(value: usize) -> Vec<u8> {
     bytes
 }
 
-/// Whether a value keeps its union index, or its lack of one. Nothing else can differ: a slot is
-/// only ever written as the type that it was read as.
+/// Whether a value has the same union index in both types, or none in both, so that it can be copied whole. Nothing
+/// else can differ: a slot is only ever written as the type that it was read as.
 fn has_same_branches(input: &Type, output: &Type) -> bool {
     input.is_union() == output.is_union()
         && input.branches().len() == output.branches().len()

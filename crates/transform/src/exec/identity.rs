@@ -5,27 +5,30 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::program::{Compiled, Each, Op, Program};
+use super::program::{Compiled, ItemLoop, Op, Program};
 use crate::format::avro::varint::write_long;
 use crate::format::layout::{Children, Layout, Scope, Slot};
 use crate::format::marks::{END, Mark, START};
 
-/// False also where it cannot be shown, as for a conversion that happens to change nothing.
+/// Whether the program only copies its input. It is also false where that cannot be shown, as for a conversion that
+/// happens to change nothing.
 pub(super) fn is_identity(program: &Compiled, layout: &Layout) -> bool {
-    let mut walk = Walk { layout, functions: &program.functions, owners: owners(layout), called: HashSet::new() };
-    walk.copies_frame(&program.main, Scope::ROOT)
+    let mut check =
+        IdentityCheck { layout, functions: &program.functions, owners: owners(layout), called: HashSet::new() };
+    check.copies_frame(&program.main, Scope::ROOT)
 }
 
-struct Walk<'a> {
+struct IdentityCheck<'a> {
     layout: &'a Layout,
     functions: &'a [Program],
-    /// The slot that each switch, loop and call is about, by the mark that it reads.
+    /// The slot that each switch, loop and call works on, keyed by the mark that it reads.
     owners: HashMap<(Scope, Mark), Slot>,
-    /// The functions that have been shown to copy, or are being walked and so are assumed to.
+    /// The functions that have been shown to copy. A function that is still being checked is assumed to copy, which
+    /// ends the recursion.
     called: HashSet<usize>,
 }
 
-/// A place in the input, and what has been passed there that must still be written.
+/// A position in the input, and the bytes before it that the program must still write.
 struct Cursor {
     mark: Mark,
     /// The index of the union branch that begins here.
@@ -40,7 +43,7 @@ impl Cursor {
     }
 }
 
-impl Walk<'_> {
+impl IdentityCheck<'_> {
     fn copies_frame(&mut self, program: &Program, scope: Scope) -> bool {
         self.follow(program, scope, Cursor::at(START)) == Some(END)
     }
@@ -72,7 +75,7 @@ impl Walk<'_> {
     fn copied_by(&mut self, op: &Op, scope: Scope) -> Option<Slot> {
         match op {
             Op::Switch(taken, arms) => self.owner(scope, *taken).filter(|union| self.copies_branches(*union, arms)),
-            Op::Each(each) => self.owner(scope, each.first).filter(|collection| self.copies_items(*collection, each)),
+            Op::Loop(each) => self.owner(scope, each.first).filter(|collection| self.copies_items(*collection, each)),
             Op::Call { frame, scope: inner, function } => {
                 let is_new = self.called.insert(*function);
                 if is_new && !self.copies_frame(&self.functions[*function], *inner) {
@@ -101,7 +104,7 @@ impl Walk<'_> {
         })
     }
 
-    fn copies_items(&mut self, collection: Slot, each: &Each) -> bool {
+    fn copies_items(&mut self, collection: Slot, each: &ItemLoop) -> bool {
         let Some(items) = self.layout[collection].items else { return false };
         let cursor = match items.key.map(|key| &self.layout[key]) {
             Some(key) => Cursor { key_end: Some(key.end), ..Cursor::at(key.start) },

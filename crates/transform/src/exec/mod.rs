@@ -2,7 +2,6 @@
 
 mod compile;
 mod identity;
-
 mod outcome;
 mod output;
 mod plan;

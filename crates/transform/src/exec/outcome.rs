@@ -1,4 +1,4 @@
-//! What a finished draft amounts to: a topic, schemas, and the programs that write the bytes.
+//! The result of a finished draft: a topic, schemas, and the programs that write the bytes.
 
 use std::sync::Arc;
 
@@ -12,18 +12,19 @@ use crate::draft::changes::Changes;
 use crate::draft::{Draft, Stop};
 use crate::{Chain, Finding, Format, Part};
 
-/// One way in which records leave the chain.
+/// One possible result of the transforms: a target topic, and the format and schema of the key and of the value.
 #[derive(Clone, Debug)]
 pub struct Outcome {
     pub(crate) index: usize,
     topic: String,
     parts: [Option<OutputPart>; 2],
     warnings: Vec<Finding>,
-    /// What the data gave to name the topic.
+    /// The texts from the record that the topic was named after.
     pub(crate) routing: Vec<Option<String>>,
     usage: Usage,
 }
 
+/// The programs that write the key, the value and the headers for one outcome.
 pub(crate) struct Writers {
     pub parts: [PartWriter; 2],
     pub dropped_headers: Vec<String>,
@@ -32,8 +33,9 @@ pub(crate) struct Writers {
 }
 
 impl Outcome {
-    /// Numbers the outcomes of one plan from 0, for callers that keep something for each. A number is never
-    /// reused, but where data names thousands of topics, an outcome that returns may get a new one.
+    /// The outcome's number within its plan, from 0, for callers that cache something for each outcome. A number is
+    /// never reused. If records name thousands of topics, the plan forgets its outcomes, and an outcome that occurs
+    /// again gets a new number.
     pub fn index(&self) -> usize {
         self.index
     }
@@ -43,8 +45,8 @@ impl Outcome {
         &self.topic
     }
 
-    /// Whether the topic is named after something in the record. In the outcomes that a plan lists without a
-    /// record, it is then only an example.
+    /// Whether the topic is named after something in the record. If the outcome was listed without a record, its topic
+    /// is then only an example.
     pub fn is_routed_by_data(&self) -> bool {
         self.routing.iter().any(Option::is_some)
     }
@@ -68,7 +70,7 @@ impl Outcome {
     /// The alias of the `Conform` step whose schema the part has, if no later step has changed that.
     #[doc(hidden)]
     pub fn conformed_by(&self, part: Part) -> Option<&str> {
-        self.parts[part].as_ref()?.given_to.as_deref()
+        self.parts[part].as_ref()?.conformed_by.as_deref()
     }
 
     /// The schema of the part, if it is Avro and not null.
@@ -131,7 +133,7 @@ impl Outcome {
     }
 }
 
-/// The outcomes that a plan has come to. Those that a caller cannot tell apart are one, and share an index.
+/// The outcomes that a plan has produced. Outcomes that a caller cannot tell apart are merged, and share an index.
 #[derive(Default)]
 pub(crate) struct OutcomeSet {
     /// The outcomes under one key differ in their schemas.
@@ -145,7 +147,7 @@ struct OutcomeKey {
     is_routed_by_data: bool,
     origins: [Option<Part>; 2],
     formats: [Option<Format>; 2],
-    given_to: [Option<String>; 2],
+    conformed_by: [Option<String>; 2],
     warnings: Vec<Finding>,
 }
 
@@ -156,7 +158,7 @@ impl OutcomeSet {
             is_routed_by_data: outcome.is_routed_by_data(),
             origins: Part::BOTH.map(|part| outcome.origin(part)),
             formats: Part::BOTH.map(|part| outcome.format(part)),
-            given_to: Part::BOTH.map(|part| outcome.conformed_by(part).map(str::to_owned)),
+            conformed_by: Part::BOTH.map(|part| outcome.conformed_by(part).map(str::to_owned)),
             warnings: outcome.warnings.clone(),
         };
         let similar = self.by_key.entry(key).or_default();
@@ -177,7 +179,7 @@ impl OutcomeSet {
         self.by_key.clear();
     }
 
-    /// In the order in which they came.
+    /// The outcomes, in the order in which they were first produced.
     pub fn into_vec(self) -> Vec<Outcome> {
         let mut outcomes: Vec<_> = self.by_key.into_values().flatten().map(Arc::unwrap_or_clone).collect();
         outcomes.sort_by_key(Outcome::index);

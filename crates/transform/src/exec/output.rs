@@ -1,16 +1,16 @@
-//! The end of the chain for one part: which format it is written in, and how.
+//! Decides, after the last step, which format a key or value is written in, and compiles its writer.
 
 use reschema_schema_model::graph::TypeId;
 use reschema_schema_model::{Flaw, FlawKind, Schema};
 
 use super::compile::compile;
 use super::program::Compiled;
-use crate::converter::{self, Writer, Written, lost_logical_types};
+use crate::converter::{self, ConverterWriter, WriterInput, lost_logical_types};
 use crate::draft::changes::Changes;
 use crate::draft::editor::Editor;
 use crate::draft::expr::Expr;
 use crate::draft::{Data, Datum, Draft, Stop};
-use crate::finding::FindingKind;
+use crate::finding::{FindingKind, set_format_remedy};
 use crate::format::layout::{Layout, Slot};
 use crate::{Chain, Converter, Envelope, Finding, Format, Part};
 
@@ -20,28 +20,28 @@ pub(super) struct OutputPart {
     pub format: Format,
     pub schema: Option<Schema>,
     pub changed: bool,
-    /// The `Conform` step whose schema this is, unchanged.
-    pub given_to: Option<String>,
+    /// The alias of the `Conform` step that gave this schema, if no later step has changed it.
+    pub conformed_by: Option<String>,
     pub changes: Changes,
 }
 
 /// How the bytes of one part are made.
 pub(crate) enum PartWriter {
     Null,
-    /// A whole input, untouched.
+    /// Copies this part of the input unchanged.
     Copy(Part),
     Program(Part, Compiled),
-    /// What the program writes is then written in another format.
-    Converted(Part, Compiled, Box<dyn Writer>),
+    /// Runs the program, and has a converter write its output in another format.
+    Converted(Part, Compiled, Box<dyn ConverterWriter>),
 }
 
 impl OutputPart {
     fn new(origin: Part, format: Format) -> Self {
-        Self { origin, format, schema: None, changed: false, given_to: None, changes: Changes::default() }
+        Self { origin, format, schema: None, changed: false, conformed_by: None, changes: Changes::default() }
     }
 }
 
-/// There is no output if the part is null.
+/// Describes and compiles the output of one part. The description is `None` if the part is null.
 pub(super) fn finish(
     part: Part,
     draft: &mut Draft<'_>,
@@ -58,13 +58,14 @@ pub(super) fn finish(
         Data::Opaque => {
             if !wanted.is_none_or(Format::takes_plain_bytes) {
                 let message = format!("the {part} is read as plain bytes, so it cannot be written in another format");
-                let remedy = format!("set {part}.format to what it holds, or remove target.{part}.format");
+                let remedy = format!("{}, or remove target.{part}.format", set_format_remedy(part));
                 findings.push(Finding::of_kind(FindingKind::WrongFormat, message, remedy).about(part));
             }
             return copy(part, Format::Bytes);
         }
         Data::Unknown(origin) if draft.is_json(origin) => {
-            // Of JSON whose shape is not known, an earlier step may have made anything.
+            // The missing schema is certain only if `Conform` alone reads this JSON. Any other step may have changed it
+            // in a way that cannot be known without a record.
             if chain.reads_any_json(origin) && wanted.is_some_and(|format| format != Format::Json) {
                 findings.push(not_conformed(part).about(origin));
             }
@@ -100,7 +101,8 @@ fn format_of(part: Part, datum: &Datum, chain: &Chain) -> Format {
     }
 }
 
-/// Avro is left out, as its schema is checked and registered even if nothing has changed.
+/// Whether the input's bytes can be copied as they were read. Avro never counts, as its schema is checked and
+/// registered even if nothing has changed.
 fn is_as_read(datum: &Datum, layout: &Layout, format: Format) -> bool {
     format != Format::Avro
         && format == layout.read_as
@@ -108,8 +110,8 @@ fn is_as_read(datum: &Datum, layout: &Layout, format: Format) -> bool {
         && (datum.format == Format::Json || Schema::from_graph(datum.graph.clone()) == layout.schema)
 }
 
-/// A converter writes one value, so a union at the root becomes the branch of the record at hand. Returns false if
-/// that is null.
+/// A converter cannot write a union, so a union at the root is replaced by the branch that the current record takes.
+/// Returns false if that branch is null.
 fn settle_root(editor: &mut Editor<'_>) -> Result<bool, Stop> {
     let root = editor.root();
     if !root.field.ty.is_union() {
@@ -137,7 +139,7 @@ fn write(
     let mut report = |finding: Finding| findings.push(finding.about(origin));
     let program = compile(datum.format, graph, expr, functions, layout).unwrap_or_else(|_| {
         let remedy = "correct the schema where it is produced";
-        report(Finding::error("malformed-schema", "a value has no branch in its union", remedy));
+        report(Finding::error("malformed-schema", "a value fits no branch of its union", remedy));
         Compiled::default()
     });
     let is_typed = datum.format == Format::Avro;
@@ -147,7 +149,8 @@ fn write(
     if is_typed && format == Format::Avro {
         let schema = Schema::from_graph(graph.clone());
         let flaws = schema.flaws();
-        // Of two definitions under one name only the first is compared, so equal schemas can hide a change.
+        // If two definitions share a name, only the first is compared, so equal schemas can hide a change. The number
+        // of flaws reveals it.
         output.changed =
             layout.read_as != Format::Avro || schema != layout.schema || flaws.len() != layout.schema.flaws().len();
         for flaw in &flaws {
@@ -157,7 +160,7 @@ fn write(
             report(clash.map_or(finding.clone(), |names| finding.with_detail(&names)));
         }
         let conformed = datum.conformed.as_ref().filter(|conformed| conformed.schema == schema);
-        output.given_to = conformed.map(|conformed| conformed.alias.clone());
+        output.conformed_by = conformed.map(|conformed| conformed.alias.clone());
         output.schema = Some(schema);
     }
     if is_typed && matches!(format, Format::Converter(Converter::Json(Envelope::Always, _))) {
@@ -167,13 +170,13 @@ fn write(
             report(Finding::warning("logical-type-lost", message, format!("set target.{part}.format to avro or json")));
         }
     }
-    let written = if is_typed { Written::Typed { graph, is_optional } } else { Written::Schemaless };
-    match (converter::writer(format, &written, &chain.limits), format) {
+    let input = if is_typed { WriterInput::Typed { graph, is_optional } } else { WriterInput::Schemaless };
+    match (converter::writer(format, &input, &chain.limits), format) {
         (Ok(Some(writer)), _) => return (output, PartWriter::Converted(origin, program, writer)),
         (Ok(None), _) => {}
         (Err(why), Format::Converter(converter)) => {
             let message = format!("{converter} cannot write the {part}: {why}");
-            let remedy = format!("change the {part} with a step, or name another format in target.{part}.format");
+            let remedy = format!("change the {part} with a transform, or name another format in target.{part}.format");
             report(Finding::of_kind(FindingKind::WrongFormat, message, remedy));
         }
         (Err(_), _) => report(not_conformed(part)),
@@ -181,18 +184,21 @@ fn write(
     (output, PartWriter::Program(origin, program))
 }
 
-/// What the two types that have one name were called in the input, if that differs.
+/// Names the two input types that have been given the same name. `None` if their names were equal in the input too.
 fn old_names(clash: &Flaw, datum: &Datum, layout: &Layout) -> Option<String> {
-    let (graph, types) = (&datum.graph, datum.graph.reachable());
+    let graph = &datum.graph;
+    let types = datum.graph.reachable();
     let old_name = |id: TypeId| Some(&layout.graph().definitions.get(datum.original(id).0)?.name);
     types.iter().filter(|(_, path)| path == clash.path()).find_map(|(second, _)| {
         let (first, _) = types.iter().find(|(id, _)| graph[*id].name == graph[*second].name)?;
-        let (first, second) = (old_name(*first)?, old_name(*second)?);
+        let first = old_name(*first)?;
+        let second = old_name(*second)?;
         (first != second).then(|| format!("`{first}` and `{second}` both get that name"))
     })
 }
 
-/// A sink's `StringConverter` only reads, so nobody has asked for text such as `Struct{line=hello}`.
+/// Warns of a record that is written as text such as `Struct{line=hello}`, if nobody has asked for that. The
+/// `StringConverter` of a sink's configuration was meant only for reading.
 fn struct_as_text(part: Part, format: Format, datum: &Datum, chain: &Chain) -> Option<Finding> {
     let is_chosen = datum.is_made || chain.output_format(part).is_some();
     if format != Format::Converter(Converter::String) || is_chosen || datum.graph.record(&datum.graph.root).is_none() {
@@ -204,12 +210,12 @@ fn struct_as_text(part: Part, format: Format, datum: &Datum, chain: &Chain) -> O
 }
 
 fn not_conformed(part: Part) -> Finding {
-    let message = format!("the {part} is JSON, and no step gives it a schema to be written as Avro");
-    let remedy = format!("let a Conform{} step apply to it, or set target.{part}.format=json", part.suffix());
+    let message = format!("the {part} is JSON and cannot be written as Avro, as no transform gives it a schema");
+    let remedy = format!("apply a Conform{} transform to it, or set target.{part}.format=json", part.suffix());
     Finding::of_kind(FindingKind::WrongFormat, message, remedy)
 }
 
-/// Steps that are meant for a payload find none of its fields in an envelope that is read as plain JSON.
+/// Warns of an envelope that is read as plain JSON, as steps that are meant for its payload find none of its fields.
 fn unopened_envelope(part: Part, datum: &Datum, layout: &Layout, chain: &Chain) -> Option<Finding> {
     let (_, fields) = layout.graph().record(&layout.graph().root)?;
     let has = |name: &str| fields.iter().any(|field| field.name == name);
@@ -217,7 +223,10 @@ fn unopened_envelope(part: Part, datum: &Datum, layout: &Layout, chain: &Chain) 
     if !is_envelope || datum.origin != part || !chain.reads(part) {
         return None;
     }
-    let message = format!("some {part}s look like JsonConverter's envelope, and the steps see `schema` and `payload`");
-    let remedy = format!("set {part}.format=json-envelope, so that they see the fields of the payload");
+    let message = format!(
+        "some {part}s look like JsonConverter's envelope but are read as plain JSON, so the transforms see only the \
+         fields `schema` and `payload`"
+    );
+    let remedy = format!("set {part}.format=json-envelope, so that the transforms see the fields of the payload");
     Some(Finding::warning("envelope-not-opened", message, remedy).about(part))
 }

@@ -2,18 +2,17 @@
 
 use std::sync::Arc;
 
-use crate::convert::{Conversion, Encoder};
+use crate::convert::{Conversion, ConversionError, Encoder};
 use crate::format::avro::varint::{write_bytes, write_long};
 use crate::format::layout::Scope;
 use crate::format::marks::{Mark, Marks};
 use crate::format::scratch::with_scratch;
+use crate::format::shown_key;
 use crate::record::Meta;
 use crate::{Error, Format, Part, Record};
 
-/// A JSON key in an error is cut off after so many characters.
-const MAX_SHOWN_KEY: usize = 100;
-
-type Running = Result<(), Box<Error>>;
+/// The error is boxed, so that the result of every instruction fits in a register.
+type RunResult = Result<(), Box<Error>>;
 
 /// A program, and the functions that it calls.
 #[derive(Debug, Default)]
@@ -34,7 +33,7 @@ pub(super) struct Instruction {
 
 #[derive(Debug)]
 pub(super) enum Op {
-    /// The arm that the mark's content selects.
+    /// Runs the arm whose index the mark holds.
     Switch(Mark, Vec<Program>),
     Meta(Meta, Format),
     Header(Arc<str>),
@@ -42,24 +41,24 @@ pub(super) enum Op {
     ConvertInput(Arc<Conversion>, Mark, Mark),
     /// Converts what the inner program writes.
     Convert(Arc<Conversion>, Program),
-    Each(Box<Each>),
+    Loop(Box<ItemLoop>),
     /// Runs a function in the frame whose place the mark holds.
     Call {
         frame: Mark,
         scope: Scope,
         function: usize,
     },
-    /// Runs the program in the frame of a scope that lies around the one at hand.
+    /// Runs the program in the frame of an enclosing scope.
     InScope(Scope, Program),
-    /// The first arm if the test writes anything, else the second.
+    /// Runs the first arm if the test writes anything, and otherwise the second.
     IfAny(Program, Box<[Program; 2]>),
-    /// With the marks around a JSON key to name.
+    /// Rejects the record for this reason. The marks, if any, lie around a JSON key to print after it.
     Fail(Arc<str>, Option<[Mark; 2]>),
 }
 
 /// Writes an array or a map, by running the body in the frame of each item.
 #[derive(Debug)]
-pub(super) struct Each {
+pub(super) struct ItemLoop {
     pub first: Mark,
     pub count: Mark,
     pub scope: Scope,
@@ -78,12 +77,12 @@ impl Program {
 
     pub fn literal(&mut self, bytes: &[u8]) {
         if !bytes.is_empty() {
-            self.last_if(|it| it.copy.is_none()).literal.extend_from_slice(bytes);
+            self.last_if(|last| last.copy.is_none()).literal.extend_from_slice(bytes);
         }
     }
 
     pub fn copy(&mut self, from: Mark, to: Mark) {
-        let copy = &mut self.last_if(|it| it.copy.is_none_or(|(_, end)| end == from)).copy;
+        let copy = &mut self.last_if(|last| last.copy.is_none_or(|(_, end)| end == from)).copy;
         *copy = Some((copy.map_or(from, |(start, _)| start), to));
     }
 
@@ -101,28 +100,28 @@ impl Program {
         });
     }
 
-    /// The last instruction if it has room, else a new one.
+    /// The last instruction if more can be merged into it, and otherwise a new one.
     fn last_if(&mut self, has_room: impl Fn(&Instruction) -> bool) -> &mut Instruction {
-        if !self.0.last().is_some_and(|it| it.then.is_none() && has_room(it)) {
+        if !self.0.last().is_some_and(|last| last.then.is_none() && has_room(last)) {
             self.0.push(Instruction::default());
         }
         let last = self.0.len() - 1;
         &mut self.0[last]
     }
 
-    /// The arms of a switch on `mark`, to append to. All leaves under one optional record so share
-    /// one switch, and their nulls become one literal.
+    /// The arms of a switch on `mark`, to append to. If the program already ends with such a switch, that one is
+    /// reused. All leaves under one optional record therefore share one switch, and their nulls become one literal.
     pub fn switch(&mut self, mark: Mark, count: usize) -> &mut [Self] {
-        if !matches!(self.0.last().and_then(|it| it.then.as_ref()), Some(Op::Switch(last, _)) if *last == mark) {
+        if !matches!(self.0.last().and_then(|last| last.then.as_ref()), Some(Op::Switch(last, _)) if *last == mark) {
             self.then(Op::Switch(mark, std::iter::repeat_with(Self::default).take(count).collect()));
         }
-        match self.0.last_mut().and_then(|it| it.then.as_mut()) {
+        match self.0.last_mut().and_then(|last| last.then.as_mut()) {
             Some(Op::Switch(_, arms)) => arms,
             _ => &mut [],
         }
     }
 
-    fn run(&self, frame: &Frame<'_>, out: &mut Vec<u8>) -> Running {
+    fn run(&self, frame: &ActiveFrame<'_>, out: &mut Vec<u8>) -> RunResult {
         for instruction in &self.0 {
             instruction.write(frame, out);
             match &instruction.then {
@@ -146,9 +145,9 @@ impl Program {
 }
 
 impl Instruction {
-    /// The literal and the copy.
+    /// Writes the literal and the copy, but does not run `then`.
     #[inline(always)]
-    fn write(&self, frame: &Frame<'_>, out: &mut Vec<u8>) {
+    fn write(&self, frame: &ActiveFrame<'_>, out: &mut Vec<u8>) {
         match self.literal[..] {
             [] => {}
             [byte] => out.push(byte),
@@ -161,19 +160,19 @@ impl Instruction {
 }
 
 impl Compiled {
-    /// Writes from the input `part` of a record, which has been scanned.
+    /// Runs the program on one part of a record. `marks` must come from a scan of that record.
     #[inline]
     pub fn run(&self, record: &Record<'_>, part: Part, marks: &[Marks; 2], out: &mut Vec<u8>) -> Result<(), Error> {
-        let run = Run { record, part, marks: &marks[part], functions: &self.functions };
+        let run = RunContext { record, part, marks: &marks[part], functions: &self.functions };
         let input = record.part(part).unwrap_or_default();
-        let frame = Frame { run: &run, input, marks: marks[part].root(), scope: Scope::ROOT, outer: None };
+        let frame = ActiveFrame { run: &run, input, marks: marks[part].root(), scope: Scope::ROOT, outer: None };
         self.main.run(&frame, out).map_err(|error| *error)
     }
 }
 
 impl Op {
     #[inline(never)]
-    fn run(&self, frame: &Frame<'_>, out: &mut Vec<u8>) -> Running {
+    fn run(&self, frame: &ActiveFrame<'_>, out: &mut Vec<u8>) -> RunResult {
         match self {
             Self::Switch(mark, arms) => arms[frame.marks[*mark as usize]].run(frame, out),
             Self::Meta(meta, format) => {
@@ -190,7 +189,7 @@ impl Op {
                 source.run(frame, made)?;
                 frame.convert(conversion, made, out)
             }),
-            Self::Each(each) => each.run(frame, out),
+            Self::Loop(item_loop) => item_loop.run(frame, out),
             Self::Call { frame: place, scope, function } => {
                 let marks = frame.run.marks.frame(frame.marks[*place as usize]);
                 frame.run.functions[*function].run(&frame.enter(*scope, marks), out)
@@ -208,10 +207,11 @@ impl Op {
     }
 }
 
-impl Each {
-    fn run(&self, frame: &Frame<'_>, out: &mut Vec<u8>) -> Running {
+impl ItemLoop {
+    fn run(&self, frame: &ActiveFrame<'_>, out: &mut Vec<u8>) -> RunResult {
         let is_json = self.format == Format::Json;
-        let (mut place, count) = (frame.marks[self.first as usize], frame.marks[self.count as usize]);
+        let mut place = frame.marks[self.first as usize];
+        let count = frame.marks[self.count as usize];
         if is_json {
             out.push(b'[');
         } else if count > 0 {
@@ -230,23 +230,23 @@ impl Each {
 }
 
 /// What all frames of one run share.
-struct Run<'a> {
+struct RunContext<'a> {
     record: &'a Record<'a>,
     part: Part,
     marks: &'a Marks,
     functions: &'a [Program],
 }
 
-/// The marks of one scope, with the frames that lie around it.
-struct Frame<'a> {
-    run: &'a Run<'a>,
+/// The marks of the scope that a program is running in, linked to the frames of the enclosing scopes.
+struct ActiveFrame<'a> {
+    run: &'a RunContext<'a>,
     input: &'a [u8],
     marks: &'a [usize],
     scope: Scope,
-    outer: Option<&'a Frame<'a>>,
+    outer: Option<&'a ActiveFrame<'a>>,
 }
 
-impl<'a> Frame<'a> {
+impl<'a> ActiveFrame<'a> {
     fn enter(&'a self, scope: Scope, marks: &'a [usize]) -> Self {
         Self { run: self.run, input: self.input, marks, scope, outer: Some(self) }
     }
@@ -259,20 +259,19 @@ impl<'a> Frame<'a> {
     }
 
     #[inline(always)]
-    fn convert(&self, conversion: &Conversion, value: &[u8], out: &mut Vec<u8>) -> Running {
+    fn convert(&self, conversion: &Conversion, value: &[u8], out: &mut Vec<u8>) -> RunResult {
         conversion.run(value, out).map_err(|why| self.not_converted(conversion, why))
     }
 
     #[cold]
-    fn not_converted(&self, conversion: &Conversion, why: &str) -> Box<Error> {
-        self.bad_record(format!("cannot be converted: {} {why}", conversion.subject))
+    fn not_converted(&self, conversion: &Conversion, why: ConversionError) -> Box<Error> {
+        self.bad_record(format!("cannot be converted: {}", conversion.explain(why)))
     }
 
     #[cold]
     fn failure(&self, reason: &str, key: Option<[Mark; 2]>) -> Box<Error> {
         let Some([from, to]) = key else { return self.bad_record(reason.to_owned()) };
-        let key: String = String::from_utf8_lossy(self.between(from, to)).chars().take(MAX_SHOWN_KEY).collect();
-        self.bad_record(format!("{reason}: {key}"))
+        self.bad_record(format!("{reason}: {}", shown_key(self.between(from, to))))
     }
 
     #[cold]
@@ -280,11 +279,12 @@ impl<'a> Frame<'a> {
         Box::new(Error::Record { part: self.run.part, reason })
     }
 
-    /// Most values are short. To copy a fixed number of bytes and cut off the surplus is two instructions, where a
-    /// copy of just so many is a call.
+    /// Most values are short. Copying a fixed number of bytes and cutting off the surplus takes two instructions,
+    /// whereas a copy of variable length is a call to `memcpy`.
     #[inline(always)]
     fn copy(&self, from: Mark, to: Mark, out: &mut Vec<u8>) {
-        let (start, end) = (self.marks[from as usize], self.marks[to as usize]);
+        let start = self.marks[from as usize];
+        let end = self.marks[to as usize];
         match self.input[start..].first_chunk::<32>() {
             Some(chunk) if end - start <= chunk.len() => {
                 let length = out.len() + (end - start);

@@ -1,19 +1,19 @@
-//! Has converters read the parts of a record, so that the rest of a plan sees only Avro and plain JSON.
+//! Runs the converters on a record's key and value, so that the rest of a plan sees only Avro and plain JSON.
 
 use reschema_schema_model::limits::Limits;
 
-use crate::converter::{Content, ContentType, Reader};
-use crate::draft::Source;
+use crate::converter::{ConverterReader, Decoded, DecodedType};
+use crate::draft::PartSource;
 use crate::format::layout::Layout;
 use crate::{Error, Input, Part, Record};
 
 pub(super) struct Readers {
-    readers: [Option<Box<dyn Reader>>; 2],
+    readers: [Option<Box<dyn ConverterReader>>; 2],
     datums: [Vec<u8>; 2],
 }
 
-/// For each part that is not null and has a converter, what it holds.
-pub(super) type Contents = [Option<Content>; 2];
+/// What the converter found in each part. `None` for a part that is null or has no converter.
+pub(super) type DecodedParts = [Option<Decoded>; 2];
 
 impl Readers {
     /// `None` if no part has a converter.
@@ -25,28 +25,29 @@ impl Readers {
         readers.iter().any(Option::is_some).then(|| Self { readers, datums: Default::default() })
     }
 
-    pub fn read<'a>(&'a mut self, record: Record<'a>) -> Result<(Record<'a>, Contents), Error> {
-        let mut contents = [None, None];
+    pub fn read<'a>(&'a mut self, record: Record<'a>) -> Result<(Record<'a>, DecodedParts), Error> {
+        let mut decoded = [None, None];
         for part in Part::BOTH {
             if let (Some(reader), Some(bytes)) = (&mut self.readers[part], record.part(part)) {
                 self.datums[part].clear();
                 let content = reader.read(bytes, &mut self.datums[part]);
-                contents[part] = Some(content.map_err(|reason| Error::Record { part, reason })?);
+                decoded[part] = Some(content.map_err(|reason| Error::Record { part, reason })?);
             }
         }
-        let [key, value] = Part::BOTH.map(|part| match &contents[part] {
+        let [key, value] = Part::BOTH.map(|part| match &decoded[part] {
             None => record.part(part),
-            Some(Content::Typed(_)) => Some(self.datums[part].as_slice()),
-            Some(Content::Json { place, .. }) => record.part(part).map(|bytes| &bytes[place.clone()]),
-            Some(Content::Null { .. }) => None,
+            Some(Decoded::Typed(_)) => Some(self.datums[part].as_slice()),
+            Some(Decoded::Json { place, .. }) => record.part(part).map(|bytes| &bytes[place.clone()]),
+            Some(Decoded::Null { .. }) => None,
         });
-        Ok((record.with_parts(key, value), contents))
+        Ok((record.with_parts(key, value), decoded))
     }
 }
 
-impl Content {
-    /// Appends what tells it from content that needs another variant. The shape of JSON is not in it.
-    pub(super) fn sign(&self, signature: &mut Vec<u8>) {
+impl Decoded {
+    /// Appends the bytes that tell this content from content that needs another variant. The caller appends the shape
+    /// of a JSON document.
+    pub(super) fn append_signature(&self, signature: &mut Vec<u8>) {
         match self {
             Self::Typed(ty) => {
                 signature.push(b't');
@@ -59,10 +60,11 @@ impl Content {
     }
 }
 
-impl ContentType {
-    pub(super) fn source(&self) -> Source {
+impl DecodedType {
+    pub(super) fn source(&self) -> PartSource {
         let mut layout = Layout::avro(self.schema.clone());
-        (layout.read_as, layout.is_optional) = (self.format, self.is_optional);
-        Source::Structured(layout)
+        layout.read_as = self.format;
+        layout.is_optional = self.is_optional;
+        PartSource::Structured(layout)
     }
 }

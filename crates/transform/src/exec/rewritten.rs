@@ -11,9 +11,9 @@ use crate::{Error, Outcome, Part, Record};
 pub struct Rewritten<'a> {
     pub(crate) outcome: &'a Outcome,
     pub(crate) writers: &'a Writers,
-    /// With its parts as their converters have read them.
+    /// The record, with its key and value as the converters have decoded them.
     pub(crate) record: Record<'a>,
-    /// The parts as they came.
+    /// The key and the value before any converter decoded them.
     pub(crate) originals: [Option<&'a [u8]>; 2],
     pub(crate) marks: &'a [Marks; 2],
 }
@@ -59,6 +59,6 @@ impl<'a> Rewritten<'a> {
 
     /// Like [`write`](Self::write), for the value of the added header at `index`.
     pub fn write_header(&self, index: usize, out: &mut Vec<u8>) -> Result<bool, Error> {
-        self.writers.header_values.get(index).map_or(Ok(false), |it| it.run(&self.record, self.marks, out))
+        self.writers.header_values.get(index).map_or(Ok(false), |program| program.run(&self.record, self.marks, out))
     }
 }

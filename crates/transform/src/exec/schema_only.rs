@@ -1,5 +1,5 @@
-//! Whether a chain changes only a schema. If it does, the records that exist are already its result, and nobody
-//! need copy them.
+//! Decides whether a chain changes only a schema. If so, the existing records are already valid under the new schema,
+//! and need not be copied.
 
 use std::fmt;
 
@@ -9,11 +9,11 @@ use reschema_schema_model::graph::{Kind, Primitive};
 use super::identity::is_identity;
 use super::outcome::Writers;
 use super::output::PartWriter;
-use super::variant::{Node, Variant};
+use super::variant::{PlanNode, Variant};
 use crate::config::usage::Usage;
 use crate::{Chain, Finding, Input, Outcome, Part};
 
-/// The parts that a record may have.
+/// The combinations of non-null parts that a record may have.
 const PRESENT_PARTS: [&[Part]; 3] = [&Part::BOTH, &[Part::Value], &[Part::Key]];
 
 /// What a chain does to some record, beyond giving it one new schema. Of several, the first listed here is reported.
@@ -27,14 +27,14 @@ enum RecordChange {
     SchemaVaries,
 }
 
-enum Verdict {
+enum SchemaOnlyVerdict {
     SchemaOnly(Box<Outcome>, Usage),
     Changes(RecordChange),
     /// The chain cannot run on this schema at all.
     Refused(Vec<Finding>),
 }
 
-/// Whether datums of this schema travel without their length, as they do in Confluent's framing.
+/// Whether the schema is plain `bytes`. The Confluent wire format writes such a value without Avro's length prefix.
 pub fn is_plain_bytes(schema: &Schema) -> bool {
     schema.graph().root.kind == Kind::Primitive(Primitive::Bytes)
 }
@@ -45,35 +45,36 @@ impl Chain {
     #[doc(hidden)]
     pub fn schema_only_outcome(&self, topic: &str, part: Part, schema: &Schema) -> Result<Outcome, Vec<Finding>> {
         match self.judge(topic, part, schema) {
-            Verdict::SchemaOnly(outcome, usage) => {
+            SchemaOnlyVerdict::SchemaOnly(outcome, usage) => {
                 // A mask that misses its field changes no byte either, and would show what it is meant to hide.
                 let leaks = self.leaks(&usage);
                 if leaks.is_empty() { Ok(*outcome) } else { Err(leaks) }
             }
-            Verdict::Refused(findings) => Err(findings),
-            Verdict::Changes(change) => Err(vec![self.blame(topic, part, schema, change)]),
+            SchemaOnlyVerdict::Refused(findings) => Err(findings),
+            SchemaOnlyVerdict::Changes(change) => Err(vec![self.blame(topic, part, schema, change)]),
         }
     }
 
-    /// One step may undo another. The step to name is the one after the longest start of the chain that is fine.
+    /// Reports the step that changes records. One step may undo another, so this is the step after the longest prefix
+    /// of the chain that changes only schemas.
     fn blame(&self, topic: &str, part: Part, schema: &Schema, mut change: RecordChange) -> Finding {
         let aliases: Vec<_> = self.aliases().collect();
         let mut culprit = aliases.len().saturating_sub(1);
         while culprit > 0 {
             match self.first_steps(culprit).judge(topic, part, schema) {
-                Verdict::SchemaOnly(..) => break,
-                Verdict::Changes(earlier) => change = earlier,
-                Verdict::Refused(_) => {}
+                SchemaOnlyVerdict::SchemaOnly(..) => break,
+                SchemaOnlyVerdict::Changes(earlier) => change = earlier,
+                SchemaOnlyVerdict::Refused(_) => {}
             }
             culprit -= 1;
         }
         let alias = aliases.get(culprit).copied().unwrap_or_default();
-        let message = format!("the step `{alias}` {change}, and a proxy can change only schemas");
-        let remedy = format!("copy the topic with `reschema run`, or take `{alias}` out of the chain");
+        let message = format!("the transform `{alias}` {change}, and a proxy can change only schemas");
+        let remedy = format!("copy the topic with `reschema run`, or take `{alias}` out of `transforms`");
         Finding::error("changes-records", message, remedy)
     }
 
-    fn judge(&self, topic: &str, part: Part, schema: &Schema) -> Verdict {
+    fn judge(&self, topic: &str, part: Part, schema: &Schema) -> SchemaOnlyVerdict {
         let [key, value] =
             Part::BOTH.map(|other| if other == part { Input::Avro(schema.clone()) } else { Input::Unknown });
         let plan = self.plan(topic, key, value);
@@ -83,33 +84,34 @@ impl Chain {
         for present in PRESENT_PARTS {
             let (variant, exploration) = plan.explore_tree(present, None);
             match exploration.outcomes {
-                Ok(found) => outcomes.extend(found.into_iter().filter(|_| present.contains(&part))),
-                Err(findings) => return Verdict::Refused(findings),
+                Ok(found) if present.contains(&part) => outcomes.extend(found),
+                Ok(_) => {}
+                Err(findings) => return SchemaOnlyVerdict::Refused(findings),
             }
             usage.merge(&exploration.usage);
             changes.extend(variant.nodes.iter().filter_map(|node| change_at(node, &variant, present)));
         }
         if let Some(change) = changes.into_iter().min() {
-            return Verdict::Changes(change);
+            return SchemaOnlyVerdict::Changes(change);
         }
-        let Some(outcome) = outcomes.pop() else { return Verdict::Changes(RecordChange::Dropped) };
+        let Some(outcome) = outcomes.pop() else { return SchemaOnlyVerdict::Changes(RecordChange::Dropped) };
         if outcomes.iter().any(|other| other.schema(part) != outcome.schema(part)) {
-            return Verdict::Changes(RecordChange::SchemaVaries);
+            return SchemaOnlyVerdict::Changes(RecordChange::SchemaVaries);
         }
         if outcome.schema(part).is_none_or(|new| is_plain_bytes(new) != is_plain_bytes(schema)) {
-            return Verdict::Changes(RecordChange::Body(part));
+            return SchemaOnlyVerdict::Changes(RecordChange::Body(part));
         }
-        Verdict::SchemaOnly(outcome.into(), usage)
+        SchemaOnlyVerdict::SchemaOnly(outcome.into(), usage)
     }
 }
 
-fn change_at(node: &Node, variant: &Variant, present: &[Part]) -> Option<RecordChange> {
+fn change_at(node: &PlanNode, variant: &Variant, present: &[Part]) -> Option<RecordChange> {
     match node {
-        Node::Pending(_) | Node::Ask(..) | Node::Match(..) | Node::Stamp(..) => None,
-        Node::Route(_) => Some(RecordChange::RoutedByData),
-        Node::Drop => Some(RecordChange::Dropped),
-        Node::Refuse(_) => Some(RecordChange::Failed),
-        Node::Emit(_, writers) => change_by(writers, variant, present),
+        PlanNode::Pending(_) | PlanNode::Ask(..) | PlanNode::Match(..) | PlanNode::Stamp(..) => None,
+        PlanNode::Route(_) => Some(RecordChange::RoutedByData),
+        PlanNode::Drop => Some(RecordChange::Dropped),
+        PlanNode::Refuse(_) => Some(RecordChange::Failed),
+        PlanNode::Emit(_, writers) => change_by(writers, variant, present),
     }
 }
 

@@ -19,7 +19,7 @@ pub(crate) struct TextProgram {
 }
 
 impl TextProgram {
-    /// `layout` is that of the text's origin, if that is structured.
+    /// `layout` is the layout of the text's origin, or `None` if the origin is not structured.
     pub fn new(text: &Text, layout: Option<&mut Layout>) -> Self {
         let graph = Graph { root: nullable(&Primitive::String.into()), definitions: Vec::new() };
         let mut empty = Layout::avro(Schema::from_graph(graph.clone()));
@@ -37,7 +37,7 @@ impl TextProgram {
         Ok(text_start.is_some())
     }
 
-    /// The record with the timestamp that the text spells. `text` is only a buffer.
+    /// Returns the record with its timestamp set to the number that the program writes. `text` is a scratch buffer.
     pub fn stamp<'r>(&self, record: Record<'r>, marks: &[Marks; 2], text: &mut Vec<u8>) -> Result<Record<'r>, Error> {
         text.clear();
         if !self.run(&record, marks, text)? {
@@ -47,7 +47,7 @@ impl TextProgram {
             Some(millis @ 0..) => Ok(record.with_meta(Meta::NewTimestamp, Some(millis))),
             _ => Err(Error::Record {
                 part: self.origin,
-                reason: "gives the record a timestamp before 1970, which Kafka has no room for".into(),
+                reason: "gives the record a timestamp before 1970, which Kafka does not allow".into(),
             }),
         }
     }

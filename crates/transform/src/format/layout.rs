@@ -1,10 +1,11 @@
 //! The places in an input datum that a plan refers to.
 //!
-//! A *slot* is a value in the input: the root, or a field, a branch or an item of a slot. It runs from one
-//! [mark](super::marks) to another. Neighbours share marks, which is how their copies merge. Slots are opened on
-//! demand, so a type that is reused many times costs only what is looked into.
+//! A *slot* is a value in the input: the root, or a field, a branch or an item of another slot. It runs from one
+//! [mark](super::marks) to another. Neighbours share marks, which lets their copies merge. A slot is *opened*, that is,
+//! given slots for the values inside it, only when a step looks into it. A type that is reused many times therefore
+//! costs only as much as is looked into.
 //!
-//! A *scope* is the slots whose marks share a frame: those of the root, of an item, or of a function's parameter.
+//! A *scope* is a set of slots whose marks share a frame: those of the root, of an item, or of a function's parameter.
 
 use std::collections::BTreeSet;
 
@@ -29,7 +30,7 @@ impl Scope {
     pub const ROOT: Self = Self(0);
 }
 
-/// What the slots of a layout lie in, which decides the scanner.
+/// The kind of input that a layout describes, which decides the scanner.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Reading {
     Avro,
@@ -45,10 +46,10 @@ pub(crate) struct SlotInfo {
     pub start: Mark,
     pub end: Mark,
     pub children: Children,
-    pub items: Option<Items>,
-    pub call: Option<Call>,
+    pub items: Option<ItemSlots>,
+    pub call: Option<CallSite>,
     /// The slot that it was opened from, and how.
-    origin: Option<(Slot, Step)>,
+    origin: Option<(Slot, OpenedAs)>,
 }
 
 pub(crate) enum Children {
@@ -60,16 +61,16 @@ pub(crate) enum Children {
         payload: Mark,
         slots: Vec<Slot>,
     },
-    /// Of an object in [`Reading::AnyJson`].
+    /// The keys that are looked for in an object, under [`Reading::AnyJson`].
     Members {
-        members: Vec<Member>,
-        probes: Vec<Probe>,
+        members: Vec<MemberSlot>,
+        probes: Vec<KeyProbe>,
     },
 }
 
 /// How to go through an array or a map. `key` and `item` lie in a scope of their own.
 #[derive(Clone, Copy)]
-pub(crate) struct Items {
+pub(crate) struct ItemSlots {
     /// Holds the place of the first item's frame.
     pub first: Mark,
     pub count: Mark,
@@ -77,29 +78,37 @@ pub(crate) struct Items {
     pub item: Slot,
 }
 
-/// A value that is also scanned as the parameter of functions, which is how a finite layout covers a recursive type.
+/// A record on which functions are called. It is also scanned as their parameter, in a frame of its own, which is how a
+/// finite layout covers a recursive type.
 #[derive(Clone, Copy)]
-pub(crate) struct Call {
+pub(crate) struct CallSite {
     /// Holds the place of the parameter's frame.
     pub frame: Mark,
     pub parameter: Slot,
 }
 
-pub(crate) struct Member {
+pub(crate) struct MemberSlot {
     pub key: String,
     pub slot: Slot,
 }
 
 /// Looks for a key that an object is not expected to have. Its slot holds that key, or null.
-pub(crate) struct Probe {
-    /// Finds the probe again when the chain runs another time.
+pub(crate) struct KeyProbe {
+    /// Identifies the probe when the chain runs again.
     label: String,
     pub expected: BTreeSet<String>,
     pub slot: Slot,
 }
 
+/// The contents of [`Children::Members`], borrowed for changing.
+struct ObjectSlots<'a> {
+    members: &'a mut Vec<MemberSlot>,
+    probes: &'a mut Vec<KeyProbe>,
+}
+
+/// How a slot is reached from its parent.
 #[derive(Clone)]
-enum Step {
+enum OpenedAs {
     Field(usize),
     Branch(usize),
     Member(String),
@@ -116,7 +125,7 @@ pub(crate) struct Layout {
     /// Whether Connect's schema for it is optional.
     pub is_optional: bool,
     infos: Vec<SlotInfo>,
-    /// By scope, its number of marks.
+    /// The number of marks in each scope.
     frame_sizes: Vec<Mark>,
     /// One for each type that functions are called on.
     parameters: Vec<Slot>,
@@ -132,7 +141,7 @@ impl Layout {
         Self::new(Schema::from_graph(Graph { root: JsonKind::any(), definitions: Vec::new() }), Reading::AnyJson)
     }
 
-    /// The shape says where each value lies. The root comes first in `infos`.
+    /// The layout of JSON documents of one shape. `infos` has a slot for every value, with the root first.
     pub fn json_shape(schema: Schema, infos: Vec<SlotInfo>) -> Self {
         Self { infos, ..Self::new(schema, Reading::JsonShape) }
     }
@@ -160,7 +169,7 @@ impl Layout {
         Scope(index)
     }
 
-    /// All that have been opened.
+    /// All slots so far.
     pub fn slots(&self) -> impl Iterator<Item = Slot> {
         (0..self.infos.len()).map(Slot)
     }
@@ -173,7 +182,7 @@ impl Layout {
         self.frame_sizes[scope.0] as usize
     }
 
-    /// Rises whenever a scanner would have more to do.
+    /// A counter that rises whenever the layout changes so that its scanner must be built again.
     pub fn revision(&self) -> usize {
         self.revision
     }
@@ -185,8 +194,8 @@ impl Layout {
             let SlotInfo { scope, mut start, .. } = self[slot];
             let mut slots = Vec::new();
             for (index, field) in fields.iter().enumerate() {
-                let end = if index + 1 == fields.len() { self[slot].end } else { self.mark(scope) };
-                slots.push(self.add(slot, Step::Field(index), SlotInfo::new(field.ty.clone(), scope, start, end)));
+                let end = if index + 1 == fields.len() { self[slot].end } else { self.new_mark(scope) };
+                slots.push(self.add(slot, OpenedAs::Field(index), SlotInfo::new(field.ty.clone(), scope, start, end)));
                 start = end;
             }
             self.infos[slot.0].children = Children::Fields(slots);
@@ -198,11 +207,11 @@ impl Layout {
     pub fn branches(&mut self, slot: Slot) -> &[Slot] {
         if matches!(self[slot].children, Children::Closed) {
             let SlotInfo { scope, start, end, .. } = self[slot];
-            let taken = self.mark(scope);
-            let payload = if self.reading == Reading::Avro { self.mark(scope) } else { start };
+            let taken = self.new_mark(scope);
+            let payload = if self.reading == Reading::Avro { self.new_mark(scope) } else { start };
             let mut slots = Vec::new();
             for (index, ty) in self[slot].ty.clone().branches().iter().enumerate() {
-                slots.push(self.add(slot, Step::Branch(index), SlotInfo::new(ty.clone(), scope, payload, end)));
+                slots.push(self.add(slot, OpenedAs::Branch(index), SlotInfo::new(ty.clone(), scope, payload, end)));
             }
             self.infos[slot.0].children = Children::Branches { taken, payload, slots };
         }
@@ -218,61 +227,63 @@ impl Layout {
     }
 
     /// The items of a slot that holds an array or a map.
-    pub fn items(&mut self, slot: Slot) -> Items {
+    pub fn items(&mut self, slot: Slot) -> ItemSlots {
         if let Some(items) = self[slot].items {
             return items;
         }
         let ty = self[slot].ty.clone();
         let item_type = if self.reading == Reading::AnyJson { JsonKind::any() } else { ty.children()[0].clone() };
-        let scope = self.scope();
+        let scope = self.new_scope();
         let mut key = None;
         if matches!(ty.kind, Kind::Map(_)) {
             let info = self.with_own_marks(Primitive::String.into(), scope);
-            key = Some(self.add(slot, Step::Key, info));
+            key = Some(self.add(slot, OpenedAs::Key, info));
         }
-        let item = self.add(slot, Step::Item, SlotInfo::new(item_type, scope, START, END));
-        let items = Items { first: self.mark(self[slot].scope), count: self.mark(self[slot].scope), key, item };
+        let item = self.add(slot, OpenedAs::Item, SlotInfo::new(item_type, scope, START, END));
+        let items =
+            ItemSlots { first: self.new_mark(self[slot].scope), count: self.new_mark(self[slot].scope), key, item };
         *self.infos[slot.0].items.insert(items)
     }
 
-    /// Has a record scanned as the parameter that all functions on its type share.
-    pub fn call(&mut self, slot: Slot) -> Call {
+    /// Arranges for the record in `slot` to be scanned as a parameter. All functions on one type share that parameter.
+    pub fn call(&mut self, slot: Slot) -> CallSite {
         if let Some(call) = self[slot].call {
             return call;
         }
         let ty = self[slot].ty.clone();
         let known = self.parameters.iter().copied().find(|parameter| self[*parameter].ty.kind == ty.kind);
         let parameter = known.unwrap_or_else(|| {
-            let scope = self.scope();
+            let scope = self.new_scope();
             self.infos.push(SlotInfo::new(ty, scope, START, END));
             self.parameters.push(Slot(self.infos.len() - 1));
             Slot(self.infos.len() - 1)
         });
-        let call = Call { frame: self.mark(self[slot].scope), parameter };
+        let call = CallSite { frame: self.new_mark(self[slot].scope), parameter };
         *self.infos[slot.0].call.insert(call)
     }
 
     /// The value of one key in an object of [`Reading::AnyJson`]. It is absent wherever the object is.
     pub fn member(&mut self, object: Slot, key: &str) -> Slot {
-        if let Some(member) = self.object(object).0.iter().find(|member| member.key == key) {
+        if let Some(member) = self.object(object).members.iter().find(|member| member.key == key) {
             return member.slot;
         }
         let info = self.with_own_marks(JsonKind::any(), self[object].scope);
-        let slot = self.add(object, Step::Member(key.to_owned()), info);
-        self.object(object).0.push(Member { key: key.to_owned(), slot });
+        let slot = self.add(object, OpenedAs::Member(key.to_owned()), info);
+        self.object(object).members.push(MemberSlot { key: key.to_owned(), slot });
         self.branches(slot);
         slot
     }
 
-    /// A [`Probe`] of such an object. It expects no key until it is told to.
+    /// The slot of a [`KeyProbe`] in an object of [`Reading::AnyJson`]. A new probe expects no keys until
+    /// [`expect`](Self::expect) gives it some.
     pub fn probe(&mut self, object: Slot, label: &str) -> Slot {
-        if let Some(probe) = self.object(object).1.iter().find(|probe| probe.label == label) {
+        if let Some(probe) = self.object(object).probes.iter().find(|probe| probe.label == label) {
             return probe.slot;
         }
         let ty = Kind::Union([Primitive::Null, Primitive::String].map(Type::from).into());
         let info = self.with_own_marks(ty.into(), self[object].scope);
-        let slot = self.add(object, Step::Probe(label.to_owned()), info);
-        self.object(object).1.push(Probe { label: label.to_owned(), expected: BTreeSet::new(), slot });
+        let slot = self.add(object, OpenedAs::Probe(label.to_owned()), info);
+        self.object(object).probes.push(KeyProbe { label: label.to_owned(), expected: BTreeSet::new(), slot });
         self.branches(slot);
         slot
     }
@@ -284,18 +295,19 @@ impl Layout {
         }
     }
 
-    /// The slot that is to `argument` what `slot` is to the parameter that it lies in.
+    /// `slot` lies inside a function's parameter. This returns the slot at the same path inside `argument`.
     pub fn rebase(&mut self, slot: Slot, argument: Slot) -> Slot {
-        let Some((parent, step)) = self[slot].origin.clone() else { return argument };
+        let Some((parent, opened_as)) = self[slot].origin.clone() else { return argument };
         let parent = self.rebase(parent, argument);
-        match step {
-            Step::Field(index) => self.fields(parent)[index],
-            Step::Branch(index) => self.branches(parent)[index],
-            Step::Member(key) => self.member(parent, &key),
-            Step::Item => self.items(parent).item,
-            Step::Key => self.items(parent).key.unwrap_or(slot),
-            Step::Probe(label) => {
-                let (probe, keys) = (self.probe(parent, &label), self.expected(slot).cloned());
+        match opened_as {
+            OpenedAs::Field(index) => self.fields(parent)[index],
+            OpenedAs::Branch(index) => self.branches(parent)[index],
+            OpenedAs::Member(key) => self.member(parent, &key),
+            OpenedAs::Item => self.items(parent).item,
+            OpenedAs::Key => self.items(parent).key.unwrap_or(slot),
+            OpenedAs::Probe(label) => {
+                let probe = self.probe(parent, &label);
+                let keys = self.expected(slot).cloned();
                 self.expect(probe, keys.unwrap_or_default());
                 probe
             }
@@ -303,39 +315,39 @@ impl Layout {
     }
 
     fn expected(&mut self, slot: Slot) -> Option<&mut BTreeSet<String>> {
-        let object = self[slot].origin.as_ref()?.0;
-        self.object(object).1.iter_mut().find(|probe| probe.slot == slot).map(|probe| &mut probe.expected)
+        let (object, _) = *self[slot].origin.as_ref()?;
+        self.object(object).probes.iter_mut().find(|probe| probe.slot == slot).map(|probe| &mut probe.expected)
     }
 
-    fn object(&mut self, slot: Slot) -> (&mut Vec<Member>, &mut Vec<Probe>) {
+    fn object(&mut self, slot: Slot) -> ObjectSlots<'_> {
         let children = &mut self.infos[slot.0].children;
         if matches!(children, Children::Closed) {
             *children = Children::Members { members: Vec::new(), probes: Vec::new() };
         }
         match children {
-            Children::Members { members, probes } => (members, probes),
+            Children::Members { members, probes } => ObjectSlots { members, probes },
             _ => unreachable!("an object of any JSON has neither fields nor branches"),
         }
     }
 
-    fn scope(&mut self) -> Scope {
+    fn new_scope(&mut self) -> Scope {
         self.frame_sizes.push(SPARE + 1);
         Scope(self.frame_sizes.len() - 1)
     }
 
-    fn mark(&mut self, scope: Scope) -> Mark {
+    fn new_mark(&mut self, scope: Scope) -> Mark {
         self.revision += 1;
         self.frame_sizes[scope.0] += 1;
         self.frame_sizes[scope.0] - 1
     }
 
     fn with_own_marks(&mut self, ty: Type, scope: Scope) -> SlotInfo {
-        SlotInfo::new(ty, scope, self.mark(scope), self.mark(scope))
+        SlotInfo::new(ty, scope, self.new_mark(scope), self.new_mark(scope))
     }
 
-    fn add(&mut self, parent: Slot, step: Step, info: SlotInfo) -> Slot {
+    fn add(&mut self, parent: Slot, opened_as: OpenedAs, info: SlotInfo) -> Slot {
         self.revision += 1;
-        self.infos.push(SlotInfo { origin: Some((parent, step)), ..info });
+        self.infos.push(SlotInfo { origin: Some((parent, opened_as)), ..info });
         Slot(self.infos.len() - 1)
     }
 }

@@ -1,4 +1,4 @@
-//! What a scanner notes of one key or value.
+//! The positions that a scanner records for one key or value.
 //!
 //! A *mark* is a cell that most often holds a position in the input. The marks of the root make up one *frame*. Each
 //! item that a loop goes through has a frame of its own, and so has each record that a function is called on. All
@@ -12,14 +12,14 @@ pub(crate) type Mark = u32;
 /// The first marks of a frame hold where its value starts and ends.
 pub(crate) const START: Mark = 0;
 pub(crate) const END: Mark = 1;
-/// Takes the positions that nobody needs, which saves a test.
+/// A mark that nothing reads. Scanners write unneeded positions to it, which saves them a branch.
 pub(crate) const SPARE: Mark = 2;
 
 #[derive(Default)]
 pub(crate) struct Marks {
     /// Each frame follows a cell that links to the frame of the next item.
     tape: Vec<usize>,
-    /// Where the frame lies that is being filled. After a scan, that is the root's.
+    /// The place of the frame that is being filled. After a scan, that is the root frame.
     current: usize,
 }
 
@@ -31,7 +31,7 @@ pub(crate) struct ItemFrames {
     last: usize,
 }
 
-/// The frames of one record take more than the limit.
+/// The frames of one record would take more memory than `limits.item.bytes` allows.
 pub(crate) struct TapeFull;
 
 impl Marks {
@@ -77,13 +77,13 @@ impl Marks {
         self.tape.len() - frame.len()
     }
 
-    /// Makes the frame at `place` the one that is filled, and returns the place of the one that was.
+    /// Goes on to fill the frame at `place`. Returns the place of the frame that was being filled before.
     #[inline]
     pub fn enter(&mut self, place: usize) -> usize {
         std::mem::replace(&mut self.current, place)
     }
 
-    /// Makes the frame at `place` the next of `items`.
+    /// Appends the frame at `place` to the linked list `items`.
     #[inline]
     pub fn link(&mut self, items: &mut ItemFrames, place: usize) {
         if items.count == 0 {

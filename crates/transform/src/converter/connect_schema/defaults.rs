@@ -11,7 +11,7 @@ use crate::converter::DecimalFormat;
 use crate::converter::spelling::Spelling;
 use crate::format::avro::defaults::{to_latin1, value_of, write_single};
 
-/// `value` must fit the schema that `ty` was made from.
+/// Converts a default from Connect's form to Avro's. `value` must fit the schema that `ty` was made from.
 pub(super) fn to_avro(graph: &Graph, ty: &Type, value: &Json) -> Option<Json> {
     let ty = ty.optional().unwrap_or(ty);
     let member = |field: &Field, value: Option<&Json>| {
@@ -54,13 +54,15 @@ pub(super) fn to_avro(graph: &Graph, ty: &Type, value: &Json) -> Option<Json> {
     })
 }
 
-/// `ty` must not contain itself. `None` if `value` is not of that type.
+/// Converts a default from Avro's form to Connect's. `ty` must not contain itself. `None` if `value` is not of that
+/// type.
 pub(super) fn to_connect(graph: &Graph, ty: &Type, value: &Json, decimals: DecimalFormat) -> Option<Json> {
     let ty = &ty.branches()[graph.default_branch(ty, value)?];
     let inner = |ty: &Type, value: &Json| to_connect(graph, ty, value, decimals);
     let member = |field: &Field, record: &Json| inner(&field.ty, value_of(field, record)?);
     if let Some(meaning) = Spelling::ConnectJson(decimals).meaning(graph, ty).ok()? {
-        let (mut avro, mut text) = (Vec::new(), Vec::new());
+        let mut avro = Vec::new();
+        let mut text = Vec::new();
         write_single(graph, ty, value, &mut avro)?;
         Spelling::ConnectJson(decimals).write(meaning.decoder().read(Format::Avro, &avro).ok()?, &mut text).ok()?;
         return Json::parse(str::from_utf8(&text).ok()?);

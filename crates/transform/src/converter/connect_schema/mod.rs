@@ -1,5 +1,5 @@
-//! Connect's schemas, in the JSON of an envelope, as Avro schemas and back. What Avro has no place for is kept in the
-//! attributes that Confluent's `AvroConverter` uses: `connect.name`, `connect.version` and so on.
+//! Converts between Connect's schemas, as an envelope has them in JSON, and Avro schemas. What Avro has no place for is
+//! kept in the attributes that Confluent's `AvroConverter` uses: `connect.name`, `connect.version` and so on.
 
 mod defaults;
 mod parse;
@@ -24,17 +24,19 @@ pub(super) const LOGICAL_TYPES: [(&str, &str); 4] = [
     (DECIMAL, "decimal"),
 ];
 
-/// Marks the record of a key and a value. An array of those stands for a map whose keys are not text.
-const MAP_ENTRY: (&str, &str) = ("connect.internal.type", "MapEntry");
+/// A record is one entry of a map if this attribute has the value [`MAP_ENTRY`]. An array of such records stands for a
+/// map whose keys are not text.
+const INTERNAL_TYPE: &str = "connect.internal.type";
+const MAP_ENTRY: &str = "MapEntry";
 
-/// The schema of a map's text keys, where it is not the plain one.
+/// The attribute that keeps Connect's schema of a map's text keys, if that is not a plain, required string.
 const KEYS: &str = "connect.keys";
 
 /// The fields for the key and the value, if `ty` stands for a map whose keys are not text.
 pub(super) fn map_entry<'a>(graph: &'a Graph, ty: &Type) -> Option<&'a [Field; 2]> {
     let Kind::Array(item) = &ty.kind else { return None };
     let (id, _) = graph.record(item)?;
-    let is_marked = graph[id].attributes.text(MAP_ENTRY.0) == Some(MAP_ENTRY.1)
+    let is_marked = graph[id].attributes.text(INTERNAL_TYPE) == Some(MAP_ENTRY)
         || graph[id].name.as_str() == "io.confluent.connect.avro.MapEntry";
-    graph.fields(id).try_into().ok().filter(|_| is_marked)
+    if is_marked { graph.fields(id).try_into().ok() } else { None }
 }

@@ -4,59 +4,60 @@ use reschema_schema_model::graph::{Attributes, Body, Definition, Field, Graph, J
 use reschema_schema_model::limits::Limits;
 use reschema_schema_model::{Name, Schema};
 
-use super::{DECIMAL, KEYS, LOGICAL_TYPES, MAP_ENTRY, UNNAMED, defaults};
+use super::{DECIMAL, INTERNAL_TYPE, KEYS, LOGICAL_TYPES, MAP_ENTRY, UNNAMED, defaults};
 use crate::convert::{CastTo, DecimalType, Meaning, ample_precision};
-use crate::converter::payload::{Form, Members, PayloadReader};
+use crate::converter::payload::{PayloadForm, PayloadReader, StructReader};
 
-pub(in crate::converter) struct Parsed {
+pub(in crate::converter) struct ParsedSchema {
     pub schema: Schema,
     pub is_optional: bool,
-    /// For payloads that are not null.
+    /// Reads payloads that are not null.
     pub payload: PayloadReader,
 }
 
 /// One schema inside the whole.
-struct Node {
-    /// Without the null of an optional one.
+struct NestedSchema {
+    /// The type, without the null branch that an optional schema gets.
     ty: Type,
     is_optional: bool,
-    /// As Avro spells it.
+    /// The default, in Avro's form.
     default: Option<Json>,
     reader: PayloadReader,
 }
 
 /// The depth of `json` must have been checked. The error says what is wrong with it.
-pub(in crate::converter) fn parse(json: &Json, limits: &Limits) -> Result<Parsed, String> {
+pub(in crate::converter) fn parse(json: &Json, limits: &Limits) -> Result<ParsedSchema, String> {
     let graph = Graph { root: Primitive::Null.into(), definitions: Vec::new() };
     let mut parser = Parser { graph, unnamed: 0, limits, path_length: 0, path_bytes: 0 };
     let root = parser.node(json)?;
     parser.graph.root = root.ty;
-    Ok(Parsed { schema: Schema::from_graph(parser.graph), is_optional: root.is_optional, payload: root.reader })
+    Ok(ParsedSchema { schema: Schema::from_graph(parser.graph), is_optional: root.is_optional, payload: root.reader })
 }
 
 struct Parser<'a> {
     graph: Graph,
     unnamed: usize,
     limits: &'a Limits,
-    /// The length of the path to the struct at hand, and that of all paths so far.
+    /// The length of the path to the current struct.
     path_length: usize,
+    /// The total length of all paths so far.
     path_bytes: usize,
 }
 
 impl Parser<'_> {
-    fn node(&mut self, json: &Json) -> Result<Node, String> {
+    fn node(&mut self, json: &Json) -> Result<NestedSchema, String> {
         let mut attributes = attributes(json)?;
         let (mut ty, form) = match json.get("type").and_then(Json::as_str).ok_or("a schema has no `type`")? {
             "struct" => self.record(json)?,
             "array" => {
                 let (item, reader) = self.inner(json, "items")?.into_field("");
-                (Kind::Array(item.ty.into()).into(), Form::Array(reader.into()))
+                (Kind::Array(item.ty.into()).into(), PayloadForm::Array(reader.into()))
             }
             "map" => self.map(json, &mut attributes)?,
             name => single(name, &mut attributes)?,
         };
         let reader = PayloadReader { form, null: None, default: None };
-        let mut node = Node {
+        let mut node = NestedSchema {
             ty: ty.clone(),
             is_optional: json.get("optional") == Some(&Json::Boolean(true)),
             default: None,
@@ -64,7 +65,7 @@ impl Parser<'_> {
         };
         if let Some(default) = json.get("default").filter(|default| **default != Json::Null) {
             let text = default.to_string();
-            let wrong = |_| "a default is not of its type".to_owned();
+            let wrong = |_| "a default does not fit its type".to_owned();
             node.reader.read(text.as_bytes(), &mut Vec::new(), self.limits).map_err(wrong)?;
             node.reader.default = Some(text);
             let typed = Type { attributes: attributes.clone(), ..ty.clone() };
@@ -77,17 +78,18 @@ impl Parser<'_> {
             Kind::Named(id) => self.graph[id].attributes = attributes,
             _ => ty.attributes = ty.attributes.members().iter().chain(attributes.members()).cloned().collect(),
         }
-        Ok(Node { ty, ..node })
+        Ok(NestedSchema { ty, ..node })
     }
 
-    fn inner(&mut self, json: &Json, member: &str) -> Result<Node, String> {
+    fn inner(&mut self, json: &Json, member: &str) -> Result<NestedSchema, String> {
         self.node(json.get(member).ok_or_else(|| format!("an array or a map has no `{member}`"))?)
     }
 
-    fn record(&mut self, json: &Json) -> Result<(Type, Form), String> {
+    fn record(&mut self, json: &Json) -> Result<(Type, PayloadForm), String> {
         let Some(Json::Array(listed)) = json.get("fields") else { return Err("a struct has no `fields`".into()) };
         let name = self.name(json.get("name").and_then(Json::as_str));
-        let (mut fields, mut members) = (Vec::new(), Members::default());
+        let mut fields = Vec::new();
+        let mut members = StructReader::default();
         for schema in listed {
             let name = schema.get("field").and_then(Json::as_str).ok_or("a field has no name in `field`")?;
             let outer_length = self.path_length;
@@ -103,23 +105,24 @@ impl Parser<'_> {
             }
             fields.push(field);
         }
-        Ok((self.define(name, fields, Attributes::default()), Form::Struct(members)))
+        Ok((self.define(name, fields, Attributes::default()), PayloadForm::Struct(members)))
     }
 
-    fn map(&mut self, json: &Json, attributes: &mut Attributes) -> Result<(Type, Form), String> {
+    fn map(&mut self, json: &Json, attributes: &mut Attributes) -> Result<(Type, PayloadForm), String> {
         let keys = self.inner(json, "keys")?;
         let (value, value_reader) = self.inner(json, "values")?.into_field("value");
         if keys.ty.kind == Kind::Primitive(Primitive::String) {
-            if let Some(schema) = json.get("keys").filter(|_| keys.is_optional || keys.ty != Primitive::String.into()) {
+            let has_plain_keys = !keys.is_optional && keys.ty == Primitive::String.into();
+            if !has_plain_keys && let Some(schema) = json.get("keys") {
                 attributes.set(KEYS, schema.clone());
             }
-            return Ok((Kind::Map(value.ty.into()).into(), Form::Object(value_reader.into())));
+            return Ok((Kind::Map(value.ty.into()).into(), PayloadForm::Object(value_reader.into())));
         }
         let (key, key_reader) = keys.into_field("key");
-        let mark = [(MAP_ENTRY.0.to_owned(), Json::String(MAP_ENTRY.1.to_owned()))];
+        let mark = [(INTERNAL_TYPE.to_owned(), Json::String(MAP_ENTRY.to_owned()))];
         let name = self.name(None);
         let entry = self.define(name, vec![key, value], mark.into_iter().collect());
-        Ok((Kind::Array(entry.into()).into(), Form::Pairs(Box::new([key_reader, value_reader]))))
+        Ok((Kind::Array(entry.into()).into(), PayloadForm::MapAsPairs(Box::new([key_reader, value_reader]))))
     }
 
     fn name(&mut self, given: Option<&str>) -> Name {
@@ -136,7 +139,7 @@ impl Parser<'_> {
     }
 }
 
-impl Node {
+impl NestedSchema {
     /// The default's branch comes first in a union.
     fn into_field(mut self, name: &str) -> (Field, PayloadReader) {
         let mut field = Field { default: self.default, ..Field::new(name.to_owned(), self.ty.clone()) };
@@ -151,12 +154,15 @@ impl Node {
     }
 }
 
-/// Like Connect, it passes over a member of the wrong kind.
+/// The `connect.*` attributes for a schema's doc, version, parameters and name. As in Connect, a member of the wrong
+/// JSON type is ignored.
 fn attributes(json: &Json) -> Result<Attributes, String> {
     let mut attributes = Attributes::default();
     for key in ["doc", "version", "parameters", "name"] {
         match (key, json.get(key)) {
-            ("parameters", Some(Json::Object(members))) if members.iter().any(|(_, it)| it.as_str().is_none()) => {
+            ("parameters", Some(Json::Object(members)))
+                if members.iter().any(|(_, value)| value.as_str().is_none()) =>
+            {
                 return Err("a parameter is not text".into());
             }
             ("parameters", Some(Json::Object(members))) if members.is_empty() => {}
@@ -169,8 +175,8 @@ fn attributes(json: &Json) -> Result<Attributes, String> {
     Ok(attributes)
 }
 
-/// It adds Avro's logical type to the attributes, where there is one.
-fn single(name: &str, attributes: &mut Attributes) -> Result<(Type, Form), String> {
+/// Parses the name of a primitive type. It adds Avro's logical type to `attributes`, if there is one.
+fn single(name: &str, attributes: &mut Attributes) -> Result<(Type, PayloadForm), String> {
     let (ty, mut meaning): (Type, _) = match name {
         "boolean" => (Primitive::Boolean.into(), Meaning::Boolean),
         "int8" => (CastTo::Whole(8).ty(), Meaning::Whole(8)),
@@ -185,11 +191,12 @@ fn single(name: &str, attributes: &mut Attributes) -> Result<(Type, Form), Strin
     };
     let connect_name = attributes.text("connect.name").unwrap_or_default();
     let Some((_, logical)) = LOGICAL_TYPES.iter().find(|(known, _)| *known == connect_name) else {
-        return Ok((ty, Form::Single(meaning)));
+        return Ok((ty, PayloadForm::Single(meaning)));
     };
     if connect_name == DECIMAL && name == "bytes" {
         let parameter = |key| attributes.get("connect.parameters")?.get(key)?.as_str()?.parse::<i32>().ok();
-        let scale = i64::from(parameter("scale").ok_or("a decimal has no whole number as its parameter `scale`")?);
+        let scale =
+            i64::from(parameter("scale").ok_or("a decimal's parameter `scale` is missing or not a whole number")?);
         let precision = parameter("connect.decimal.precision").map_or(ample_precision(scale), i64::from);
         attributes.set("scale", Json::Number(scale.to_string()));
         attributes.set("precision", Json::Number(precision.to_string()));
@@ -198,5 +205,5 @@ fn single(name: &str, attributes: &mut Attributes) -> Result<(Type, Form), Strin
         return Err(format!("a {connect_name} cannot be of type {name}"));
     }
     attributes.set("logicalType", Json::String((*logical).to_owned()));
-    Ok((ty, Form::Single(meaning)))
+    Ok((ty, PayloadForm::Single(meaning)))
 }

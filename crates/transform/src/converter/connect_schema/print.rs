@@ -9,9 +9,9 @@ use super::{DECIMAL, KEYS, LOGICAL_TYPES, UNNAMED, defaults, map_entry};
 use crate::convert::Meaning;
 use crate::converter::DecimalFormat;
 
-type Members = Vec<(String, Json)>;
+type JsonMembers = Vec<(String, Json)>;
 
-/// The error says what Connect's schemas have no form for.
+/// The error says what Connect's schemas cannot represent.
 pub(in crate::converter) fn print(
     graph: &Graph,
     is_optional: bool,
@@ -48,8 +48,8 @@ struct Printer<'a> {
 }
 
 impl Printer<'_> {
-    fn schema(&mut self, ty: &Type, is_optional: bool, default: Option<&Json>) -> Result<Members, String> {
-        // Connect has no references, so a type that is reused at many levels is printed countless times.
+    fn schema(&mut self, ty: &Type, is_optional: bool, default: Option<&Json>) -> Result<JsonMembers, String> {
+        // Connect's schemas have no references, so a type that is reused at many levels makes them grow exponentially.
         self.count += 1;
         if self.count > self.limits.flat_fields.value {
             return Err(format!("its schema would have more fields than {}", self.limits.flat_fields));
@@ -57,7 +57,7 @@ impl Printer<'_> {
         let is_optional = is_optional || ty.is_nullable();
         let ty = match ty.branches() {
             [only] => only,
-            _ => ty.optional().ok_or("it has a union of several types, and Connect's schemas have none")?,
+            _ => ty.optional().ok_or("it has a union of several types, which Connect's schemas cannot have")?,
         };
         let attributes = self.graph.attributes(ty);
         let mut members = self.type_members(ty)?;
@@ -90,7 +90,7 @@ impl Printer<'_> {
     }
 
     /// The `type`, and the schemas inside it.
-    fn type_members(&mut self, ty: &Type) -> Result<Members, String> {
+    fn type_members(&mut self, ty: &Type) -> Result<JsonMembers, String> {
         let (name, inner) = match (&ty.kind, map_entry(self.graph, ty)) {
             (_, Some([key, value])) => {
                 ("map", vec![("keys", self.inner(&key.ty)?), ("values", self.inner(&value.ty)?)])
@@ -110,7 +110,7 @@ impl Printer<'_> {
                 return Ok(vec![("type".into(), text(&format!("int{}", Meaning::bits(ty))))]);
             }
             (Kind::Primitive(Primitive::Null) | Kind::Union(_), _) => {
-                return Err("it has a field of type null, and Connect's schemas have none".into());
+                return Err("it has a field of type null, which Connect's schemas cannot have".into());
             }
             (Kind::Primitive(primitive), _) => (primitive.name(), Vec::new()),
         };
@@ -119,7 +119,10 @@ impl Printer<'_> {
 
     fn fields(&mut self, id: TypeId) -> Result<Json, String> {
         if self.open.contains(&id) {
-            return Err(format!("`{}` contains itself, which Connect's schemas cannot", self.graph[id].name));
+            return Err(format!(
+                "`{}` contains itself, but Connect's schemas cannot be recursive",
+                self.graph[id].name
+            ));
         }
         self.open.push(id);
         let mut fields = Vec::new();
@@ -141,8 +144,10 @@ fn name<'a>(graph: &'a Graph, ty: &'a Type) -> Option<&'a str> {
     if let Some((id, _)) = graph.record(ty) {
         return Some(graph[id].name.as_str()).filter(|name| !name.starts_with(UNNAMED));
     }
-    let is_valid = matches!(Meaning::of(graph, ty), Some(Meaning::Time(_) | Meaning::Decimal(_)));
-    let logical = attributes.text("logicalType").filter(|_| is_valid)?;
+    if !matches!(Meaning::of(graph, ty), Some(Meaning::Time(_) | Meaning::Decimal(_))) {
+        return None;
+    }
+    let logical = attributes.text("logicalType")?;
     LOGICAL_TYPES.iter().find(|(_, known)| *known == logical).map(|(name, _)| *name)
 }
 

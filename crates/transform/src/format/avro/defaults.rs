@@ -1,4 +1,4 @@
-//! Single values as Avro spells them in a default, which is JSON.
+//! Converts single values between Avro's binary encoding and the JSON in which a schema gives defaults.
 
 use reschema_schema_model::graph::{Body, Field, Graph, Json, Kind, Primitive, Type};
 

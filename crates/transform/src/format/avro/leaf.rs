@@ -25,9 +25,9 @@ impl Leaf {
             Self::Bytes => {
                 read_long(input, at).and_then(|(length, at)| within(at.checked_add(length.try_into().ok()?)?))
             }
-            Self::Int => {
-                read_long(input, at).filter(|(it, end)| i32::try_from(*it).is_ok() && end - at <= 5).map(|it| it.1)
-            }
+            Self::Int => read_long(input, at)
+                .filter(|(value, end)| i32::try_from(*value).is_ok() && end - at <= 5)
+                .map(|(_, end)| end),
             Self::Boolean => (*input.get(at)? <= 1).then_some(at + 1),
             Self::Fixed(size) => within(at + size),
             Self::Enum(symbols) => read_index(symbols, input, at).map(|(_, end)| end),
@@ -35,7 +35,7 @@ impl Leaf {
     }
 
     /// What is wrong where [`skip`](Self::skip) fails.
-    pub fn fault(self) -> &'static str {
+    pub fn why_malformed(self) -> &'static str {
         match self {
             Self::Boolean => "a boolean is missing, or neither 0 nor 1",
             Self::Int => "an int is cut short or over 32 bits",

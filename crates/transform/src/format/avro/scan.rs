@@ -9,12 +9,15 @@ use reschema_schema_model::limits::{Limit, Limits};
 use super::leaf::{Leaf, NOTHING, read_index};
 use super::shortcut::Shortcut;
 use super::varint::read_long;
-use crate::format::layout::{Call, Children, Items, Layout, Scope, Slot};
+use crate::format::layout::{CallSite, Children, ItemSlots, Layout, Scope, Slot};
 use crate::format::marks::{END, ItemFrames, Mark, Marks, SPARE, START};
+use crate::format::shown_path;
 
+/// [`Scanner::describe`] completes these two reasons with their limits.
 const TOO_DEEP: &str = "values nest deeper than ";
-const TOO_MANY: &str = "the items that the steps go through take more memory than ";
-/// Items of no width cost a frame each and no input. They are refused once the frames have this many bytes.
+const TOO_MANY: &str = "the array and map items that the transforms look into need more memory than ";
+/// An item that is encoded in zero bytes still costs a frame, so the input's length does not bound such items. They are
+/// refused once the frames take this many bytes.
 const MAX_BYTES_FOR_EMPTY_ITEMS: usize = 8 << 20;
 /// A record's shortcut is copied for each field that holds the record. Past this many hops in all, no more are copied.
 const MAX_HOPS: usize = 100_000;
@@ -23,7 +26,7 @@ const MAX_HOPS: usize = 100_000;
 #[derive(Clone)]
 enum Skip {
     Leaf(Leaf),
-    /// `[null, T]` or `[T, null]`, the most common type of all; the byte selects null.
+    /// `[null, T]` or `[T, null]`, the most common type of all. The byte is the encoded index of the null branch.
     Optional(u8, Leaf),
     Union(Box<[Skip]>),
     Array(Box<Skip>),
@@ -36,13 +39,13 @@ enum Skip {
         payload: Mark,
         branches: Box<[Skip]>,
     },
-    Each(Box<Each>),
-    Called(Box<Called>),
+    Items(Box<ItemsSkip>),
+    Call(Box<CallSkip>),
 }
 
 /// An array or a map whose items each get a frame.
 #[derive(Clone)]
-struct Each {
+struct ItemsSkip {
     first: Mark,
     count: Mark,
     frame_size: usize,
@@ -53,7 +56,7 @@ struct Each {
 
 /// A record that gets a frame, as the parameter of functions.
 #[derive(Clone)]
-struct Called {
+struct CallSkip {
     frame: Mark,
     frame_size: usize,
     /// An index into [`Scanner::records`].
@@ -64,19 +67,19 @@ struct Called {
 
 #[derive(Default)]
 struct RecordSkip {
-    fields: Vec<Field>,
-    /// They cover all fields, in order.
-    runs: Vec<Run>,
+    fields: Vec<FieldSkip>,
+    /// The runs cover all fields, in order.
+    runs: Vec<FieldRun>,
 }
 
-struct Field {
+struct FieldSkip {
     name: String,
     skip: Skip,
     end: Mark,
 }
 
 /// Neighbouring fields that all have a shortcut, or all have none.
-struct Run {
+struct FieldRun {
     fields: Range<usize>,
     shortcut: Option<Shortcut>,
 }
@@ -93,7 +96,7 @@ pub(crate) struct Scanner {
 pub(crate) struct Malformed {
     reason: &'static str,
     at: usize,
-    /// Innermost first.
+    /// The names of the fields around the error, innermost first.
     path: Vec<String>,
 }
 
@@ -129,33 +132,42 @@ impl Scanner {
 
     /// Why the scan failed, as the rest of a sentence about the key or value.
     pub fn describe(&self, malformed: &Malformed) -> String {
-        let path: Vec<_> = malformed.path.iter().rev().take(20).map(String::as_str).collect();
-        let field = if path.is_empty() { String::new() } else { format!(", in `{}`", path.join(".")) };
+        let path = &malformed.path;
+        let field = if path.is_empty() { String::new() } else { format!(", in `{}`", shown_path(path)) };
         let limit = match malformed.reason {
             TOO_DEEP => self.max_depth.to_string(),
             TOO_MANY => self.max_item_bytes.to_string(),
             _ => String::new(),
         };
-        format!("does not fit its schema: at byte {} of the datum{field}, {}{limit}", malformed.at, malformed.reason)
+        let Malformed { at, reason, .. } = malformed;
+        format!("does not fit its schema: at byte {at} of the Avro data{field}, {reason}{limit}")
     }
 
     #[inline]
-    fn record(&self, record: &RecordSkip, input: &[u8], mut at: usize, marks: &mut Marks, room: usize) -> ScanResult {
+    fn record(
+        &self,
+        record: &RecordSkip,
+        input: &[u8],
+        mut at: usize,
+        marks: &mut Marks,
+        depth_left: usize,
+    ) -> ScanResult {
         for run in &record.runs {
-            let shortcut = run.shortcut.as_ref().filter(|shortcut| shortcut.depth <= room);
+            let shortcut = run.shortcut.as_ref().filter(|shortcut| shortcut.depth <= depth_left);
             if let Some(end) = shortcut.and_then(|shortcut| shortcut.skip(input, at, marks.current_frame())) {
                 at = end;
                 continue;
             }
             for field in &record.fields[run.fields.clone()] {
-                at = self.value(&field.skip, input, at, marks, room).map_err(|fault| fault.inside(&field.name))?;
+                at =
+                    self.value(&field.skip, input, at, marks, depth_left).map_err(|error| error.inside(&field.name))?;
                 marks.set(field.end, at);
             }
         }
         Ok(at)
     }
 
-    /// Records, and the unions around them, are told from the rest by plain tests, which spares an indirect jump.
+    /// Skips one value. Records and opened unions are picked out by plain tests, which saves an indirect jump.
     #[inline(always)]
     fn value<'s>(
         &'s self,
@@ -163,9 +175,9 @@ impl Scanner {
         input: &[u8],
         mut at: usize,
         marks: &mut Marks,
-        room: usize,
+        depth_left: usize,
     ) -> ScanResult {
-        let room = room.checked_sub(1).ok_or_else(|| fault(TOO_DEEP, at))?;
+        let depth_left = depth_left.checked_sub(1).ok_or_else(|| malformed(TOO_DEEP, at))?;
         if let Skip::Opened { taken, payload, branches } = skip {
             let index;
             (index, at) = branch(branches.len(), input, at)?;
@@ -174,59 +186,60 @@ impl Scanner {
             skip = &branches[index];
         }
         match skip {
-            Skip::Record(index) => self.record(&self.records[*index], input, at, marks, room),
+            Skip::Record(index) => self.record(&self.records[*index], input, at, marks, depth_left),
             Skip::Leaf(NOTHING) => Ok(at),
-            _ => self.other(skip, input, at, marks, room),
+            _ => self.other(skip, input, at, marks, depth_left),
         }
     }
 
     #[inline(never)]
-    fn other(&self, skip: &Skip, input: &[u8], at: usize, marks: &mut Marks, room: usize) -> ScanResult {
-        let leaf = |leaf: Leaf, at| leaf.skip(input, at).ok_or_else(|| fault(leaf.fault(), at));
+    fn other(&self, skip: &Skip, input: &[u8], at: usize, marks: &mut Marks, depth_left: usize) -> ScanResult {
+        let leaf = |leaf: Leaf, at| leaf.skip(input, at).ok_or_else(|| malformed(leaf.why_malformed(), at));
         match skip {
-            Skip::Leaf(it) => leaf(*it, at),
-            Skip::Optional(null, it) => match branch(2, input, at)? {
+            Skip::Leaf(kind) => leaf(*kind, at),
+            Skip::Optional(null, kind) => match branch(2, input, at)? {
                 (index, at) if index == usize::from(null / 2) => Ok(at),
-                (_, at) => leaf(*it, at),
+                (_, at) => leaf(*kind, at),
             },
             Skip::Union(branches) => {
                 let (index, at) = branch(branches.len(), input, at)?;
-                self.value(&branches[index], input, at, marks, room)
+                self.value(&branches[index], input, at, marks, depth_left)
             }
-            Skip::Opened { .. } | Skip::Record(_) => self.value(skip, input, at, marks, room),
+            Skip::Opened { .. } | Skip::Record(_) => self.value(skip, input, at, marks, depth_left),
             // An item of any other type takes a byte at least, so the input bounds the loop.
             Skip::Array(item) if matches!(**item, Skip::Leaf(NOTHING)) => blocks(input, at, |_, at| Ok(at)),
-            Skip::Array(item) => {
-                blocks(input, at, |count, at| (0..count).try_fold(at, |at, _| self.value(item, input, at, marks, room)))
-            }
-            Skip::Map(item) => blocks(input, at, |count, at| {
-                (0..count).try_fold(at, |at, _| self.value(item, input, leaf(Leaf::Bytes, at)?, marks, room))
+            Skip::Array(item) => blocks(input, at, |count, at| {
+                (0..count).try_fold(at, |at, _| self.value(item, input, at, marks, depth_left))
             }),
-            Skip::Each(each) => self.each(each, input, at, marks, room),
-            Skip::Called(called) => self.called(called, input, at, marks, room),
+            Skip::Map(item) => blocks(input, at, |count, at| {
+                (0..count).try_fold(at, |at, _| self.value(item, input, leaf(Leaf::Bytes, at)?, marks, depth_left))
+            }),
+            Skip::Items(each) => self.each(each, input, at, marks, depth_left),
+            Skip::Call(called) => self.called(called, input, at, marks, depth_left),
         }
     }
 
     #[inline(never)]
-    fn each(&self, each: &Each, input: &[u8], at: usize, marks: &mut Marks, room: usize) -> ScanResult {
+    fn each(&self, each: &ItemsSkip, input: &[u8], at: usize, marks: &mut Marks, depth_left: usize) -> ScanResult {
         let mut frames = ItemFrames::default();
         let end = blocks(input, at, |count, mut at| {
             for _ in 0..count {
                 let start = at;
-                let frame = marks.add_frame(each.frame_size, &self.max_item_bytes).map_err(|_| fault(TOO_MANY, at))?;
+                let frame =
+                    marks.add_frame(each.frame_size, &self.max_item_bytes).map_err(|_| malformed(TOO_MANY, at))?;
                 marks.link(&mut frames, frame);
                 let outer = marks.enter(frame);
                 if let Some([key_start, key_end]) = each.key {
-                    at = Leaf::Bytes.skip(input, at).ok_or_else(|| fault(Leaf::Bytes.fault(), at))?;
+                    at = Leaf::Bytes.skip(input, at).ok_or_else(|| malformed(Leaf::Bytes.why_malformed(), at))?;
                     marks.set(key_start, start);
                     marks.set(key_end, at);
                 }
                 marks.set(START, at);
-                at = self.value(&each.item, input, at, marks, room)?;
+                at = self.value(&each.item, input, at, marks, depth_left)?;
                 marks.set(END, at);
                 marks.enter(outer);
                 if at == start && marks.bytes() > MAX_BYTES_FOR_EMPTY_ITEMS {
-                    return Err(fault("an array claims more items of no width than the steps can go through", at));
+                    return Err(malformed("an array claims more zero-byte items than the transforms can process", at));
                 }
             }
             Ok(at)
@@ -237,16 +250,16 @@ impl Scanner {
     }
 
     #[inline(never)]
-    fn called(&self, called: &Called, input: &[u8], at: usize, marks: &mut Marks, room: usize) -> ScanResult {
-        let frame = marks.add_frame(called.frame_size, &self.max_item_bytes).map_err(|_| fault(TOO_MANY, at))?;
+    fn called(&self, called: &CallSkip, input: &[u8], at: usize, marks: &mut Marks, depth_left: usize) -> ScanResult {
+        let frame = marks.add_frame(called.frame_size, &self.max_item_bytes).map_err(|_| malformed(TOO_MANY, at))?;
         marks.set(called.frame, frame);
         let outer = marks.enter(frame);
         marks.set(START, at);
-        let end = self.record(&self.records[called.parameter], input, at, marks, room)?;
+        let end = self.record(&self.records[called.parameter], input, at, marks, depth_left)?;
         marks.set(END, end);
         marks.enter(outer);
         match &called.in_place {
-            Some(skip) => self.value(skip, input, at, marks, room + 1),
+            Some(skip) => self.value(skip, input, at, marks, depth_left + 1),
             None => Ok(end),
         }
     }
@@ -254,12 +267,12 @@ impl Scanner {
 
 #[inline]
 fn branch(count: usize, input: &[u8], at: usize) -> Result<(usize, usize), Box<Malformed>> {
-    read_index(count, input, at).ok_or_else(|| fault("a union index is missing or names no branch", at))
+    read_index(count, input, at).ok_or_else(|| malformed("a union index is missing or names no branch", at))
 }
 
-/// Walks the blocks of an array or map; `items` gets past so many items.
+/// Walks the blocks of an array or a map. `items` is given a count and a position, and skips that many items.
 fn blocks(input: &[u8], mut at: usize, mut items: impl FnMut(u64, usize) -> ScanResult) -> ScanResult {
-    let long = |at| read_long(input, at).ok_or_else(|| fault("an item count is cut short", at));
+    let long = |at| read_long(input, at).ok_or_else(|| malformed("an item count is cut short", at));
     loop {
         at = match long(at)? {
             (0, end) => return Ok(end),
@@ -268,7 +281,7 @@ fn blocks(input: &[u8], mut at: usize, mut items: impl FnMut(u64, usize) -> Scan
                 let (size, start) = long(size_at)?;
                 let end = items(negated.unsigned_abs(), start)?;
                 if usize::try_from(size) != Ok(end - start) {
-                    return Err(fault("a block is not of the size that it states", size_at));
+                    return Err(malformed("a block of an array or a map is not of the size that it states", size_at));
                 }
                 end
             }
@@ -277,7 +290,7 @@ fn blocks(input: &[u8], mut at: usize, mut items: impl FnMut(u64, usize) -> Scan
 }
 
 #[cold]
-fn fault(reason: &'static str, at: usize) -> Box<Malformed> {
+fn malformed(reason: &'static str, at: usize) -> Box<Malformed> {
     Box::new(Malformed { reason, at, path: Vec::new() })
 }
 
@@ -302,8 +315,8 @@ struct Builder<'a> {
 impl Builder<'_> {
     fn slot(&mut self, slot: Slot) -> Skip {
         let info = &self.layout[slot];
-        let Some(Call { frame, parameter }) = info.call else { return self.in_place(slot) };
-        Skip::Called(Box::new(Called {
+        let Some(CallSite { frame, parameter }) = info.call else { return self.in_place(slot) };
+        Skip::Call(Box::new(CallSkip {
             frame,
             frame_size: self.layout.frame_size(self.layout[parameter].scope),
             parameter: self.parameter(parameter),
@@ -323,9 +336,9 @@ impl Builder<'_> {
             (Children::Branches { taken, payload, slots }, _) => Skip::Opened {
                 taken: *taken,
                 payload: *payload,
-                branches: slots.iter().map(|it| self.slot(*it)).collect(),
+                branches: slots.iter().map(|branch| self.slot(*branch)).collect(),
             },
-            (_, Some(Items { first, count, key, item })) => Skip::Each(Box::new(Each {
+            (_, Some(ItemSlots { first, count, key, item })) => Skip::Items(Box::new(ItemsSkip {
                 first,
                 count,
                 frame_size: layout.frame_size(layout[item].scope),
@@ -347,13 +360,13 @@ impl Builder<'_> {
         index
     }
 
-    /// Of a slot that holds a record, whether it has been opened or not.
+    /// How to skip the fields of the record in `slot`, whether the slot has been opened or not.
     fn fields(&mut self, slot: Slot) -> RecordSkip {
         let layout = self.layout;
         let Some((id, fields)) = self.graph.record(&layout[slot].ty) else { return RecordSkip::default() };
         let skips = match &layout[slot].children {
-            Children::Fields(slots) => slots.iter().map(|it| (self.slot(*it), layout[*it].end)).collect(),
-            _ => fields.iter().map(|it| (self.ty(&it.ty), SPARE)).collect(),
+            Children::Fields(slots) => slots.iter().map(|field| (self.slot(*field), layout[*field].end)).collect(),
+            _ => fields.iter().map(|field| (self.ty(&field.ty), SPARE)).collect(),
         };
         self.new_record(id, skips)
     }
@@ -372,7 +385,7 @@ impl Builder<'_> {
             Kind::Array(item) => Skip::Array(self.ty(item).into()),
             Kind::Map(item) => Skip::Map(self.ty(item).into()),
             Kind::Union(branches) => {
-                let branches: Box<[_]> = branches.iter().map(|it| self.ty(it)).collect();
+                let branches: Box<[_]> = branches.iter().map(|branch| self.ty(branch)).collect();
                 match *branches {
                     [Skip::Leaf(NOTHING), Skip::Leaf(leaf)] => Skip::Optional(0, leaf),
                     [Skip::Leaf(leaf), Skip::Leaf(NOTHING)] => Skip::Optional(2, leaf),
@@ -391,8 +404,9 @@ impl Builder<'_> {
         let index = self.records.len();
         self.records.push(RecordSkip::default());
         self.known.insert(id, Skip::Record(index));
-        let skips: Vec<_> = self.graph.fields(id).iter().map(|it| (self.ty(&it.ty), SPARE)).collect();
-        // A record of no width is never walked: reused at many levels, it would take for ever.
+        let skips: Vec<_> = self.graph.fields(id).iter().map(|field| (self.ty(&field.ty), SPARE)).collect();
+        // A record that is encoded in zero bytes is never walked. If it were reused at many levels, the walk would take
+        // exponential time without consuming any input.
         if skips.iter().all(|(skip, _)| matches!(skip, Skip::Leaf(NOTHING))) {
             self.known.insert(id, Skip::Leaf(NOTHING));
         }
@@ -400,21 +414,21 @@ impl Builder<'_> {
         self.known[&id].clone()
     }
 
-    /// `skips` has the way past each field, and the mark of its end.
+    /// `skips` says for each field how to skip it, and which mark takes its end.
     fn new_record(&mut self, id: TypeId, skips: Vec<(Skip, Mark)>) -> RecordSkip {
         let mut record = RecordSkip::default();
         for (index, (field, (skip, end))) in self.graph.fields(id).iter().zip(skips).enumerate() {
             let shortcut = self.shortcut(&skip, end);
             self.hop_count += shortcut.as_ref().map_or(0, Shortcut::hop_count);
             match (record.runs.last_mut(), shortcut) {
-                (Some(Run { fields, shortcut: Some(earlier) }), Some(shortcut)) => {
+                (Some(FieldRun { fields, shortcut: Some(earlier) }), Some(shortcut)) => {
                     earlier.append(shortcut);
                     fields.end += 1;
                 }
-                (Some(Run { fields, shortcut: None }), None) => fields.end += 1,
-                (_, shortcut) => record.runs.push(Run { fields: index..index + 1, shortcut }),
+                (Some(FieldRun { fields, shortcut: None }), None) => fields.end += 1,
+                (_, shortcut) => record.runs.push(FieldRun { fields: index..index + 1, shortcut }),
             }
-            record.fields.push(Field { name: field.name.clone(), skip, end });
+            record.fields.push(FieldSkip { name: field.name.clone(), skip, end });
         }
         record
     }
@@ -432,7 +446,7 @@ impl Builder<'_> {
             Skip::Opened { taken, payload, branches } => or_null(branches, Some([*taken, *payload])),
             // A record that contains itself has no runs yet.
             Skip::Record(index) => match &self.records[*index].runs[..] {
-                [Run { shortcut: Some(all_fields), .. }] if self.hop_count < MAX_HOPS => all_fields.nested(end),
+                [FieldRun { shortcut: Some(all_fields), .. }] if self.hop_count < MAX_HOPS => all_fields.nested(end),
                 _ => None,
             },
             _ => None,

@@ -1,6 +1,8 @@
-//! The quick way past fields of the usual types: one loop, which makes no call for a nested record or a union with null.
+//! The fast path for skipping fields of the usual types: one loop, which makes no call for a nested record or a union
+//! with null.
 //!
-//! It only ever accepts. Where it gives up, the scanner goes through the same fields one by one, and decides.
+//! It never reports an error. Where it gives up, the scanner goes through the same fields one by one, and either
+//! accepts them or says what is wrong.
 
 use std::num::NonZeroU8;
 
@@ -21,10 +23,10 @@ pub(super) struct Shortcut {
 struct Hop {
     optional: Option<Optional>,
     leaf: Leaf,
-    /// The usual leaves are told by these plain tests. A `match` on all leaves compiles to an indirect jump, which
-    /// under a hypervisor can cost more than the field.
+    /// The usual leaves are recognised by plain tests of this field and the next. A `match` on all leaves compiles to
+    /// an indirect jump, which under a hypervisor can cost more than skipping the field.
     has_length: bool,
-    /// For an int or a long, the most bytes at which it cannot be out of range.
+    /// For an int or a long, the longest encoding that cannot be out of range.
     safe_number_bytes: Option<NonZeroU8>,
     end: Mark,
 }
@@ -48,17 +50,17 @@ impl Shortcut {
         Self { hops: vec![Hop::new(leaf, end)], depth: 0 }
     }
 
-    /// For a field that holds a record, if `self` is for all of that record's fields.
+    /// The shortcut for a field that holds a record, where `self` skips all fields of that record.
     pub fn nested(&self, end: Mark) -> Option<Self> {
         if self.hops.len() > Self::MAX_NESTED_HOPS {
             return None;
         }
-        // Fields without marks of their own all set the record's end. The last to do so is right.
+        // Each field without a mark of its own sets the record's end mark. The last field leaves the right value there.
         let hops = self.hops.iter().map(|hop| if hop.end == SPARE { Hop { end, ..*hop } } else { *hop });
         Some(Self { hops: hops.collect(), depth: self.depth + 1 })
     }
 
-    /// For a union of null and the type that `self` is for.
+    /// The shortcut for a union of null and the type that `self` skips.
     pub fn or_null(mut self, null_index: u8, opened: Option<[Mark; 2]>, end: Mark) -> Option<Self> {
         // The union's index shares the hop of a single value, unless that has an index of its own.
         if !matches!(self.hops[..], [Hop { optional: None, .. }]) {
@@ -78,7 +80,7 @@ impl Shortcut {
         self.depth = self.depth.max(next.depth);
     }
 
-    /// The position after the fields. `None` for a fault, and for a union's index that is longer than it need be.
+    /// The position after the fields. `None` if the data is malformed, or if a union's index takes more than one byte.
     #[inline(never)]
     pub fn skip(&self, input: &[u8], mut at: usize, marks: &mut [usize]) -> Option<usize> {
         let mut hops = self.hops.as_slice();

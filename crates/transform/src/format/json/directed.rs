@@ -1,70 +1,72 @@
-//! Checks that a document is JSON, and finds in it the slots of a layout of any JSON. All else is passed over.
+//! Checks that a document is JSON, and finds the slots of an `AnyJson` layout in it. All other values are skipped.
 
 use foldhash::HashMap;
 use reschema_schema_model::limits::Limits;
 
 use super::JsonKind;
 use super::text::{quote, unquote};
-use super::tokens::{Fault, ScanResult, Tokens};
-use crate::format::layout::{Children, Items, Layout, Scope, Slot};
+use super::tokens::{JsonError, ScanResult, Tokens};
+use crate::format::layout::{Children, ItemSlots, Layout, Scope, Slot};
 use crate::format::marks::{ItemFrames, Mark, Marks, SPARE};
 
 pub(crate) struct DirectedScanner {
-    root: Value,
-    objects: Vec<Object>,
+    root: ValueScan,
+    objects: Vec<ObjectScan>,
     frame_size: usize,
     limits: Limits,
 }
 
-/// What to note of a value.
+/// What to record about one value.
 #[derive(Clone)]
-struct Value {
-    place: Place,
+struct ValueScan {
+    marks: ValueMarks,
     /// An index into [`DirectedScanner::objects`].
     if_object: Option<usize>,
-    if_array: Option<Box<Each>>,
+    if_array: Option<Box<ItemsScan>>,
 }
 
+/// The marks that take a value's start, its end and its [`JsonKind`].
 #[derive(Clone, Copy)]
-struct Place {
+struct ValueMarks {
     start: Mark,
     end: Mark,
     taken: Mark,
 }
 
-/// The ways in which an object is read. As a rule there is just one.
+/// The ways in which an object is read: by its known keys, as a map, or as a function's parameter. Usually only one
+/// applies.
 #[derive(Default)]
-struct Object {
-    members: Option<Members>,
-    as_map: Option<Each>,
-    call: Option<Called>,
+struct ObjectScan {
+    members: Option<MembersScan>,
+    as_map: Option<ItemsScan>,
+    call: Option<CallScan>,
 }
 
 #[derive(Default)]
-struct Members {
+struct MembersScan {
     known: Vec<KnownKey>,
     indexes: HashMap<Vec<u8>, usize>,
-    probes: Vec<Place>,
+    probes: Vec<ValueMarks>,
 }
 
 struct KnownKey {
     quoted: Vec<u8>,
     /// `None` if only a probe knows the key.
-    value: Option<Value>,
+    value: Option<ValueScan>,
     /// The probes that do not expect it.
-    probes: Vec<Place>,
+    probes: Vec<ValueMarks>,
 }
 
 #[derive(Clone)]
-struct Each {
+struct ItemsScan {
     first: Mark,
     count: Mark,
     frame_size: usize,
-    key: Option<Place>,
-    item: Value,
+    key: Option<ValueMarks>,
+    item: ValueScan,
 }
 
-struct Called {
+struct CallScan {
     frame: Mark,
     frame_size: usize,
     parameter: usize,
@@ -86,50 +88,56 @@ impl DirectedScanner {
     }
 
     #[inline(always)]
-    fn value(&self, value: &Value, tokens: &mut Tokens<'_>, marks: &mut Marks, room: usize) -> ScanResult {
-        let inner_room = room.checked_sub(1).ok_or(Fault::TooDeep)?;
+    fn value(&self, value: &ValueScan, tokens: &mut Tokens<'_>, marks: &mut Marks, depth_left: usize) -> ScanResult {
+        let inner_depth_left = depth_left.checked_sub(1).ok_or(JsonError::TooDeep)?;
         let first = tokens.start_of_value()?;
         let start = tokens.at;
         let kind = if first == b'{' {
             match value.if_object {
-                Some(index) => self.object(&self.objects[index], tokens, marks, inner_room)?,
-                None => tokens.skip_value(room)?,
+                Some(index) => self.object(&self.objects[index], tokens, marks, inner_depth_left)?,
+                None => tokens.skip_value(depth_left)?,
             }
             JsonKind::Object
         } else if first == b'[' {
             match &value.if_array {
-                Some(each) => self.each(each, tokens, marks, inner_room)?,
-                None => tokens.skip_value(room)?,
+                Some(each) => self.each(each, tokens, marks, inner_depth_left)?,
+                None => tokens.skip_value(depth_left)?,
             }
             JsonKind::Array
         } else {
             tokens.scalar(first)?
         };
-        value.place.note([start, tokens.at], kind as usize, marks);
+        value.marks.note([start, tokens.at], kind as usize, marks);
         Ok(())
     }
 
-    fn object(&self, object: &Object, tokens: &mut Tokens<'_>, marks: &mut Marks, room: usize) -> ScanResult {
+    fn object(&self, object: &ObjectScan, tokens: &mut Tokens<'_>, marks: &mut Marks, depth_left: usize) -> ScanResult {
         let start = tokens.at;
         if let Some(members) = &object.members {
-            self.members(members, tokens, marks, room)?;
+            self.members(members, tokens, marks, depth_left)?;
         }
         if let Some(each) = &object.as_map {
             tokens.at = start;
-            self.each(each, tokens, marks, room)?;
+            self.each(each, tokens, marks, depth_left)?;
         }
         if let Some(called) = &object.call {
             tokens.at = start;
             let frame = self.add_frame(called.frame_size, marks)?;
             marks.set(called.frame, frame);
             let outer = marks.enter(frame);
-            self.object(&self.objects[called.parameter], tokens, marks, room)?;
+            self.object(&self.objects[called.parameter], tokens, marks, depth_left)?;
             marks.enter(outer);
         }
-        if tokens.at == start { tokens.skip_value(room + 1) } else { Ok(()) }
+        if tokens.at == start { tokens.skip_value(depth_left + 1) } else { Ok(()) }
     }
 
-    fn members(&self, members: &Members, tokens: &mut Tokens<'_>, marks: &mut Marks, room: usize) -> ScanResult {
+    fn members(
+        &self,
+        members: &MembersScan,
+        tokens: &mut Tokens<'_>,
+        marks: &mut Marks,
+        depth_left: usize,
+    ) -> ScanResult {
         let mut sequence = tokens.open();
         let mut expected = 0;
         while tokens.has_next(&mut sequence)? {
@@ -141,29 +149,30 @@ impl DirectedScanner {
                 }
             }
             match known.and_then(|known| known.value.as_ref()) {
-                // Parsers differ in which of the two they take, and either choice loses the other.
-                Some(value) if marks.get(value.place.taken) != JsonKind::Absent as usize => {
-                    return Err(Fault::RepeatedKey(key));
+                // A repeated key is an error: parsers differ in which value they take, and either choice loses the
+                // other.
+                Some(value) if marks.get(value.marks.taken) != JsonKind::Absent as usize => {
+                    return Err(JsonError::RepeatedKey(key));
                 }
-                Some(value) => self.value(value, tokens, marks, room)?,
-                None => tokens.skip_value(room)?,
+                Some(value) => self.value(value, tokens, marks, depth_left)?,
+                None => tokens.skip_value(depth_left)?,
             }
             expected = index.map_or(expected, |index| index + 1);
         }
         Ok(())
     }
 
-    fn each(&self, each: &Each, tokens: &mut Tokens<'_>, marks: &mut Marks, room: usize) -> ScanResult {
+    fn each(&self, each: &ItemsScan, tokens: &mut Tokens<'_>, marks: &mut Marks, depth_left: usize) -> ScanResult {
         let mut frames = ItemFrames::default();
         let mut sequence = tokens.open();
         while tokens.has_next(&mut sequence)? {
             let frame = self.add_frame(each.frame_size, marks)?;
             marks.link(&mut frames, frame);
             let outer = marks.enter(frame);
-            if let Some(place) = each.key {
-                place.note(tokens.key()?, 0, marks);
+            if let Some(key) = each.key {
+                key.note(tokens.key()?, 0, marks);
             }
-            self.value(&each.item, tokens, marks, room)?;
+            self.value(&each.item, tokens, marks, depth_left)?;
             marks.enter(outer);
         }
         marks.set(each.first, frames.first);
@@ -172,11 +181,11 @@ impl DirectedScanner {
     }
 
     fn add_frame(&self, size: usize, marks: &mut Marks) -> ScanResult<usize> {
-        marks.add_frame(size, &self.limits.item_bytes).map_err(|_| Fault::TooManyItems)
+        marks.add_frame(size, &self.limits.item_bytes).map_err(|_| JsonError::TooManyItems)
     }
 }
 
-impl Place {
+impl ValueMarks {
     #[inline]
     fn note(self, [start, end]: [usize; 2], branch: usize, marks: &mut Marks) {
         marks.set(self.start, start);
@@ -185,9 +194,9 @@ impl Place {
     }
 }
 
-impl Members {
-    /// Returns where the key lies, and its index if it is known. Keys most often come in the order of the schema,
-    /// which saves scanning and hashing them.
+impl MembersScan {
+    /// Reads a key. Returns where it lies, and its index if it is known. Keys most often come in the order of the
+    /// schema, so the `expected` key is tried first, which saves scanning and hashing it.
     #[inline]
     fn take_key(&self, tokens: &mut Tokens<'_>, expected: usize) -> ScanResult<([usize; 2], Option<usize>)> {
         if let Some(key) = self.known.get(expected).and_then(|known| tokens.known_key(&known.quoted)) {
@@ -200,25 +209,25 @@ impl Members {
 
 struct Builder<'a> {
     layout: &'a Layout,
-    objects: Vec<Object>,
+    objects: Vec<ObjectScan>,
     /// Where each slot is in `objects`.
     indexes: HashMap<Slot, usize>,
 }
 
 impl Builder<'_> {
-    fn place(&self, slot: Slot) -> Place {
+    fn marks_of(&self, slot: Slot) -> ValueMarks {
         let info = &self.layout[slot];
         let taken = if let Children::Branches { taken, .. } = info.children { taken } else { SPARE };
-        Place { start: info.start, end: info.end, taken }
+        ValueMarks { start: info.start, end: info.end, taken }
     }
 
-    fn value(&mut self, slot: Slot) -> Value {
+    fn value(&mut self, slot: Slot) -> ValueScan {
         let branches = self.layout[slot].children.slots();
         let array = branches.get(JsonKind::Array as usize).and_then(|array| self.layout[*array].items);
         let object = branches.get(JsonKind::Object as usize);
         let object = object.filter(|object| self.layout[**object].is_open() || self.layout[**object].call.is_some());
-        Value {
-            place: self.place(slot),
+        ValueScan {
+            marks: self.marks_of(slot),
             if_object: object.map(|object| self.object(*object)),
             if_array: array.map(|items| Box::new(self.each(items))),
         }
@@ -228,13 +237,14 @@ impl Builder<'_> {
         if let Some(index) = self.indexes.get(&slot) {
             return *index;
         }
-        let (layout, index) = (self.layout, self.objects.len());
-        self.objects.push(Object::default());
+        let layout = self.layout;
+        let index = self.objects.len();
+        self.objects.push(ObjectScan::default());
         self.indexes.insert(slot, index);
-        self.objects[index] = Object {
+        self.objects[index] = ObjectScan {
             members: self.members(slot),
             as_map: layout[slot].items.map(|items| self.each(items)),
-            call: layout[slot].call.map(|call| Called {
+            call: layout[slot].call.map(|call| CallScan {
                 frame: call.frame,
                 frame_size: layout.frame_size(layout[call.parameter].scope),
                 parameter: self.object(call.parameter),
@@ -243,10 +253,10 @@ impl Builder<'_> {
         index
     }
 
-    fn members(&mut self, object: Slot) -> Option<Members> {
+    fn members(&mut self, object: Slot) -> Option<MembersScan> {
         let Children::Members { members, probes } = &self.layout[object].children else { return None };
-        let mut built = Members::default();
-        built.probes.extend(probes.iter().map(|probe| self.place(probe.slot)));
+        let mut built = MembersScan::default();
+        built.probes.extend(probes.iter().map(|probe| self.marks_of(probe.slot)));
         let with_slots = members.iter().map(|member| (&member.key, Some(member.slot)));
         let only_expected = probes.iter().flat_map(|probe| &probe.expected).map(|key| (key, None));
         for (key, slot) in with_slots.chain(only_expected) {
@@ -255,16 +265,16 @@ impl Builder<'_> {
             }
             let mut quoted = Vec::new();
             quote(key, &mut quoted);
-            let surprised = probes.iter().filter(|probe| !probe.expected.contains(key));
-            let probes = surprised.map(|probe| self.place(probe.slot)).collect();
+            let not_expecting = probes.iter().filter(|probe| !probe.expected.contains(key));
+            let probes = not_expecting.map(|probe| self.marks_of(probe.slot)).collect();
             built.indexes.insert(key.as_bytes().to_vec(), built.known.len());
             built.known.push(KnownKey { quoted, value: slot.map(|slot| self.value(slot)), probes });
         }
         Some(built)
     }
 
-    fn each(&mut self, Items { first, count, key, item }: Items) -> Each {
+    fn each(&mut self, ItemSlots { first, count, key, item }: ItemSlots) -> ItemsScan {
         let frame_size = self.layout.frame_size(self.layout[item].scope);
-        Each { first, count, frame_size, key: key.map(|key| self.place(key)), item: self.value(item) }
+        ItemsScan { first, count, frame_size, key: key.map(|key| self.marks_of(key)), item: self.value(item) }
     }
 }

@@ -1,7 +1,7 @@
 //! Schemaless JSON, which is read in one of two ways.
 //!
 //! A document's *shape* is its keys and the kinds of its values. It stands in for the schema, so that the same
-//! transforms apply, and values are copied as they are spelled. The chain runs once for each shape.
+//! transforms apply, and values are copied as they are written. The chain runs once for each shape.
 //!
 //! Where only `Conform` reads the document, the given schema says what to look for. A [`directed`] scanner then finds
 //! that in documents of any shape, and the chain runs once for all of them.
@@ -17,7 +17,7 @@ use reschema_schema_model::graph::{Kind, Primitive, Type};
 /// What a JSON value may be. These are the branches of [`any`](Self::any), in order.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum JsonKind {
-    /// The object has no such key. It comes first, as that is what a new frame holds.
+    /// The object has no such key. This must be the first variant, as a new frame is filled with zeros.
     Absent,
     Null,
     Boolean,
@@ -37,7 +37,7 @@ impl JsonKind {
         Kind::Union(Self::ALL.map(Self::ty).into()).into()
     }
 
-    /// It says nothing of what lies inside an array or an object.
+    /// The Avro type that stands for this kind. It says nothing of what lies inside an array or an object.
     pub fn ty(self) -> Type {
         match self {
             Self::Absent | Self::Null => Primitive::Null.into(),

@@ -10,7 +10,7 @@
 use reschema_schema_model::limits::Limits;
 
 use super::JsonKind;
-use super::tokens::{Fault, ScanResult, Tokens};
+use super::tokens::{JsonError, ScanResult, Tokens};
 use crate::format::marks::{ItemFrames, Marks};
 
 pub(super) const NUMBER: u8 = b'0';
@@ -20,7 +20,7 @@ pub(super) const BOOLEAN: u8 = b'b';
 pub(super) const NULL: u8 = b'n';
 const CLOSED_ARRAY: u8 = b'A';
 
-/// It keeps its memory for the next document.
+/// Finds the shapes of documents. It keeps its buffers from one document to the next.
 pub(crate) struct ShapeScanner {
     is_detailed: bool,
     limits: Limits,
@@ -30,7 +30,7 @@ pub(crate) struct ShapeScanner {
     item_shapes: Vec<usize>,
 }
 
-struct Output<'a> {
+struct ScanOutput<'a> {
     shape: &'a mut Vec<u8>,
     marks: &'a mut Marks,
 }
@@ -47,22 +47,22 @@ impl ShapeScanner {
         marks.begin(0);
         let limits = self.limits;
         Tokens::document(input, &limits, |tokens| {
-            self.value(tokens, &mut Output { shape, marks }, limits.json_depth.value)
+            self.value(tokens, &mut ScanOutput { shape, marks }, limits.json_depth.value)
         })?;
         let root = marks.add_filled_frame(&self.open_marks);
         marks.enter(root);
         Ok(())
     }
 
-    fn value(&mut self, tokens: &mut Tokens<'_>, output: &mut Output<'_>, room: usize) -> ScanResult {
-        let inner_room = room.checked_sub(1).ok_or(Fault::TooDeep)?;
+    fn value(&mut self, tokens: &mut Tokens<'_>, output: &mut ScanOutput<'_>, depth_left: usize) -> ScanResult {
+        let inner_depth_left = depth_left.checked_sub(1).ok_or(JsonError::TooDeep)?;
         let first = tokens.start_of_value()?;
         let mark = self.open_marks.len();
         self.open_marks.extend([tokens.at, 0]);
         let kind = match first {
-            b'{' => self.object(tokens, output, inner_room).map(|()| b'}')?,
-            b'[' if self.is_detailed => self.array(tokens, output, inner_room).map(|()| b']')?,
-            b'[' => tokens.skip_value(room).map(|()| CLOSED_ARRAY)?,
+            b'{' => self.object(tokens, output, inner_depth_left).map(|()| b'}')?,
+            b'[' if self.is_detailed => self.array(tokens, output, inner_depth_left).map(|()| b']')?,
+            b'[' => tokens.skip_value(depth_left).map(|()| CLOSED_ARRAY)?,
             _ => match tokens.scalar(first)? {
                 JsonKind::Text => STRING,
                 JsonKind::Boolean => BOOLEAN,
@@ -76,32 +76,33 @@ impl ShapeScanner {
         Ok(())
     }
 
-    fn object(&mut self, tokens: &mut Tokens<'_>, output: &mut Output<'_>, room: usize) -> ScanResult {
+    fn object(&mut self, tokens: &mut Tokens<'_>, output: &mut ScanOutput<'_>, depth_left: usize) -> ScanResult {
         output.shape.push(b'{');
         let mut members = tokens.open();
         while tokens.has_next(&mut members)? {
             let [start, end] = tokens.key()?;
             output.shape.extend_from_slice(&tokens.input[start..end]);
-            self.value(tokens, output, room)?;
+            self.value(tokens, output, depth_left)?;
         }
         Ok(())
     }
 
-    fn array(&mut self, tokens: &mut Tokens<'_>, output: &mut Output<'_>, room: usize) -> ScanResult {
+    fn array(&mut self, tokens: &mut Tokens<'_>, output: &mut ScanOutput<'_>, depth_left: usize) -> ScanResult {
         output.shape.push(b'[');
-        let (first_mark, first_shape) = (self.open_marks.len(), self.item_shapes.len());
+        let first_mark = self.open_marks.len();
+        let first_shape = self.item_shapes.len();
         let mut frames = ItemFrames::default();
         let mut items = tokens.open();
         while tokens.has_next(&mut items)? {
             self.item_shapes.push(output.shape.len());
             self.open_marks.push(0);
-            self.value(tokens, output, room)?;
+            self.value(tokens, output, depth_left)?;
             self.open_marks[first_mark] = self.settle_item_shape(first_shape, output.shape)?;
             let frame = output.marks.add_filled_frame(&self.open_marks[first_mark..]);
             output.marks.link(&mut frames, frame);
             self.open_marks.truncate(first_mark);
             if output.marks.bytes() > self.limits.item_bytes.value {
-                return Err(Fault::TooManyItems);
+                return Err(JsonError::TooManyItems);
             }
         }
         self.item_shapes.truncate(first_shape);
@@ -109,7 +110,8 @@ impl ShapeScanner {
         Ok(())
     }
 
-    /// The index of the last item's shape among its array's. A shape that is there already is taken off again.
+    /// The index of the last item's shape among the different shapes in its array. If an earlier item has the same
+    /// shape, the repetition is removed from `shape`.
     fn settle_item_shape(&mut self, first_shape: usize, shape: &mut Vec<u8>) -> ScanResult<usize> {
         let starts = &self.item_shapes[first_shape..];
         let last = starts.len() - 1;
@@ -120,7 +122,7 @@ impl ShapeScanner {
                 Ok(known)
             }
             None if last < self.limits.json_shapes.value => Ok(last),
-            None => Err(Fault::TooManyShapes),
+            None => Err(JsonError::TooManyShapes),
         }
     }
 }

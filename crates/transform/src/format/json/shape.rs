@@ -6,13 +6,13 @@ use reschema_schema_model::{Name, Schema};
 
 use super::JsonKind;
 use super::scan::{BOOLEAN, NULL, NUMBER, STRING, WHOLE};
-use crate::format::layout::{Children, Items, Layout, Scope, Slot, SlotInfo};
+use crate::format::layout::{Children, ItemSlots, Layout, Scope, Slot, SlotInfo};
 use crate::format::marks::Mark;
 
 /// `shape` must be what the scanner made. The error is the rest of a sentence about the key or value.
 pub(crate) fn layout(shape: &[u8], limits: &Limits) -> Result<Layout, String> {
     let graph = Graph { root: Primitive::Null.into(), definitions: Vec::new() };
-    let mut reader = Reader {
+    let mut parser = ShapeParser {
         rest: shape,
         graph,
         infos: Vec::new(),
@@ -22,23 +22,24 @@ pub(crate) fn layout(shape: &[u8], limits: &Limits) -> Result<Layout, String> {
         path_length: 0,
         path_bytes: 0,
     };
-    reader.graph.root = reader.value()?;
-    Ok(Layout::json_shape(Schema::from_graph(reader.graph), reader.infos))
+    parser.graph.root = parser.value()?;
+    Ok(Layout::json_shape(Schema::from_graph(parser.graph), parser.infos))
 }
 
-struct Reader<'a> {
+struct ShapeParser<'a> {
     rest: &'a [u8],
     graph: Graph,
     infos: Vec<SlotInfo>,
     scope: Scope,
     next_mark: Mark,
     limits: &'a Limits,
-    /// The length of the path to the object at hand, and that of all paths so far.
+    /// The length of the path to the current object.
     path_length: usize,
+    /// The total length of all paths so far.
     path_bytes: usize,
 }
 
-impl Reader<'_> {
+impl ShapeParser<'_> {
     fn value(&mut self) -> Result<Type, String> {
         let index = self.infos.len();
         if index > self.limits.json_keys.value {
@@ -61,7 +62,8 @@ impl Reader<'_> {
     }
 
     fn object(&mut self, index: usize) -> Result<Type, String> {
-        let (mut fields, mut slots) = (Vec::new(), Vec::new());
+        let mut fields = Vec::new();
+        let mut slots = Vec::new();
         while self.rest.first() == Some(&b'"') {
             let key = self.key()?;
             slots.push(self.next_slot());
@@ -69,7 +71,10 @@ impl Reader<'_> {
             self.path_length += key.len() + 1;
             self.path_bytes += self.path_length;
             if self.path_bytes > self.limits.path_bytes.value {
-                return Err(format!("has keys whose paths together have more bytes than {}", self.limits.path_bytes));
+                return Err(format!(
+                    "has keys whose dotted paths together have more bytes than {}",
+                    self.limits.path_bytes
+                ));
             }
             fields.push(Field::new(key, self.value()?));
             self.path_length = outer_length;
@@ -87,22 +92,26 @@ impl Reader<'_> {
         const TAKEN: Mark = 0;
         const START: Mark = 1;
         let [first, count] = self.two_marks();
-        let (outer_scope, outer_mark) = (self.scope, self.next_mark);
-        let (item, item_index) = (self.next_slot(), self.infos.len());
+        let outer_scope = self.scope;
+        let outer_mark = self.next_mark;
+        let item = self.next_slot();
+        let item_index = self.infos.len();
         self.scope = Layout::scope_at(item_index);
         self.infos.push(SlotInfo::new(Primitive::Null.into(), self.scope, START, START + 1));
-        let (mut branches, mut slots) = (Vec::new(), Vec::new());
+        let mut branches = Vec::new();
+        let mut slots = Vec::new();
         while self.rest.first() != Some(&b']') {
             self.next_mark = START;
             slots.push(self.next_slot());
             branches.push(self.value()?);
         }
         self.rest.split_off_first();
-        (self.scope, self.next_mark) = (outer_scope, outer_mark);
+        self.scope = outer_scope;
+        self.next_mark = outer_mark;
         let item_type = Type::from(Kind::Union(branches.into()));
         self.infos[item_index].ty = item_type.clone();
         self.infos[item_index].children = Children::Branches { taken: TAKEN, payload: START, slots };
-        self.infos[index].items = Some(Items { first, count, key: None, item });
+        self.infos[index].items = Some(ItemSlots { first, count, key: None, item });
         Ok(Kind::Array(item_type.into()).into())
     }
 

@@ -2,7 +2,8 @@
 
 use crate::format::scratch::with_scratch;
 
-/// Lends `take` the UTF-8 that a scanned string stands for. `None` if an escape is half of a surrogate pair.
+/// Calls `take` with the unescaped UTF-8 of a string that has been scanned. `None` if an escape is half of a surrogate
+/// pair. `serde_json` would allocate for each string that has an escape.
 #[inline]
 pub(crate) fn unquote<R>(quoted: &[u8], take: impl FnOnce(&[u8]) -> R) -> Option<R> {
     let content = quoted.get(1..quoted.len().checked_sub(1)?)?;

@@ -1,4 +1,8 @@
-//! JSON's grammar, which every reader of JSON goes by.
+//! The JSON tokenizer that all readers of records in this crate share.
+//!
+//! It is written by hand because the readers need byte positions, in order to copy values exactly as they are written,
+//! and must not allocate for each record. `serde_json` tells a visitor no positions, and decodes strings and numbers
+//! that would only be copied or skipped.
 
 use reschema_schema_model::limits::Limits;
 
@@ -6,16 +10,16 @@ use super::JsonKind;
 
 /// Why a document is refused.
 #[derive(Clone, Copy)]
-pub(crate) enum Fault {
+pub(crate) enum JsonError {
     Invalid(&'static str),
     TooDeep,
     TooManyShapes,
     TooManyItems,
-    /// The key that starts and ends here is in its object twice.
+    /// An object has the same key twice. This is where the second one starts and ends.
     RepeatedKey([usize; 2]),
 }
 
-pub(crate) type ScanResult<T = ()> = Result<T, Fault>;
+pub(crate) type ScanResult<T = ()> = Result<T, JsonError>;
 
 pub(crate) struct Tokens<'a> {
     pub input: &'a [u8],
@@ -29,7 +33,8 @@ pub(crate) struct Sequence {
 }
 
 impl<'a> Tokens<'a> {
-    /// Has `scan` read the one value of `input`. The error is the rest of a sentence about the key or value.
+    /// Calls `scan` to read the document's one value, and checks that nothing follows it. The error is the rest of a
+    /// sentence about the key or value.
     pub fn document(
         input: &'a [u8],
         limits: &Limits,
@@ -40,16 +45,18 @@ impl<'a> Tokens<'a> {
         let mut tokens = Self { input, at: 0 };
         let scanned = scan(&mut tokens).and_then(|()| match tokens.peek() {
             None => Ok(()),
-            Some(_) => Err(Fault::Invalid("more follows the end of the document")),
+            Some(_) => Err(JsonError::Invalid("more text follows the end of the document")),
         });
-        scanned.map_err(|fault| match fault {
-            Fault::Invalid(reason) => invalid(tokens.at, reason),
-            Fault::TooDeep => format!("nests deeper than {}", limits.json_depth),
-            Fault::TooManyShapes => format!("has an array whose items have more shapes than {}", limits.json_shapes),
-            Fault::TooManyItems => {
-                format!("has so many items for the steps to go through that they take more than {}", limits.item_bytes)
+        scanned.map_err(|error| match error {
+            JsonError::Invalid(reason) => invalid(tokens.at, reason),
+            JsonError::TooDeep => format!("nests deeper than {}", limits.json_depth),
+            JsonError::TooManyShapes => {
+                format!("has an array whose items have more shapes than {}", limits.json_shapes)
             }
-            Fault::RepeatedKey([start, end]) => {
+            JsonError::TooManyItems => {
+                format!("has so many items that looking into them needs more memory than {}", limits.item_bytes)
+            }
+            JsonError::RepeatedKey([start, end]) => {
                 format!("has the key {} twice in one object", String::from_utf8_lossy(&input[start..end]))
             }
         })
@@ -58,12 +65,12 @@ impl<'a> Tokens<'a> {
     /// The first byte of the next value.
     #[inline]
     pub fn start_of_value(&mut self) -> ScanResult<u8> {
-        self.peek().ok_or(Fault::Invalid("the document ends too soon"))
+        self.peek().ok_or(JsonError::Invalid("the document ends too soon"))
     }
 
-    /// Gets past a value of any kind. `room` is how deep it may nest.
-    pub fn skip_value(&mut self, room: usize) -> ScanResult {
-        let room = room.checked_sub(1).ok_or(Fault::TooDeep)?;
+    /// Skips a value of any kind. `depth_left` is how deep it may nest.
+    pub fn skip_value(&mut self, depth_left: usize) -> ScanResult {
+        let depth_left = depth_left.checked_sub(1).ok_or(JsonError::TooDeep)?;
         let first = self.start_of_value()?;
         if !matches!(first, b'{' | b'[') {
             return self.scalar(first).map(drop);
@@ -73,12 +80,12 @@ impl<'a> Tokens<'a> {
             if first == b'{' {
                 self.key()?;
             }
-            self.skip_value(room)?;
+            self.skip_value(depth_left)?;
         }
         Ok(())
     }
 
-    /// Gets past a value that is no array and no object, and whose first byte is `first`.
+    /// Skips a value that is neither an array nor an object, and whose first byte is `first`.
     #[inline(always)]
     pub fn scalar(&mut self, first: u8) -> ScanResult<JsonKind> {
         match first {
@@ -90,7 +97,7 @@ impl<'a> Tokens<'a> {
         }
     }
 
-    /// Takes the opening bracket that is at hand.
+    /// Takes the opening bracket, which must be the next byte.
     #[inline]
     pub fn open(&mut self) -> Sequence {
         let close = if self.input[self.at] == b'{' { b'}' } else { b']' };
@@ -98,7 +105,7 @@ impl<'a> Tokens<'a> {
         Sequence { close, is_at_start: true }
     }
 
-    /// Takes the comma before an item, or else the closing bracket.
+    /// Takes the comma before the next item and returns true, or takes the closing bracket and returns false.
     #[inline]
     pub fn has_next(&mut self, sequence: &mut Sequence) -> ScanResult<bool> {
         let next = self.peek();
@@ -109,27 +116,28 @@ impl<'a> Tokens<'a> {
         if std::mem::take(&mut sequence.is_at_start) || self.take(b",") {
             return Ok(true);
         }
-        Err(Fault::Invalid("`,` or a closing bracket is expected"))
+        Err(JsonError::Invalid("`,` or a closing bracket is expected"))
     }
 
     /// Takes a member's key and its colon. Returns where the key starts and ends, with its quotes.
     #[inline(always)]
     pub fn key(&mut self) -> ScanResult<[usize; 2]> {
         if self.peek() != Some(b'"') {
-            return Err(Fault::Invalid("a key in double quotes is expected"));
+            return Err(JsonError::Invalid("a key in double quotes is expected"));
         }
         let start = self.at;
         self.string()?;
         let end = self.at;
         self.peek();
-        if self.take(b":") { Ok([start, end]) } else { Err(Fault::Invalid("`:` is expected")) }
+        if self.take(b":") { Ok([start, end]) } else { Err(JsonError::Invalid("`:` is expected")) }
     }
 
-    /// As [`Self::key`], but only if the key is spelled just as `quoted`, which need not be checked then.
+    /// Like [`Self::key`], but only if the next bytes are exactly `quoted` and a colon. Such a key needs no checking.
     #[inline]
     pub fn known_key(&mut self, quoted: &[u8]) -> Option<[usize; 2]> {
         self.peek();
-        let (start, end) = (self.at, self.at + quoted.len());
+        let start = self.at;
+        let end = self.at + quoted.len();
         if self.input.get(end) != Some(&b':') || self.input[start..end] != *quoted {
             return None;
         }
@@ -145,9 +153,9 @@ impl<'a> Tokens<'a> {
             self.at += match &self.input[self.at..] {
                 [b'"', ..] => break,
                 [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
-                [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(|it| it.is_ascii_hexdigit()) => 6,
-                [b'\\', ..] => return Err(Fault::Invalid("a string has an invalid escape")),
-                _ => return Err(Fault::Invalid("a string is not closed, or holds a control character")),
+                [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(|digit| digit.is_ascii_hexdigit()) => 6,
+                [b'\\', ..] => return Err(JsonError::Invalid("a string has an invalid escape")),
+                _ => return Err(JsonError::Invalid("a string is not closed, or holds a control character")),
             };
         }
         self.at += 1;
@@ -168,7 +176,7 @@ impl<'a> Tokens<'a> {
             valid = digits(self);
         }
         if !valid {
-            return Err(Fault::Invalid("a value is expected"));
+            return Err(JsonError::Invalid("a value is expected"));
         }
         Ok(if self.at == end_of_whole { JsonKind::Whole } else { JsonKind::Real })
     }
@@ -176,7 +184,7 @@ impl<'a> Tokens<'a> {
     #[inline(always)]
     fn word(&mut self, word: &[u8]) -> ScanResult {
         if !self.input[self.at..].starts_with(word) {
-            return Err(Fault::Invalid("a value is expected"));
+            return Err(JsonError::Invalid("a value is expected"));
         }
         self.at += word.len();
         Ok(())
@@ -190,7 +198,7 @@ impl<'a> Tokens<'a> {
         found
     }
 
-    /// The next byte that is no white space.
+    /// Skips white space, and returns the next byte without taking it.
     #[inline]
     fn peek(&mut self) -> Option<u8> {
         while let Some(b' ' | b'\t' | b'\n' | b'\r') = self.input.get(self.at) {
