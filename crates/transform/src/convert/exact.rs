@@ -174,7 +174,7 @@ fn real_as_decimal(value: impl LowerExp + Copy + Into<f64>, target: &Meaning, ou
 pub(super) fn time(nanos: i128, ty: TimeType, out: &mut Vec<u8>) -> WriteResult {
     let count = nanos / i128::from(ty.unit);
     if count * i128::from(ty.unit) != nanos {
-        return Err("is finer than the unit of its new type, and would be truncated");
+        return Err("is finer than the unit of its new type, and would be cut off");
     }
     whole(count.try_into().map_err(|_| TOO_LARGE)?, &Meaning::Time(ty), out)
 }

@@ -79,7 +79,6 @@ impl PayloadReader {
             })
         });
         let Some((path, why)) = bad_value else { return scanned };
-
         let subject = if path.is_empty() { "its payload".to_owned() } else { format!("`{}`", shown_path(&path)) };
         Err(format!("does not fit the schema in its envelope: {subject} {why}"))
     }

@@ -72,7 +72,6 @@ impl ConverterWriter for TextWriter {
             if error.reason == TOO_LONG {
                 return format!("would have more bytes as text than {}", self.max_bytes);
             }
-
             let subject = Conversion::subject(&shown_path(&error.path));
             let form = if self.spelling == Spelling::Java { "text" } else { "JSON" };
             format!("cannot be written as {form}: {subject} {}", error.reason)

@@ -198,7 +198,7 @@ fn old_names(clash: &Flaw, datum: &Datum, layout: &Layout) -> Option<String> {
 }
 
 /// Warns of a record that is written as text such as `Struct{line=hello}`, if nobody has asked for that. The
-/// `StringConverter` of a sink's configuration was meant only for reading.
+/// `StringConverter` of a sink's configuration only ever reads.
 fn struct_as_text(part: Part, format: Format, datum: &Datum, chain: &Chain) -> Option<Finding> {
     let is_chosen = datum.is_made || chain.output_format(part).is_some();
     if format != Format::Converter(Converter::String) || is_chosen || datum.graph.record(&datum.graph.root).is_none() {

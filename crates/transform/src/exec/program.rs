@@ -112,7 +112,7 @@ impl Program {
     /// The arms of a switch on `mark`, to append to. If the program already ends with such a switch, that one is
     /// reused. All leaves under one optional record therefore share one switch, and their nulls become one literal.
     pub fn switch(&mut self, mark: Mark, count: usize) -> &mut [Self] {
-        if !matches!(self.0.last().and_then(|last| last.then.as_ref()), Some(Op::Switch(last, _)) if *last == mark) {
+        if !matches!(self.0.last().and_then(|last| last.then.as_ref()), Some(Op::Switch(on, _)) if *on == mark) {
             self.then(Op::Switch(mark, std::iter::repeat_with(Self::default).take(count).collect()));
         }
         match self.0.last_mut().and_then(|last| last.then.as_mut()) {

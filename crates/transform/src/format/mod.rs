@@ -1,4 +1,4 @@
-//! Reading Avro and JSON. A scanner checks a datum and notes where its values lie, in the terms of a [`layout`].
+//! Scanners for Avro and JSON. A scanner checks a key or value, and records where the slots of a [`layout`] lie in it.
 
 pub(crate) mod avro;
 pub(crate) mod json;
