@@ -9,14 +9,17 @@ use crate::convert::Digits;
 #[derive(Debug)]
 pub(crate) struct Comparison {
     pub path: Vec<String>,
-    pub test: Test,
+    pub operator: Operator,
 }
 
+/// An operator with its right-hand side.
 #[derive(Debug)]
-pub(crate) enum Test {
-    /// Whether it is to be among these constants, or not.
-    Among(Vec<Constant>, bool),
-    /// How it may stand to the constant.
+pub(crate) enum Operator {
+    /// `in`, or `==` with its one constant.
+    In(Vec<Constant>),
+    /// `nin`, or `!=` with its one constant.
+    NotIn(Vec<Constant>),
+    /// `<`, `<=`, `>` or `>=`, as the orderings of the field against the constant for which it holds.
     Ordered(Constant, &'static [Ordering]),
     Pattern(Box<Pattern>),
 }
@@ -35,18 +38,22 @@ pub(crate) enum ValueKind {
 }
 
 impl Comparison {
-    /// `text` is the field's, as `Cast` would make it.
+    /// `text` is the field's value, as `Cast` would convert it to a string.
     pub fn holds(&self, kind: ValueKind, text: &str) -> Result<bool, Finding> {
-        Ok(match &self.test {
-            Test::Among(constants, is_wanted) => constants.iter().any(|it| it.equals(kind, text)) == *is_wanted,
-            Test::Ordered(constant, wanted) => constant.order(kind, text).is_some_and(|order| wanted.contains(&order)),
-            Test::Pattern(pattern) => pattern.matches(text)?,
+        Ok(match &self.operator {
+            Operator::In(constants) => constants.iter().any(|constant| constant.equals(kind, text)),
+            Operator::NotIn(constants) => !constants.iter().any(|constant| constant.equals(kind, text)),
+            Operator::Ordered(constant, wanted) => {
+                constant.order(kind, text).is_some_and(|order| wanted.contains(&order))
+            }
+            Operator::Pattern(pattern) => pattern.matches(text)?,
         })
     }
 }
 
 impl Constant {
-    /// The field's kind decides: 42 equals `'42.0'`, and `'42'` equals 42 but not 42.0.
+    /// The field's kind decides how the two are compared: a field 42 equals the constant `'42.0'`, and a field `'42'`
+    /// equals the constant 42 but not 42.0.
     fn equals(&self, kind: ValueKind, text: &str) -> bool {
         match (kind, self.kind) {
             (ValueKind::Number, ValueKind::Number | ValueKind::Text) => {

@@ -1,65 +1,70 @@
-//! The part of JSONPath that Confluent's transforms are given in practice: a path of names, and a filter that
-//! compares fields with constants or patterns. All else is refused by name. The crates for JSONPath evaluate a tree
-//! of values, and here each comparison must become a question about a field.
+//! The subset of JSONPath that Confluent's transforms are given in practice: a path of names, and a filter that
+//! compares fields with constants or patterns. Any other syntax is refused with an error that names it. The crates for
+//! JSONPath cannot be used, as they evaluate a tree of values, and here each comparison must become a question about a
+//! field.
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 use std::sync::Arc;
 
 use reschema_schema_model::limits::Limits;
 
-use super::comparison::{Comparison, Constant, Test, ValueKind};
+use super::comparison::{Comparison, Constant, Operator, ValueKind};
 use super::pattern::Pattern;
 use crate::convert::Digits;
 
 const MAX_COMPARISONS: usize = 100;
 const MAX_DEPTH: usize = 32;
 
-const SUPPORTED: &str = "A condition is such as $[?(@.amount > 42 && @.state == 'paid')]: it compares fields with \
-                         constants by ==, !=, <, <=, >, >=, in and nin, or with patterns by =~, joined by && and ||";
+const SUPPORTED: &str = "A supported condition looks like $[?(@.amount > 42 && @.state == 'paid')]: it compares fields \
+                         with constants (==, !=, <, <=, >, >=, in, nin) or with patterns (=~), and joins the \
+                         comparisons with && and ||";
 
-pub(crate) enum Condition {
+pub(crate) enum FilterCondition {
     /// An index into [`ParsedFilter::comparisons`].
     Comparison(usize),
-    All(Vec<Condition>),
-    Any(Vec<Condition>),
+    All(Vec<FilterCondition>),
+    Any(Vec<FilterCondition>),
 }
 
 pub(crate) struct ParsedFilter {
-    pub condition: Condition,
+    pub condition: FilterCondition,
     pub comparisons: Vec<Arc<Comparison>>,
 }
 
-/// From `$.a.b`, `$['a']["b"]` or `a.b`.
+/// Parses a path of field names: `$.a.b`, `$['a']["b"]` or `a.b`.
 pub(crate) fn names(text: &str) -> Result<Vec<String>, String> {
     let rooted = if text.starts_with(['$', '[']) { text.to_owned() } else { format!(".{text}") };
-    let mut cursor = Cursor(&rooted);
+    let mut cursor = PathText(&rooted);
     cursor.take("$");
     let names = cursor.names();
     if !cursor.0.is_empty() {
-        return Err(format!("{} is not supported; a path is made of names, as $.a.b", cursor.found()));
+        return Err(format!(
+            "{} is not supported; a path may hold only field names, as in $.a.b",
+            cursor.describe_next()
+        ));
     }
     Ok(names)
 }
 
-/// From `$[?(…)]`, or `$.a.b[?(…)]` for a condition on a nested record.
+/// Parses a filter: `$[?(…)]`, or `$.a.b[?(…)]` for a condition on a nested record.
 pub(crate) fn filter(text: &str, limits: &Limits) -> Result<ParsedFilter, String> {
-    let mut parser = Parser { cursor: Cursor(text), prefix: Vec::new(), comparisons: Vec::new(), limits };
+    let mut parser = FilterParser { cursor: PathText(text), prefix: Vec::new(), comparisons: Vec::new(), limits };
     match parser.whole() {
         Ok(condition) => Ok(ParsedFilter { condition, comparisons: parser.comparisons }),
         Err(why) => Err(format!("{why}. {SUPPORTED}")),
     }
 }
 
-struct Parser<'a> {
-    cursor: Cursor<'a>,
+struct FilterParser<'a> {
+    cursor: PathText<'a>,
     /// The path to the record that `@` stands for.
     prefix: Vec<String>,
     comparisons: Vec<Arc<Comparison>>,
     limits: &'a Limits,
 }
 
-impl Parser<'_> {
-    fn whole(&mut self) -> Result<Condition, String> {
+impl FilterParser<'_> {
+    fn whole(&mut self) -> Result<FilterCondition, String> {
         self.cursor.take("$");
         self.prefix = self.cursor.names();
         // `$.[?(…)]` is the same as `$[?(…)]`.
@@ -72,25 +77,27 @@ impl Parser<'_> {
         if self.cursor.0.trim().is_empty() { Ok(condition) } else { Err(self.cursor.unsupported()) }
     }
 
-    fn any(&mut self, depth: usize) -> Result<Condition, String> {
+    fn any(&mut self, depth: usize) -> Result<FilterCondition, String> {
         let mut terms = vec![self.all(depth)?];
         while self.cursor.take("||") {
             terms.push(self.all(depth)?);
         }
-        Ok(Condition::Any(terms))
+        Ok(FilterCondition::Any(terms))
     }
 
-    fn all(&mut self, depth: usize) -> Result<Condition, String> {
+    fn all(&mut self, depth: usize) -> Result<FilterCondition, String> {
         let mut terms = vec![self.term(depth)?];
         while self.cursor.take("&&") {
             terms.push(self.term(depth)?);
         }
-        Ok(Condition::All(terms))
+        Ok(FilterCondition::All(terms))
     }
 
-    fn term(&mut self, depth: usize) -> Result<Condition, String> {
+    fn term(&mut self, depth: usize) -> Result<FilterCondition, String> {
         if depth == MAX_DEPTH || self.comparisons.len() == MAX_COMPARISONS {
-            return Err(format!("it has more than {MAX_COMPARISONS} comparisons, or nests deeper than {MAX_DEPTH}"));
+            return Err(format!(
+                "the condition has more than {MAX_COMPARISONS} comparisons, or {MAX_DEPTH} levels of parentheses"
+            ));
         }
         if self.cursor.take("(") {
             let inner = self.any(depth + 1)?;
@@ -98,42 +105,44 @@ impl Parser<'_> {
         }
         self.cursor.expect(&["@"])?;
         let path = [self.prefix.clone(), self.cursor.names()].concat();
-        let test = self.test()?;
-        self.comparisons.push(Arc::new(Comparison { path, test }));
-        Ok(Condition::Comparison(self.comparisons.len() - 1))
+        let operator = self.operator()?;
+        self.comparisons.push(Arc::new(Comparison { path, operator }));
+        Ok(FilterCondition::Comparison(self.comparisons.len() - 1))
     }
 
-    fn test(&mut self) -> Result<Test, String> {
+    fn operator(&mut self) -> Result<Operator, String> {
         let cursor = &mut self.cursor;
         if cursor.0.starts_with('(') {
             return Err("a function such as `length()` is not supported".into());
         }
         let operator = cursor.operator();
         let orders: &[_] = match operator.to_ascii_lowercase().as_str() {
-            "==" | "!=" => return Ok(Test::Among(vec![cursor.constant()?], operator == "==")),
-            "in" => return Ok(Test::Among(cursor.constants()?, true)),
-            "nin" => return Ok(Test::Among(cursor.constants()?, false)),
-            "=~" => return Ok(Test::Pattern(Pattern::new(&cursor.pattern()?, self.limits)?.into())),
+            "==" => return Ok(Operator::In(vec![cursor.constant()?])),
+            "!=" => return Ok(Operator::NotIn(vec![cursor.constant()?])),
+            "in" => return Ok(Operator::In(cursor.constants()?)),
+            "nin" => return Ok(Operator::NotIn(cursor.constants()?)),
+            "=~" => return Ok(Operator::Pattern(Pattern::new(&cursor.pattern()?, self.limits)?.into())),
             "<" => &[Less],
             "<=" => &[Less, Equal],
             ">" => &[Greater],
             ">=" => &[Greater, Equal],
             "" if cursor.0.starts_with([')', '&', '|']) => {
                 return Err(
-                    "a test whether a field is there is not supported; missing.or.null.behavior decides that".into()
+                    "testing whether a field exists is not supported; missing.or.null.behavior decides what happens to \
+                     a record that lacks the field".into()
                 );
             }
             "" => return Err(cursor.unsupported()),
             _ => return Err(format!("the operator `{operator}` is not supported")),
         };
-        Ok(Test::Ordered(cursor.constant()?, orders))
+        Ok(Operator::Ordered(cursor.constant()?, orders))
     }
 }
 
-/// The text that is left.
-struct Cursor<'a>(&'a str);
+/// The text of a path or a filter that has not been parsed yet.
+struct PathText<'a>(&'a str);
 
-impl<'a> Cursor<'a> {
+impl<'a> PathText<'a> {
     fn take(&mut self, sign: &str) -> bool {
         let rest = self.0.trim_start().strip_prefix(sign);
         self.0 = rest.unwrap_or(self.0);
@@ -151,11 +160,15 @@ impl<'a> Cursor<'a> {
     }
 
     fn unsupported(&self) -> String {
-        if self.0.trim().is_empty() { "it ends too soon".into() } else { format!("{} is not supported", self.found()) }
+        if self.0.trim().is_empty() {
+            "the condition is incomplete".into()
+        } else {
+            format!("{} is not supported", self.describe_next())
+        }
     }
 
-    /// Names what comes next.
-    fn found(&self) -> String {
+    /// Describes the syntax that comes next, as the subject of "… is not supported".
+    fn describe_next(&self) -> String {
         let rest = self.0.trim_start();
         let known = [
             ("..", "the deep scan `..`"),
@@ -165,20 +178,21 @@ impl<'a> Cursor<'a> {
             ("!", "the negation `!`"),
             ("@", "a comparison of two fields"),
             ("$", "a path from the root inside a condition"),
-            ("null", "a comparison with null, which missing.or.null.behavior decides,"),
+            ("null", "a comparison with null (use missing.or.null.behavior instead)"),
         ];
         let name = known.iter().find(|(sign, _)| rest.starts_with(sign));
-        name.map_or_else(|| format!("`{rest:.30}` at this place"), |(_, name)| (*name).to_owned())
+        name.map_or_else(|| format!("the syntax at `{rest:.30}`"), |(_, name)| (*name).to_owned())
     }
 
     fn names(&mut self) -> Vec<String> {
         let mut names = Vec::new();
         loop {
-            let mut ahead = Cursor(self.0);
+            let mut ahead = PathText(self.0);
             let name = if ahead.take(".") {
                 Some(ahead.take_while(|c| !c.is_whitespace() && !".[]()<>=!~*&|'\",".contains(c)).to_owned())
             } else if ahead.take("[") {
-                ahead.quoted().filter(|_| ahead.take("]"))
+                let name = ahead.quoted();
+                if ahead.take("]") { name } else { None }
             } else {
                 None
             };
@@ -197,7 +211,7 @@ impl<'a> Cursor<'a> {
     }
 
     fn constant(&mut self) -> Result<Constant, String> {
-        let mut ahead = Cursor(self.0.trim_start());
+        let mut ahead = PathText(self.0.trim_start());
         let (kind, text) = match ahead.quoted() {
             Some(text) => (ValueKind::Text, text),
             None => match ahead.take_while(|c| c.is_ascii_alphanumeric() || "+-.".contains(c)) {
@@ -219,7 +233,7 @@ impl<'a> Cursor<'a> {
         self.expect(&["]"]).map(|()| constants)
     }
 
-    /// Text in either kind of quotes, with JSON's escapes.
+    /// Takes text in single or double quotes, which may hold JSON's escapes.
     fn quoted(&mut self) -> Option<String> {
         let quote = self.0.trim_start().chars().next().filter(|c| matches!(c, '\'' | '"'))?;
         let (content, rest) = delimited(self.0.trim_start(), quote)?;
@@ -238,16 +252,16 @@ impl<'a> Cursor<'a> {
         Some(text)
     }
 
-    /// From `/pattern/flags`, with the flags inside.
+    /// Takes `/pattern/flags`, and returns it as `(?flags)pattern`.
     fn pattern(&mut self) -> Result<String, String> {
-        let (pattern, rest) = delimited(self.0.trim_start(), '/').ok_or("a pattern must stand between slashes")?;
+        let (pattern, rest) = delimited(self.0.trim_start(), '/').ok_or("a pattern must be written between slashes")?;
         self.0 = rest;
         let flags = self.take_while(|c| c.is_ascii_alphabetic());
         Ok(if flags.is_empty() { pattern.to_owned() } else { format!("(?{flags}){pattern}") })
     }
 }
 
-/// What stands between the `mark` at the start of `text` and the next one that has no backslash, and what follows.
+/// Returns the text between the `mark` that starts `text` and the next unescaped `mark`, and the text after that.
 fn delimited(text: &str, mark: char) -> Option<(&str, &str)> {
     let inside = text.strip_prefix(mark)?;
     let mut chars = inside.char_indices();

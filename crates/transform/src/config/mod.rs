@@ -1,4 +1,4 @@
-//! Reading `transforms.*` and `predicates.*`.
+//! Reads the keys `transforms.*` and `predicates.*`.
 
 pub(crate) mod comparison;
 pub(crate) mod json_path;
@@ -35,20 +35,20 @@ impl ConfigError {
     }
 }
 
-/// "; did you mean …?", or nothing.
+/// Returns "; did you mean …?" to append to a message, or an empty string if no known word is close.
 pub(crate) fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    closest(typed, known).map_or(String::new(), |it| format!("; did you mean `{it}`?"))
+    closest(typed, known).map_or(String::new(), |word| format!("; did you mean `{word}`?"))
 }
 
-/// The known word that `typed` is most likely a slip for.
+/// The known word of which `typed` is most likely a misspelling.
 pub fn closest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
-    let slips = if typed.len() < 6 { 1 } else { 2 };
+    let max_edits = if typed.len() < 6 { 1 } else { 2 };
     known
         .into_iter()
-        .filter(|word| word.len().abs_diff(typed.len()) <= slips)
+        .filter(|word| word.len().abs_diff(typed.len()) <= max_edits)
         .map(|word| (strsim::osa_distance(&typed, &word.to_lowercase()), word))
-        .filter(|(distance, _)| *distance <= slips)
+        .filter(|(distance, _)| *distance <= max_edits)
         .min()
         .map(|(_, word)| word)
 }
@@ -58,7 +58,7 @@ pub fn split_list(list: &str) -> Vec<String> {
     list.split(',').map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect()
 }
 
-/// `true` or `false`, in any letter case.
+/// Parses `true` or `false`, in any letter case.
 pub fn parse_boolean(text: &str) -> Result<bool, String> {
     text.to_ascii_lowercase().parse().map_err(|_| format!("`{text}` is neither true nor false"))
 }

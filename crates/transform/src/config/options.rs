@@ -7,16 +7,24 @@ use reschema_schema_model::limits::Limits;
 use super::pattern::{Pattern, Replacement};
 use super::{ConfigError, closest, parse_boolean, split_list, suggestion};
 
-/// The keys of one transform or predicate. What is never asked for is an unknown option.
+/// The keys of one transform or predicate. It notes each option that is read, so that [`finish`](Self::finish) can
+/// refuse the others as unknown.
 pub(crate) struct Options {
     alias: String,
     prefix: String,
-    /// By option name: the key as the user typed it, and its value.
-    given: BTreeMap<String, (String, String)>,
+    /// The options that are set, by their names without the prefix.
+    given: BTreeMap<String, GivenOption>,
+    /// The options that have been read, whether or not they are set.
     asked: Vec<&'static str>,
-    /// What the catalog lists for the transform. No other option is read.
+    /// The options that the catalog lists for the transform. Debug builds check that no other is read.
     declared: Option<&'static [&'static str]>,
     pub limits: Limits,
+}
+
+struct GivenOption {
+    /// The whole key, as the user typed it.
+    key: String,
+    value: String,
 }
 
 /// One option of a [family](Options::family).
@@ -37,11 +45,13 @@ impl Options {
     ) -> Result<Vec<Self>, ConfigError> {
         let aliases = config.get(section).map_or(Vec::new(), |list| split_list(list));
         if aliases.len() > limits.chain_steps.value {
-            return Err(ConfigError::new(section, format!("lists more aliases than {}", limits.chain_steps)));
+            return Err(ConfigError::new(section, format!("the list has more aliases than {}", limits.chain_steps)));
         }
         let mut seen = HashSet::new();
-        if let Some(alias) = aliases.iter().find(|alias| !seen.insert(*alias)) {
-            return Err(ConfigError::new(section, format!("`{alias}` is listed twice")));
+        for alias in &aliases {
+            if !seen.insert(alias) {
+                return Err(ConfigError::new(section, format!("`{alias}` is listed twice")));
+            }
         }
         let new = |alias: &String| Self {
             alias: alias.clone(),
@@ -56,7 +66,8 @@ impl Options {
         for (key, value) in config.iter().filter(|(key, _)| key.starts_with(&format!("{section}."))) {
             let Some(owner) = owner_of(key, &owners, &all) else {
                 let alias = key.split('.').nth(1).unwrap_or_default();
-                // A step is switched off by taking it off the list; a stray option is a typing error.
+                // Users switch a transform off by taking it off the list, so its keys may stay. A key whose alias has
+                // no `type` is a typing error.
                 if config.contains_key(&format!("{section}.{alias}.type")) && !aliases.is_empty() {
                     if key.ends_with(&format!(".{alias}.type")) {
                         warnings
@@ -69,15 +80,20 @@ impl Options {
             };
             let options = &mut all[owner];
             if !key.starts_with(&options.prefix) {
-                warnings.push(format!("{key}: read as an option of `{}`, whose letter case differs", options.alias));
+                warnings.push(format!(
+                    "{key} is read as an option of `{}`, although the letter case differs",
+                    options.alias
+                ));
             }
             let option = key[options.prefix.len()..].to_owned();
-            // It chooses among the versions of a plugin that a worker has.
+            // In Connect this chooses among the installed versions of a plugin, which has no meaning here.
             if option == "plugin.version" {
                 continue;
             }
-            if let Some((twin, _)) = options.given.insert(option, (key.clone(), value.clone())) {
-                return Err(ConfigError::new(key, format!("is also given as {twin}; keep one")));
+            if let Some(earlier) = options.given.insert(option, GivenOption { key: key.clone(), value: value.clone() })
+            {
+                let message = format!("this option is also set as {}; remove one of the two", earlier.key);
+                return Err(ConfigError::new(key, message));
             }
         }
         Ok(all)
@@ -91,8 +107,9 @@ impl Options {
         &self.alias
     }
 
+    /// The whole key of an option, as the user typed it if it is set.
     pub fn key(&self, option: &str) -> String {
-        self.given.get(option).map_or_else(|| format!("{}{option}", self.prefix), |(key, _)| key.clone())
+        self.given.get(option).map_or_else(|| format!("{}{option}", self.prefix), |given| given.key.clone())
     }
 
     pub fn error(&self, option: &str, message: impl Into<String>) -> ConfigError {
@@ -101,17 +118,20 @@ impl Options {
 
     /// The value without surrounding space, as Connect reads it.
     pub fn text(&mut self, option: &'static str) -> Option<String> {
-        let is_listed = self.declared.is_none_or(|it| it.contains(&option) || matches!(option, "predicate" | "negate"));
+        let is_listed =
+            self.declared.is_none_or(|declared| declared.contains(&option) || matches!(option, "predicate" | "negate"));
         debug_assert!(is_listed, "the catalog lacks the option {option}");
-        self.asked.extend((!self.asked.contains(&option)).then_some(option));
-        self.given.get(option).map(|(_, value)| value.trim().to_owned())
+        if !self.asked.contains(&option) {
+            self.asked.push(option);
+        }
+        self.given.get(option).map(|given| given.value.trim().to_owned())
     }
 
-    /// The options of a family such as `from.<path>`, which is how the catalog lists it.
+    /// All options that share a prefix. `family` is written as in the catalog, such as `from.<path>`.
     pub fn family(&mut self, family: &'static str) -> Vec<FamilyOption> {
         self.text(family);
         let prefix = family_prefix(family).unwrap_or(family);
-        let member = |(option, (key, value)): (&String, &(String, String))| {
+        let member = |(option, GivenOption { key, value }): (&String, &GivenOption)| {
             let rest = option.strip_prefix(prefix)?.to_owned();
             Some(FamilyOption { key: key.clone(), rest, value: value.trim().to_owned() })
         };
@@ -122,10 +142,10 @@ impl Options {
         if let Some(value) = self.text(option) {
             return Ok(value);
         }
-        let unclaimed = self.given.keys().map(String::as_str).filter(|it| !self.asked.contains(it));
+        let unclaimed = self.given.keys().map(String::as_str).filter(|name| !self.asked.contains(name));
         Err(match closest(option, unclaimed) {
             Some(typo) => self.error(typo, format!("unknown option; did you mean `{option}`?")),
-            None => self.error(option, "is required"),
+            None => self.error(option, "this option is required"),
         })
     }
 
@@ -135,9 +155,11 @@ impl Options {
 
     /// A list with at least one item.
     pub fn required_list(&mut self, option: &'static str) -> Result<Vec<String>, ConfigError> {
-        Some(split_list(&self.required(option)?))
-            .filter(|it| !it.is_empty())
-            .ok_or_else(|| self.error(option, "must list at least one name"))
+        let items = split_list(&self.required(option)?);
+        if items.is_empty() {
+            return Err(self.error(option, "this option must list at least one name"));
+        }
+        Ok(items)
     }
 
     /// Like [`choice`](Self::choice), with no default.
@@ -170,31 +192,32 @@ impl Options {
     /// Gives an option this value if the user has given it none.
     pub fn or_default(&mut self, option: &'static str, value: &str) {
         let key = self.key(option);
-        self.given.entry(option.to_owned()).or_insert((key, value.to_owned()));
+        self.given.entry(option.to_owned()).or_insert(GivenOption { key, value: value.to_owned() });
     }
 
-    /// Refuses an option of the original that this transform cannot honour, unless it has its default.
+    /// Refuses an option that the Java transform has and reschema cannot honour, unless it is set to its default.
     pub fn refuse(&mut self, option: &str, default: &str, why: &str) -> Result<(), ConfigError> {
         match self.given.get(option) {
-            Some((_, value)) if !value.trim().eq_ignore_ascii_case(default) => {
-                Err(self.error(option, format!("is not supported: {why}")))
+            Some(given) if !given.value.trim().eq_ignore_ascii_case(default) => {
+                Err(self.error(option, format!("this option is not supported: {why}")))
             }
             _ => {
-                self.pass_over(&[option]);
+                self.ignore(&[option]);
                 Ok(())
             }
         }
     }
 
-    /// Accepts options of the original that have no bearing on the result.
-    pub fn pass_over(&mut self, options: &[&str]) {
+    /// Accepts options of the Java transform that have no effect on the result.
+    pub fn ignore(&mut self, options: &[&str]) {
         self.given.retain(|option, _| !options.contains(&option.as_str()));
     }
 
-    /// Refuses the options that nobody asked for.
+    /// Refuses any option that is set but has not been read.
     pub fn finish(&self) -> Result<(), ConfigError> {
         let is_asked = |option: &str| {
-            let covers = |asked: &&str| family_prefix(asked).map_or(*asked == option, |it| option.starts_with(it));
+            let covers =
+                |asked: &&str| family_prefix(asked).map_or(*asked == option, |prefix| option.starts_with(prefix));
             self.asked.iter().any(covers)
         };
         let Some(unknown) = self.given.keys().find(|option| !is_asked(option)) else { return Ok(()) };
@@ -210,12 +233,16 @@ fn family_prefix(option: &str) -> Option<&str> {
     option.strip_suffix("<path>")
 }
 
-/// The longest alias that `key` starts with, else the only one that it starts with in another case.
+/// Finds the alias that `key` belongs to, as an index into `all`: the longest that matches exactly, or otherwise the
+/// only one that matches in another letter case.
 fn owner_of(key: &str, owners: &HashMap<String, usize>, all: &[Options]) -> Option<usize> {
     let exact = key.rmatch_indices('.').find_map(|(at, _)| owners.get(&key[..=at]).copied());
     exact.or_else(|| {
-        let matches = |prefix: &str| key.get(..prefix.len()).is_some_and(|it| it.eq_ignore_ascii_case(prefix));
+        let matches = |prefix: &str| key.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix));
         let mut loose = (0..all.len()).filter(|at| matches(&all[*at].prefix));
-        loose.next().filter(|_| loose.next().is_none())
+        match (loose.next(), loose.next()) {
+            (Some(only), None) => Some(only),
+            _ => None,
+        }
     })
 }

@@ -1,5 +1,5 @@
-//! Paths in Connect's second syntax, where dots part the names and backticks quote them. `[]` after a name stands
-//! for each item of an array, or each value of a map.
+//! Paths in Connect's `field.syntax.version=V2`, where dots separate the names and backticks quote them. `[]` after a
+//! name stands for each item of an array, or each value of a map.
 
 use std::fmt;
 
@@ -13,7 +13,7 @@ pub(crate) enum Segment {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Path(pub Vec<Segment>);
 
-/// Whether `[]` is syntax, or a part of a name like any other.
+/// Whether `[]` stands for the items of an array or a map, or is ordinary text in a name.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Brackets {
     Items,
@@ -88,7 +88,7 @@ impl Segment {
     }
 }
 
-/// The name up to the closing backtick, and what follows that.
+/// Returns the name up to the closing backtick, and the text after that backtick.
 fn quoted_name(quoted: &str, brackets: Brackets) -> Option<(String, &str)> {
     let closes = |at: &usize| {
         let after = &quoted[at + 1..];
@@ -99,7 +99,7 @@ fn quoted_name(quoted: &str, brackets: Brackets) -> Option<(String, &str)> {
     Some((quoted[..end].replace("\\`.", "`.").replace(".\\`", ".`"), &quoted[end + 1..]))
 }
 
-/// As [`Path::parse`] reads it.
+/// Prints the path in the syntax that [`Path::parse`] reads.
 impl fmt::Display for Path {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (index, segment) in self.0.iter().enumerate() {

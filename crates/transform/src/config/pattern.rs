@@ -1,5 +1,5 @@
-//! Java's regular expressions and replacements. What the engine would read differently is
-//! translated, or refused: never approximated.
+//! Java's regular expressions and replacements. Syntax that `fancy_regex` would read differently from Java is
+//! translated or refused, and never approximated.
 
 use std::iter::Peekable;
 use std::str::Chars;
@@ -44,13 +44,13 @@ impl Pattern {
         self.max_steps
     }
 
-    /// What Connect's router does: if the whole text matches, Java's `replaceFirst`, which searches anew and so may
-    /// replace only a part.
+    /// Replaces as Connect's `RegexRouter` does. If the whole text matches, that calls Java's `replaceFirst`, which
+    /// searches again and so may replace only a part of the text.
     pub(crate) fn route(&self, text: &str, replacement: &Replacement) -> Result<Option<String>, Finding> {
         self.matches(text)?.then(|| self.replace(&self.anywhere, text, replacement)).transpose()
     }
 
-    /// The replacement of the whole of `text`, if that matches.
+    /// Replaces the whole of `text`. Returns `None` if the whole does not match.
     pub(crate) fn replace_whole(&self, text: &str, replacement: &Replacement) -> Result<Option<String>, Finding> {
         self.matches(text)?.then(|| self.replace(&self.whole, text, replacement)).transpose()
     }
@@ -63,8 +63,8 @@ impl Pattern {
         let mut result = text[..all.start()].to_owned();
         for piece in &replacement.0 {
             match piece {
-                Piece::Literal(c) => result.push(*c),
-                Piece::Group(index) => result.extend(groups.get(*index).map(|it| it.as_str())),
+                ReplacementPiece::Literal(c) => result.push(*c),
+                ReplacementPiece::Group(index) => result.extend(groups.get(*index).map(|group| group.as_str())),
             }
         }
         Ok(result + &text[all.end()..])
@@ -72,14 +72,14 @@ impl Pattern {
 
     fn too_costly(&self, text: &str) -> Finding {
         let message = format!("matching `{}` against `{text}` backtracks past {}", self.source, self.max_steps);
-        Finding::error("limit-exceeded", message, "write the expression without nested repetition")
+        Finding::error("limit-exceeded", message, "write the regular expression without nested repetition")
     }
 }
 
 /// A replacement in Java's syntax: `$1`, `${name}`, and a backslash to quote.
-pub(crate) struct Replacement(Vec<Piece>);
+pub(crate) struct Replacement(Vec<ReplacementPiece>);
 
-enum Piece {
+enum ReplacementPiece {
     Literal(char),
     Group(usize),
 }
@@ -87,41 +87,47 @@ enum Piece {
 impl Replacement {
     pub fn new(text: &str, pattern: &Pattern) -> Result<Self, String> {
         let groups = pattern.anywhere.captures_len();
-        let digit = |c: &char| c.to_digit(10).map(|it| it as usize);
+        let digit = |c: &char| c.to_digit(10).map(|digit| digit as usize);
         let mut pieces = Vec::new();
         let mut chars = text.chars().peekable();
         while let Some(c) = chars.next() {
             pieces.push(match c {
-                '\\' => Piece::Literal(chars.next().ok_or("ends in a lone backslash")?),
+                '\\' => ReplacementPiece::Literal(chars.next().ok_or("the replacement ends in a lone backslash")?),
                 '$' if chars.next_if_eq(&'{').is_some() => {
                     let name = until(&mut chars, '}')?;
-                    let index = pattern.anywhere.capture_names().position(|it| it == Some(&name));
-                    Piece::Group(index.ok_or_else(|| format!("the expression has no group named `{name}`"))?)
+                    let index = pattern.anywhere.capture_names().position(|group| group == Some(&name));
+                    ReplacementPiece::Group(
+                        index.ok_or_else(|| format!("the regular expression has no group named `{name}`"))?,
+                    )
                 }
                 '$' => {
-                    let mut index =
-                        chars.next().as_ref().and_then(digit).ok_or("`$` needs a group number or {name}")?;
+                    let mut index = chars
+                        .next()
+                        .as_ref()
+                        .and_then(digit)
+                        .ok_or("`$` must be followed by a group number or by {name}")?;
                     // Java takes further digits for as long as they name a group.
                     while let Some(longer) =
-                        chars.peek().and_then(digit).map(|it| index * 10 + it).filter(|it| *it < groups)
+                        chars.peek().and_then(digit).map(|digit| index * 10 + digit).filter(|longer| *longer < groups)
                     {
                         index = longer;
                         chars.next();
                     }
                     if index >= groups {
-                        return Err(format!("the expression has no group {index}"));
+                        return Err(format!("the regular expression has no group {index}"));
                     }
-                    Piece::Group(index)
+                    ReplacementPiece::Group(index)
                 }
-                literal => Piece::Literal(literal),
+                literal => ReplacementPiece::Literal(literal),
             });
         }
         Ok(Self(pieces))
     }
 }
 
-type Cursor<'a> = Peekable<Chars<'a>>;
+type PatternChars<'a> = Peekable<Chars<'a>>;
 
+/// Translates a pattern from Java's dialect to that of `fancy_regex`.
 fn translate(source: &str) -> Result<String, String> {
     let mut out = String::new();
     let mut chars = source.chars().peekable();
@@ -143,16 +149,18 @@ fn translate(source: &str) -> Result<String, String> {
                 out.push(']');
             }
             '-' | '~' if open_classes > 0 && chars.peek() == Some(&c) => {
-                return Err(format!("write `{c}{c}` in a class as `\\{c}`"));
+                return Err(format!("write `{c}{c}` in a character class as `\\{c}`"));
             }
             '{' if open_classes == 0 && !chars.peek().is_some_and(char::is_ascii_digit) => {
                 return Err("`{` must start a repetition such as {2,5}".into());
             }
             '(' if open_classes == 0 && chars.next_if_eq(&'?').is_some() => {
                 out.push_str("(?");
-                out.extend(std::iter::from_fn(|| chars.next_if(|it| matches!(it, 'i' | 's' | 'm' | '-'))));
+                while let Some(flag) = chars.next_if(|c| matches!(c, 'i' | 's' | 'm' | '-')) {
+                    out.push(flag);
+                }
                 if !matches!(chars.peek(), Some(':' | ')' | '=' | '!' | '<' | '>')) {
-                    return Err("of the inline flags, only i, s and m are supported".into());
+                    return Err("only the inline flags i, s and m are supported".into());
                 }
             }
             other => out.push(other),
@@ -161,7 +169,7 @@ fn translate(source: &str) -> Result<String, String> {
     Ok(out)
 }
 
-fn escape(chars: &mut Cursor<'_>, out: &mut String) -> Result<(), String> {
+fn escape(chars: &mut PatternChars<'_>, out: &mut String) -> Result<(), String> {
     let c = chars.next().ok_or("it ends in a lone backslash")?;
     let negation = if c.is_ascii_uppercase() { "^" } else { "" };
     let mut class = |name: &str| out.push_str(&format!("[{negation}[:{name}:]]"));
@@ -196,9 +204,16 @@ fn literal(c: char) -> String {
     format!("\\x{{{:X}}}", u32::from(c))
 }
 
-fn until(chars: &mut Cursor<'_>, end: char) -> Result<String, String> {
-    let text = std::iter::from_fn(|| chars.next_if(|it| *it != end)).collect();
-    chars.next().map(|_| text).ok_or_else(|| format!("a closing `{end}` is missing"))
+/// Takes the text before the next `end`, and `end` itself.
+fn until(chars: &mut PatternChars<'_>, end: char) -> Result<String, String> {
+    let mut text = String::new();
+    for c in chars {
+        if c == end {
+            return Ok(text);
+        }
+        text.push(c);
+    }
+    Err(format!("a closing `{end}` is missing"))
 }
 
 #[cfg(test)]

@@ -1,31 +1,32 @@
-//! Which pieces of the configuration have matched something, so that one that has not can be pointed out.
+//! Tracks which items of the configuration have matched something, so that the others can be reported.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::Finding;
 
-/// A step, or a name or pattern in its options, that is meant to match something. Cheap to clone.
+/// A transform, or a name or pattern in its options, that is meant to match something. It is cheap to clone.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ConfigItem {
     key: Arc<str>,
-    /// What to say after the key if it matches nothing.
+    /// The rest of the message, after the key, for when the item matches nothing.
     complaint: Arc<str>,
-    need: Need,
+    importance: Importance,
 }
 
 /// What is at stake if an item matches nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Need {
-    /// Nothing, so that is only a warning.
+enum Importance {
+    /// No data is at stake, so it is only a warning if the item matches nothing.
     Optional,
-    /// It names a field to mask, which would leak.
+    /// The item names a field to mask. If the name is misspelt, the field is written unmasked.
     Mask,
-    /// It names a field that decides which data is kept, and a slip would lose data.
-    Field,
+    /// The item names a field that decides which data is kept. If the name is misspelt, data is lost.
+    NeededField,
 }
 
-/// What planning has matched of a chain's configuration. A caller that makes several plans merges theirs.
+/// The items of a chain's configuration that planning has matched. A caller that makes several plans merges their
+/// usage.
 #[derive(Clone, Debug, Default)]
 pub struct Usage {
     matched: HashSet<ConfigItem>,
@@ -34,24 +35,24 @@ pub struct Usage {
 
 impl ConfigItem {
     pub fn new(key: String, complaint: impl Into<Arc<str>>) -> Self {
-        Self { key: key.into(), complaint: complaint.into(), need: Need::Optional }
+        Self { key: key.into(), complaint: complaint.into(), importance: Importance::Optional }
     }
 
     pub fn for_mask(self) -> Self {
-        Self { need: Need::Mask, ..self }
+        Self { importance: Importance::Mask, ..self }
     }
 
     pub fn for_needed_field(self) -> Self {
-        Self { need: Need::Field, ..self }
+        Self { importance: Importance::NeededField, ..self }
     }
 
     pub fn is_mask(&self) -> bool {
-        self.need == Need::Mask
+        self.importance == Importance::Mask
     }
 }
 
 impl Usage {
-    /// Adds what other planning has matched.
+    /// Adds the usage of another plan.
     pub fn merge(&mut self, other: &Self) {
         self.matched.extend(other.matched.iter().cloned());
         self.missed_in_schema.extend(other.missed_in_schema.iter().cloned());
@@ -61,14 +62,18 @@ impl Usage {
         self.matched.insert(item.clone());
     }
 
-    /// A document that lacks a field proves nothing; a schema does.
+    /// Notes that a schema lacks the field. JSON documents do not count, as the next document may have it.
     pub(crate) fn note_miss_in_schema(&mut self, item: &ConfigItem) {
         self.missed_in_schema.insert(item.clone());
     }
 
-    /// The error for a mask or a needed field that some schema has lacked and none has had.
+    /// Returns an error if the item is a mask or a needed field, at least one schema lacks it, and no schema has it.
     pub(crate) fn leak(&self, item: &ConfigItem) -> Option<Finding> {
-        if item.need != Need::Optional && self.missed_in_schema.contains(item) { self.unmatched(item) } else { None }
+        if item.importance != Importance::Optional && self.missed_in_schema.contains(item) {
+            self.unmatched(item)
+        } else {
+            None
+        }
     }
 
     /// The finding for an item that has matched nothing.
@@ -78,9 +83,11 @@ impl Usage {
         }
         let message = format!("{} {}", item.key, item.complaint);
         let remedy = format!("correct or remove {}", item.key);
-        Some(match item.need {
-            Need::Mask => Finding::error("mask-matches-nothing", message, remedy),
-            Need::Field if self.missed_in_schema.contains(item) => Finding::error("unknown-field", message, remedy),
+        Some(match item.importance {
+            Importance::Mask => Finding::error("mask-matches-nothing", message, remedy),
+            Importance::NeededField if self.missed_in_schema.contains(item) => {
+                Finding::error("unknown-field", message, remedy)
+            }
             _ => Finding::warning("matches-nothing", message, remedy),
         })
     }

@@ -1,84 +1,67 @@
 //! `Cast`: gives fields, or the whole key or value, another type.
 
+use super::Built;
 use super::field_path::FieldPath;
-use super::field_walk::rewrite_along;
-use super::{Built, Transform};
+use super::field_transform::{FieldTransform, NamedFields};
 use crate::Part;
 use crate::config::Options;
-use crate::config::usage::ConfigItem;
 use crate::convert::{Action, CastTo};
-use crate::draft::editor::{Editor, Nulls, OutputField};
-use crate::draft::{Draft, Stop};
+use crate::draft::Stop;
+use crate::draft::editor::{Editor, OutputField};
 
 struct Cast {
-    part: Part,
-    alias: String,
-    /// Empty if the whole is cast.
-    paths: Vec<FieldPath>,
+    /// The type for each path. If there are no paths, the one type is for the whole key or value.
     targets: Vec<CastTo>,
-    config_items: Vec<ConfigItem>,
-    nulls: Nulls,
 }
 
 pub(super) fn build(part: Part, options: &mut Options) -> Built {
-    let (spec, mut paths, mut targets) = (options.required_list("spec")?, Vec::new(), Vec::new());
+    let spec = options.required_list("spec")?;
+    let mut paths = Vec::new();
+    let mut targets = Vec::new();
     options.text("field.syntax.version");
     for item in &spec {
-        let (field, name) =
-            item.rsplit_once(':').map_or((None, item.as_str()), |(field, name)| (Some(field.trim()), name.trim()));
-        let target = CastTo::NAMES
-            .iter()
-            .find(|it| it.0.eq_ignore_ascii_case(name))
-            .filter(|_| field.is_some() || spec.len() == 1);
-        let form = || {
-            format!(
-                "`{item}` is not field:type, or one type alone; the types are {}",
-                CastTo::NAMES.map(|it| it.0).join(", ")
-            )
+        let (field, name) = match item.rsplit_once(':') {
+            Some((field, name)) => (Some(field.trim()), name.trim()),
+            None => (None, item.as_str()),
         };
-        targets.push(target.ok_or_else(|| options.error("spec", form()))?.1);
-        paths.extend(field.map(|it| FieldPath::with_items(it.to_owned(), "spec", options)).transpose()?);
+        match CastTo::NAMES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
+            Some((_, target)) if field.is_some() || spec.len() == 1 => targets.push(*target),
+            _ => {
+                let types = CastTo::NAMES.map(|(known, _)| known).join(", ");
+                let message = format!(
+                    "`{item}` is not valid; write a list of field:type, or a single type for the whole {part}. \
+                     The types are {types}"
+                );
+                return Err(options.error("spec", message));
+            }
+        }
+        if let Some(field) = field {
+            paths.push(FieldPath::with_items(field.to_owned(), "spec", options)?);
+        }
     }
     let config_items = paths.iter().map(FieldPath::config_item).collect();
-    Ok(Box::new(Cast {
-        part,
-        alias: options.alias().to_owned(),
-        paths,
-        targets,
-        config_items,
-        nulls: super::nulls(options)?,
-    }))
+    Cast { targets }.on_fields(part, paths, config_items, options)
 }
 
-impl Transform for Cast {
-    fn reads(&self) -> Option<Part> {
-        Some(self.part)
-    }
-
-    fn enters_items(&self) -> bool {
-        FieldPath::any_has_items(&self.paths)
-    }
-
-    fn config_items(&self) -> &[ConfigItem] {
-        &self.config_items
-    }
-
-    fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
-        let Some(mut editor) = draft.edit(self.part) else { return Ok(()) };
-        if self.paths.is_empty() {
-            let root = editor.root();
-            return cast(&mut editor, root, "", self.targets[0]).map(|it| editor.set_root(it));
+impl FieldTransform for Cast {
+    fn rewrite(&self, fields: &NamedFields, editor: &mut Editor<'_>) -> Result<(), Stop> {
+        if fields.paths.is_empty() {
+            let root = cast(editor, editor.root(), "", self.targets[0])?;
+            editor.set_root(root);
+            return Ok(());
         }
-        rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |editor, position, output| {
-            position.named_by().for_each(|path| editor.usage.note_match(&self.config_items[path]));
-            let Some(at) = position.named_by().last() else { return Ok(Some(output)) };
-            cast(editor, output, &self.paths[at].text, self.targets[at]).map(Some)
+        fields.visit(editor, &mut |editor, matches, output| {
+            for path in matches.named_by() {
+                editor.usage.note_match(&fields.config_items[path]);
+            }
+            let Some(last) = matches.named_by().last() else { return Ok(Some(output)) };
+            cast(editor, output, &fields.paths[last].text, self.targets[last]).map(Some)
         })
     }
 }
 
 fn cast(editor: &mut Editor<'_>, output: OutputField, path: &str, target: CastTo) -> Result<OutputField, Stop> {
     editor.convert(output, path, &target.ty(), &|_, decoder| {
-        if target.takes(decoder) { Ok(Action::Cast(target)) } else { Err("can be cast to a string only".into()) }
+        if target.takes(decoder) { Ok(Action::Cast(target)) } else { Err("can be cast only to a string".into()) }
     })
 }

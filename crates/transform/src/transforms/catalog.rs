@@ -13,33 +13,37 @@ pub struct TransformInfo {
     pub summary: &'static str,
     pub options: &'static [&'static str],
     pub(super) package: &'static str,
-    pub(super) builder: Builder,
+    pub(super) constructor: Constructor,
 }
 
-pub(super) enum Builder {
+/// How a transform is built from its options.
+pub(super) enum Constructor {
+    /// The type comes as `$Key` and `$Value`.
     PerPart(fn(Part, &mut Options) -> Built),
+    /// The type has no suffix.
     Whole(fn(&mut Options) -> Built),
-    /// It also comes as `$Header`.
+    /// The type comes as `$Key`, `$Value` and `$Header`.
     PerPartOrHeader(fn(Part, &mut Options) -> Built, fn(&mut Options) -> Built),
-    /// It is several steps.
-    Staged(fn(&mut Options) -> Result<Steps, ConfigError>),
+    /// The type has no suffix, and runs as several transforms in a row.
+    Staged(fn(&mut Options) -> Result<Stages, ConfigError>),
 }
 
-pub(super) type Steps = Vec<Box<dyn Transform>>;
+pub(super) type Stages = Vec<Box<dyn Transform>>;
 
-/// Each with its options, and when it holds.
+/// Every predicate, as its name, its options, and a sentence that says when it holds.
 pub const PREDICATES: [(&str, &[&str], &str); 4] = [
-    ("TopicNameMatches", &["pattern"], "The whole topic name, after earlier routers, matches."),
-    ("HasHeaderKey", &["name"], "A header has this name."),
+    ("TopicNameMatches", &["pattern"], "The pattern matches the whole topic name, as earlier routers have left it."),
+    ("HasHeaderKey", &["name"], "The record has a header with this name."),
     ("RecordIsTombstone", &[], "The value is null."),
     (
         "FieldMatches",
         &["field", "values", "pattern", SYNTAX],
-        "A field is one of the values, or its whole text matches. Write FieldMatches$Key or FieldMatches$Value.",
+        "A field equals one of the values, or the pattern matches its whole text. Write FieldMatches$Key \
+         or FieldMatches$Value.",
     ),
 ];
 
-/// The router has two names.
+/// The options of `ByLogicalTableRouter`, and of `ToLogicalTopicRouter`, which is its newer name.
 const TABLE_ROUTER_OPTIONS: &[&str] = &[
     "topic.regex",
     "topic.replacement",
@@ -58,14 +62,14 @@ pub const CATALOG: &[TransformInfo] = &[
         summary: "Sends the change events of several tables to one topic.",
         options: TABLE_ROUTER_OPTIONS,
         package: DEBEZIUM,
-        builder: Builder::Staged(debezium::logical_table_router::build),
+        constructor: Constructor::Staged(debezium::logical_table_router::build),
     },
     TransformInfo {
         name: "Cast",
         summary: "Changes the type of fields, or of the whole key or value.",
         options: &["spec", SYNTAX, NULLS],
         package: KAFKA,
-        builder: Builder::PerPart(super::cast::build),
+        constructor: Constructor::PerPart(super::cast::build),
     },
     TransformInfo {
         name: "Conform",
@@ -83,25 +87,25 @@ pub const CATALOG: &[TransformInfo] = &[
             NULLS,
         ],
         package: KAFKA,
-        builder: Builder::PerPart(super::conform::build),
+        constructor: Constructor::PerPart(super::conform::build),
     },
     TransformInfo {
         name: "Drop",
         summary: "Makes the key or value null.",
         options: &["schema.behavior"],
         package: CONFLUENT,
-        builder: Builder::PerPart(confluent::drop::build),
+        constructor: Constructor::PerPart(confluent::drop::build),
     },
     TransformInfo {
         name: "DropHeaders",
-        summary: "Removes every header of these names.",
+        summary: "Removes every header that has one of the listed names.",
         options: &["headers"],
         package: KAFKA,
-        builder: Builder::Whole(super::drop_headers::build),
+        constructor: Constructor::Whole(super::drop_headers::build),
     },
     TransformInfo {
         name: "EventRouter",
-        summary: "Makes the event that a row of an outbox table describes.",
+        summary: "Turns each row that is inserted into an outbox table into the event that it describes.",
         options: &[
             "table.field.event.id",
             "table.field.event.key",
@@ -116,18 +120,18 @@ pub const CATALOG: &[TransformInfo] = &[
             "route.tombstone.on.empty.payload",
         ],
         package: OUTBOX,
-        builder: Builder::Whole(debezium::event_router::build),
+        constructor: Constructor::Whole(debezium::event_router::build),
     },
     TransformInfo {
         name: "ExtractField",
-        summary: "Makes one field the whole key or value.",
+        summary: "Replaces the key or value with one of its fields.",
         options: &["field", SYNTAX, NULLS],
         package: KAFKA,
-        builder: Builder::PerPart(super::extract_field::build),
+        constructor: Constructor::PerPart(super::extract_field::build),
     },
     TransformInfo {
         name: "ExtractNewRecordState",
-        summary: "Takes the row out of Debezium's envelope.",
+        summary: "Replaces a Debezium change event with the row in it.",
         options: &[
             "delete.tombstone.handling.mode",
             "delete.handling.mode",
@@ -140,46 +144,49 @@ pub const CATALOG: &[TransformInfo] = &[
             NULLS,
         ],
         package: DEBEZIUM,
-        builder: Builder::Whole(debezium::extract_new_record_state::build),
+        constructor: Constructor::Whole(debezium::extract_new_record_state::build),
     },
     TransformInfo {
         name: "ExtractTopic",
         summary: "Names the topic after the key, the value or one of their fields. ExtractTopic$Header takes a header.",
         options: &["field", "field.format", "skip.missing.or.null"],
         package: CONFLUENT,
-        builder: Builder::PerPartOrHeader(confluent::extract_topic::build, confluent::extract_topic::build_for_header),
+        constructor: Constructor::PerPartOrHeader(
+            confluent::extract_topic::build,
+            confluent::extract_topic::build_for_header,
+        ),
     },
     TransformInfo {
         name: "Filter",
-        summary: "Drops the record.",
+        summary: "Drops every record that it applies to. A predicate selects the records.",
         options: &[],
         package: KAFKA,
-        builder: Builder::Whole(super::filter::build),
+        constructor: Constructor::Whole(super::filter::build),
     },
     TransformInfo {
         name: "Flatten",
-        summary: "Turns nested records into one.",
+        summary: "Moves the fields of nested records to the top level, and joins their names.",
         options: &["delimiter", "keep.nested", NULLS],
         package: KAFKA,
-        builder: Builder::PerPart(super::flatten::build),
+        constructor: Constructor::PerPart(super::flatten::build),
     },
     TransformInfo {
         name: "HeaderFrom",
         summary: "Copies or moves fields into headers.",
         options: &["fields", "headers", "operation", SYNTAX, NULLS],
         package: KAFKA,
-        builder: Builder::PerPart(super::header_from::build),
+        constructor: Constructor::PerPart(super::header_from::build),
     },
     TransformInfo {
         name: "HoistField",
         summary: "Wraps the key or value in a record of one field.",
         options: &["field"],
         package: KAFKA,
-        builder: Builder::PerPart(super::hoist_field::build),
+        constructor: Constructor::PerPart(super::hoist_field::build),
     },
     TransformInfo {
         name: "InsertField",
-        summary: "Appends the record's topic, partition, offset or timestamp, or fixed text.",
+        summary: "Adds fields that hold the record's topic, partition, offset or timestamp, or fixed text.",
         options: &[
             "topic.field",
             "partition.field",
@@ -190,112 +197,112 @@ pub const CATALOG: &[TransformInfo] = &[
             NULLS,
         ],
         package: KAFKA,
-        builder: Builder::PerPart(super::insert_field::build),
+        constructor: Constructor::PerPart(super::insert_field::build),
     },
     TransformInfo {
         name: "InsertHeader",
-        summary: "Appends a header.",
+        summary: "Adds a header with a fixed value.",
         options: &["header", "value.literal"],
         package: KAFKA,
-        builder: Builder::Whole(super::insert_header::build),
+        constructor: Constructor::Whole(super::insert_header::build),
     },
     TransformInfo {
         name: "MaskField",
-        summary: "Replaces values with zero, nothing, or a replacement.",
+        summary: "Hides the values of fields: each becomes zero, false, empty, or a replacement that you give.",
         options: &["fields", "replacement", SYNTAX, NULLS],
         package: KAFKA,
-        builder: Builder::PerPart(super::mask_field::build),
+        constructor: Constructor::PerPart(super::mask_field::build),
     },
     TransformInfo {
         name: "MessageTimestampRouter",
-        summary: "Names the topic after a time in the value.",
+        summary: "Names the topic after a timestamp field of the value.",
         options: &["message.timestamp.keys", "message.timestamp.format", "topic.format", "topic.timestamp.format"],
         package: CONFLUENT,
-        builder: Builder::Whole(confluent::message_timestamp_router::build),
+        constructor: Constructor::Whole(confluent::message_timestamp_router::build),
     },
     TransformInfo {
         name: "RegexRouter",
-        summary: "Renames topics whose whole name matches.",
+        summary: "Renames each topic whose whole name matches a regular expression.",
         options: &["regex", "replacement"],
         package: KAFKA,
-        builder: Builder::Whole(super::regex_router::build),
+        constructor: Constructor::Whole(super::regex_router::build),
     },
     TransformInfo {
         name: "RenameTypes",
-        summary: "Renames every named type whose whole full name matches.",
+        summary: "Renames each record, enum or fixed type whose full name matches a regular expression.",
         options: &["regex", "replacement"],
         package: KAFKA,
-        builder: Builder::PerPart(super::rename_types::build),
+        constructor: Constructor::PerPart(super::rename_types::build),
     },
     TransformInfo {
         name: "RepairSchema",
-        summary: "Mends defaults and decimals.",
+        summary: "Fixes or removes invalid defaults, and fixes the precision of invalid decimals.",
         options: &[],
         package: KAFKA,
-        builder: Builder::PerPart(super::repair_schema::build),
+        constructor: Constructor::PerPart(super::repair_schema::build),
     },
     TransformInfo {
         name: "ReplaceField",
         summary: "Drops and renames fields.",
         options: &["exclude", "include", "renames", "renames.alias", "blacklist", "whitelist", SYNTAX, NULLS],
         package: KAFKA,
-        builder: Builder::PerPart(super::replace_field::build),
+        constructor: Constructor::PerPart(super::replace_field::build),
     },
     TransformInfo {
         name: "SanitizeNames",
-        summary: "Makes names legal.",
+        summary: "Replaces the characters that Avro forbids in the names of types, fields and enum symbols.",
         options: &["mode"],
         package: KAFKA,
-        builder: Builder::PerPart(super::sanitize_names::build),
+        constructor: Constructor::PerPart(super::sanitize_names::build),
     },
     TransformInfo {
         name: "SetSchemaMetadata",
-        summary: "Sets the root's namespace, name and version.",
+        summary: "Sets the namespace, name and version of the schema's top-level type.",
         options: &["schema.namespace", "schema.name", "schema.version", "schema.alias", NULLS],
         package: KAFKA,
-        builder: Builder::PerPart(super::set_schema_metadata::build),
+        constructor: Constructor::PerPart(super::set_schema_metadata::build),
     },
     TransformInfo {
         name: "TimestampConverter",
-        summary: "Converts between text, numbers and time types.",
+        summary: "Converts times between text, Unix time, and the types Date, Time and Timestamp.",
         options: &["target.type", "field", "fields", "format", "unix.precision", "target.precision", SYNTAX, NULLS],
         package: KAFKA,
-        builder: Builder::PerPart(super::timestamp_converter::build),
+        constructor: Constructor::PerPart(super::timestamp_converter::build),
     },
     TransformInfo {
         name: "TimestampRouter",
         summary: "Names the topic after the record's timestamp.",
         options: &["topic.format", "timestamp.format"],
         package: KAFKA,
-        builder: Builder::Whole(super::timestamp_router::build),
+        constructor: Constructor::Whole(super::timestamp_router::build),
     },
     TransformInfo {
         name: "TimezoneConverter",
         summary: "Moves the timestamps of a change event into another time zone.",
         options: &["converted.timezone", "include.list", "exclude.list"],
         package: DEBEZIUM,
-        builder: Builder::Whole(debezium::timezone_converter::build),
+        constructor: Constructor::Whole(debezium::timezone_converter::build),
     },
     TransformInfo {
         name: "ToLogicalTopicRouter",
         summary: "Is the newer name of ByLogicalTableRouter.",
         options: TABLE_ROUTER_OPTIONS,
         package: DEBEZIUM,
-        builder: Builder::Staged(debezium::logical_table_router::build_renamed),
+        constructor: Constructor::Staged(debezium::logical_table_router::build_renamed),
     },
     TransformInfo {
         name: "ToLogicalTypes",
         summary: "Turns Debezium's times and decimals into Avro's logical types.",
         options: &["timestamps", "text.precision", "drop.offsets", "decimal.precision", "decimal.scale", "exclude"],
         package: KAFKA,
-        builder: Builder::PerPart(super::to_logical_types::build),
+        constructor: Constructor::PerPart(super::to_logical_types::build),
     },
     TransformInfo {
         name: "TombstoneHandler",
         summary: "Drops tombstones, or fails on them.",
         options: &["behavior"],
         package: CONFLUENT,
-        builder: Builder::Whole(confluent::tombstone_handler::build),
+        constructor: Constructor::Whole(confluent::tombstone_handler::build),
     },
     TransformInfo {
         name: "UnwrapFromEnvelope",
@@ -313,41 +320,41 @@ pub const CATALOG: &[TransformInfo] = &[
             NULLS,
         ],
         package: DEBEZIUM,
-        builder: Builder::Whole(debezium::extract_new_record_state::build_old),
+        constructor: Constructor::Whole(debezium::extract_new_record_state::build_old),
     },
     TransformInfo {
         name: "ValueToKey",
-        summary: "Makes the key of some fields of the value.",
+        summary: "Replaces the key with a record made from fields of the value.",
         options: &["fields", SYNTAX, NULLS],
         package: KAFKA,
-        builder: Builder::Whole(super::value_to_key::build),
+        constructor: Constructor::Whole(super::value_to_key::build),
     },
     TransformInfo {
         name: "io.confluent.connect.transforms.Filter",
         summary: "Keeps or drops the records that meet a condition.",
         options: &["filter.condition", "filter.type", "missing.or.null.behavior"],
         package: "",
-        builder: Builder::PerPart(confluent::filter::build),
+        constructor: Constructor::PerPart(confluent::filter::build),
     },
     TransformInfo {
         name: "io.confluent.connect.transforms.Flatten",
         summary: "Is the same as Flatten.",
         options: &["delimiter", "keep.nested", NULLS],
         package: "",
-        builder: Builder::PerPart(super::flatten::build),
+        constructor: Constructor::PerPart(super::flatten::build),
     },
     TransformInfo {
         name: "io.confluent.connect.transforms.ReplaceField",
-        summary: "Is ReplaceField, in which dots reach nested fields.",
+        summary: "Is the same as ReplaceField, except that dots in names reach nested fields by default.",
         options: &["exclude", "include", "renames", "renames.alias", "blacklist", "whitelist", SYNTAX, NULLS],
         package: "",
-        builder: Builder::PerPart(super::replace_field::build_nested),
+        constructor: Constructor::PerPart(super::replace_field::build_nested),
     },
 ];
 
 impl TransformInfo {
     /// Whether it comes as `$Key` and `$Value`.
     pub fn is_per_part(&self) -> bool {
-        matches!(self.builder, Builder::PerPart(_) | Builder::PerPartOrHeader(..))
+        matches!(self.constructor, Constructor::PerPart(_) | Constructor::PerPartOrHeader(..))
     }
 }

@@ -1,4 +1,4 @@
-//! `DropHeaders`: removes every header of some names.
+//! `DropHeaders`: removes every header that has one of the listed names.
 
 use super::{Built, Transform};
 use crate::Part;
@@ -17,7 +17,9 @@ impl Transform for DropHeaders {
     }
 
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
-        self.0.iter().for_each(|name| draft.headers.drop(name));
+        for name in &self.0 {
+            draft.headers.drop(name);
+        }
         Ok(())
     }
 }

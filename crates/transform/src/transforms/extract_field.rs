@@ -1,11 +1,10 @@
-//! `ExtractField`: one field becomes the whole key or value. Where it is null, so is the part.
+//! `ExtractField`: one field becomes the whole key or value. If the field is null, so is the key or value.
 
 use super::field_path::FieldPath;
 use super::{Built, Transform};
 use crate::Part;
 use crate::config::Options;
 use crate::draft::editor::Nulls;
-
 use crate::draft::{Data, Draft, Stop};
 
 struct ExtractField {

@@ -11,21 +11,25 @@ use crate::draft::editor::{Editor, Nulls, OutputField, nullable};
 use crate::draft::expr::Expr;
 
 pub(super) struct FieldPath {
+    /// The path as the user wrote it.
     pub text: String,
     pub path: Path,
     alias: String,
+    /// The job key that names the field.
     pub key: String,
-    /// Whether the step hides the field. It then also finds a field that has the name as an alias.
+    /// Whether the transform masks or excludes the field. If so, the path also matches a field by its aliases.
     pub redacts: bool,
 }
 
 impl FieldPath {
-    /// For a step that needs one value in each record. `field.syntax.version=V2` makes `text` a [`Path`].
+    /// Parses the path for a transform that needs one value from each record. `text` is one name, unless
+    /// `field.syntax.version=V2` makes it a [`Path`].
     pub fn new(text: String, option: &str, options: &mut Options) -> Result<Self, ConfigError> {
         Self::parse(text, Brackets::Literal, option, options)
     }
 
-    /// For a step that changes fields where they are, and so can do that in every item of an array or a map.
+    /// Parses the path for a transform that changes fields in place, so that `[]` can reach every item of an array or a
+    /// map.
     pub fn with_items(text: String, option: &str, options: &mut Options) -> Result<Self, ConfigError> {
         Self::parse(text, Brackets::Items, option, options)
     }
@@ -39,20 +43,16 @@ impl FieldPath {
         Ok(Self { text, path, alias: options.alias().to_owned(), key: options.key(option), redacts: false })
     }
 
-    /// For a field that is masked or excluded, and must not slip through under a new name.
+    /// Marks the field as masked or excluded, so that it cannot slip through under a new name.
     pub fn redacting(self) -> Self {
         Self { redacts: true, ..self }
-    }
-
-    pub fn any_has_items(paths: &[Self]) -> bool {
-        paths.iter().any(|wanted| wanted.path.has_items())
     }
 
     pub fn config_item(&self) -> ConfigItem {
         ConfigItem::new(self.key.clone(), format!("names `{}`, which no record has", self.text))
     }
 
-    /// The field, nullable if a record on the way to it is. JSON that lacks it gives null.
+    /// Finds the field, and makes it nullable if a record on the way to it is. In JSON, a missing field is null.
     pub fn find(&self, editor: &mut Editor<'_>, nulls: Nulls) -> Result<OutputField, Stop> {
         let mut found = editor.root();
         let mut optional = false;
@@ -69,14 +69,16 @@ impl FieldPath {
                 (Some(_), Some(_)) => {
                     return Err(Finding::error(
                         "ambiguous-field",
-                        format!("`{segment}` appears twice"),
-                        "correct the producer",
+                        format!("the field `{segment}` appears twice"),
+                        "change the producer so that it writes the field only once",
                     )
                     .into());
                 }
                 (None, _) if editor.is_json() => {
-                    let message = format!("some records have no `{}`, so `{}` takes it as null", self.text, self.alias);
-                    editor.warnings.push(Finding::warning("unknown-field", message, format!("check {}", self.key)));
+                    let message =
+                        format!("some records have no `{}`, so `{}` treats it as null", self.text, self.alias);
+                    let remedy = format!("check the field name in {}", self.key);
+                    editor.warnings.push(Finding::warning("unknown-field", message, remedy));
                     OutputField { field: Field::new(segment.to_owned(), Primitive::Null.into()), expr: Expr::Null }
                 }
                 (None, _) => return Err(self.unknown(segment, &fields).into()),
@@ -90,9 +92,9 @@ impl FieldPath {
     }
 
     fn unknown(&self, segment: &str, fields: &[Field]) -> Finding {
-        let hint = suggestion(segment, fields.iter().map(|it| it.name.as_str()));
+        let hint = suggestion(segment, fields.iter().map(|field| field.name.as_str()));
         let nested = if segment.ends_with("[]") {
-            ": this step needs one value, so its path cannot enter an array"
+            ": this transform needs one value, so its path cannot enter an array"
         } else if segment.contains('.') {
             ", or set field.syntax.version=V2 to reach a nested field"
         } else {

@@ -1,4 +1,4 @@
-//! Goes to the fields that a step's paths name, and rebuilds the records, arrays and maps on the way.
+//! Visits the fields that a transform's paths name, and rebuilds the records, arrays and maps on the way to them.
 //!
 //! A record type has one definition, so it cannot change at some depths and not at others. A path that comes back to
 //! its record through `[]`, as `children[].name` does in a tree, therefore goes on at every depth.
@@ -17,26 +17,27 @@ use crate::draft::expr::{Expr, FunctionId};
 use crate::draft::loops::Argument;
 use crate::draft::redaction::{RedactedField, Redaction};
 
-/// Says what becomes of a field or an item: itself, something else, or nothing. An item must stay.
-type Visit<'a> = dyn FnMut(&mut Editor<'_>, &Position<'_>, OutputField) -> Result<Option<OutputField>, Stop> + 'a;
+/// Returns the field or item to write, or `None` to drop a field. An item cannot be dropped.
+pub(super) type FieldVisitor<'a> =
+    dyn FnMut(&mut Editor<'_>, &PathMatches<'_>, OutputField) -> Result<Option<OutputField>, Stop> + 'a;
 
-/// How a field or an item stands to each path, which is given by its index.
-pub(super) struct Position<'a> {
+/// Which paths match the field or item that is being visited. Each path is given by its index.
+pub(super) struct PathMatches<'a> {
     paths: &'a [FieldPath],
-    cursors: &'a BTreeSet<Cursor>,
+    cursors: &'a BTreeSet<PathCursor>,
 }
 
-impl Position<'_> {
-    /// The paths that name it, in order.
+impl PathMatches<'_> {
+    /// The paths that end exactly at this field or item, in order.
     pub fn named_by(&self) -> impl Iterator<Item = usize> {
         let ends_here =
-            |cursor: &&Cursor| cursor.counts(self.paths) && cursor.matched == self.paths[cursor.path].path.0.len();
+            |cursor: &&PathCursor| cursor.applies(self.paths) && cursor.matched == self.paths[cursor.path].path.0.len();
         self.cursors.iter().filter(ends_here).map(|cursor| cursor.path)
     }
 
-    /// The paths that name it, something inside it or something around it.
+    /// The paths that end at this field or item, at something inside it, or at something that contains it.
     pub fn overlapped_by(&self) -> impl Iterator<Item = usize> {
-        self.cursors.iter().filter(|cursor| cursor.counts(self.paths)).map(|cursor| cursor.path)
+        self.cursors.iter().filter(|cursor| cursor.applies(self.paths)).map(|cursor| cursor.path)
     }
 }
 
@@ -46,7 +47,7 @@ pub(super) fn rewrite_along(
     alias: &str,
     paths: &[FieldPath],
     nulls: Nulls,
-    visit: &mut Visit<'_>,
+    visit: &mut FieldVisitor<'_>,
 ) -> Result<(), Stop> {
     let starts_with_items = paths.iter().any(|wanted| wanted.path.0.first() == Some(&Segment::Items));
     let root = if starts_with_items { editor.root() } else { editor.root_record(alias)? };
@@ -60,8 +61,8 @@ pub(super) fn rewrite_along(
         types: HashMap::new(),
         functions: HashMap::new(),
     };
-    let cursors = (0..paths.len()).map(|path| Cursor { path, matched: 0, is_by_alias: false }).collect();
-    let root = walk.descend(editor, root, &Progress { cursors, repeating: BTreeSet::new() }, 0)?;
+    let cursors = (0..paths.len()).map(|path| PathCursor { path, matched: 0, is_by_alias: false }).collect();
+    let root = walk.descend(editor, root, &WalkProgress { cursors, repeating: BTreeSet::new() }, 0)?;
     editor.set_root(root);
     if !editor.is_json() {
         walk.report(editor);
@@ -71,53 +72,57 @@ pub(super) fn rewrite_along(
 
 /// How far one path has been followed.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-struct Cursor {
+struct PathCursor {
     path: usize,
-    /// The number of segments. Inside what the path names, it is one more than the path has.
+    /// How many segments have matched. Inside the field that the path names, this is the path's length plus one.
     matched: usize,
+    /// Whether a segment has matched a field's alias, and not its name.
     is_by_alias: bool,
 }
 
-/// The paths that lead to a place.
+/// The cursors of the paths that lead to the walk's current place.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Progress {
-    cursors: BTreeSet<Cursor>,
+struct WalkProgress {
+    cursors: BTreeSet<PathCursor>,
     /// The cursors that start again whenever a record of that name is entered.
-    repeating: BTreeSet<(Name, Cursor)>,
+    repeating: BTreeSet<(Name, PathCursor)>,
 }
 
-/// A record type that the walk has come back to.
+/// A record type that the walk has reached again inside itself.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Repeat {
+struct Recursion {
     old: TypeId,
-    progress: Progress,
+    progress: WalkProgress,
 }
 
 struct FieldWalk<'a, 'v> {
     alias: &'a str,
     paths: &'a [FieldPath],
     nulls: Nulls,
-    visit: &'a mut Visit<'v>,
-    /// One for each of `paths`.
-    found: Vec<Option<Match>>,
+    visit: &'a mut FieldVisitor<'v>,
+    /// For each of `paths`, the field that it ends at, once the walk has found that.
+    found: Vec<Option<MatchedField>>,
     /// See [`Redaction::passed`].
     passed: Vec<HashSet<String>>,
-    types: HashMap<Repeat, TypeId>,
-    /// By the function of an earlier step that they go on from.
-    functions: HashMap<(Repeat, Option<FunctionId>), FunctionId>,
+    /// The rewritten copy of each recursive type.
+    types: HashMap<Recursion, TypeId>,
+    /// The function that rewrites each recursive type. The key includes the function of an earlier transform, if its
+    /// result is this function's input.
+    functions: HashMap<(Recursion, Option<FunctionId>), FunctionId>,
 }
 
 /// The last field on a path.
 #[derive(Clone)]
-struct Match {
-    /// Its name, and then its aliases.
+struct MatchedField {
+    /// The field's name, and then its aliases.
     names: Vec<String>,
     is_by_alias: bool,
 }
 
-impl Cursor {
-    /// Only a step that hides a field follows its aliases. For the others they are noted, to warn of them.
-    fn counts(self, paths: &[FieldPath]) -> bool {
+impl PathCursor {
+    /// Whether the match takes effect. A match by alias does so only for a masked or excluded field; for other fields
+    /// it is followed only to warn of it.
+    fn applies(self, paths: &[FieldPath]) -> bool {
         !self.is_by_alias || paths[self.path].redacts
     }
 
@@ -135,7 +140,7 @@ impl FieldWalk<'_, '_> {
         &mut self,
         editor: &mut Editor<'_>,
         output: OutputField,
-        progress: &Progress,
+        progress: &WalkProgress,
         depth: usize,
     ) -> Result<OutputField, Stop> {
         let paths = self.paths;
@@ -143,8 +148,8 @@ impl FieldWalk<'_, '_> {
             let Some((old, _)) = editor.datum.graph.record(branch) else { return Ok(None) };
             self.record(editor, old, case, progress, depth).map(Some)
         })?;
-        let enters_items = |cursor: &Cursor| cursor.rest(paths).first() == Some(&Segment::Items);
-        if progress.cursors.iter().any(|cursor| enters_items(cursor) && cursor.counts(paths)) {
+        let enters_items = |cursor: &PathCursor| cursor.rest(paths).first() == Some(&Segment::Items);
+        if progress.cursors.iter().any(|cursor| enters_items(cursor) && cursor.applies(paths)) {
             let going_on =
                 progress.cursors.iter().filter(|cursor| enters_items(cursor) || cursor.rest(paths).is_empty());
             let inner = progress.with(going_on.map(|cursor| cursor.forward(1, paths)).collect());
@@ -155,18 +160,18 @@ impl FieldWalk<'_, '_> {
         Ok(output)
     }
 
-    /// `progress` includes the field or item itself.
+    /// Visits a field or an item, after anything inside it. The cursors in `progress` have already passed its name.
     fn enter(
         &mut self,
         editor: &mut Editor<'_>,
         mut output: OutputField,
-        progress: &Progress,
+        progress: &WalkProgress,
         depth: usize,
     ) -> Result<Option<OutputField>, Stop> {
-        if progress.cursors.iter().any(|cursor| cursor.counts(self.paths) && !cursor.rest(self.paths).is_empty()) {
+        if progress.cursors.iter().any(|cursor| cursor.applies(self.paths) && !cursor.rest(self.paths).is_empty()) {
             output = self.descend(editor, output, progress, depth + 1)?;
         }
-        (self.visit)(editor, &Position { paths: self.paths, cursors: &progress.cursors }, output)
+        (self.visit)(editor, &PathMatches { paths: self.paths, cursors: &progress.cursors }, output)
     }
 
     fn record(
@@ -174,12 +179,14 @@ impl FieldWalk<'_, '_> {
         editor: &mut Editor<'_>,
         old: TypeId,
         case: &Expr,
-        progress: &Progress,
+        progress: &WalkProgress,
         depth: usize,
     ) -> Result<(Kind, Expr), Stop> {
-        let (graph, mut progress) = (&editor.datum.graph, progress.clone());
+        let graph = &editor.datum.graph;
+        let mut progress = progress.clone();
         let name = &graph[old].name;
-        let again: Vec<_> = progress.repeating.iter().filter(|(other, _)| other == name).map(|it| it.1).collect();
+        let again: Vec<_> =
+            progress.repeating.iter().filter(|(other, _)| other == name).map(|(_, cursor)| *cursor).collect();
         progress.cursors.extend(&again);
         if !editor.is_json() {
             let returning = progress.cursors.iter().filter(|cursor| comes_back(graph, old, cursor.rest(self.paths)));
@@ -189,22 +196,23 @@ impl FieldWalk<'_, '_> {
             let outputs = self.fields(editor, old, case, &progress, depth)?;
             return Ok(editor.record_like(old, outputs));
         }
-        self.repeated_record(editor, Repeat { old, progress }, case, depth)
+        self.recursive_record(editor, Recursion { old, progress }, case, depth)
     }
 
-    /// The new type and the function are named before they are made, so that the walk ends when it meets them again.
-    fn repeated_record(
+    /// Rewrites a record inside itself. The new type and its function are declared before they are filled in, so that
+    /// the walk ends when it reaches them again.
+    fn recursive_record(
         &mut self,
         editor: &mut Editor<'_>,
-        repeat: Repeat,
+        recursion: Recursion,
         case: &Expr,
         depth: usize,
     ) -> Result<(Kind, Expr), Stop> {
-        let is_new = !self.types.contains_key(&repeat);
-        let id = *self.types.entry(repeat.clone()).or_insert_with(|| editor.copy_record(repeat.old));
+        let is_new = !self.types.contains_key(&recursion);
+        let id = *self.types.entry(recursion.clone()).or_insert_with(|| editor.copy_record(recursion.old));
         let expr = match Argument::of(case) {
             Some(argument) => {
-                let key = (repeat, argument.earlier);
+                let key = (recursion, argument.earlier);
                 if !self.functions.contains_key(&key) {
                     let function = editor.datum.declare_function();
                     self.functions.insert(key.clone(), function);
@@ -214,23 +222,23 @@ impl FieldWalk<'_, '_> {
                 Expr::Call(id, self.functions[&key], argument.slot)
             }
             None if *case == Expr::Null && !is_new => Expr::Null,
-            None => self.fill(editor, &repeat, id, case, depth)?,
+            None => self.fill(editor, &recursion, id, case, depth)?,
         };
         Ok((Kind::Named(id), expr))
     }
 
-    /// Gives the copy `id` its fields, and returns `record` as one of that type.
+    /// Sets the fields of the copied type `id`, and returns `record` rewritten as a value of that type.
     fn fill(
         &mut self,
         editor: &mut Editor<'_>,
-        repeat: &Repeat,
+        recursion: &Recursion,
         id: TypeId,
         record: &Expr,
         depth: usize,
     ) -> Result<Expr, Stop> {
         let mut replacements = Vec::new();
         for case in record.cases(editor.layout) {
-            let outputs = self.fields(editor, repeat.old, &case, &repeat.progress, depth)?;
+            let outputs = self.fields(editor, recursion.old, &case, &recursion.progress, depth)?;
             let (fields, values) = outputs.into_iter().map(|output| (output.field, output.expr)).unzip();
             editor.set_fields(id, fields);
             replacements.push((case, Expr::Record(id, values)));
@@ -243,19 +251,22 @@ impl FieldWalk<'_, '_> {
         editor: &mut Editor<'_>,
         id: TypeId,
         record: &Expr,
-        progress: &Progress,
+        progress: &WalkProgress,
         depth: usize,
     ) -> Result<Vec<OutputField>, Stop> {
         let outputs = editor.output_fields(id, record, self.nulls);
-        let siblings: HashSet<_> = outputs.iter().map(|it| it.field.name.clone()).collect();
-        let waiting = Waiting::new(&progress.cursors, self.paths);
+        let siblings: HashSet<_> = outputs.iter().map(|output| output.field.name.clone()).collect();
+        let by_name = CursorsByName::new(&progress.cursors, self.paths);
         let mut kept = Vec::new();
         for output in outputs {
-            // The name of a field beside it wins over an alias.
+            // An alias is ignored if another field of the record has it as its name.
             let aliases = output.field.aliases.iter().filter(|alias| !siblings.contains(*alias));
             let names: Vec<_> = [&output.field.name].into_iter().chain(aliases).cloned().collect();
-            let cursors = waiting.for_field(&names).filter_map(|cursor| self.pass(cursor, &names, editor.is_json()));
-            let inner = progress.with(cursors.collect());
+            let mut cursors = BTreeSet::new();
+            for cursor in by_name.for_field(&names) {
+                cursors.extend(self.advance(cursor, &names, editor.is_json()));
+            }
+            let inner = progress.with(cursors);
             if self.passed.len() <= depth {
                 self.passed.resize(depth + 1, HashSet::new());
             }
@@ -265,8 +276,9 @@ impl FieldWalk<'_, '_> {
         distinct(kept, self.alias)
     }
 
-    /// The cursor after a field that has this name and these aliases, if its path goes there.
-    fn pass(&mut self, cursor: Cursor, names: &[String], is_json: bool) -> Option<Cursor> {
+    /// Moves the cursor past a field, or returns `None` if its path leads elsewhere. `names` are the field's name and
+    /// aliases.
+    fn advance(&mut self, cursor: PathCursor, names: &[String], is_json: bool) -> Option<PathCursor> {
         let paths = self.paths;
         let (wanted, after) = match cursor.rest(paths) {
             [] => return Some(cursor.forward(1, paths)),
@@ -281,35 +293,38 @@ impl FieldWalk<'_, '_> {
         }
         let is_by_alias = names.iter().position(|name| name == wanted)? > 0 || cursor.is_by_alias;
         if items == after.len() {
-            self.found[cursor.path] = Some(Match { names: names.to_vec(), is_by_alias });
+            self.found[cursor.path] = Some(MatchedField { names: names.to_vec(), is_by_alias });
         }
-        Some(Cursor { is_by_alias, ..cursor.forward(1, paths) })
+        Some(PathCursor { is_by_alias, ..cursor.forward(1, paths) })
     }
 
+    /// Records the masked and excluded fields, and warns of other paths that match a field only by its alias.
     fn report(self, editor: &mut Editor<'_>) {
         let mut redaction = Redaction { fields: Vec::new(), passed: self.passed };
         for (FieldPath { text, path, key, redacts, .. }, found) in self.paths.iter().zip(self.found) {
             let is_named_too = |name: &str| {
-                self.paths.iter().any(|it| it.key == *key && it.text != *text && it.path.last_name() == Some(name))
+                self.paths
+                    .iter()
+                    .any(|other| other.key == *key && other.text != *text && other.path.last_name() == Some(name))
             };
             if *redacts {
                 redaction.fields.push(RedactedField {
                     option: key.clone(),
                     path: text.clone(),
                     depth: path.0.iter().rposition(|segment| *segment != Segment::Items).unwrap_or(0),
-                    names: found.map(|it| it.names).unwrap_or_default(),
+                    names: found.map(|field| field.names).unwrap_or_default(),
                 });
-            } else if let Some(Match { names, is_by_alias: true }) = found
+            } else if let Some(MatchedField { names, is_by_alias: true }) = found
                 && !is_named_too(&names[0])
             {
                 let message = format!(
-                    "{key} names `{text}`, which is only an alias here, so it does not apply to `{}`",
+                    "{key} names `{text}`, which in this schema is only an alias of `{}`, so that field is not matched",
                     names[0]
                 );
                 editor.warnings.push(Finding::warning(
                     "renamed-field",
                     message,
-                    format!("name that field in {key} too"),
+                    format!("name the field `{}` in {key} too", names[0]),
                 ));
             }
         }
@@ -321,36 +336,36 @@ impl FieldWalk<'_, '_> {
 
 /// The cursors in a record, by the name that each wants next, so that a field is not tried against every path.
 #[derive(Default)]
-struct Waiting<'a> {
-    by_name: HashMap<&'a str, Vec<Cursor>>,
-    for_any_name: Vec<Cursor>,
+struct CursorsByName<'a> {
+    by_name: HashMap<&'a str, Vec<PathCursor>>,
+    for_any_name: Vec<PathCursor>,
 }
 
-impl<'a> Waiting<'a> {
-    fn new(cursors: &BTreeSet<Cursor>, paths: &'a [FieldPath]) -> Self {
-        let mut waiting = Self::default();
+impl<'a> CursorsByName<'a> {
+    fn new(cursors: &BTreeSet<PathCursor>, paths: &'a [FieldPath]) -> Self {
+        let mut index = Self::default();
         for cursor in cursors {
             match cursor.rest(paths).first().and_then(Segment::name) {
-                Some(name) => waiting.by_name.entry(Self::key(name)).or_default().push(*cursor),
-                None => waiting.for_any_name.push(*cursor),
+                Some(name) => index.by_name.entry(Self::key(name)).or_default().push(*cursor),
+                None => index.for_any_name.push(*cursor),
             }
         }
-        waiting
+        index
     }
 
-    fn for_field(&self, names: &[String]) -> impl Iterator<Item = Cursor> {
+    fn for_field(&self, names: &[String]) -> impl Iterator<Item = PathCursor> {
         let named = names.iter().filter_map(|name| self.by_name.get(Self::key(name))).flatten();
         named.chain(&self.for_any_name).copied()
     }
 
-    /// The path `tags[]` may mean a key of that very name.
+    /// Names are indexed without a final `[]`, as the path `tags[]` may also mean a JSON key that is spelt `tags[]`.
     fn key(name: &str) -> &str {
         name.trim_end_matches("[]")
     }
 }
 
-impl Progress {
-    fn with(&self, cursors: BTreeSet<Cursor>) -> Self {
+impl WalkProgress {
+    fn with(&self, cursors: BTreeSet<PathCursor>) -> Self {
         Self { cursors, repeating: self.repeating.clone() }
     }
 }
@@ -358,7 +373,8 @@ impl Progress {
 /// Whether these segments, followed from a record, pass through `[]` to a field of that same record.
 fn comes_back(graph: &Graph, record: TypeId, segments: &[Segment]) -> bool {
     let root = Type::from(Kind::Named(record));
-    let (mut types, mut has_items) = (vec![&root], false);
+    let mut types = vec![&root];
+    let mut has_items = false;
     for (index, segment) in segments.iter().enumerate() {
         let branches = types.iter().flat_map(|ty| ty.branches());
         types = match segment {

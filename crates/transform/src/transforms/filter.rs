@@ -1,4 +1,4 @@
-//! `Filter`: drops the record. A predicate says which.
+//! `Filter`: drops the record. A predicate selects the records to drop.
 
 use super::{Built, Transform};
 use crate::Part;

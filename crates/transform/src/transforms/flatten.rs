@@ -19,24 +19,25 @@ struct Flatten {
     alias: String,
     delimiter: Option<String>,
     keep_nested: Vec<String>,
-    /// One for each of `keep_nested`.
-    kept: Vec<ConfigItem>,
+    /// The item for each of `keep_nested`, at the same index.
+    config_items: Vec<ConfigItem>,
     nulls: Nulls,
     max_fields: Limit,
     max_bytes: Limit,
 }
 
 pub(super) fn build(part: Part, options: &mut Options) -> Built {
-    let (delimiter, keep_nested) = (options.text("delimiter"), options.list("keep.nested"));
+    let delimiter = options.text("delimiter");
+    let keep_nested = options.list("keep.nested");
     let item = |name| {
         ConfigItem::new(
             options.key("keep.nested"),
-            format!("lists `{name}`, which is the path or type of no nested record"),
+            format!("lists `{name}`, but no nested record has that path or type name"),
         )
     };
-    let kept = keep_nested.iter().map(item).collect();
+    let config_items = keep_nested.iter().map(item).collect();
     Ok(Box::new(Flatten {
-        kept,
+        config_items,
         part,
         alias: options.alias().to_owned(),
         delimiter,
@@ -72,7 +73,7 @@ impl Transform for Flatten {
     }
 
     fn config_items(&self) -> &[ConfigItem] {
-        &self.kept
+        &self.config_items
     }
 
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
@@ -85,7 +86,7 @@ impl Transform for Flatten {
                 delimiter,
                 leaves: Vec::new(),
                 open: vec![id],
-                names: 0,
+                name_count: 0,
                 name_bytes: 0,
                 required_leaves: 0,
                 errors: Vec::new(),
@@ -102,12 +103,13 @@ struct Inherited {
     path: Vec<String>,
     /// The flat name, then its aliases; empty at the root.
     names: Vec<String>,
+    /// Whether a record around the field may be null.
     optional: bool,
-    /// This place's value in the outermost default around it.
+    /// The value that the outermost enclosing default gives this field.
     default: Option<Json>,
 }
 
-struct Leaf {
+struct FlatField {
     path: Vec<String>,
     output: OutputField,
 }
@@ -115,11 +117,13 @@ struct Leaf {
 struct Flattener<'a> {
     step: &'a Flatten,
     delimiter: &'a str,
-    leaves: Vec<Leaf>,
+    leaves: Vec<FlatField>,
     /// The records being walked, outermost first.
     open: Vec<TypeId>,
-    names: usize,
+    /// How many flat names and aliases have been made, and their total length. Both have a limit.
+    name_count: usize,
     name_bytes: usize,
+    /// How many leaves cannot be null. If an optional record has none, its absence does not show once it is flat.
     required_leaves: usize,
     errors: Vec<Finding>,
 }
@@ -138,7 +142,9 @@ impl Flattener<'_> {
                 Some((inner, _)) if self.open.contains(&inner) => self.cycle(&editor.datum.graph, inner, &here),
                 Some((inner, _)) => {
                     // Inside an optional record, a default would be filled in where that record was absent.
-                    here.default = here.default.or(output.field.default.filter(|_| !around.optional));
+                    if !around.optional {
+                        here.default = here.default.or(output.field.default);
+                    }
                     here.optional |= output.field.ty.is_union();
                     self.open.push(inner);
                     let earlier = self.required_leaves;
@@ -159,23 +165,23 @@ impl Flattener<'_> {
 
     fn inherit(&mut self, around: &Inherited, field: &Field) -> Result<Inherited, Finding> {
         let own = || std::iter::once(&field.name).chain(&field.aliases);
-        self.names += around.names.len().max(1) * own().count();
-        if self.names > self.step.max_fields.value {
+        self.name_count += around.names.len().max(1) * own().count();
+        if self.name_count > self.step.max_fields.value {
             let message = format!("flattening makes more fields and aliases than {}", self.step.max_fields);
-            return Err(Finding::error("limit-exceeded", message, self.set("keep.nested", "the largest types")));
+            return Err(Finding::error("limit-exceeded", message, self.limit_remedy()));
         }
         let outer_bytes: usize = around.names.iter().map(|outer| outer.len() + self.delimiter.len()).sum();
         self.name_bytes += own().map(|name| outer_bytes + around.names.len() * name.len()).sum::<usize>();
         if self.name_bytes > self.step.max_bytes.value {
             let message = format!("the flat names together have more bytes than {}", self.step.max_bytes);
-            return Err(Finding::error("limit-exceeded", message, self.set("keep.nested", "the largest types")));
+            return Err(Finding::error("limit-exceeded", message, self.limit_remedy()));
         }
         let names = match around.names.as_slice() {
             [] => own().cloned().collect(),
             outer => outer
                 .iter()
-                .flat_map(|outer| own().map(move |it| (outer, it)))
-                .map(|(outer, it)| format!("{outer}{}{it}", self.delimiter))
+                .flat_map(|outer| own().map(move |name| (outer, name)))
+                .map(|(outer, name)| format!("{outer}{}{name}", self.delimiter))
                 .collect(),
         };
         let default = match &around.default {
@@ -194,7 +200,7 @@ impl Flattener<'_> {
     /// Whether `keep.nested` lists this record, by its type or its path.
     fn is_kept(&self, editor: &mut Editor<'_>, id: TypeId, here: &Inherited) -> bool {
         let mut is_kept = false;
-        for (name, item) in self.step.keep_nested.iter().zip(&self.step.kept) {
+        for (name, item) in self.step.keep_nested.iter().zip(&self.step.config_items) {
             if name == editor.datum.graph[id].name.as_str() || *name == here.path.join(".") {
                 editor.usage.note_match(item);
                 is_kept = true;
@@ -213,20 +219,22 @@ impl Flattener<'_> {
         } else {
             field.default = field.default.or(here.default);
         }
-        if let Some(branch @ 1..) = field.default.as_ref().and_then(|it| graph.default_branch(&field.ty, it)) {
+        if let Some(branch @ 1..) = field.default.as_ref().and_then(|default| graph.default_branch(&field.ty, default))
+        {
             let mut branches = field.ty.branches().to_vec();
             branches[..=branch].rotate_right(1);
             field.ty.kind = Kind::Union(branches.into());
         }
         field.name = here.names.remove(0);
         field.aliases = here.names;
-        self.leaves.push(Leaf { path: here.path, output: OutputField { field, expr } });
+        self.leaves.push(FlatField { path: here.path, output: OutputField { field, expr } });
     }
 
     fn absence_is_lost(&self, here: &Inherited) -> Finding {
         let path = here.path.join(".");
         let message = format!(
-            "every leaf of `{path}` may be null, so once it is flat, an absent record and one of nulls look the same"
+            "every field inside `{path}` may be null, so after flattening a null `{path}` looks the same as one whose \
+             fields are all null"
         );
         Finding::warning("absence-lost", message, self.set("keep.nested", &path))
     }
@@ -245,14 +253,17 @@ impl Flattener<'_> {
             return Err(Stop::Refuse(self.errors));
         }
         let mut users = HashMap::<String, HashSet<usize>>::new();
-        for (index, Leaf { output, .. }) in self.leaves.iter().enumerate() {
+        for (index, FlatField { output, .. }) in self.leaves.iter().enumerate() {
             for name in std::iter::once(&output.field.name).chain(&output.field.aliases) {
                 users.entry(name.clone()).or_default().insert(index);
             }
         }
-        for Leaf { output: OutputField { field, .. }, .. } in &mut self.leaves {
+        for FlatField { output: OutputField { field, .. }, .. } in &mut self.leaves {
             for alias in field.aliases.extract_if(.., |alias| users[alias].len() > 1) {
-                let message = format!("`{}` loses its alias `{alias}`, which another field goes by too", field.name);
+                let message = format!(
+                    "`{}` loses its alias `{alias}`, because another field has that name or alias too",
+                    field.name
+                );
                 editor.warnings.push(Finding::warning(
                     "alias-dropped",
                     message,
@@ -283,10 +294,15 @@ impl Flattener<'_> {
         };
         match ["__", "___", "_0_", "_x_"].into_iter().find(works) {
             Some(delimiter) => self.set("delimiter", delimiter),
-            None => "no delimiter parts them; correct the producer".to_owned(),
+            None => "rename one of the fields in the producer, as changing the delimiter does not help".to_owned(),
         }
     }
 
+    fn limit_remedy(&self) -> String {
+        format!("list the largest nested types in transforms.{}.keep.nested, or raise the limit", self.step.alias)
+    }
+
+    /// The remedy of setting one of this transform's options.
     fn set(&self, option: &str, value: &str) -> String {
         format!("set transforms.{}.{option}={value}", self.step.alias)
     }
@@ -300,16 +316,18 @@ fn still_nested(ty: &Type, here: &Inherited) -> Option<Finding> {
         Kind::Union(_) => "a union",
         _ => return None,
     };
-    let remedy =
-        "none, unless the sink takes only flat rows, as JDBC sinks do; then leave the column out at its source";
-    Some(Finding::warning("not-flat", format!("`{}` is still {what}", here.names[0]), remedy))
+    let remedy = "nothing needs to be done unless the sink takes only flat rows, as JDBC sinks do; in that case, leave \
+                  the column out at its source";
+    Some(Finding::warning("not-flat", format!("`{}` is still {what} after flattening", here.names[0]), remedy))
 }
 
 fn without_connect_default(graph: &mut Graph, ty: &Type) -> Type {
     let mut ty = ty.clone();
     ty.attributes.remove("connect.default");
     match &mut ty.kind {
-        Kind::Union(branches) => *branches = branches.iter().map(|it| without_connect_default(graph, it)).collect(),
+        Kind::Union(branches) => {
+            *branches = branches.iter().map(|branch| without_connect_default(graph, branch)).collect()
+        }
         Kind::Named(id) => graph[*id].attributes.remove("connect.default"),
         _ => {}
     }

@@ -18,11 +18,13 @@ struct HeaderFrom {
 }
 
 pub(super) fn build(part: Part, options: &mut Options) -> Built {
-    let (fields, headers) = (options.required_list("fields")?, options.required_list("headers")?);
+    let fields = options.required_list("fields")?;
+    let headers = options.required_list("headers")?;
     if fields.len() != headers.len() {
-        return Err(options.error("headers", format!("must list one header for each of the {} fields", fields.len())));
+        let message = format!("this option must list one header for each of the {} fields", fields.len());
+        return Err(options.error("headers", message));
     }
-    let paths = fields.into_iter().map(|it| FieldPath::new(it, "fields", options)).collect::<Result<_, _>>()?;
+    let paths = fields.into_iter().map(|name| FieldPath::new(name, "fields", options)).collect::<Result<_, _>>()?;
     let moves = options.required_choice("operation", &[("move", true), ("copy", false)])?;
     Ok(Box::new(HeaderFrom {
         part,
@@ -51,8 +53,8 @@ impl Transform for HeaderFrom {
             added.push((header.clone(), editor.text(&output, &path.text)?));
         }
         if self.moves {
-            rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |_, position, output| {
-                Ok(position.named_by().next().is_none().then_some(output))
+            rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |_, matches, output| {
+                Ok(matches.named_by().next().is_none().then_some(output))
             })?;
         }
         draft.headers.added.extend(added);

@@ -1,4 +1,4 @@
-//! `HoistField`: the key or value becomes the one field of a new record. A tombstone stays one.
+//! `HoistField`: the key or value becomes the one field of a new record. A tombstone stays a tombstone.
 
 use super::{Built, Transform};
 use crate::Part;

@@ -21,43 +21,42 @@ struct InsertField {
 struct Insertion {
     name: String,
     is_required: bool,
-    content: Content,
+    value: InsertedValue,
 }
 
-enum Content {
+enum InsertedValue {
     Topic,
     Meta(Meta),
     Static(String),
 }
 
 pub(super) fn build(part: Part, options: &mut Options) -> Built {
-    let value = match (options.text("static.field").filter(|it| !it.is_empty()), options.text("static.value")) {
-        (Some(_), None) => return Err(options.error("static.value", "is required with static.field")),
-        (None, Some(_)) => return Err(options.error("static.field", "is required with static.value")),
+    let static_text = match (options.text("static.field").filter(|name| !name.is_empty()), options.text("static.value"))
+    {
+        (Some(_), None) => return Err(options.error("static.value", "this option is required with static.field")),
+        (None, Some(_)) => return Err(options.error("static.field", "this option is required with static.value")),
         (_, value) => value.unwrap_or_default(),
     };
-    let contents = [
-        ("topic.field", Content::Topic),
-        ("partition.field", Content::Meta(Meta::Partition)),
-        ("offset.field", Content::Meta(Meta::Offset)),
-        ("timestamp.field", Content::Meta(Meta::Timestamp)),
-        ("static.field", Content::Static(value)),
+    let values = [
+        ("topic.field", InsertedValue::Topic),
+        ("partition.field", InsertedValue::Meta(Meta::Partition)),
+        ("offset.field", InsertedValue::Meta(Meta::Offset)),
+        ("timestamp.field", InsertedValue::Meta(Meta::Timestamp)),
+        ("static.field", InsertedValue::Static(static_text)),
     ];
-    let insertion = |(option, content)| {
-        let spec = options.text(option).filter(|it| !it.is_empty())?;
-        Some(Insertion {
-            name: spec.strip_suffix(['!', '?']).unwrap_or(&spec).to_owned(),
-            is_required: spec.ends_with('!'),
-            content,
-        })
-    };
-    let insertions = contents.into_iter().filter_map(insertion).collect::<Vec<_>>();
+    let mut insertions = Vec::new();
+    for (option, value) in values {
+        if let Some(spec) = options.text(option).filter(|spec| !spec.is_empty()) {
+            let name = spec.strip_suffix(['!', '?']).unwrap_or(&spec).to_owned();
+            insertions.push(Insertion { name, is_required: spec.ends_with('!'), value });
+        }
+    }
     let nulls = super::nulls(options)?;
     if insertions.is_empty() {
         options.finish()?;
-        return Err(
-            options.error("static.field", "set this, or topic.field, partition.field, offset.field or timestamp.field")
-        );
+        let message =
+            "set at least one of static.field, topic.field, partition.field, offset.field and timestamp.field";
+        return Err(options.error("static.field", message));
     }
     Ok(Box::new(InsertField { part, alias: options.alias().to_owned(), insertions, nulls }))
 }
@@ -72,22 +71,25 @@ impl Transform for InsertField {
     }
 
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
-        let Some(format) = draft.edit(self.part).map(|it| it.datum.format) else { return Ok(()) };
+        let Some(format) = draft.edit(self.part).map(|editor| editor.datum.format) else { return Ok(()) };
         let mut new = Vec::new();
-        for Insertion { name, is_required, content } in &self.insertions {
-            let expr = match content {
-                Content::Topic => Expr::text(format, &draft.topic),
-                Content::Static(text) => Expr::text(format, text),
-                Content::Meta(meta) if draft.has(*meta)? => Expr::Meta(draft.current(*meta), format),
-                Content::Meta(_) if *is_required => {
-                    return Err(Stop::Reject(
-                        Part::Value,
-                        format!("comes with nothing to put in the required field `{name}`"),
-                    ));
+        for Insertion { name, is_required, value } in &self.insertions {
+            let expr = match value {
+                InsertedValue::Topic => Expr::text(format, &draft.topic),
+                InsertedValue::Static(text) => Expr::text(format, text),
+                InsertedValue::Meta(meta) if draft.has(*meta)? => Expr::Meta(draft.current(*meta), format),
+                InsertedValue::Meta(meta) if *is_required => {
+                    let missing = match meta {
+                        Meta::Partition => "partition",
+                        Meta::Offset => "offset",
+                        Meta::Timestamp | Meta::NewTimestamp => "timestamp",
+                    };
+                    let reason = format!("cannot be given the required field `{name}`: the record has no {missing}");
+                    return Err(Stop::Reject(Part::Value, reason));
                 }
-                Content::Meta(_) => Expr::Null,
+                InsertedValue::Meta(_) => Expr::Null,
             };
-            let required = OutputField { field: Field::new(name.clone(), content.ty()), expr };
+            let required = OutputField { field: Field::new(name.clone(), value.ty()), expr };
             new.push(if *is_required { required } else { required.optional() });
         }
         let Some(mut editor) = draft.edit(self.part) else { return Ok(()) };
@@ -98,7 +100,7 @@ impl Transform for InsertField {
     }
 }
 
-impl Content {
+impl InsertedValue {
     fn ty(&self) -> Type {
         match self {
             Self::Topic | Self::Static(_) => Primitive::String.into(),

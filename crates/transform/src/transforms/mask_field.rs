@@ -1,80 +1,51 @@
-//! `MaskField`: replaces values with zero, nothing, or a replacement. A null stays null.
+//! `MaskField`: replaces values with zero, false, an empty value or a given replacement. A null stays null.
 
 use std::sync::Arc;
 
 use reschema_schema_model::graph::{Body, Kind, Primitive, Type};
 
+use super::Built;
 use super::field_path::FieldPath;
-use super::field_walk::rewrite_along;
-use super::{Built, Transform};
+use super::field_transform::{FieldTransform, NamedFields};
 use crate::config::Options;
-use crate::config::usage::ConfigItem;
 use crate::convert::{Action, CastTo, Conversion, ConversionError, Decoder, Digits, Meaning, Scalar, encode_decimal};
-use crate::draft::editor::{Editor, Nulls, OutputField};
+use crate::draft::Stop;
+use crate::draft::editor::{Editor, OutputField};
 use crate::draft::expr::Expr;
-use crate::draft::{Draft, Stop};
 use crate::{Finding, Format, Part};
 
-const BAD_REPLACEMENT: ConversionError = "the replacement is no value of";
+const BAD_REPLACEMENT: ConversionError = "cannot hold the replacement";
 
 struct MaskField {
-    part: Part,
-    alias: String,
-    paths: Vec<FieldPath>,
-    config_items: Vec<ConfigItem>,
     replacement: Option<String>,
-    nulls: Nulls,
 }
 
 pub(super) fn build(part: Part, options: &mut Options) -> Built {
-    let paths = options
-        .required_list("fields")?
-        .into_iter()
-        .map(|it| FieldPath::with_items(it, "fields", options).map(FieldPath::redacting))
-        .collect::<Result<Vec<_>, _>>()?;
-    let (config_items, replacement) =
-        (paths.iter().map(|path| path.config_item().for_mask()).collect(), options.text("replacement"));
-    Ok(Box::new(MaskField {
-        part,
-        alias: options.alias().to_owned(),
-        paths,
-        config_items,
-        replacement,
-        nulls: super::nulls(options)?,
-    }))
+    let mut paths = Vec::new();
+    for name in options.required_list("fields")? {
+        paths.push(FieldPath::with_items(name, "fields", options)?.redacting());
+    }
+    let config_items = paths.iter().map(|path| path.config_item().for_mask()).collect();
+    MaskField { replacement: options.text("replacement") }.on_fields(part, paths, config_items, options)
 }
 
-impl Transform for MaskField {
-    fn reads(&self) -> Option<Part> {
-        Some(self.part)
-    }
-
-    fn enters_items(&self) -> bool {
-        FieldPath::any_has_items(&self.paths)
-    }
-
-    fn config_items(&self) -> &[ConfigItem] {
-        &self.config_items
-    }
-
-    fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
-        let Some(mut editor) = draft.edit(self.part) else { return Ok(()) };
-        let mut is_found = vec![false; self.paths.len()];
-        rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |editor, position, output| {
-            position.named_by().for_each(|path| is_found[path] = true);
-            let Some(first) = position.named_by().next() else { return Ok(Some(output)) };
-            self.mask(editor, output, &self.paths[first].text).map(Some)
+impl FieldTransform for MaskField {
+    fn rewrite(&self, fields: &NamedFields, editor: &mut Editor<'_>) -> Result<(), Stop> {
+        let mut is_found = vec![false; fields.paths.len()];
+        fields.visit(editor, &mut |editor, matches, output| {
+            for path in matches.named_by() {
+                is_found[path] = true;
+            }
+            let Some(first) = matches.named_by().next() else { return Ok(Some(output)) };
+            self.mask(editor, output, &fields.paths[first].text).map(Some)
         })?;
-        for ((path, item), is_found) in self.paths.iter().zip(&self.config_items).zip(is_found) {
+        for ((path, item), is_found) in fields.paths.iter().zip(&fields.config_items).zip(is_found) {
             if is_found {
                 editor.usage.note_match(item);
             } else if !editor.is_avro() {
-                let message = format!("some records have no `{}` for `{}` to mask", path.text, self.alias);
-                editor.warnings.push(Finding::warning(
-                    "unknown-field",
-                    message,
-                    format!("check transforms.{}.fields", self.alias),
-                ));
+                let message = format!("some records have no `{}` for `{}` to mask", path.text, fields.alias);
+                let remedy = format!("check the field name in transforms.{}.fields", fields.alias);
+                editor.warnings.push(Finding::warning("unknown-field", message, remedy));
             } else {
                 editor.usage.note_miss_in_schema(item);
             }
@@ -85,7 +56,7 @@ impl Transform for MaskField {
 
 impl MaskField {
     fn mask(&self, editor: &mut Editor<'_>, mut output: OutputField, path: &str) -> Result<OutputField, Stop> {
-        // A mask is no symbol, no UUID and no JSON, so such a field becomes plain text.
+        // A mask is not a valid enum symbol, UUID or JSON text, so a field of such a type becomes a plain string.
         let inner = output.field.ty.optional().unwrap_or(&output.field.ty);
         let is_plain = editor.datum.graph.attributes(inner).logical_name().is_none();
         if matches!(
@@ -100,21 +71,24 @@ impl MaskField {
             masks.push(mask.map_err(|why| editor.wrong_type(path, ty, why))?);
         }
         let format = editor.datum.format;
-        let expr = output.expr.map_cases(editor.layout, &mut |case, layout| match case
-            .branch(&output.field.ty, layout)
-            .map(|branch| &masks[branch])
-        {
-            Some(mask) => in_place_of(case, mask, format),
-            None => Expr::Null,
-        });
+        let expr =
+            output.expr.map_cases(editor.layout, &mut |case, layout| match case.branch(&output.field.ty, layout) {
+                Some(branch) => in_place_of(case, &masks[branch], format),
+                None => Expr::Null,
+            });
         let output = OutputField { expr, ..output };
         if editor.is_json() { editor.rewrite_records(output, &mut |_, _, _| Ok(Vec::new())) } else { Ok(output) }
     }
 
+    /// The value that hides one of type `ty`. An error continues the sentence "… is of type …, which".
     fn mask_for(&self, editor: &Editor<'_>, ty: &Type, path: &str) -> Result<Expr, ConversionError> {
-        let (graph, format, replacement) = (&editor.datum.graph, editor.datum.format, self.replacement.as_deref());
-        let size =
-            graph.definition(ty).and_then(|it| if let Body::Fixed { size } = it.body { Some(size) } else { None });
+        let graph = &editor.datum.graph;
+        let format = editor.datum.format;
+        let replacement = self.replacement.as_deref();
+        let size = match graph.definition(ty).map(|definition| &definition.body) {
+            Some(Body::Fixed { size }) => Some(*size),
+            _ => None,
+        };
         let raw = |bytes: &[u8]| Ok(Expr::Constant(ty.kind.clone(), bytes.to_vec()));
         let cast = |target: CastTo, zero| {
             Expr::constant(ty.kind.clone(), format, |encoder| {
@@ -148,10 +122,10 @@ impl MaskField {
                 number.and_then(|number| number.write_big_decimal(&mut bytes)).map_err(|_| BAD_REPLACEMENT)?;
                 raw(&bytes)
             }
-            (_, Some(_)) => Err("takes no replacement"),
+            (_, Some(_)) => Err("can be masked only without a `replacement`"),
             (Some(Decoder::Boolean), _) => cast(CastTo::Boolean, "false"),
             (Some(Decoder::Time(..)), _) => cast(CastTo::Whole(64), "0"),
-            (Some(Decoder::Bytes { .. }), _) if size.is_some_and(|it| it > 1 << 20) => Err("is too large to mask"),
+            (Some(Decoder::Bytes { .. }), _) if size.is_some_and(|size| size > 1 << 20) => Err("is too large to mask"),
             (Some(Decoder::Bytes { .. } | Decoder::FixedUuid), _) => raw(&vec![0; size.unwrap_or(1)]),
             (Some(Decoder::VariableDecimal), _) => {
                 let fields = [(Primitive::Int, vec![0]), (Primitive::Bytes, vec![2, 0])]
@@ -166,7 +140,7 @@ impl MaskField {
     }
 }
 
-/// The mask as a conversion of `case`, so that a plan can tell which value it hides.
+/// Expresses the mask as a conversion of `case`, so that a plan can tell which value it hides.
 fn in_place_of(case: &Expr, mask: &Expr, format: Format) -> Expr {
     let (kind, bytes) = match mask {
         Expr::Convert(conversion, _) => return Expr::Convert(conversion.clone(), Box::new(case.clone())),

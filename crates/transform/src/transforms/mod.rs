@@ -9,8 +9,8 @@ pub(crate) mod conform;
 mod debezium;
 mod drop_headers;
 mod extract_field;
-
 mod field_path;
+mod field_transform;
 mod field_walk;
 mod filter;
 mod flatten;
@@ -25,6 +25,7 @@ mod rename_types;
 mod repair_schema;
 mod replace_field;
 mod sanitize_names;
+mod schema_transform;
 mod set_schema_metadata;
 mod timestamp_converter;
 mod timestamp_router;
@@ -40,20 +41,21 @@ use crate::{Format, Part};
 pub(crate) trait Transform: Send + Sync {
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop>;
 
-    /// The part that it looks into. When that is null, the step is skipped.
+    /// Whether the transform reads the key, the value or neither. [`apply`](Self::apply) is not called when the one
+    /// that it reads is null.
     fn reads(&self) -> Option<Part>;
 
-    /// False if it leaves the records of this topic alone, so that it need not be able to read them.
+    /// Returns false if the transform leaves the records of this topic alone, so that they need not be readable.
     fn applies_to(&self, _topic: &str) -> bool {
         true
     }
 
-    /// What it does instead when that part is null.
+    /// Runs in place of `apply` when the key or value that the transform reads is null.
     fn apply_to_null(&self, _draft: &mut Draft<'_>) -> Result<(), Stop> {
         Ok(())
     }
 
-    /// What it does instead when only a record can tell what that part holds.
+    /// Runs in place of `apply` when the type of that key or value is not known until a record comes.
     fn apply_to_unknown(&self, _draft: &mut Draft<'_>) -> Result<(), Stop> {
         Ok(())
     }
@@ -63,31 +65,32 @@ pub(crate) trait Transform: Send + Sync {
         false
     }
 
-    /// Refuses data of this format.
+    /// Returns an error if the transform cannot work on data of this format.
     fn check(&self, _format: Format) -> Result<(), FormatMismatch> {
         Ok(())
     }
 
+    /// Whether it makes a new key from the value.
     fn replaces_key(&self) -> bool {
         false
     }
 
-    /// Whether the part leaves it as another thing than it came: a field of it, or one made of the value.
+    /// Whether it replaces this key or value with something else: one of its own fields, or a key made from the value.
     fn makes(&self, part: Part) -> bool {
         part == Part::Key && self.replaces_key()
     }
 
-    /// Whether it makes a record of a single value.
+    /// Whether it wraps the key or value in a record.
     fn wraps(&self) -> bool {
         false
     }
 
-    /// Whether it only decides what becomes of the record, and leaves the part that it reads as it is.
+    /// Whether it only filters or routes the record, and leaves the key or value that it reads unchanged.
     fn only_looks(&self) -> bool {
         false
     }
 
-    /// Whether it may look into arrays, so that the shape of a JSON document must tell what they hold.
+    /// Whether it may look into arrays. If so, the shape of a JSON document must describe the arrays' items too.
     fn enters_items(&self) -> bool {
         false
     }
@@ -101,12 +104,12 @@ pub(crate) trait Transform: Send + Sync {
         self.only_looks()
     }
 
-    /// A choice that it made for the user, which a plan should state.
+    /// A default that it chose for the user, which `plan` should point out.
     fn assumption(&self) -> Option<String> {
         None
     }
 
-    /// The names and patterns in its options that may match nothing without that being an error.
+    /// The names and patterns in its options that need not match every schema, but are reported if they match none.
     fn config_items(&self) -> &[ConfigItem] {
         &[]
     }
@@ -119,18 +122,21 @@ pub(crate) struct FormatMismatch {
     pub reason: String,
 }
 
+/// What a transform's `build` function returns.
 type Built = Result<Box<dyn Transform>, ConfigError>;
 
 fn nulls(options: &mut Options) -> Result<Nulls, ConfigError> {
     Ok(if options.flag("replace.null.with.default")? { Nulls::Replace } else { Nulls::Keep })
 }
 
-/// The [`Transform::check`] of those that work on a schema's names and attributes.
+/// The [`Transform::check`] of transforms that work on a schema's names and attributes.
 fn needs_schema(format: Format) -> Result<(), FormatMismatch> {
     match format {
         Format::Json => Err(FormatMismatch {
             option: "type",
-            reason: "it works on a schema, and schemaless data has none unless a Conform step gives it one".to_owned(),
+            reason: "this transform needs a schema, and schemaless data has none unless an earlier Conform transform \
+                     gives it one"
+                .to_owned(),
         }),
         _ => Ok(()),
     }

@@ -1,17 +1,18 @@
-//! `RenameTypes`: a regular expression over the full name of every named type.
+//! `RenameTypes`: renames each named type whose full name matches a regular expression.
 
 use reschema_schema_model::Name;
 
+use super::Built;
 use super::naming::rename;
-use super::{Built, FormatMismatch, Transform};
+use super::schema_transform::SchemaTransform;
+use crate::Part;
 use crate::config::Options;
 use crate::config::pattern::{Pattern, Replacement};
 use crate::config::usage::ConfigItem;
-use crate::draft::{Draft, Stop};
-use crate::{Format, Part};
+use crate::draft::Stop;
+use crate::draft::editor::Editor;
 
 struct RenameTypes {
-    part: Part,
     pattern: Pattern,
     replacement: Replacement,
     pattern_item: ConfigItem,
@@ -20,33 +21,16 @@ struct RenameTypes {
 pub(super) fn build(part: Part, options: &mut Options) -> Built {
     let pattern = options.pattern("regex")?;
     let replacement = options.replacement("replacement", &pattern)?;
-    Ok(Box::new(RenameTypes {
-        part,
-        pattern,
-        replacement,
-        pattern_item: ConfigItem::new(options.key("regex"), "matches no type's whole full name"),
-    }))
+    let pattern_item = ConfigItem::new(options.key("regex"), "does not match the full name of any type");
+    RenameTypes { pattern, replacement, pattern_item }.on_schema(part)
 }
 
-impl Transform for RenameTypes {
-    fn reads(&self) -> Option<Part> {
-        Some(self.part)
-    }
-
-    fn is_lossless(&self) -> bool {
-        true
-    }
-
-    fn check(&self, format: Format) -> Result<(), FormatMismatch> {
-        super::needs_schema(format)
-    }
-
+impl SchemaTransform for RenameTypes {
     fn config_items(&self) -> &[ConfigItem] {
         std::slice::from_ref(&self.pattern_item)
     }
 
-    fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
-        let Some(editor) = draft.edit(self.part) else { return Ok(()) };
+    fn rewrite(&self, editor: &mut Editor<'_>, _topic: &str) -> Result<(), Stop> {
         let graph = &mut editor.datum.graph;
         for (id, _) in graph.reachable() {
             if let Some(name) = self.pattern.replace_whole(graph[id].name.as_str(), &self.replacement)? {

@@ -1,54 +1,41 @@
-//! `RepairSchema`: mends or drops defaults of the wrong type, and gives impossible decimals a precision.
+//! `RepairSchema`: fixes or drops defaults of the wrong type, and gives invalid decimals a valid precision.
 
 use reschema_schema_model::graph::{Attributes, Body, Field, Graph, Json, Kind, Primitive, Type};
 
-use super::{Built, FormatMismatch, Transform};
+use super::Built;
+use super::schema_transform::SchemaTransform;
+use crate::Part;
 use crate::config::Options;
 use crate::convert::ample_precision;
-use crate::draft::{Draft, Stop};
-use crate::{Format, Part};
+use crate::draft::Stop;
+use crate::draft::editor::Editor;
 
-struct RepairSchema {
-    part: Part,
-}
+struct RepairSchema;
 
 pub(super) fn build(part: Part, _: &mut Options) -> Built {
-    Ok(Box::new(RepairSchema { part }))
+    RepairSchema.on_schema(part)
 }
 
-impl Transform for RepairSchema {
-    fn reads(&self) -> Option<Part> {
-        Some(self.part)
-    }
-
-    fn is_lossless(&self) -> bool {
-        true
-    }
-
-    fn check(&self, format: Format) -> Result<(), FormatMismatch> {
-        super::needs_schema(format)
-    }
-
-    fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
-        let Some(editor) = draft.edit(self.part) else { return Ok(()) };
+impl SchemaTransform for RepairSchema {
+    fn rewrite(&self, editor: &mut Editor<'_>, _topic: &str) -> Result<(), Stop> {
         let graph = &mut editor.datum.graph;
         graph.root = repaired(&graph.root);
         let types = graph.reachable();
-        // A record's default may lean on a field's default that has just been dropped, so this goes
-        // on until nothing more is.
+        // A record's default may depend on a field's default that has just been dropped, so this repeats until no more
+        // defaults are dropped.
         let count = |graph: &Graph| {
-            types.iter().flat_map(|(id, _)| graph.fields(*id)).filter(|it| it.default.is_some()).count()
+            types.iter().flat_map(|(id, _)| graph.fields(*id)).filter(|field| field.default.is_some()).count()
         };
         loop {
             let before = count(graph);
             for (id, _) in &types {
-                let new_fields = graph.fields(*id).iter().map(|it| repaired_field(graph, it)).collect();
+                let new_fields = graph.fields(*id).iter().map(|field| repaired_field(graph, field)).collect();
                 let definition = &mut graph[*id];
                 match &mut definition.body {
                     Body::Record { fields, .. } => *fields = new_fields,
                     Body::Fixed { size } => repair_decimal(&mut definition.attributes, Some(*size)),
                     Body::Enum { symbols }
-                        if symbols.iter().any(|it| definition.attributes.text("default") == Some(it)) => {}
+                        if symbols.iter().any(|symbol| definition.attributes.text("default") == Some(symbol)) => {}
                     Body::Enum { .. } => definition.attributes.remove("default"),
                 }
             }
@@ -68,7 +55,7 @@ fn repaired_field(graph: &Graph, field: &Field) -> Field {
     Field { ty: repaired(&field.ty), default, ..field.clone() }
 }
 
-/// The value without its quotes, or with quotes if it has none: that is the usual slip.
+/// Removes the quotes from a default, or adds them if it has none, since that is the usual mistake.
 fn respelled(default: &Json) -> Option<Json> {
     match default {
         Json::String(text) if matches!(text.trim().to_ascii_lowercase().as_str(), "null" | "true" | "false") => {
@@ -91,24 +78,25 @@ fn repaired(ty: &Type) -> Type {
     ty
 }
 
-/// The scale says what the bytes mean, so it is never touched: a decimal that no precision can save stays
-/// as it is, and is still warned of.
+/// Sets the precision of an invalid decimal. The scale says what the bytes mean, so it is never changed. A decimal that
+/// no precision makes valid stays as it is, and still gets its warning.
 fn repair_decimal(attributes: &mut Attributes, fixed_size: Option<usize>) {
     if !attributes.is_invalid_decimal(fixed_size) {
         return;
     }
     let scale = attributes.get("scale").and_then(Json::as_i64).unwrap_or(0);
     let precision = fixed_size.map_or(ample_precision(scale), Attributes::decimal_digits).to_string();
-    let mut mended = attributes.clone();
-    mended.set("precision", Json::Number(precision.clone()));
-    if let Some(Json::Object(mut parameters)) = mended.get("connect.parameters").cloned() {
-        parameters
-            .iter_mut()
-            .filter(|(key, _)| key == "connect.decimal.precision")
-            .for_each(|(_, it)| *it = Json::String(precision.clone()));
-        mended.set("connect.parameters", Json::Object(parameters));
+    let mut changed = attributes.clone();
+    changed.set("precision", Json::Number(precision.clone()));
+    if let Some(Json::Object(mut parameters)) = changed.get("connect.parameters").cloned() {
+        for (key, value) in &mut parameters {
+            if key == "connect.decimal.precision" {
+                *value = Json::String(precision.clone());
+            }
+        }
+        changed.set("connect.parameters", Json::Object(parameters));
     }
-    if !mended.is_invalid_decimal(fixed_size) {
-        *attributes = mended;
+    if !changed.is_invalid_decimal(fixed_size) {
+        *attributes = changed;
     }
 }

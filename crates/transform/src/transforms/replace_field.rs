@@ -1,62 +1,50 @@
 //! `ReplaceField`: drops and renames fields. All its options use the old names.
 
+use super::Built;
 use super::field_path::FieldPath;
-use super::field_walk::rewrite_along;
-use super::{Built, Transform};
+use super::field_transform::{FieldTransform, NamedFields};
 use crate::Part;
 use crate::config::path::Segment;
-use crate::config::usage::ConfigItem;
 use crate::config::{ConfigError, Options};
-use crate::draft::editor::Nulls;
-use crate::draft::{Draft, Stop};
+use crate::draft::Stop;
+use crate::draft::editor::Editor;
 
 struct ReplaceField {
-    part: Part,
-    alias: String,
-    paths: Vec<FieldPath>,
-    /// One of each for each path.
-    rules: Vec<Rule>,
-    config_items: Vec<ConfigItem>,
+    /// The rule for each path, at the same index.
+    rules: Vec<FieldRule>,
+    /// Whether a renamed field keeps its old name as an alias.
     keeps_alias: bool,
-    nulls: Nulls,
 }
 
 #[derive(PartialEq)]
-enum Rule {
+enum FieldRule {
     Exclude,
     Include,
     Rename(String),
 }
 
 pub(super) fn build(part: Part, options: &mut Options) -> Built {
-    let (mut paths, mut rules) = (Vec::new(), Vec::new());
+    let mut paths = Vec::new();
+    let mut rules = Vec::new();
     options.text("field.syntax.version");
     for option in ["exclude", "blacklist", "include", "whitelist"] {
         for name in options.list(option) {
-            let (path, excludes) = (field(name, option, options)?, matches!(option, "exclude" | "blacklist"));
+            let path = field(name, option, options)?;
+            let excludes = matches!(option, "exclude" | "blacklist");
             paths.push(if excludes { path.redacting() } else { path });
-            rules.push(if excludes { Rule::Exclude } else { Rule::Include });
+            rules.push(if excludes { FieldRule::Exclude } else { FieldRule::Include });
         }
     }
     for item in options.list("renames") {
         let (old, new) = rename(&item, options)?;
         paths.push(old);
-        rules.push(Rule::Rename(new));
+        rules.push(FieldRule::Rename(new));
     }
-    let (config_items, keeps_alias) =
-        (paths.iter().map(FieldPath::config_item).collect(), options.flag("renames.alias")?);
-    Ok(Box::new(ReplaceField {
-        part,
-        alias: options.alias().to_owned(),
-        paths,
-        rules,
-        config_items,
-        keeps_alias,
-        nulls: super::nulls(options)?,
-    }))
+    let config_items = paths.iter().map(FieldPath::config_item).collect();
+    ReplaceField { rules, keeps_alias: options.flag("renames.alias")? }.on_fields(part, paths, config_items, options)
 }
 
-/// Confluent's, in which dots always reach nested fields.
+/// Builds Confluent's `ReplaceField`, in which dots reach nested fields by default.
 pub(super) fn build_nested(part: Part, options: &mut Options) -> Built {
     options.or_default("field.syntax.version", "V2");
     build(part, options)
@@ -73,15 +61,15 @@ fn field(text: String, option: &str, options: &mut Options) -> Result<FieldPath,
     Ok(wanted)
 }
 
-/// A nested field's new name may be given alone, or with the same path before it.
+/// Parses `old:new`. A nested field's new name may be given alone, or with the same path before it.
 fn rename(item: &str, options: &mut Options) -> Result<(FieldPath, String), ConfigError> {
-    let sides = item
-        .split_once(':')
-        .map(|(old, new)| [old.trim(), new.trim()])
-        .filter(|it| it.iter().all(|it| !it.is_empty() && !it.contains(':')));
-    let [old, new] =
-        sides.ok_or_else(|| options.error("renames", format!("`{item}` is not old:new")))?.map(str::to_owned);
-    let (old, mut new) = (field(old, "renames", options)?, field(new, "renames", options)?.path.0);
+    let sides: Vec<_> = item.split(':').map(str::trim).collect();
+    let (old, new) = match sides[..] {
+        [old, new] if !old.is_empty() && !new.is_empty() => (old, new),
+        _ => return Err(options.error("renames", format!("`{item}` is not of the form old:new"))),
+    };
+    let old = field(old.to_owned(), "renames", options)?;
+    let mut new = field(new.to_owned(), "renames", options)?.path.0;
     match new.pop() {
         Some(Segment::Field(name)) if new.is_empty() || new == old.path.0[..old.path.0.len() - 1] => Ok((old, name)),
         _ => Err(options
@@ -89,36 +77,26 @@ fn rename(item: &str, options: &mut Options) -> Result<(FieldPath, String), Conf
     }
 }
 
-impl Transform for ReplaceField {
-    fn reads(&self) -> Option<Part> {
-        Some(self.part)
-    }
-
+impl FieldTransform for ReplaceField {
     fn is_lossless(&self) -> bool {
-        self.rules.iter().all(|it| matches!(it, Rule::Rename(_)))
+        self.rules.iter().all(|rule| matches!(rule, FieldRule::Rename(_)))
     }
 
-    fn enters_items(&self) -> bool {
-        FieldPath::any_has_items(&self.paths)
-    }
-
-    fn config_items(&self) -> &[ConfigItem] {
-        &self.config_items
-    }
-
-    fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
-        let Some(mut editor) = draft.edit(self.part) else { return Ok(()) };
-        let keeps_the_rest = !self.rules.contains(&Rule::Include);
-        rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |editor, position, mut output| {
-            let mut is_kept = keeps_the_rest || position.overlapped_by().any(|path| self.rules[path] == Rule::Include);
-            for path in position.named_by() {
+    fn rewrite(&self, fields: &NamedFields, editor: &mut Editor<'_>) -> Result<(), Stop> {
+        let keeps_the_rest = !self.rules.contains(&FieldRule::Include);
+        fields.visit(editor, &mut |editor, matches, mut output| {
+            let mut is_kept =
+                keeps_the_rest || matches.overlapped_by().any(|path| self.rules[path] == FieldRule::Include);
+            for path in matches.named_by() {
                 let rule = &self.rules[path];
-                editor.usage.note_match(&self.config_items[path]);
-                is_kept &= *rule != Rule::Exclude;
-                if let Rule::Rename(new) = rule {
+                editor.usage.note_match(&fields.config_items[path]);
+                is_kept &= *rule != FieldRule::Exclude;
+                if let FieldRule::Rename(new) = rule {
                     let old = std::mem::replace(&mut output.field.name, new.clone());
-                    output.field.aliases.retain(|it| it != new && *it != old);
-                    output.field.aliases.extend(self.keeps_alias.then_some(old));
+                    output.field.aliases.retain(|alias| alias != new && *alias != old);
+                    if self.keeps_alias {
+                        output.field.aliases.push(old);
+                    }
                 }
             }
             Ok(is_kept.then_some(output))

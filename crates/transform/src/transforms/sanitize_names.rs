@@ -5,40 +5,29 @@ use std::collections::HashMap;
 use reschema_schema_model::Name;
 use reschema_schema_model::graph::{Attributes, Body, Field, Graph, Json, Kind, Primitive, Type, TypeId};
 
-use super::naming::{Mode, rename};
-use super::{Built, FormatMismatch, Transform};
+use super::Built;
+use super::naming::{NameAdjustment, rename};
+use super::schema_transform::SchemaTransform;
 use crate::config::Options;
-use crate::draft::{Draft, Stop};
-use crate::{Finding, Format, Part};
+use crate::draft::Stop;
+use crate::draft::editor::Editor;
+use crate::{Finding, Part};
 
 struct SanitizeNames {
-    part: Part,
-    mode: Mode,
+    mode: NameAdjustment,
     mode_key: String,
 }
 
 pub(super) fn build(part: Part, options: &mut Options) -> Built {
-    let mode = options.choice("mode", &[("avro", Mode::Underscore), ("avro_unicode", Mode::Unicode)])?;
-    Ok(Box::new(SanitizeNames { part, mode, mode_key: options.key("mode") }))
+    let mode =
+        options.choice("mode", &[("avro", NameAdjustment::Underscore), ("avro_unicode", NameAdjustment::Unicode)])?;
+    SanitizeNames { mode, mode_key: options.key("mode") }.on_schema(part)
 }
 
-impl Transform for SanitizeNames {
-    fn reads(&self) -> Option<Part> {
-        Some(self.part)
-    }
-
-    fn is_lossless(&self) -> bool {
-        true
-    }
-
-    fn check(&self, format: Format) -> Result<(), FormatMismatch> {
-        super::needs_schema(format)
-    }
-
-    fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
-        let Some(editor) = draft.edit(self.part) else { return Ok(()) };
+impl SchemaTransform for SanitizeNames {
+    fn rewrite(&self, editor: &mut Editor<'_>, _topic: &str) -> Result<(), Stop> {
         let graph = &mut editor.datum.graph;
-        // Defaults spell out field names and symbols, and are read by the old ones.
+        // Defaults contain field names and symbols, so they must be read with the old schema.
         let old = graph.clone();
         let types = old.reachable();
         let mut errors = self.collisions(
@@ -50,17 +39,20 @@ impl Transform for SanitizeNames {
             let describe = |what: &str| format!("in `{}`, the {what}", old[id].name);
             match &mut definition.body {
                 Body::Record { fields, .. } => {
-                    *fields = fields.iter().map(|it| self.field(&old, it)).collect();
+                    *fields = fields.iter().map(|field| self.field(&old, field)).collect();
                     errors.extend(self.collisions(
                         &describe("fields"),
-                        old.fields(id).iter().map(|it| (&*it.name, self.mode.legal(&it.name))),
+                        old.fields(id).iter().map(|field| (&*field.name, self.mode.legal(&field.name))),
                     ));
                 }
                 Body::Enum { symbols } => {
-                    errors.extend(
-                        self.collisions(&describe("symbols"), symbols.iter().map(|it| (&**it, self.mode.legal(it)))),
-                    );
-                    symbols.iter_mut().for_each(|it| *it = self.mode.legal(it));
+                    errors.extend(self.collisions(
+                        &describe("symbols"),
+                        symbols.iter().map(|symbol| (&**symbol, self.mode.legal(symbol))),
+                    ));
+                    for symbol in symbols.iter_mut() {
+                        *symbol = self.mode.legal(symbol);
+                    }
                 }
                 Body::Fixed { .. } => {}
             }
@@ -73,19 +65,23 @@ impl Transform for SanitizeNames {
 
 impl SanitizeNames {
     fn type_name(&self, name: &Name) -> Name {
-        let mut legal = name.as_str().split('.').map(|it| self.mode.legal(it)).collect::<Vec<_>>().join(".");
-        legal.extend(Primitive::named(name.simple()).map(|_| '_'));
+        let mut legal = name.as_str().split('.').map(|segment| self.mode.legal(segment)).collect::<Vec<_>>().join(".");
+        // A named type may not have the name of a primitive type.
+        if Primitive::named(name.simple()).is_some() {
+            legal.push('_');
+        }
         Name::new(&legal, "")
     }
 
     fn field(&self, graph: &Graph, field: &Field) -> Field {
-        let default = field.default.as_ref().map(|it| self.value(graph, &field.ty, it));
+        let default = field.default.as_ref().map(|default| self.value(graph, &field.ty, default));
         Field { name: self.mode.legal(&field.name), default, ..field.clone() }
     }
 
     fn own_defaults(&self, graph: &Graph, id: TypeId, attributes: &mut Attributes) {
         for key in ["default", "connect.default"] {
-            if let Some(value) = attributes.get(key).map(|it| self.value(graph, &Kind::Named(id).into(), it)) {
+            if let Some(value) = attributes.get(key).map(|default| self.value(graph, &Kind::Named(id).into(), default))
+            {
                 attributes.set(key, value);
             }
         }
@@ -96,38 +92,42 @@ impl SanitizeNames {
         let Some(ty) = graph.default_branch(ty, value).map(|index| &ty.branches()[index]) else { return value.clone() };
         match (&ty.kind, value) {
             (Kind::Array(item), Json::Array(items)) => {
-                Json::Array(items.iter().map(|it| self.value(graph, item, it)).collect())
+                Json::Array(items.iter().map(|json| self.value(graph, item, json)).collect())
             }
-            (Kind::Map(item), Json::Object(outputs)) => {
-                Json::Object(outputs.iter().map(|(key, it)| (key.clone(), self.value(graph, item, it))).collect())
+            (Kind::Map(item), Json::Object(members)) => {
+                Json::Object(members.iter().map(|(key, json)| (key.clone(), self.value(graph, item, json))).collect())
             }
             (Kind::Named(id), Json::String(symbol)) if matches!(graph[*id].body, Body::Enum { .. }) => {
                 Json::String(self.mode.legal(symbol))
             }
-            (Kind::Named(id), Json::Object(outputs)) => {
-                let output =
-                    |(key, it): &(String, Json)| match graph.fields(*id).iter().find(|field| field.name == *key) {
-                        Some(field) => (self.mode.legal(key), self.value(graph, &field.ty, it)),
-                        None => (key.clone(), it.clone()),
+            (Kind::Named(id), Json::Object(members)) => {
+                let renamed =
+                    |(key, json): &(String, Json)| match graph.fields(*id).iter().find(|field| field.name == *key) {
+                        Some(field) => (self.mode.legal(key), self.value(graph, &field.ty, json)),
+                        None => (key.clone(), json.clone()),
                     };
-                Json::Object(outputs.iter().map(output).collect())
+                Json::Object(members.iter().map(renamed).collect())
             }
             _ => value.clone(),
         }
     }
 
     fn collisions<'a>(&self, what: &str, renames: impl Iterator<Item = (&'a str, String)>) -> Vec<Finding> {
-        let remedy =
-            format!("set {}={}", self.mode_key, if self.mode == Mode::Underscore { "avro_unicode" } else { "avro" });
+        let remedy = format!(
+            "set {}={}",
+            self.mode_key,
+            if self.mode == NameAdjustment::Underscore { "avro_unicode" } else { "avro" }
+        );
         let mut owners = HashMap::new();
-        let collision = |(old, new): (&'a str, String)| {
-            let first = owners.insert(new.clone(), old).filter(|first| *first != old)?;
-            Some(Finding::error(
-                "sanitized-name-collision",
-                format!("{what} `{first}` and `{old}` both become `{new}`"),
-                &remedy,
-            ))
-        };
-        renames.filter_map(collision).collect()
+        let mut findings = Vec::new();
+        for (old, new) in renames {
+            if let Some(first) = owners.insert(new.clone(), old)
+                && first != old
+            {
+                let message = format!("{what} `{first}` and `{old}` both become `{new}`");
+                findings.push(Finding::error("sanitized-name-collision", message, &remedy));
+            }
+        }
+        findings
     }
 }

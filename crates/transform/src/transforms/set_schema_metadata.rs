@@ -1,19 +1,19 @@
-//! `SetSchemaMetadata`: the root's namespace, name and version.
+//! `SetSchemaMetadata`: sets the namespace, name and version of the schema's root type.
 
 use reschema_schema_model::Name;
 use reschema_schema_model::graph::{Definition, Graph, Json, Kind, TypeId, is_portable_name};
 
-use super::naming::{Mode, rename};
-use super::{Built, FormatMismatch, Transform};
+use super::Built;
+use super::naming::{NameAdjustment, rename};
+use super::schema_transform::SchemaTransform;
 use crate::config::Options;
-use crate::draft::editor::Nulls;
-use crate::draft::{Draft, Stop};
-use crate::{Finding, Format, Part};
+use crate::draft::Stop;
+use crate::draft::editor::{Editor, Nulls};
+use crate::{Finding, Part};
 
 const TOPIC: &str = "${topic}";
 
 struct SetSchemaMetadata {
-    part: Part,
     alias: String,
     namespace: Option<String>,
     name: Option<String>,
@@ -23,63 +23,47 @@ struct SetSchemaMetadata {
 }
 
 pub(super) fn build(part: Part, options: &mut Options) -> Built {
-    let (namespace, name) = (options.text("schema.namespace"), options.text("schema.name"));
+    let namespace = options.text("schema.namespace");
+    let name = options.text("schema.name");
     for (option, text) in
-        [("schema.namespace", namespace.as_ref().filter(|it| !it.is_empty())), ("schema.name", name.as_ref())]
+        [("schema.namespace", namespace.as_ref().filter(|text| !text.is_empty())), ("schema.name", name.as_ref())]
     {
-        if let Some(text) = text.filter(|it| !it.replace(TOPIC, "topic").split('.').all(is_portable_name)) {
-            let rule = "between dots go letters, digits, `_` and ${topic}, and no digit comes first";
+        if let Some(text) = text.filter(|text| !text.replace(TOPIC, "topic").split('.').all(is_portable_name)) {
+            let rule = "each name between dots may hold only letters, digits, `_` and ${topic}, and may \
+                        not start with a digit";
             return Err(options.error(option, format!("`{text}` is not a legal Avro name: {rule}")));
         }
     }
     let version = options.text("schema.version").map(|text| {
-        text.parse().map_err(|_| options.error("schema.version", format!("`{text}` is not a whole number of 32 bits")))
+        text.parse().map_err(|_| options.error("schema.version", format!("`{text}` is not a 32-bit integer")))
     });
-    let (version, keeps_alias, nulls) = (version.transpose()?, options.flag("schema.alias")?, super::nulls(options)?);
+    let version = version.transpose()?;
+    let keeps_alias = options.flag("schema.alias")?;
+    let nulls = super::nulls(options)?;
     if namespace.is_none() && name.is_none() && version.is_none() {
         options.finish()?;
         return Err(
             options.error("schema.namespace", "set at least one of schema.namespace, schema.name and schema.version")
         );
     }
-    Ok(Box::new(SetSchemaMetadata {
-        part,
-        alias: options.alias().to_owned(),
-        namespace,
-        name,
-        version,
-        keeps_alias,
-        nulls,
-    }))
+    let alias = options.alias().to_owned();
+    SetSchemaMetadata { alias, namespace, name, version, keeps_alias, nulls }.on_schema(part)
 }
 
-impl Transform for SetSchemaMetadata {
-    fn reads(&self) -> Option<Part> {
-        Some(self.part)
-    }
-
-    fn is_lossless(&self) -> bool {
-        true
-    }
-
-    fn check(&self, format: Format) -> Result<(), FormatMismatch> {
-        super::needs_schema(format)
-    }
-
-    fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
-        let [namespace, name] = [&self.namespace, &self.name].map(|it| it.as_ref().map(|it| fill(it, &draft.topic)));
-        let Some(mut editor) = draft.edit(self.part) else { return Ok(()) };
+impl SchemaTransform for SetSchemaMetadata {
+    fn rewrite(&self, editor: &mut Editor<'_>, topic: &str) -> Result<(), Stop> {
+        let namespace = self.namespace.as_ref().map(|template| fill(template, topic));
+        let name = self.name.as_ref().map(|template| fill(template, topic));
         if self.nulls == Nulls::Replace {
             editor.rewrite_root(&mut |editor, id, record| Ok(editor.output_fields(id, record, self.nulls)))?;
         }
         let is_avro = editor.is_avro();
         let graph = &mut editor.datum.graph;
         let named = |kind: &Kind| if let Kind::Named(id) = kind { Some(*id) } else { None };
-        let roots: Vec<_> = graph.root.branches().iter().filter_map(|it| named(&it.kind)).collect();
+        let roots: Vec<_> = graph.root.branches().iter().filter_map(|branch| named(&branch.kind)).collect();
         if self.name.is_some() && roots.len() != 1 {
             let message = format!("schema.name needs one named type at the root, but there are {}", roots.len());
-            let remedy =
-                format!("remove transforms.{}.schema.name, or keep this topic out with a predicate", self.alias);
+            let remedy = format!("remove transforms.{}.schema.name, or skip this topic with a predicate", self.alias);
             return Err(Finding::error("no-single-name", message, remedy).into());
         }
         if roots.is_empty() {
@@ -92,10 +76,12 @@ impl Transform for SetSchemaMetadata {
                 editor.warnings.push(Finding::warning(
                     "no-single-name",
                     message,
-                    "keep this topic out with a predicate",
+                    format!("skip this topic with transforms.{}.predicate", self.alias),
                 ));
             }
-            if let Some(version) = self.version.filter(|_| !graph.root.is_union()) {
+            if let Some(version) = self.version
+                && !graph.root.is_union()
+            {
                 graph.root.attributes.set("connect.version", Json::Number(version.to_string()));
             }
         }
@@ -108,10 +94,13 @@ impl Transform for SetSchemaMetadata {
     }
 }
 
-/// In the topic's name, whatever a simple name forbids becomes `_`, dots too.
+/// Replaces `${topic}` in a name. Each character of the topic that a simple name forbids, including a dot, becomes `_`.
 fn fill(template: &str, topic: &str) -> String {
-    let parts = template.split('.').filter(|it| !it.is_empty());
-    parts.map(|it| Mode::Underscore.legal(&it.replace(TOPIC, topic))).collect::<Vec<_>>().join(".")
+    let segments = template.split('.').filter(|segment| !segment.is_empty());
+    segments
+        .map(|segment| NameAdjustment::Underscore.legal(&segment.replace(TOPIC, topic)))
+        .collect::<Vec<_>>()
+        .join(".")
 }
 
 fn new_name(old: &Name, namespace: Option<&str>, name: Option<&str>) -> Name {
@@ -127,7 +116,8 @@ impl SetSchemaMetadata {
     fn set(&self, graph: &mut Graph, root: TypeId, name: Name, is_avro: bool) {
         let gained = (name.namespace() != graph[root].name.namespace()).then(|| name.namespace().to_owned());
         let old = graph[root].name.clone();
-        // In Avro it goes by name: a root that an earlier step changed must still clash with its original.
+        // In Avro, every definition with the root's name is renamed. If an earlier transform changed the root's fields
+        // and the original is still in use, the two must keep one name, so that their conflict is reported.
         for (index, definition) in graph.definitions.iter_mut().enumerate() {
             if index != root.0 && !(is_avro && definition.name == old) {
                 continue;
@@ -141,7 +131,7 @@ impl SetSchemaMetadata {
         if let Some(namespace) = gained
             && is_avro
         {
-            for definition in graph.definitions.iter_mut().filter(|it| it.name.namespace().is_empty()) {
+            for definition in graph.definitions.iter_mut().filter(|other| other.name.namespace().is_empty()) {
                 self.rename(definition, Name::new(definition.name.simple(), &namespace));
             }
         }

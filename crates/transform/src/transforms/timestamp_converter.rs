@@ -1,15 +1,14 @@
-//! `TimestampConverter`: between text, Unix time, and dates, times and timestamps.
+//! `TimestampConverter`: converts between text, Unix time, and dates, times and timestamps.
 
 use reschema_schema_model::graph::Type;
 
+use super::Built;
 use super::field_path::FieldPath;
-use super::field_walk::rewrite_along;
-use super::{Built, Transform};
-use crate::config::usage::ConfigItem;
+use super::field_transform::{FieldTransform, NamedFields};
 use crate::config::{ConfigError, Options, split_list};
 use crate::convert::{Action, DateFormat, Decoder, MICRO, MILLI, TimeChange, TimeTarget, TimeText};
-use crate::draft::editor::{Editor, Nulls, OutputField};
-use crate::draft::{Draft, Stop};
+use crate::draft::Stop;
+use crate::draft::editor::{Editor, OutputField};
 use crate::{Finding, Part};
 
 /// Debezium's times that are text with an offset.
@@ -18,16 +17,9 @@ const ISO_TYPES: [&str; 2] = ["io.debezium.time.ZonedTimestamp", "io.debezium.ti
 const PRECISIONS: [(&str, i64); 3] = [("milliseconds", MILLI), ("microseconds", MICRO), ("nanoseconds", 1)];
 
 struct TimestampConverter {
-    part: Part,
-    alias: String,
-    /// Empty if the whole is converted.
-    paths: Vec<FieldPath>,
-    /// For the first of `paths`, one each.
-    config_items: Vec<ConfigItem>,
     change: TimeChange,
-    /// The key that would keep more than milliseconds, if it is not set.
+    /// The job key that chooses the output's precision, if the user has not set it. Finer times then get a warning.
     unset_precision: Option<String>,
-    nulls: Nulls,
 }
 
 pub(super) fn build(part: Part, options: &mut Options) -> Built {
@@ -49,7 +41,10 @@ pub(super) fn build(part: Part, options: &mut Options) -> Built {
         Unix => Some("unix.precision"),
         Date | Text => None,
     };
-    let unset_precision = precision_option.filter(|option| options.text(option).is_none());
+    let unset_precision = match precision_option {
+        Some(option) if options.text(option).is_none() => Some(options.key(option)),
+        _ => None,
+    };
 
     options.text("field.syntax.version");
     let field = options.text("field").unwrap_or_default();
@@ -60,25 +55,18 @@ pub(super) fn build(part: Part, options: &mut Options) -> Built {
         }
     }
     let config_items = paths.iter().map(FieldPath::config_item).collect();
-    // In Connect `field` is one name, and a JSON key may have a comma in it.
+    // In Connect, `field` is one name, and a JSON key may contain a comma. So the whole text is tried too, but is not
+    // reported if it matches nothing.
     if field.contains(',') {
         paths.push(FieldPath::with_items(field, "field", options)?);
     }
-    Ok(Box::new(TimestampConverter {
-        part,
-        alias: options.alias().to_owned(),
-        paths,
-        config_items,
-        change,
-        unset_precision: unset_precision.map(|option| options.key(option)),
-        nulls: super::nulls(options)?,
-    }))
+    TimestampConverter { change, unset_precision }.on_fields(part, paths, config_items, options)
 }
 
 fn format(options: &mut Options, target: TimeTarget) -> Result<Option<DateFormat>, ConfigError> {
     let Some(pattern) = options.text("format").filter(|pattern| !pattern.is_empty()) else {
         if target == TimeTarget::Text {
-            return Err(options.error("format", "is required with target.type=string"));
+            return Err(options.error("format", "this option is required with target.type=string"));
         }
         return Ok(None);
     };
@@ -94,45 +82,41 @@ fn precision(options: &mut Options, target: TimeTarget) -> Result<i64, ConfigErr
     let why = match (target, precision) {
         (_, MILLI) | (TimeTarget::Timestamp, _) | (TimeTarget::Time, MICRO) => return Ok(precision),
         (TimeTarget::Time, _) => "Avro has no time of day in nanoseconds; use microseconds",
-        (TimeTarget::Unix, _) => "is for Time and Timestamp; the unit of a plain number is unix.precision",
-        (TimeTarget::Text, _) => "is for Time and Timestamp; in text, `SSSSSS` in the format gives microseconds",
-        (TimeTarget::Date, _) => "is for Time and Timestamp, and a Date has whole days",
+        (TimeTarget::Unix, _) => "this option is only for Time and Timestamp; for Unix time, set unix.precision",
+        (TimeTarget::Text, _) => {
+            "this option is only for Time and Timestamp; for microseconds in text, use `SSSSSS` in the format"
+        }
+        (TimeTarget::Date, _) => "this option is only for Time and Timestamp; a Date counts whole days",
     };
     Err(options.error("target.precision", why))
 }
 
-impl Transform for TimestampConverter {
-    fn reads(&self) -> Option<Part> {
-        Some(self.part)
-    }
-
-    fn enters_items(&self) -> bool {
-        FieldPath::any_has_items(&self.paths)
-    }
-
-    fn config_items(&self) -> &[ConfigItem] {
-        &self.config_items
-    }
-
-    fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
-        let Some(mut editor) = draft.edit(self.part) else { return Ok(()) };
-        if self.paths.is_empty() {
-            let root = editor.root();
-            return self.convert(&mut editor, root, "").map(|converted| editor.set_root(converted));
+impl FieldTransform for TimestampConverter {
+    fn rewrite(&self, fields: &NamedFields, editor: &mut Editor<'_>) -> Result<(), Stop> {
+        if fields.paths.is_empty() {
+            let root = self.convert(fields, editor, editor.root(), "")?;
+            editor.set_root(root);
+            return Ok(());
         }
-        rewrite_along(&mut editor, &self.alias, &self.paths, self.nulls, &mut |editor, position, output| {
-            let Some(first) = position.named_by().next() else { return Ok(Some(output)) };
-            for item in position.named_by().filter_map(|path| self.config_items.get(path)) {
+        fields.visit(editor, &mut |editor, matches, output| {
+            let Some(first) = matches.named_by().next() else { return Ok(Some(output)) };
+            for item in matches.named_by().filter_map(|path| fields.config_items.get(path)) {
                 editor.usage.note_match(item);
             }
-            self.convert(editor, output, &self.paths[first].text).map(Some)
+            self.convert(fields, editor, output, &fields.paths[first].text).map(Some)
         })
     }
 }
 
 impl TimestampConverter {
-    fn convert(&self, editor: &mut Editor<'_>, output: OutputField, path: &str) -> Result<OutputField, Stop> {
-        self.warn_of_cut(editor, &output.field.ty, path);
+    fn convert(
+        &self,
+        fields: &NamedFields,
+        editor: &mut Editor<'_>,
+        output: OutputField,
+        path: &str,
+    ) -> Result<OutputField, Stop> {
+        self.warn_of_truncation(fields, editor, &output.field.ty, path);
         let is_json = editor.is_json();
         editor.convert(output, path, &self.change.ty(), &|attributes, decoder| {
             let mut change = self.change.clone();
@@ -143,16 +127,18 @@ impl TimestampConverter {
                     change.reads = TimeText::Iso;
                 }
                 (Decoder::Text, TimeText::Format(format)) => {
-                    format.check_parsable().map_err(|why| format!("must be parsed: {why}"))?
+                    format.check_parsable().map_err(|why| format!("cannot be parsed with this format: {why}"))?
                 }
-                (Decoder::Text, _) => return Err(format!("needs transforms.{}.format", self.alias)),
+                (Decoder::Text, _) => {
+                    return Err(format!("can be parsed only if transforms.{}.format is set", fields.alias));
+                }
                 _ => return Err("is not a time".into()),
             }
             Ok(Action::Time(change))
         })
     }
 
-    fn warn_of_cut(&self, editor: &mut Editor<'_>, ty: &Type, path: &str) {
+    fn warn_of_truncation(&self, fields: &NamedFields, editor: &mut Editor<'_>, ty: &Type, path: &str) {
         let Some(key) = &self.unset_precision else { return };
         let unit_of = |branch: &Type| match (Decoder::of(&editor.datum.graph, branch)?, &self.change.reads) {
             (Decoder::Time(_, unit), _) => Some(unit),
@@ -165,9 +151,9 @@ impl TimestampConverter {
         let Some(unit @ ..MILLI) = ty.branches().iter().filter_map(unit_of).min() else { return };
         let finer = if unit < MICRO { "nanoseconds" } else { "microseconds" };
         let keeps = if self.change.target == TimeTarget::Time { "microseconds" } else { finer };
-        let what = if path.is_empty() { format!("the {}", self.part) } else { format!("`{path}`") };
-        let message = format!("{what} has {finer}, and `{}` cuts it to milliseconds", self.alias);
-        let remedy = format!("set {key}={keeps} to keep them, or to milliseconds if the cut is meant");
+        let what = if path.is_empty() { format!("the {}", fields.part) } else { format!("`{path}`") };
+        let message = format!("{what} has {finer}, and `{}` truncates it to milliseconds", fields.alias);
+        let remedy = format!("set {key}={keeps} to keep the {keeps}, or set it to milliseconds to accept the loss");
         editor.warnings.push(Finding::warning("precision-lost", message, remedy));
     }
 }

@@ -16,6 +16,7 @@ pub(super) const TEMPLATE: &str = "${topic}-${timestamp}";
 struct TimestampRouter {
     template: String,
     conversion: Arc<Conversion>,
+    /// The timestamp to show in the topic's name when there is no record, as in `plan`.
     example: String,
 }
 
@@ -47,7 +48,8 @@ impl Transform for TimestampRouter {
 
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
         if !draft.has(Meta::Timestamp)? {
-            return Err(Stop::Reject(Part::Value, "comes with no timestamp for TimestampRouter".into()));
+            let reason = "cannot be routed by TimestampRouter: the record has no timestamp";
+            return Err(Stop::Reject(Part::Value, reason.into()));
         }
         let millis = Expr::Meta(draft.current(Meta::Timestamp), Format::Avro);
         let text = Text { origin: Part::Value, expr: Expr::Convert(self.conversion.clone(), Box::new(millis)) };

@@ -14,41 +14,43 @@ use crate::draft::editor::{Editor, Nulls, OutputField};
 use crate::draft::{Draft, Stop};
 use crate::{Finding, Format, Part};
 
-/// Debezium's times that no logical type holds whole.
-const WITHOUT_EQUAL: [&str; 4] = ["NanoTime", "MicroDuration", "NanoDuration", "Interval"];
+/// Debezium's time types that no logical type of Avro can hold without loss.
+const WITHOUT_LOGICAL_TYPE: [&str; 4] = ["NanoTime", "MicroDuration", "NanoDuration", "Interval"];
 
 struct ToLogicalTypes {
     part: Part,
     alias: String,
     excluded: Vec<String>,
-    /// One for each of `excluded`.
+    /// The item for each of `excluded`, at the same index.
     config_items: Vec<ConfigItem>,
-    /// What the logical types of timestamps without a zone begin with.
+    /// The prefix of the logical type for timestamps without a zone: `local-`, or nothing if they are taken as UTC.
     local_prefix: &'static str,
-    /// The nanoseconds in the unit of timestamps that were text.
+    /// The unit that timestamps in text are converted to, in nanoseconds.
     text_unit: i64,
     drops_offsets: bool,
-    /// For decimals whose scale varies. Without one they become `big-decimal`.
-    decimal: Option<Decimal>,
+    /// The precision and scale for decimals whose scale varies. If there is none, they become `big-decimal`.
+    decimal: Option<DecimalSize>,
     max_fields: Limit,
 }
 
 #[derive(Clone, Copy)]
-struct Decimal {
+struct DecimalSize {
     precision: i64,
     scale: i64,
 }
 
-/// What one type becomes.
-struct Change {
+/// The type that replaces another, and how its values are converted.
+struct TypeChange {
     ty: Type,
     action: Action,
 }
 
 pub(super) fn build(part: Part, options: &mut Options) -> Built {
     let excluded = options.list("exclude");
-    let item =
-        |name| ConfigItem::new(options.key("exclude"), format!("names `{name}`, which is no field with such a type"));
+    let item = |name| {
+        let complaint = format!("names `{name}`, but no field of that name has a type to convert");
+        ConfigItem::new(options.key("exclude"), complaint)
+    };
     Ok(Box::new(ToLogicalTypes {
         part,
         alias: options.alias().to_owned(),
@@ -62,17 +64,19 @@ pub(super) fn build(part: Part, options: &mut Options) -> Built {
     }))
 }
 
-fn decimal(options: &mut Options) -> Result<Option<Decimal>, ConfigError> {
+fn decimal(options: &mut Options) -> Result<Option<DecimalSize>, ConfigError> {
     let mut number = |option| {
         let Some(text) = options.text(option) else { return Ok(None) };
         let parsed = text.parse::<i64>().ok().filter(|number| (0..=1000).contains(number));
-        parsed.map(Some).ok_or_else(|| options.error(option, format!("`{text}` is no whole number from 0 to 1000")))
+        parsed.map(Some).ok_or_else(|| options.error(option, format!("`{text}` is not an integer from 0 to 1000")))
     };
     match (number("decimal.precision")?, number("decimal.scale")?) {
         (None, None) => Ok(None),
-        (Some(precision), Some(scale)) if precision >= scale.max(1) => Ok(Some(Decimal { precision, scale })),
+        (Some(precision), Some(scale)) if precision >= scale.max(1) => Ok(Some(DecimalSize { precision, scale })),
         _ => {
-            Err(options.error("decimal.precision", "goes together with decimal.scale, and must be at least that and 1"))
+            let message = "set decimal.precision and decimal.scale together; the precision must be at least 1, and no \
+                           less than the scale";
+            Err(options.error("decimal.precision", message))
         }
     }
 }
@@ -96,34 +100,35 @@ impl Transform for ToLogicalTypes {
 
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
         let Some(mut editor) = draft.edit(self.part) else { return Ok(()) };
-        let mut walk = Walk { step: self, holders: holders(&editor.datum.graph), open: Vec::new(), fields: 0 };
+        let mut walk = TypeWalk { step: self, holders: holders(&editor.datum.graph), open: Vec::new(), fields: 0 };
         let root = editor.root();
         walk.visit(&mut editor, root, "").map(|root| editor.set_root(root))
     }
 }
 
-/// Whether the type is one of those that the step changes, or warns of.
-fn is_foreign(graph: &Graph, ty: &Type) -> bool {
+/// Whether this is one of Connect's or Debezium's own types, which the transform converts or warns of.
+fn is_connect_type(graph: &Graph, ty: &Type) -> bool {
     let attributes = graph.attributes(ty);
-    let name = attributes.logical_connect_name().filter(|_| attributes.get("logicalType").is_none());
-    name.is_some_and(|name| !name.starts_with("io.debezium.data.") && name != "io.debezium.time.Year")
+    let is_covered = |name: &str| !name.starts_with("io.debezium.data.") && name != "io.debezium.time.Year";
+    attributes.get("logicalType").is_none() && attributes.logical_connect_name().is_some_and(is_covered)
         || Decoder::of(graph, ty) == Some(Decoder::VariableDecimal)
 }
 
-/// Whether there is such a type in `ty`, given the records that hold one.
-fn holds_foreign(graph: &Graph, ty: &Type, holders: &HashSet<TypeId>) -> bool {
-    is_foreign(graph, ty)
+/// Whether `ty` is or contains a type of Connect or Debezium. `holders` are the records that are known to contain one.
+fn holds_connect_type(graph: &Graph, ty: &Type, holders: &HashSet<TypeId>) -> bool {
+    is_connect_type(graph, ty)
         || graph.record(ty).is_some_and(|(id, _)| holders.contains(&id))
-        || ty.children().iter().any(|child| holds_foreign(graph, child, holders))
+        || ty.children().iter().any(|child| holds_connect_type(graph, child, holders))
 }
 
+/// The records that contain a type of Connect or Debezium, at any depth.
 fn holders(graph: &Graph) -> HashSet<TypeId> {
     let mut holders = HashSet::new();
     let records = graph.reachable();
     loop {
         let known = holders.len();
         for (id, _) in records.iter().rev() {
-            if graph.fields(*id).iter().any(|field| holds_foreign(graph, &field.ty, &holders)) {
+            if graph.fields(*id).iter().any(|field| holds_connect_type(graph, &field.ty, &holders)) {
                 holders.insert(*id);
             }
         }
@@ -133,7 +138,7 @@ fn holders(graph: &Graph) -> HashSet<TypeId> {
     }
 }
 
-struct Walk<'a> {
+struct TypeWalk<'a> {
     step: &'a ToLogicalTypes,
     holders: HashSet<TypeId>,
     /// The records being walked, outermost first.
@@ -141,10 +146,11 @@ struct Walk<'a> {
     fields: usize,
 }
 
-impl Walk<'_> {
+impl TypeWalk<'_> {
     fn visit(&mut self, editor: &mut Editor<'_>, output: OutputField, path: &str) -> Result<OutputField, Stop> {
-        let (step, graph) = (self.step, &editor.datum.graph);
-        if !holds_foreign(graph, &output.field.ty, &self.holders) {
+        let step = self.step;
+        let graph = &editor.datum.graph;
+        if !holds_connect_type(graph, &output.field.ty, &self.holders) {
             return Ok(output);
         }
         if let Some(at) = step.excluded.iter().position(|name| *name == output.field.name) {
@@ -152,19 +158,19 @@ impl Walk<'_> {
             return Ok(output);
         }
         let ty = output.field.ty.optional().unwrap_or(&output.field.ty);
-        if let Some(Change { ty, action }) = step.change(graph, ty) {
+        if let Some(TypeChange { ty, action }) = step.change(graph, ty) {
             return editor.convert(output, path, &ty, &|_, _| Ok(action.clone()));
         }
-        if let Some(kept) = output.field.ty.branches().iter().find(|branch| is_foreign(graph, branch)) {
+        if let Some(kept) = output.field.ty.branches().iter().find(|branch| is_connect_type(graph, branch)) {
             let name = graph.attributes(kept).text("connect.name").unwrap_or(graph.label(kept));
-            let is_without_equal = WITHOUT_EQUAL.contains(&name.rsplit('.').next().unwrap_or(name));
-            let why = if is_without_equal {
-                "Avro has no logical type that holds it whole"
+            let has_no_logical_type = WITHOUT_LOGICAL_TYPE.contains(&name.rsplit('.').next().unwrap_or(name));
+            let why = if has_no_logical_type {
+                "no logical type of Avro can hold it without loss"
             } else {
-                "it is not a field's only type"
+                "it is in a union with other types"
             };
             let message = format!("`{path}` stays a {name}, as {why}");
-            let remedy = format!("convert it with another step, or list it in transforms.{}.exclude", step.alias);
+            let remedy = format!("convert it with another transform, or list it in transforms.{}.exclude", step.alias);
             editor.warnings.push(Finding::warning("no-logical-type", message, remedy));
             return Ok(output);
         }
@@ -193,7 +199,7 @@ impl Walk<'_> {
         if self.fields > self.step.max_fields.value {
             return Err(Finding::error(
                 "limit-exceeded",
-                format!("the step goes through more fields than {}", self.step.max_fields),
+                format!("`{}` would visit more fields than {}", self.step.alias, self.step.max_fields),
                 remedy,
             ));
         }
@@ -203,8 +209,8 @@ impl Walk<'_> {
 }
 
 impl ToLogicalTypes {
-    fn change(&self, graph: &Graph, old: &Type) -> Option<Change> {
-        if !is_foreign(graph, old) {
+    fn change(&self, graph: &Graph, old: &Type) -> Option<TypeChange> {
+        if !is_connect_type(graph, old) {
             return None;
         }
         let attributes = graph.attributes(old);
@@ -226,16 +232,18 @@ impl ToLogicalTypes {
             (Meaning::Text, "IsoTimestamp") => local(text_unit),
             (Meaning::Text, "ZonedTimestamp") => logical(Primitive::Long, &format!("timestamp-{text_unit}")),
             (Meaning::Decimal(decimal), _) if decimal.size.is_none() => {
-                let stated = attributes.get("connect.parameters").and_then(|it| it.get("connect.decimal.precision"));
+                let stated = attributes
+                    .get("connect.parameters")
+                    .and_then(|parameters| parameters.get("connect.decimal.precision"));
                 let precision = stated.and_then(|text| text.as_str()?.parse().ok());
                 let precision = precision.unwrap_or(ample_precision(decimal.scale));
-                return Some(Change {
-                    ty: Decimal { precision, scale: decimal.scale }.on(old.clone()),
+                return Some(TypeChange {
+                    ty: DecimalSize { precision, scale: decimal.scale }.annotate(old.clone()),
                     action: Action::Keep,
                 });
             }
             (Meaning::VariableDecimal, _) => match self.decimal {
-                Some(decimal) => decimal.on(Primitive::Bytes.into()),
+                Some(decimal) => decimal.annotate(Primitive::Bytes.into()),
                 None => logical(Primitive::Bytes, "big-decimal"),
             },
             _ => return None,
@@ -248,13 +256,14 @@ impl ToLogicalTypes {
             (Meaning::Time(_), _) => Action::Keep,
             (_, target) => Action::Exact(target),
         };
-        ty.attributes = with_others(&ty.attributes, attributes);
-        Some(Change { ty, action })
+        ty.attributes = merge_attributes(&ty.attributes, attributes);
+        Some(TypeChange { ty, action })
     }
 }
 
-impl Decimal {
-    fn on(self, mut ty: Type) -> Type {
+impl DecimalSize {
+    /// Marks `ty` as a decimal of this precision and scale.
+    fn annotate(self, mut ty: Type) -> Type {
         ty.attributes.set("logicalType", Json::String("decimal".into()));
         ty.attributes.set("precision", Json::Number(self.precision.to_string()));
         ty.attributes.set("scale", Json::Number(self.scale.to_string()));
@@ -269,7 +278,7 @@ fn logical(base: Primitive, name: &str) -> Type {
 }
 
 /// The new attributes, and those of the old that do not describe the old type, such as the column's parameters.
-fn with_others(new: &Attributes, old: &Attributes) -> Attributes {
+fn merge_attributes(new: &Attributes, old: &Attributes) -> Attributes {
     let describes_type =
         |key: &str| matches!(key, "connect.name" | "connect.version" | "connect.default" | "connect.doc" | "doc");
     let others = old.members().iter().filter(|(key, _)| !describes_type(key));

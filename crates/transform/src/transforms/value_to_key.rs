@@ -20,7 +20,7 @@ struct ValueToKey {
 pub(super) fn build(options: &mut Options) -> Built {
     let names = options.required_list("fields")?;
     if names.iter().collect::<HashSet<_>>().len() < names.len() {
-        return Err(options.error("fields", "must list each field only once"));
+        return Err(options.error("fields", "this option must list each field only once"));
     }
     let paths = names.into_iter().map(|name| FieldPath::new(name, "fields", options)).collect::<Result<_, _>>()?;
     Ok(Box::new(ValueToKey { paths, nulls: super::nulls(options)? }))
@@ -46,13 +46,14 @@ impl Transform for ValueToKey {
         let mut outputs = Vec::new();
         for path in &self.paths {
             let OutputField { field, expr } = path.find(&mut editor, self.nulls)?;
-            // A key's bytes begin with its schema's id, so an edited doc or default would move every key.
+            // The field's doc, default and aliases are left out. A key's bytes begin with its schema id, so an edit to
+            // those would change every key, and with it the partition.
             outputs.push(OutputField { field: Field::new(path.text.clone(), field.ty), expr });
         }
         let mut key = editor.datum.for_key();
         let root = Editor::unnamed_record(&mut key, outputs);
-        (key.graph.root, key.expr) = (root.field.ty, root.expr);
-
+        key.graph.root = root.field.ty;
+        key.expr = root.expr;
         draft.data[Part::Key] = Data::Structured(key.into());
         Ok(())
     }

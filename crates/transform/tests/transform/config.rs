@@ -16,7 +16,7 @@ fn errors_name_the_key_and_the_remedy() {
         ),
         ("Filter predicate=p", "transforms.t0.predicate: `p` is not listed in `predicates`"),
         ("Filter negate=true", "transforms.t0.negate: there is no `predicate` to negate"),
-        ("RegexRouter regex=a replacement=$1", "transforms.t0.replacement: the expression has no group 1"),
+        ("RegexRouter regex=a replacement=$1", "transforms.t0.replacement: the regular expression has no group 1"),
     ] {
         let error = Chain::from_config(reschema_testkit::chain(&[step])).unwrap_err().to_string();
         assert!(error.starts_with(expected), "{error}");

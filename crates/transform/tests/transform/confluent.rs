@@ -38,7 +38,8 @@ fn drop_makes_one_part_null() {
 
 #[test]
 fn extract_topic_takes_a_field_a_path_or_a_header() {
-    let (value, without) = (datum(Some("paid")), datum(None));
+    let value = datum(Some("paid"));
+    let without = datum(None);
     let headers = [("to", Some(&b"first"[..])), ("to", Some(&b"last"[..]))];
     for (step, value, expected) in [
         ("ExtractTopic$Value field=kind", &value, "paid"),
@@ -74,7 +75,9 @@ fn the_message_timestamp_router_takes_the_first_key_that_has_a_value() {
 
 #[test]
 fn the_tombstone_handler_drops_or_refuses_only_tombstones() {
-    for (step, expected) in [("TombstoneHandler", "dropped"), ("TombstoneHandler behavior=fail", "behavior is fail")] {
+    for (step, expected) in
+        [("TombstoneHandler", "dropped"), ("TombstoneHandler behavior=fail", "behavior is set to fail")]
+    {
         assert_has(&fate(&mut confluent(step), Record::new(None, None)), expected);
         assert_eq!(fate(&mut confluent(step), Record::new(None, Some(&datum(None)))), "db-orders");
     }
@@ -119,7 +122,7 @@ fn any_other_condition_is_refused_by_name_when_the_job_loads() {
     ] {
         let error = load_error(&format!("{CONFLUENT}Filter$Value filter.type=include filter.condition={condition}"));
         assert_has(&error, "transforms.t0.filter.condition");
-        assert_has(error.split("A condition is").next().unwrap(), named);
+        assert_has(error.split("A supported condition").next().unwrap(), named);
     }
 }
 
@@ -128,12 +131,12 @@ fn a_class_is_not_taken_for_another_of_the_same_simple_name() {
     for (class, expected) in [
         (
             "io.debezium.transforms.Filter",
-            "the nearest that reschema has is io.confluent.connect.transforms.Filter$Value",
+            "the nearest equivalent in reschema is io.confluent.connect.transforms.Filter$Value",
         ),
-        ("com.example.MaskField$Value", "the nearest that reschema has is MaskField, which is another class"),
+        ("com.example.MaskField$Value", "the nearest equivalent in reschema is MaskField, which is another class"),
         ("io.debezium.transforms.Cast$Value", "unknown transform"),
-        ("io.confluent.transforms.NullFilter", "the nearest that reschema has is TombstoneHandler"),
-        ("Filter$Value", "the one that does is io.confluent.connect.transforms.Filter"),
+        ("io.confluent.transforms.NullFilter", "the nearest equivalent in reschema is TombstoneHandler"),
+        ("Filter$Value", "by a condition, use io.confluent.connect.transforms.Filter"),
     ] {
         assert_has(&load_error(class), expected);
     }

@@ -12,8 +12,10 @@ pub fn old_order() -> String {
 }
 
 pub fn new_order() -> String {
-    let (address, item) = (record("Address", &[("city", TEXT)]), record("Item", &[("quantity", LONG), ("sku", TEXT)]));
-    let (address, items) = (optional(&address), array(&item));
+    let address = record("Address", &[("city", TEXT)]);
+    let item = record("Item", &[("quantity", LONG), ("sku", TEXT)]);
+    let address = optional(&address);
+    let items = array(&item);
     record("com.shop.Order", &[("tenant", TEXT), ("items", &items), ("address", &address), ("order_id", LONG)])
 }
 
@@ -40,7 +42,7 @@ fn fields_are_renamed_reordered_nested_and_filled() {
     let outcome = outcome(&[&conform(&new_order(), RULES)], &old_order());
     assert_eq!(outcome.schema(Part::Value), Some(&Schema::parse(&new_order()).unwrap()));
     let mapping = &outcome.changes(Part::Value).unwrap().mapping;
-    let shown: Vec<_> = mapping.iter().map(|it| (it.field.as_str(), it.sources[0].clone())).collect();
+    let shown: Vec<_> = mapping.iter().map(|source| (source.field.as_str(), source.sources[0].clone())).collect();
     let field = |path: &str| ValueSource::Field(path.into());
     let expected = [
         ("tenant", ValueSource::Constant("eu".into())),
@@ -113,10 +115,8 @@ fn one_set_of_rules_serves_every_version() {
 
 #[test]
 fn a_null_for_a_required_field_is_a_bad_record_unless_defaults_replace_it() {
-    let (old, new) = (
-        record("R", &[("a", &optional(INT))]),
-        r#"{"type":"record","name":"R","fields":[{"name":"b","type":"int","default":9}]}"#,
-    );
+    let old = record("R", &[("a", &optional(INT))]);
+    let new = r#"{"type":"record","name":"R","fields":[{"name":"b","type":"int","default":9}]}"#;
     assert_eq!(run(&old, new, "from.b=a", json!({"a": 1})), Ok(json!({"b": 1})));
     assert_eq!(
         run(&old, new, "from.b=a", json!({"a": null})),
@@ -181,7 +181,8 @@ fn a_plain_value_is_wrapped_and_unwrapped() {
 
 #[test]
 fn a_union_branch_that_does_not_fit_is_warned_of_and_makes_its_records_bad() {
-    let (old, new) = (record("R", &[("a", r#"["int","string"]"#)]), record("R", &[("a", LONG)]));
+    let old = record("R", &[("a", r#"["int","string"]"#)]);
+    let new = record("R", &[("a", LONG)]);
     assert_eq!(outcome(&[&conform(&new, "")], &old).warnings()[0].code(), "branch-does-not-fit");
     assert_eq!(run(&old, &new, "", json!({"a": 1})), Ok(json!({"a": 1})));
     assert_has(&run(&old, &new, "", json!({"a": "x"})).unwrap_err(), "has string in `a`");
@@ -222,7 +223,7 @@ fn nothing_of_a_constant_is_lost() {
         r#"{"day":1,"rates":{"a":16777217}}"#,
         "{}",
     ] {
-        assert_has(&config_error(&new, &format!("value.v=[{item}]")), "is no value");
+        assert_has(&config_error(&new, &format!("value.v=[{item}]")), "is not a valid value");
     }
 }
 
@@ -246,7 +247,7 @@ fn constants_are_read_by_the_type_of_their_field() {
         run(&record("R", &[]), &new, options, json!({})),
         Ok(json!({"a": "007", "b": 12, "c": 2, "d": [1], "e": "null"}))
     );
-    assert_has(&config_error(&new, "value.b=1.5"), "transforms.t0.value.b: `1.5` is no value");
+    assert_has(&config_error(&new, "value.b=1.5"), "transforms.t0.value.b: `1.5` is not a valid value");
 }
 
 #[test]
@@ -254,7 +255,7 @@ fn options_that_do_not_fit_the_schema_are_refused_by_their_keys() {
     for (options, expected) in [
         ("from.orderid=id", "from.orderid: the given schema has no `orderid`; did you mean `order_id`?"),
         ("from.items.sku=x", "write `items[]` for the items"),
-        ("symbols.order_id=a:b", "no enum and no string"),
+        ("symbols.order_id=a:b", "neither an enum nor a string"),
         ("form.tenant=x", "unknown option"),
         ("schema.file=a.avsc", "names the schema already"),
     ] {
@@ -303,8 +304,8 @@ fn a_schema_conforms_to_itself_without_allocating() {
         for datum in &datums {
             out = value(&mut plan, datum).unwrap().unwrap();
             assert_eq!(
-                codec.decode(&out).map(|it| plain(&it)),
-                codec.decode(datum).map(|it| plain(&it)),
+                codec.decode(&out).map(|tree| plain(&tree)),
+                codec.decode(datum).map(|tree| plain(&tree)),
                 "seed {seed}"
             );
         }

@@ -90,9 +90,13 @@ fn values_are_exact() {
 fn a_key_that_goes_nowhere_makes_the_record_bad() {
     let schema = record("R", &[("a", &optional(INT)), ("in", &optional(&array(&record("I", &[("b", INT)]))))]);
     for (options, document, expected) in [
-        ("", r#"{"a":1,"x":null}"#, r#"has a key that goes nowhere, and that transforms.t0.drop does not list: "x""#),
-        ("drop=x", r#"{"in":[{"b":1},{"b":2,"x":3}]}"#, "has a key in `in[]` that"),
-        ("from.a=o.a", r#"{"o":{"x":1}}"#, "has a key in `o` that"),
+        (
+            "",
+            r#"{"a":1,"x":null}"#,
+            r#"has a JSON key that fills no field of the given schema and is not listed in transforms.t0.drop: "x""#,
+        ),
+        ("drop=x", r#"{"in":[{"b":1},{"b":2,"x":3}]}"#, "has a JSON key in `in[]` that"),
+        ("from.a=o.a", r#"{"o":{"x":1}}"#, "has a JSON key in `o` that"),
         ("from.a=o.a", r#"{"o":5}"#, "has no object in `o`"),
         ("from.a=z", r#"{"a":1,"z":2}"#, "has both `z` and `a`"),
         ("value.a=5", r#"{"a":1}"#, r#""a""#),
@@ -129,7 +133,7 @@ fn an_absent_key_takes_the_default_and_a_null_stays() {
     let schema = r#"{"type":"record","name":"R","fields":[{"name":"a","type":["int","null"],"default":5},{"name":"b","type":"int"}]}"#;
     assert_eq!(read(schema, "", r#"{"b":1}"#), Ok(json!({"a": 5, "b": 1})));
     assert_eq!(read(schema, "", r#"{"b":1,"a":null}"#), Ok(json!({"a": null, "b": 1})));
-    assert_eq!(read(schema, "", "{}"), Err("the value has nothing for `b`, which has no default".into()));
+    assert_eq!(read(schema, "", "{}"), Err("the value has no field to fill `b`, which has no default".into()));
 }
 
 #[test]
@@ -159,7 +163,8 @@ fn two_arrays_do_not_fill_one() {
 
 #[test]
 fn an_object_becomes_the_smallest_record_that_holds_it_or_a_map() {
-    let (card, cash) = (record("Card", &[("n", INT), ("pan", TEXT)]), record("Cash", &[("n", INT)]));
+    let card = record("Card", &[("n", INT), ("pan", TEXT)]);
+    let cash = record("Cash", &[("n", INT)]);
     let schema = record("R", &[("pay", &array(&format!("[{card},{cash},{}]", map(LONG))))]);
     let document = json!({"pay": [{"n": 1}, {"pan": "4", "n": 2}, {"n": 3, "z": 4}]});
     assert_eq!(read(&schema, "", &document.to_string()), Ok(document));
@@ -206,8 +211,9 @@ fn only_valid_json_passes_and_both_readings_agree() {
     let document = r#"{"a":[1,-2.5e3,{"b":"c\n\u00e9"}],"d":{"e":true,"f":null},"g":[{"h":0}]}"#;
     let step = conform(&schema, "drop=*");
     let mut plans =
-        [&[step.as_str()][..], &[NO_CHANGE, &step]].map(|it| chain(it).plan("t", Input::Bytes, Input::Json));
-    let (mut rng, mut passed) = (Generator::new(1).rng, 0);
+        [&[step.as_str()][..], &[NO_CHANGE, &step]].map(|steps| chain(steps).plan("t", Input::Bytes, Input::Json));
+    let mut rng = Generator::new(1).rng;
+    let mut passed = 0;
     for _ in 0..5000 {
         let mut mutant = document.as_bytes().to_vec();
         mutant[rng.usize(..document.len())] = *rng.choice(b"{}[]\",:\\ 0.e-ntx\n\xff").unwrap();

@@ -24,7 +24,7 @@ fn topics_headers_fields_and_values_match_connect() {
             let [key, value] = ["key", "value"].map(|part| input[part].as_str().map(bytes));
             let headers = input["headers"].as_array().unwrap().iter();
             let headers: Vec<_> =
-                headers.map(|it| (it[0].as_str().unwrap(), it[1].as_str().map(str::as_bytes))).collect();
+                headers.map(|header| (header[0].as_str().unwrap(), header[1].as_str().map(str::as_bytes))).collect();
             let record = Record::new(key.as_deref(), value.as_deref())
                 .with_headers(&headers)
                 .with_timestamp(input["timestamp"].as_i64());
@@ -40,7 +40,8 @@ fn topics_headers_fields_and_values_match_connect() {
                 (Some(_), ours) => assert_eq!(ours.unwrap()["value"], Value::Null, "{}", case["name"]),
                 (None, ours) => {
                     // As text, so that the order of fields counts.
-                    let text = |it: &Value| ["topic", "key", "value", "headers"].map(|member| it[member].to_string());
+                    let text =
+                        |record: &Value| ["topic", "key", "value", "headers"].map(|member| record[member].to_string());
                     assert_eq!(text(&ours.unwrap()), text(expected), "{}", case["name"]);
                 }
             }

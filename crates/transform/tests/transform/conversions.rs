@@ -23,7 +23,8 @@ pub fn ty(name: &str) -> String {
 
 /// Values are as [`Codec`] has them: a time is its count, and bytes are numbers going in and hex coming out.
 fn convert(old: &str, new: &str, options: &str, input: &Value) -> Result<Value, String> {
-    let (old, new) = (record("R", &[("a", &ty(old))]), record("R", &[("a", &ty(new))]));
+    let old = record("R", &[("a", &ty(old))]);
+    let new = record("R", &[("a", &ty(new))]);
     migrate(&mut plan(&[&conform(&new, options)], &old), &old, &json!({ "a": input })).map(|output| output["a"].clone())
 }
 
@@ -158,7 +159,8 @@ fn no_conversion_allocates() {
         ("string", "enum(A,B)", json!("B")),
     ] {
         let mut plan = plan(&[&conform(&ty(new), "")], &ty(old));
-        let (datum, mut out) = (Codec::new(&ty(old)).encode(&input), Vec::with_capacity(1000));
+        let datum = Codec::new(&ty(old)).encode(&input);
+        let mut out = Vec::with_capacity(1000);
         let mut pass = || {
             plan.apply(Record::new(None, Some(&datum))).unwrap().unwrap().write(Part::Value, &mut out).unwrap();
         };

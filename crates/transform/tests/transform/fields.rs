@@ -9,7 +9,7 @@ const V2: &str = "field.syntax.version=V2";
 /// What the one field `v` of this type becomes.
 fn converted(step: &str, ty: &str, body: &str) -> Result<Value, Error> {
     shown(&mut plan(&[step], &record("R", &[("v", ty)])), Record::new(None, Some(&bytes(body))))
-        .map(|it| it["value"]["v"].clone())
+        .map(|record| record["value"]["v"].clone())
 }
 
 fn debezium(primitive: &str, name: &str) -> String {
@@ -25,19 +25,21 @@ fn masks_and_exclusions_follow_aliases_and_other_steps_warn_of_them() {
         )
     };
     let step = |step: &str| format!("{step} field.syntax.version=V2");
-    let (mask, exclude) = (step("MaskField$Value fields=user.email"), step("ReplaceField$Value exclude=user.email"));
+    let mask = step("MaskField$Value fields=user.email");
+    let exclude = step("ReplaceField$Value exclude=user.email");
     assert_body(&[&mask], &schema("name"), "0261 0262", "00 0262");
     assert_body(&[&exclude], &schema("name"), "0261 0262", "0262");
     // A field that has the name wins over one that has it as an alias.
     assert_body(&[&exclude], &schema("email"), "0261 0262", "0261");
 
     let renamed = outcome(&[&step("Cast$Value spec=person.email:int32")], &schema("name"));
-    assert_eq!(renamed.warnings().iter().map(|it| it.code()).collect::<Vec<_>>(), ["renamed-field"]);
+    assert_eq!(renamed.warnings().iter().map(|warning| warning.code()).collect::<Vec<_>>(), ["renamed-field"]);
 }
 
 #[test]
 fn fine_timestamps_and_debeziums_types_are_understood() {
-    let (text, micros) = ("Cast$Value spec=v:string", r#"{"type":"long","logicalType":"timestamp-micros"}"#);
+    let text = "Cast$Value spec=v:string";
+    let micros = r#"{"type":"long","logicalType":"timestamp-micros"}"#;
     let variable = record("io.debezium.data.VariableScaleDecimal", &[("scale", r#""int""#), ("value", r#""bytes""#)]);
     let zoned = format!("36 {}", hex_of("1970-01-01T01:00:00.5+01:00"));
     for (step, ty, body, expected) in [
@@ -82,7 +84,7 @@ fn fine_timestamps_and_debeziums_types_are_understood() {
 }
 
 fn hex_of(text: &str) -> String {
-    text.bytes().map(|it| format!("{it:02x}")).collect()
+    text.bytes().map(|byte| format!("{byte:02x}")).collect()
 }
 
 #[test]

@@ -4,7 +4,7 @@ use super::*;
 
 fn rewrite(steps: &[&str], document: &str) -> Result<Option<String>, String> {
     let result = value(&mut chain(steps).plan("t", Input::Bytes, Input::Json), document.as_bytes());
-    result.map(|it| it.map(|it| String::from_utf8(it).unwrap())).map_err(|it| it.to_string())
+    result.map(|output| output.map(|bytes| String::from_utf8(bytes).unwrap())).map_err(|error| error.to_string())
 }
 
 #[test]

@@ -60,7 +60,8 @@ fn an_envelope_is_read_and_written_without_allocating() {
         json!({ "type": "struct", "fields": [{ "field": "a", "type": "string" }, { "field": "b", "type": "int32" }] });
     let envelope = json!({ "schema": schema, "payload": { "b": 1, "a": "x\n" } }).to_string();
     let input = Input::Converter(Converter::Json(Envelope::Always, DecimalFormat::Base64));
-    let (mut plan, mut out) = (chain(&["ReplaceField$Value exclude=b"]).plan("t", Input::Bytes, input), Vec::new());
+    let mut plan = chain(&["ReplaceField$Value exclude=b"]).plan("t", Input::Bytes, input);
+    let mut out = Vec::new();
     let mut rewrite = || {
         out.clear();
         plan.apply(Record::new(None, Some(envelope.as_bytes())))

@@ -31,7 +31,8 @@ fn warnings(step: &str, ty: &str) -> String {
 #[test]
 fn more_than_three_s_are_a_fraction_both_ways() {
     let step = "TimestampConverter$Value field=f format=yyyy-MM-dd'T'HH:mm:ss.SSSSSS";
-    let (micros, parse) = (logical("long", "timestamp-micros"), format!("{step} target.type=Timestamp"));
+    let micros = logical("long", "timestamp-micros");
+    let parse = format!("{step} target.type=Timestamp");
     for (text, count) in [("1970-01-01T00:00:01.000456", 1_000_456), ("1969-12-31T23:59:59.123456", -876_544)] {
         assert_eq!(converted(&format!("{step} target.type=string"), &micros, count.into()).unwrap().1, text);
         assert_eq!(converted(&format!("{parse} target.precision=microseconds"), TEXT, text.into()).unwrap().1, count);
@@ -41,7 +42,8 @@ fn more_than_three_s_are_a_fraction_both_ways() {
 
 #[test]
 fn a_cut_to_milliseconds_is_warned_of_and_target_precision_avoids_it() {
-    let (step, micros) = ("TimestampConverter$Value field=f target.type=Timestamp", debezium("long", "MicroTimestamp"));
+    let step = "TimestampConverter$Value field=f target.type=Timestamp";
+    let micros = debezium("long", "MicroTimestamp");
     assert_has(&warnings(step, &micros), "set transforms.t0.target.precision=microseconds");
     assert_eq!(warnings(step, &debezium("long", "Timestamp")), "");
     for (precision, name, count) in [

@@ -71,7 +71,8 @@ fn shown(plan: &mut Plan, record: Record<'_>) -> Result<Value, Error> {
             schema.map_or(Value::Null, |schema| plain(&Codec::new(&schema).decode(&out).unwrap()));
     }
     let text = |bytes: &[u8]| String::from_utf8(bytes.to_vec()).unwrap();
-    let kept = record.headers().iter().filter(|(name, _)| !rewritten.dropped_headers().iter().any(|it| it == name));
+    let kept =
+        record.headers().iter().filter(|(name, _)| !rewritten.dropped_headers().iter().any(|dropped| dropped == name));
     let mut headers: Vec<_> = kept.map(|(name, value)| json!([name, value.map(text)])).collect();
     for (index, name) in rewritten.added_headers().iter().enumerate() {
         let mut out = Vec::new();

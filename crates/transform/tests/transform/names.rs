@@ -103,10 +103,8 @@ fn renamed_types_take_their_references_along() {
                                         "fields": [{"name": "db", "type": "string"}]}},
         ]})
     };
-    let (steps, old) = (
-        [r"RenameTypes$Value regex=dev1\.shop\.(.*) replacement=com.shop.$1"],
-        envelope("dev1.shop.orders").to_string(),
-    );
+    let steps = [r"RenameTypes$Value regex=dev1\.shop\.(.*) replacement=com.shop.$1"];
+    let old = envelope("dev1.shop.orders").to_string();
     assert_eq!(rewritten(&steps, &old), envelope("com.shop.orders"));
     assert_body(&steps, &old, "00 02 02 02 73", "00 02 02 02 73");
     assert_eq!(refusal(&["RenameTypes$Value regex=.* replacement=a.One"], &old).code(), "conflicting-definitions");

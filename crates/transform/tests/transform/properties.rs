@@ -19,7 +19,8 @@ impl Subject {
     /// `Some(Null)` for a null part; `None` if the output cannot be decoded.
     fn rewrite(&mut self, part: Part, datum: &[u8]) -> Result<Option<Avro>, Error> {
         let rewritten = self.plan.apply(Record::new(None, Some(datum)))?.unwrap();
-        let (outcome, mut out) = (rewritten.outcome(), Vec::new());
+        let outcome = rewritten.outcome();
+        let mut out = Vec::new();
         if !rewritten.write(part, &mut out)? {
             return Ok(Some(Avro::Null));
         }
@@ -59,11 +60,13 @@ fn chains_agree_with_a_rewrite_of_value_trees() {
 #[test]
 fn cut_bytes_are_refused_and_mutated_bytes_are_refused_or_right() {
     apache_avro::util::max_allocation_bytes(1 << 20);
-    let (mut refused, mut compared) = (0, 0);
+    let mut refused = 0;
+    let mut compared = 0;
     for seed in 0..300 {
         let mut generator = Generator::new(seed);
         let schema = generator.schema();
-        let (codec, mut subject) = (Codec::new(&schema.to_string()), Subject::new(&[FLAT], &schema));
+        let codec = Codec::new(&schema.to_string());
+        let mut subject = Subject::new(&[FLAT], &schema);
         let datum = generator.datum(&schema);
         for cut in 0..datum.len() {
             assert!(subject.rewrite(Part::Value, &datum[..cut]).is_err(), "seed {seed}, cut at {cut}");
@@ -78,7 +81,7 @@ fn cut_bytes_are_refused_and_mutated_bytes_are_refused_or_right() {
             // Text that is not UTF-8 is copied, as Java copies it, and the reference reads neither side.
             assert_eq!(
                 ours.as_ref().map(plain),
-                codec.decode(&mutant).map(|it| plain(&codec.flatten(it, "_"))),
+                codec.decode(&mutant).map(|tree| plain(&codec.flatten(tree, "_"))),
                 "seed {seed}"
             );
             compared += usize::from(ours.is_some());
@@ -97,9 +100,10 @@ fn a_warm_plan_allocates_nothing() {
         let mut out = Vec::new();
         let mut pass = || {
             out.clear();
-            datums.iter().for_each(|it| {
-                assert!(plan.apply(Record::new(None, Some(it))).unwrap().unwrap().write(Part::Value, &mut out).unwrap())
-            });
+            for datum in &datums {
+                let rewritten = plan.apply(Record::new(None, Some(datum))).unwrap().unwrap();
+                assert!(rewritten.write(Part::Value, &mut out).unwrap());
+            }
         };
         pass();
         assert_eq!(allocation_counter::measure(pass).count_total, 0);

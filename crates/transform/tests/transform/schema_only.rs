@@ -117,7 +117,8 @@ fn a_mask_that_misses_its_field_is_refused_although_it_changes_nothing() {
 /// Another decoder reads the old bytes under the new schema, and must get what the chain would have written.
 #[test]
 fn whatever_is_allowed_reads_as_its_copy_would() {
-    let (mut allowed, mut refused) = (0, 0);
+    let mut allowed = 0;
+    let mut refused = 0;
     for seed in 0..1500 {
         let mut generator = Generator::new(seed);
         let schema = generator.schema();
@@ -131,7 +132,8 @@ fn whatever_is_allowed_reads_as_its_copy_would() {
             continue;
         };
         allowed += usize::from(rewritten != schema);
-        let (codec, mut plan) = (Codec::new(&rewritten.to_string()), plan(&steps, &schema.to_string()));
+        let codec = Codec::new(&rewritten.to_string());
+        let mut plan = plan(&steps, &schema.to_string());
         for _ in 0..10 {
             let datum = generator.datum(&schema);
             let copy = value(&mut plan, &datum).unwrap().unwrap();

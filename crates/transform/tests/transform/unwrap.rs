@@ -14,22 +14,25 @@ fn the_capture_is_unwrapped_as_debezium_did_it() {
         "io.debezium.transforms.ExtractNewRecordState add.fields=op,table,source.ts_ms delete.tombstone.handling.mode=rewrite",
     ]);
     let schemas = json_lines("captures/shop-debezium/schemas.jsonl");
-    let (mut ours, mut counts) = (Vec::new(), HashMap::<_, u64>::new());
+    let mut ours = Vec::new();
+    let mut counts = HashMap::<_, u64>::new();
     for record in json_lines("captures/shop-debezium/records.jsonl") {
         let count = counts.entry((record["topic"].to_string(), record["partition"].as_i64())).or_default();
         let index = std::mem::replace(count, *count + 1);
-        let framed = record["value"].as_str().map(|it| STANDARD.decode(it).unwrap());
+        let framed = record["value"].as_str().map(|text| STANDARD.decode(text).unwrap());
         let schema = framed
             .as_ref()
-            .map(|framed| schemas.iter().find(|it| it["id"] == framed[4]).unwrap()["schema"].as_str().unwrap());
+            .map(|framed| schemas.iter().find(|schema| schema["id"] == framed[4]).unwrap()["schema"].as_str().unwrap());
         let mut plan = chain.plan(
             record["topic"].as_str().unwrap(),
             Input::Bytes,
-            schema.map_or(Input::Bytes, |it| Input::Avro(Schema::parse(it).unwrap())),
+            schema.map_or(Input::Bytes, |text| Input::Avro(Schema::parse(text).unwrap())),
         );
-        let shown = shown(&mut plan, Record::new(None, framed.as_ref().map(|it| &it[5..]))).unwrap();
+        let shown = shown(&mut plan, Record::new(None, framed.as_ref().map(|framed| &framed[5..]))).unwrap();
         let line = json!({ "topic": shown["topic"], "partition": record["partition"], "index": index, "value": shown["value"] });
-        ours.extend((!shown.is_null()).then(|| line.to_string()));
+        if !shown.is_null() {
+            ours.push(line.to_string());
+        }
     }
     let theirs = json_lines("captures/shop-debezium/unwrapped.jsonl");
     assert_eq!(ours.len(), theirs.len());

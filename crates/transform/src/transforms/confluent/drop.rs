@@ -8,7 +8,7 @@ use crate::transforms::{Built, Transform};
 struct DropPart(Part);
 
 pub(in crate::transforms) fn build(part: Part, options: &mut Options) -> Built {
-    // In Kafka a null has no schema, so all of them come to the same.
+    // In Kafka a null has no schema, so every choice has the same effect.
     options.choice("schema.behavior", &["nullify", "retain", "validate", "force_optional"].map(|name| (name, ())))?;
     Ok(Box::new(DropPart(part)))
 }

@@ -8,13 +8,14 @@ use crate::draft::{Draft, Stop};
 use crate::transforms::{Built, Transform};
 
 struct ExtractTopic {
-    /// `None` for a header.
+    /// Whether the name is in the key or the value. It is `None` for a header.
     part: Option<Part>,
     field: String,
-    /// Empty for the whole key or value.
+    /// The names that lead to the field. There are none for the whole key or value.
     path: Vec<String>,
     item: ConfigItem,
-    /// The key that would let a record without a name pass, unless it is set.
+    /// The job key `skip.missing.or.null`, for the error about a record without a topic name. It is `None` if that
+    /// option is true, and such records keep their topic.
     skip_key: Option<String>,
 }
 
@@ -36,7 +37,8 @@ pub(in crate::transforms) fn build_for_header(options: &mut Options) -> Built {
 impl ExtractTopic {
     fn new(part: Option<Part>, field: String, options: &mut Options) -> Result<Self, ConfigError> {
         let item = ConfigItem::new(options.key("field"), format!("names `{field}`, which no record has"));
-        let skip_key = (!options.flag("skip.missing.or.null")?).then(|| options.key("skip.missing.or.null"));
+        let skip_key =
+            if options.flag("skip.missing.or.null")? { None } else { Some(options.key("skip.missing.or.null")) };
         Ok(Self { part, field, path: Vec::new(), item: item.for_needed_field(), skip_key })
     }
 
@@ -87,7 +89,7 @@ impl Transform for ExtractTopic {
             (None, None) => {}
             (None, Some(key)) => {
                 let what = match self.part {
-                    None => format!("comes with no header `{}`", self.field),
+                    None => format!("cannot be routed: the record has no header `{}`", self.field),
                     Some(_) if self.field.is_empty() => "is null or blank, so it has nothing".to_owned(),
                     Some(_) => format!("has no `{}`", self.field),
                 };

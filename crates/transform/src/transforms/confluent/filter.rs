@@ -8,7 +8,7 @@ use super::look_up;
 use crate::Part;
 use crate::config::Options;
 use crate::config::comparison::{Comparison, ValueKind};
-use crate::config::json_path::{self, Condition};
+use crate::config::json_path::{self, FilterCondition};
 use crate::config::matcher::Matcher;
 use crate::config::usage::ConfigItem;
 use crate::convert::Decoder;
@@ -16,41 +16,49 @@ use crate::draft::editor::{Editor, OutputField};
 use crate::draft::{Draft, Stop};
 use crate::transforms::{Built, Transform};
 
-struct Filter {
+struct ConditionFilter {
     part: Part,
-    condition: Condition,
-    /// What the condition's indexes stand for.
+    condition: FilterCondition,
+    /// The comparisons that `condition` refers to by index.
     comparisons: Vec<Arc<Comparison>>,
-    /// One for each of `comparisons`.
+    /// The item for each of `comparisons`, at the same index.
     config_items: Vec<ConfigItem>,
     key: String,
     keeps_matches: bool,
-    /// Whether to keep a record in which a compared field is missing or null. `None` if it is bad.
-    keeps_incomplete: Option<bool>,
-    incomplete_key: String,
+    on_missing: OnMissing,
+    on_missing_key: String,
+}
+
+/// What happens to a record in which a compared field is missing or null.
+#[derive(Clone, Copy)]
+enum OnMissing {
+    Fail,
+    Include,
+    Exclude,
 }
 
 pub(in crate::transforms) fn build(part: Part, options: &mut Options) -> Built {
-    let (text, key) = (options.required("filter.condition")?, options.key("filter.condition"));
+    let text = options.required("filter.condition")?;
+    let key = options.key("filter.condition");
     let parsed = json_path::filter(&text, &options.limits).map_err(|why| options.error("filter.condition", why))?;
     let item = |comparison: &Arc<Comparison>| {
         let complaint = format!("names `{}`, which no record has", comparison.path.join("."));
         ConfigItem::new(key.clone(), complaint).for_needed_field()
     };
-    let behaviours = [("fail", None), ("include", Some(true)), ("exclude", Some(false))];
-    Ok(Box::new(Filter {
+    let behaviours = [("fail", OnMissing::Fail), ("include", OnMissing::Include), ("exclude", OnMissing::Exclude)];
+    Ok(Box::new(ConditionFilter {
         part,
         condition: parsed.condition,
         config_items: parsed.comparisons.iter().map(item).collect(),
         comparisons: parsed.comparisons,
         key,
         keeps_matches: options.required_choice("filter.type", &[("include", true), ("exclude", false)])?,
-        keeps_incomplete: options.choice("missing.or.null.behavior", &behaviours)?,
-        incomplete_key: options.key("missing.or.null.behavior"),
+        on_missing: options.choice("missing.or.null.behavior", &behaviours)?,
+        on_missing_key: options.key("missing.or.null.behavior"),
     }))
 }
 
-impl Transform for Filter {
+impl Transform for ConditionFilter {
     fn reads(&self) -> Option<Part> {
         Some(self.part)
     }
@@ -64,13 +72,14 @@ impl Transform for Filter {
     }
 
     fn apply_to_null(&self, _: &mut Draft<'_>) -> Result<(), Stop> {
-        self.incomplete("is null")
+        self.handle_missing("is null")
     }
 
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
         let Some(mut editor) = draft.edit(self.part) else { return Ok(()) };
-        let (mut fields, mut lacking) = (Vec::new(), None);
-        // All are looked up, so that a misspelt one is noticed in a version that lacks another.
+        let mut fields = Vec::new();
+        let mut lacking = None;
+        // Every field is looked up, even after one is missing, so that a misspelt name is still noticed.
         for (comparison, item) in self.comparisons.iter().zip(&self.config_items) {
             match look_up(&mut editor, &comparison.path, item) {
                 Ok(Some(field)) => fields.push(field),
@@ -80,26 +89,35 @@ impl Transform for Filter {
             }
         }
         if let Some(comparison) = lacking {
-            return self.incomplete(&format!("has no `{}`", comparison.path.join(".")));
+            return self.handle_missing(&format!("has no `{}`", comparison.path.join(".")));
         }
-        keep(self.holds(&self.condition, &mut editor, &fields)? == self.keeps_matches)
+        let is_kept = self.holds(&self.condition, &mut editor, &fields)? == self.keeps_matches;
+        if is_kept { Ok(()) } else { Err(Stop::Drop) }
     }
 }
 
-impl Filter {
-    fn incomplete(&self, what: &str) -> Result<(), Stop> {
-        let Some(is_kept) = self.keeps_incomplete else {
-            let remedy = format!("To go on, set {} to include or exclude", self.incomplete_key);
-            return Err(Stop::Reject(self.part, format!("{what}, so {} cannot be tested. {remedy}", self.key)));
-        };
-        keep(is_kept)
+impl ConditionFilter {
+    fn handle_missing(&self, what: &str) -> Result<(), Stop> {
+        match self.on_missing {
+            OnMissing::Include => Ok(()),
+            OnMissing::Exclude => Err(Stop::Drop),
+            OnMissing::Fail => {
+                let remedy = format!("To keep or drop such records, set {} to include or exclude", self.on_missing_key);
+                Err(Stop::Reject(self.part, format!("{what}, so {} cannot be tested. {remedy}", self.key)))
+            }
+        }
     }
 
-    fn holds(&self, condition: &Condition, editor: &mut Editor<'_>, fields: &[OutputField]) -> Result<bool, Stop> {
+    fn holds(
+        &self,
+        condition: &FilterCondition,
+        editor: &mut Editor<'_>,
+        fields: &[OutputField],
+    ) -> Result<bool, Stop> {
         let (terms, deciding) = match condition {
-            Condition::Comparison(index) => return self.compare(*index, editor, &fields[*index]),
-            Condition::Any(terms) => (terms, true),
-            Condition::All(terms) => (terms, false),
+            FilterCondition::Comparison(index) => return self.compare(*index, editor, &fields[*index]),
+            FilterCondition::Any(terms) => (terms, true),
+            FilterCondition::All(terms) => (terms, false),
         };
         for term in terms {
             if self.holds(term, editor, fields)? == deciding {
@@ -117,7 +135,7 @@ impl Filter {
         }
         let kind = match Decoder::of(&editor.datum.graph, &field.field.ty) {
             Some(Decoder::Time(..)) => {
-                // A time is compared as its count.
+                // A time is compared as the number that stores it.
                 field.field.ty = Type::from(Kind::clone(&field.field.ty.kind));
                 ValueKind::Number
             }
@@ -128,8 +146,4 @@ impl Filter {
         let matcher = Matcher::comparison(format!("{}, comparison {}", self.key, index + 1), comparison.clone(), kind);
         editor.matches(&field, &comparison.path.join("."), &Arc::new(matcher))
     }
-}
-
-fn keep(is_kept: bool) -> Result<(), Stop> {
-    if is_kept { Ok(()) } else { Err(Stop::Drop) }
 }

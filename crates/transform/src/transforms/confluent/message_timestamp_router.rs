@@ -11,7 +11,7 @@ use crate::transforms::{Built, Transform};
 
 struct MessageTimestampRouter {
     alias: String,
-    /// The first that the value has counts.
+    /// The fields that may hold the time. The first that is present and not null is used.
     fields: Vec<String>,
     item: ConfigItem,
     template: String,
@@ -29,7 +29,7 @@ pub(in crate::transforms) fn build(options: &mut Options) -> Built {
     };
     let prints = format(options, "topic.timestamp.format", "yyyy.MM.dd")?;
     let example = prints.at(0).to_string();
-    let item = ConfigItem::new(options.key("message.timestamp.keys"), "names no field that any record has");
+    let item = ConfigItem::new(options.key("message.timestamp.keys"), "lists only fields that no record has");
     Ok(Box::new(MessageTimestampRouter {
         alias: options.alias().to_owned(),
         fields: options.required_list("message.timestamp.keys")?,
@@ -40,8 +40,8 @@ pub(in crate::transforms) fn build(options: &mut Options) -> Built {
     }))
 }
 
-fn format(options: &mut Options, option: &'static str, usual: &str) -> Result<DateFormat, ConfigError> {
-    let pattern = options.text(option).unwrap_or(usual.to_owned());
+fn format(options: &mut Options, option: &'static str, default: &str) -> Result<DateFormat, ConfigError> {
+    let pattern = options.text(option).unwrap_or(default.to_owned());
     DateFormat::of_java_time(&pattern).map_err(|why| options.error(option, why))
 }
 

@@ -11,7 +11,8 @@ use crate::draft::Stop;
 use crate::draft::editor::{Editor, OutputField};
 use crate::draft::expr::Expr;
 
-/// What the record at hand has at this path, unless that is null or missing. `item` is the option that names it.
+/// Finds the field at `path` in the current record, or returns `None` if it is null or missing. `item` is the option
+/// that names the field.
 fn look_up(editor: &mut Editor<'_>, path: &[String], item: &ConfigItem) -> Result<Option<OutputField>, Stop> {
     let mut found = editor.root();
     for name in path {

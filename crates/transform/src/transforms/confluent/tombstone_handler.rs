@@ -1,4 +1,4 @@
-//! `TombstoneHandler`: drops tombstones, or takes them for bad records.
+//! `TombstoneHandler`: drops tombstones, or treats them as bad records.
 
 use crate::Part;
 use crate::config::Options;
@@ -22,7 +22,9 @@ impl Transform for TombstoneHandler {
 
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
         match draft.data[Part::Value] {
-            Data::Null if self.fails => Err(Stop::Reject(Part::Value, format!("is null, and {} is fail", self.key))),
+            Data::Null if self.fails => {
+                Err(Stop::Reject(Part::Value, format!("is null (a tombstone), and {} is set to fail", self.key)))
+            }
             Data::Null => Err(Stop::Drop),
             _ => Ok(()),
         }

@@ -2,13 +2,13 @@
 
 use reschema_schema_model::graph::{Field, Graph, Json, Kind, Type};
 
-use super::scalars::{Choice, choose};
+use super::scalars::{BranchChoice, choose};
 use crate::Format;
 use crate::convert::{Conversion, Fit, Meaning};
 use crate::draft::defaults;
 use crate::draft::expr::{Expr, Item};
 
-/// The value that the text stands for: JSON if it is that and fits the type, or else the text itself.
+/// Reads `text` as JSON if it is valid JSON that fits the type, and otherwise as a string.
 pub(super) fn constant(graph: &Graph, ty: &Type, text: &str) -> Option<Expr> {
     // The schema parser would take the rest of `1//2` for a comment.
     let json = serde_json::from_str::<serde_json::Value>(text).ok().and_then(|_| Json::parse(text));
@@ -25,8 +25,10 @@ fn value(graph: &Graph, ty: &Type, json: &Json) -> Option<Expr> {
         Json::Number(_) => Meaning::Double,
         Json::String(_) => Meaning::Text,
     };
-    let Choice { branch, fit: Fit { decoder, action, .. } } = choose(graph, &meaning, Format::Json, ty, None, None)?;
-    let (result, formats) = (branch.kind.clone(), [Format::Json, Format::Avro]);
+    let BranchChoice { branch, fit: Fit { decoder, action, .. } } =
+        choose(graph, &meaning, Format::Json, ty, None, None)?;
+    let result = branch.kind.clone();
+    let formats = [Format::Json, Format::Avro];
     let conversion = Conversion { subject: String::new(), decoder, action, result, formats };
     let mut bytes = Vec::new();
     conversion.run(json.to_string().as_bytes(), &mut bytes).ok()?;
@@ -39,7 +41,7 @@ fn array(graph: &Graph, ty: &Type, items: &[Json]) -> Option<Expr> {
     Some(Expr::Collection(array.kind.clone(), items.collect::<Option<_>>()?))
 }
 
-/// The smallest record that has a field for each key, or else a map.
+/// Converts an object to the smallest record that has a field for each key, or otherwise to a map.
 fn object(graph: &Graph, ty: &Type, members: &[(String, Json)]) -> Option<Expr> {
     let member = |field: &Field| members.iter().find(|(key, _)| *key == field.name).map(|(_, json)| json);
     let covers = |fields: &[Field]| fields.iter().filter_map(member).count() == members.len();

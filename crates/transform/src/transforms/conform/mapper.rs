@@ -1,22 +1,22 @@
-//! Decides where each output value comes from, and hands each case of that to the code for its kind of type.
+//! Decides which input each output value comes from, and passes each branch of that input to the code for records,
+//! containers or scalars.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use reschema_schema_model::graph::{Graph, Json, Kind, Resolver, Type, TypeId};
 
-use super::Conform;
 use super::any_json::KeyCheck;
-use super::claims::Claims;
 use super::constants::constant;
-use super::input::{Binding, Found, Input};
+use super::field_usage::FieldUsage;
+use super::input::{Binding, InputValue, LocatedValue};
 use super::mismatches::{Mismatches, name};
 use super::records::{FunctionKey, OpenRecord};
-use super::rules::Rules;
+use super::rules::MappingRules;
+use super::{Conform, unique_by};
 use crate::Finding;
 use crate::config::path::{Path, Segment, count_items};
-use crate::convert::Meaning;
-use crate::convert::{describe, describe_branch};
+use crate::convert::{Meaning, describe, describe_branch};
 use crate::draft::changes::{FieldSource, ValueSource};
 use crate::draft::editor::{Editor, Nulls};
 use crate::draft::expr::{Expr, FunctionId};
@@ -24,20 +24,20 @@ use crate::draft::{Stop, defaults};
 
 pub(super) struct Mapper<'a, 'e> {
     pub step: &'a Conform,
-    pub rules: &'a Rules,
+    pub rules: &'a MappingRules,
     pub editor: &'a mut Editor<'e>,
     /// The types of the input and of the output. Its root is the output's.
     pub graph: &'a Graph,
-    /// How Java would pair them, which is followed wherever it has an answer.
+    /// Pairs input and output types as Java's schema resolution does. The mapper follows it wherever it has an answer.
     pub resolver: Rc<Resolver<'a>>,
     pub is_any_json: bool,
-    /// The outermost first.
+    /// The values that paths can start from, the outermost first.
     pub bindings: Vec<Binding>,
     pub open_records: Vec<OpenRecord>,
     pub functions: HashMap<FunctionKey, FunctionId>,
     pub field_indexes: HashMap<TypeId, HashMap<String, usize>>,
     pub key_checks: Vec<KeyCheck>,
-    pub claims: Claims,
+    pub field_usage: FieldUsage,
     pub mismatches: Mismatches,
     mapping: Vec<FieldSource>,
     values_made: usize,
@@ -45,7 +45,7 @@ pub(super) struct Mapper<'a, 'e> {
 
 /// A value of the output that is to be filled.
 #[derive(Clone, Copy)]
-pub(super) struct Target<'a, 'p> {
+pub(super) struct OutputValue<'a, 'p> {
     pub ty: &'a Type,
     pub path: &'p Path,
     pub default: Option<&'a Json>,
@@ -65,7 +65,7 @@ impl<'a, 'e> Mapper<'a, 'e> {
             functions: HashMap::new(),
             field_indexes: HashMap::new(),
             key_checks: Vec::new(),
-            claims: Claims::default(),
+            field_usage: FieldUsage::default(),
             mismatches: Mismatches::default(),
             mapping: Vec::new(),
             values_made: 0,
@@ -73,27 +73,27 @@ impl<'a, 'e> Mapper<'a, 'e> {
     }
 
     pub fn run(mut self) -> Result<(Expr, Vec<FieldSource>), Stop> {
-        let (root, path) = (self.editor.root(), Path::default());
-        let input = Input { ty: root.field.ty, expr: root.expr, path: path.clone(), choices: Vec::new() };
-        let target = Target { ty: &self.graph.root, path: &path, default: None };
+        let root = self.editor.root();
+        let path = Path::default();
+        let input = InputValue { ty: root.field.ty, expr: root.expr, path: path.clone(), choices: Vec::new() };
+        let target = OutputValue { ty: &self.graph.root, path: &path, default: None };
         let expr = self.with_binding(input, |mapper| mapper.fill(target, &[Path::default()]));
         if self.values_made > self.step.max_fields.value {
             let message = format!("`{}` would map more fields than {}", self.rules.alias, self.step.max_fields);
             return Err(Finding::error("limit-exceeded", message, "raise the limit, or use a smaller schema").into());
         }
         self.finish_key_checks();
-        let mut left_over = self.claims.left_over();
+        let mut left_over = self.field_usage.left_over();
         left_over.retain(|path| !self.rules.may_drop(path));
         let part = self.editor.datum.origin;
         self.mismatches.report(self.rules, &left_over, self.editor.is_json().then_some(part))?;
-        let mut seen = HashSet::new();
-        self.mapping.retain(|source| seen.insert(source.clone()));
-        Ok((expr, self.mapping))
+        Ok((expr, unique_by(self.mapping, FieldSource::clone)))
     }
 
-    /// The expression for one value. `namesakes` are where it is if no rule says otherwise, the first choice first.
-    pub fn fill(&mut self, target: Target<'a, '_>, namesakes: &[Path]) -> Expr {
-        // A type that is reused at many levels has countless fields.
+    /// Makes the expression for one output value. `namesakes` are the input paths that match it by name, best first;
+    /// they are used if no rule says otherwise.
+    pub fn fill(&mut self, target: OutputValue<'a, '_>, namesakes: &[Path]) -> Expr {
+        // The values are counted, as a type that is reused at many levels expands to exponentially many fields.
         self.values_made += 1;
         if self.values_made > self.step.max_fields.value {
             return Expr::Null;
@@ -103,19 +103,21 @@ impl<'a, 'e> Mapper<'a, 'e> {
         let mut candidates = self.named_sources(target.path);
         if value.is_none() {
             let has_from = rule.is_some_and(|rule| !rule.from.is_empty());
-            // Two fields may swap their names.
+            // A namesake that another `from` takes is not free, so that two fields can swap their names.
             let is_free = |path: &&Path| !(self.rules.drops(path) || has_from && self.rules.is_source(path));
             let paths: Vec<_> =
                 self.looped_sources(target).into_iter().chain(namesakes.iter().filter(is_free).cloned()).collect();
             candidates.extend(paths.iter().filter_map(|path| self.find(path)));
         }
-        let mut seen = HashSet::new();
-        candidates.retain(|found| seen.insert(found.input.path.clone()));
-        // A schema has a field or lacks it. Only in any JSON is that left to the record.
+        let mut candidates = unique_by(candidates, |found| found.input.path.clone());
+        // A schema or a shape either has a field or lacks it. Only for any JSON is the choice left to each record.
         if !self.is_any_json {
             candidates.truncate(1);
         }
-        let inputs: Vec<_> = candidates.into_iter().map(|found| self.take(found)).collect();
+        let mut inputs = Vec::new();
+        for found in candidates {
+            inputs.push(self.take(found));
+        }
         self.note_sources(target, &inputs, value);
         match inputs.as_slice() {
             [input] if !self.is_any_json => self.convert(input, target),
@@ -129,8 +131,8 @@ impl<'a, 'e> Mapper<'a, 'e> {
         }
     }
 
-    /// What `from` names for this path, as far as the input has it.
-    fn named_sources(&mut self, path: &Path) -> Vec<Found> {
+    /// The values that `from` names for this output path, leaving out those that the input lacks.
+    fn named_sources(&mut self, path: &Path) -> Vec<LocatedValue> {
         let mut sources = Vec::new();
         for source in self.rules.at(path).into_iter().flat_map(|rule| &rule.from) {
             if self.binding_of(&source.path).is_none() {
@@ -152,12 +154,12 @@ impl<'a, 'e> Mapper<'a, 'e> {
 
     /// The arrays or maps that the rules for a target's items draw on. `from.lines[].n=items[].qty` says that `lines`
     /// has an item for each of `items`.
-    pub fn looped_sources(&self, target: Target<'_, '_>) -> Vec<Path> {
+    pub fn looped_sources(&self, target: OutputValue<'_, '_>) -> Vec<Path> {
         let mut collections = Vec::new();
         for (path, rule) in self.rules.inside(target.path) {
             let Some(rest @ [Segment::Items, ..]) = path.after(target.path) else { continue };
             for source in &rule.from {
-                // A source with fewer loops to go is for an inner one.
+                // A source with fewer `[]` left than the output path belongs to an inner loop.
                 if self.binding_of(&source.path).is_some_and(|(_, unbound)| count_items(unbound) >= count_items(rest)) {
                     collections.push(self.before_items(&source.path));
                 }
@@ -166,8 +168,8 @@ impl<'a, 'e> Mapper<'a, 'e> {
         collections
     }
 
-    /// The value where the input has no field for it.
-    fn without_input(&mut self, target: Target<'a, '_>, value: Option<&str>) -> Expr {
+    /// Makes an output value for which the input has no field.
+    fn without_input(&mut self, target: OutputValue<'a, '_>, value: Option<&str>) -> Expr {
         if let Some(expr) = value.and_then(|text| constant(self.graph, target.ty, text)) {
             return expr;
         }
@@ -185,11 +187,12 @@ impl<'a, 'e> Mapper<'a, 'e> {
         if !self.editor.is_json() {
             self.mismatches.unfilled(self.graph, target, fallback.is_some());
         }
-        fallback.unwrap_or_else(|| fail(format!("has nothing for {}, which has no default", name(target.path))))
+        fallback.unwrap_or_else(|| fail(format!("has no field to fill {}, which has no default", name(target.path))))
     }
 
-    /// A key that `from` looks for inside a null is null, as a field is in Avro, and not missing.
-    fn unless_inside_null(&mut self, target: Target<'a, '_>, mut expr: Expr) -> Expr {
+    /// If `from` looks for a JSON key inside a null, the key counts as null and not as missing, as a field does in
+    /// Avro.
+    fn unless_inside_null(&mut self, target: OutputValue<'a, '_>, mut expr: Expr) -> Expr {
         for source in self.rules.at(target.path).into_iter().flat_map(|rule| &rule.from) {
             for parent in self.parents(&source.path) {
                 if parent.ty.is_null() {
@@ -202,25 +205,28 @@ impl<'a, 'e> Mapper<'a, 'e> {
         expr
     }
 
-    fn default_of(&self, target: Target<'_, '_>) -> Option<Expr> {
+    fn default_of(&self, target: OutputValue<'_, '_>) -> Option<Expr> {
         defaults::constant(self.graph, target.ty, target.default?)
     }
 
     /// Converts a value whose type is known.
-    pub fn convert(&mut self, input: &Input, target: Target<'a, '_>) -> Expr {
+    pub fn convert(&mut self, input: &InputValue, target: OutputValue<'a, '_>) -> Expr {
         let has_rules = self.rules.inside(target.path).next().is_some()
             || self.rules.at(target.path).is_some_and(|rule| rule.symbols.is_some());
         if !self.editor.is_json() && !has_rules && is_copy(self.graph, &input.ty, target.ty) {
             return input.expr.clone();
         }
         let by_java = self.resolver.branches(&input.ty, target.ty);
-        let (mut replacements, mut misfits, mut has_fit) = (Vec::new(), Vec::new(), false);
+        let mut replacements = Vec::new();
+        let mut misfits = Vec::new();
+        let mut has_fit = false;
         for case in input.expr.cases(self.editor.layout) {
-            let Some(branch) = case.branch(&input.ty, self.editor.layout).filter(|_| case != Expr::Null) else {
+            let branch = if case == Expr::Null { None } else { case.branch(&input.ty, self.editor.layout) };
+            let Some(branch) = branch else {
                 replacements.push((case, self.null(input, target)));
                 continue;
             };
-            let single = Input { ty: input.ty.branches()[branch].clone(), expr: case.clone(), ..input.clone() };
+            let single = InputValue { ty: input.ty.branches()[branch].clone(), expr: case.clone(), ..input.clone() };
             let preferred = if self.editor.is_json() {
                 None
             } else if self.graph.record(&single.ty).is_some() {
@@ -229,8 +235,11 @@ impl<'a, 'e> Mapper<'a, 'e> {
                 by_java[branch]
             };
             let converted = self.case(&single, target, preferred);
-            has_fit |= converted.is_some();
-            misfits.extend(converted.is_none().then(|| single.ty.clone()));
+            if converted.is_some() {
+                has_fit = true;
+            } else {
+                misfits.push(single.ty.clone());
+            }
             replacements.push((case, converted.unwrap_or_else(|| self.misfit(&single, target))));
         }
         if !self.editor.is_json() {
@@ -245,7 +254,12 @@ impl<'a, 'e> Mapper<'a, 'e> {
     }
 
     /// Converts one case that is not null. `None` if the target has no branch for it.
-    pub fn case(&mut self, input: &Input, target: Target<'a, '_>, preferred: Option<&'a Type>) -> Option<Expr> {
+    pub fn case(
+        &mut self,
+        input: &InputValue,
+        target: OutputValue<'a, '_>,
+        preferred: Option<&'a Type>,
+    ) -> Option<Expr> {
         let is_object = self.is_any_json && matches!(input.ty.kind, Kind::Map(_));
         let expr = if is_object || self.graph.record(&input.ty).is_some() {
             self.record_case(input, target, preferred).or_else(|| self.scalar(input, target, preferred))
@@ -257,11 +271,13 @@ impl<'a, 'e> Mapper<'a, 'e> {
         expr.or_else(|| self.wrapped(input, target))
     }
 
-    /// The value where the input has a null.
-    pub fn null(&mut self, input: &Input, target: Target<'a, '_>) -> Expr {
+    /// Makes the output value for a null in the input.
+    pub fn null(&mut self, input: &InputValue, target: OutputValue<'a, '_>) -> Expr {
         let otherwise = if target.ty.is_nullable() {
             Expr::Null
-        } else if let Some(default) = self.default_of(target).filter(|_| self.step.nulls == Nulls::Replace) {
+        } else if self.step.nulls == Nulls::Replace
+            && let Some(default) = self.default_of(target)
+        {
             default
         } else {
             fail(format!("has a null in {}, and {} is required", name(&input.path), name(target.path)))
@@ -269,7 +285,8 @@ impl<'a, 'e> Mapper<'a, 'e> {
         self.assemble_around_null(input, target, &otherwise).unwrap_or(otherwise)
     }
 
-    pub fn misfit(&self, input: &Input, target: Target<'_, '_>) -> Expr {
+    /// Makes the record bad, because the input is of a type that the output cannot hold.
+    pub fn misfit(&self, input: &InputValue, target: OutputValue<'_, '_>) -> Expr {
         let found = if self.editor.is_json() {
             super::any_json::describe(&input.ty).to_owned()
         } else {
@@ -279,8 +296,8 @@ impl<'a, 'e> Mapper<'a, 'e> {
         fail(format!("has {found} in {}, which does not fit {} of type {wanted}", name(&input.path), name(target.path)))
     }
 
-    /// For people: where a value comes from. A record that is made of parts is shown by those.
-    fn note_sources(&mut self, target: Target<'_, '_>, inputs: &[Input], value: Option<&str>) {
+    /// Notes where a value comes from, for the report of `plan`. A record is not listed itself if its fields are.
+    fn note_sources(&mut self, target: OutputValue<'_, '_>, inputs: &[InputValue], value: Option<&str>) {
         let mut sources: Vec<_> = inputs.iter().map(|input| ValueSource::Field(input.path.to_string())).collect();
         if sources.is_empty() || self.is_any_json {
             let default = target.default.map(|default| ValueSource::Default(default.to_string()));
@@ -293,8 +310,13 @@ impl<'a, 'e> Mapper<'a, 'e> {
         if sources.is_empty() || has_parts || is_same_item {
             return;
         }
-        let types = inputs.first().filter(|_| !self.editor.is_json()).map(|input| [&input.ty, target.ty]);
-        let conversion = types.map(|types| types.map(|ty| describe(self.graph, ty))).filter(|[old, new]| old != new);
+        let conversion = match inputs.first() {
+            Some(input) if !self.editor.is_json() => {
+                let [old, new] = [&input.ty, target.ty].map(|ty| describe(self.graph, ty));
+                if old == new { None } else { Some([old, new]) }
+            }
+            _ => None,
+        };
         self.mapping.push(FieldSource { field: target.path.to_string(), sources, conversion });
     }
 }

@@ -1,13 +1,17 @@
 //! `Conform`: writes every record under one given schema.
 //!
-//! The mapper walks that schema, and makes for each field an expression over the input. The input is one of three
-//! things. In an Avro schema, what does not fit is known beforehand, and is an error. In the shape of one JSON
-//! document, it makes that record bad. In any JSON, the expression itself must allow for whatever a document holds.
+//! The mapper walks that schema, and makes an expression over the input for each field. The input is of one of three
+//! kinds, which these modules call by name:
+//!
+//! - **An Avro schema.** What does not fit is known beforehand, and is an error for the whole schema.
+//! - **The shape** of one JSON document. What does not fit makes that record bad.
+//! - **Any JSON**, whose shape is not known. The expression itself must handle whatever a document holds.
 
 mod any_json;
-mod claims;
 mod constants;
 mod containers;
+mod field_usage;
+mod guesses;
 mod input;
 mod mapper;
 mod mismatches;
@@ -16,6 +20,8 @@ mod rules;
 mod scalars;
 mod source;
 
+use std::collections::HashSet;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use reschema_schema_model::Schema;
@@ -23,7 +29,7 @@ use reschema_schema_model::graph::{Body, Graph, Kind, Type, TypeId};
 use reschema_schema_model::limits::Limit;
 
 use self::mapper::Mapper;
-use self::rules::Rules;
+use self::rules::MappingRules;
 pub use self::source::{RegistrySide, SchemaLocation, SchemaSource, SubjectLocation};
 use super::{Built, Transform};
 use crate::config::usage::ConfigItem;
@@ -36,8 +42,8 @@ use crate::{Finding, Format, Part};
 #[derive(Clone)]
 pub(crate) struct Conform {
     pub part: Part,
-    rules: Arc<Rules>,
-    /// The key that names the schema.
+    rules: Arc<MappingRules>,
+    /// The job key that names the schema.
     schema_key: String,
     schema: GivenSchema,
     nulls: Nulls,
@@ -46,8 +52,10 @@ pub(crate) struct Conform {
 
 #[derive(Clone)]
 enum GivenSchema {
+    /// The caller has yet to load it from here.
     At(SchemaLocation),
     Known(Schema),
+    /// The caller could not load it, or it does not fit the options.
     Unusable(Finding),
 }
 
@@ -55,7 +63,7 @@ pub(super) fn build(part: Part, options: &mut Options) -> Built {
     let (schema_key, schema) = source::read(options)?;
     let conform = Conform {
         part,
-        rules: Arc::new(Rules::new(options)?),
+        rules: Arc::new(MappingRules::new(options)?),
         schema_key,
         schema,
         nulls: super::nulls(options)?,
@@ -72,10 +80,11 @@ impl Conform {
         &self.rules.alias
     }
 
-    /// Where its schema is, unless it has that.
+    /// Where the schema is to be loaded from, if it has not been loaded yet.
     pub fn source(&self) -> Option<SchemaSource> {
         let GivenSchema::At(location) = &self.schema else { return None };
-        let (alias, key) = (self.alias().to_owned(), self.schema_key.clone());
+        let alias = self.alias().to_owned();
+        let key = self.schema_key.clone();
         Some(SchemaSource { alias, key, part: self.part, location: location.clone() })
     }
 
@@ -100,7 +109,7 @@ impl Conform {
                     SchemaLocation::File(_) => "the library reads no files; give the schema itself in schema.text",
                     SchemaLocation::Subject(_) => "set source.schema.registry.url, or give the schema in schema.file",
                 };
-                let message = format!("the schema that {} names is not at hand", self.schema_key);
+                let message = format!("the schema that {} names has not been loaded", self.schema_key);
                 Err(Finding::of_kind(FindingKind::UnusableSchema, message, remedy))
             }
         }
@@ -111,9 +120,13 @@ impl Conform {
         let graph = with_output(&editor.datum.graph, schema.graph());
         let (expr, mapping) = Mapper::new(self, editor, &graph, is_any_json).run()?;
         let datum = &mut *editor.datum;
-        (datum.format, datum.graph, datum.expr) = (Format::Avro, graph, expr);
-        (datum.read_as, datum.is_optional, datum.is_made) = (Format::Avro, false, false);
-        // They were about fields that are no longer in the output.
+        datum.format = Format::Avro;
+        datum.read_as = Format::Avro;
+        datum.graph = graph;
+        datum.expr = expr;
+        datum.is_optional = false;
+        datum.is_made = false;
+        // The notes of earlier transforms were about fields that are no longer in the output.
         datum.notes.clear();
         datum.conformed = Some(Conformed { alias: self.alias().to_owned(), schema: schema.clone(), mapping });
         Ok(())
@@ -153,7 +166,8 @@ impl Transform for Conform {
     }
 }
 
-/// The types of `input` under their ids, and then those of `output`, whose root it has.
+/// Joins two graphs. The types of `input` keep their ids, those of `output` follow them, and the root is that of
+/// `output`.
 fn with_output(input: &Graph, output: &Graph) -> Graph {
     let offset = input.definitions.len();
     let mut definitions = input.definitions.clone();
@@ -168,6 +182,7 @@ fn with_output(input: &Graph, output: &Graph) -> Graph {
     Graph { root: shifted(&output.root, offset), definitions }
 }
 
+/// Adds `offset` to each type id in `ty`.
 fn shifted(ty: &Type, offset: usize) -> Type {
     let kind = match &ty.kind {
         Kind::Primitive(primitive) => Kind::Primitive(*primitive),
@@ -177,4 +192,16 @@ fn shifted(ty: &Type, offset: usize) -> Type {
         Kind::Named(id) => Kind::Named(TypeId(id.0 + offset)),
     };
     Type { kind, attributes: ty.attributes.clone() }
+}
+
+/// Keeps only the first item for each key, in the same order.
+fn unique_by<T, K: Eq + Hash>(items: impl IntoIterator<Item = T>, key: impl Fn(&T) -> K) -> Vec<T> {
+    let mut seen = HashSet::new();
+    let mut unique = Vec::new();
+    for item in items {
+        if seen.insert(key(&item)) {
+            unique.push(item);
+        }
+    }
+    unique
 }

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use reschema_schema_model::graph::{Field, Kind, Type, TypeId};
 
-use super::input::Input;
-use super::mapper::{Mapper, Target};
+use super::input::InputValue;
+use super::mapper::{Mapper, OutputValue};
 use crate::config::path::{Path, Segment};
 use crate::draft::expr::{Expr, FunctionId};
 use crate::draft::loops::Argument;
@@ -23,7 +23,7 @@ pub(super) struct OpenRecord {
 /// All that the body of a function depends on.
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct FunctionKey {
-    /// `None` in any JSON.
+    /// The input record, which is `None` for any JSON.
     input: Option<TypeId>,
     earlier: Option<FunctionId>,
     output: TypeId,
@@ -32,7 +32,12 @@ pub(super) struct FunctionKey {
 
 impl<'a> Mapper<'a, '_> {
     /// Converts a JSON object, or a record into the one that it is `paired` with.
-    pub fn record_case(&mut self, input: &Input, target: Target<'a, '_>, paired: Option<&Type>) -> Option<Expr> {
+    pub fn record_case(
+        &mut self,
+        input: &InputValue,
+        target: OutputValue<'a, '_>,
+        paired: Option<&Type>,
+    ) -> Option<Expr> {
         if self.editor.is_json() {
             let mut records = self.records_of(target.ty);
             // JSON has no names to go by. An object is the smallest record that has a field for each of its keys.
@@ -43,8 +48,9 @@ impl<'a> Mapper<'a, '_> {
         Some(self.record(id, target.path, input))
     }
 
-    /// The branch of `output` for a record that is a branch of `input`. Where either has several records, the name
-    /// is data. Java takes any record that fits, and would make a `Created` of a `Deleted`.
+    /// The branch of `output` for a record that is a branch of `input`. If either union has several records, their
+    /// names carry meaning and must match. Java takes any record that fits, and would turn a `Deleted` into a
+    /// `Created`.
     pub fn paired_record(
         &self,
         record: &Type,
@@ -60,7 +66,7 @@ impl<'a> Mapper<'a, '_> {
         branches.find(|branch| self.graph.record(branch).is_some_and(|(id, _)| !has_choice || is_namesake(id)))
     }
 
-    fn object(&mut self, input: &Input, target: Target<'a, '_>, records: &[TypeId]) -> Option<Expr> {
+    fn object(&mut self, input: &InputValue, target: OutputValue<'a, '_>, records: &[TypeId]) -> Option<Expr> {
         let has_map = target.ty.branches().iter().any(|branch| matches!(branch.kind, Kind::Map(_)));
         if let ([only], false) = (records, has_map) {
             return Some(self.record(*only, target.path, input));
@@ -88,24 +94,26 @@ impl<'a> Mapper<'a, '_> {
             .collect()
     }
 
-    /// A record inside itself follows the rules of the one around it, unless it has some of its own.
-    pub fn record(&mut self, id: TypeId, path: &Path, input: &Input) -> Expr {
+    /// Makes an output record. A record inside itself follows the rules of the enclosing one, unless it has its own.
+    pub fn record(&mut self, id: TypeId, path: &Path, input: &InputValue) -> Expr {
         let has_rules =
             self.rules.inside(path).next().is_some() || self.rules.names_inside(&input.path).next().is_some();
-        let outer = self.open_records.iter().rfind(|outer| outer.id == id).filter(|_| !has_rules);
+        let outer = if has_rules { None } else { self.open_records.iter().rfind(|outer| outer.id == id) };
         let Some(outer) = outer.cloned() else { return self.fields_from(id, path, input.clone()) };
-        let input = Input { path: outer.input_path, choices: outer.choices, ..input.clone() };
+        let input = InputValue { path: outer.input_path, choices: outer.choices, ..input.clone() };
         // At an unknown depth, nothing outside the record can be reached.
         let bindings = std::mem::take(&mut self.bindings);
-        let expr = match Argument::of(&input.expr).filter(|_| self.editor.layout.reading != Reading::JsonShape) {
-            Some(argument) => Expr::Call(id, self.function(id, &outer.path, input, argument), argument.slot),
-            None => self.fields_from(id, &outer.path, input),
+        let expr = match Argument::of(&input.expr) {
+            Some(argument) if self.editor.layout.reading != Reading::JsonShape => {
+                Expr::Call(id, self.function(id, &outer.path, input, argument), argument.slot)
+            }
+            _ => self.fields_from(id, &outer.path, input),
         };
         self.bindings = bindings;
         expr
     }
 
-    fn function(&mut self, id: TypeId, path: &Path, input: Input, argument: Argument) -> FunctionId {
+    fn function(&mut self, id: TypeId, path: &Path, input: InputValue, argument: Argument) -> FunctionId {
         let input_id = self.graph.record(&input.ty).map(|(id, _)| id);
         let key = FunctionKey { input: input_id, earlier: argument.earlier, output: id, path: path.clone() };
         if let Some(known) = self.functions.get(&key) {
@@ -113,13 +121,14 @@ impl<'a> Mapper<'a, '_> {
         }
         let function = self.editor.datum.declare_function();
         self.functions.insert(key, function);
-        let parameter = Input { expr: self.editor.parameter(argument), ..input };
+        let parameter = InputValue { expr: self.editor.parameter(argument), ..input };
         self.editor.datum.functions[function.0] = self.fields_from(id, path, parameter);
         function
     }
 
-    fn fields_from(&mut self, id: TypeId, path: &Path, input: Input) -> Expr {
-        let (input_path, choices) = (input.path.clone(), input.choices.clone());
+    fn fields_from(&mut self, id: TypeId, path: &Path, input: InputValue) -> Expr {
+        let input_path = input.path.clone();
+        let choices = input.choices.clone();
         self.open_records.push(OpenRecord { id, path: path.clone(), input_path, choices });
         let expr = self.with_binding(input.clone(), |mapper| {
             mapper.open_record(&input, mapper.bindings.len() - 1);
@@ -130,28 +139,33 @@ impl<'a> Mapper<'a, '_> {
         expr
     }
 
-    /// `namesakes` has a list for each field, or none at all.
+    /// Fills each field of a record. `namesakes` has a list for each field, or is empty if only rules can fill them.
     fn fields(&mut self, id: TypeId, path: &Path, namesakes: Vec<Vec<Path>>) -> Expr {
         let mut values = Vec::new();
         for (index, field) in self.graph.fields(id).iter().enumerate() {
-            let target = Target { ty: &field.ty, path: &path.field(&field.name), default: field.default.as_ref() };
+            let target = OutputValue { ty: &field.ty, path: &path.field(&field.name), default: field.default.as_ref() };
             values.push(self.fill(target, namesakes.get(index).map_or(&[], Vec::as_slice)));
         }
         Expr::Record(id, values)
     }
 
     /// For each field of the output record, the input fields that go by its name or one of its aliases.
-    fn namesakes(&self, id: TypeId, input: &Input) -> Vec<Vec<Path>> {
+    fn namesakes(&self, id: TypeId, input: &InputValue) -> Vec<Vec<Path>> {
         let fields = self.graph.fields(id);
         let names: HashSet<_> = fields.iter().map(|field| field.name.as_str()).collect();
-        // Java gives a field to the one that has its name as an alias, even if another has the name itself.
+        // Java gives an input field to the output field that has its name as an alias, even if another output field has
+        // that very name.
         let mut by_java = HashMap::new();
         // A newer input may have the field's name as an alias. Java would take the default, where there is one.
         let mut by_input_alias = HashMap::new();
-        if let Some((input_id, input_fields)) = self.graph.record(&input.ty).filter(|_| !self.editor.is_json()) {
+        if !self.editor.is_json()
+            && let Some((input_id, input_fields)) = self.graph.record(&input.ty)
+        {
             for (old, new) in input_fields.iter().zip(self.resolver.fields(input_id, id).0) {
                 match new {
-                    Some(new) => drop(by_java.insert(old.name.as_str(), new.name.as_str())),
+                    Some(new) => {
+                        by_java.insert(old.name.as_str(), new.name.as_str());
+                    }
                     None => by_input_alias.extend(old.aliases.iter().map(|alias| (alias.as_str(), old.name.as_str()))),
                 }
             }
@@ -160,15 +174,15 @@ impl<'a> Mapper<'a, '_> {
             let owner = |name: &str| by_java.get(name).copied().or(names.get(name).copied());
             let own = [&field.name].into_iter().chain(&field.aliases).map(String::as_str);
             let own = own.filter(|name| owner(name).is_none_or(|owner| owner == field.name));
-            let renamed = by_input_alias.get(field.name.as_str()).copied().filter(|_| field.default.is_none());
+            let renamed = if field.default.is_none() { by_input_alias.get(field.name.as_str()).copied() } else { None };
             own.chain(renamed).map(|name| input.path.field(name)).collect()
         };
         fields.iter().map(of_field).collect()
     }
 
-    /// A record that the input lacks, made by the rules for its fields. It is `fallback` where the input has none of
-    /// their sources. `None` if there are no such rules.
-    pub fn assemble(&mut self, target: Target<'a, '_>, fallback: Option<Expr>) -> Option<Expr> {
+    /// Makes a record that the input lacks, from the rules for its fields. The result is `fallback` if the input has
+    /// none of their sources, and `None` if there are no such rules.
+    pub fn assemble(&mut self, target: OutputValue<'a, '_>, fallback: Option<Expr>) -> Option<Expr> {
         let id = self.record_with_rules(target)?;
         let sources = self.sources_inside(target.path);
         let has_from = self.rules.inside(target.path).any(|(_, rule)| !rule.from.is_empty());
@@ -179,32 +193,39 @@ impl<'a> Mapper<'a, '_> {
         if target.ty.is_nullable() && !sources.is_empty() {
             record = Expr::if_any(sources.iter().map(|source| source.expr.clone()).collect(), record, Expr::Null);
         }
-        Some(match fallback.filter(|_| self.is_any_json && has_from) {
-            Some(fallback) => Expr::if_any(sources.iter().map(|it| self.is_present(it)).collect(), record, fallback),
-            None => record,
+        Some(match fallback {
+            Some(fallback) if self.is_any_json && has_from => {
+                Expr::if_any(sources.iter().map(|source| self.is_present(source)).collect(), record, fallback)
+            }
+            _ => record,
         })
     }
 
-    /// A record that is null in the input must be there all the same where `from` brings it a value from elsewhere.
-    pub fn assemble_around_null(&mut self, input: &Input, target: Target<'a, '_>, otherwise: &Expr) -> Option<Expr> {
+    /// Makes a record that is null in the input, for when `from` gives one of its fields a value from elsewhere.
+    pub fn assemble_around_null(
+        &mut self,
+        input: &InputValue,
+        target: OutputValue<'a, '_>,
+        otherwise: &Expr,
+    ) -> Option<Expr> {
         let id = self.record_with_rules(target)?;
         let mut sources = self.sources_inside(target.path);
         sources.retain(|source| source.path.after(&input.path).is_none());
         if sources.is_empty() {
             return None;
         }
-        let record = match self.editor.record(&input.ty).filter(|_| !self.editor.is_json()) {
-            Some((old, _)) => {
-                let nulls = Input { ty: Kind::Named(old).into(), expr: Expr::Null, ..input.clone() };
+        let record = match self.editor.record(&input.ty) {
+            Some((old, _)) if !self.editor.is_json() => {
+                let nulls = InputValue { ty: Kind::Named(old).into(), expr: Expr::Null, ..input.clone() };
                 self.fields_from(id, target.path, nulls)
             }
-            None => self.fields(id, target.path, Vec::new()),
+            _ => self.fields(id, target.path, Vec::new()),
         };
         Some(Expr::if_any(sources.into_iter().map(|source| source.expr).collect(), record, otherwise.clone()))
     }
 
-    /// A value that is no record, for a record whose rules take it, as `from.id=.` does for a plain key.
-    pub fn wrapped(&mut self, input: &Input, target: Target<'a, '_>) -> Option<Expr> {
+    /// Wraps a value that is not a record in a record whose rules take it, as `from.id=.` does for a plain key.
+    pub fn wrapped(&mut self, input: &InputValue, target: OutputValue<'a, '_>) -> Option<Expr> {
         let id = self.record_with_rules(target)?;
         let mut sources = self.rules.inside(target.path).flat_map(|(_, rule)| &rule.from);
         if !sources.any(|source| self.before_items(&source.path) == input.path) {
@@ -214,14 +235,14 @@ impl<'a> Mapper<'a, '_> {
     }
 
     /// The record among a target's branches that has the first field which a rule names.
-    fn record_with_rules(&self, target: Target<'_, '_>) -> Option<TypeId> {
+    fn record_with_rules(&self, target: OutputValue<'_, '_>) -> Option<TypeId> {
         let (path, _) = self.rules.inside(target.path).next()?;
         let name = path.after(target.path)?.first()?.name()?;
         self.records_of(target.ty).into_iter().find(|id| self.graph.fields(*id).iter().any(|field| field.name == name))
     }
 
-    /// The values that the rules inside a target draw on. For those in loops, it is the array or the map.
-    fn sources_inside(&mut self, path: &Path) -> Vec<Input> {
+    /// The input values that the rules inside an output path use. For a path through `[]`, that is the array or map.
+    fn sources_inside(&mut self, path: &Path) -> Vec<InputValue> {
         let sources = self.rules.inside(path).flat_map(|(_, rule)| &rule.from);
         let paths: BTreeSet<_> = sources.map(|source| self.before_items(&source.path)).collect();
         paths.iter().filter_map(|path| Some(self.find(path)?.input)).collect()

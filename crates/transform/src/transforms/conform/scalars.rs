@@ -5,37 +5,43 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use reschema_schema_model::graph::{Graph, Type};
 
-use super::input::Input;
-use super::mapper::{Mapper, Target};
+use super::input::InputValue;
+use super::mapper::{Mapper, OutputValue};
 use super::mismatches::{list, name};
-use super::rules::ANY;
+use super::rules::{ANY, SymbolRename};
 use crate::convert::{Action, Conversion, Fit, Meaning, Otherwise, Symbols, describe};
 use crate::draft::expr::Expr;
 use crate::format::avro::varint::{write_bytes, write_long};
 use crate::{Finding, Format};
 
-type Pairs = [[String; 2]];
-
 /// A branch of the output that a value can go to.
-pub(super) struct Choice<'a> {
+pub(super) struct BranchChoice<'a> {
     pub branch: &'a Type,
     pub fit: Fit,
 }
 
 impl Mapper<'_, '_> {
     /// `preferred` is the branch that Java would take.
-    pub fn scalar(&mut self, input: &Input, target: Target<'_, '_>, preferred: Option<&Type>) -> Option<Expr> {
-        let (source, format) = (Meaning::of(self.graph, &input.ty)?, self.editor.datum.format);
-        let pairs = self.rules.at(target.path).and_then(|rule| rule.symbols.as_ref()).map(|it| it.value.as_slice());
-        let Choice { branch, fit } = choose(self.graph, &source, format, target.ty, pairs, preferred)?;
+    pub fn scalar(
+        &mut self,
+        input: &InputValue,
+        target: OutputValue<'_, '_>,
+        preferred: Option<&Type>,
+    ) -> Option<Expr> {
+        let source = Meaning::of(self.graph, &input.ty)?;
+        let format = self.editor.datum.format;
+        let renames =
+            self.rules.at(target.path).and_then(|rule| rule.symbols.as_ref()).map(|symbols| symbols.value.as_slice());
+        let BranchChoice { branch, fit } = choose(self.graph, &source, format, target.ty, renames, preferred)?;
         if let Some(assumption) = fit.assumption {
             let [old, new] = [&input.ty, branch].map(|ty| describe(self.graph, ty));
             let message = format!("{} is {old}, and {} is {new}: {assumption}", name(&input.path), name(target.path));
-            let remedy = "none, if that is so; otherwise give the field the same logical type in the given schema";
+            let remedy = "nothing needs to be done if that is right; otherwise give the field the input's logical \
+                          type in the given schema";
             self.editor.warnings.push(Finding::warning("meaning-assumed", message, remedy));
         }
         if let Meaning::Enum(old) = &source {
-            self.note_missing_symbols(old, branch, pairs.unwrap_or_default(), target);
+            self.note_missing_symbols(old, branch, renames.unwrap_or_default(), target);
         }
         if fit.action == Action::Keep && input.ty.kind == branch.kind {
             return Some(input.expr.clone());
@@ -44,82 +50,97 @@ impl Mapper<'_, '_> {
         if input.path != *target.path {
             subject = format!("{subject}, for {},", name(target.path));
         }
-        let (result, formats) = (branch.kind.clone(), [format, Format::Avro]);
+        let result = branch.kind.clone();
+        let formats = [format, Format::Avro];
         let conversion = Conversion { subject, decoder: fit.decoder, action: fit.action, result, formats };
         Some(Expr::Convert(Arc::new(conversion), Box::new(input.expr.clone())))
     }
 
-    fn note_missing_symbols(&mut self, old: &[String], branch: &Type, pairs: &Pairs, target: Target<'_, '_>) {
+    fn note_missing_symbols(
+        &mut self,
+        old: &[String],
+        branch: &Type,
+        renames: &[SymbolRename],
+        target: OutputValue<'_, '_>,
+    ) {
         let Some(Meaning::Enum(new)) = Meaning::of(self.graph, branch) else { return };
         let new: foldhash::HashSet<_> = new.iter().collect();
-        let is_mapped = |symbol: &String| pairs.iter().any(|[name, _]| name == symbol || name == ANY);
+        let is_mapped = |symbol: &String| renames.iter().any(|rename| rename.old == *symbol || rename.old == ANY);
         let missing: Vec<_> = old.iter().filter(|symbol| !new.contains(symbol) && !is_mapped(symbol)).collect();
         if missing.is_empty() {
             return;
         }
         let fate = match self.graph.attributes(branch).text("default") {
-            Some(default) => format!("get its default, `{default}`"),
-            None => "are bad".to_owned(),
+            Some(default) => format!("get the enum's default, `{default}`"),
+            None => "are bad records".to_owned(),
         };
         let message =
-            format!("the enum of {} lacks {}, so records with that {fate}", name(target.path), list(&missing));
-        let remedy =
-            format!("map them, as in {}={}:…", self.rules.key(&format!("symbols.{}", target.path)), missing[0]);
+            format!("the enum of {} lacks {}, so records with such a symbol {fate}", name(target.path), list(&missing));
+        let remedy = format!(
+            "map each missing symbol to a new one, as in {}={}:<new symbol>",
+            self.rules.key(&format!("symbols.{}", target.path)),
+            missing[0]
+        );
         self.editor.warnings.push(Finding::warning("missing-symbol", message, remedy));
     }
 }
 
+/// Chooses the branch of `target` for a value. A branch that `renames` applies to comes first, then `preferred`, and
+/// then the branch whose type is closest.
 pub(super) fn choose<'a>(
     graph: &Graph,
     source: &Meaning,
     format: Format,
     target: &'a Type,
-    pairs: Option<&Pairs>,
+    renames: Option<&[SymbolRename]>,
     preferred: Option<&Type>,
-) -> Option<Choice<'a>> {
+) -> Option<BranchChoice<'a>> {
     let choices = target.branches().iter().filter_map(|branch| {
         let meaning = Meaning::of(graph, branch)?;
-        let by_symbols = symbols(source, format, &meaning, graph.attributes(branch).text("default"), pairs);
-        let rank = (pairs.is_some() && by_symbols.is_none(), Some(branch) != preferred, source.distance(&meaning));
+        let by_symbols = symbols(source, format, &meaning, graph.attributes(branch).text("default"), renames);
+        let rank = (renames.is_some() && by_symbols.is_none(), Some(branch) != preferred, source.distance(&meaning));
         let fit = match by_symbols {
             Some(action) => Fit { decoder: source.decoder(), action, assumption: None },
             None => source.fit(format, &meaning)?,
         };
-        Some((rank, Choice { branch, fit }))
+        Some((rank, BranchChoice { branch, fit }))
     });
     choices.min_by_key(|(rank, _)| *rank).map(|(_, choice)| choice)
 }
 
-/// The action for a target that is an enum, or text that `pairs` renames. `default` is the enum's.
+/// The action for a target that is an enum, or is text that `renames` applies to. `default` is the enum's default.
 fn symbols(
     source: &Meaning,
     format: Format,
     target: &Meaning,
     default: Option<&str>,
-    pairs: Option<&Pairs>,
+    renames: Option<&[SymbolRename]>,
 ) -> Option<Action> {
     let is_name = matches!(source, Meaning::Text | Meaning::Enum(_));
-    if !(is_name || pairs.is_some() && matches!(source, Meaning::Whole(_) | Meaning::Boolean)) {
+    if !(is_name || renames.is_some() && matches!(source, Meaning::Whole(_) | Meaning::Boolean)) {
         return None;
     }
     let mut encodings = HashMap::<Vec<u8>, Vec<u8>>::default();
     let mut otherwise = Otherwise::Fail;
     match target {
-        Meaning::Enum(_) if format == Format::Avro && source == target && pairs.is_none() => return Some(Action::Keep),
+        Meaning::Enum(_) if format == Format::Avro && source == target && renames.is_none() => {
+            return Some(Action::Keep);
+        }
         Meaning::Enum(symbols) => {
             for (index, symbol) in symbols.iter().enumerate() {
                 write_long(index as i64, encodings.entry(symbol.clone().into_bytes()).or_default());
             }
-            // Avro has the default for symbols of a later version. Any text would fit it, slips too.
+            // An enum's default is meant for the symbols of a later version. It is not used for text, where it would
+            // hide misspellings.
             if let (Meaning::Enum(_), Some(default)) = (source, default) {
                 otherwise = Otherwise::Write(encodings.get(default.as_bytes())?.clone());
             }
         }
-        Meaning::Text if pairs.is_some() => otherwise = Otherwise::KeepText,
+        Meaning::Text if renames.is_some() => otherwise = Otherwise::KeepText,
         _ => return None,
     }
     let own = encodings.clone();
-    for [old, new] in pairs.unwrap_or_default() {
+    for SymbolRename { old, new } in renames.unwrap_or_default() {
         let mut encoding = Vec::new();
         match own.get(new.as_bytes()) {
             Some(symbol) => encoding.clone_from(symbol),

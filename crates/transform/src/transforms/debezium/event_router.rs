@@ -6,7 +6,7 @@ use std::sync::Arc;
 use reschema_schema_model::Name;
 use reschema_schema_model::graph::{Field, Kind, Primitive};
 
-use super::ChangeEvent;
+use super::{ChangeEvent, Extras};
 use crate::config::matcher::Matcher;
 use crate::config::pattern::{Pattern, Replacement};
 use crate::config::{ConfigError, Options};
@@ -21,46 +21,46 @@ use crate::{Finding, Part};
 
 struct EventRouter {
     alias: String,
-    id: Column,
-    key: Column,
-    payload: Column,
-    timestamp: Option<Column>,
-    route_by: Column,
+    id: OutboxColumn,
+    key: OutboxColumn,
+    payload: OutboxColumn,
+    timestamp: Option<OutboxColumn>,
+    route_by: OutboxColumn,
     pattern: Pattern,
     replacement: Replacement,
-    additions: Vec<Addition>,
+    additions: Vec<AdditionalColumn>,
     skips_missing_additions: bool,
     is_update_fatal: bool,
     is_delete: Arc<Matcher>,
     is_update: Arc<Matcher>,
-    /// If a payload that is null or blank makes a tombstone, the test for a blank one.
+    /// The test for a blank payload. It is set only if a null or blank payload is to become a tombstone.
     is_blank: Option<Arc<Matcher>>,
 }
 
-/// A column of the outbox table, and the key that names it.
-struct Column {
+/// A column of the outbox table, and the job key that names it.
+struct OutboxColumn {
     name: String,
     key: String,
 }
 
-/// A column that goes along with the payload.
-struct Addition {
-    column: Column,
+/// A column that is written as a header, or as a field beside the payload.
+struct AdditionalColumn {
+    column: OutboxColumn,
     name: String,
     is_header: bool,
 }
 
 pub(in crate::transforms) fn build(options: &mut Options) -> Built {
-    let as_text = "reschema infers no schema from text. With value.converter set to StringConverter, or with \
-                   target.value.format=string, the payload's JSON is written as it is";
+    let as_text = "reschema does not infer a schema from JSON text. To write the payload's JSON as it is, set \
+                   value.converter to StringConverter, or set target.value.format=string";
     options.refuse("table.expand.json.payload", "false", as_text)?;
     options.refuse("table.field.event.schema.version", "", "SetSchemaMetadata can set one version for all records")?;
-    options.pass_over(&[
+    options.ignore(&[
         "table.field.event.type",
         "table.json.payload.null.behavior",
         "table.json.payload.empty.array.behavior",
     ]);
-    options.pass_over(&["tracing.span.context.field", "tracing.operation.name", "tracing.with.context.field.only"]);
+    options.ignore(&["tracing.span.context.field", "tracing.operation.name", "tracing.with.context.field.only"]);
     options.or_default("route.topic.regex", "(?<routedByValue>.*)");
     options.or_default("route.topic.replacement", "outbox.event.${routedByValue}");
 
@@ -75,14 +75,15 @@ pub(in crate::transforms) fn build(options: &mut Options) -> Built {
     let on_update = [("warn", false), ("error", false), ("fatal", true)];
     Ok(Box::new(EventRouter {
         alias: options.alias().to_owned(),
-        id: Column::new(options, "table.field.event.id", "id"),
-        key: Column::new(options, "table.field.event.key", "aggregateid"),
-        payload: Column::new(options, "table.field.event.payload", "payload"),
-        timestamp: Some(Column::new(options, "table.field.event.timestamp", "")).filter(|it| !it.name.is_empty()),
-        route_by: Column::new(options, "route.by.field", "aggregatetype"),
+        id: OutboxColumn::new(options, "table.field.event.id", "id"),
+        key: OutboxColumn::new(options, "table.field.event.key", "aggregateid"),
+        payload: OutboxColumn::new(options, "table.field.event.payload", "payload"),
+        timestamp: Some(OutboxColumn::new(options, "table.field.event.timestamp", ""))
+            .filter(|column| !column.name.is_empty()),
+        route_by: OutboxColumn::new(options, "route.by.field", "aggregatetype"),
         replacement: options.replacement("route.topic.replacement", &pattern)?,
         pattern,
-        additions: additions.iter().map(|item| Addition::new(item, options)).collect::<Result<_, _>>()?,
+        additions: additions.iter().map(|item| AdditionalColumn::new(item, options)).collect::<Result<_, _>>()?,
         skips_missing_additions: options
             .choice("table.field.additional.missing", &[("error", false), ("ignore", true)])?,
         is_update_fatal: options.choice("table.op.invalid.behavior", &on_update)?,
@@ -92,38 +93,42 @@ pub(in crate::transforms) fn build(options: &mut Options) -> Built {
     }))
 }
 
-impl Column {
-    fn new(options: &mut Options, option: &'static str, usual: &str) -> Self {
-        Self { name: options.text(option).unwrap_or(usual.to_owned()), key: options.key(option) }
+impl OutboxColumn {
+    fn new(options: &mut Options, option: &'static str, default: &str) -> Self {
+        Self { name: options.text(option).unwrap_or(default.to_owned()), key: options.key(option) }
     }
 
     fn of(&self, editor: &mut Editor<'_>, row: &OutputField) -> Result<OutputField, Stop> {
         editor.child(row, &self.name).ok_or_else(|| {
             let message = format!("the row has no column `{}`", self.name);
-            let remedy = format!("correct {}, or keep other tables out of the step with a predicate", self.key);
+            let remedy = format!("correct {}, or skip the topics of other tables with a predicate", self.key);
             Finding::error("unknown-field", message, remedy).into()
         })
     }
 }
 
-impl Addition {
-    /// From `column:placement`, or `column:placement:name`.
+impl AdditionalColumn {
+    /// Parses `column:placement` or `column:placement:name`.
     fn new(item: &str, options: &Options) -> Result<Self, ConfigError> {
         const OPTION: &str = "table.fields.additional.placement";
         let parts: Vec<_> = item.split(':').map(str::trim).collect();
         let (&[column @ name, placement] | &[column, placement, name]) = parts.as_slice() else {
-            return Err(options.error(OPTION, format!("`{item}` is not column:placement or column:placement:name")));
+            let why = format!("`{item}` is not of the form column:placement or column:placement:name");
+            return Err(options.error(OPTION, why));
         };
         let is_header = match placement.to_ascii_lowercase().as_str() {
             "header" => true,
             "envelope" => false,
             "partition" => {
-                let why = "the placement `partition` is not supported; the job's key `partitioning` places records";
+                let why = "the placement `partition` is not supported; the job's key `partitioning` chooses partitions";
                 return Err(options.error(OPTION, why));
             }
-            _ => return Err(options.error(OPTION, format!("`{placement}` is neither header nor envelope"))),
+            _ => {
+                let why = format!("the placement `{placement}` is neither header nor envelope");
+                return Err(options.error(OPTION, why));
+            }
         };
-        let column = Column { name: column.to_owned(), key: options.key(OPTION) };
+        let column = OutboxColumn { name: column.to_owned(), key: options.key(OPTION) };
         Ok(Self { column, name: name.to_owned(), is_header })
     }
 }
@@ -157,11 +162,12 @@ impl Transform for EventRouter {
         let Some(mut editor) = draft.edit(Part::Value) else { return Ok(()) };
         let Some(event) = ChangeEvent::of(&mut editor, &self.alias)? else { return Ok(()) };
         let row = self.inserted_row(&mut editor, &event)?;
-        let (headers, fields) = self.additions(&mut editor, &row)?;
+        let Extras { fields, headers } = self.extras(&mut editor, &row)?;
         let timestamp = self.timestamp(&mut editor, &event, &row)?;
         let route_by = self.route_by.of(&mut editor, &row)?;
         let route_by = editor.text(&route_by, &self.route_by.name)?;
-        let (key, payload) = (self.key.of(&mut editor, &row)?, self.payload.of(&mut editor, &row)?);
+        let key = self.key.of(&mut editor, &row)?;
+        let payload = self.payload.of(&mut editor, &row)?;
         let mut key_datum = editor.datum.for_key();
 
         let Some(routed) = draft.route(route_by)? else {
@@ -184,8 +190,6 @@ impl Transform for EventRouter {
         Ok(())
     }
 }
-
-type Headers = Vec<(String, Text)>;
 
 impl EventRouter {
     fn reject(&self, why: &str) -> Stop {
@@ -210,26 +214,28 @@ impl EventRouter {
         }
     }
 
-    /// The headers, and the fields that go beside the payload.
-    fn additions(&self, editor: &mut Editor<'_>, row: &OutputField) -> Result<(Headers, Vec<OutputField>), Stop> {
+    /// The header `id`, and the additional columns.
+    fn extras(&self, editor: &mut Editor<'_>, row: &OutputField) -> Result<Extras, Stop> {
         let id = self.id.of(editor, row)?;
-        let (mut headers, mut fields) = (vec![("id".to_owned(), editor.text(&id, &self.id.name)?)], Vec::new());
-        for Addition { column, name, is_header } in &self.additions {
+        let mut extras = Extras::default();
+        extras.headers.push(("id".to_owned(), editor.text(&id, &self.id.name)?));
+        for AdditionalColumn { column, name, is_header } in &self.additions {
             let mut output = match column.of(editor, row) {
                 Err(_) if self.skips_missing_additions => continue,
                 found => found?,
             };
             if *is_header {
-                headers.push((name.clone(), editor.text(&output, &column.name)?));
+                extras.headers.push((name.clone(), editor.text(&output, &column.name)?));
             } else {
                 output.field = Field { name: name.clone(), aliases: Vec::new(), ..output.field };
-                fields.push(output);
+                extras.fields.push(output);
             }
         }
-        Ok((headers, fields))
+        Ok(extras)
     }
 
-    /// The event's time in milliseconds: that in the row, or else that of the change event.
+    /// The event's time in milliseconds. It comes from the timestamp column if that has a value, and otherwise from the
+    /// change event's `ts_ms`.
     fn timestamp(&self, editor: &mut Editor<'_>, event: &ChangeEvent, row: &OutputField) -> Result<Option<Text>, Stop> {
         if let Some(column) = &self.timestamp {
             let output = column.of(editor, row)?;
@@ -240,16 +246,14 @@ impl EventRouter {
                 reads: TimeText::Iso,
                 prints: None,
             };
-            let millis =
-                editor.convert(output, &column.name, &Primitive::Long.into(), &|attributes, decoder| match (
-                    decoder,
-                    attributes.logical_name(),
-                ) {
-                    (Decoder::Time(..), _) | (Decoder::Text, Some("io.debezium.time.ZonedTimestamp")) => {
-                        Ok(Action::Time(change.clone()))
-                    }
-                    _ => Err("is not one of the types for timestamps, so its unit is not known".into()),
-                })?;
+            let millis = editor.convert(output, &column.name, &Primitive::Long.into(), &|attributes, decoder| {
+                let is_zoned = attributes.logical_name() == Some("io.debezium.time.ZonedTimestamp");
+                match decoder {
+                    Decoder::Time(..) => Ok(Action::Time(change.clone())),
+                    Decoder::Text if is_zoned => Ok(Action::Time(change.clone())),
+                    _ => Err("is not a timestamp type, so its unit is not known".into()),
+                }
+            })?;
             if editor.resolve_branch(&millis.expr)? != Expr::Null {
                 return editor.text(&millis, &column.name).map(Some);
             }
@@ -257,7 +261,7 @@ impl EventRouter {
         editor.child(&event.envelope, "ts_ms").map(|millis| editor.text(&millis, "ts_ms")).transpose()
     }
 
-    /// Returns false if the value is null.
+    /// Makes the payload the value, with `fields` beside it if there are any. Returns false for a tombstone.
     fn set_value(
         &self,
         editor: &mut Editor<'_>,

@@ -1,8 +1,8 @@
-//! Debezium's `ExtractNewRecordState`: the row, out of its envelope. Other records pass.
+//! Debezium's `ExtractNewRecordState`: replaces a change event with the row in it. Other records pass unchanged.
 
 use reschema_schema_model::graph::{Field, Primitive};
 
-use super::ChangeEvent;
+use super::{ChangeEvent, Extras};
 use crate::config::usage::ConfigItem;
 use crate::config::{ConfigError, Options};
 use crate::draft::editor::{Editor, Nulls, OutputField, distinct, without_null};
@@ -14,24 +14,31 @@ use crate::{Finding, Part};
 
 struct ExtractNewRecordState {
     alias: String,
-    deletes: Deletes,
-    keeps_tombstones: bool,
+    mode: DeleteMode,
     /// The fields to add, and then the headers.
-    additions: Vec<Addition>,
+    additions: Vec<EnvelopeField>,
     config_items: Vec<ConfigItem>,
     route_by: Option<String>,
     nulls: Nulls,
+}
+
+/// What happens to a delete event, and to the tombstone that follows it.
+#[derive(Clone, Copy)]
+struct DeleteMode {
+    deletes: Deletes,
+    keeps_tombstones: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Deletes {
     Drop,
     Tombstone,
+    /// The old row is written, and every row gains the field `__deleted`.
     Rewrite,
 }
 
-/// A part of the envelope that goes along with the row.
-struct Addition {
+/// A field of the envelope that is added to the row, or written as a header.
+struct EnvelopeField {
     is_header: bool,
     parent: Option<String>,
     field: String,
@@ -39,40 +46,42 @@ struct Addition {
 }
 
 pub(in crate::transforms) fn build(options: &mut Options) -> Built {
-    let (deletes, keeps_tombstones) = mode(options)?;
-    build_with(options, deletes, keeps_tombstones, None)
+    let mode = mode(options)?;
+    build_with(options, mode, None)
 }
 
-/// `UnwrapFromEnvelope`, its name before Debezium 0.10. That dropped deletes unless it was told otherwise.
+/// Builds `UnwrapFromEnvelope`, the transform's name before Debezium 0.10, which drops deletes by default.
 pub(in crate::transforms) fn build_old(options: &mut Options) -> Built {
-    let (mut deletes, keeps_tombstones) = old_mode(options)?;
+    let mut mode = old_mode(options)?;
     if options.text("drop.deletes").is_some() {
-        deletes = if options.flag("drop.deletes")? { Deletes::Drop } else { Deletes::Tombstone };
+        mode.deletes = if options.flag("drop.deletes")? { Deletes::Drop } else { Deletes::Tombstone };
     }
-    let header = options.flag("operation.header")?.then(|| Addition::new("op:__debezium-operation", "", true));
-    build_with(options, deletes, keeps_tombstones, header)
+    let header = options.flag("operation.header")?.then(|| EnvelopeField::new("op:__debezium-operation", "", true));
+    build_with(options, mode, header)
 }
 
-fn build_with(options: &mut Options, deletes: Deletes, keeps_tombstones: bool, header: Option<Addition>) -> Built {
-    let (mut additions, mut config_items) = (Vec::new(), Vec::new());
+fn build_with(options: &mut Options, mode: DeleteMode, header: Option<EnvelopeField>) -> Built {
+    let mut additions = Vec::new();
+    let mut config_items = Vec::new();
     for (option, prefix, is_header) in
         [("add.fields", "add.fields.prefix", false), ("add.headers", "add.headers.prefix", true)]
     {
         let prefix = options.text(prefix).unwrap_or("__".into());
         for item in options.list(option) {
-            additions.push(Addition::new(&item, &prefix, is_header));
-            config_items.push(ConfigItem::new(options.key(option), format!("names `{item}`, which no envelope has")));
+            additions.push(EnvelopeField::new(&item, &prefix, is_header));
+            config_items
+                .push(ConfigItem::new(options.key(option), format!("names `{item}`, which no change event has")));
         }
     }
     if let Some(header) = header {
         additions.push(header);
-        config_items.push(ConfigItem::new(options.key("operation.header"), "is set, and no record is an envelope"));
+        config_items.push(ConfigItem::new(options.key("operation.header"), "is set, but no record is a change event"));
     }
-    let (route_by, nulls) = (options.text("route.by.field").filter(|it| !it.is_empty()), nulls(options)?);
+    let route_by = options.text("route.by.field").filter(|name| !name.is_empty());
+    let nulls = nulls(options)?;
     Ok(Box::new(ExtractNewRecordState {
         alias: options.alias().to_owned(),
-        deletes,
-        keeps_tombstones,
+        mode,
         additions,
         config_items,
         route_by,
@@ -80,34 +89,35 @@ fn build_with(options: &mut Options, deletes: Deletes, keeps_tombstones: bool, h
     }))
 }
 
-/// Configurations from before Debezium 2.5 have two options in place of the one.
-fn mode(options: &mut Options) -> Result<(Deletes, bool), ConfigError> {
+/// Reads `delete.tombstone.handling.mode`, or the two options that it replaced in Debezium 2.5.
+fn mode(options: &mut Options) -> Result<DeleteMode, ConfigError> {
     use Deletes::{Drop, Rewrite, Tombstone};
     const MODE: &str = "delete.tombstone.handling.mode";
     let modes = [
-        ("tombstone", (Tombstone, false)),
-        ("drop", (Drop, false)),
-        ("rewrite", (Rewrite, false)),
-        ("rewrite-with-tombstone", (Rewrite, true)),
-        ("delete-to-tombstone", (Tombstone, false)),
+        ("tombstone", DeleteMode { deletes: Tombstone, keeps_tombstones: false }),
+        ("drop", DeleteMode { deletes: Drop, keeps_tombstones: false }),
+        ("rewrite", DeleteMode { deletes: Rewrite, keeps_tombstones: false }),
+        ("rewrite-with-tombstone", DeleteMode { deletes: Rewrite, keeps_tombstones: true }),
+        ("delete-to-tombstone", DeleteMode { deletes: Tombstone, keeps_tombstones: false }),
     ];
     let [new, old_deletes, old_tombstones] =
-        [MODE, "delete.handling.mode", "drop.tombstones"].map(|it| options.text(it).is_some());
+        [MODE, "delete.handling.mode", "drop.tombstones"].map(|option| options.text(option).is_some());
     if new || !old_deletes && !old_tombstones {
         return options.choice(MODE, &modes);
     }
     old_mode(options)
 }
 
-fn old_mode(options: &mut Options) -> Result<(Deletes, bool), ConfigError> {
+fn old_mode(options: &mut Options) -> Result<DeleteMode, ConfigError> {
     use Deletes::{Drop, Rewrite, Tombstone};
     let deletes =
         options.choice("delete.handling.mode", &[("drop", Drop), ("rewrite", Rewrite), ("none", Tombstone)])?;
-    Ok((deletes, options.choice("drop.tombstones", &[("true", false), ("false", true)])?))
+    let keeps_tombstones = options.choice("drop.tombstones", &[("true", false), ("false", true)])?;
+    Ok(DeleteMode { deletes, keeps_tombstones })
 }
 
-impl Addition {
-    /// From `field`, `parent.field`, or either with `:name`.
+impl EnvelopeField {
+    /// Parses `field` or `parent.field`, either of which may be followed by `:name`.
     fn new(item: &str, prefix: &str, is_header: bool) -> Self {
         let (path, name) =
             item.split_once(':').map_or((item, item.replace('.', "_")), |(path, name)| (path, name.to_owned()));
@@ -120,14 +130,14 @@ impl Addition {
         Self { is_header, parent: parent.map(str::to_owned), field: field.to_owned(), name: format!("{prefix}{name}") }
     }
 
-    /// What its parent lacks is sought in the envelope itself, where an earlier step may have put it.
+    /// Finds the field in its parent, or otherwise in the envelope itself, where an earlier transform may have put it.
     fn find(&self, editor: &mut Editor<'_>, envelope: &OutputField) -> Option<OutputField> {
-        let parent = self.parent.as_ref().and_then(|it| editor.child(envelope, it));
+        let parent = self.parent.as_ref().and_then(|name| editor.child(envelope, name));
         match parent {
             Some(parent) if parent.field.ty.is_null() => Some(parent),
-            parent => {
-                parent.and_then(|it| editor.child(&it, &self.field)).or_else(|| editor.child(envelope, &self.field))
-            }
+            parent => parent
+                .and_then(|parent| editor.child(&parent, &self.field))
+                .or_else(|| editor.child(envelope, &self.field)),
         }
     }
 }
@@ -146,9 +156,12 @@ impl Transform for ExtractNewRecordState {
     }
 
     fn apply_to_null(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
-        let operations = self.additions.iter().filter(|it| it.is_header && it.field == "op");
-        draft.headers.added.extend(operations.map(|it| (it.name.clone(), Text::constant("d"))));
-        if self.keeps_tombstones { Ok(()) } else { Err(Stop::Drop) }
+        for addition in &self.additions {
+            if addition.is_header && addition.field == "op" {
+                draft.headers.added.push((addition.name.clone(), Text::constant("d")));
+            }
+        }
+        if self.mode.keeps_tombstones { Ok(()) } else { Err(Stop::Drop) }
     }
 
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
@@ -161,50 +174,50 @@ impl Transform for ExtractNewRecordState {
             expr => (OutputField { expr, ..after }, false),
         };
         // An event with neither row is a truncation.
-        if row.expr == Expr::Null || is_deleted && self.deletes == Deletes::Drop {
+        if row.expr == Expr::Null || is_deleted && self.mode.deletes == Deletes::Drop {
             return Err(Stop::Drop);
         }
         row.field.ty = without_null(&row.field.ty);
         let topic = self.route(&mut editor, &row)?;
-        let (fields, headers) = self.additions(&mut editor, &envelope, is_deleted)?;
+        let Extras { fields, headers } = self.extras(&mut editor, &envelope, is_deleted)?;
         editor.set_root(row);
         editor.root_record(&self.alias)?;
         editor.rewrite_root(&mut |editor, id, row| {
             distinct([editor.output_fields(id, row, self.nulls), fields.clone()].concat(), &self.alias)
         })?;
-        if is_deleted && self.deletes == Deletes::Tombstone {
+        if is_deleted && self.mode.deletes == Deletes::Tombstone {
             draft.data[Part::Value] = Data::Null;
         }
         draft.headers.added.extend(headers);
-        draft.topic = topic.unwrap_or(std::mem::take(&mut draft.topic));
+        if let Some(topic) = topic {
+            draft.topic = topic;
+        }
         Ok(())
     }
 }
 
-type Added = (Vec<OutputField>, Vec<(String, Text)>);
-
 impl ExtractNewRecordState {
-    fn additions(&self, editor: &mut Editor<'_>, envelope: &OutputField, is_deleted: bool) -> Result<Added, Stop> {
-        let (mut fields, mut headers) = (Vec::new(), Vec::new());
-        if self.deletes == Deletes::Rewrite {
+    fn extras(&self, editor: &mut Editor<'_>, envelope: &OutputField, is_deleted: bool) -> Result<Extras, Stop> {
+        let mut extras = Extras::default();
+        if self.mode.deletes == Deletes::Rewrite {
             let expr = Expr::text(editor.datum.format, &is_deleted.to_string());
-            fields
-                .push(OutputField { field: Field::new("__deleted".into(), Primitive::String.into()), expr }.optional());
+            let field = Field::new("__deleted".into(), Primitive::String.into());
+            extras.fields.push(OutputField { field, expr }.optional());
         }
         for (addition, item) in self.additions.iter().zip(&self.config_items) {
             let Some(mut output) = addition.find(editor, envelope) else { continue };
             editor.usage.note_match(item);
             output.field.name.clone_from(&addition.name);
             if addition.is_header {
-                headers.push((addition.name.clone(), editor.text(&output, &addition.field)?))
+                extras.headers.push((addition.name.clone(), editor.text(&output, &addition.field)?));
             } else {
-                fields.push(output.optional())
+                extras.fields.push(output.optional());
             }
         }
-        Ok((fields, headers))
+        Ok(extras)
     }
 
-    /// A null or blank value leaves the topic as it is.
+    /// The topic that `route.by.field` names. If that field is null or blank, the record keeps its topic.
     fn route(&self, editor: &mut Editor<'_>, row: &OutputField) -> Result<Option<String>, Stop> {
         let Some(name) = &self.route_by else { return Ok(None) };
         let missing = || {

@@ -15,54 +15,56 @@ use crate::draft::editor::{Editor, Nulls, OutputField, distinct};
 use crate::draft::expr::Expr;
 use crate::draft::{Draft, Stop};
 use crate::transforms::Transform;
-use crate::transforms::catalog::Steps;
-use crate::transforms::naming::{Mode, rename};
+use crate::transforms::catalog::Stages;
+use crate::transforms::naming::{NameAdjustment, rename};
 
-struct Router {
+struct TableRouter {
     alias: String,
-    topic: Rewrite,
+    topic: RegexRewrite,
     topic_item: ConfigItem,
     /// The field that keeps keys unique, if there is to be one.
     key_field: Option<String>,
-    /// Makes that field's value of the old topic.
-    key_value: Option<Rewrite>,
-    adjustment: Option<Mode>,
+    /// Turns the old topic's name into the value of `key_field`. Without it, the value is the old name itself.
+    key_value: Option<RegexRewrite>,
+    adjustment: Option<NameAdjustment>,
 }
 
-struct Rewrite {
+struct RegexRewrite {
     pattern: Pattern,
     replacement: Replacement,
 }
 
-/// The router's work on the key, on the value, or on the topic. That comes last, as the others need the old one.
-struct Stage {
-    router: Arc<Router>,
+/// The router's work on the key, on the value, or (if `part` is `None`) on the topic. The topic comes last, as the
+/// other two stages need its old name.
+struct RouterStage {
+    router: Arc<TableRouter>,
     part: Option<Part>,
 }
 
-type Stages = Result<Steps, ConfigError>;
-
-pub(in crate::transforms) fn build(options: &mut Options) -> Stages {
+pub(in crate::transforms) fn build(options: &mut Options) -> Result<Stages, ConfigError> {
     build_with(options, "__dbz__physicalTableIdentifier")
 }
 
-/// `ToLogicalTopicRouter`, its newer name.
-pub(in crate::transforms) fn build_renamed(options: &mut Options) -> Stages {
+/// Builds `ToLogicalTopicRouter`, the router's newer name.
+pub(in crate::transforms) fn build_renamed(options: &mut Options) -> Result<Stages, ConfigError> {
     build_with(options, "__dbz__sourceIdentifier")
 }
 
-fn build_with(options: &mut Options, usual_key_field: &str) -> Stages {
-    options.pass_over(&["logical.table.cache.size", "logical.destination.cache.size"]);
-    let topic = Rewrite::new(options, "topic.regex", "topic.replacement")?;
+fn build_with(options: &mut Options, default_key_field: &str) -> Result<Stages, ConfigError> {
+    options.ignore(&["logical.table.cache.size", "logical.destination.cache.size"]);
+    let topic = RegexRewrite::new(options, "topic.regex", "topic.replacement")?;
     let is_unique = options.choice("key.enforce.uniqueness", &[("true", true), ("false", false)])?;
-    let key_field = options.text("key.field.name").unwrap_or(usual_key_field.to_owned());
+    let key_field = options.text("key.field.name").unwrap_or(default_key_field.to_owned());
     options.text("key.field.replacement");
     let key_value = match options.text("key.field.regex") {
-        Some(regex) if !regex.is_empty() => Some(Rewrite::new(options, "key.field.regex", "key.field.replacement")?),
+        Some(regex) if !regex.is_empty() => {
+            Some(RegexRewrite::new(options, "key.field.regex", "key.field.replacement")?)
+        }
         _ => None,
     };
-    let adjustments = [("none", None), ("avro", Some(Mode::Underscore)), ("avro_unicode", Some(Mode::Unicode))];
-    let router = Arc::new(Router {
+    let adjustments =
+        [("none", None), ("avro", Some(NameAdjustment::Underscore)), ("avro_unicode", Some(NameAdjustment::Unicode))];
+    let router = Arc::new(TableRouter {
         alias: options.alias().to_owned(),
         topic,
         topic_item: ConfigItem::new(options.key("topic.regex"), "matches no topic's whole name"),
@@ -70,11 +72,11 @@ fn build_with(options: &mut Options, usual_key_field: &str) -> Stages {
         key_value,
         adjustment: options.choice("schema.name.adjustment.mode", &adjustments)?,
     });
-    let stage = |part| Box::new(Stage { router: router.clone(), part }) as Box<dyn Transform>;
+    let stage = |part| Box::new(RouterStage { router: router.clone(), part }) as Box<dyn Transform>;
     Ok([Some(Part::Key), Some(Part::Value), None].map(stage).into())
 }
 
-impl Rewrite {
+impl RegexRewrite {
     fn new(options: &mut Options, regex: &'static str, replacement: &'static str) -> Result<Self, ConfigError> {
         let pattern = options.pattern(regex)?;
         Ok(Self { replacement: options.replacement(replacement, &pattern)?, pattern })
@@ -85,7 +87,7 @@ impl Rewrite {
     }
 }
 
-impl Transform for Stage {
+impl Transform for RouterStage {
     fn reads(&self) -> Option<Part> {
         self.part
     }
@@ -107,7 +109,8 @@ impl Transform for Stage {
     }
 
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
-        let (router, old_topic) = (&self.router, draft.topic.clone());
+        let router = &self.router;
+        let old_topic = draft.topic.clone();
         let Some(topic) = router.topic.of(&old_topic)?.filter(|topic| !topic.is_empty()) else { return Ok(()) };
         draft.usage.note_match(&router.topic_item);
         match self.part.and_then(|part| draft.edit(part)) {
@@ -119,7 +122,7 @@ impl Transform for Stage {
     }
 }
 
-impl Router {
+impl TableRouter {
     fn rewrite_key(&self, editor: &mut Editor<'_>, old_topic: &str, topic: &str) -> Result<(), Stop> {
         let root = editor.root_record(&self.alias)?;
         self.rename(editor, &root.field.ty, topic, "Key");
@@ -147,8 +150,8 @@ impl Router {
         let Some((id, _)) = editor.record(ty) else { return };
         let adjust = |part: &str| match self.adjustment {
             None => part.to_owned(),
-            Some(Mode::Underscore) => Mode::Underscore.legal(part),
-            Some(Mode::Unicode) => Mode::Unicode.legal(&part.replace('_', "_u005f")),
+            Some(NameAdjustment::Underscore) => NameAdjustment::Underscore.legal(part),
+            Some(NameAdjustment::Unicode) => NameAdjustment::Unicode.legal(&part.replace('_', "_u005f")),
         };
         let namespace: Vec<_> = topic.split('.').map(adjust).collect();
         rename(&mut editor.datum.graph[id], Name::new(suffix, &namespace.join(".")));

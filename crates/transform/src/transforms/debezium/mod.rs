@@ -8,6 +8,14 @@ pub(super) mod timezone_converter;
 use crate::Format;
 use crate::draft::Stop;
 use crate::draft::editor::{Editor, OutputField};
+use crate::draft::headers::Text;
+
+/// The fields and headers that a transform adds to its output.
+#[derive(Default)]
+struct Extras {
+    fields: Vec<OutputField>,
+    headers: Vec<(String, Text)>,
+}
 
 /// Debezium's envelope, which is any record with these four fields.
 struct ChangeEvent {
@@ -21,7 +29,8 @@ struct ChangeEvent {
 impl ChangeEvent {
     fn of(editor: &mut Editor<'_>, alias: &str) -> Result<Option<Self>, Stop> {
         let envelope = editor.root();
-        // Every record would pass untouched, although the text or the bytes most likely hold change events.
+        // A value that is read as one string or as bytes is refused. It most likely holds a change event, and every
+        // record would otherwise pass unchanged.
         let is_single_value =
             matches!(editor.datum.read_as, Format::Converter(converter) if converter.is_single_value());
         if is_single_value && editor.record(&envelope.field.ty).is_none() {

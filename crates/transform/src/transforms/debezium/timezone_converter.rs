@@ -19,14 +19,16 @@ struct TimezoneConverter {
     alias: String,
     zone: TimeZone,
     offset_now: Offset,
-    /// The first that fits a record counts. Without one, an exclude list converts all and an include list nothing.
-    rules: BTreeMap<Scope, BTreeSet<String>>,
+    /// The fields that each rule lists. The first rule that fits a record is used. If none fits, an exclude list
+    /// converts all timestamps of the rows, and an include list converts none.
+    rules: BTreeMap<RuleScope, BTreeSet<String>>,
     is_include_list: bool,
 }
 
-/// What a rule is about, in the order in which Debezium looks for one.
+/// The topic or table that a rule applies to, in the order in which Debezium looks for a rule. A bare name has no
+/// `topic:` or `source:` before it, and may be either.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Scope {
+enum RuleScope {
     Topic(String),
     Table(String),
     BareTopic(String),
@@ -34,7 +36,7 @@ enum Scope {
 }
 
 /// The fields to convert in one event.
-enum Selection<'a> {
+enum SelectedFields<'a> {
     Rows,
     Only(&'a BTreeSet<String>),
     AllBut(&'a BTreeSet<String>),
@@ -46,9 +48,10 @@ pub(in crate::transforms) fn build(options: &mut Options) -> Built {
         let why = format!("`{name}` is neither a zone such as Europe/Berlin nor an offset such as +05:30");
         options.error("converted.timezone", why)
     })?;
-    let (included, excluded) = (rules(options, "include.list")?, rules(options, "exclude.list")?);
+    let included = rules(options, "include.list")?;
+    let excluded = rules(options, "exclude.list")?;
     if !included.is_empty() && !excluded.is_empty() {
-        return Err(options.error("exclude.list", "cannot be used together with include.list; keep one"));
+        return Err(options.error("exclude.list", "set either include.list or exclude.list, not both"));
     }
     let is_include_list = !included.is_empty();
     Ok(Box::new(TimezoneConverter {
@@ -60,8 +63,9 @@ pub(in crate::transforms) fn build(options: &mut Options) -> Built {
     }))
 }
 
-/// From `[source:|topic:]name[:field]`. As in Debezium, an item without a prefix has that of the one before it.
-fn rules(options: &mut Options, option: &'static str) -> Result<BTreeMap<Scope, BTreeSet<String>>, ConfigError> {
+/// Parses a list of `[source:|topic:]name[:field]`. As in Debezium, an item without a prefix takes the prefix of the
+/// item before it.
+fn rules(options: &mut Options, option: &'static str) -> Result<BTreeMap<RuleScope, BTreeSet<String>>, ConfigError> {
     let mut rules = BTreeMap::<_, BTreeSet<_>>::new();
     let mut prefix = String::new();
     for item in options.list(option) {
@@ -70,13 +74,14 @@ fn rules(options: &mut Options, option: &'static str) -> Result<BTreeMap<Scope, 
             prefix = parts.remove(0).to_owned();
         }
         if parts.len() > 2 || parts.contains(&"") {
-            return Err(options.error(option, format!("`{item}` is not source:table[:field] or topic:name[:field]")));
+            let why = format!("`{item}` is not of the form source:table[:field] or topic:name[:field]");
+            return Err(options.error(option, why));
         }
         let name = || parts[0].to_owned();
         let scopes = match prefix.as_str() {
-            "topic" => vec![Scope::Topic(name())],
-            "source" => vec![Scope::Table(name())],
-            _ => vec![Scope::BareTopic(name()), Scope::BareTable(name())],
+            "topic" => vec![RuleScope::Topic(name())],
+            "source" => vec![RuleScope::Table(name())],
+            _ => vec![RuleScope::BareTopic(name()), RuleScope::BareTable(name())],
         };
         for scope in scopes {
             rules.entry(scope).or_default().extend(parts.get(1).map(|field| (*field).to_owned()));
@@ -100,11 +105,11 @@ impl Transform for TimezoneConverter {
         let Some(event) = ChangeEvent::of(&mut editor, &self.alias)? else { return Ok(()) };
         let selection = match (self.rule(&mut editor, &event, &topic)?, self.is_include_list) {
             (None, true) => return Ok(()),
-            (None, false) => Selection::Rows,
-            (Some(fields), true) if fields.is_empty() => Selection::Rows,
+            (None, false) => SelectedFields::Rows,
+            (Some(fields), true) if fields.is_empty() => SelectedFields::Rows,
             (Some(fields), false) if fields.is_empty() => return Ok(()),
-            (Some(fields), true) => Selection::Only(fields),
-            (Some(fields), false) => Selection::AllBut(fields),
+            (Some(fields), true) => SelectedFields::Only(fields),
+            (Some(fields), false) => SelectedFields::AllBut(fields),
         };
         editor.rewrite_root(&mut |editor, id, envelope| {
             let outputs = editor.output_fields(id, envelope, Nulls::Keep);
@@ -123,8 +128,8 @@ impl TimezoneConverter {
         let table = editor.child(&event.source, "table");
         for (scope, fields) in &self.rules {
             let fits = match (scope, &table) {
-                (Scope::Topic(name) | Scope::BareTopic(name), _) => name == topic,
-                (Scope::Table(name) | Scope::BareTable(name), Some(table)) => {
+                (RuleScope::Topic(name) | RuleScope::BareTopic(name), _) => name == topic,
+                (RuleScope::Table(name) | RuleScope::BareTable(name), Some(table)) => {
                     editor.matches(table, "source.table", &Arc::new(Matcher::equal_to(name)))?
                 }
                 (_, None) => false,
@@ -140,7 +145,7 @@ impl TimezoneConverter {
         &self,
         editor: &mut Editor<'_>,
         parent: OutputField,
-        selection: &Selection<'_>,
+        selection: &SelectedFields<'_>,
     ) -> Result<OutputField, Stop> {
         let name = parent.field.name.clone();
         if !matches!(name.as_str(), "before" | "after" | "source") {
@@ -181,7 +186,7 @@ impl TimezoneConverter {
     }
 }
 
-impl Selection<'_> {
+impl SelectedFields<'_> {
     /// A name alone stands for the column in both rows. `source` is entered only if some field of it is listed.
     fn has(&self, parent: &str, field: &str) -> bool {
         let is_row = parent != "source";
