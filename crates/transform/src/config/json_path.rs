@@ -127,10 +127,9 @@ impl FilterParser<'_> {
             ">" => &[Greater],
             ">=" => &[Greater, Equal],
             "" if cursor.0.starts_with([')', '&', '|']) => {
-                return Err(
-                    "testing whether a field exists is not supported; missing.or.null.behavior decides what happens to \
-                     a record that lacks the field".into()
-                );
+                let why = "testing whether a field exists is not supported; missing.or.null.behavior decides what \
+                           happens to a record that lacks the field";
+                return Err(why.into());
             }
             "" => return Err(cursor.unsupported()),
             _ => return Err(format!("the operator `{operator}` is not supported")),

@@ -82,7 +82,7 @@ impl Transform for Flatten {
         let delimiter = self.delimiter.as_deref().unwrap_or(if editor.is_avro() { "_" } else { "." });
         editor.rewrite_root(&mut |editor, id, record| {
             let mut flattener = Flattener {
-                step: self,
+                transform: self,
                 delimiter,
                 leaves: Vec::new(),
                 open: vec![id],
@@ -115,7 +115,7 @@ struct FlatField {
 }
 
 struct Flattener<'a> {
-    step: &'a Flatten,
+    transform: &'a Flatten,
     delimiter: &'a str,
     leaves: Vec<FlatField>,
     /// The records being walked, outermost first.
@@ -132,7 +132,7 @@ impl Flattener<'_> {
     fn record(&mut self, editor: &mut Editor<'_>, id: TypeId, record: &Expr, around: &Inherited) -> Result<(), Stop> {
         let fields = editor.datum.graph.fields(id).to_vec();
         for index in 0..fields.len() {
-            let output = editor.output_field(record, &fields, index, self.step.nulls);
+            let output = editor.output_field(record, &fields, index, self.transform.nulls);
             let mut here = self.inherit(around, &output.field)?;
             match editor.record(&output.field.ty).filter(|(id, _)| !self.is_kept(editor, *id, &here)) {
                 None => {
@@ -166,14 +166,14 @@ impl Flattener<'_> {
     fn inherit(&mut self, around: &Inherited, field: &Field) -> Result<Inherited, Finding> {
         let own = || std::iter::once(&field.name).chain(&field.aliases);
         self.name_count += around.names.len().max(1) * own().count();
-        if self.name_count > self.step.max_fields.value {
-            let message = format!("flattening makes more fields and aliases than {}", self.step.max_fields);
+        if self.name_count > self.transform.max_fields.value {
+            let message = format!("flattening makes more fields and aliases than {}", self.transform.max_fields);
             return Err(Finding::error("limit-exceeded", message, self.limit_remedy()));
         }
         let outer_bytes: usize = around.names.iter().map(|outer| outer.len() + self.delimiter.len()).sum();
         self.name_bytes += own().map(|name| outer_bytes + around.names.len() * name.len()).sum::<usize>();
-        if self.name_bytes > self.step.max_bytes.value {
-            let message = format!("the flat names together have more bytes than {}", self.step.max_bytes);
+        if self.name_bytes > self.transform.max_bytes.value {
+            let message = format!("the flat names together have more bytes than {}", self.transform.max_bytes);
             return Err(Finding::error("limit-exceeded", message, self.limit_remedy()));
         }
         let names = match around.names.as_slice() {
@@ -200,7 +200,7 @@ impl Flattener<'_> {
     /// Whether `keep.nested` lists this record, by its type or its path.
     fn is_kept(&self, editor: &mut Editor<'_>, id: TypeId, here: &Inherited) -> bool {
         let mut is_kept = false;
-        for (name, item) in self.step.keep_nested.iter().zip(&self.step.config_items) {
+        for (name, item) in self.transform.keep_nested.iter().zip(&self.transform.config_items) {
             if name == editor.datum.graph[id].name.as_str() || *name == here.path.join(".") {
                 editor.usage.note_match(item);
                 is_kept = true;
@@ -267,7 +267,7 @@ impl Flattener<'_> {
                 editor.warnings.push(Finding::warning(
                     "alias-dropped",
                     message,
-                    format!("set transforms.{}.delimiter=__", self.step.alias),
+                    format!("set transforms.{}.delimiter=__", self.transform.alias),
                 ));
             }
         }
@@ -299,12 +299,12 @@ impl Flattener<'_> {
     }
 
     fn limit_remedy(&self) -> String {
-        format!("list the largest nested types in transforms.{}.keep.nested, or raise the limit", self.step.alias)
+        format!("list the largest nested types in transforms.{}.keep.nested, or raise the limit", self.transform.alias)
     }
 
     /// The remedy of setting one of this transform's options.
     fn set(&self, option: &str, value: &str) -> String {
-        format!("set transforms.{}.{option}={value}", self.step.alias)
+        format!("set transforms.{}.{option}={value}", self.transform.alias)
     }
 }
 

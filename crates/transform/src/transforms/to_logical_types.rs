@@ -100,7 +100,7 @@ impl Transform for ToLogicalTypes {
 
     fn apply(&self, draft: &mut Draft<'_>) -> Result<(), Stop> {
         let Some(mut editor) = draft.edit(self.part) else { return Ok(()) };
-        let mut walk = TypeWalk { step: self, holders: holders(&editor.datum.graph), open: Vec::new(), fields: 0 };
+        let mut walk = TypeWalk { transform: self, holders: holders(&editor.datum.graph), open: Vec::new(), fields: 0 };
         let root = editor.root();
         walk.visit(&mut editor, root, "").map(|root| editor.set_root(root))
     }
@@ -139,7 +139,7 @@ fn holders(graph: &Graph) -> HashSet<TypeId> {
 }
 
 struct TypeWalk<'a> {
-    step: &'a ToLogicalTypes,
+    transform: &'a ToLogicalTypes,
     holders: HashSet<TypeId>,
     /// The records being walked, outermost first.
     open: Vec<TypeId>,
@@ -148,17 +148,17 @@ struct TypeWalk<'a> {
 
 impl TypeWalk<'_> {
     fn visit(&mut self, editor: &mut Editor<'_>, output: OutputField, path: &str) -> Result<OutputField, Stop> {
-        let step = self.step;
+        let transform = self.transform;
         let graph = &editor.datum.graph;
         if !holds_connect_type(graph, &output.field.ty, &self.holders) {
             return Ok(output);
         }
-        if let Some(at) = step.excluded.iter().position(|name| *name == output.field.name) {
-            editor.usage.note_match(&step.config_items[at]);
+        if let Some(at) = transform.excluded.iter().position(|name| *name == output.field.name) {
+            editor.usage.note_match(&transform.config_items[at]);
             return Ok(output);
         }
         let ty = output.field.ty.optional().unwrap_or(&output.field.ty);
-        if let Some(TypeChange { ty, action }) = step.change(graph, ty) {
+        if let Some(TypeChange { ty, action }) = transform.change(graph, ty) {
             return editor.convert(output, path, &ty, &|_, _| Ok(action.clone()));
         }
         if let Some(kept) = output.field.ty.branches().iter().find(|branch| is_connect_type(graph, branch)) {
@@ -170,7 +170,8 @@ impl TypeWalk<'_> {
                 "it is in a union with other types"
             };
             let message = format!("`{path}` stays a {name}, as {why}");
-            let remedy = format!("convert it with another transform, or list it in transforms.{}.exclude", step.alias);
+            let remedy =
+                format!("convert it with another transform, or list it in transforms.{}.exclude", transform.alias);
             editor.warnings.push(Finding::warning("no-logical-type", message, remedy));
             return Ok(output);
         }
@@ -189,17 +190,17 @@ impl TypeWalk<'_> {
     }
 
     fn enter(&mut self, editor: &Editor<'_>, id: TypeId, fields: usize, path: &str) -> Result<(), Finding> {
-        let remedy = format!("list the field in transforms.{}.exclude", self.step.alias);
+        let remedy = format!("list the field in transforms.{}.exclude", self.transform.alias);
         if self.open.contains(&id) {
             let message =
                 format!("`{path}` cannot be converted, because `{}` contains itself", editor.datum.graph[id].name);
             return Err(Finding::error("recursive-type", message, remedy));
         }
         self.fields += fields;
-        if self.fields > self.step.max_fields.value {
+        if self.fields > self.transform.max_fields.value {
             return Err(Finding::error(
                 "limit-exceeded",
-                format!("`{}` would visit more fields than {}", self.step.alias, self.step.max_fields),
+                format!("`{}` would visit more fields than {}", self.transform.alias, self.transform.max_fields),
                 remedy,
             ));
         }

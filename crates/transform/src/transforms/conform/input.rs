@@ -151,7 +151,7 @@ impl Mapper<'_, '_> {
         }
         let (id, fields) = self.editor.record(&parent.ty)?;
         let index = *self.field_indexes(id).get(name)?;
-        let output = self.editor.output_field(&parent.expr, &fields, index, self.step.nulls);
+        let output = self.editor.output_field(&parent.expr, &fields, index, self.transform.nulls);
         let may_be_null = parent.ty.is_nullable() || parent.expr == Expr::Null;
         let ty = if may_be_null { nullable(&output.field.ty) } else { output.field.ty };
         Some(InputValue { ty, expr: output.expr, path, choices })

@@ -23,7 +23,7 @@ use crate::draft::expr::{Expr, FunctionId};
 use crate::draft::{Stop, defaults};
 
 pub(super) struct Mapper<'a, 'e> {
-    pub step: &'a Conform,
+    pub transform: &'a Conform,
     pub rules: &'a MappingRules,
     pub editor: &'a mut Editor<'e>,
     /// The types of the input and of the output. Its root is the output's.
@@ -52,10 +52,10 @@ pub(super) struct OutputValue<'a, 'p> {
 }
 
 impl<'a, 'e> Mapper<'a, 'e> {
-    pub fn new(step: &'a Conform, editor: &'a mut Editor<'e>, graph: &'a Graph, is_any_json: bool) -> Self {
+    pub fn new(transform: &'a Conform, editor: &'a mut Editor<'e>, graph: &'a Graph, is_any_json: bool) -> Self {
         Self {
-            step,
-            rules: &step.rules,
+            transform,
+            rules: &transform.rules,
             editor,
             graph,
             resolver: Rc::new(Resolver::new(graph, graph)),
@@ -78,8 +78,8 @@ impl<'a, 'e> Mapper<'a, 'e> {
         let input = InputValue { ty: root.field.ty, expr: root.expr, path: path.clone(), choices: Vec::new() };
         let target = OutputValue { ty: &self.graph.root, path: &path, default: None };
         let expr = self.with_binding(input, |mapper| mapper.fill(target, &[Path::default()]));
-        if self.values_made > self.step.max_fields.value {
-            let message = format!("`{}` would map more fields than {}", self.rules.alias, self.step.max_fields);
+        if self.values_made > self.transform.max_fields.value {
+            let message = format!("`{}` would map more fields than {}", self.rules.alias, self.transform.max_fields);
             return Err(Finding::error("limit-exceeded", message, "raise the limit, or use a smaller schema").into());
         }
         self.finish_key_checks();
@@ -95,7 +95,7 @@ impl<'a, 'e> Mapper<'a, 'e> {
     pub fn fill(&mut self, target: OutputValue<'a, '_>, namesakes: &[Path]) -> Expr {
         // The values are counted, as a type that is reused at many levels expands to exponentially many fields.
         self.values_made += 1;
-        if self.values_made > self.step.max_fields.value {
+        if self.values_made > self.transform.max_fields.value {
             return Expr::Null;
         }
         let rule = self.rules.at(target.path);
@@ -275,7 +275,7 @@ impl<'a, 'e> Mapper<'a, 'e> {
     pub fn null(&mut self, input: &InputValue, target: OutputValue<'a, '_>) -> Expr {
         let otherwise = if target.ty.is_nullable() {
             Expr::Null
-        } else if self.step.nulls == Nulls::Replace
+        } else if self.transform.nulls == Nulls::Replace
             && let Some(default) = self.default_of(target)
         {
             default

@@ -35,7 +35,7 @@ pub struct SubjectLocation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum RegistrySide {
     Source,
-    OutputValue,
+    Target,
 }
 
 /// Returns the job key that names the schema, and the schema or its location.
@@ -91,7 +91,7 @@ fn subject(options: &mut Options) -> Result<SubjectLocation, ConfigError> {
                 "this option needs schema.subject; a topic's own subject is always read from the source registry";
             return Err(options.error("schema.registry", message));
         }
-        let sides = [("source", RegistrySide::Source), ("target", RegistrySide::OutputValue)];
+        let sides = [("source", RegistrySide::Source), ("target", RegistrySide::Target)];
         registry = Some(options.choice("schema.registry", &sides)?);
     }
     Ok(SubjectLocation { subject: options.text("schema.subject"), version, registry })
