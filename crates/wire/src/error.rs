@@ -5,12 +5,13 @@ use std::fmt;
 use reschema_transform::{Finding, Part};
 
 use crate::RegistryError;
+use crate::sync::SubjectVersion;
 
 /// Why a record was not rewritten.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// A registry did not answer, or did not let us in. Nothing is wrong with the record: try again.
+    /// A registry did not answer, or refused the credentials. Nothing is wrong with the record: try again.
     #[error(transparent)]
     Registry(#[from] RegistryError),
     /// A schema of the topic cannot be rewritten or registered.
@@ -20,7 +21,7 @@ pub enum Error {
     #[error("the {part} {reason}")]
     #[non_exhaustive]
     Record {
-        /// Where the fault lies.
+        /// Whether the key or the value is at fault.
         part: Part,
         /// What is wrong.
         reason: String,
@@ -39,9 +40,17 @@ pub struct Problem {
     pub version: Option<(String, i32)>,
 }
 
+impl Error {
+    /// The refusal of a topic because of one error.
+    pub(crate) fn refused(topic: &str, finding: Finding) -> Self {
+        Self::Schema(refusals(topic, vec![finding]))
+    }
+}
+
 impl Problem {
     #[doc(hidden)]
-    pub fn new(topic: &str, version: Option<(String, i32)>, finding: Finding) -> Self {
+    pub fn new(topic: &str, version: Option<SubjectVersion>, finding: Finding) -> Self {
+        let version = version.map(|SubjectVersion { subject, number }| (subject, number));
         Self { finding, topic: topic.to_owned(), version }
     }
 }

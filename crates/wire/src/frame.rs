@@ -16,12 +16,12 @@ pub enum SchemaId {
     Guid([u8; 16]),
 }
 
-/// What a record needs in order to name a registered schema.
+/// The ids by which a record can name a registered schema.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Ids {
-    /// Its number.
+    /// The numeric id.
     pub id: i32,
-    /// `None` if the registry has no GUIDs.
+    /// The GUID, if the registry has GUIDs.
     pub guid: Option<[u8; 16]>,
 }
 
@@ -44,7 +44,7 @@ pub struct Frame<'a> {
     pub in_header: bool,
     /// The datum. Under a schema of plain `bytes` it has no length.
     pub body: &'a [u8],
-    /// What follows the id in a header. Protobuf keeps its message's indexes there.
+    /// The bytes that follow the id in a header. Protobuf keeps its message indexes there.
     #[doc(hidden)]
     pub tail: &'a [u8],
 }
@@ -53,13 +53,13 @@ pub struct Frame<'a> {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum FrameError {
-    /// There is not even a magic byte.
+    /// There are no bytes, not even a magic byte.
     #[error("it is empty")]
     Empty,
     /// The first byte is neither 0 nor 1.
     #[error("it starts with the byte {0:#04x}, not 0x00 or 0x01")]
     UnknownMagic(u8),
-    /// It ends inside the id.
+    /// The bytes end inside the schema id.
     #[error("it ends inside the schema id")]
     Truncated,
     /// The header of this name holds no id.
@@ -68,7 +68,8 @@ pub enum FrameError {
 }
 
 impl<'a> Frame<'a> {
-    /// The last id header wins, unless it is null; a malformed one is an error.
+    /// Splits a key or value into its schema id and its body. The id is taken from the last id header, or from the
+    /// start of `payload` if that header is missing or null. A malformed id header is an error.
     #[inline]
     pub fn read(part: Part, payload: &'a [u8], headers: &[Header<'a>]) -> Result<Self, FrameError> {
         match id_header(part, headers) {
@@ -82,7 +83,7 @@ impl<'a> Frame<'a> {
 }
 
 impl SchemaId {
-    /// The id as a number, which a GUID is not.
+    /// The numeric id; `None` for a GUID.
     pub(crate) fn number(self) -> Option<i32> {
         match self {
             Self::Id(id) => Some(id),
@@ -105,7 +106,8 @@ impl SchemaId {
         }
     }
 
-    /// Registries count ids up from 1 or from 100,001. Random bytes seldom give one that is so small.
+    /// Whether this is likely to be a real id. Registries count ids up from 1 or from 100,001, and random bytes seldom
+    /// give a number that small.
     pub(crate) fn is_plausible(self) -> bool {
         matches!(self, Self::Id(1..0x100_0000))
     }
@@ -130,7 +132,7 @@ impl fmt::Display for SchemaId {
     }
 }
 
-/// The name of the framing that a key or value seems to have, for when it cannot be read in Confluent's.
+/// The name of another vendor's wire format that a key or value seems to be in, to explain why it cannot be read.
 pub fn foreign_framing(part: Part, record: &Record<'_>) -> Option<&'static str> {
     let names =
         [["apicurio.key.globalId", "apicurio.key.contentId"], ["apicurio.value.globalId", "apicurio.value.contentId"]]
@@ -139,11 +141,11 @@ pub fn foreign_framing(part: Part, record: &Record<'_>) -> Option<&'static str> 
         return None;
     }
     if record.headers().iter().any(|(name, _)| names.contains(name)) {
-        return Some("Apicurio's framing, with the id in a header");
+        return Some("Apicurio's wire format, with the id in a header");
     }
     match record.part(part)? {
-        [0, 0, 0, 0, 0, _, _, _, _, ..] => Some("Apicurio's framing, with an id of 8 bytes"),
-        [3, 0 | 5, rest @ ..] if rest.len() >= 16 => Some("AWS Glue's framing"),
+        [0, 0, 0, 0, 0, _, _, _, _, ..] => Some("Apicurio's wire format, with an id of 8 bytes"),
+        [3, 0 | 5, rest @ ..] if rest.len() >= 16 => Some("AWS Glue's wire format"),
         [0xc3, 1, rest @ ..] if rest.len() >= 8 => Some("Avro's single-object encoding"),
         _ => None,
     }

@@ -1,11 +1,14 @@
-//! Confluent's wire format, a schema registry client, and a rewriter that joins them to a chain of
-//! transforms: framed records in, framed records out, with the new schemas registered on the way.
+//! Confluent's wire format, a schema registry client, and a rewriter that joins them to a chain of transforms.
+//! A [`Rewriter`] takes records in the Confluent wire format, returns them rewritten in that format, and registers
+//! the new schemas on the way.
 //!
 //! Calls to a registry block. From async code, make them on a thread that may block.
 //!
+//! This example gives the values of the topic `orders` a namespace. `url` is that of an empty schema registry.
+//!
 //! ```
 //! use reschema_transform::{Chain, Record};
-//! use reschema_wire::{Registry, Rewriter, RewriterOptions, SchemaText};
+//! use reschema_wire::{Registry, Rewriter, RewriterOptions, SchemaId, SchemaText};
 //!
 //! # let server = reschema_sandbox::RegistryServer::start()?;
 //! # let url = server.url();
@@ -20,10 +23,18 @@
 //! ])?;
 //! let mut options = RewriterOptions::default();
 //! options.target_topic = "fixed.${topic}".into();
-//! let mut rewriter = Rewriter::new(chain, registry.clone(), registry, options);
+//! let mut rewriter = Rewriter::new(chain, registry.clone(), registry.clone(), options);
 //!
-//! let output = rewriter.rewrite("orders", Record::new(None, Some(&[0, 0, 0, 0, 1, 0x54])))?.expect("not filtered");
-//! assert_eq!((output.topic(), output.value()), ("fixed.orders", Some(&[0, 0, 0, 0, 2, 0x54][..])));
+//! // The magic byte 0, the schema id 1, and the Avro encoding of {"id": 42}.
+//! let value = [0, 0, 0, 0, 1, 0x54];
+//! let output = rewriter.rewrite("orders", Record::new(None, Some(&value)))?.expect("no transform drops records");
+//! assert_eq!(output.topic(), "fixed.orders");
+//! assert_eq!(output.value(), Some(&[0, 0, 0, 0, 2, 0x54][..]));
+//!
+//! // The record now names schema 2, which the rewriter has registered.
+//! let rewritten = registry.schema(SchemaId::Id(2))?.expect("the schema is registered");
+//! assert!(rewritten.text.contains("com.shop"));
+//! assert_eq!(registry.subjects()?, ["fixed.orders-value", "orders-value"]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -70,7 +81,7 @@ pub mod internal {
     pub use crate::stored::{Aspect, Stored};
     pub use crate::sync::{
         Access, Action, Catalog, HistoryEntry, MAX_UNKNOWN_IDS, MigratedVersion, Registrar, Registries, SubjectProblem,
-        SubjectSurvey, Survey, SurveyedVersion, TopicSurvey, fixed_subject, is_record_name, not_copied,
+        SubjectSurvey, SubjectVersion, Survey, SurveyedVersion, TopicSurvey, fixed_subject, is_record_name, not_copied,
         uncopied_settings,
     };
 }

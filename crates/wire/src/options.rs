@@ -11,25 +11,28 @@ pub struct RewriterOptions {
     pub target_topic: String,
     /// How keys and values are encoded.
     pub encodings: [Encoding; 2],
-    /// How their subjects are named, in both registries.
+    /// How the subjects of keys and values are named, in both registries.
     pub strategies: [SubjectStrategy; 2],
-    /// The level of a new subject, in place of its source's.
+    /// The compatibility level of a new target subject. By default it takes the level of its source subject.
     pub new_subject_level: Option<Level>,
     /// Schemas that the source registry has lost and that records still use.
     pub local_schemas: Vec<LocalSchema>,
-    /// Whether a subject that a registry associates with a topic comes before the strategy, as under Confluent's
-    /// `AssociatedNameStrategy`.
+    /// Whether a subject that a registry associates with a topic takes precedence over the strategy, as under
+    /// Confluent's `AssociatedNameStrategy`.
     pub follows_associations: [bool; 2],
     /// Whether each schema keeps its id and its version number, through the target's IMPORT mode.
     pub preserves_ids: bool,
-    /// The codes of refusals that are to be warnings. A refusal's remedy says whether it can be.
+    /// The codes of errors that are reported as warnings instead. An error's remedy says whether its code may be
+    /// listed.
     pub allowed: Vec<String>,
-    /// Whether a subject's level may be lifted for a break that the source's history has.
+    /// Whether a subject's compatibility level may be set to NONE for a moment, to copy an incompatible change that the
+    /// source's history already has.
     #[doc(hidden)]
     pub copies_breaks: bool,
 }
 
-/// An Avro schema that was hard-deleted. It is taken as the oldest version of its subject, and as deleted.
+/// An Avro schema that was hard-deleted from the source registry. It is treated as the oldest version of its subject,
+/// and as soft-deleted.
 #[derive(Clone, Debug)]
 pub struct LocalSchema {
     /// The source subject that held it.
@@ -66,20 +69,20 @@ impl RewriterOptions {
         // A shell turns "fixed.${topic}" into "fixed.", which would merge every topic into one.
         if self.target_topic.ends_with(['.', '-']) || self.target_topic.starts_with(['.', '-']) {
             return Err(format!(
-                "`{}` looks cut short; in a shell, put ${{topic}} in single quotes",
+                "`{}` looks cut short, as if a shell had expanded ${{topic}}; put the name in single quotes",
                 self.target_topic
             ));
         }
         self.target_of("topic").map(drop).map_err(|_| why())
     }
 
-    /// Whether the part is read as Avro, at least in topics that have a subject for it.
+    /// Whether keys or values are read as Avro, at least in topics that have a subject for them.
     #[doc(hidden)]
     pub fn may_be_avro(&self, part: Part) -> bool {
         matches!(self.encodings[part], Encoding::Avro | Encoding::Auto)
     }
 
-    /// The topic and part that a subject stands for, as far as its name tells.
+    /// The topic that a subject belongs to, and whether to its keys or its values, as far as the subject's name tells.
     #[doc(hidden)]
     pub fn place_of(&self, subject: &str) -> Option<(String, Part)> {
         let by_suffix =
@@ -93,6 +96,7 @@ impl RewriterOptions {
         place.filter(|(topic, _)| is_topic_name(topic)).map(|(topic, part)| (topic.to_owned(), part))
     }
 
+    /// The target topic of records that the chain's routers send to `routed`. Fails if that is not a legal topic name.
     #[doc(hidden)]
     pub fn target_of(&self, routed: &str) -> Result<String, Finding> {
         let topic = self.target_topic.replace("${topic}", routed);
@@ -100,7 +104,8 @@ impl RewriterOptions {
         if is_topic_name(&topic) {
             return Ok(topic);
         }
-        let remedy = "change target.topic or the router: a name has up to 249 letters, digits, `.`, `_` and `-`";
+        let remedy = "change target.topic or the transform that routes the records; a topic name has at most 249 \
+                      characters, which are letters, digits, `.`, `_` and `-`";
         Err(Finding::error("illegal-topic", format!("`{topic}` is not a legal topic name"), remedy))
     }
 }
@@ -114,13 +119,13 @@ pub enum Encoding {
     Avro,
     /// Schemaless JSON.
     Json,
-    /// Anything else. It is copied.
+    /// Any other format. The bytes are copied.
     Bytes,
     /// Avro if the source registry has the topic's subject when the first record is seen, else
     /// [`AssumedBytes`](Self::AssumedBytes).
     Auto,
-    /// Bytes that are taken to name no schema. If they name one that the target registry does not have under the
-    /// same id, the topic is refused.
+    /// Bytes that are assumed to have no schema id. If they do name a schema, and the target registry does not have it
+    /// under the same id, the topic is refused.
     AssumedBytes,
     /// What one of Kafka Connect's converters has written.
     Converter(Converter),
@@ -137,7 +142,7 @@ impl Encoding {
         }
     }
 
-    /// Whether steps can look into a key or value, although it has no schema in a registry.
+    /// Whether transforms can read the fields of a key or value, although it has no schema in a registry.
     #[doc(hidden)]
     pub fn is_self_contained(self) -> bool {
         matches!(self, Self::Json | Self::Converter(_))
@@ -167,7 +172,8 @@ pub enum SubjectStrategy {
 }
 
 impl SubjectStrategy {
-    /// `None` if the strategy needs a record and the schema is not one.
+    /// The subject of a topic's keys or values with this schema. `None` if the strategy needs the name of an Avro
+    /// record and the schema is not a record.
     pub fn subject(self, topic: &str, part: Part, schema: &Schema) -> Option<String> {
         let graph = schema.graph();
         let record = || graph.record(&graph.root).map(|(id, _)| &graph[id].name);
@@ -179,11 +185,24 @@ impl SubjectStrategy {
     }
 }
 
+/// The keys or the values of one topic.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct TopicPart {
+    topic: String,
+    part: Part,
+}
+
+impl TopicPart {
+    pub fn new(topic: &str, part: Part) -> Self {
+        Self { topic: topic.to_owned(), part }
+    }
+}
+
 pub(crate) fn topic_subject(topic: &str, part: Part) -> String {
     format!("{topic}-{part}")
 }
 
-/// Whether Kafka takes this for the name of a topic.
+/// Whether Kafka accepts `name` as the name of a topic.
 pub fn is_topic_name(name: &str) -> bool {
     let legal = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-');
     name.chars().all(legal) && name.len() <= 249 && !matches!(name, "" | "." | "..")

@@ -1,19 +1,19 @@
-//! Refusals that a user may overrule, as they rest on something that reschema cannot see for certain.
+//! Errors that a user may turn into warnings, because they rest on something that reschema cannot know for certain.
 
 use reschema_transform::Finding;
 
 use crate::RewriterOptions;
 
-/// The job key that lists the overruled codes.
+/// The job key that lists the codes of those errors.
 pub const ALLOW_KEY: &str = "findings.allow";
 
 /// A source holds another job's dead letters.
 pub const DEAD_LETTERS: &str = "dead-letters";
-/// Readers of the target would lack the data keys.
+/// Consumers of the target could not decrypt the records.
 pub const ENCRYPTION_BREAKS: &str = "encryption-breaks";
-/// The target's schema has other rules of encryption than the source's.
+/// The target's schema has different encryption rules from the source's.
 pub const ENCRYPTION_DIFFERS: &str = "encryption-differs";
-/// The group that has the job's name holds commits that the job does not seem to have made.
+/// The consumer group that has the job's name holds committed offsets that the job does not seem to have committed.
 pub const FOREIGN_POSITIONS: &str = "foreign-positions";
 pub(crate) const HIDDEN_LOOP: &str = "hidden-loop";
 pub(crate) const IMPORT_DIFFERS: &str = "import-differs";
@@ -21,7 +21,7 @@ pub(crate) const INVALID_SCHEMA: &str = "invalid-schema";
 pub(crate) const MASK_MISSES_FIELD: &str = "mask-misses-field";
 pub(crate) const MESSAGE_ORDER_UNKNOWN: &str = "message-order-unknown";
 pub(crate) const NO_IMPORT_MODE: &str = "no-import-mode";
-/// The job's positions were reached with another target.
+/// The job's offsets were committed while it wrote to a different target.
 pub const OTHER_TARGET: &str = "other-target";
 /// The target no longer holds what the job has copied.
 pub const TARGET_LOST: &str = "target-lost";
@@ -45,18 +45,22 @@ pub const OVERRIDABLE: [&str; 13] = [
 ];
 
 impl RewriterOptions {
-    /// Whether the user has overruled the refusal with this code.
+    /// Whether the user has turned the error with this code into a warning.
     #[doc(hidden)]
     pub fn allows(&self, code: &str) -> bool {
         self.allowed.iter().any(|allowed| allowed == code)
     }
 
-    /// An error that names its override, or a warning if the user has set that.
+    /// An error whose remedy says how to allow it, or a warning if the user has already allowed it.
     #[doc(hidden)]
     pub fn refusal(&self, code: &'static str, message: impl Into<String>, remedy: &str) -> Finding {
         if self.allows(code) {
-            return Finding::warning(code, message, format!("{remedy}. It is a warning because of {ALLOW_KEY}"));
+            return Finding::warning(
+                code,
+                message,
+                format!("{remedy}. This is only a warning because {ALLOW_KEY} lists it"),
+            );
         }
-        Finding::error(code, message, format!("{remedy}. To go on all the same, set {ALLOW_KEY}={code}"))
+        Finding::error(code, message, format!("{remedy}. To continue anyway, set {ALLOW_KEY}={code}"))
     }
 }

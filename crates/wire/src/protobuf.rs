@@ -1,14 +1,17 @@
 //! Just enough of Protobuf to copy its records.
 //!
-//! A record names its message by *indexes*: its place among the messages of the schema's text, level by level.
-//! A registry that prints the text anew may leave out the messages that spell out a map's entry. The indexes of
-//! those that follow then change, and a reader would take one message for another.
+//! A record names its message by *indexes*: the message's position in the schema's text, at each level of nesting. A
+//! registry that reformats the text may leave out the messages that spell out a map's entry. The indexes of the
+//! messages after them then change, and a consumer would take one message for another.
+//!
+//! Only the order, names and field numbers of messages matter here, so the text is scanned without a Protobuf compiler,
+//! which would also need every imported file.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use reschema_transform::internal::{read_long, write_long};
 
-/// Deeper nesting than `protoc` takes.
+/// The deepest nesting of messages that is read. `protoc` accepts less.
 const MAX_DEPTH: usize = 64;
 
 const SCALARS: [&str; 15] = [
@@ -19,50 +22,55 @@ const SCALARS: [&str; 15] = [
 /// The messages of a schema, in the order of its text.
 #[derive(Debug, Default)]
 pub struct Messages {
-    messages: Vec<Message>,
-    /// By full name, the number and name of each value.
-    enums: BTreeMap<String, Members>,
+    messages: Vec<MessageType>,
+    /// The values of each enum, by the enum's full name.
+    enums: BTreeMap<String, NumberedNames>,
 }
 
-type Members = BTreeSet<(i64, String)>;
+/// The number and name of each field of a message, or of each value of an enum.
+type NumberedNames = BTreeSet<(i64, String)>;
 
 #[derive(Debug, Default)]
-struct Message {
+struct MessageType {
     indexes: Vec<i64>,
-    /// With its package and the messages around it.
+    /// The full name, with the package and the enclosing messages.
     name: String,
     /// The number and name of each field, with its type if that is a scalar.
-    fields: Members,
+    fields: NumberedNames,
     is_map_entry: bool,
 }
 
-/// A pair of braces that is open.
+/// A block in braces whose end has not been reached yet.
 #[derive(Default)]
-struct Block {
+struct OpenBlock {
     /// The message that fields declared here belong to. A `oneof` has that of the block around it.
     message: Option<usize>,
-    /// The enum that it is.
+    /// The name of the enum, if the block declares one.
     enum_name: Option<String>,
-    /// How many messages it holds so far.
+    /// How many messages the block has declared so far.
     nested: i64,
 }
 
-/// The indexes that each message of one text has in another.
+/// Maps the indexes of each message in one schema text to its indexes in another.
 pub(crate) struct IndexMap(HashMap<Vec<i64>, Vec<i64>>);
 
 impl Messages {
-    /// `None` unless it is the text of a `.proto` file. Some clients register a descriptor in Base64.
+    /// Returns `None` unless `text` is that of a `.proto` file. Some clients register a Base64 descriptor instead.
     pub fn parse(text: &str) -> Option<Self> {
         if !text.contains([';', '{']) {
             return None;
         }
-        let (mut messages, mut package) = (Vec::<Message>::new(), String::new());
-        let mut blocks = vec![Block::default()];
-        let mut enums = BTreeMap::<_, Members>::new();
+        let mut messages = Vec::<MessageType>::new();
+        let mut package = String::new();
+        let mut blocks = vec![OpenBlock::default()];
+        let mut enums = BTreeMap::<_, NumberedNames>::new();
         let mut statement = Vec::new();
         for token in tokens(text) {
             let depth = blocks.len();
-            let block = blocks.last_mut().filter(|_| depth <= MAX_DEPTH)?;
+            if depth > MAX_DEPTH {
+                return None;
+            }
+            let block = blocks.last_mut()?;
             match (token, &statement[..]) {
                 ("{", ["message", name] | ["export" | "local", "message", name])
                     if depth == 1 || block.message.is_some() =>
@@ -72,16 +80,16 @@ impl Messages {
                     indexes.push(block.nested);
                     block.nested += 1;
                     let name = outer.map_or((*name).to_owned(), |outer| format!("{}.{name}", outer.name));
-                    blocks.push(Block { message: Some(messages.len()), ..Block::default() });
-                    messages.push(Message { indexes, name, ..Message::default() });
+                    blocks.push(OpenBlock { message: Some(messages.len()), ..OpenBlock::default() });
+                    messages.push(MessageType { indexes, name, ..MessageType::default() });
                 }
                 ("{", [.., "enum", name]) => {
                     let outer = block.message.map_or("", |at| &messages[at].name);
-                    blocks.push(Block { enum_name: Some(format!("{outer}.{name}")), ..Block::default() });
+                    blocks.push(OpenBlock { enum_name: Some(format!("{outer}.{name}")), ..OpenBlock::default() });
                 }
                 ("{", words) => {
-                    let message = block.message.filter(|_| matches!(words, ["oneof", _]));
-                    blocks.push(Block { message, ..Block::default() });
+                    let message = if matches!(words, ["oneof", _]) { block.message } else { None };
+                    blocks.push(OpenBlock { message, ..OpenBlock::default() });
                 }
                 ("}", _) => drop(blocks.pop()),
                 (";", ["package", name]) if depth == 1 => package = format!("{name}."),
@@ -102,7 +110,9 @@ impl Messages {
             }
             statement.clear();
         }
-        messages.iter_mut().for_each(|message| message.name.insert_str(0, &package));
+        for message in &mut messages {
+            message.name.insert_str(0, &package);
+        }
         Some(Self { messages, enums })
     }
 
@@ -118,7 +128,7 @@ impl Messages {
         self.fields_by_name() == other.fields_by_name() && self.enums == other.enums
     }
 
-    fn fields_by_name(&self) -> BTreeMap<&str, &Members> {
+    fn fields_by_name(&self) -> BTreeMap<&str, &NumberedNames> {
         self.messages
             .iter()
             .filter(|message| !message.is_map_entry)
@@ -127,7 +137,7 @@ impl Messages {
     }
 }
 
-impl Message {
+impl MessageType {
     fn declare(&mut self, statement: &[&str]) {
         match statement {
             ["option", "map_entry", "=", "true"] => self.is_map_entry = true,
@@ -142,7 +152,7 @@ impl Message {
 }
 
 impl IndexMap {
-    /// `None` if every message keeps its indexes.
+    /// Returns `None` if every message has the same indexes in both texts.
     pub fn new(from: &Messages, to: &Messages) -> Option<Self> {
         let by_name: HashMap<_, _> = to.messages.iter().map(|message| (&message.name, &message.indexes)).collect();
         let pairs = from
@@ -162,7 +172,9 @@ impl IndexMap {
             written.push(0);
         } else {
             write_long(new.len() as i64, &mut written);
-            new.iter().for_each(|index| write_long(*index, &mut written));
+            for index in new {
+                write_long(*index, &mut written);
+            }
         }
         bytes.splice(start..bytes.len() - rest.len(), written);
         true
@@ -181,7 +193,7 @@ pub fn read_indexes(bytes: &[u8]) -> Option<(Vec<i64>, &[u8])> {
     Some((indexes, &bytes[at..]))
 }
 
-/// In decimal, octal or hexadecimal.
+/// Parses a decimal, octal or hexadecimal integer.
 fn integer(text: &str) -> Option<i64> {
     let (sign, digits) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
     let (digits, radix) = match digits.strip_prefix("0x").or(digits.strip_prefix("0X")) {
@@ -191,9 +203,10 @@ fn integer(text: &str) -> Option<i64> {
     u32::from_str_radix(digits, radix).ok().map(|number| sign * i64::from(number))
 }
 
-/// Words and punctuation, without comments, strings, and the options in square brackets.
+/// The words and punctuation of a schema, without comments, strings, and the options in square brackets.
 fn tokens(text: &str) -> Vec<&str> {
-    let (mut tokens, mut brackets) = (Vec::new(), 0_usize);
+    let mut tokens = Vec::new();
+    let mut brackets = 0_usize;
     for token in all_tokens(text) {
         match token {
             "[" => brackets += 1,
@@ -205,10 +218,11 @@ fn tokens(text: &str) -> Vec<&str> {
     tokens
 }
 
-/// All but spaces and comments.
+/// Every token of a schema: all but white space and comments.
 pub(crate) fn all_tokens(text: &str) -> Vec<&str> {
     let is_word = |c: char| c.is_alphanumeric() || matches!(c, '_' | '.' | '-');
-    let (mut tokens, mut rest) = (Vec::new(), text.trim_start());
+    let mut tokens = Vec::new();
+    let mut rest = text.trim_start();
     while let Some(first) = rest.chars().next() {
         let (length, is_token) = match first {
             '/' if rest.starts_with("//") => (rest.find('\n'), false),

@@ -17,7 +17,7 @@ pub struct Rewriter {
 }
 
 impl Rewriter {
-    /// Makes no call yet. `source` and `target` may be the same registry.
+    /// Creates a rewriter without calling a registry. `source` and `target` may be the same registry.
     pub fn new(chain: Chain, source: Registry, target: Registry, options: RewriterOptions) -> Self {
         Self::sharing(Arc::new(Registrar::new(chain, Some(Registries { source, target }), options, Access::Write)))
     }

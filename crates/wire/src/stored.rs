@@ -1,4 +1,4 @@
-//! A schema of a registry, and when two are the same.
+//! A schema as a registry stores it, and the ways to compare two of them.
 
 use std::collections::BTreeSet;
 
@@ -12,34 +12,34 @@ use crate::SchemaText;
 use crate::protobuf::{Messages, all_tokens};
 use crate::registry::is_alike;
 
-/// A schema of a registry, and what came of parsing it.
+/// A schema as a registry stores it, with the result of parsing it.
 #[derive(Debug)]
 pub struct Stored {
-    /// As the registry gave it.
+    /// The schema as the registry returned it.
     pub text: SchemaText,
     /// The Avro schema, or why there is none.
     pub parsed: Result<Schema, Finding>,
-    /// Sorted.
-    pub imports: Vec<Import>,
-    /// The subject that the registry found it under, if it said.
+    /// The texts that a Protobuf or JSON Schema refers to, sorted.
+    pub imports: Vec<ImportedText>,
+    /// The subject under which the registry found the schema, if its reply named one.
     pub(crate) subject: Option<String>,
 }
 
 /// A Protobuf or JSON Schema text that another refers to, directly or not. Avro has its references inlined.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Import {
+pub struct ImportedText {
     /// The name that it is referred to by.
     pub name: String,
-    /// `None` if the registry lacks it.
+    /// The text, or `None` if the registry lacks it.
     pub text: Option<String>,
 }
 
-/// Equal for schemas that are one, in whichever registry. The numbers in references are no part of it, as they
-/// differ between registries.
+/// A key that is equal for the same schema, in whichever registry. It leaves out the version numbers in references, as
+/// those differ between registries.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Identity {
+pub(crate) struct SchemaIdentity {
     pub schema: String,
-    imports: Vec<Import>,
+    imports: Vec<ImportedText>,
     metadata: Option<String>,
     rules: Vec<Value>,
 }
@@ -57,9 +57,9 @@ pub enum Aspect {
     References,
 }
 
-impl Identity {
-    /// `schema` is `text` parsed, if it is Avro.
-    pub fn new(schema: Option<&Schema>, text: &SchemaText, imports: &[Import]) -> Self {
+impl SchemaIdentity {
+    /// `schema` is the result of parsing `text`, if that is Avro.
+    pub fn new(schema: Option<&Schema>, text: &SchemaText, imports: &[ImportedText]) -> Self {
         Self {
             schema: schema.map_or_else(|| format!("{}{}", text.schema_type, text.text), Schema::to_string),
             imports: imports.to_vec(),
@@ -80,7 +80,7 @@ impl Stored {
         }
     }
 
-    /// What a plan reads. The body of Protobuf or JSON Schema is only copied, and so is an encrypted one.
+    /// How a plan reads records with this schema. Protobuf, JSON Schema and encrypted payloads are only copied.
     pub fn input(&self) -> Result<Input, Finding> {
         if self.text.is_avro() && !self.text.is_payload_encrypted() {
             self.parsed.clone().map(Input::Avro)
@@ -91,11 +91,11 @@ impl Stored {
 
     /// The messages of a Protobuf schema.
     pub fn messages(&self) -> Option<Messages> {
-        self.text.is_protobuf().then(|| Messages::parse(&self.text.text))?
+        self.text.messages()
     }
 
-    /// Whether a reader gets the same values with this schema as with `original`, or with `rewritten` if the chain
-    /// has made that of it.
+    /// Whether a consumer decodes the same values with this schema as with `original`. If the chain has changed
+    /// `original`, this schema is compared with `rewritten` instead.
     pub fn decodes_like(&self, original: &Self, rewritten: Option<&Schema>) -> bool {
         if self.text.schema_type != original.text.schema_type {
             return false;
@@ -104,8 +104,8 @@ impl Stored {
             let theirs = rewritten.or(original.parsed.as_ref().ok());
             return self.parsed.as_ref().is_ok_and(|mine| theirs.is_some_and(|theirs| mine.decodes_like(theirs)));
         }
-        // A registry may leave out a reference that it has built in, as to Protobuf's well-known types.
-        let agrees = |theirs: &Import| {
+        // A registry may leave out references to schemas that it has built in, such as Protobuf's well-known types.
+        let agrees = |theirs: &ImportedText| {
             let namesakes = self.imports.iter().filter(|mine| mine.name == theirs.name);
             let mut pairs = namesakes.filter_map(|mine| mine.text.as_ref().zip(theirs.text.as_ref())).peekable();
             pairs.peek().is_none() || pairs.any(|(mine, theirs)| self.is_text_alike(mine, theirs))
@@ -113,9 +113,9 @@ impl Stored {
         self.is_text_alike(&self.text.text, &original.text.text) && original.imports.iter().all(agrees)
     }
 
-    /// The first aspect in which they differ. A registry may spell a schema anew, and that does not count.
+    /// The first aspect in which the two schemas differ. A registry may reformat a schema, and that is no difference.
     pub fn difference(&self, other: &Self) -> Option<Aspect> {
-        let is_same_import = |(mine, theirs): (&Import, &Import)| {
+        let is_same_import = |(mine, theirs): (&ImportedText, &ImportedText)| {
             mine.name == theirs.name
                 && mine.text.as_ref().zip(theirs.text.as_ref()).map_or(mine == theirs, |(a, b)| self.is_same_text(a, b))
         };
@@ -130,7 +130,7 @@ impl Stored {
             _ => false,
         };
         let referred = |stored: &Self| -> BTreeSet<_> {
-            stored.text.references.iter().map(|it| (it.name.clone(), it.subject.clone())).collect()
+            stored.text.references.iter().map(|reference| (reference.name.clone(), reference.subject.clone())).collect()
         };
         if !is_same_schema {
             Some(Aspect::Schema)
@@ -143,7 +143,7 @@ impl Stored {
         }
     }
 
-    /// Spaces and comments aside.
+    /// Whether two texts are equal apart from white space and comments.
     fn is_same_text(&self, a: &str, b: &str) -> bool {
         if self.text.is_protobuf() {
             return all_tokens(a) == all_tokens(b);
@@ -151,7 +151,7 @@ impl Stored {
         a == b || Json::parse(a).zip(Json::parse(b)).is_some_and(|(a, b)| is_same_value(&a, &b))
     }
 
-    /// For two texts of this schema's type, which is not Avro.
+    /// Whether two Protobuf or JSON Schema texts, of this schema's type, decode records alike.
     fn is_text_alike(&self, a: &str, b: &str) -> bool {
         if a == b {
             return true;
@@ -162,21 +162,22 @@ impl Stored {
         serde_json::from_str(a).ok().zip(serde_json::from_str(b).ok()).is_some_and(|(a, b)| is_alike(&a, &b))
     }
 
-    /// Puts the true cause in place of a step's complaint that it cannot look inside.
+    /// Replaces a transform's complaint that it cannot read the records with the underlying cause, if this schema is
+    /// that cause.
     pub(crate) fn explain(&self, finding: Finding) -> Finding {
         match &self.parsed {
             _ if !finding.is(FindingKind::WrongFormat) => finding,
             Err(cause) => cause.clone(),
             Ok(_) if self.text.is_payload_encrypted() => Finding::of_kind(
                 FindingKind::WrongFormat,
-                "an ENCRYPT_PAYLOAD rule encrypts its records, so no step can look inside them",
-                "keep the topic out of the step with a TopicNameMatches predicate",
+                "an ENCRYPT_PAYLOAD rule encrypts the records, so no transform can read their fields",
+                "exclude the topic from the transform with a TopicNameMatches predicate",
             ),
             Ok(_) => finding,
         }
     }
 
-    pub(crate) fn identity(&self) -> Identity {
-        Identity::new(self.parsed.as_ref().ok(), &self.text, &self.imports)
+    pub(crate) fn identity(&self) -> SchemaIdentity {
+        SchemaIdentity::new(self.parsed.as_ref().ok(), &self.text, &self.imports)
     }
 }

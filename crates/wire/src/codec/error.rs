@@ -9,13 +9,13 @@ use crate::{Error, Problem};
 /// Why a codec has not rewritten a record.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum CodecError {
-    /// The record can be offered again once this is resolved and learnt.
+    /// The record can be offered again once this need has been resolved and the codec has learnt the answer.
     #[error("a record of topic {} is waiting for a schema registry", .0.topic())]
     Needs(Need),
     /// This one record is at fault.
     #[error("the {part} {reason}")]
     BadRecord {
-        /// Where the fault lies.
+        /// Whether the key or the value is at fault.
         part: Part,
         /// What is wrong.
         reason: String,
@@ -26,7 +26,7 @@ pub enum CodecError {
 }
 
 impl CodecError {
-    /// The error that a blocking caller reports, unless this is a need.
+    /// Converts this to the error that a blocking caller reports. A need is no failure, and is returned as `Err`.
     pub fn into_error(self) -> Result<Error, Need> {
         match self {
             Self::Needs(need) => Err(need),

@@ -1,29 +1,29 @@
-//! A schema id that is copied as part of some bytes is the source's id, and may stand for any schema in the target.
-//! So bytes that leave without a new id are watched.
+//! Checks keys and values that are copied as bytes for something that looks like a schema id. Such an id is the source
+//! registry's, and may stand for any schema in the target registry.
 
 use foldhash::HashSet;
 use reschema_transform::{Part, Record};
 
-use super::answers::Answers;
+use super::answers::AnswerCache;
 use super::error::CodecError;
 use super::need::CopiedId;
 use crate::{Frame, SchemaId};
 
-/// Watches one part of one topic for schema ids in bytes that are copied.
+/// Checks the copied keys, or the copied values, of one topic.
 #[derive(Default)]
 pub(super) struct IdGuard {
     /// The ids that may be copied.
     harmless: HashSet<SchemaId>,
-    /// Whether there is nothing more to look for.
+    /// Whether the registrar has said that no further id needs to be checked.
     is_off: bool,
 }
 
 impl IdGuard {
-    /// Looks at a part that goes to the topic `routed` without a new id.
+    /// Checks a key or value that goes to the topic `routed` without getting a new id.
     #[inline]
     pub fn check(
         &mut self,
-        answers: &Answers,
+        answers: &AnswerCache,
         topic: &str,
         routed: &str,
         part: Part,

@@ -14,22 +14,22 @@ mod route;
 
 use reschema_transform::{Chain, Part, Record};
 
-use self::answers::Answers;
+use self::answers::AnswerCache;
 pub use self::error::CodecError;
-pub(crate) use self::need::{Answer, CopiedId, Question, RouteQuestion, TargetSchema, WriterSchema};
+pub(crate) use self::need::{CopiedId, RegistryAnswer, RegistryQuestion, RouteQuestion, TargetSchema, WriterSchema};
 pub use self::need::{Need, Resolution};
 pub use self::output::{Datum, Output, OutputBuffer};
-use self::plans::{Plans, Prepared};
-use self::route::Router;
+use self::plans::{PlanCache, PreparedRecord};
+use self::route::RouteBuilder;
 use crate::frame::foreign_framing;
 use crate::{Encoding, RewriterOptions, SchemaId};
 
 /// Rewrites records without I/O. Each worker has its own.
 pub struct Codec {
-    plans: Plans,
-    router: Router,
-    answers: Answers,
-    /// Whether keys are checked to be JSON only to be replaced.
+    plans: PlanCache,
+    router: RouteBuilder,
+    answers: AnswerCache,
+    /// Whether keys are parsed as JSON although the chain replaces them without reading them.
     discards_json_keys: bool,
 }
 
@@ -38,9 +38,9 @@ impl Codec {
         let discards_json_keys =
             options.encodings[Part::Key] == Encoding::Json && chain.replaces_key() && !chain.reads_input(Part::Key);
         Self {
-            plans: Plans::new(chain, options.encodings),
-            router: Router::new(options),
-            answers: Answers::default(),
+            plans: PlanCache::new(chain, options.encodings),
+            router: RouteBuilder::new(options),
+            answers: AnswerCache::default(),
             discards_json_keys,
         }
     }
@@ -58,7 +58,7 @@ impl Codec {
         Ok(buffer.output(record.headers()))
     }
 
-    /// Takes in the answer to a need. The record that raised it then gets further, if only to another need.
+    /// Stores the answer to a need. The record that raised the need then gets further, though it may raise another.
     pub fn learn(&mut self, resolution: Resolution) {
         self.answers.learn(resolution);
     }
@@ -71,9 +71,9 @@ impl Codec {
 
     /// The record's key and value without their framing.
     pub fn datums(&mut self, topic: &str, record: Record<'_>) -> Result<[Option<Datum>; 2], CodecError> {
-        let Prepared { compiled, datums, .. } = self.plans.prepare(&self.answers, topic, record)?;
+        let PreparedRecord { cached, datums, .. } = self.plans.prepare(&self.answers, topic, record)?;
         Ok(Part::BOTH.map(|part| {
-            let schema = compiled.schemas[part].as_ref().and_then(WriterSchema::avro_schema);
+            let schema = cached.schemas[part].as_ref().and_then(WriterSchema::avro_schema);
             datums.part(part).map(|bytes| Datum { bytes: bytes.to_vec(), schema })
         }))
     }
@@ -83,7 +83,7 @@ impl Codec {
         Part::BOTH.into_iter().find_map(|part| self.answers.unknown_id(topic, part, record))
     }
 
-    /// The work of [`rewrite`](Self::rewrite). Its result borrows nothing, so a caller can retry it in a loop and
+    /// Does the work of [`rewrite`](Self::rewrite). Its result borrows nothing, so a caller can retry it in a loop and
     /// still return the output.
     pub(crate) fn fill(
         &mut self,
@@ -94,7 +94,7 @@ impl Codec {
         self.run_plan(topic, record, buffer).map_err(|error| self.after_error(error, topic, &record))
     }
 
-    /// Adds what the codec knows of the cause.
+    /// Adds the likely cause to a bad record's error, and prepares the retry of a refused record.
     #[cold]
     fn after_error(&mut self, mut error: CodecError, topic: &str, record: &Record<'_>) -> CodecError {
         if let CodecError::BadRecord { part, reason } = &mut error
@@ -102,15 +102,18 @@ impl Codec {
             && let Some(framing) = foreign_framing(*part, record)
         {
             *reason = format!(
-                "seems to be in {framing}, which is not supported. Only Confluent's framing is read; {part}.format=bytes copies it as it is"
+                "seems to be in {framing}, which is not supported. Only the Confluent wire format can be read; set \
+                 {part}.format=bytes to copy the {part} as it is"
             );
         }
         if let CodecError::BadRecord { part: Part::Key, reason } = &mut error
             && self.discards_json_keys
         {
-            reason.push_str(". The chain replaces the key, so with key.format=bytes the old one may be anything");
+            reason.push_str(
+                ". The transforms replace the key without reading it, so set key.format=bytes to accept any old key",
+            );
         }
-        // The subject that a step lacks may be there by the next try.
+        // The subject that a `Conform` transform lacks may have been registered by the next try.
         if matches!(error, CodecError::Refused(_)) && self.answers.forget_incomplete_chain(topic) {
             self.plans.forget(topic);
         }
@@ -119,21 +122,21 @@ impl Codec {
 
     #[inline]
     fn run_plan(&mut self, topic: &str, record: Record<'_>, buffer: &mut OutputBuffer) -> Result<(), CodecError> {
-        let Prepared { frames, compiled, datums, guards } = self.plans.prepare(&self.answers, topic, record)?;
-        let blame = |error| CodecError::from_transform(topic, &compiled.schemas, error);
-        let Some(rewritten) = compiled.plan.apply(datums).map_err(blame)? else {
+        let PreparedRecord { frames, cached, datums, guards } = self.plans.prepare(&self.answers, topic, record)?;
+        let to_codec_error = |error| CodecError::from_transform(topic, &cached.schemas, error);
+        let Some(rewritten) = cached.plan.apply(datums).map_err(to_codec_error)? else {
             buffer.clear();
             return Ok(());
         };
         let outcome = rewritten.outcome();
-        self.router.check_name(&mut compiled.routes, topic, outcome)?;
+        self.router.check_name(&mut cached.routes, topic, outcome)?;
         // This comes before the route, so that nothing is registered for a record that the guard refuses.
         for part in Part::BOTH {
             if frames[part].is_none() && outcome.origin(part) == Some(part) && outcome.schema(part).is_none() {
                 guards[part].check(&self.answers, topic, outcome.topic(), part, &record)?;
             }
         }
-        let route = self.router.route(&mut compiled.routes, &self.answers, topic, &compiled.schemas, outcome)?;
-        buffer.write(route, &rewritten, &frames, record.headers(), blame)
+        let route = self.router.route(&mut cached.routes, &self.answers, topic, &cached.schemas, outcome)?;
+        buffer.write(route, &rewritten, &frames, record.headers(), to_codec_error)
     }
 }

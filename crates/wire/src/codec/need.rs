@@ -1,4 +1,4 @@
-//! What a codec asks of the registries, and what it is told.
+//! The questions that a codec has for the registries, and their answers.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -13,53 +13,53 @@ use crate::stored::Stored;
 use crate::sync::TopicChain;
 use crate::{Encoding, SchemaId};
 
-/// Something that a codec must learn before it can rewrite a record. Two codecs that meet the same thing make equal
+/// Something that a codec must learn before it can rewrite a record. Two codecs that lack the same answer raise equal
 /// needs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Need {
     topic: Arc<str>,
-    pub(crate) question: Question,
+    pub(crate) question: RegistryQuestion,
 }
 
-/// A need with its answer. Any codec of the registrar that gave it can learn it.
+/// A need with its answer. Any codec of the registrar that resolved the need can learn the answer.
 #[derive(Clone)]
 pub struct Resolution {
     pub(crate) need: Need,
-    pub(crate) answer: Answer,
+    pub(crate) answer: RegistryAnswer,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Question {
-    /// Which schemas the chain's `Conform` steps have for the topic.
+pub(crate) enum RegistryQuestion {
+    /// Which schemas the chain's `Conform` transforms use for the topic.
     Chain,
     /// What [`Encoding::Auto`] stands for.
     Encoding(Part),
     /// Which schema an id of the source stands for.
     Schema { part: Part, id: SchemaId },
-    /// Whether bytes that begin like this id may be copied to the topic `routed` as they are.
+    /// Whether bytes that seem to begin with this id may be copied unchanged to the topic `routed`.
     CopiedId { part: Part, id: SchemaId, routed: Arc<str> },
     /// Which ids the target has for the schemas of an outcome.
     Route(Arc<RouteQuestion>),
 }
 
 #[derive(Clone)]
-pub(crate) enum Answer {
+pub(crate) enum RegistryAnswer {
     Chain(TopicChain),
     Encoding(Encoding),
     Schema(WriterSchema),
-    /// The source registry lacks the id. Holds the reason that its records are given.
+    /// The source registry lacks the id. Holds the reason to report for each record that uses the id.
     UnknownId(String),
     CopiedId(CopiedId),
-    /// `None` for a part that is not framed.
+    /// The target's schemas for the key and the value; `None` for one that is written without a schema id.
     Route([Option<TargetSchema>; 2]),
 }
 
-/// Why bytes that begin like a schema id may be copied.
+/// Why bytes that seem to begin with a schema id may be copied.
 #[derive(Clone, Copy)]
 pub(crate) enum CopiedId {
     /// This id stands for nothing, or for the same schema on both sides.
     Harmless,
-    /// This part of the topic is binary data, so no id in it is worth asking about.
+    /// The topic's keys or values are binary data, so no further id in them needs to be looked up.
     StopAsking,
 }
 
@@ -77,7 +77,7 @@ pub(crate) struct WriterSchema {
 pub(crate) struct TargetSchema {
     /// `None` if the target lacks the schema, and the registrar may not write.
     pub ids: Option<Ids>,
-    /// For Protobuf whose messages the target has in another order.
+    /// The new message indexes, if the target has the messages of a Protobuf schema in another order.
     pub indexes: Option<Arc<IndexMap>>,
 }
 
@@ -89,7 +89,8 @@ pub(crate) struct RouteQuestion {
     key: RouteKey,
 }
 
-/// Tells outcomes apart by their content, as each plan numbers them in the order in which it meets them.
+/// Identifies an outcome by its content. Its index would not do, as each plan numbers outcomes in the order in which it
+/// meets them.
 #[derive(PartialEq, Eq, Hash)]
 struct RouteKey {
     routed: String,
@@ -109,11 +110,11 @@ struct PartKey {
 }
 
 impl Need {
-    pub(super) fn new(topic: &str, question: Question) -> Self {
+    pub(super) fn new(topic: &str, question: RegistryQuestion) -> Self {
         Self { topic: topic.into(), question }
     }
 
-    /// The source topic of the record that raised it.
+    /// The source topic of the record that raised this need.
     pub fn topic(&self) -> &str {
         &self.topic
     }

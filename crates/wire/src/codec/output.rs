@@ -12,17 +12,17 @@ use crate::frame::{header_name, id_header, write_with_length};
 use crate::protobuf::IndexMap;
 use crate::{Frame, SchemaId};
 
-/// Fills the place of an id that the target has not given yet. No registry gives it to a schema.
+/// Stands in for an id that the target has not assigned yet. No registry assigns this id to a schema.
 const PLACEHOLDER_ID: i32 = -1;
 
-/// Holds one rewritten record. It keeps its memory for the next.
+/// Holds one rewritten record, and reuses its memory for the next.
 #[derive(Default)]
 pub struct OutputBuffer {
     /// `None` if it holds no record.
     route: Option<Arc<OutputRoute>>,
     parts: [PartBuffer; 2],
-    dropped_headers: Reused<String>,
-    added_headers: Reused<AddedHeader>,
+    dropped_headers: ReusedList<String>,
+    added_headers: ReusedList<AddedHeader>,
     timestamp: Option<i64>,
 }
 
@@ -45,9 +45,9 @@ struct AddedHeader {
     is_null: bool,
 }
 
-/// A list whose items keep their memory when it gets shorter.
+/// A list whose items keep their allocations when it gets shorter.
 #[derive(Default)]
-struct Reused<T> {
+struct ReusedList<T> {
     items: Vec<T>,
     length: usize,
 }
@@ -55,9 +55,9 @@ struct Reused<T> {
 /// A key or value without its framing.
 #[derive(Clone, Debug)]
 pub struct Datum {
-    /// As the schema encodes it, so plain `bytes` have their length.
+    /// The bytes as the schema encodes them, so a value of plain `bytes` begins with its length.
     pub bytes: Vec<u8>,
-    /// `None` unless it is Avro.
+    /// The schema, if the key or value is Avro.
     pub schema: Option<Schema>,
 }
 
@@ -65,7 +65,7 @@ pub struct Datum {
 pub struct Output<'a> {
     route: &'a OutputRoute,
     buffer: &'a OutputBuffer,
-    /// Those of the input.
+    /// The headers of the input record.
     headers: &'a [Header<'a>],
 }
 
@@ -85,7 +85,7 @@ impl<'a> Output<'a> {
         self.part(Part::Value)
     }
 
-    /// The timestamp, which is the input's unless a step has set another.
+    /// The timestamp, which is the input's unless a transform has set another.
     pub fn timestamp(&self) -> Option<i64> {
         self.buffer.timestamp
     }
@@ -115,25 +115,25 @@ impl<'a> Output<'a> {
         &self.route.outcome
     }
 
-    /// Whether the part names a schema of the target registry.
+    /// Whether the key or value names a schema of the target registry.
     #[doc(hidden)]
     pub fn is_framed(&self, part: Part) -> bool {
         self.route.framings[part].is_some()
     }
 
-    /// False if the part is framed and the target has no id for its schema. It then holds a placeholder.
+    /// False if the key or value needs a schema id and the target has none for its schema. It then holds a placeholder.
     #[doc(hidden)]
     pub fn is_registered(&self, part: Part) -> bool {
         self.route.framings[part].as_ref().is_none_or(|framing| framing.target.ids.is_some())
     }
 
-    /// Stands for the record's source topic, schemas and outcome. Its codec never uses it for another.
+    /// A number that identifies the record's source topic, schemas and outcome. A codec never reuses one.
     #[doc(hidden)]
     pub fn route_id(&self) -> u64 {
         self.route.id
     }
 
-    /// The part without its framing; `None` if it is null.
+    /// The key or value without its framing; `None` if it is null.
     #[doc(hidden)]
     pub fn datum(&self, part: Part) -> Option<Datum> {
         let body = &self.part(part)?[self.buffer.parts[part].prefix_length..];
@@ -163,7 +163,7 @@ impl OutputBuffer {
         self.route = None;
     }
 
-    /// `frames` and `headers` are those of the input.
+    /// Stores a rewritten record. `frames` and `headers` are those of the input record.
     #[inline]
     pub(super) fn write(
         &mut self,
@@ -171,7 +171,7 @@ impl OutputBuffer {
         rewritten: &Rewritten<'_>,
         frames: &[Option<Frame<'_>>; 2],
         headers: &[Header<'_>],
-        blame: impl Fn(reschema_transform::Error) -> CodecError,
+        to_codec_error: impl Fn(reschema_transform::Error) -> CodecError,
     ) -> Result<(), CodecError> {
         self.timestamp = rewritten.timestamp();
         let dropped = rewritten.dropped_headers();
@@ -179,16 +179,16 @@ impl OutputBuffer {
         for (part, buffer) in Part::BOTH.into_iter().zip(&mut self.parts) {
             let framing = route.framings[part].as_ref();
             buffer.begin(framing, frames);
-            buffer.is_null = !rewritten.write(part, &mut buffer.payload).map_err(&blame)?;
+            buffer.is_null = !rewritten.write(part, &mut buffer.payload).map_err(&to_codec_error)?;
             if let Some(framing) = framing {
                 buffer.finish(part, framing)?;
             }
             let is_avro = frames[part].is_some() || framing.is_some();
-            // No step may leave a record without its id, or with a wrong one.
+            // No transform may leave a record without its id header, or with a wrong one.
             let is_edited = dropped.iter().chain(added).any(|name| name == header_name(part));
             let has_new_id = match id_header(part, headers) {
                 Some(old) => old != buffer.header,
-                // Not a comparison with an empty slice: on its dangling pointer, AVX-512's `memcmp` takes 70 ns.
+                // Comparing with an empty slice would be slow: on its dangling pointer, AVX-512's `memcmp` takes 70 ns.
                 None => !buffer.header.is_empty(),
             };
             buffer.replaces_header = is_avro && (is_edited || has_new_id);
@@ -199,9 +199,9 @@ impl OutputBuffer {
         for (index, header) in self.added_headers.resize(added.len()).iter_mut().enumerate() {
             header.name.clone_from(&added[index]);
             header.value.clear();
-            header.is_null = !rewritten.write_header(index, &mut header.value).map_err(&blame)?;
+            header.is_null = !rewritten.write_header(index, &mut header.value).map_err(&to_codec_error)?;
         }
-        // Most records take the route of the one before, which spares counting references.
+        // Most records take the same route as the previous one, which saves updating the reference count.
         if !self.route.as_ref().is_some_and(|last| Arc::ptr_eq(last, route)) {
             self.route = Some(route.clone());
         }
@@ -239,15 +239,16 @@ impl PartBuffer {
             self.payload.drain(self.prefix_length..length_end);
         }
         if let Some(indexes) = &framing.target.indexes
-            && !self.move_message(indexes)
+            && !self.renumber_message(indexes)
         {
             return Err(CodecError::bad_record(part, "names a message that its Protobuf schema lacks"));
         }
         Ok(())
     }
 
-    /// A Protobuf message's indexes follow the id, wherever that is. Returns false if they stand for no message.
-    fn move_message(&mut self, indexes: &IndexMap) -> bool {
+    /// Replaces a Protobuf message's indexes, which follow the id in the payload or in the header. Returns false if
+    /// they name no message.
+    fn renumber_message(&mut self, indexes: &IndexMap) -> bool {
         if self.header.is_empty() {
             indexes.apply(&mut self.payload, self.prefix_length)
         } else {
@@ -262,8 +263,8 @@ impl AddedHeader {
     }
 }
 
-impl<T: Default> Reused<T> {
-    /// The items hold whatever they held last.
+impl<T: Default> ReusedList<T> {
+    /// Sets the length and returns the items, which still hold whatever they held last.
     #[inline]
     fn resize(&mut self, length: usize) -> &mut [T] {
         if self.items.len() < length {

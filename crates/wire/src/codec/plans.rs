@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use reschema_transform::internal::is_plain_bytes;
 use reschema_transform::{Chain, Input, Part, Plan, Record};
 
-use super::answers::Answers;
+use super::answers::AnswerCache;
 use super::error::CodecError;
 use super::guard::IdGuard;
 use super::need::WriterSchema;
@@ -12,36 +12,37 @@ use super::route::OutputRoutes;
 use crate::frame::write_with_length;
 use crate::{Encoding, Frame, SchemaId};
 
-/// At this many plans all are forgotten, and those still in use are made again.
+/// When the cache holds this many plans it is cleared, and those still in use are built again.
 const MAX_PLANS: usize = 10_000;
 
-pub(super) struct Plans {
+pub(super) struct PlanCache {
     chain: Chain,
     encodings: [Encoding; 2],
-    /// Two topics can share an id and still need different names and subjects.
-    topics: Vec<Topic>,
+    /// Plans are kept by topic, as two topics can share a schema id and still need different names and subjects.
+    topics: Vec<TopicPlans>,
     topic_indexes: HashMap<String, usize>,
-    /// Most records have the topic of the one before, and its schemas too, which spares the hashing.
+    /// The index of the previous record's topic. Most records have that topic too, which saves a hash lookup.
     last_topic: usize,
+    /// The number of plans of all topics.
     count: usize,
-    /// For datums of plain `bytes`, which travel without their length.
+    /// Scratch space for a key and a value of plain `bytes`, which are sent without their length and need it put back.
     with_length: [Vec<u8>; 2],
 }
 
-/// Those of a key and a value.
+/// The schema ids of a key and a value.
 type SchemaIds = [Option<SchemaId>; 2];
 
-struct Topic {
+struct TopicPlans {
     name: String,
     encodings: [Encoding; 2],
     guards: [IdGuard; 2],
-    plans: Vec<Compiled>,
+    plans: Vec<CachedPlan>,
     plan_indexes: HashMap<SchemaIds, usize>,
     last_plan: usize,
 }
 
 /// The plan for one topic and one pair of schemas.
-pub(super) struct Compiled {
+pub(super) struct CachedPlan {
     pub plan: Plan,
     pub schemas: [Option<WriterSchema>; 2],
     pub routes: OutputRoutes,
@@ -52,14 +53,14 @@ pub(super) struct Compiled {
 }
 
 /// A record that is ready for its plan.
-pub(super) struct Prepared<'a> {
+pub(super) struct PreparedRecord<'a> {
     pub frames: [Option<Frame<'a>>; 2],
-    pub compiled: &'a mut Compiled,
+    pub cached: &'a mut CachedPlan,
     pub datums: Record<'a>,
     pub guards: &'a mut [IdGuard; 2],
 }
 
-impl Plans {
+impl PlanCache {
     pub fn new(chain: Chain, encodings: [Encoding; 2]) -> Self {
         Self {
             chain,
@@ -75,35 +76,37 @@ impl Plans {
     #[inline(always)]
     pub fn prepare<'a>(
         &'a mut self,
-        answers: &Answers,
+        answers: &AnswerCache,
         topic: &str,
         record: Record<'a>,
-    ) -> Result<Prepared<'a>, CodecError> {
+    ) -> Result<PreparedRecord<'a>, CodecError> {
         if self.count >= MAX_PLANS {
-            self.topics.iter_mut().for_each(Topic::forget_plans);
+            self.topics.iter_mut().for_each(TopicPlans::forget_plans);
             self.count = 0;
         }
         let index = self.topic_index(topic);
-        let state = &mut self.topics[index];
-        let frames =
-            [state.frame(answers, topic, Part::Key, &record)?, state.frame(answers, topic, Part::Value, &record)?];
+        let topic_plans = &mut self.topics[index];
+        let frames = [
+            topic_plans.frame(answers, topic, Part::Key, &record)?,
+            topic_plans.frame(answers, topic, Part::Value, &record)?,
+        ];
         let ids = [frames[0].as_ref().map(|frame| frame.id), frames[1].as_ref().map(|frame| frame.id)];
-        if !state.select_plan(&ids) {
-            state.add_plan(Compiled::new(&self.chain, answers, topic, state.encodings, ids)?);
+        if !topic_plans.select_plan(&ids) {
+            topic_plans.add_plan(CachedPlan::new(&self.chain, answers, topic, topic_plans.encodings, ids)?);
             self.count += 1;
         }
-        let compiled = &mut state.plans[state.last_plan];
-        if compiled.routes.has_too_many_illegal_names() {
-            compiled.start_over(topic);
+        let cached = &mut topic_plans.plans[topic_plans.last_plan];
+        if cached.routes.has_too_many_illegal_names() {
+            cached.start_over(topic);
         }
 
         for part in Part::BOTH {
-            if frames[part].is_some_and(|frame| !frame.tail.is_empty()) && !compiled.is_protobuf(part) {
-                return Err(CodecError::bad_record(part, "has an id header with bytes after the id"));
+            if frames[part].is_some_and(|frame| !frame.tail.is_empty()) && !cached.is_protobuf(part) {
+                return Err(CodecError::bad_record(part, "has a schema id header with extra bytes after the id"));
             }
         }
         let datum = |part: Part, scratch: &'a mut Vec<u8>| match frames[part] {
-            Some(frame) if compiled.is_plain_bytes[part] => {
+            Some(frame) if cached.is_plain_bytes[part] => {
                 scratch.clear();
                 write_with_length(frame.body, scratch);
                 Some(&scratch[..])
@@ -113,7 +116,7 @@ impl Plans {
         };
         let [key_scratch, value_scratch] = &mut self.with_length;
         let datums = record.with_parts(datum(Part::Key, key_scratch), datum(Part::Value, value_scratch));
-        Ok(Prepared { frames, compiled, datums, guards: &mut state.guards })
+        Ok(PreparedRecord { frames, cached, datums, guards: &mut topic_plans.guards })
     }
 
     pub fn forget(&mut self, topic: &str) {
@@ -139,7 +142,7 @@ impl Plans {
             return *index;
         }
         let index = self.topics.len();
-        self.topics.push(Topic {
+        self.topics.push(TopicPlans {
             name: topic.to_owned(),
             encodings: self.encodings,
             guards: Default::default(),
@@ -152,8 +155,8 @@ impl Plans {
     }
 }
 
-impl Topic {
-    /// Points `last_plan` at the plan for these schemas. Returns whether there is one.
+impl TopicPlans {
+    /// Points `last_plan` at the plan for these schemas. Returns false if there is no such plan.
     #[inline]
     fn select_plan(&mut self, ids: &SchemaIds) -> bool {
         if self.plans.get(self.last_plan).is_some_and(|last| last.ids == *ids) {
@@ -164,10 +167,10 @@ impl Topic {
         true
     }
 
-    fn add_plan(&mut self, compiled: Compiled) {
+    fn add_plan(&mut self, cached: CachedPlan) {
         self.last_plan = self.plans.len();
-        self.plan_indexes.insert(compiled.ids, self.last_plan);
-        self.plans.push(compiled);
+        self.plan_indexes.insert(cached.ids, self.last_plan);
+        self.plans.push(cached);
     }
 
     fn forget_plans(&mut self) {
@@ -175,11 +178,11 @@ impl Topic {
         self.plan_indexes.clear();
     }
 
-    /// `None` unless the part is there and is Avro.
+    /// Splits a key or value into its schema id and its body. Returns `None` if it is null or is not read as Avro.
     #[inline(always)]
     fn frame<'a>(
         &mut self,
-        answers: &Answers,
+        answers: &AnswerCache,
         topic: &str,
         part: Part,
         record: &Record<'a>,
@@ -192,18 +195,20 @@ impl Topic {
             return Ok(None);
         }
         Frame::read(part, payload, record.headers()).map(Some).map_err(|error| {
-            let reason =
-                format!("is not Confluent-framed Avro: {error}. If the topic holds something else, set {part}.format");
+            let reason = format!(
+                "is not Avro in the Confluent wire format: {error}. If the topic holds another format, set \
+                 {part}.format"
+            );
             CodecError::bad_record(part, reason)
         })
     }
 }
 
-impl Compiled {
+impl CachedPlan {
     #[cold]
     fn new(
         chain: &Chain,
-        answers: &Answers,
+        answers: &AnswerCache,
         topic: &str,
         encodings: [Encoding; 2],
         ids: SchemaIds,
@@ -231,7 +236,7 @@ impl Compiled {
         })
     }
 
-    /// Drops the outcomes that the plan has gathered, and their routes.
+    /// Drops the outcomes that the plan has collected, and their routes.
     #[cold]
     fn start_over(&mut self, topic: &str) {
         let [key, value] = self.inputs.clone();

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use reschema_transform::internal::is_plain_bytes;
 use reschema_transform::{Outcome, Part};
 
-use super::answers::Answers;
+use super::answers::AnswerCache;
 use super::error::CodecError;
 use super::need::{RouteQuestion, TargetSchema, WriterSchema};
 use crate::RewriterOptions;
 
-/// A plan keeps an outcome for each name that data has routed to, and data can hold countless illegal ones. So a plan
-/// is made anew after this many, or when they have this many bytes.
+/// A plan keeps an outcome for each topic name that records were routed to, and records can hold any number of illegal
+/// names. To bound its memory, a plan is rebuilt after this many illegal names, or once they total `MAX_ILLEGAL_BYTES`.
 const MAX_ILLEGAL_NAMES: usize = 256;
 const MAX_ILLEGAL_BYTES: usize = 1 << 20;
 
@@ -19,13 +19,14 @@ pub(super) struct OutputRoute {
     pub id: u64,
     pub topic: String,
     pub outcome: Arc<Outcome>,
-    /// `None` for a part that is not framed.
+    /// How the key and the value are framed; `None` for one that is written without a schema id.
     pub framings: [Option<Framing>; 2],
 }
 
 pub(super) struct Framing {
     pub target: TargetSchema,
-    /// The input whose form of id it takes.
+    /// Whether the new id takes the form (prefix or header, number or GUID) of the input key's id or of the input
+    /// value's.
     pub origin: Part,
     pub is_plain_bytes: bool,
 }
@@ -33,20 +34,20 @@ pub(super) struct Framing {
 /// The routes of one plan.
 #[derive(Default)]
 pub(super) struct OutputRoutes {
-    /// By the index of the outcome.
-    slots: Vec<Slot>,
+    /// The state of each outcome's route, by the index of the outcome.
+    states: Vec<RouteState>,
     illegal_names: usize,
     illegal_bytes: usize,
 }
 
-enum Slot {
+enum RouteState {
     Unknown,
     IllegalName,
     Known(Arc<OutputRoute>),
 }
 
 /// Makes the routes of one codec, and numbers them.
-pub(super) struct Router {
+pub(super) struct RouteBuilder {
     options: RewriterOptions,
     next_id: u64,
 }
@@ -58,29 +59,29 @@ impl OutputRoutes {
     }
 
     #[inline]
-    fn slot(&mut self, outcome: &Outcome) -> &mut Slot {
-        if self.slots.len() <= outcome.index() {
-            self.slots.resize_with(outcome.index() + 1, || Slot::Unknown);
+    fn state(&mut self, outcome: &Outcome) -> &mut RouteState {
+        if self.states.len() <= outcome.index() {
+            self.states.resize_with(outcome.index() + 1, || RouteState::Unknown);
         }
-        &mut self.slots[outcome.index()]
+        &mut self.states[outcome.index()]
     }
 }
 
-impl Router {
+impl RouteBuilder {
     pub fn new(options: RewriterOptions) -> Self {
         Self { options, next_id: 0 }
     }
 
-    /// Fails if no topic may have the outcome's name. That takes no registry, so it raises no need.
+    /// Fails if the outcome's target is not a legal topic name. This check needs no registry, so it raises no need.
     #[inline]
     pub fn check_name(&self, routes: &mut OutputRoutes, topic: &str, outcome: &Outcome) -> Result<(), CodecError> {
-        let slot = routes.slot(outcome);
-        if matches!(slot, Slot::Known(_)) {
+        let state = routes.state(outcome);
+        if matches!(state, RouteState::Known(_)) {
             return Ok(());
         }
         let Err(error) = self.target_topic(topic, outcome) else { return Ok(()) };
-        if matches!(slot, Slot::Unknown) {
-            *slot = Slot::IllegalName;
+        if matches!(state, RouteState::Unknown) {
+            *state = RouteState::IllegalName;
             routes.illegal_names += 1;
             routes.illegal_bytes += outcome.topic().len();
         }
@@ -91,23 +92,23 @@ impl Router {
     pub fn route<'a>(
         &mut self,
         routes: &'a mut OutputRoutes,
-        answers: &Answers,
+        answers: &AnswerCache,
         topic: &str,
         schemas: &[Option<WriterSchema>; 2],
         outcome: &Outcome,
     ) -> Result<&'a Arc<OutputRoute>, CodecError> {
-        let slot = routes.slot(outcome);
-        if !matches!(slot, Slot::Known(_)) {
-            *slot = Slot::Known(self.new_route(answers, topic, schemas, outcome)?);
+        let state = routes.state(outcome);
+        if !matches!(state, RouteState::Known(_)) {
+            *state = RouteState::Known(self.new_route(answers, topic, schemas, outcome)?);
         }
-        let Slot::Known(route) = slot else { unreachable!("set above") };
+        let RouteState::Known(route) = state else { unreachable!("set above") };
         Ok(route)
     }
 
     #[cold]
     fn new_route(
         &mut self,
-        answers: &Answers,
+        answers: &AnswerCache,
         topic: &str,
         schemas: &[Option<WriterSchema>; 2],
         outcome: &Outcome,
@@ -135,7 +136,7 @@ impl Router {
     fn target_topic(&self, topic: &str, outcome: &Outcome) -> Result<String, CodecError> {
         self.options.target_of(outcome.topic()).map_err(|finding| {
             if outcome.is_routed_by_data() {
-                CodecError::bad_record(Part::Value, "is routed to a name that no topic may have")
+                CodecError::bad_record(Part::Value, "is routed to a name that is not a legal topic name")
             } else {
                 CodecError::refused(topic, finding)
             }

@@ -1,15 +1,15 @@
-//! Where a registry is, for a client that brings its own credentials.
+//! How to reach a registry, for a client that brings its own credentials.
 
 use std::time::Duration;
 
 use super::{Backend, Registry};
 
-/// All of a [`Registry`]'s settings that do not say who is calling.
+/// The connection settings of a [`Registry`], without its credentials.
 #[derive(Clone, Debug)]
 pub struct Address {
-    /// Without credentials, context and final slash. There is at least one.
+    /// The URLs, without credentials, context and trailing slash. There is at least one.
     pub urls: Vec<String>,
-    /// As `:.name:`, or nothing for the default context.
+    /// The context as `:.name:`, or empty for the default context.
     pub context: String,
     /// The certificate authorities to trust, as PEM, in place of the system's.
     pub authorities: Option<String>,
@@ -19,12 +19,12 @@ pub struct Address {
     pub connect_timeout: Duration,
     /// How long an answer may take.
     pub read_timeout: Duration,
-    /// Whether a login, a header or a client certificate has been left out.
+    /// Whether the settings had a login, a header or a client certificate, which this address leaves out.
     pub had_credentials: bool,
 }
 
 impl Registry {
-    /// A snapshot has none.
+    /// The address of the server; `None` for a snapshot.
     #[doc(hidden)]
     pub fn address(&self) -> Option<Address> {
         let Backend::Server(http) = &*self.backend else { return None };

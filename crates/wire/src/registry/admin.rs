@@ -1,4 +1,4 @@
-//! The calls that only a migration needs: import, soft deletion, and asking before a write.
+//! The calls that only copying a history needs: importing, soft-deleting, and testing a schema before it is written.
 
 use reqwest::Method;
 use serde::Deserialize;
@@ -8,16 +8,18 @@ use super::dialect::NO_SUCH_SUBJECT;
 use super::{Registry, Result, SchemaText, found};
 
 #[derive(Deserialize)]
-struct Verdict {
+struct CompatibilityReply {
     is_compatible: bool,
     messages: Option<Vec<String>>,
 }
 
 impl Registry {
-    /// Some registries ignore the id and the version, so the result must be read back.
+    /// Registers a schema under a given id and version number. Some registries ignore both, so the result must be read
+    /// back.
     pub(crate) fn import(&self, subject: &str, schema: &SchemaText, id: i32, number: i32) -> Result<i32> {
         let mut body = schema.body();
-        (body["id"], body["version"]) = (id.into(), number.into());
+        body["id"] = id.into();
+        body["version"] = number.into();
         self.post_version(subject, &body)
     }
 
@@ -39,19 +41,23 @@ impl Registry {
         self.objection(&format!("{}/versions/latest", self.segment(subject)), schema)
     }
 
-    /// Why no subject would take the schema, if the registry says so. Only Confluent's can be asked this.
+    /// Why the registry would reject the schema under any subject, if it says so. Only Confluent's can be asked this.
     pub(crate) fn objection_to_schema(&self, schema: &SchemaText) -> Result<Option<String>> {
         self.objection(&format!("{}/versions", self.segment(NO_SUCH_SUBJECT)), schema)
     }
 
     fn objection(&self, path: &str, schema: &SchemaText) -> Result<Option<String>> {
         let path = format!("/compatibility/subjects/{path}?verbose=true");
-        match self.call::<Verdict>(Method::POST, &path, Some(&schema.body())) {
-            Ok(Verdict { is_compatible: false, messages }) => {
+        match self.call::<CompatibilityReply>(Method::POST, &path, Some(&schema.body())) {
+            Ok(CompatibilityReply { is_compatible: false, messages }) => {
                 let first = messages.into_iter().flatten().next();
-                Ok(Some(first.map_or("it gives no reason".to_owned(), |message| message.chars().take(300).collect())))
+                Ok(Some(
+                    first.map_or("the registry gives no reason".to_owned(), |message| {
+                        message.chars().take(300).collect()
+                    }),
+                ))
             }
-            Err(error) if !error.is_verdict() => Err(error),
+            Err(error) if !error.is_rejection() => Err(error),
             _ => Ok(None),
         }
     }

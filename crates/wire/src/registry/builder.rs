@@ -12,7 +12,7 @@ use reschema_schema_model::limits::Limits;
 
 use super::endpoint::{Credentials, Endpoint};
 use super::error::describe;
-use super::http::{Http, State};
+use super::http::{CallHistory, Http};
 use super::interrupt::Interrupt;
 use super::oauth::OAuth;
 use super::{Address, Backend, Registry, RegistryError};
@@ -33,9 +33,16 @@ pub struct RegistryBuilder {
     max_lag: Duration,
     headers: Vec<(String, String)>,
     authorities: Option<String>,
-    identity: Option<(String, String)>,
+    identity: Option<ClientIdentity>,
     verifies_hostname: bool,
     limits: Limits,
+}
+
+/// A client certificate's chain and its PKCS#8 key, both as PEM.
+#[derive(Clone)]
+struct ClientIdentity {
+    chain: String,
+    key: String,
 }
 
 impl RegistryBuilder {
@@ -59,7 +66,7 @@ impl RegistryBuilder {
 
     /// Basic authentication, in place of any user and password in the URL.
     pub fn basic_auth(self, user: &str, password: &str) -> Self {
-        Self { credentials: Some(Credentials::Basic(user.to_owned(), password.to_owned())), ..self }
+        Self { credentials: Some(Credentials::Basic { user: user.to_owned(), password: password.to_owned() }), ..self }
     }
 
     /// A fixed bearer token.
@@ -89,7 +96,7 @@ impl RegistryBuilder {
 
     /// A client certificate's chain and its PKCS#8 key, both as PEM.
     pub fn identity(self, chain: &str, key: &str) -> Self {
-        Self { identity: Some((chain.to_owned(), key.to_owned())), ..self }
+        Self { identity: Some(ClientIdentity { chain: chain.to_owned(), key: key.to_owned() }), ..self }
     }
 
     /// Whether the server's certificate must name its host, as by default.
@@ -129,30 +136,38 @@ impl RegistryBuilder {
         Self { max_lag, ..self }
     }
 
-    /// Other limits than the defaults, for its replies and the schemas in them.
+    /// Replaces the default limits on the registry's replies and on the schemas in them.
     #[doc(hidden)]
     pub fn limits(self, limits: Limits) -> Self {
         Self { limits, ..self }
     }
 
-    /// Checks the settings. It makes no call.
+    /// Checks the settings and creates the client, without calling the registry.
     pub fn build(self) -> Result<Registry, RegistryError> {
         let endpoints = self.urls.split(',').map(|url| Endpoint::new(url.trim(), self.credentials.clone()));
         let endpoints: Vec<_> = endpoints.collect::<Result<_, _>>()?;
         let context = endpoints[0].context.clone();
         if endpoints.iter().any(|endpoint| endpoint.context != context) {
-            return Err(RegistryError::Settings("the URLs name different contexts; give them all the same".into()));
+            return Err(RegistryError::Settings(
+                "the registry's URLs name different contexts; give them all the same context".into(),
+            ));
         }
         let header = |(name, value): &(String, String)| {
             Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?))
         };
         let headers = self.headers.iter().map(header).collect::<Option<HeaderMap>>();
-        let headers =
-            headers.ok_or_else(|| RegistryError::Settings("a header has characters that HTTP forbids".into()))?;
-        // Loading the machine's authorities takes some 40 ms, so all that need nothing else share one client.
-        static USUAL: OnceLock<Result<Client, String>> = OnceLock::new();
+        let headers = headers.ok_or_else(|| {
+            RegistryError::Settings(
+                "the name or value of a header for the registry has characters that HTTP forbids".into(),
+            )
+        })?;
+        // Loading the system's certificate authorities takes some 40 ms, so all registries with the default TLS
+        // settings and connect timeout share one HTTP client.
+        static DEFAULT_CLIENT: OnceLock<Result<Client, String>> = OnceLock::new();
         let client = match (&self.authorities, &self.identity, self.verifies_hostname, self.connect_timeout) {
-            (None, None, true, CONNECT_TIMEOUT) => USUAL.get_or_init(|| self.client().map_err(describe)).clone(),
+            (None, None, true, CONNECT_TIMEOUT) => {
+                DEFAULT_CLIENT.get_or_init(|| self.client().map_err(describe)).clone()
+            }
             _ => self.client().map_err(describe),
         };
         let client = client.map_err(RegistryError::Settings)?;
@@ -171,7 +186,8 @@ impl RegistryBuilder {
             read_timeout: self.read_timeout,
             had_credentials: has_login || self.identity.is_some() || !headers.is_empty(),
         };
-        let http = Http { client, endpoints, headers, backoff, address, limits: self.limits, state: State::default() };
+        let http =
+            Http { client, endpoints, headers, backoff, address, limits: self.limits, history: CallHistory::default() };
         let registry = Registry {
             backend: Backend::Server(http).into(),
             context: String::new(),
@@ -190,7 +206,7 @@ impl RegistryBuilder {
         if let Some(pem) = &self.authorities {
             client = client.tls_certs_only(Certificate::from_pem_bundle(pem.as_bytes())?);
         }
-        if let Some((chain, key)) = &self.identity {
+        if let Some(ClientIdentity { chain, key }) = &self.identity {
             client = client.identity(Identity::from_pkcs8_pem(chain.as_bytes(), key.as_bytes())?);
         }
         client.connect_timeout(self.connect_timeout).timeout(READ_TIMEOUT).build()

@@ -10,23 +10,25 @@ use super::{Compatibility, Dialect, Registry, RegistryError, Result, SchemaText,
 #[derive(Clone, Debug)]
 pub struct Config {
     pub level: Level,
-    /// Only versions that agree in this property of their metadata are compared.
+    /// The `compatibilityGroup`: only versions whose metadata have the same value for this property are compared.
     pub group: Option<String>,
-    /// The subject that this one stands for.
+    /// The subject that this one is an alias of.
     pub alias: Option<String>,
     /// Whether a new schema's names and defaults are checked, if that is set.
     pub validates: Option<bool>,
     /// Whether a new schema may not have the fields that its metadata reserves, if that is set.
     pub validates_fields: Option<bool>,
-    /// The properties that a new version's metadata gets where it lacks them, and those that it gets in any case.
+    /// The properties that a new version's metadata gets where it lacks them.
     pub default_properties: Value,
+    /// The properties that a new version's metadata gets in any case.
     pub override_properties: Value,
-    /// The names of all that is set beside the level and the group.
+    /// The names of all other settings than the level and the group.
     pub others: Vec<String>,
 }
 
 impl Config {
-    /// A property of the metadata of a version that is posted without any, and so inherits that of `latest`.
+    /// The value that a metadata property gets in a version that is posted without metadata, and so inherits the
+    /// metadata of `latest`.
     pub fn inherited_property(&self, name: &str, latest: Option<&SchemaText>) -> Option<String> {
         let configured = |properties: &Value| properties[name].as_str().map(str::to_owned);
         configured(&self.override_properties)
@@ -34,7 +36,8 @@ impl Config {
             .or(configured(&self.default_properties))
     }
 
-    /// A subject with a configuration of its own still takes these fields from the global one.
+    /// Fills in the settings that a subject takes from the global configuration even if it has a configuration of its
+    /// own.
     pub fn inheriting(self, global: &Self) -> Self {
         Self {
             group: self.group.or(global.group.clone()),
@@ -47,7 +50,7 @@ impl Config {
 
 #[doc(hidden)]
 impl Registry {
-    /// What is set on the subject itself.
+    /// The configuration that is set on the subject itself.
     pub fn config(&self, subject: &str) -> Result<Option<Config>> {
         let path = format!("/config/{}", self.segment(subject));
         let Some(own) = self.get(&path)? else { return Ok(None) };
@@ -56,8 +59,9 @@ impl Registry {
         if own.group.is_some() || !own.others.is_empty() {
             return Ok(Some(own));
         }
-        // Apicurio reports a level for a subject that has none, although the global level applies to it.
-        // Version 3 then gives the true one when asked this way, and version 2 has no NONE of a subject's own.
+        // Apicurio reports a level for a subject that has none, although the global level applies to it. Apicurio 3
+        // gives the true level when asked with `defaultToGlobal`. In Apicurio 2 a subject cannot have the level NONE of
+        // its own, so NONE means that it has no level.
         let effective = unless_forbidden(self.get(&format!("{path}?defaultToGlobal=true")))?.flatten();
         let is_own = match effective.map(|config| self.read_config(config)).transpose()? {
             Some(effective) if effective.level != own.level => false,
@@ -66,7 +70,8 @@ impl Registry {
         Ok(is_own.then_some(own))
     }
 
-    /// The subject that `subject` stands for, and its own configuration.
+    /// The real name of `subject`, which differs if it is an alias, and the configuration that is set on the real
+    /// subject.
     pub fn follow_alias(&self, subject: &str) -> Result<(String, Option<Config>)> {
         match self.config(subject)? {
             Some(Config { alias: Some(real), .. }) => {
@@ -77,18 +82,17 @@ impl Registry {
         }
     }
 
-    /// What holds for subjects that have none of their own.
+    /// The configuration of subjects that have none of their own.
     pub fn default_config(&self) -> Result<Config> {
-        let scoped =
-            (!self.context.is_empty()).then(|| self.get(&format!("/config/{}?defaultToGlobal=true", self.segment(""))));
-        let config = scoped
-            .transpose()?
-            .flatten()
-            .map_or_else(|| self.call(Method::GET, "/config?defaultToGlobal=true", None), Ok);
-        self.read_config(config?)
+        if !self.context.is_empty()
+            && let Some(config) = self.get(&format!("/config/{}?defaultToGlobal=true", self.segment("")))?
+        {
+            return self.read_config(config);
+        }
+        self.read_config(self.call(Method::GET, "/config?defaultToGlobal=true", None)?)
     }
 
-    /// Sets what holds for subjects that have no configuration of their own.
+    /// Sets the level and the group of subjects that have no configuration of their own.
     pub fn set_default(&self, Compatibility { level, group }: &Compatibility) -> Result<()> {
         let mut body = json!({ "compatibility": level.to_string() });
         if let Some(group) = group {
@@ -100,11 +104,12 @@ impl Registry {
         self.eventually(|| Ok((self.default_config()?.level == *level).then_some(()))).map(drop)
     }
 
-    /// Whether the registry kept it. Only Confluent's has groups.
+    /// Sets a subject's level and compatibility group. Returns whether the registry kept the group, as only Confluent's
+    /// has groups.
     pub(crate) fn set_group(&self, subject: &str, level: Level, group: &str) -> Result<bool> {
         let body = json!({ "compatibility": level.to_string(), "compatibilityGroup": group });
         match self.call::<Value>(Method::PUT, &format!("/config/{}", self.segment(subject)), Some(&body)) {
-            Err(error) if error.is_verdict() => Ok(false),
+            Err(error) if error.is_rejection() => Ok(false),
             reply => Ok(reply?["compatibilityGroup"] == group),
         }
     }
@@ -115,16 +120,18 @@ impl Registry {
             return self.mode(subject, false);
         }
         // Apicurio gives the global mode for a subject that has none.
-        let (mode, global) = (self.mode(subject, false)?, self.mode(super::dialect::NO_SUCH_SUBJECT, false)?);
+        let mode = self.mode(subject, false)?;
+        let global = self.mode(super::dialect::NO_SUCH_SUBJECT, false)?;
         Ok(mode.filter(|mode| Some(mode) != global.as_ref()))
     }
 
-    /// The mode that holds for the subject.
+    /// The mode that applies to the subject, whether its own or inherited.
     pub(crate) fn effective_mode(&self, subject: &str) -> Result<Option<String>> {
         self.mode(subject, true)
     }
 
-    /// `None` unsets it. Without `force`, entering IMPORT would erase the soft-deleted versions.
+    /// Sets a subject's own mode, or removes it for `None`. Without `force`, entering IMPORT mode would erase the
+    /// soft-deleted versions.
     pub(crate) fn set_mode(&self, subject: &str, mode: Option<&str>) -> Result<()> {
         let path = format!("/mode/{}", self.segment(subject));
         match mode {

@@ -1,5 +1,5 @@
-//! Which kind of registry answers. They share an API, and differ in what they do with a write, often without
-//! a word. How each answers about the mode of a subject that does not exist tells them apart.
+//! Detects which kind of registry answers. All kinds share an API, but they treat writes differently, often silently.
+//! They are told apart by how they answer a request for the mode of a subject that does not exist.
 
 use reqwest::Method;
 use serde_json::Value;
@@ -7,18 +7,18 @@ use serde_json::Value;
 use super::{Registry, RegistryError, Result};
 use crate::lock::lock;
 
-/// A name that is only ever asked about.
+/// A subject that is assumed not to exist. It is used in queries, and never written to.
 pub(super) const NO_SUCH_SUBJECT: &str = "reschema-no-such-subject";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Dialect {
     /// Confluent's, and Redpanda's: a subject has a mode of its own or inherits one, even before it exists.
     Confluent,
-    /// It stores any mode, and acts on none.
+    /// Apicurio 3 stores any mode, and enforces none.
     Apicurio3,
-    /// It has no modes, and erases what it is told to delete. The level NONE removes a subject's own level.
+    /// Apicurio 2 has no modes, and every deletion is permanent. Setting the level NONE removes a subject's own level.
     Apicurio2,
-    /// It reports a mode, and cannot change it.
+    /// Karapace reports a mode, and cannot change it.
     Karapace,
     /// Some other registry without modes.
     Other,
@@ -30,8 +30,8 @@ impl Dialect {
         self == Self::Confluent
     }
 
-    /// Whether a version can be deleted and still be read. Apicurio 3 gives out nothing of a subject whose
-    /// versions are all deleted.
+    /// Whether a version can be deleted and still be read. Apicurio 3 returns nothing of a subject whose versions are
+    /// all deleted.
     pub fn can_soft_delete(self, leaves_live_version: bool) -> bool {
         match self {
             Self::Confluent | Self::Karapace => true,
@@ -42,13 +42,14 @@ impl Dialect {
 }
 
 impl Registry {
-    /// Apicurio 2 takes two schemas of one text for the same, whichever versions they refer to.
+    /// Whether two schemas with the same text count as different if they refer to different versions. In Apicurio 2
+    /// they do not.
     #[doc(hidden)]
     pub fn tells_references_apart(&self) -> Result<bool> {
         Ok(self.dialect()? != Dialect::Apicurio2)
     }
 
-    /// It asks once, and writes nothing.
+    /// The kind of this registry. Only the first call asks the server, and it writes nothing.
     pub(crate) fn dialect(&self) -> Result<Dialect> {
         // The lock is held during the call, so that many threads make only one.
         let mut known = lock(&self.dialect);

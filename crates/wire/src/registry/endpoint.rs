@@ -10,25 +10,25 @@ use super::oauth::OAuth;
 
 #[derive(Clone)]
 pub(super) enum Credentials {
-    Basic(String, String),
+    Basic { user: String, password: String },
     Bearer(String),
     OAuth(Arc<OAuth>),
 }
 
 pub(super) struct Endpoint {
-    /// The URL without credentials, context and final slash.
+    /// The URL without credentials, context and trailing slash.
     pub base: String,
-    /// The name after a final `/contexts/`, or nothing.
+    /// The name after a final `/contexts/` in the URL, or empty.
     pub context: String,
-    /// The same for every spelling of this machine's own address.
+    /// The host, port and path, for comparing endpoints. `localhost`, `127.0.0.1` and `[::1]` count as one host.
     pub identity: String,
     pub credentials: Option<Credentials>,
 }
 
 impl Endpoint {
     pub fn new(text: &str, credentials: Option<Credentials>) -> Result<Self, RegistryError> {
-        // The text is not repeated, as it may hold a password. A stray `@` means that one was
-        // taken for a path.
+        // The error does not quote the text, as it may hold a password. An `@` in the path means that part of a
+        // password was parsed as the path.
         let usable = |url: &Url| {
             matches!(url.scheme(), "http" | "https")
                 && url.query().is_none()
@@ -37,12 +37,16 @@ impl Endpoint {
         };
         let url = Url::parse(text).ok().filter(usable).ok_or_else(|| {
             RegistryError::Settings(
-                "not a URL such as http://localhost:8081; a password in it must be percent-encoded".into(),
+                "the registry's address is not a URL such as http://localhost:8081; a password in it must be \
+                 percent-encoded"
+                    .into(),
             )
         })?;
         let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let in_url = (!url.username().is_empty())
-            .then(|| Credentials::Basic(decode(url.username()), decode(url.password().unwrap_or_default())));
+        let in_url = (!url.username().is_empty()).then(|| Credentials::Basic {
+            user: decode(url.username()),
+            password: decode(url.password().unwrap_or_default()),
+        });
         let whole_path = url.path().trim_end_matches('/');
         let (path, context) = match whole_path.rsplit_once("/contexts/") {
             Some((path, context)) if !context.contains('/') => (path, context),

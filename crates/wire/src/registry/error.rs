@@ -1,4 +1,4 @@
-//! What a call to a registry can end in.
+//! The errors of calls to a registry.
 
 use std::error::Error as _;
 
@@ -20,7 +20,7 @@ pub enum RegistryError {
         /// What happened last.
         reason: String,
     },
-    /// The registry understood, and said no.
+    /// The registry received the request, and rejected it.
     #[error("the schema registry at {url} answered {status} to {request}: {message}")]
     #[non_exhaustive]
     Refused {
@@ -32,24 +32,25 @@ pub enum RegistryError {
         status: u16,
         /// The registry's `error_code`, or 0.
         code: u32,
-        /// The registry's words.
+        /// The registry's error message.
         message: String,
     },
 }
 
 impl RegistryError {
-    /// Whether waiting may mend it. A bare 404 counts, as gateways give it while the registry is away.
+    /// Whether a later retry may succeed. A 404 counts, as gateways answer with it while the registry is unavailable.
     pub fn is_transient(&self) -> bool {
         matches!(self, Self::Unavailable { .. } | Self::Refused { status: 404, .. })
     }
 
-    /// Whether the answer was about the thing asked for, not about the server or our credentials.
-    pub(crate) fn is_verdict(&self) -> bool {
+    /// Whether the registry rejected this particular request, as opposed to being unavailable or not accepting the
+    /// login.
+    pub(crate) fn is_rejection(&self) -> bool {
         matches!(self, Self::Refused { status: 400 | 403 | 404 | 405 | 409 | 413 | 422, .. })
     }
 }
 
-/// The innermost cause is the one that says something.
+/// The message of an HTTP error's innermost cause. The outer messages say only that a request failed.
 pub fn describe(error: reqwest::Error) -> String {
     let error = error.without_url();
     std::iter::successors(error.source(), |cause| (*cause).source())

@@ -1,14 +1,14 @@
 //! All versions of one subject, as the registry has them now.
 
-use super::lists::Listed;
+use super::lists::ListedVersion;
 use super::{Registry, Result, Version};
 
 #[derive(Default)]
 pub struct SubjectVersions {
-    /// Oldest first.
+    /// The versions that could be read, oldest first.
     pub versions: Vec<HeldVersion>,
-    /// The numbers of soft-deleted versions that the registry lists and does not give out. Apicurio 3 does that
-    /// when all versions of a subject are deleted.
+    /// The numbers of soft-deleted versions that the registry lists but does not return. Apicurio 3 does that when all
+    /// versions of a subject are deleted.
     pub withheld: Vec<i32>,
 }
 
@@ -23,7 +23,7 @@ impl Registry {
         let mut all = SubjectVersions::default();
         let list = self.all_versions(subject)?;
         let mut at_hand = self.read_at_once(subject, &list);
-        for Listed { number, is_deleted } in list.versions {
+        for ListedVersion { number, is_deleted } in list.versions {
             // The list says that the subject has it. If the answer is from another context, the subject is an alias.
             let ask = || self.version_in_any_context(subject, number);
             let found = match at_hand.remove(&number) {
@@ -34,7 +34,9 @@ impl Registry {
             match found {
                 Some(version) => all.versions.push(HeldVersion { version, is_deleted }),
                 None if is_deleted => all.withheld.push(number),
-                None => return Err(self.lagging(&format!("version {number} of {subject}, which it lists"))),
+                None => {
+                    return Err(self.lagging(&format!("version {number} of {subject}, although it lists that version")));
+                }
             }
         }
         Ok(all)

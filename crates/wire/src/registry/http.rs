@@ -1,4 +1,7 @@
 //! HTTP for the registry client: failover, retries and limits.
+//!
+//! `backon` supplies only the delays. Its retry loop does not fit, as a wait must end on an interrupt, and
+//! `Retry-After` and a renewed token do not count as retries.
 
 use std::io::Read;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -21,32 +24,32 @@ use super::throttle::{Permit, Throttle};
 
 const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
 
-/// How long one call waits in all because of `Retry-After`. A Kafka consumer may be waiting for the call.
+/// The longest total time that one call waits because of `Retry-After`. A Kafka consumer may be waiting for the call.
 const LONGEST_THROTTLE: Duration = Duration::from_secs(60);
-/// For a `Retry-After` of 0, or one that gives a date.
+/// The wait for a `Retry-After` header that is 0, or that gives a date.
 const SHORTEST_THROTTLE: Duration = Duration::from_secs(1);
 
 pub(super) struct Http {
     pub client: Client,
-    /// Never empty.
+    /// There is at least one endpoint.
     pub endpoints: Vec<Endpoint>,
     pub headers: HeaderMap,
     pub backoff: ExponentialBuilder,
     pub address: Address,
     pub limits: Limits,
-    pub state: State,
+    pub history: CallHistory,
 }
 
-/// What earlier calls have taught.
+/// What earlier calls have shown about the registry.
 #[derive(Default)]
-pub(super) struct State {
+pub(super) struct CallHistory {
     /// The index of the endpoint that answered last.
     current: AtomicUsize,
     has_answered: AtomicBool,
     throttle: Throttle,
 }
 
-pub(super) struct Request<'a> {
+pub(super) struct ApiRequest<'a> {
     pub method: Method,
     pub path: &'a str,
     pub body: Option<&'a Value>,
@@ -54,33 +57,38 @@ pub(super) struct Request<'a> {
 }
 
 /// One attempt that failed.
-struct Failure {
+struct FailedAttempt {
     error: RegistryError,
-    cause: Cause,
+    kind: FailureKind,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Cause {
-    /// The registry has answered, and would say the same again.
-    Lasting,
-    Away,
+enum FailureKind {
+    /// A retry would end the same way.
+    Permanent,
+    Unavailable,
     TimedOut,
-    /// It has said how long to wait.
+    /// The registry has said how long to wait.
     Busy(Duration),
-    /// An OAuth token was revoked before its time.
+    /// An OAuth token was revoked before it expired.
     StaleToken,
 }
 
-impl From<RegistryError> for Failure {
+impl From<RegistryError> for FailedAttempt {
     fn from(error: RegistryError) -> Self {
-        let cause = if matches!(error, RegistryError::Unavailable { .. }) { Cause::Away } else { Cause::Lasting };
-        Self { error, cause }
+        let kind = if matches!(error, RegistryError::Unavailable { .. }) {
+            FailureKind::Unavailable
+        } else {
+            FailureKind::Permanent
+        };
+        Self { error, kind }
     }
 }
 
+/// The body of a registry's error response.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Refusal {
+struct ErrorReply {
     error_code: u32,
     message: String,
 }
@@ -94,37 +102,41 @@ impl Http {
         self.endpoints.iter().any(|mine| other.endpoints.iter().any(|theirs| mine.identity == theirs.identity))
     }
 
-    pub fn call<T: DeserializeOwned>(&self, request: &Request<'_>) -> Result<T, RegistryError> {
+    pub fn call<T: DeserializeOwned>(&self, request: &ApiRequest<'_>) -> Result<T, RegistryError> {
         let mut delays = self.backoff.build();
         let mut throttled = Duration::ZERO;
         let mut has_renewed_token = false;
         loop {
-            let Failure { error, cause } = match self.try_each_endpoint(request) {
+            let FailedAttempt { error, kind } = match self.try_each_endpoint(request) {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
             };
-            match cause {
-                Cause::Busy(pause) if pause <= LONGEST_THROTTLE - throttled => throttled += pause,
-                Cause::StaleToken if !has_renewed_token => has_renewed_token = true,
-                // Silence from the first call on points to a wrong address, which should show soon.
-                Cause::TimedOut if !self.state.has_answered.load(Relaxed) => return Err(error),
-                Cause::Away | Cause::TimedOut => request.interrupt.sleep(delays.next().ok_or(error)?),
-                Cause::Lasting | Cause::Busy(_) | Cause::StaleToken => return Err(error),
+            match kind {
+                FailureKind::Busy(pause) if pause <= LONGEST_THROTTLE - throttled => throttled += pause,
+                FailureKind::StaleToken if !has_renewed_token => has_renewed_token = true,
+                // If the registry has never answered, the address is probably wrong, and the user should learn that
+                // soon.
+                FailureKind::TimedOut if !self.history.has_answered.load(Relaxed) => return Err(error),
+                FailureKind::Unavailable | FailureKind::TimedOut => {
+                    request.interrupt.sleep(delays.next().ok_or(error)?)
+                }
+                FailureKind::Permanent | FailureKind::Busy(_) | FailureKind::StaleToken => return Err(error),
             }
         }
     }
 
     /// Starts with the endpoint that answered last, and stays with the one that answers now.
-    fn try_each_endpoint<T: DeserializeOwned>(&self, request: &Request<'_>) -> Result<T, Failure> {
-        let first = self.state.current.load(Relaxed);
+    fn try_each_endpoint<T: DeserializeOwned>(&self, request: &ApiRequest<'_>) -> Result<T, FailedAttempt> {
+        let first = self.history.current.load(Relaxed);
         let mut index = first;
         loop {
-            let permit = self.state.throttle.acquire(request.interrupt);
-            let permit = permit.ok_or_else(|| Failure { error: interrupted(self.url()), cause: Cause::Lasting })?;
+            let permit = self.history.throttle.acquire(request.interrupt);
+            let permit =
+                permit.ok_or_else(|| FailedAttempt { error: interrupted(self.url()), kind: FailureKind::Permanent })?;
             let result = self.attempt(&self.endpoints[index], request, &permit);
-            if !matches!(result, Err(Failure { cause: Cause::Away | Cause::TimedOut, .. })) {
-                self.state.current.store(index, Relaxed);
-                self.state.has_answered.store(true, Relaxed);
+            if !matches!(result, Err(FailedAttempt { kind: FailureKind::Unavailable | FailureKind::TimedOut, .. })) {
+                self.history.current.store(index, Relaxed);
+                self.history.has_answered.store(true, Relaxed);
                 return result;
             }
             index = (index + 1) % self.endpoints.len();
@@ -137,10 +149,11 @@ impl Http {
     fn attempt<T: DeserializeOwned>(
         &self,
         endpoint: &Endpoint,
-        request: &Request<'_>,
+        request: &ApiRequest<'_>,
         permit: &Permit<'_>,
-    ) -> Result<T, Failure> {
-        let (url, Request { method, path, .. }) = (&endpoint.base, request);
+    ) -> Result<T, FailedAttempt> {
+        let url = &endpoint.base;
+        let ApiRequest { method, path, .. } = request;
         let response = self.send(endpoint, request)?;
         let status = response.status();
         if matches!(status.as_u16(), 408 | 429 | 500 | 502..=504) {
@@ -155,7 +168,10 @@ impl Http {
                 permit.slow_down(pause);
             }
             let reason = format!("{reason}, and asks to wait {} s", pause.as_secs());
-            return Err(Failure { error: unavailable(url, Some(status), reason), cause: Cause::Busy(pause) });
+            return Err(FailedAttempt {
+                error: unavailable(url, Some(status), reason),
+                kind: FailureKind::Busy(pause),
+            });
         }
 
         let mut reply = Vec::new();
@@ -169,7 +185,8 @@ impl Http {
         }
         if status.is_success() {
             return serde_json::from_slice(&reply).map_err(|_| {
-                let reason = format!("its reply to {method} {path} is not a schema registry's; check the URL");
+                let reason =
+                    format!("its reply to {method} {path} does not look like a schema registry's; check the URL");
                 unavailable(url, Some(status), reason).into()
             });
         }
@@ -177,12 +194,12 @@ impl Http {
         let error = refused(url, request, status, &reply);
         if let (StatusCode::UNAUTHORIZED, Some(Credentials::OAuth(issuer))) = (status, &endpoint.credentials) {
             issuer.forget();
-            return Err(Failure { error, cause: Cause::StaleToken });
+            return Err(FailedAttempt { error, kind: FailureKind::StaleToken });
         }
         Err(error.into())
     }
 
-    fn send(&self, endpoint: &Endpoint, request: &Request<'_>) -> Result<Response, Failure> {
+    fn send(&self, endpoint: &Endpoint, request: &ApiRequest<'_>) -> Result<Response, FailedAttempt> {
         let mut builder = self
             .client
             .request(request.method.clone(), format!("{}{}", endpoint.base, request.path))
@@ -190,7 +207,7 @@ impl Http {
             .headers(self.headers.clone())
             .header(ACCEPT, format!("{MEDIA_TYPE}, application/json"));
         builder = match &endpoint.credentials {
-            Some(Credentials::Basic(user, password)) => builder.basic_auth(user, Some(password)),
+            Some(Credentials::Basic { user, password }) => builder.basic_auth(user, Some(password)),
             Some(Credentials::Bearer(token)) => builder.bearer_auth(token),
             Some(Credentials::OAuth(issuer)) => builder.bearer_auth(issuer.token(&self.client)?),
             None => builder,
@@ -204,7 +221,7 @@ impl Http {
                     "no answer came within {} ms (http.read.timeout.ms)",
                     self.address.read_timeout.as_millis()
                 );
-                return Failure { error: unavailable(&endpoint.base, None, reason), cause: Cause::TimedOut };
+                return FailedAttempt { error: unavailable(&endpoint.base, None, reason), kind: FailureKind::TimedOut };
             }
             unavailable(&endpoint.base, None, describe(error)).into()
         })
@@ -220,12 +237,17 @@ fn unavailable(url: &str, status: Option<StatusCode>, reason: String) -> Registr
     RegistryError::Unavailable { url: url.to_owned(), status: status.map(u16::from), reason }
 }
 
-fn refused(url: &str, Request { method, path, .. }: &Request<'_>, status: StatusCode, reply: &[u8]) -> RegistryError {
-    let Refusal { error_code: code, message } = serde_json::from_slice(reply).unwrap_or_default();
+fn refused(
+    url: &str,
+    ApiRequest { method, path, .. }: &ApiRequest<'_>,
+    status: StatusCode,
+    reply: &[u8],
+) -> RegistryError {
+    let ErrorReply { error_code: code, message } = serde_json::from_slice(reply).unwrap_or_default();
     let message = match status.as_u16() {
         401 => "the credentials are missing or wrong".to_owned(),
         300..=399 => "redirects are not followed; use the final URL".to_owned(),
-        404 if code == 0 => "there is no such route; check the URL and its path".to_owned(),
+        404 if code == 0 => "the server has no such path; check the URL and its path".to_owned(),
         _ => message.chars().take(600).collect(),
     };
     let request = format!("{method} {path}");

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use super::error::RegistryError;
 
-/// How often a wait looks whether it has been interrupted.
+/// How often a wait checks whether it has been interrupted.
 pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-/// A flag that its clones share. Once it is raised it stays so.
+/// A flag that all its clones share. Once raised, it stays raised.
 #[derive(Clone, Default)]
 pub(crate) struct Interrupt(Arc<AtomicBool>);
 
@@ -22,12 +22,12 @@ impl Interrupt {
         self.0.load(Relaxed)
     }
 
-    /// Fails once it is raised.
+    /// Fails if the flag has been raised.
     pub fn check(&self, url: &str) -> Result<(), RegistryError> {
         if self.is_raised() { Err(interrupted(url)) } else { Ok(()) }
     }
 
-    /// Returns early if it is raised.
+    /// Sleeps for `duration`, or until the flag is raised.
     pub(super) fn sleep(&self, duration: Duration) {
         let start = Instant::now();
         while !self.is_raised()

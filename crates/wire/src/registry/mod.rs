@@ -5,6 +5,7 @@ mod admin;
 mod builder;
 #[allow(missing_docs, reason = "reached only through hidden methods")]
 mod config;
+mod context;
 mod dialect;
 mod endpoint;
 mod error;
@@ -35,13 +36,16 @@ use serde_json::{Value, json};
 pub use self::address::Address;
 pub use self::builder::RegistryBuilder;
 pub use self::config::Config;
+pub(crate) use self::context::is_namesake;
+use self::context::{name_in_context, name_on_server, subject_segment};
+pub use self::context::{referred_subject, split_context, version_path};
 pub(crate) use self::dialect::Dialect;
 pub use self::error::{RegistryError, describe};
 pub use self::escape::segment;
 pub use self::history::HeldVersion;
-use self::http::{Http, Request};
+use self::http::{ApiRequest, Http};
 pub(crate) use self::interrupt::Interrupt;
-pub(crate) use self::lists::{LONG_HISTORY, Listed};
+pub(crate) use self::lists::{LONG_HISTORY, ListedVersion};
 pub use self::snapshot::{Compatibility, SavedSubject, SavedVersion, Snapshot};
 pub use self::text::{Found, Reference, SchemaText, Version};
 use self::text::{SchemaReply, VersionReply};
@@ -50,21 +54,18 @@ use crate::SchemaId;
 
 type Result<T> = std::result::Result<T, RegistryError>;
 
-/// What a subject of the default context begins with, where that must be said.
-const DEFAULT_CONTEXT: &str = ":.:";
-
 /// A connection to one context of a schema registry. Cheap to clone; it caches no schema and no setting.
 #[derive(Clone)]
 pub struct Registry {
     backend: Arc<Backend>,
-    /// What its subjects begin with: `:.name:`, or nothing in the default context.
+    /// The prefix of this context's subjects: `:.name:`, or empty in the default context.
     context: String,
     max_lag: Duration,
     dialect: Arc<Mutex<Option<Dialect>>>,
     interrupt: Interrupt,
 }
 
-/// What answers the calls.
+/// What answers the calls: a server, or a snapshot in memory.
 #[allow(clippy::large_enum_variant, reason = "a registry has one, behind an `Arc`")]
 enum Backend {
     Server(Http),
@@ -72,8 +73,8 @@ enum Backend {
 }
 
 impl Registry {
-    /// `urls` is one URL or several with commas between. Each may have a path, a user and a password. A path that
-    /// ends in `/contexts/NAME` selects that context.
+    /// Starts the settings of a client. `urls` is one URL, or several separated by commas. Each may have a path, a user
+    /// and a password. A path that ends in `/contexts/NAME` selects that context.
     pub fn builder(urls: &str) -> RegistryBuilder {
         RegistryBuilder::new(urls)
     }
@@ -96,7 +97,7 @@ impl Registry {
         Self { context: if name.is_empty() { String::new() } else { format!(":.{name}:") }, ..self.clone() }
     }
 
-    /// What the subjects of its context begin with: `:.name:`, or nothing in the default context.
+    /// The prefix of this context's subjects: `:.name:`, or empty in the default context.
     #[doc(hidden)]
     pub fn context(&self) -> &str {
         &self.context
@@ -149,17 +150,17 @@ impl Registry {
         self.post_version(subject, &schema.body())
     }
 
-    /// The level that is set on the subject itself.
+    /// The compatibility level that is set on the subject itself.
     pub fn level(&self, subject: &str) -> Result<Option<Level>> {
         Ok(self.config(subject)?.map(|config| config.level))
     }
 
-    /// The level of subjects that have none of their own.
+    /// The compatibility level of subjects that have none of their own.
     pub fn global_level(&self) -> Result<Level> {
         Ok(self.default_config()?.level)
     }
 
-    /// Sets a subject's level.
+    /// Sets a subject's compatibility level.
     pub fn set_level(&self, subject: &str, level: Level) -> Result<()> {
         let body = json!({ "compatibility": level.to_string() });
         self.call::<Value>(Method::PUT, &format!("/config/{}", self.segment(subject)), Some(&body)).map(drop)
@@ -174,8 +175,8 @@ impl Registry {
             (SchemaId::Id(_), "") => self.get(&format!("/schemas/ids/{id}"))?,
             (SchemaId::Id(_), subject) => self.get(&format!("/schemas/ids/{id}?subject={subject}"))?,
             (SchemaId::Guid(_), _) => match self.get(&format!("/schemas/guids/{id}")) {
-                // Confluent answers 500 for a GUID that was hard-deleted, and a registry without GUIDs
-                // has no such route. If it is otherwise well, the schema is not to be had.
+                // Confluent answers 500 for a GUID that was hard-deleted, and a registry without GUIDs answers 404. If
+                // the registry answers another call normally, it does not have the schema.
                 Err(
                     RegistryError::Unavailable { status: Some(500), .. } | RegistryError::Refused { status: 404, .. },
                 ) => unless_forbidden(self.global_level()).map(|_| None)?,
@@ -190,12 +191,14 @@ impl Registry {
         }))
     }
 
-    /// Confluent looks for a version that the subject lacks under the same name in the other contexts.
+    /// Reads a version, and accepts an answer from another context. If the subject lacks the version, Confluent looks
+    /// for it under the same name in the other contexts.
     pub(crate) fn version_in_any_context(&self, subject: &str, number: i32) -> Result<Option<Version>> {
         let reply = self.get(&version_path(&self.qualified(subject), number))?;
         Ok(reply.map(|reply| self.read_version(reply, subject)))
     }
 
+    /// The version of a subject that holds this schema. `deleted` includes soft-deleted versions.
     pub(crate) fn search(&self, subject: &str, schema: &SchemaText, deleted: bool) -> Result<Option<Version>> {
         let path = format!("/subjects/{}{}", self.segment(subject), if deleted { "?deleted=true" } else { "" });
         let reply = found(self.call(Method::POST, &path, Some(&schema.body())))?;
@@ -212,12 +215,14 @@ impl Registry {
         self.interrupted_by(&Interrupt::default())
     }
 
-    /// Asks until something is found, or for as long as a replica may lag behind a write.
+    /// Repeats `ask` until it finds something, for as long as a replica may lag behind a write. `backon` does not fit
+    /// here, as the last call must begin after the deadline, and a wait must end on an interrupt.
     pub(crate) fn eventually<T>(&self, mut ask: impl FnMut() -> Result<Option<T>>) -> Result<Option<T>> {
         let deadline = Instant::now() + self.max_lag;
         let mut pause = Duration::from_millis(20);
         loop {
-            // Taken before the call: a slow answer may tell of a time before the deadline.
+            // The time is taken before the call, as a slow answer may describe the registry as it was before the
+            // deadline.
             let left = deadline.saturating_duration_since(Instant::now());
             let answer = ask()?;
             if answer.is_some() || left.is_zero() {
@@ -229,10 +234,11 @@ impl Registry {
         }
     }
 
-    /// The error for something that has not come [`eventually`](Self::eventually).
+    /// The error for `what`, which [`eventually`](Self::eventually) has waited for in vain.
     pub(crate) fn lagging(&self, what: &str) -> RegistryError {
         let reason = format!(
-            "after {} ms it does not show {what}. If its replicas lag, raise schema.registry.max.lag.ms for that side",
+            "after {} ms it still does not show {what}. If its replicas lag, raise source.schema.registry.max.lag.ms \
+             or target.schema.registry.max.lag.ms, whichever belongs to this registry",
             self.max_lag.as_millis()
         );
         RegistryError::Unavailable { url: self.url().to_owned(), status: None, reason }
@@ -259,11 +265,11 @@ impl Registry {
 
     fn post_version(&self, subject: &str, body: &Value) -> Result<i32> {
         #[derive(Deserialize)]
-        struct Reply {
+        struct IdReply {
             id: i32,
         }
         let path = format!("/subjects/{}/versions", self.segment(subject));
-        self.call(Method::POST, &path, Some(body)).map(|reply: Reply| reply.id)
+        self.call(Method::POST, &path, Some(body)).map(|reply: IdReply| reply.id)
     }
 
     /// Whether the registry has answered from another context, whose ids and versions mean nothing here.
@@ -279,7 +285,7 @@ impl Registry {
     }
 
     fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: Option<&Value>) -> Result<T> {
-        let request = Request { method, path, body, interrupt: &self.interrupt };
+        let request = ApiRequest { method, path, body, interrupt: &self.interrupt };
         match &*self.backend {
             Backend::Server(http) => http.call(&request),
             Backend::Snapshot(snapshot) => snapshot.call(&request),
@@ -304,10 +310,11 @@ impl Registry {
         name_in_context(&self.context, subject)
     }
 
-    /// The name by which this client reaches a subject that `user` refers to.
-    fn respell(&self, referred: &str, user: &str) -> String {
+    /// The name by which this client reaches the subject `referred`, which a schema of the subject `referrer` refers
+    /// to.
+    fn respell(&self, referred: &str, referrer: &str) -> String {
         match split_context(referred).0 {
-            "" => referred_subject(user, referred),
+            "" => referred_subject(referrer, referred),
             _ => self.own_name(&self.qualified(referred)),
         }
     }
@@ -319,56 +326,7 @@ impl fmt::Debug for Registry {
     }
 }
 
-/// `:.stage:orders` gives `:.stage:` and `orders`.
-pub fn split_context(subject: &str) -> (&str, &str) {
-    subject.split_at(subject.strip_prefix(":.").and_then(|rest| rest.find(':')).map_or(0, |end| end + 3))
-}
-
-fn name_on_server(context: &str, subject: &str) -> String {
-    match split_context(subject) {
-        ("", name) => format!("{context}{name}"),
-        (DEFAULT_CONTEXT, name) => name.to_owned(),
-        _ => subject.to_owned(),
-    }
-}
-
-/// The reverse of [`name_on_server`].
-fn name_in_context(context: &str, subject: &str) -> String {
-    match split_context(subject) {
-        (own, name) if own == context => name.to_owned(),
-        ("", name) => format!("{DEFAULT_CONTEXT}{name}"),
-        _ => subject.to_owned(),
-    }
-}
-
-/// A reference stays in the context of the subject that makes it, unless it names its own.
-pub fn referred_subject(user: &str, referred: &str) -> String {
-    match split_context(referred).0 {
-        "" => format!("{}{referred}", split_context(user).0),
-        _ => referred.to_owned(),
-    }
-}
-
-/// Where one version of a subject is read, even if it is soft-deleted. -1 is the latest.
-pub fn version_path(subject: &str, number: i32) -> String {
-    let version = if number == -1 { "latest".to_owned() } else { format!("{number}?deleted=true") };
-    format!("/subjects/{}/versions/{version}", subject_segment(subject))
-}
-
-fn subject_segment(subject: &str) -> String {
-    match subject {
-        // In a URL these would name the folder itself and the one above it.
-        "." | ".." => segment(&format!("{DEFAULT_CONTEXT}{subject}")).to_string(),
-        _ => segment(subject).to_string(),
-    }
-}
-
-/// Whether two subjects have one name in different contexts.
-pub(crate) fn is_namesake(a: &str, b: &str) -> bool {
-    a != b && split_context(a).1 == split_context(b).1
-}
-
-/// `None` if these credentials may not make the call.
+/// Turns a 403 into `None`, for a call that these credentials need not be allowed to make.
 pub fn unless_forbidden<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(RegistryError::Refused { status: 403, .. }) => Ok(None),
@@ -376,8 +334,8 @@ pub fn unless_forbidden<T>(result: Result<T>) -> Result<Option<T>> {
     }
 }
 
-/// Only the registry's own codes mean "absent". A bare 404 may be a proxy's, and must not make a
-/// record bad or a subject new.
+/// Turns "not found" into `None`. Only the registry's own error codes count: a bare 404 may come from a proxy, and must
+/// not make a record look bad or a subject look new.
 fn found<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(RegistryError::Refused { code: 40400..=40499, .. }) => Ok(None),

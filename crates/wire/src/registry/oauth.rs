@@ -1,4 +1,4 @@
-//! OAuth's client-credentials grant.
+//! OAuth's client-credentials grant. It is a single POST, which does not justify the `oauth2` crate.
 
 use std::io::Read;
 use std::sync::Mutex;
@@ -20,8 +20,13 @@ pub(super) struct OAuth {
     client_id: String,
     secret: String,
     form: String,
-    /// With the time to renew it.
-    token: Mutex<Option<(String, Instant)>>,
+    token: Mutex<Option<AccessToken>>,
+}
+
+struct AccessToken {
+    value: String,
+    /// When to fetch a new token, which is some time before this one expires.
+    renew_at: Instant,
 }
 
 impl OAuth {
@@ -41,42 +46,44 @@ impl OAuth {
 
     pub fn token(&self, client: &Client) -> Result<String, RegistryError> {
         let mut held = lock(&self.token);
-        match held.as_ref().filter(|(_, due)| Instant::now() < *due) {
-            Some((token, _)) => Ok(token.clone()),
-            None => Ok(held.insert(self.fetch(client)?).0.clone()),
+        match held.as_ref().filter(|token| Instant::now() < token.renew_at) {
+            Some(token) => Ok(token.value.clone()),
+            None => Ok(held.insert(self.fetch(client)?).value.clone()),
         }
     }
 
-    /// For a token that was revoked before its time.
+    /// Drops the cached token, which was revoked before it expired.
     pub fn forget(&self) {
         *lock(&self.token) = None;
     }
 
-    /// Neither the issuer's reply nor more of its URL than the host is repeated: both may hold secrets.
-    fn fetch(&self, client: &Client) -> Result<(String, Instant), RegistryError> {
+    /// Fetches a new token. Errors quote neither the issuer's reply nor more of its URL than the origin, as both may
+    /// hold secrets.
+    fn fetch(&self, client: &Client) -> Result<AccessToken, RegistryError> {
         let url = Url::parse(&self.url)
             .map_err(|_| RegistryError::Settings("the OAuth issuer's address is not a URL".into()))?;
         let issuer = url.origin().ascii_serialization();
-        let away = |why: String| RegistryError::Unavailable {
+        let unavailable = |why: String| RegistryError::Unavailable {
             url: issuer.clone(),
             status: None,
-            reason: format!("no OAuth token came: {why}"),
+            reason: format!("no OAuth token could be fetched: {why}"),
         };
         let request = client
             .post(url)
             .basic_auth(&self.client_id, Some(&self.secret))
             .header(CONTENT_TYPE, "application/x-www-form-urlencoded");
-        let response = request.body(self.form.clone()).send().map_err(|error| away(describe(error)))?;
+        let response = request.body(self.form.clone()).send().map_err(|error| unavailable(describe(error)))?;
         let status = response.status();
         let reply: Value = serde_json::from_reader(response.take(MAX_REPLY_BYTES)).unwrap_or_default();
         match (status.as_u16(), reply["access_token"].as_str()) {
             (200, Some(token)) => {
                 let life = Duration::from_secs(reply["expires_in"].as_u64().unwrap_or(300).min(86_400));
-                Ok((token.to_owned(), Instant::now() + life * 4 / 5))
+                Ok(AccessToken { value: token.to_owned(), renew_at: Instant::now() + life * 4 / 5 })
             }
-            (408 | 429 | 500.., _) => Err(away(format!("it answered {status}"))),
+            (408 | 429 | 500.., _) => Err(unavailable(format!("the OAuth issuer answered {status}"))),
             _ => Err(RegistryError::Settings(format!(
-                "the OAuth issuer at {issuer} answered {status} and gave no token; check its URL, the client's id and secret, and the scope"
+                "the OAuth issuer at {issuer} answered {status} and gave no token; check its URL, the client's id and \
+                 secret, and the scope"
             ))),
         }
     }

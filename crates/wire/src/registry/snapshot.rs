@@ -12,24 +12,25 @@ use reschema_schema_model::limits::Limits;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::http::Request;
-use super::{Backend, Config, DEFAULT_CONTEXT, Registry, RegistryError, Result, SchemaText, split_context};
+use super::context::{DEFAULT_CONTEXT, name_in_context, name_on_server, split_context};
+use super::http::ApiRequest;
+use super::{Backend, Config, Registry, RegistryError, Result, SchemaText};
 
 /// The registry's code for a subject, a version or a setting that is not there.
 const NOT_FOUND: u32 = 40401;
 
 pub struct Snapshot {
-    /// What messages call it.
+    /// The name that messages use in place of a URL.
     pub name: String,
-    /// As `:.name:`, or nothing for the default context.
+    /// The context as `:.name:`, or empty for the default context.
     pub context: String,
     pub default: Compatibility,
-    /// By the names that a client in that context uses.
+    /// The subjects, by the names that a client in that context uses.
     pub subjects: BTreeMap<String, SavedSubject>,
     pub limits: Limits,
 }
 
-/// How a new version is checked.
+/// The compatibility level and group by which a new version is checked.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Compatibility {
     pub level: Level,
@@ -38,7 +39,7 @@ pub struct Compatibility {
 
 #[derive(Default)]
 pub struct SavedSubject {
-    /// `None` if the default applies.
+    /// The subject's own settings; `None` if the default applies.
     pub compatibility: Option<Compatibility>,
     pub versions: BTreeMap<i32, SavedVersion>,
 }
@@ -62,10 +63,12 @@ impl From<Snapshot> for Registry {
 }
 
 impl Snapshot {
-    pub(super) fn call<T: DeserializeOwned>(&self, Request { method, path, .. }: &Request<'_>) -> Result<T> {
+    pub(super) fn call<T: DeserializeOwned>(&self, ApiRequest { method, path, .. }: &ApiRequest<'_>) -> Result<T> {
         let (route, query) = path.split_once('?').unwrap_or((path, ""));
-        let segments: Vec<_> = route.split('/').skip(1).map(|it| percent_decode_str(it).decode_utf8_lossy()).collect();
-        let segments: Vec<_> = segments.iter().map(|it| it.strip_prefix(DEFAULT_CONTEXT).unwrap_or(it)).collect();
+        let segments: Vec<_> =
+            route.split('/').skip(1).map(|segment| percent_decode_str(segment).decode_utf8_lossy()).collect();
+        let segments: Vec<_> =
+            segments.iter().map(|segment| segment.strip_prefix(DEFAULT_CONTEXT).unwrap_or(segment)).collect();
         let has = |parameter: &str| query.split('&').any(|given| given == parameter);
         let is_listed = |version: &SavedVersion| !version.is_deleted || has("deleted=true");
         let refusal = |status, code, message: &str| RegistryError::Refused {
@@ -76,7 +79,7 @@ impl Snapshot {
             message: message.to_owned(),
         };
         let reply = match segments[..] {
-            _ if *method != Method::GET => return Err(refusal(405, 0, "files can only be read")),
+            _ if *method != Method::GET => return Err(refusal(405, 0, "schema files can only be read")),
             ["subjects"] => {
                 let listed = self.subjects.iter().filter(|(_, subject)| subject.versions.values().any(is_listed));
                 Some(listed.map(|(name, _)| self.server_name(name)).collect())
@@ -91,9 +94,10 @@ impl Snapshot {
                 own.or(has("defaultToGlobal=true").then_some(&self.default)).map(Compatibility::reply)
             }
             ["schemas", "ids", _] => None,
-            _ => return Err(refusal(405, 0, "files cannot answer this")),
+            _ => return Err(refusal(405, 0, "schema files cannot answer this request")),
         };
-        let reply = reply.ok_or_else(|| refusal(404, NOT_FOUND, "it is not in the files"))?;
+        let reply =
+            reply.ok_or_else(|| refusal(404, NOT_FOUND, "the schema files do not contain what was asked for"))?;
         serde_json::from_value(reply).map_err(|error| refusal(500, 0, &error.to_string()))
     }
 
@@ -104,21 +108,23 @@ impl Snapshot {
             _ => versions.get_key_value(&number.parse().ok()?)?,
         };
         let mut text = version.text.clone();
-        // Without a context of its own, a reference would be taken in that of its subject.
-        for reference in text.references.iter_mut().filter(|it| split_context(&it.subject).0.is_empty()) {
+        // A reference without a context would be resolved in the context of the subject that makes it.
+        for reference in text.references.iter_mut().filter(|reference| split_context(&reference.subject).0.is_empty()) {
             reference.subject.insert_str(0, if self.context.is_empty() { DEFAULT_CONTEXT } else { &self.context });
         }
         let mut reply = text.body();
-        (reply["subject"], reply["version"], reply["id"]) = (subject.into(), (*number).into(), version.id.into());
+        reply["subject"] = subject.into();
+        reply["version"] = (*number).into();
+        reply["id"] = version.id.into();
         Some(reply)
     }
 
     fn subject(&self, server_name: &str) -> Option<&SavedSubject> {
-        self.subjects.get(&super::name_in_context(&self.context, server_name))
+        self.subjects.get(&name_in_context(&self.context, server_name))
     }
 
     fn server_name(&self, subject: &str) -> String {
-        super::name_on_server(&self.context, subject)
+        name_on_server(&self.context, subject)
     }
 }
 

@@ -1,11 +1,13 @@
-//! Schemas and versions as a registry holds them, and as they travel.
+//! Schemas and versions as a registry holds them, and their JSON in requests and replies.
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
+use crate::protobuf::Messages;
+
 /// The property in which Confluent notes a version's number, if the client posted one.
-const NUMBER: &str = "confluent:version";
+const VERSION_PROPERTY: &str = "confluent:version";
 const ENCRYPT_FIELDS: &str = "ENCRYPT";
 const ENCRYPT_PAYLOAD: &str = "ENCRYPT_PAYLOAD";
 
@@ -48,7 +50,7 @@ pub struct Version {
     pub guid: Option<[u8; 16]>,
     /// The schema.
     pub schema: SchemaText,
-    /// The subject that has it. It differs from the one that was asked for if that is an alias.
+    /// The subject that holds the version. It differs from the subject that was asked for if that is an alias.
     pub subject: String,
 }
 
@@ -58,7 +60,7 @@ pub struct Found {
     pub schema: SchemaText,
     /// Its GUID, if the registry has them.
     pub guid: Option<[u8; 16]>,
-    /// The subject that the registry found it under, if it says.
+    /// The subject under which the registry found the schema, if its reply names one.
     pub subject: Option<String>,
 }
 
@@ -83,24 +85,29 @@ impl SchemaText {
         self.schema_type == "PROTOBUF"
     }
 
+    /// The messages of a Protobuf schema; `None` for another type of schema, or for a Base64 descriptor.
+    pub(crate) fn messages(&self) -> Option<Messages> {
+        if self.is_protobuf() { Messages::parse(&self.text) } else { None }
+    }
+
     /// Whether a rule encrypts fields, or the whole payload.
     #[doc(hidden)]
     pub fn is_encrypted(&self) -> bool {
         !self.encryption().is_empty()
     }
 
-    /// Whether a rule encrypts the whole payload, so that a record's body is no datum.
+    /// Whether a rule encrypts the whole payload, so that a record's body cannot be decoded.
     pub(crate) fn is_payload_encrypted(&self) -> bool {
         self.encryption().iter().any(|rule| rule["type"] == ENCRYPT_PAYLOAD)
     }
 
-    /// Whether both have the same rules of encryption, or none.
+    /// Whether both schemas have the same encryption rules, or neither has any.
     #[doc(hidden)]
     pub fn encrypts_like(&self, other: &Self) -> bool {
         is_alike(&self.encryption().into(), &other.encryption().into())
     }
 
-    /// The rules of all kinds, in one spelling. An empty rule set is the same as none.
+    /// The rules of all kinds, normalized so that they can be compared. An empty rule set is the same as none.
     pub(crate) fn rules(&self) -> Vec<Value> {
         let rule_set = parse(&self.rule_set).unwrap_or_default();
         let lists = ["migrationRules", "domainRules", "encodingRules"].map(|kind| rule_set[kind].as_array());
@@ -122,9 +129,9 @@ impl SchemaText {
         rules
     }
 
-    /// Whether it was registered under a version number of the client's choice, as a return to an earlier schema is.
+    /// Whether the client chose the version number, as it does when it rolls a subject back to an earlier schema.
     pub(crate) fn is_numbered(&self) -> bool {
-        self.property(NUMBER).is_some()
+        self.property(VERSION_PROPERTY).is_some()
     }
 
     /// A property of the metadata.
@@ -133,8 +140,8 @@ impl SchemaText {
         parse(&self.metadata)?["properties"][name].as_str().map(str::to_owned)
     }
 
-    /// Whether a schema that is posted without metadata and rules can be taken for this version. It is compared
-    /// as it is, and then with what it inherits from `latest`.
+    /// Whether the registry would match this version with the same schema posted without metadata and rules. The
+    /// registry compares the posted schema as it is, and then with what it inherits from `latest`.
     #[doc(hidden)]
     pub fn matches_bare_schema(&self, latest: &Self) -> bool {
         let attached = |text: &Self| (parse(&text.clone().unnumbered().metadata), text.rules());
@@ -142,18 +149,18 @@ impl SchemaText {
         own == (None, Vec::new()) || own == attached(latest)
     }
 
-    /// The same metadata and rules on a schema that stands alone.
+    /// Another schema text, which has no references, with the same metadata and rules.
     pub(crate) fn with_text(&self, text: String) -> Self {
         Self { text, references: Vec::new(), ..self.clone() }
     }
 
-    /// Without the version number that Confluent writes into the metadata, which fits no other subject.
+    /// Removes the version number that Confluent writes into the metadata, as it would be wrong in any other subject.
     pub(crate) fn unnumbered(mut self) -> Self {
         if let Some(mut metadata) = parse(&self.metadata)
             && metadata
                 .get_mut("properties")
                 .and_then(Value::as_object_mut)
-                .and_then(|properties| properties.shift_remove(NUMBER))
+                .and_then(|properties| properties.shift_remove(VERSION_PROPERTY))
                 .is_some()
         {
             self.metadata = (metadata != json!({ "properties": {} })).then(|| metadata.to_string());
@@ -161,22 +168,33 @@ impl SchemaText {
         self
     }
 
-    /// Whether `stored` has all of the metadata, but for the version number.
+    /// Whether `stored` has all of this schema's metadata, apart from the version number.
     pub(crate) fn keeps_metadata_in(&self, stored: &Self) -> bool {
         let kept = parse(&stored.metadata).unwrap_or_default();
         parse(&self.clone().unnumbered().metadata).is_none_or(|sent| is_within(&sent, &kept))
     }
 
     pub(super) fn body(&self) -> Value {
-        let reference = |reference: &Reference| json!({ "name": reference.name, "subject": reference.subject, "version": reference.version });
-        let members = [
-            ("schema", Some(json!(self.text))),
-            ("schemaType", (!self.is_avro()).then(|| json!(self.schema_type))),
-            ("references", (!self.references.is_empty()).then(|| self.references.iter().map(reference).collect())),
-            ("metadata", parse(&self.metadata)),
-            ("ruleSet", parse(&self.rule_set)),
-        ];
-        members.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+        let mut body = json!({ "schema": self.text });
+        if !self.is_avro() {
+            body["schemaType"] = json!(self.schema_type);
+        }
+        if !self.references.is_empty() {
+            body["references"] = self.references.iter().map(Reference::body).collect();
+        }
+        if let Some(metadata) = parse(&self.metadata) {
+            body["metadata"] = metadata;
+        }
+        if let Some(rule_set) = parse(&self.rule_set) {
+            body["ruleSet"] = rule_set;
+        }
+        body
+    }
+}
+
+impl Reference {
+    fn body(&self) -> Value {
+        json!({ "name": self.name, "subject": self.subject, "version": self.version })
     }
 }
 
@@ -184,7 +202,7 @@ fn parse(json: &Option<String>) -> Option<Value> {
     serde_json::from_str(json.as_ref()?).ok()
 }
 
-/// Whether `whole` has all that `part` has. A registry may add to what it is given, and respell numbers.
+/// Whether `whole` contains everything in `part`. A registry may add to what it is given, and reformat numbers.
 pub(crate) fn is_within(part: &Value, whole: &Value) -> bool {
     match (part, whole) {
         (Value::Object(members), _) => members.iter().all(|(key, member)| is_within(member, &whole[key])),
@@ -194,7 +212,7 @@ pub(crate) fn is_within(part: &Value, whole: &Value) -> bool {
     }
 }
 
-/// Whether both are the same but for the order of members and the spelling of numbers.
+/// Whether two values are equal apart from the order of members and the formatting of numbers.
 pub(crate) fn is_alike(a: &Value, b: &Value) -> bool {
     is_within(a, b) && is_within(b, a)
 }

@@ -1,4 +1,5 @@
-//! Holds back all calls to a registry that has answered 429.
+//! Slows down all calls to a registry that has answered 429. Rate limiters such as `governor` need the rate beforehand,
+//! whereas this adapts the number of concurrent calls to the registry's answers.
 
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -6,17 +7,17 @@ use std::time::{Duration, Instant};
 use super::interrupt::{Interrupt, POLL_INTERVAL};
 use crate::lock::lock;
 
-/// After so many calls without a 429, one more may be under way at a time.
+/// After this many calls without a 429, the limit on concurrent calls rises by one.
 const CALLS_PER_STEP: usize = 100;
 
 #[derive(Default)]
 pub(super) struct Throttle {
-    state: Mutex<State>,
+    state: Mutex<ThrottleState>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct ThrottleState {
     under_way: usize,
     /// The most calls that may be under way. There is no limit before the first 429.
     limit: Option<usize>,
@@ -27,14 +28,14 @@ struct State {
 /// The right to make one call.
 pub(super) struct Permit<'a>(&'a Throttle);
 
-impl State {
+impl ThrottleState {
     fn pause_left(&self) -> Duration {
         self.paused_until.map_or(Duration::ZERO, |until| until.saturating_duration_since(Instant::now()))
     }
 }
 
 impl Throttle {
-    /// Waits until a call may be made. `None` if it is interrupted.
+    /// Waits until a call may be made. Returns `None` if the wait is interrupted.
     pub fn acquire(&self, interrupt: &Interrupt) -> Option<Permit<'_>> {
         let mut state = lock(&self.state);
         while !interrupt.is_raised() {
@@ -49,7 +50,7 @@ impl Throttle {
 }
 
 impl Permit<'_> {
-    /// Pauses all calls, and halves their number afterwards.
+    /// Pauses all calls, and halves the number of concurrent calls that are allowed afterwards.
     pub fn slow_down(&self, pause: Duration) {
         let mut state = lock(&self.0.state);
         // The calls that were under way together get their 429 together, and count as one.

@@ -6,25 +6,26 @@ use std::time::{Duration, Instant};
 
 use reschema_transform::Part;
 
-use super::parser::Parser;
+use super::parser::SchemaParser;
 use crate::lock::lock;
+use crate::options::TopicPart;
 use crate::registry::{Found, HeldVersion};
-use crate::stored::{Identity, Stored};
+use crate::stored::{SchemaIdentity, Stored};
 use crate::{LocalSchema, Registry, RegistryError, SchemaId, SchemaText, Version};
 
 const MAX_CACHED: usize = 10_000;
-/// How long an id that the registry lacks is not asked for again.
+/// For how long an id that the registry lacks is not asked for again.
 const UNKNOWN_MEMORY: Duration = Duration::from_secs(30);
-/// How many of a subject's unlikely ids are waited for in vain within that time. Bytes that only look framed name
-/// countless ids, and a wait for each would stall their topic.
-const MAX_VAIN_WAITS: usize = 5;
+/// How often within `UNKNOWN_MEMORY` a subject may wait for an unlikely id that never appears. Bytes that only happen
+/// to begin with a magic byte name countless ids, and a wait for each would stall their topic.
+const MAX_FAILED_WAITS: usize = 5;
 
 /// One version in the history of a subject.
 #[derive(Clone)]
 pub struct HistoryEntry {
     /// Its number and id.
     pub version: Version,
-    /// Whether it is soft-deleted, or is gone and stands in a local file.
+    /// Whether it is soft-deleted, or was hard-deleted and is supplied by a local file.
     pub is_deleted: bool,
     /// Its schema.
     pub stored: Arc<Stored>,
@@ -32,14 +33,14 @@ pub struct HistoryEntry {
 
 /// A subject's versions as they are now.
 #[derive(Default)]
-pub struct History {
-    /// Oldest first. Local files come before all, as version 0.
+pub struct ParsedHistory {
+    /// The versions, oldest first. Local files come first, as version 0.
     pub entries: Vec<HistoryEntry>,
-    /// The numbers of soft-deleted versions that the registry lists and does not give out.
+    /// The numbers of soft-deleted versions that the registry lists but does not return.
     pub withheld: Vec<i32>,
 }
 
-/// An id means something only together with the subject that it is asked for under.
+/// A schema id with the subject that it is asked for under, which selects the context in which the id is valid.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct IdQuery {
     id: SchemaId,
@@ -47,36 +48,36 @@ struct IdQuery {
 }
 
 #[derive(Default)]
-struct Cache {
+struct CatalogCache {
     known: HashMap<IdQuery, Arc<Stored>>,
-    /// With the time of the last call for it.
+    /// The ids that the registry lacks, each with the time at which it was last asked for.
     unknown: HashMap<IdQuery, Instant>,
-    /// By subject, when each recent wait for an id ended in vain.
-    vain_waits: HashMap<String, Vec<Instant>>,
-    /// By subject, the highest id that the registry has had.
+    /// For each subject, the times at which recent waits for an id ended without it.
+    failed_waits: HashMap<String, Vec<Instant>>,
+    /// For each subject, the highest id that the registry has returned.
     newest: HashMap<String, SchemaId>,
-    associations: HashMap<(String, Part), Option<String>>,
-    /// What the registry has stored for each schema that it did not keep as it was sent.
-    spellings: HashMap<Sent, Identity>,
+    associations: HashMap<TopicPart, Option<String>>,
+    /// What the registry stored for each schema that it normalized, or otherwise did not keep as it was sent.
+    spellings: HashMap<SentSchema, SchemaIdentity>,
 }
 
 /// A schema as it was sent to a subject.
 #[derive(PartialEq, Eq, Hash)]
-struct Sent {
+struct SentSchema {
     subject: String,
-    identity: Identity,
+    identity: SchemaIdentity,
 }
 
-/// Reads schemas from one registry. It caches what an id stands for, and never a failed call.
+/// Reads schemas from one registry. It caches the schema of each id, and never caches a failed call.
 pub struct Catalog {
     pub(crate) registry: Registry,
-    cache: Mutex<Cache>,
-    /// What stands in for ids that the registry has lost.
+    cache: Mutex<CatalogCache>,
+    /// The local files that supply schemas which the registry has lost.
     pub(crate) local: Vec<LocalSchema>,
 }
 
 impl Catalog {
-    /// An empty cache.
+    /// Creates a catalog with an empty cache.
     pub fn new(registry: Registry) -> Self {
         Self { registry, cache: Mutex::default(), local: Vec::new() }
     }
@@ -90,7 +91,7 @@ impl Catalog {
         }
         let files = || self.local.iter().filter(|file| SchemaId::Id(file.id) == id);
         let from_file = |file: &LocalSchema| Found { schema: SchemaText::new(&file.text), guid: None, subject: None };
-        // The file for this very subject comes first: a rebuilt registry may have given its id to another schema.
+        // A file for this very subject takes precedence, as a rebuilt registry may have given its id to another schema.
         let mut found = files().find(|file| file.subject == subject).map(from_file);
         if found.is_none() {
             found = self.registry.find_schema(id, subject)?;
@@ -105,16 +106,16 @@ impl Catalog {
         Ok(Some(stored))
     }
 
-    /// Like [`schema`](Self::schema), for an id that a record names. A replica may not have heard of it yet, so it
-    /// is waited for. If it does not come, that is remembered for a while.
+    /// Like [`schema`](Self::schema), for an id that a record names. A replica may not have the id yet, so this waits
+    /// for it. An id that does not appear is remembered as unknown for a while.
     pub(crate) fn await_schema(&self, id: SchemaId, subject: &str) -> Result<Option<Arc<Stored>>, RegistryError> {
         let query = IdQuery { id, subject: subject.to_owned() };
         let may_wait = {
             let mut cache = lock(&self.cache);
-            let waits = cache.vain_waits.entry(subject.to_owned()).or_default();
+            let waits = cache.failed_waits.entry(subject.to_owned()).or_default();
             waits.retain(|ended| ended.elapsed() < UNKNOWN_MEMORY);
-            let has_waits_left = waits.len() < MAX_VAIN_WAITS;
-            // A replica that lags lacks the newest ids. Those are always waited for.
+            let has_waits_left = waits.len() < MAX_FAILED_WAITS;
+            // A lagging replica lacks the newest ids, so an id above all known ones is always waited for.
             let is_likely = id.is_plausible() && Some(&id) > cache.newest.get(subject);
             match cache.unknown.get(&query) {
                 Some(asked) if asked.elapsed() < UNKNOWN_MEMORY => return Ok(None),
@@ -131,18 +132,18 @@ impl Catalog {
             }
             // Several workers may have waited for the same id.
             if cache.unknown.insert(query, Instant::now()).is_none() && may_wait {
-                cache.vain_waits.entry(subject.to_owned()).or_default().push(Instant::now());
+                cache.failed_waits.entry(subject.to_owned()).or_default().push(Instant::now());
             }
         }
         Ok(found)
     }
 
-    /// A subject's versions as they are now. None is taken from an earlier call: a subject can be hard-deleted and
-    /// filled again, and its list of numbers then looks the same.
-    pub fn history(&self, subject: &str) -> Result<History, RegistryError> {
+    /// Reads a subject's versions as they are now. Nothing is reused from an earlier call: a subject can be
+    /// hard-deleted and filled again, and its list of version numbers then looks the same.
+    pub fn history(&self, subject: &str) -> Result<ParsedHistory, RegistryError> {
         let held = self.registry.read_subject(subject)?;
-        let mut history = History { entries: Vec::new(), withheld: held.withheld };
-        let mut parser = Parser::new(&self.registry);
+        let mut history = ParsedHistory { entries: Vec::new(), withheld: held.withheld };
+        let mut parser = SchemaParser::new(&self.registry);
         parser.prefetch(held.versions.iter().flat_map(|held| &held.version.schema.references))?;
         for HeldVersion { version, is_deleted } in held.versions {
             let holder = Some(version.subject.clone());
@@ -165,12 +166,12 @@ impl Catalog {
 
     /// Parses a schema whose references lie in this registry.
     pub fn read(&self, text: SchemaText) -> Result<Stored, RegistryError> {
-        Parser::new(&self.registry).parse(text)
+        SchemaParser::new(&self.registry).parse(text)
     }
 
-    /// The subject that the registry associates with a topic's keys or values. It asks once.
+    /// The subject that the registry associates with a topic's keys or values. The answer is cached.
     pub(crate) fn associated_subject(&self, topic: &str, part: Part) -> Result<Option<String>, RegistryError> {
-        let key = (topic.to_owned(), part);
+        let key = TopicPart::new(topic, part);
         if let Some(known) = lock(&self.cache).associations.get(&key) {
             return Ok(known.clone());
         }
@@ -178,9 +179,9 @@ impl Catalog {
         Ok(lock(&self.cache).associations.entry(key).or_insert(subject).clone())
     }
 
-    /// Notes what the subject has made of a schema. A registry that normalizes would otherwise have to be asked about
-    /// every version again, whenever a new one comes.
-    pub(crate) fn note_spelling(&self, subject: &str, sent: Identity, stored: Identity) {
+    /// Remembers the form in which a subject stored a schema. A registry that normalizes schemas would otherwise have
+    /// to be asked about every version again whenever a new one is added.
+    pub(crate) fn note_spelling(&self, subject: &str, sent: SchemaIdentity, stored: SchemaIdentity) {
         if sent == stored {
             return;
         }
@@ -188,12 +189,12 @@ impl Catalog {
         if spellings.len() >= MAX_CACHED {
             spellings.clear();
         }
-        spellings.insert(Sent { subject: subject.to_owned(), identity: sent }, stored);
+        spellings.insert(SentSchema { subject: subject.to_owned(), identity: sent }, stored);
     }
 
-    /// What the subject has once made of this schema. That does not say whether it still has it.
-    pub(crate) fn spelling(&self, subject: &str, sent: &Identity) -> Option<Identity> {
-        lock(&self.cache).spellings.get(&Sent { subject: subject.to_owned(), identity: sent.clone() }).cloned()
+    /// The form in which the subject once stored this schema. The subject may no longer have it.
+    pub(crate) fn spelling(&self, subject: &str, sent: &SchemaIdentity) -> Option<SchemaIdentity> {
+        lock(&self.cache).spellings.get(&SentSchema { subject: subject.to_owned(), identity: sent.clone() }).cloned()
     }
 
     fn remember(&self, query: IdQuery, stored: &Arc<Stored>) {

@@ -1,5 +1,5 @@
-//! The schemas that `Conform` steps name by subject. Each is read once, so that `latest` means one schema for the
-//! whole of a job.
+//! The schemas that `Conform` transforms name by subject, called *given* schemas. Each is read once, so that `latest`
+//! means the same schema for as long as the job runs.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -14,21 +14,22 @@ use crate::lock::lock;
 use crate::registry::unless_forbidden;
 use crate::{RegistryError, SchemaText};
 
-/// A version that a step was given.
+/// A version of a subject that a `Conform` transform writes records under.
 pub(crate) struct GivenSchema {
     pub text: SchemaText,
     /// The registry whose version numbers its references have.
     pub side: RegistrySide,
     schema: Schema,
-    /// Such as "version 2 of orders-value".
+    /// What messages call it, such as "version 2 of orders-value".
     label: String,
 }
 
 #[derive(Default)]
-pub(crate) struct GivenSchemas(Mutex<HashMap<Recipient, Arc<GivenSchema>>>);
+pub(crate) struct GivenSchemas(Mutex<HashMap<GivenKey, Arc<GivenSchema>>>);
 
+/// The transform, and the topic, that a schema was read for.
 #[derive(PartialEq, Eq, Hash)]
-struct Recipient {
+struct GivenKey {
     alias: String,
     /// `None` if all topics have the same subject.
     topic: Option<String>,
@@ -38,14 +39,16 @@ struct Recipient {
 #[derive(Clone)]
 pub(crate) struct TopicChain {
     pub chain: Chain,
-    /// False if some subject could not be had, so that it is worth asking again.
+    /// False if some subject could not be read, so that it is worth asking again.
     pub is_complete: bool,
 }
 
-type Lookup = Result<Result<Arc<GivenSchema>, Finding>, RegistryError>;
+/// The outer error is a failed call to a registry, and the inner one says why the schema cannot be used.
+type GivenLookup = Result<Result<Arc<GivenSchema>, Finding>, RegistryError>;
 
 impl Catalogs {
-    /// A step whose schema cannot be had refuses only what it applies to, as a predicate may keep the topic out of it.
+    /// Gives the chain its schemas for one topic. A transform whose schema cannot be read refuses only the records that
+    /// it applies to, as a predicate may exclude the topic from it.
     pub(crate) fn chain_for(&self, chain: &Chain, topic: &str) -> Result<TopicChain, RegistryError> {
         let mut bound = TopicChain { chain: chain.clone(), is_complete: true };
         for source in chain.schema_sources() {
@@ -55,7 +58,7 @@ impl Catalogs {
             let with_schema = given.and_then(|given| {
                 bound.chain.with_schema(&source.alias, &given.schema).map_err(|error| {
                     let remedy =
-                        format!("correct {}, or keep such topics out of the step with a predicate", error.key());
+                        format!("correct {}, or exclude such topics from the transform with a predicate", error.key());
                     unusable(format!("with {}, {error}", given.label), remedy)
                 })
             });
@@ -64,15 +67,15 @@ impl Catalogs {
         Ok(bound)
     }
 
-    /// What a step has been given for a topic; `None` if its schema is not from a registry.
+    /// The schema that a transform has been given for a topic; `None` if its schema is not from a registry.
     pub(crate) fn given(&self, alias: &str, topic: &str) -> Option<Arc<GivenSchema>> {
         let pinned = lock(&self.given.0);
         [None, Some(topic.to_owned())]
             .into_iter()
-            .find_map(|topic| pinned.get(&Recipient { alias: alias.to_owned(), topic }).cloned())
+            .find_map(|topic| pinned.get(&GivenKey { alias: alias.to_owned(), topic }).cloned())
     }
 
-    fn pinned(&self, source: &SchemaSource, location: &SubjectLocation, topic: &str) -> Lookup {
+    fn pinned(&self, source: &SchemaSource, location: &SubjectLocation, topic: &str) -> GivenLookup {
         if let Some(known) = self.given(&source.alias, topic) {
             return Ok(Ok(known));
         }
@@ -80,26 +83,28 @@ impl Catalogs {
             Some(subject) => self.find_named(source, location, subject)?,
             None => self.find_own(source, location, topic)?,
         };
-        let key =
-            Recipient { alias: source.alias.clone(), topic: location.subject.is_none().then(|| topic.to_owned()) };
-        // Of two threads that have looked at the same time, the first decides.
+        let key = GivenKey { alias: source.alias.clone(), topic: location.subject.is_none().then(|| topic.to_owned()) };
+        // If two threads have read the subject at the same time, the first result is kept.
         Ok(found.map(|given| lock(&self.given.0).entry(key).or_insert(given).clone()))
     }
 
-    fn find_own(&self, source: &SchemaSource, location: &SubjectLocation, topic: &str) -> Lookup {
+    fn find_own(&self, source: &SchemaSource, location: &SubjectLocation, topic: &str) -> GivenLookup {
         let remedy = format!("name a subject in transforms.{}.schema.subject, or a file in schema.file", source.alias);
         let Some(subject) = fixed_subject(&self.source, &self.options, topic, source.part)? else {
-            let message = format!("{} needs the topic's own subject, and subjects are named after records", source.key);
+            let message = format!(
+                "{} needs the topic's own subject, but the subject name strategy names subjects after record types",
+                source.key
+            );
             return Ok(Err(unusable(message, remedy)));
         };
         Ok(read(&self.source, RegistrySide::Source, &subject, location)?.unwrap_or_else(|| {
             let version = label(&subject, location.version);
-            Err(unusable(format!("{} stands for {version}, which the source registry lacks", source.key), remedy))
+            Err(unusable(format!("{} refers to {version}, which the source registry lacks", source.key), remedy))
         }))
     }
 
-    /// A team may have put its schema in either registry. Where they disagree, the job must say which is meant.
-    fn find_named(&self, source: &SchemaSource, location: &SubjectLocation, subject: &str) -> Lookup {
+    /// Reads a subject that the job names. It may be in either registry; if the two disagree, the job must choose one.
+    fn find_named(&self, source: &SchemaSource, location: &SubjectLocation, subject: &str) -> GivenLookup {
         let chosen = location.registry.or(self.is_one_registry().then_some(RegistrySide::Source));
         let mut found = Vec::new();
         for (side, catalog) in [(RegistrySide::Target, &self.target), (RegistrySide::Source, &self.source)] {
@@ -113,10 +118,15 @@ impl Catalogs {
         Ok(match found.as_slice() {
             [] => {
                 let message = format!("{} names {version}, which is not in the registry", source.key);
-                Err(unusable(message, "register it first, or correct the name; the login must be allowed to read it"))
+                Err(unusable(
+                    message,
+                    "register the schema first, or correct the subject's name; also check that the login may read the \
+                     subject",
+                ))
             }
             [Ok(target), Ok(other)] if target.schema != other.schema => {
-                let message = format!("{version} is one schema in the source registry, and another in the target");
+                let message =
+                    format!("{version} is a different schema in the source registry and in the target registry");
                 Err(unusable(message, format!("set transforms.{}.schema.registry to source or target", source.alias)))
             }
             [first, ..] => first.clone(),
@@ -124,22 +134,26 @@ impl Catalogs {
     }
 }
 
-/// `None` if the registry lacks the version.
+/// Reads the version that `location` names. Returns `None` if the registry lacks it.
 fn read(
     catalog: &Catalog,
     side: RegistrySide,
     subject: &str,
     location: &SubjectLocation,
 ) -> Result<Option<Result<Arc<GivenSchema>, Finding>>, RegistryError> {
-    // Only a live version will do: a deleted one is no schema that the team wants.
+    // Only a live version is accepted, as nobody means to write new records under a deleted one.
     let live = catalog.registry.versions(subject)?;
     let number = location.version.or(live.iter().max().copied()).filter(|number| live.contains(number));
     let Some(number) = number else { return Ok(None) };
     let Some(version) = catalog.registry.version_in_any_context(subject, number)? else { return Ok(None) };
-    let (stored, label) = (catalog.read(version.schema)?, label(subject, Some(number)));
+    let stored = catalog.read(version.schema)?;
+    let label = label(subject, Some(number));
     Ok(Some(match stored.parsed {
         Ok(schema) => Ok(Arc::new(GivenSchema { text: stored.text.unnumbered(), side, schema, label })),
-        Err(why) => Err(unusable(format!("{label} cannot be conformed to: {}", why.message()), "name an Avro schema")),
+        Err(why) => Err(unusable(
+            format!("Conform cannot use {label}: {}", why.message()),
+            "name a subject that holds a valid Avro schema",
+        )),
     }))
 }
 

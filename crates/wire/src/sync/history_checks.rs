@@ -1,4 +1,4 @@
-//! What shows only when the versions of a subject are laid side by side.
+//! Finds the problems that show only when the versions of a subject are compared with each other.
 
 use std::collections::{HashMap, HashSet};
 
@@ -13,23 +13,27 @@ use crate::{RewriterOptions, SubjectStrategy};
 
 pub(super) fn check(schemas: &[RewrittenSchema], options: &RewriterOptions) -> Vec<ScopedProblem> {
     let mut problems = missed_fields(schemas, options);
-    problems.extend(moving_keys(schemas));
+    problems.extend(changing_key_schema(schemas));
     problems
 }
 
-/// A key that is made from the value takes a new id, and so new bytes, whenever its schema changes.
-fn moving_keys(schemas: &[RewrittenSchema]) -> Option<ScopedProblem> {
+/// Warns if the schema of a key that is made from the value changes between versions. Such a key gets a new schema id,
+/// and so new bytes.
+fn changing_key_schema(schemas: &[RewrittenSchema]) -> Option<ScopedProblem> {
     let is_made = |rewritten: &&RewrittenSchema| {
         rewritten.part == Part::Key && rewritten.outcome.origin(Part::Key) == Some(Part::Value)
     };
     let keys: Vec<_> = schemas.iter().filter(is_made).collect();
     let pair = keys.windows(2).find(|pair| pair[0].subject == pair[1].subject && pair[0].text != pair[1].text)?;
-    let message = "the key's schema changes with this version, so equal keys get other bytes and may part ways";
-    let remedy = "make the key of fields whose types do not change, or do not rely on its partition";
+    let message = "the key's schema changes with this version, so equal keys get different bytes and may go to \
+                   different partitions";
+    let remedy = "build the key from fields whose types do not change, or do not rely on equal keys sharing a \
+                  partition";
     Some(pair[1].problem(Finding::warning("key-schema-varies", message, remedy)))
 }
 
-/// A field that is masked or excluded in some versions, and that others lack. They may have it by another name.
+/// Reports fields that are masked or excluded in some versions, and that other versions lack. Those versions may have
+/// the field under another name.
 fn missed_fields(schemas: &[RewrittenSchema], options: &RewriterOptions) -> Vec<ScopedProblem> {
     let mut known_names = HashMap::<_, HashSet<&String>>::new();
     for rewritten in schemas {
@@ -52,13 +56,20 @@ fn missed_fields(schemas: &[RewrittenSchema], options: &RewriterOptions) -> Vec<
                 let finding = match other_name {
                     Some(name) => options.refusal(
                         MASK_MISSES_FIELD,
-                        format!("{option} names `{path}`, and an alias shows that this version calls it `{name}`"),
+                        format!(
+                            "{option} names `{path}`, but an alias shows that this version calls the field `{name}`"
+                        ),
                         &format!("add `{name}` to {option}"),
                     ),
                     None if names.is_some() || has_moved_subject(rewritten, options) => Finding::warning(
                         "field-not-in-version",
-                        format!("{option} names `{path}`, which this version lacks although another may have it"),
-                        format!("if this version has it under another name, add that name to {option}; else none"),
+                        format!(
+                            "{option} names `{path}`, which this version lacks although another version may have it"
+                        ),
+                        format!(
+                            "if this version has the field under another name, add that name to {option}; otherwise \
+                             nothing needs to be done"
+                        ),
                     ),
                     None => continue,
                 };

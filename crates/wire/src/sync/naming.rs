@@ -26,7 +26,7 @@ pub(crate) struct Destination {
     pub text: SchemaText,
 }
 
-/// One part of the records that go from one topic to another.
+/// The keys or the values of the records that go from one topic to another.
 pub(crate) struct OutputPart<'a> {
     pub source_topic: &'a str,
     pub target_topic: &'a str,
@@ -61,8 +61,8 @@ impl Catalogs {
         self.source.registry.is_same(&self.target.registry)
     }
 
-    /// Asks as Java's deserializer does: under the topic's subject, or where the subject depends on the schema,
-    /// first without one and then with it.
+    /// Finds the schema of a record's id as Java's deserializer does: under the topic's subject. If the subject depends
+    /// on the schema, it asks first without a subject, and then again with the subject that the schema gives.
     pub(crate) fn writer_schema(
         &self,
         topic: &str,
@@ -94,7 +94,7 @@ impl Catalogs {
         }))
     }
 
-    /// The subjects that hold a schema which is no Avro record, as far as they fit the topic's strategy.
+    /// The subjects that hold a schema which is not an Avro record, if the topic's strategy could have named them.
     fn subjects_by_id(
         &self,
         topic: &str,
@@ -125,8 +125,9 @@ impl Catalogs {
         Ok(subjects)
     }
 
-    /// A changed schema has its references inlined; an unchanged one keeps its text, and so does one that
-    /// `Conform` was given. `source` is `None` for JSON.
+    /// The target subject and the text to register for an output key or value. A changed schema has its references
+    /// inlined. An unchanged schema keeps its text, and so does one that `Conform` was given. `source` is `None` for
+    /// JSON.
     pub(crate) fn destination(
         &self,
         output: &OutputPart<'_>,
@@ -139,14 +140,20 @@ impl Catalogs {
         let by_name = || self.options.strategies[part].subject(target_topic, part, schema?);
         // The strategy can name only an Avro record. Any other schema keeps the subject that it has.
         let as_in_source = || {
-            let subject = source_subject.filter(|_| !is_changed)?;
+            if is_changed {
+                return None;
+            }
+            let subject = source_subject?;
             Some(strip_topic(subject, source_topic).map_or(subject.to_owned(), |rest| format!("{target_topic}-{rest}")))
         };
         let fixed = fixed_subject(&self.target, &self.options, target_topic, part)?;
         let Some(subject) = fixed.or_else(by_name).or_else(as_in_source) else {
             return Ok(Err(Finding::error(
                 "not-a-record",
-                format!("the {part} is not an Avro record, so it has no name to give a subject"),
+                format!(
+                    "the {part} is not an Avro record, so the subject name strategy has no record name to name a \
+                     subject after"
+                ),
                 format!("set {part}.subject.name.strategy=TopicNameStrategy"),
             )));
         };
@@ -160,26 +167,34 @@ impl Catalogs {
         Ok(Ok(Destination { subject, text }))
     }
 
-    /// The warning about records whose schema is no version of their topic's subject. It names the likely cause.
+    /// The warning about records whose schema is not a version of their topic's subject. It names the likely cause.
     pub fn unlisted(&self, topic: &str, part: Part, id: SchemaId) -> Result<Finding, RegistryError> {
         let mut holders = Vec::new();
         if let Some(writer) = self.writer_schema(topic, part, id, Lag::Ignore)? {
             holders = self.subjects_of(id, &topic_subject(topic, part), &writer.stored)?;
         }
-        let by_name = holders.iter().find(|subject| is_record_name(subject));
-        let as_record_name =
-            by_name.filter(|_| self.options.strategies[part] == SubjectStrategy::TopicName).map(|subject| {
-                format!("it is a version of {subject}, so set {part}.subject.name.strategy=RecordNameStrategy")
-            });
-        let remedy = self.options.overlooked_subject(topic, part, &holders).or(as_record_name);
-        let remedy = remedy.unwrap_or("none, if `run` may register it after the others, as the target's latest".into());
-        let message = format!("{part}s use schema {id}, which is no version of the topic's subject");
+        let mut remedy = self.options.overlooked_subject(topic, part, &holders);
+        if remedy.is_none()
+            && self.options.strategies[part] == SubjectStrategy::TopicName
+            && let Some(subject) = holders.iter().find(|subject| is_record_name(subject))
+        {
+            remedy = Some(format!(
+                "the schema is a version of {subject}, so set {part}.subject.name.strategy=RecordNameStrategy"
+            ));
+        }
+        let remedy = remedy.unwrap_or(
+            "nothing needs to be done if the schema may become the latest version of the target subject; `run` \
+             registers it after the subject's own versions"
+                .into(),
+        );
+        let message = format!("{part}s use schema {id}, which is not a version of the topic's subject");
         Ok(Finding::warning("unlisted-schema", message, remedy))
     }
 }
 
 impl RewriterOptions {
-    /// What to set, if one of `subjects` looks like the topic's own under another strategy or in another context.
+    /// A remedy that says what to set, if one of `subjects` looks like the topic's own under another strategy or in
+    /// another context.
     #[doc(hidden)]
     pub fn overlooked_subject(&self, topic: &str, part: Part, subjects: &[String]) -> Option<String> {
         if self.strategies[part] != SubjectStrategy::TopicName {

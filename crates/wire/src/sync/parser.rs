@@ -5,22 +5,23 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use super::scope::SubjectVersion;
 use crate::references::parse_with_references;
 use crate::registry::LONG_HISTORY;
-use crate::stored::{Import, Stored};
+use crate::stored::{ImportedText, Stored};
 use crate::{Reference, Registry, RegistryError, SchemaText};
 
-/// Fetches each referred version once. It is meant for one history, as a version may be replaced later.
-pub(super) struct Parser<'a> {
+/// Parses schemas, and fetches each referenced version only once. Use it for one history and then drop it, as a version
+/// may be replaced later.
+pub(super) struct SchemaParser<'a> {
     registry: &'a Registry,
-    /// `None` for a version that the registry lacks.
+    /// The versions fetched so far; `None` for one that the registry lacks.
     fetched: HashMap<SubjectVersion, Option<SchemaText>>,
 }
 
-impl<'a> Parser<'a> {
+impl<'a> SchemaParser<'a> {
     pub fn new(registry: &'a Registry) -> Self {
         Self { registry, fetched: HashMap::new() }
     }
 
-    /// Reads at once each subject of which many versions are referred to.
+    /// Reads in bulk each subject of which many versions are referenced.
     pub fn prefetch<'r>(&mut self, references: impl Iterator<Item = &'r Reference>) -> Result<(), RegistryError> {
         let mut wanted = BTreeMap::<&str, HashSet<i32>>::new();
         for reference in references {
@@ -54,7 +55,7 @@ impl<'a> Parser<'a> {
         Ok(text)
     }
 
-    fn imports(&mut self, schema: &SchemaText) -> Result<Vec<Import>, RegistryError> {
+    fn imports(&mut self, schema: &SchemaText) -> Result<Vec<ImportedText>, RegistryError> {
         let mut pending = if schema.is_avro() { Vec::new() } else { schema.references.clone() };
         let mut seen = HashSet::new();
         let mut imports = BTreeSet::new();
@@ -62,7 +63,7 @@ impl<'a> Parser<'a> {
             if seen.insert(reference.clone()) {
                 let found = self.fetch(&reference)?;
                 pending.extend(found.iter().flat_map(|schema| schema.references.clone()));
-                imports.insert(Import { name: reference.name, text: found.map(|schema| schema.text) });
+                imports.insert(ImportedText { name: reference.name, text: found.map(|schema| schema.text) });
             }
         }
         Ok(imports.into_iter().collect())

@@ -2,9 +2,9 @@
 
 use reschema_transform::Finding;
 
-/// What is registered or refused as a whole.
+/// The unit that is registered or refused as a whole.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Scope {
+pub(crate) enum SurveyScope {
     /// A source topic of a job, with all the subjects that it uses.
     Topic(String),
     /// A source subject of a migration.
@@ -22,20 +22,20 @@ pub struct SubjectVersion {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct ScopedProblem {
-    pub scope: Scope,
+    pub scope: SurveyScope,
     /// The source version, where the finding is about one.
     pub version: Option<SubjectVersion>,
     pub finding: Finding,
 }
 
-impl Scope {
+impl SurveyScope {
     pub fn name(&self) -> &str {
         match self {
             Self::Topic(name) | Self::Subject(name) => name,
         }
     }
 
-    /// A problem that is about no one version.
+    /// A problem that is not about a particular version.
     pub fn problem(&self, finding: Finding) -> ScopedProblem {
         ScopedProblem { scope: self.clone(), version: None, finding }
     }

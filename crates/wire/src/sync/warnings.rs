@@ -10,7 +10,7 @@ use crate::lock::lock;
 
 pub(super) struct Warnings {
     by_topic: Mutex<HashMap<String, HashSet<Finding>>>,
-    /// A command that only reads has a report to put them in.
+    /// Whether warnings go to the log. A command that only reads puts them in its report instead.
     are_logged: bool,
 }
 

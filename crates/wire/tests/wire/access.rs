@@ -5,7 +5,7 @@ use reschema_transform::{Part, Record};
 use reschema_wire::internal::Access;
 use reschema_wire::{Error, RewriterOptions, SubjectStrategy};
 
-use crate::support::{NS, Pair, Worker, m, prepare};
+use crate::support::{Pair, SET_NAMESPACE, Worker, prepare, schema_of};
 
 fn is_registered(worker: &mut Worker<'_>, frame: &str) -> bool {
     let value = bytes(frame);
@@ -33,7 +33,7 @@ fn assert_both_runs(pair: &Pair, steps: &[&str], options: &RewriterOptions, fram
 #[test]
 fn a_dry_run_refuses_a_non_record_under_a_record_name_strategy() {
     let pair = Pair::new();
-    pair.add("M", &m("int"));
+    pair.add("M", &schema_of("int"));
     let mut options = RewriterOptions::default();
     options.strategies[Part::Value] = SubjectStrategy::RecordName;
     assert_both_runs(&pair, &["ExtractField$Value field=n"], &options, &[("0000000001 02", "not-a-record")]);
@@ -42,7 +42,7 @@ fn a_dry_run_refuses_a_non_record_under_a_record_name_strategy() {
 #[test]
 fn a_dry_run_refuses_a_mask_that_misses_an_unlisted_schema() {
     let pair = Pair::new();
-    pair.add("elsewhere", &m("int"));
+    pair.add("elsewhere", &schema_of("int"));
     let frames = [("0000000001 02", "mask-matches-nothing")];
     assert_both_runs(&pair, &["MaskField$Value fields=email"], &RewriterOptions::default(), &frames);
 }
@@ -50,7 +50,7 @@ fn a_dry_run_refuses_a_mask_that_misses_an_unlisted_schema() {
 #[test]
 fn a_dry_run_refuses_an_illegal_topic_name() {
     let pair = Pair::new();
-    pair.add("t-value", &m("int"));
+    pair.add("t-value", &schema_of("int"));
     let frames = [("0000000001 02", "illegal-topic")];
     assert_both_runs(&pair, &["RegexRouter regex=t replacement=a/b"], &RewriterOptions::default(), &frames);
 }
@@ -58,10 +58,10 @@ fn a_dry_run_refuses_an_illegal_topic_name() {
 #[test]
 fn a_dry_run_checks_an_unlisted_schema_against_those_that_came_before() {
     let pair = Pair::new();
-    pair.add("t-value", &m("int"));
-    pair.add("a", &m("string"));
-    pair.add("b", &m("double"));
-    pair.add("c", &m("long"));
+    pair.add("t-value", &schema_of("int"));
+    pair.add("a", &schema_of("string"));
+    pair.add("b", &schema_of("double"));
+    pair.add("c", &schema_of("long"));
     // The last can read the subject's own version, but not the one before it.
     let frames = [
         ("0000000002 00", "incompatible-history"),
@@ -69,15 +69,15 @@ fn a_dry_run_checks_an_unlisted_schema_against_those_that_came_before() {
         ("0000000004 02", "incompatible-history"),
         ("0000000001 02", ""),
     ];
-    assert_both_runs(&pair, &[NS], &RewriterOptions::default(), &frames);
+    assert_both_runs(&pair, &[SET_NAMESPACE], &RewriterOptions::default(), &frames);
 }
 
 #[test]
 fn a_dry_run_surveys_once() {
     let pair = Pair::new();
-    pair.add("t-value", &m("int"));
-    pair.add("elsewhere", &m("string"));
-    let registrar = pair.registrar(&[NS], RewriterOptions::default(), Access::DryRun);
+    pair.add("t-value", &schema_of("int"));
+    pair.add("elsewhere", &schema_of("string"));
+    let registrar = pair.registrar(&[SET_NAMESPACE], RewriterOptions::default(), Access::DryRun);
     prepare(&registrar);
     let mut worker = Worker::new(&registrar);
     worker.value("t", "0000000002 00").unwrap_err();
@@ -91,12 +91,12 @@ fn a_dry_run_surveys_once() {
 #[test]
 fn a_lookup_uses_the_ids_of_a_topic_that_is_refused_now() {
     let pair = Pair::new();
-    pair.add("t-value", &m("int"));
-    prepare(&pair.registrar(&[NS], RewriterOptions::default(), Access::Write));
+    pair.add("t-value", &schema_of("int"));
+    prepare(&pair.registrar(&[SET_NAMESPACE], RewriterOptions::default(), Access::Write));
     pair.source.set_level("t-value", reschema_schema_model::Level::None).unwrap();
     pair.add("t-value", &record("M", &[("n", r#""string""#)]));
 
-    let registrar = pair.registrar(&[NS], RewriterOptions::default(), Access::Lookup);
+    let registrar = pair.registrar(&[SET_NAMESPACE], RewriterOptions::default(), Access::Lookup);
     assert!(registrar.survey(&["t".to_owned()], &|| {}).unwrap().topics[0].is_refused());
     let mut worker = Worker::new(&registrar);
     assert_eq!(worker.value("t", "0000000001 02").unwrap(), bytes("0000000002 02"));

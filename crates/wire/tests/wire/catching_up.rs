@@ -9,7 +9,7 @@ use reschema_wire::internal::{Access, Registrar};
 use reschema_wire::{Reference, Registry, RewriterOptions, SchemaId, SchemaText};
 use serde_json::json;
 
-use crate::support::{NS, Pair, Worker, call, prepare};
+use crate::support::{Pair, SET_NAMESPACE, Worker, call, prepare};
 
 /// Schemas that are all compatible, and whose records are the one byte 02.
 fn variant(name: &str, number: usize) -> String {
@@ -43,7 +43,7 @@ fn calls_to_catch_up(pair: &Pair, options: RewriterOptions, length: usize, add: 
     for number in 1..=length {
         add(pair, number);
     }
-    let registrar = pair.registrar(&[NS], options, Access::Write);
+    let registrar = pair.registrar(&[SET_NAMESPACE], options, Access::Write);
     prepare(&registrar);
     let id = add(pair, length + 1);
     let frame = format!("00{id:08x} 02");
@@ -114,8 +114,10 @@ fn a_source_that_was_filled_again_is_not_taken_for_the_old_one() {
     let pair = Pair::new();
     // This keeps the id of the last version alive, so only the earlier ones tell the two histories apart.
     pair.add("keeper", &variant("M", 8));
-    (1..=8).for_each(|number| _ = add_variant(&pair, number));
-    let registrar = pair.registrar(&[NS], RewriterOptions::default(), Access::Write);
+    for number in 1..=8 {
+        add_variant(&pair, number);
+    }
+    let registrar = pair.registrar(&[SET_NAMESPACE], RewriterOptions::default(), Access::Write);
     prepare(&registrar);
 
     hard_delete(&pair.source);
@@ -128,7 +130,7 @@ fn a_source_that_was_filled_again_is_not_taken_for_the_old_one() {
 fn a_target_that_was_filled_again_is_not_taken_for_the_old_one() {
     let pair = Pair::new();
     let ids: Vec<_> = (1..=8).map(|number| add_variant(&pair, number)).collect();
-    let registrar = pair.registrar(&[NS], RewriterOptions::default(), Access::Write);
+    let registrar = pair.registrar(&[SET_NAMESPACE], RewriterOptions::default(), Access::Write);
     prepare(&registrar);
     rewrite(&pair, &registrar, ids[0]);
 
@@ -146,8 +148,10 @@ fn a_target_that_was_filled_again_is_not_taken_for_the_old_one() {
 #[test]
 fn a_version_that_was_soft_deleted_meanwhile_is_seen_as_deleted() {
     let pair = Pair::new();
-    (1..=8).for_each(|number| _ = add_variant(&pair, number));
-    let registrar = pair.registrar(&[NS], RewriterOptions::default(), Access::Write);
+    for number in 1..=8 {
+        add_variant(&pair, number);
+    }
+    let registrar = pair.registrar(&[SET_NAMESPACE], RewriterOptions::default(), Access::Write);
     prepare(&registrar);
     call(&pair.source, "DELETE", "/subjects/t-value/versions/3", json!(null));
     call(&pair.target, "DELETE", "/subjects/t-value/versions/5", json!(null));
@@ -164,7 +168,7 @@ fn surveys_and_records_never_write_the_same_version_twice() {
     let ids: Vec<_> = (1..=3).map(|number| add_variant(&pair, number)).collect();
     // Registering a deleted version a second time would make it the latest for a moment.
     call(&pair.source, "DELETE", "/subjects/t-value/versions/2", json!(null));
-    let registrar = pair.registrar(&[NS], RewriterOptions::default(), Access::Write);
+    let registrar = pair.registrar(&[SET_NAMESPACE], RewriterOptions::default(), Access::Write);
     let surveys = [(); 2].map(|()| registrar.survey(&["t".to_owned()], &|| {}).unwrap());
     pair.take_calls();
     pair.servers[1].set_latency(Duration::from_millis(5));

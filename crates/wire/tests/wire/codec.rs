@@ -8,7 +8,7 @@ use reschema_transform::{Chain, Header, Part, Record};
 use reschema_wire::internal::{Access, CodecError, MAX_UNKNOWN_IDS, Need, Registrar, Registries};
 use reschema_wire::{Encoding, Error, Registry, RewriterOptions, SchemaId};
 
-use crate::support::{NS, Pair, Worker, m};
+use crate::support::{Pair, SET_NAMESPACE, Worker, schema_of};
 
 const ROUTE_BY_FIELD: &str = "ExtractNewRecordState route.by.field=to";
 
@@ -52,8 +52,8 @@ fn the_parts_can_be_handed_between_threads() {
 fn two_codecs_raise_equal_needs_and_only_the_first_resolution_makes_calls() {
     let pair = Pair::new();
     pair.add("t-key", r#""int""#);
-    pair.add("t-value", &m("int"));
-    let registrar = pair.registrar(&[NS], RewriterOptions::default(), Access::Write);
+    pair.add("t-value", &schema_of("int"));
+    let registrar = pair.registrar(&[SET_NAMESPACE], RewriterOptions::default(), Access::Write);
     let [mut first, mut second] = [(); 2].map(|()| Worker::new(&registrar));
     let [key, value] = ["0000000001 02", "0000000002 04"].map(bytes);
     let record = Record::new(Some(&key), Some(&value));
@@ -83,9 +83,9 @@ fn a_need_does_not_depend_on_the_records_before_it() {
 #[test]
 fn records_of_known_kinds_allocate_nothing() {
     let pair = Pair::new();
-    pair.add("t-value", &m("int"));
-    pair.add("t-value", &m("long"));
-    let steps = [NS, "InsertHeader header=origin value.literal=shop", "DropHeaders headers=trace"];
+    pair.add("t-value", &schema_of("int"));
+    pair.add("t-value", &schema_of("long"));
+    let steps = [SET_NAMESPACE, "InsertHeader header=origin value.literal=shop", "DropHeaders headers=trace"];
     let registrar = pair.registrar(&steps, RewriterOptions::default(), Access::Write);
     let mut worker = Worker::new(&registrar);
     let mut rewriter = pair.rewriter(&steps, RewriterOptions::default());
@@ -119,7 +119,7 @@ fn an_unknown_id_is_a_bad_record_until_it_is_forgotten() {
     }
     assert_eq!((worker.needs, worker.codec.unknown_id("t", &record)), (1, Some(SchemaId::Id(1))));
 
-    pair.add("t-value", &m("int"));
+    pair.add("t-value", &schema_of("int"));
     registrar.survey(&["t".to_owned()], &|| {}).unwrap();
     worker.codec.forget_unknown_ids();
     assert_eq!(worker.value("t", "0000000001 02").unwrap(), bytes("0000000002 02"));
@@ -148,7 +148,7 @@ fn countless_illegal_names_raise_no_need_and_spare_the_legal_ones() {
     let held = allocation_counter::measure(|| {
         for number in 0..12_000 {
             let error = route(&mut worker, &format!("no good {number}")).unwrap_err();
-            assert_eq!(error.to_string(), "the value is routed to a name that no topic may have");
+            assert_eq!(error.to_string(), "the value is routed to a name that is not a legal topic name");
         }
     });
     assert!(held.bytes_max < 2 << 20, "{held:?}");

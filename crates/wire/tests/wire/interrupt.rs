@@ -8,14 +8,14 @@ use reschema_wire::internal::Access;
 use reschema_wire::{Error, Registry, RegistryError, RewriterOptions};
 use serde_json::json;
 
-use crate::support::{NS, Pair, Worker, call, m};
+use crate::support::{Pair, SET_NAMESPACE, Worker, call, schema_of};
 
 const LONG: Duration = Duration::from_secs(60);
 
 /// Rewrites a record, and interrupts that once the registries have had calls that begin with each of `triggers`, in
 /// this order. It must then end soon, with a transient error.
 fn interrupt_record(pair: &Pair, options: RewriterOptions, triggers: &[&str]) {
-    let registrar = pair.registrar(&[NS], options, Access::Write);
+    let registrar = pair.registrar(&[SET_NAMESPACE], options, Access::Write);
     pair.take_calls();
     thread::scope(|scope| {
         let working = scope.spawn(|| Worker::new(&registrar).value("t", "0000000001 02"));
@@ -39,7 +39,9 @@ fn interrupt_record(pair: &Pair, options: RewriterOptions, triggers: &[&str]) {
 fn slow_pair(types: [&str; 3]) -> Pair {
     let pair = Pair::new();
     pair.source.set_level("t-value", Level::None).unwrap();
-    types.into_iter().for_each(|ty| pair.add("t-value", &m(ty)));
+    for ty in types {
+        pair.add("t-value", &schema_of(ty));
+    }
     pair.source.set_level("t-value", Level::Backward).unwrap();
     pair.servers[1].set_latency(Duration::from_millis(50));
     pair

@@ -8,7 +8,7 @@ use reschema_wire::{
     Error, Reference, Registry, RegistryError, Rewriter, RewriterOptions, SchemaId, SchemaText, SubjectStrategy,
 };
 
-use crate::support::{NS, Pair, m};
+use crate::support::{Pair, SET_NAMESPACE, schema_of};
 
 fn value(rewriter: &mut Rewriter, topic: &str, frame: &str) -> Result<Vec<u8>, Error> {
     Ok(rewriter.rewrite(topic, Record::new(None, Some(&bytes(frame))))?.unwrap().value().unwrap().to_vec())
@@ -23,16 +23,16 @@ fn guid(registry: &Registry, subject: &str) -> Vec<u8> {
 #[test]
 fn history_is_registered_in_source_order_whatever_order_records_come_in() {
     let pair = Pair::new();
-    pair.add("t-value", &m("int"));
-    pair.add("t-value", &m("long"));
-    let mut rewriter = pair.rewriter(&[NS], RewriterOptions::default());
+    pair.add("t-value", &schema_of("int"));
+    pair.add("t-value", &schema_of("long"));
+    let mut rewriter = pair.rewriter(&[SET_NAMESPACE], RewriterOptions::default());
     for (before, after) in
         [("0000000002 04", "0000000003 04"), ("0000000001 02", "0000000002 02"), ("0000000002 04", "0000000003 04")]
     {
         assert_eq!(value(&mut rewriter, "t", before).unwrap(), bytes(after));
     }
-    pair.add("t-value", &m("float"));
-    pair.add("t-value", &m("double"));
+    pair.add("t-value", &schema_of("float"));
+    pair.add("t-value", &schema_of("double"));
     assert_eq!(value(&mut rewriter, "t", "0000000004 0000000000000000").unwrap()[..5], bytes("0000000005"));
     let history = pair.history("t-value");
     assert!(
@@ -41,16 +41,16 @@ fn history_is_registered_in_source_order_whatever_order_records_come_in() {
         "{history:?}"
     );
 
-    pair.servers.iter().for_each(|it| drop(it.take_requests()));
+    pair.take_calls();
     value(&mut rewriter, "t", "0000000001 02").unwrap();
-    assert!(pair.servers.iter().all(|it| it.take_requests().is_empty()));
+    assert!(pair.take_calls().is_empty());
 }
 
 #[test]
 fn a_tombstone_stays_null_and_its_key_is_translated() {
     let pair = Pair::new();
     pair.add("t-key", &record("K", &[("id", r#""int""#)]));
-    let mut rewriter = pair.rewriter(&["Flatten$Value", NS], RewriterOptions::default());
+    let mut rewriter = pair.rewriter(&["Flatten$Value", SET_NAMESPACE], RewriterOptions::default());
     let key = bytes("0000000001 54");
     let output = rewriter.rewrite("t", Record::new(Some(&key), None)).unwrap().unwrap();
     assert_eq!((output.key(), output.value()), (Some(&bytes("0000000002 54")[..]), None));
@@ -60,11 +60,11 @@ fn a_tombstone_stays_null_and_its_key_is_translated() {
 #[test]
 fn an_id_keeps_its_form() {
     let pair = Pair::new();
-    pair.add("t-value", &m("int"));
-    let mut rewriter = pair.rewriter(&[NS], RewriterOptions::default());
+    pair.add("t-value", &schema_of("int"));
+    let mut rewriter = pair.rewriter(&[SET_NAMESPACE], RewriterOptions::default());
     let old = guid(&pair.source, "t-value");
     let prefixed =
-        value(&mut rewriter, "t", &format!("{} 54", old.iter().map(|it| format!("{it:02x}")).collect::<String>()))
+        value(&mut rewriter, "t", &format!("{} 54", old.iter().map(|byte| format!("{byte:02x}")).collect::<String>()))
             .unwrap();
     let new = guid(&pair.target, "t-value");
     assert_eq!(prefixed, [&new[..], &[0x54]].concat());
@@ -86,7 +86,7 @@ fn an_id_keeps_its_form() {
 fn plain_bytes_travel_without_a_length() {
     let pair = Pair::new();
     pair.add("raw-value", r#""bytes""#);
-    pair.add("blob-value", &m("bytes"));
+    pair.add("blob-value", &schema_of("bytes"));
     for (steps, topic, before, after) in [
         (&[][..], "raw", "0000000001", "0000000002"),
         (&[], "raw", "0000000001 ffee", "0000000002 ffee"),
@@ -102,11 +102,11 @@ fn subjects_follow_the_strategy() {
         [(SubjectStrategy::RecordName, "M", "com.shop.M"), (SubjectStrategy::TopicRecordName, "t-M", "t-com.shop.M")]
     {
         let pair = Pair::new();
-        pair.add(from, &m("int"));
-        pair.add(from, &m("long"));
+        pair.add(from, &schema_of("int"));
+        pair.add(from, &schema_of("long"));
         let mut options = RewriterOptions::default();
         options.strategies[Part::Value] = strategy;
-        value(&mut pair.rewriter(&[NS], options), "t", "0000000002 04").unwrap();
+        value(&mut pair.rewriter(&[SET_NAMESPACE], options), "t", "0000000002 04").unwrap();
         assert_eq!(pair.history(to).len(), 2);
     }
 }
@@ -133,11 +133,11 @@ fn a_new_subject_takes_the_sources_level_and_an_old_one_keeps_its_own() {
     let pair = Pair::new();
     for subject in ["new-value", "old-value"] {
         pair.source.set_level(subject, Level::None).unwrap();
-        pair.add(subject, &m("int"));
-        pair.add(subject, &m("string"));
+        pair.add(subject, &schema_of("int"));
+        pair.add(subject, &schema_of("string"));
     }
     pair.target.set_level("old-value", Level::Full).unwrap();
-    let mut rewriter = pair.rewriter(&[NS], RewriterOptions::default());
+    let mut rewriter = pair.rewriter(&[SET_NAMESPACE], RewriterOptions::default());
     value(&mut rewriter, "new", "0000000001 02").unwrap();
     assert_eq!((pair.target.level("new-value").unwrap(), pair.history("new-value").len()), (Some(Level::None), 2));
     // The history is checked as a whole, so not even its first version is written.
@@ -149,10 +149,10 @@ fn a_new_subject_takes_the_sources_level_and_an_old_one_keeps_its_own() {
 #[test]
 fn a_changed_schema_never_goes_under_its_source_subject() {
     let mut pair = Pair::new();
-    pair.add("t-value", &m("int"));
+    pair.add("t-value", &schema_of("int"));
     pair.target = Registry::builder(&pair.servers[0].url().replace("127.0.0.1", "localhost")).build().unwrap();
     assert!(
-        value(&mut pair.rewriter(&[NS], RewriterOptions::default()), "t", "0000000001 02")
+        value(&mut pair.rewriter(&[SET_NAMESPACE], RewriterOptions::default()), "t", "0000000001 02")
             .unwrap_err()
             .to_string()
             .contains("[loop]")
@@ -163,8 +163,8 @@ fn a_changed_schema_never_goes_under_its_source_subject() {
 #[test]
 fn an_outage_is_retried_is_not_cached_and_is_no_fault_of_the_record() {
     let pair = Pair::new();
-    pair.add("t-value", &m("int"));
-    let mut rewriter = pair.rewriter(&[NS], RewriterOptions::default());
+    pair.add("t-value", &schema_of("int"));
+    let mut rewriter = pair.rewriter(&[SET_NAMESPACE], RewriterOptions::default());
     for statuses in [&[503; 4][..], &[404]] {
         pair.servers[0].fail_next(statuses.iter().copied());
         assert!(matches!(value(&mut rewriter, "t", "0000000001 02"), Err(Error::Registry(_))));

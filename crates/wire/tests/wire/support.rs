@@ -9,7 +9,7 @@ use reschema_wire::internal::{Access, Codec, OutputBuffer, Registrar, Registries
 use reschema_wire::{Error, Output, Registry, Rewriter, RewriterOptions, SchemaText};
 use serde_json::Value;
 
-pub const NS: &str = "SetSchemaMetadata$Value schema.namespace=com.shop";
+pub const SET_NAMESPACE: &str = "SetSchemaMetadata$Value schema.namespace=com.shop";
 
 /// Two registries whose ids differ: the target's start at 2.
 pub struct Pair {
@@ -23,7 +23,7 @@ impl Pair {
         let servers = [(); 2].map(|()| RegistryServer::start().unwrap());
         let [source, target] = servers
             .each_ref()
-            .map(|it| Registry::builder(&it.url()).first_wait(Duration::from_millis(1)).build().unwrap());
+            .map(|server| Registry::builder(&server.url()).first_wait(Duration::from_millis(1)).build().unwrap());
         target.register("other", &SchemaText::new(r#""double""#)).unwrap();
         Self { servers, source, target }
     }
@@ -51,13 +51,13 @@ impl Pair {
             .versions(subject)
             .unwrap()
             .into_iter()
-            .map(|it| self.target.version(subject, it).unwrap().unwrap().schema.text)
+            .map(|number| self.target.version(subject, number).unwrap().unwrap().schema.text)
             .collect()
     }
 }
 
 /// A record with one field of this type.
-pub fn m(ty: &str) -> String {
+pub fn schema_of(ty: &str) -> String {
     record("M", &[("n", &format!("\"{ty}\""))])
 }
 

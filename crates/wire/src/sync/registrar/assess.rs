@@ -1,4 +1,4 @@
-//! Checks the subjects of a survey as wholes, against what the target holds. It writes nothing.
+//! Checks each subject of a survey as a whole, against what the target holds. It writes nothing.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::Ordering::SeqCst;
@@ -20,7 +20,7 @@ use crate::sync::target::{Action, PlannedVersion, SubjectPlan, TargetRegistry};
 /// What is to be done in the target.
 #[derive(Debug, Default)]
 pub(super) struct TargetPlan {
-    /// Sorted by name.
+    /// The plan of each target subject, sorted by name.
     pub subjects: Vec<SubjectPlan>,
     /// How many rounds of writes had ended before the target was read.
     pub rounds_seen: u64,
@@ -33,8 +33,8 @@ impl TargetPlan {
     }
 }
 
-/// By target subject, what a dry run would have registered so far. A real run would find those versions in the
-/// target, so a schema that comes later must fit them too.
+/// For each target subject, the schemas that a dry run would have registered so far. A real run would find those
+/// versions in the target, so a later schema must be compatible with them too.
 #[derive(Default)]
 pub(super) struct DryRunWrites(HashMap<String, Vec<RewrittenSchema>>);
 
@@ -46,7 +46,7 @@ impl DryRunWrites {
         }
     }
 
-    /// What the dry run has for the subject, and then the rest of `schemas`.
+    /// The schemas that the dry run has noted for the subject, followed by the rest of `schemas`.
     fn followed_by(&self, subject: &str, schemas: &[&RewrittenSchema]) -> Vec<RewrittenSchema> {
         let mut all = self.0.get(subject).cloned().unwrap_or_default();
         let earlier = all.len();
@@ -65,7 +65,7 @@ fn is_same(a: &RewrittenSchema, b: &RewrittenSchema) -> bool {
 }
 
 impl Registrar {
-    /// Adds the problems that it finds to `inventories`.
+    /// Plans the writes to each target subject, and adds the problems that it finds to `inventories`.
     pub(super) fn assess(
         &self,
         catalogs: &Catalogs,
@@ -95,9 +95,11 @@ impl Registrar {
         Ok(TargetPlan { subjects, rounds_seen })
     }
 
-    /// A changed schema under a source subject would be read back as the source's next version.
+    /// Reports changed schemas that would be registered under a subject that the job reads. The job would read each
+    /// back as the source's next version, and change it again.
     fn loops(&self, catalogs: &Catalogs, inventories: &[Inventory], subjects: &[SubjectPlan]) -> Vec<ScopedProblem> {
-        let (source, target) = (&catalogs.source.registry, &catalogs.target.registry);
+        let source = &catalogs.source.registry;
+        let target = &catalogs.target.registry;
         let mut read = lock(&self.source_subjects);
         for inventory in inventories {
             read.extend(inventory.subjects.iter().map(|subject| source.qualified(subject)));
@@ -105,7 +107,8 @@ impl Registrar {
             read.extend(versions.map(|rewritten| source.qualified(&rewritten.source_subject)));
         }
         let is_read = |subject: &str| source.is_same_server(target) && read.contains(&target.qualified(subject));
-        let remedy = "write to other topics, for example with --to 'fixed.${topic}'; under RecordNameStrategy, rename the record";
+        let remedy = "write to other topics, for example with --to 'fixed.${topic}'; under RecordNameStrategy, give \
+                      the record type a new name";
         let mut problems = Vec::new();
         for SubjectPlan { subject, settings, versions, .. } in subjects {
             let finding = if is_read(subject) {
@@ -123,7 +126,7 @@ impl Registrar {
             } else {
                 continue;
             };
-            // To use a given schema that the subject has already adds nothing to it.
+            // A given schema that the subject already has adds no version to it.
             let adds_nothing = |planned: &PlannedVersion| {
                 planned.rewritten.is_given() && matches!(planned.action, Action::Exists(_) | Action::Repeat(_))
             };
@@ -144,11 +147,14 @@ fn report_clashes(inventories: &mut [Inventory]) {
             let (identity, other_subject) =
                 ids.entry(id).or_insert_with(|| (rewritten.identity(), rewritten.subject.clone()));
             let why = if *identity != rewritten.identity() {
-                format!("id {id} would stand for one schema in {other_subject} and another in {}", rewritten.subject)
+                format!(
+                    "id {id} would stand for one schema in {other_subject} and for a different schema in {}",
+                    rewritten.subject
+                )
             } else if let Some(number @ 1..) = rewritten.number()
                 && *places.entry(SubjectVersion::new(&rewritten.subject, number)).or_insert(id) != id
             {
-                format!("two schemas would be version {number} of {}", rewritten.subject)
+                format!("two different schemas would both be imported as version {number} of {}", rewritten.subject)
             } else {
                 continue;
             };

@@ -12,7 +12,7 @@ use crate::lock::lock;
 use crate::parallel::parallel_map;
 use crate::registry::{Config, unless_forbidden};
 use crate::sync::rewritten::{Purpose, RewrittenSchema};
-use crate::sync::scope::{Scope, ScopedProblem};
+use crate::sync::scope::{ScopedProblem, SurveyScope};
 use crate::sync::survey::{Inventory, Surveyor, distribute};
 use crate::sync::target::{Action, PlannedVersion, TargetRegistry};
 use crate::{Registry, RegistryError};
@@ -40,17 +40,17 @@ pub struct SubjectProblem {
 pub struct MigratedVersion {
     /// The subject that it comes from.
     pub source_subject: String,
-    /// What the chain makes of it.
+    /// The version after the chain.
     pub rewritten: RewrittenSchema,
-    /// As it was planned before anything was written.
+    /// The action that was planned before anything was written.
     pub action: Action,
-    /// `None` until the target has given one, unless ids are preserved.
+    /// The id in the target. It is `None` until the target has assigned one, unless ids are preserved.
     pub target_id: Option<i32>,
 }
 
 impl Registrar {
-    /// Writes nothing. A subject that is named after a topic goes through the chain, and any other is copied.
-    /// `progress` is called for each subject that is read.
+    /// Works out what a migration would do, and writes nothing. A subject that is named after a topic goes through the
+    /// chain, and any other is copied. `progress` is called for each subject that is read.
     pub fn survey_subjects(
         &self,
         subjects: &[String],
@@ -111,7 +111,7 @@ impl Registrar {
         versions
     }
 
-    /// The warning about what the source's global configuration has, and a migration does not copy.
+    /// The warning about settings of the source's global configuration that a migration does not copy.
     pub fn global_settings_left_behind(&self) -> Result<Option<Finding>, RegistryError> {
         let global = unless_forbidden(self.catalogs()?.source.registry.default_config())?;
         Ok(global.and_then(|config| not_copied("the source's global configuration", &config.others)))
@@ -152,7 +152,8 @@ impl Registrar {
         Ok(inventories)
     }
 
-    /// The chain runs only on subjects that belong to a topic. It is right to pass over one that others refer to.
+    /// Warns of subjects that skip the chain because they belong to no topic. A subject that others refer to is
+    /// expected to skip it, and gets no warning.
     fn copied_unchanged(&self, inventories: &[Inventory]) -> Vec<ScopedProblem> {
         if self.chain.is_empty() {
             return Vec::new();
@@ -163,8 +164,8 @@ impl Registrar {
         let mut problems = Vec::new();
         for Inventory { scope, .. } in inventories {
             if self.options.place_of(scope.name()).is_none() && !referred.contains(scope.name()) {
-                let message = "it is not named after a topic, so it is copied without the transforms";
-                let remedy = "if subjects are named after records, set value.subject.name.strategy";
+                let message = "this subject is not named after a topic, so it is copied without the transforms";
+                let remedy = "if subjects are named after record types, set value.subject.name.strategy";
                 problems.push(scope.problem(Finding::warning("copied-unchanged", message, remedy)));
             }
         }
@@ -201,12 +202,12 @@ fn is_plain_copy(inventory: &Inventory) -> bool {
     !inventory.schemas.is_empty() && inventory.schemas.iter().all(is_copy)
 }
 
-fn settings_left_behind(source: &Registry, subject: &Scope) -> Result<Option<ScopedProblem>, RegistryError> {
+fn settings_left_behind(source: &Registry, subject: &SurveyScope) -> Result<Option<ScopedProblem>, RegistryError> {
     let config = unless_forbidden(source.config(subject.name()))?.flatten();
     Ok(uncopied_settings(source, subject.name(), config.as_ref())?.map(|finding| subject.problem(finding)))
 }
 
-/// The warning about what a subject's own configuration and mode have, and a copy lacks.
+/// The warning about settings of a subject's own configuration, and about its mode, which are not copied.
 pub fn uncopied_settings(
     source: &Registry,
     subject: &str,
@@ -218,14 +219,19 @@ pub fn uncopied_settings(
     {
         settings.push(format!("the mode {mode}"));
     }
-    Ok(not_copied("its configuration", &settings))
+    Ok(not_copied("this subject's configuration", &settings))
 }
 
-/// The warning about `settings`, unless there are none.
+/// The warning that `settings` are not copied, unless there are none. `whose` names the configuration that has them.
 pub fn not_copied(whose: &str, settings: &[String]) -> Option<Finding> {
     if settings.is_empty() {
         return None;
     }
-    let message = format!("of {whose} only the level and the group are copied, and not {}", settings.join(", "));
-    Some(Finding::warning("config-not-copied", message, "set those in the target, if its clients need them"))
+    let message =
+        format!("only the compatibility level and group are copied from {whose}, and not {}", settings.join(", "));
+    Some(Finding::warning(
+        "config-not-copied",
+        message,
+        "apply those settings in the target registry yourself, if its clients need them",
+    ))
 }

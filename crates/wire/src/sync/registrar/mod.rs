@@ -1,5 +1,5 @@
-//! Looks before it writes: surveys topics, checks their subjects as wholes, and only then registers.
-//! `plan` stops after the survey; `run` goes on.
+//! The registrar checks before it writes: it surveys topics, checks each of their subjects as a whole, and only then
+//! registers schemas. `plan` stops after the checks; `run` goes on to register.
 
 mod assess;
 mod migration;
@@ -24,10 +24,10 @@ use super::given::{GivenSchemas, TopicChain};
 use super::naming::{Catalogs, Destination, Lag, fixed_subject};
 use super::rewritten::RewrittenSchema;
 use super::warnings::Warnings;
-use crate::codec::{Answer, Codec, Need};
+use crate::codec::{Codec, Need, RegistryAnswer};
 use crate::frame::Ids;
 use crate::lock::lock;
-use crate::options::topic_subject;
+use crate::options::{TopicPart, topic_subject};
 use crate::registry::Interrupt;
 use crate::stored::Stored;
 use crate::{Encoding, Error, Registry, RegistryError, RewriterOptions, SchemaId};
@@ -39,8 +39,8 @@ pub enum Access {
     Write,
     /// It writes nothing, and refuses what `Write` would refuse.
     DryRun,
-    /// It writes nothing, and does not ask whether it could. Ids that the target has are used even if their topic
-    /// is refused now.
+    /// It writes nothing, and does not check whether it could. Ids that the target has are used even if their topic is
+    /// refused now.
     Lookup,
 }
 
@@ -57,22 +57,23 @@ pub struct Registries {
 pub struct Registrar {
     chain: Chain,
     options: RewriterOptions,
-    /// `None` for a job without Avro.
+    /// The two registries; `None` for a job without Avro.
     catalogs: Option<Catalogs>,
     access: Access,
     interrupt: Interrupt,
     /// What [`Encoding::Auto`] has turned out to be, by topic.
-    encodings: Mutex<HashMap<(String, Part), Encoding>>,
+    encodings: Mutex<HashMap<TopicPart, Encoding>>,
     copied_ids: CopiedIds,
     /// The subjects that the job reads, by their names on the server.
     source_subjects: Mutex<HashSet<String>>,
     registered: Mutex<HashMap<Registration, Presence>>,
-    resolved: Mutex<HashMap<Need, Result<Answer, Error>>>,
-    /// Held for all writes, and for the whole of catching up, so that two threads do not interleave one history.
+    resolved: Mutex<HashMap<Need, Result<RegistryAnswer, Error>>>,
+    /// This lock is held for all writes, and while a topic's new versions are surveyed and registered, so that two
+    /// threads do not interleave the versions of one subject.
     writing: Mutex<WriteLog>,
     /// What the chain has matched in every survey and route so far. A mask need only match in one of them.
     usage: Mutex<Usage>,
-    /// How many rounds of writes have ended. A survey reads it without waiting for the one under way.
+    /// How many rounds of writes have ended. A survey reads this without waiting for a round that is under way.
     rounds: AtomicU64,
     warnings: Warnings,
     registrations: AtomicU64,
@@ -103,7 +104,8 @@ impl Presence {
 }
 
 impl Registrar {
-    /// Makes no call yet. `registries` is `None` for a job without Avro, whose surveys only yield routes.
+    /// Creates a registrar without calling a registry. `registries` is `None` for a job without Avro, whose surveys
+    /// only find the target topics.
     pub fn new(chain: Chain, registries: Option<Registries>, mut options: RewriterOptions, access: Access) -> Self {
         let interrupt = Interrupt::default();
         if registries.is_none() {
@@ -143,9 +145,9 @@ impl Registrar {
         Codec::new(self.chain.clone(), self.options.clone())
     }
 
-    /// Makes every call that is under way, and every later one, end soon with a transient error. An HTTP request
-    /// that has been sent is waited for. So is what completes a write: putting back a mode or a level, or deleting a
-    /// version that must not stay live.
+    /// Makes every call that is under way, and every later one, end soon with a transient error. An HTTP request that
+    /// has been sent is still waited for. So are the calls that complete a write: restoring a mode or a compatibility
+    /// level, or deleting a version that must not stay live.
     pub fn interrupt(&self) {
         self.interrupt.raise();
     }
@@ -156,7 +158,7 @@ impl Registrar {
         if self.options.encodings[part] != Encoding::Auto {
             return Ok(self.options.encodings[part]);
         }
-        let key = (topic.to_owned(), part);
+        let key = TopicPart::new(topic, part);
         if let Some(settled) = lock(&self.encodings).get(&key) {
             return Ok(*settled);
         }
@@ -167,7 +169,7 @@ impl Registrar {
         Ok(*lock(&self.encodings).entry(key).or_insert(encoding))
     }
 
-    /// The chain, with the schemas that its `Conform` steps name by subject for this topic.
+    /// The chain, with the schemas that its `Conform` transforms name by subject for this topic.
     pub fn chain_for(&self, topic: &str) -> Result<Chain, RegistryError> {
         Ok(self.topic_chain(topic)?.chain)
     }
@@ -184,7 +186,7 @@ impl Registrar {
         Ok(self.catalogs()?.writer_schema(topic, part, id, Lag::Await)?.map(|writer| writer.stored))
     }
 
-    /// The warning about records whose schema is no version of their topic's subject. It names the likely cause.
+    /// The warning about records whose schema is not a version of their topic's subject. It names the likely cause.
     pub fn unlisted(&self, topic: &str, part: Part, id: SchemaId) -> Result<Finding, RegistryError> {
         self.catalogs()?.unlisted(topic, part, id)
     }

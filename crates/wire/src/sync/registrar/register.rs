@@ -1,4 +1,4 @@
-//! Carries a survey out: writes what it found missing, and notes the ids of all that the target holds.
+//! Carries out a survey's plan: registers the schemas that the target lacks, and notes the ids of all that it holds.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -11,14 +11,16 @@ use super::{Access, Presence, Registrar};
 use crate::RegistryError;
 use crate::lock::lock;
 use crate::sync::rewritten::RewrittenSchema;
-use crate::sync::scope::{Scope, ScopedProblem};
-use crate::sync::target::{Action, PlannedVersion, TargetRegistry, VersionWriter, WriteError, Written};
+use crate::sync::scope::{ScopedProblem, SurveyScope};
+use crate::sync::target::{
+    Action, PlannedVersion, SubjectPlan, TargetRegistry, VersionWriter, WriteError, WrittenVersion,
+};
 
-/// What a registrar has written. Only the thread that holds it may write.
+/// What a registrar has written. Only the thread that holds its lock may write to the target.
 #[derive(Default)]
 pub(super) struct WriteLog {
     pub dry_run: DryRunWrites,
-    /// By target subject, the last round of writes that may have changed it.
+    /// For each target subject, the last round of writes that may have changed it.
     last_rounds: HashMap<String, u64>,
 }
 
@@ -41,7 +43,9 @@ impl WriteLog {
             if self.last_rounds.get(&subject.settings.subject).is_some_and(|round| *round > plan.rounds_seen) {
                 let schemas = subject.versions.iter().map(|planned| planned.rewritten.clone()).collect();
                 *subject = target.plan(&subject.subject, schemas)?;
-                subject.problems.drain(..).for_each(|problem| results.add(problem));
+                for problem in subject.problems.drain(..) {
+                    results.add(problem);
+                }
             }
         }
         Ok(())
@@ -50,8 +54,8 @@ impl WriteLog {
 
 /// How the writes of one survey have gone so far.
 struct WriteResults<'a> {
-    /// What has an error. Nothing more is written for it.
-    refused: HashSet<Scope>,
+    /// The topics or subjects that have an error. Nothing more is written for them.
+    refused: HashSet<SurveyScope>,
     problems: Vec<ScopedProblem>,
     /// Called for each version that is written.
     progress: &'a dyn Fn(),
@@ -71,13 +75,13 @@ impl WriteResults<'_> {
 }
 
 impl Registrar {
-    /// Carries out the plan for all that is not `refused`, as far as the registrar's access goes. Returns the
-    /// problems that show only then.
+    /// Carries out the plan for every topic or subject that is not `refused`, as far as the registrar's access allows.
+    /// Returns the problems that show only while writing.
     pub(super) fn write(
         &self,
         log: &mut WriteLog,
         plan: &mut TargetPlan,
-        refused: HashSet<Scope>,
+        refused: HashSet<SurveyScope>,
         should_stop: &dyn Fn() -> bool,
         progress: &dyn Fn(),
     ) -> Result<Vec<ScopedProblem>, RegistryError> {
@@ -122,16 +126,24 @@ impl Registrar {
             },
         );
         let mut writer = VersionWriter::new(target);
-        let mut versions =
-            order.into_iter().flat_map(|subject| subject.versions.iter().map(move |planned| (subject, planned)));
-        let written = versions.try_for_each(|(subject, planned)| {
-            if results.is_due(planned) {
-                self.record(planned, writer.register(subject, planned), results)
-            } else {
-                Ok(())
-            }
-        });
+        let written = self.append_in_order(&mut writer, &order, results);
         written.and(writer.finish())
+    }
+
+    fn append_in_order(
+        &self,
+        writer: &mut VersionWriter<'_>,
+        subjects: &[&SubjectPlan],
+        results: &mut WriteResults<'_>,
+    ) -> Result<(), RegistryError> {
+        for subject in subjects {
+            for planned in &subject.versions {
+                if results.is_due(planned) {
+                    self.record(planned, writer.register(subject, planned), results)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Imports each version after those that it refers to.
@@ -175,16 +187,16 @@ impl Registrar {
         }
     }
 
-    /// Notes what came of writing a version.
+    /// Records the result of writing a version.
     fn record(
         &self,
         planned: &PlannedVersion,
-        result: Result<Written, WriteError>,
+        result: Result<WrittenVersion, WriteError>,
         results: &mut WriteResults<'_>,
     ) -> Result<(), RegistryError> {
         let rewritten = &planned.rewritten;
         let findings = match result {
-            Ok(Written { ids, findings }) => {
+            Ok(WrittenVersion { ids, findings }) => {
                 self.registrations.fetch_add(1, Relaxed);
                 (results.progress)();
                 tracing::debug!("registered id {} under {}", ids.id, rewritten.subject);
@@ -229,11 +241,11 @@ impl Registrar {
     fn note(&self, rewritten: &RewrittenSchema, presence: Presence) {
         let mut registered = lock(&self.registered);
         let earlier = registered.insert(self.registration(rewritten.destination(), rewritten.source_id), presence);
-        // The target has lost the schema, and given it another id.
+        // The target has lost the schema and has now given it another id, so cached answers may hold the old id.
         if earlier.is_some_and(|earlier| earlier.ids() != presence.ids()) {
             lock(&self.resolved).clear();
         }
-        // For records that name the schema by its GUID.
+        // Records that name the schema by its GUID have no source id, so it is also noted without one.
         registered.entry(self.registration(rewritten.destination(), None)).or_insert(presence);
     }
 }

@@ -6,7 +6,7 @@ use reschema_transform::{Converter, Part};
 
 use super::topics::Survey;
 use super::{Access, Registrar};
-use crate::codec::{Answer, CopiedId, Need, Question, Resolution, RouteQuestion, TargetSchema};
+use crate::codec::{CopiedId, Need, RegistryAnswer, RegistryQuestion, Resolution, RouteQuestion, TargetSchema};
 use crate::error::refusals;
 use crate::frame::Ids;
 use crate::lock::lock;
@@ -17,7 +17,8 @@ use crate::sync::naming::{Destination, Lag, OutputPart};
 use crate::sync::survey::{Surveyor, WaitingRecord};
 use crate::{Encoding, Error, Problem, RegistryError, SchemaId};
 
-/// At this many resolved needs all are forgotten. What has been read or registered is still known then.
+/// When this many needs have been resolved, their cache is cleared. The schemas that have been read or registered stay
+/// known.
 const MAX_RESOLVED: usize = 20_000;
 
 impl Registrar {
@@ -34,14 +35,14 @@ impl Registrar {
         Ok(Resolution { need: need.clone(), answer })
     }
 
-    fn remember(&self, need: &Need, result: &Result<Answer, Error>) {
+    fn remember(&self, need: &Need, result: &Result<RegistryAnswer, Error>) {
         let is_lasting = match result {
             // The catalog decides when to ask for an unknown id again.
-            Ok(Answer::UnknownId(_)) => false,
-            Ok(Answer::Chain(bound)) => bound.is_complete || self.access != Access::Write,
+            Ok(RegistryAnswer::UnknownId(_)) => false,
+            Ok(RegistryAnswer::Chain(bound)) => bound.is_complete || self.access != Access::Write,
             Ok(_) => true,
-            // A job that writes tries again, as the cause may be mended. One that only reads goes on to the next
-            // record, and would pay a survey for each.
+            // A job that writes tries again, as the cause may have been fixed. A command that only reads goes on to the
+            // next record, and would otherwise repeat the survey for each.
             Err(Error::Schema(_)) => self.access != Access::Write,
             Err(_) => false,
         };
@@ -54,37 +55,40 @@ impl Registrar {
         }
     }
 
-    fn answer(&self, need: &Need) -> Result<Answer, Error> {
+    fn answer(&self, need: &Need) -> Result<RegistryAnswer, Error> {
         let topic = need.topic();
         match &need.question {
-            Question::Chain => Ok(Answer::Chain(self.topic_chain(topic)?)),
-            Question::Encoding(part) => Ok(Answer::Encoding(self.encoding(topic, *part)?)),
-            Question::Schema { part, id } => self.read_schema(topic, *part, *id),
-            Question::CopiedId { part, id, routed } => {
-                self.judge_copied_id(&CopiedPart { topic, routed, part: *part, id: *id }).map(Answer::CopiedId)
+            RegistryQuestion::Chain => Ok(RegistryAnswer::Chain(self.topic_chain(topic)?)),
+            RegistryQuestion::Encoding(part) => Ok(RegistryAnswer::Encoding(self.encoding(topic, *part)?)),
+            RegistryQuestion::Schema { part, id } => self.read_schema(topic, *part, *id),
+            RegistryQuestion::CopiedId { part, id, routed } => {
+                self.judge_copied_id(&CopiedPart { topic, routed, part: *part, id: *id }).map(RegistryAnswer::CopiedId)
             }
-            Question::Route(question) => self.target_schemas(topic, question).map(Answer::Route),
+            RegistryQuestion::Route(question) => self.target_schemas(topic, question).map(RegistryAnswer::Route),
         }
     }
 
-    fn read_schema(&self, topic: &str, part: Part, id: SchemaId) -> Result<Answer, Error> {
+    fn read_schema(&self, topic: &str, part: Part, id: SchemaId) -> Result<RegistryAnswer, Error> {
         let catalogs = self.catalogs()?;
         let Some(writer) = catalogs.writer_schema(topic, part, id, Lag::Await)? else {
-            return Ok(Answer::UnknownId(format!(
-                "names schema {id}, which {} lacks. If you have it in a file, set missing.schemas.<subject>.{id}=<file>",
+            return Ok(RegistryAnswer::UnknownId(format!(
+                "names schema {id}, which the registry at {} lacks. If you have the schema in a file, set \
+                 missing.schemas.<subject>.{id}=<file>",
                 catalogs.source.registry.url()
             )));
         };
-        // It is refused here and not by the codec, so that it is read again once what it refers to is mended.
+        // An unreadable schema is refused here and not by the codec, so that it is read again once a schema that it
+        // refers to has been fixed.
         match writer.stored.input() {
-            Ok(_) => Ok(Answer::Schema(writer)),
-            Err(finding) => Err(Error::Schema(refusals(topic, vec![finding]))),
+            Ok(_) => Ok(RegistryAnswer::Schema(writer)),
+            Err(finding) => Err(Error::refused(topic, finding)),
         }
     }
 
     fn judge_copied_id(&self, copied: &CopiedPart<'_>) -> Result<CopiedId, Error> {
         let Some(catalogs) = &self.catalogs else { return Ok(CopiedId::StopAsking) };
-        // A connector that does not look at keys or values names one of these converters, whatever they hold.
+        // A connector that does not look at keys or values is configured with one of these converters whatever they
+        // hold, so the bytes may still have schema ids.
         let encoding = self.encoding(copied.topic, copied.part)?;
         if matches!(encoding, Encoding::AssumedBytes | Encoding::Converter(Converter::String | Converter::ByteArray)) {
             return self.copied_ids.judge(catalogs, &self.warnings, copied);
@@ -108,10 +112,11 @@ impl Registrar {
                 continue;
             }
             let output = OutputPart { source_topic: topic, target_topic, part, outcome };
-            let (stored, source_id) = (writer.map(|it| &*it.stored), writer.and_then(|it| it.id.number()));
+            let stored = writer.map(|writer| &*writer.stored);
+            let source_id = writer.and_then(|writer| writer.id.number());
             let source_subject = writer.and_then(|writer| writer.subjects.first()).map(String::as_str);
             let destination = self.catalogs()?.destination(&output, stored, source_subject)?;
-            let destination = destination.map_err(|finding| Error::Schema(refusals(topic, vec![finding])))?;
+            let destination = destination.map_err(|finding| Error::refused(topic, finding))?;
             let ids = self.ids(topic, &destination, source_id, &WaitingRecord { schemas, outcome })?;
             let indexes = match ids.zip(stored) {
                 Some((ids, stored)) => self.moved_messages(stored, &destination.subject, ids)?,
@@ -126,8 +131,8 @@ impl Registrar {
         if leaks.is_empty() { Ok(targets) } else { Err(Error::Schema(refusals(topic, leaks))) }
     }
 
-    /// The ids of a record's output schema, after catching up with its topic's history if it is new. `None` if the
-    /// target lacks it and may not be written to.
+    /// The target's ids for a record's output schema. If the schema is new, the topic's history is surveyed and
+    /// registered first. Returns `None` if the target lacks the schema and may not be written to.
     fn ids(
         &self,
         topic: &str,
@@ -163,7 +168,7 @@ impl Registrar {
         }
     }
 
-    /// How records must be changed if the target has the messages of a Protobuf schema in another order.
+    /// The new message indexes for records, if the target has the messages of a Protobuf schema in another order.
     fn moved_messages(&self, source: &Stored, subject: &str, ids: Ids) -> Result<Option<IndexMap>, RegistryError> {
         let Some(old) = source.messages() else { return Ok(None) };
         let target = &self.catalogs()?.target;

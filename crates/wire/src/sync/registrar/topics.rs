@@ -12,7 +12,7 @@ use super::register::WriteLog;
 use crate::lock::lock;
 use crate::parallel::parallel_map;
 use crate::sync::rewritten::{Purpose, RewrittenSchema};
-use crate::sync::scope::{Scope, ScopedProblem};
+use crate::sync::scope::{ScopedProblem, SubjectVersion, SurveyScope};
 use crate::sync::survey::{Inventory, Surveyor};
 use crate::sync::target::Action;
 use crate::{Problem, RegistryError};
@@ -20,7 +20,7 @@ use crate::{Problem, RegistryError};
 /// What would happen to some topics. Every problem is listed under its topic.
 #[derive(Debug)]
 pub struct Survey {
-    /// In the order asked for.
+    /// The topics, in the order in which they were asked for.
     pub topics: Vec<TopicSurvey>,
     plan: TargetPlan,
     usage: Usage,
@@ -44,16 +44,17 @@ pub struct TopicSurvey {
 /// What would become of one version of a topic's subjects.
 #[derive(Clone, Debug)]
 pub struct SurveyedVersion {
-    /// What the chain makes of it.
+    /// The version after the chain.
     pub rewritten: RewrittenSchema,
-    /// What is done about that in the target.
+    /// What is done with the rewritten schema in the target.
     pub action: Action,
-    /// The level of the target subject.
+    /// The compatibility level of the target subject.
     pub level: Level,
 }
 
 impl Registrar {
-    /// Writes nothing. `progress` is called as each topic has been read.
+    /// Works out what a job would do to the topics' subjects, and writes nothing. `progress` is called after each topic
+    /// has been read.
     pub fn survey(&self, topics: &[String], progress: &(dyn Fn() + Sync)) -> Result<Survey, RegistryError> {
         self.check_interrupt()?;
         let Some(catalogs) = &self.catalogs else {
@@ -72,7 +73,7 @@ impl Registrar {
         self.register_topics(&mut lock(&self.writing), survey)
     }
 
-    /// For commands that have no report to put them in.
+    /// Logs a survey's warnings, for commands that have no report to put them in.
     pub fn log_warnings(&self, survey: &Survey) {
         for problem in survey.topics.iter().flat_map(|topic| &topic.problems) {
             if !problem.finding.is_error() {
@@ -83,7 +84,7 @@ impl Registrar {
 
     pub(super) fn register_topics(&self, log: &mut WriteLog, survey: &mut Survey) -> Result<(), RegistryError> {
         let refused = survey.topics.iter().filter(|topic| topic.is_refused());
-        let refused = refused.map(|topic| Scope::Topic(topic.topic.clone())).collect();
+        let refused = refused.map(|topic| SurveyScope::Topic(topic.topic.clone())).collect();
         let problems = self.write(log, &mut survey.plan, refused, &|| false, &|| {})?;
         survey.attach(problems.into_iter().map(topic_problem).collect());
         Ok(())
@@ -101,12 +102,12 @@ impl Survey {
         self.usage.clone()
     }
 
-    /// Lists each problem under its topic, if that is one of the survey.
+    /// Lists each problem under its topic, if the survey has that topic.
     pub fn attach(&mut self, problems: Vec<Problem>) {
         let mut topics: HashMap<_, _> = self.topics.iter_mut().map(|topic| (topic.topic.clone(), topic)).collect();
         for problem in problems {
             if let Some(topic) = topics.get_mut(&problem.topic) {
-                topic.report(problem.version, problem.finding);
+                topic.add(problem);
             }
         }
     }
@@ -138,9 +139,12 @@ impl TopicSurvey {
         self.problems.iter().any(|problem| problem.finding.is_error())
     }
 
-    /// Adds a problem, unless it has that already. `version` is as in [`Problem`].
-    pub fn report(&mut self, version: Option<(String, i32)>, finding: Finding) {
-        let problem = Problem::new(&self.topic, version, finding);
+    /// Adds a finding, unless the topic already has it. `version` is the source version that it is about, if any.
+    pub fn report(&mut self, version: Option<SubjectVersion>, finding: Finding) {
+        self.add(Problem::new(&self.topic, version, finding));
+    }
+
+    fn add(&mut self, problem: Problem) {
         if !self.problems.contains(&problem) {
             self.problems.push(problem);
         }
@@ -148,5 +152,5 @@ impl TopicSurvey {
 }
 
 fn topic_problem(ScopedProblem { scope, version, finding }: ScopedProblem) -> Problem {
-    Problem::new(scope.name(), version.map(|version| (version.subject, version.number)), finding)
+    Problem::new(scope.name(), version, finding)
 }

@@ -12,13 +12,13 @@ use crate::lock::lock;
 use crate::registry::split_context;
 use crate::sync::naming::Destination;
 use crate::sync::rewritten::{Purpose, RewrittenSchema};
-use crate::sync::scope::Scope;
+use crate::sync::scope::SurveyScope;
 use crate::{Reference, RegistryError};
 
 impl Surveyor<'_> {
-    /// One subject that is copied as it is, under its own name.
+    /// Surveys a subject that is copied unchanged, under its own name.
     pub fn copy(&self, subject: &str, purpose: Purpose) -> Result<Inventory, RegistryError> {
-        let mut inventory = Inventory::new(Scope::Subject(subject.to_owned()));
+        let mut inventory = Inventory::new(SurveyScope::Subject(subject.to_owned()));
         let history = self.read(&mut inventory, subject)?;
         for mut source in SourceVersion::of_history(&history, subject, Part::Value) {
             source.purpose = purpose;
@@ -30,21 +30,21 @@ impl Surveyor<'_> {
             match outcomes {
                 Ok(outcomes) => {
                     for outcome in outcomes {
-                        outcome.warnings().iter().for_each(|warning| source.report(&mut inventory, warning.clone()));
+                        source.report_all(&mut inventory, outcome.warnings().iter().cloned());
                         let destination = Destination { subject: subject.to_owned(), text: stored.text.clone() };
                         let rewritten =
                             source.rewritten(&inventory.scope, Part::Value, destination, &Arc::new(outcome));
                         inventory.schemas.extend(rewritten);
                     }
                 }
-                Err(findings) => findings.into_iter().for_each(|finding| source.report(&mut inventory, finding)),
+                Err(findings) => source.report_all(&mut inventory, findings),
             }
         }
         Ok(inventory)
     }
 
-    /// Adds the versions that a topic's schemas refer to, with the live ones before them. Where ids are preserved,
-    /// it adds their whole subjects. Otherwise a deleted one is left to the write that needs it.
+    /// Adds the versions that a topic's schemas refer to, with the live versions before them. If ids are preserved, it
+    /// adds those subjects whole. Otherwise a deleted version is left out here, and copied by the write that needs it.
     pub(super) fn add_references(&self, inventory: &mut Inventory) -> Result<(), RegistryError> {
         let is_whole = self.catalogs.options.preserves_ids;
         let references = |rewritten: &RewrittenSchema| {
@@ -80,7 +80,7 @@ impl Surveyor<'_> {
         Ok(())
     }
 
-    /// Many topics may refer to one subject.
+    /// Surveys a referenced subject. The result is cached, as many topics may refer to one subject.
     fn referred(&self, subject: &str) -> Result<Arc<Inventory>, RegistryError> {
         if let Some(known) = lock(&self.referred).get(subject) {
             return Ok(known.clone());

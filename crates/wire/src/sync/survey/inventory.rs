@@ -7,14 +7,14 @@ use reschema_transform::{Chain, Finding, Input, Outcome, Part};
 
 use crate::registry::split_context;
 use crate::sync::rewritten::RewrittenSchema;
-use crate::sync::scope::{Scope, ScopedProblem, SubjectVersion};
+use crate::sync::scope::{ScopedProblem, SubjectVersion, SurveyScope};
 use crate::{Encoding, RewriterOptions};
 
 pub(crate) struct Inventory {
-    pub scope: Scope,
+    pub scope: SurveyScope,
     /// The topics that records go to.
     pub targets: BTreeSet<String>,
-    /// In the order in which they must be registered.
+    /// The rewritten schemas, in the order in which they must be registered.
     pub schemas: Vec<RewrittenSchema>,
     /// The versions whose records are written as JSON. They are checked like the others, and not registered.
     pub as_json: Vec<RewrittenSchema>,
@@ -28,7 +28,7 @@ pub(crate) struct Inventory {
 }
 
 impl Inventory {
-    pub(super) fn new(scope: Scope) -> Self {
+    pub(super) fn new(scope: SurveyScope) -> Self {
         Self {
             scope,
             targets: BTreeSet::new(),
@@ -41,11 +41,12 @@ impl Inventory {
         }
     }
 
-    /// Only where the topic's records go, which takes no registry.
+    /// An inventory of only the topics that the records go to, which needs no registry. `model` is as in
+    /// [`Surveyor`](super::Surveyor).
     pub fn of_routes(topic: &str, chain: &Chain, options: &RewriterOptions, model: Option<&Outcome>) -> Self {
-        let mut inventory = Self::new(Scope::Topic(topic.to_owned()));
-        for (key, present) in keys_beside_values(chain, options) {
-            // A value whose shape is not known leaves only the routes.
+        let mut inventory = Self::new(SurveyScope::Topic(topic.to_owned()));
+        for KeyCase { key, present } in keys_beside_values(chain, options) {
+            // If the value's schema is not known, exploring the plan finds only the routes.
             let exploration =
                 chain.plan(topic, key, without_record(options.encodings[Part::Value])).explore(present, model);
             inventory.usage.merge(&exploration.usage);
@@ -55,13 +56,18 @@ impl Inventory {
                         inventory.add_target(options, model, &outcome);
                     }
                 }
-                Err(findings) => findings.into_iter().for_each(|finding| inventory.report(None, finding)),
+                Err(findings) => {
+                    for finding in findings {
+                        inventory.report(None, finding);
+                    }
+                }
             }
         }
         inventory
     }
 
-    /// Notes the topic that an outcome goes to. `None` if only a record can tell, or if the name is illegal.
+    /// Notes and returns the topic that an outcome goes to. Returns `None` if only a record can tell, or if the name is
+    /// illegal.
     pub(super) fn add_target(
         &mut self,
         options: &RewriterOptions,
@@ -69,8 +75,10 @@ impl Inventory {
         outcome: &Outcome,
     ) -> Option<String> {
         if outcome.is_routed_by_data() && model.is_none_or(|model| model.topic() != outcome.topic()) {
-            let message = "its targets are named after its records, so each is created, and its schemas registered, when the first comes";
-            let remedy = "none; --sample and --scan try the chain on records";
+            let message = "the target topics are named after the records' content, so each target topic is created, \
+                           and its schemas are registered, when its first record arrives";
+            let remedy = "nothing needs to be done; `plan --sample` and `plan --scan` try the transforms on real \
+                          records";
             self.report(None, Finding::warning("routed-by-data", message, remedy));
             return None;
         }
@@ -112,17 +120,26 @@ impl Inventory {
     }
 }
 
-/// The keys to try a value with, and the parts that are then present. As a rule the key has no bearing on a value.
-pub(super) fn keys_beside_values(chain: &Chain, options: &RewriterOptions) -> Vec<(Input, &'static [Part])> {
-    let mut keys = vec![(Input::Bytes, &[Part::Value][..])];
+/// One case of the key that a record may have beside its value.
+pub(super) struct KeyCase {
+    pub key: Input,
+    /// Which of the key and the value are not null.
+    pub present: &'static [Part],
+}
+
+/// The keys that a value's schema must be explored with. Usually the key has no effect on the value, and the case
+/// without a key is enough.
+pub(super) fn keys_beside_values(chain: &Chain, options: &RewriterOptions) -> Vec<KeyCase> {
+    let mut keys = vec![KeyCase { key: Input::Bytes, present: &[Part::Value] }];
     let key = without_record(options.encodings[Part::Key]);
     if chain.tests(Part::Key) || !matches!(key, Input::Unknown) {
-        keys.push((key, &Part::BOTH));
+        keys.push(KeyCase { key, present: &Part::BOTH });
     }
     keys
 }
 
-/// What is known of a part without a record or a registry. Only a single value has its type beforehand.
+/// What is known of a key or value without a record or a registry. Only a converter of single values has a type that is
+/// known beforehand.
 fn without_record(encoding: Encoding) -> Input {
     match encoding {
         Encoding::Converter(converter) if converter.is_single_value() => Input::Converter(converter),

@@ -1,4 +1,4 @@
-//! What the chain makes of a topic's whole history. It writes nothing.
+//! Works out what the chain makes of every version of a topic's subjects. It writes nothing.
 
 mod copies;
 mod inventory;
@@ -10,27 +10,27 @@ use std::sync::{Arc, Mutex, OnceLock};
 use reschema_transform::internal::RegistrySide;
 use reschema_transform::{Chain, Finding, Input, Outcome, Part};
 
-use self::inventory::keys_beside_values;
 pub(crate) use self::inventory::{Inventory, distribute};
+use self::inventory::{KeyCase, keys_beside_values};
 use self::source_version::SourceVersion;
 use crate::codec::WriterSchema;
 use crate::options::topic_subject;
 use crate::overrides::ENCRYPTION_BREAKS;
-use crate::sync::catalog::History;
+use crate::sync::catalog::ParsedHistory;
 use crate::sync::history_checks;
 use crate::sync::naming::{Catalogs, Destination, OutputPart, fixed_subject, is_topic_record_name};
 use crate::sync::rewritten::RewrittenSchema;
-use crate::sync::scope::{Scope, SubjectVersion};
+use crate::sync::scope::{SubjectVersion, SurveyScope};
 use crate::{RegistryError, SchemaId, SchemaText, SubjectStrategy};
 
-/// A record's schemas, and what the chain made of them.
+/// A record that is waiting for its output schema to be registered: its schemas, and what the chain made of them.
 pub(crate) struct WaitingRecord<'a> {
     pub schemas: &'a [Option<WriterSchema>; 2],
     pub outcome: &'a Outcome,
 }
 
 /// A topic, and the chain with the schemas that it has been given for it.
-struct Topic<'a> {
+struct BoundTopic<'a> {
     name: &'a str,
     chain: Chain,
 }
@@ -38,7 +38,7 @@ struct Topic<'a> {
 pub(crate) struct Surveyor<'a> {
     chain: &'a Chain,
     catalogs: &'a Catalogs,
-    /// Where data names the topic, the outcome whose topic is meant.
+    /// If records are routed by their content, an outcome that names the target topic to survey.
     pub model: Option<&'a Outcome>,
     /// Every subject of the source, fetched when a strategy needs the list.
     all_subjects: OnceLock<Result<Vec<String>, RegistryError>>,
@@ -50,14 +50,15 @@ impl<'a> Surveyor<'a> {
         Self { chain, catalogs, model: None, all_subjects: OnceLock::new(), referred: Mutex::default() }
     }
 
-    /// One subject, taken for a part of `topic`.
+    /// Surveys one subject, as that of the keys or values of `topic`.
     pub fn subject(&self, subject: &str, topic: &str, part: Part) -> Result<Inventory, RegistryError> {
-        let mut inventory = Inventory::new(Scope::Subject(subject.to_owned()));
+        let mut inventory = Inventory::new(SurveyScope::Subject(subject.to_owned()));
         self.history(&mut inventory, &self.bind(topic)?, part, subject)?;
         self.check_history(&mut inventory);
         Ok(inventory)
     }
 
+    /// Surveys all subjects of a topic, and the schemas of a record that is waiting.
     pub fn topic(&self, topic: &str, waiting: Option<&WaitingRecord<'_>>) -> Result<Inventory, RegistryError> {
         let bound = self.bind(topic)?;
         let mut inventory = Inventory::of_routes(topic, &bound.chain, &self.catalogs.options, self.model);
@@ -88,16 +89,16 @@ impl<'a> Surveyor<'a> {
         Ok(inventory)
     }
 
-    fn bind<'t>(&self, topic: &'t str) -> Result<Topic<'t>, RegistryError> {
-        Ok(Topic { name: topic, chain: self.catalogs.chain_for(self.chain, topic)?.chain })
+    fn bind<'t>(&self, topic: &'t str) -> Result<BoundTopic<'t>, RegistryError> {
+        Ok(BoundTopic { name: topic, chain: self.catalogs.chain_for(self.chain, topic)?.chain })
     }
 
-    /// Whether an Avro key or value may be made of a part that has no schema in the source registry.
+    /// Whether the chain may make Avro of a key or value that has no schema in the source registry.
     fn may_become_avro(&self, part: Part) -> bool {
         self.catalogs.options.encodings[part].is_self_contained() && self.chain.may_make_avro(part)
     }
 
-    /// The record at hand may use a deleted version, or another subject's schema.
+    /// Adds the schema of a waiting record, which may be a deleted version or belong to another subject.
     fn add_waiting(
         &self,
         inventory: &mut Inventory,
@@ -131,7 +132,8 @@ impl<'a> Surveyor<'a> {
     fn subjects(&self, topic: &str, part: Part, seen: Option<&WriterSchema>) -> Result<Vec<String>, RegistryError> {
         let Catalogs { options, source, .. } = self.catalogs;
         let fixed = fixed_subject(source, options, topic, part)?;
-        // Where keys and values are both named after records, only a record tells whose a subject is.
+        // If the subjects of keys and of values are both named after record types, only a record shows which of the two
+        // a subject belongs to.
         let can_list = fixed.is_none()
             && options.strategies[part] == SubjectStrategy::TopicRecordName
             && options.strategies[Part::Key] != options.strategies[Part::Value];
@@ -147,11 +149,11 @@ impl<'a> Surveyor<'a> {
     }
 
     /// Reads a subject's history, and notes in the survey what was read.
-    fn read(&self, inventory: &mut Inventory, subject: &str) -> Result<History, RegistryError> {
+    fn read(&self, inventory: &mut Inventory, subject: &str) -> Result<ParsedHistory, RegistryError> {
         let source = &self.catalogs.source;
         let history = source.history(subject)?;
         for number in &history.withheld {
-            let why = "the source registry lists it, and does not give it out";
+            let why = "the source registry lists the version, but does not return its schema";
             inventory.report(Some(SubjectVersion::new(subject, *number)), RewrittenSchema::skipped(why));
         }
         for file in source.local.iter().filter(|file| file.subject == subject) {
@@ -159,8 +161,10 @@ impl<'a> Surveyor<'a> {
             let supplied = source.read(SchemaText::new(&file.text))?;
             if !source.read(found.schema)?.decodes_like(&supplied, None) {
                 let key = format!("missing.schemas.{subject}.{}", file.id);
-                let message =
-                    format!("the source registry has another schema as id {}, and {key} is used in its place", file.id);
+                let message = format!(
+                    "the source registry has a different schema under id {}, but the file of {key} is used instead",
+                    file.id
+                );
                 let remedy =
                     format!("remove {key}, unless the topic's records were written with the schema in that file");
                 inventory.report(None, Finding::warning("schema-file-differs", message, remedy));
@@ -176,7 +180,7 @@ impl<'a> Surveyor<'a> {
     fn history(
         &self,
         inventory: &mut Inventory,
-        topic: &Topic<'_>,
+        topic: &BoundTopic<'_>,
         part: Part,
         subject: &str,
     ) -> Result<(), RegistryError> {
@@ -193,7 +197,7 @@ impl<'a> Surveyor<'a> {
     fn version(
         &self,
         inventory: &mut Inventory,
-        topic: &Topic<'_>,
+        topic: &BoundTopic<'_>,
         source: SourceVersion<'_>,
         input: Input,
     ) -> Result<(), RegistryError> {
@@ -201,18 +205,18 @@ impl<'a> Surveyor<'a> {
             self.explore(inventory, topic, &source, [input.clone(), Input::Unknown], &Part::BOTH)?;
             return self.explore_tombstones(inventory, topic, source, input);
         }
-        for (key, present) in keys_beside_values(&topic.chain, &self.catalogs.options) {
+        for KeyCase { key, present } in keys_beside_values(&topic.chain, &self.catalogs.options) {
             self.explore(inventory, topic, &source, [key, input.clone()], present)?;
         }
         Ok(())
     }
 
-    /// Where the chain replaces the key, a tombstone keeps its old one. That schema is registered and
-    /// soft-deleted, so that it can be read and is never compared with the new key's.
+    /// Explores records without a value. If the chain replaces the key, a tombstone keeps its old key. That key's
+    /// schema is registered and soft-deleted, so that it can be read but is never checked against the new key's.
     fn explore_tombstones(
         &self,
         inventory: &mut Inventory,
-        topic: &Topic<'_>,
+        topic: &BoundTopic<'_>,
         mut source: SourceVersion<'_>,
         key: Input,
     ) -> Result<(), RegistryError> {
@@ -231,7 +235,9 @@ impl<'a> Surveyor<'a> {
 
     fn check_history(&self, inventory: &mut Inventory) {
         let options = &self.catalogs.options;
-        for problem in [&inventory.schemas, &inventory.as_json].map(|it| history_checks::check(it, options)).concat() {
+        let mut problems = history_checks::check(&inventory.schemas, options);
+        problems.extend(history_checks::check(&inventory.as_json, options));
+        for problem in problems {
             inventory.report(problem.version, problem.finding);
         }
     }
@@ -239,7 +245,7 @@ impl<'a> Surveyor<'a> {
     fn explore(
         &self,
         inventory: &mut Inventory,
-        topic: &Topic<'_>,
+        topic: &BoundTopic<'_>,
         source: &SourceVersion<'_>,
         [key, value]: [Input; 2],
         present: &[Part],
@@ -248,9 +254,11 @@ impl<'a> Surveyor<'a> {
         inventory.usage.merge(&exploration.usage);
         match exploration.outcomes {
             Ok(outcomes) => {
-                outcomes.into_iter().try_for_each(|outcome| self.add(inventory, topic.name, source, outcome))?
+                for outcome in outcomes {
+                    self.add(inventory, topic.name, source, outcome)?;
+                }
             }
-            Err(findings) => findings.into_iter().for_each(|finding| source.report(inventory, finding)),
+            Err(findings) => source.report_all(inventory, findings),
         }
         Ok(())
     }
@@ -262,7 +270,7 @@ impl<'a> Surveyor<'a> {
         source: &SourceVersion<'_>,
         outcome: Outcome,
     ) -> Result<(), RegistryError> {
-        outcome.warnings().iter().for_each(|warning| source.report(inventory, warning.clone()));
+        source.report_all(inventory, outcome.warnings().iter().cloned());
         let Some(target_topic) = inventory.add_target(&self.catalogs.options, self.model, &outcome) else {
             return Ok(());
         };
@@ -281,8 +289,9 @@ impl<'a> Surveyor<'a> {
     fn add_json(&self, inventory: &mut Inventory, source: &SourceVersion<'_>, part: Part, outcome: &Arc<Outcome>) {
         let Some(stored) = source.stored else { return };
         if stored.text.is_encrypted() {
-            let message = "a rule encrypts some of its fields, and JSON would hold them encrypted, without that rule";
-            let remedy = format!("leave the topic out, or remove target.{part}.format");
+            let message = "a rule of the schema encrypts some fields, and the JSON output would hold those fields \
+                           encrypted, without the rule to decrypt them";
+            let remedy = format!("leave the topic out of the job, or remove target.{part}.format");
             source.report(inventory, self.catalogs.options.refusal(ENCRYPTION_BREAKS, message, &remedy));
         }
         let nowhere = Destination { subject: String::new(), text: stored.text.clone() };
@@ -317,15 +326,17 @@ impl<'a> Surveyor<'a> {
             return Ok(());
         }
         if self.catalogs.options.preserves_ids && (rewritten.is_given() || source.stored.is_none()) {
-            let message = "Conform writes all records under one schema, which cannot keep the ids of their old ones";
+            let message = "Conform writes all records under one schema, so the ids of their source schemas cannot be \
+                           preserved";
             let remedy = "leave out --preserve-ids and preserve.ids";
             inventory.report(None, Finding::error("import-clash", message, remedy));
             return Ok(());
         }
         let has_extras = rewritten.text.metadata.is_some() || !rewritten.text.rules().is_empty();
         if rewritten.is_changed() && !rewritten.is_given() && has_extras {
-            let message = "its metadata and rules are carried over as they are, and may name fields by their old paths";
-            let remedy = "check its tags and rules in the target";
+            let message = "the schema's metadata and rules are copied unchanged, and may still name fields by their \
+                           paths before the transforms";
+            let remedy = "check the rewritten schema's tags and rules in the target registry";
             source.report(inventory, Finding::warning("stale-metadata", message, remedy));
         }
         inventory.schemas.push(rewritten);

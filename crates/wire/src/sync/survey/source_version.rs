@@ -8,14 +8,14 @@ use super::inventory::Inventory;
 use crate::codec::WriterSchema;
 use crate::options::topic_subject;
 use crate::stored::Stored;
-use crate::sync::catalog::{History, HistoryEntry};
+use crate::sync::catalog::{HistoryEntry, ParsedHistory};
 use crate::sync::naming::Destination;
 use crate::sync::rewritten::{Purpose, RewrittenSchema};
-use crate::sync::scope::{Scope, SubjectVersion};
+use crate::sync::scope::{SubjectVersion, SurveyScope};
 
 pub(super) struct SourceVersion<'a> {
     pub part: Part,
-    /// `None` for JSON.
+    /// The schema; `None` for JSON.
     pub stored: Option<&'a Arc<Stored>>,
     /// The subject that holds it, if that is known.
     pub subject: Option<&'a str>,
@@ -31,7 +31,7 @@ pub(super) struct SourceVersion<'a> {
 }
 
 impl<'a> SourceVersion<'a> {
-    pub fn of_history(history: &'a History, subject: &'a str, part: Part) -> impl Iterator<Item = Self> {
+    pub fn of_history(history: &'a ParsedHistory, subject: &'a str, part: Part) -> impl Iterator<Item = Self> {
         let latest = history.entries.iter().rfind(|entry| !entry.is_deleted).map(|entry| entry.version.number);
         history.entries.iter().map(move |HistoryEntry { version, is_deleted, stored }| Self {
             part,
@@ -47,9 +47,10 @@ impl<'a> SourceVersion<'a> {
         })
     }
 
-    /// The schema of a record, which may be no version of any subject.
+    /// The schema of a record, which need not be a version of any subject.
     pub fn of_record(topic: &str, part: Part, writer: &'a WriterSchema) -> Self {
-        let (subject, bare) = (writer.subjects.first().map(String::as_str), Self::of_json(topic, part));
+        let subject = writer.subjects.first().map(String::as_str);
+        let bare = Self::of_json(topic, part);
         Self {
             stored: Some(&writer.stored),
             subject,
@@ -60,7 +61,7 @@ impl<'a> SourceVersion<'a> {
         }
     }
 
-    /// The documents of a topic, which count as its one version.
+    /// The JSON documents of a topic, which count as its only version.
     pub fn of_json(topic: &str, part: Part) -> Self {
         Self {
             part,
@@ -81,7 +82,8 @@ impl<'a> SourceVersion<'a> {
         Self { is_latest: false, is_deleted: true, purpose: Purpose::TombstoneKeys, ..self }
     }
 
-    /// An error in a deleted version only leaves that version out, and its warnings are dropped.
+    /// Reports a finding about this version. For a deleted version, an error only leaves the version out, and a warning
+    /// is dropped.
     pub fn report(&self, inventory: &mut Inventory, finding: Finding) {
         let finding = match self.stored {
             Some(stored) => stored.explain(finding),
@@ -94,10 +96,16 @@ impl<'a> SourceVersion<'a> {
         }
     }
 
-    /// `None` for JSON that stays JSON.
+    pub fn report_all(&self, inventory: &mut Inventory, findings: impl IntoIterator<Item = Finding>) {
+        for finding in findings {
+            self.report(inventory, finding);
+        }
+    }
+
+    /// What this version becomes under an outcome; `None` for JSON that stays JSON.
     pub fn rewritten(
         &self,
-        scope: &Scope,
+        scope: &SurveyScope,
         part: Part,
         destination: Destination,
         outcome: &Arc<Outcome>,

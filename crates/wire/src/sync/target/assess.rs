@@ -1,4 +1,4 @@
-//! Plays a subject's registrations through without writing.
+//! Simulates a subject's registrations, without writing.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -6,30 +6,30 @@ use std::sync::Arc;
 use reschema_schema_model::Level;
 use reschema_transform::Finding;
 
-use super::compatibility::{Conflict, LiveVersion, Provenance, conflicts, copied_break, stale_latest};
+use super::compatibility::{LevelConflict, LiveVersion, VersionOrigin, conflicts, copied_break, stale_latest};
 use super::settings::source_of;
 use super::{Action, Ids, PlannedVersion, SubjectPlan, TargetRegistry};
 use crate::RegistryError;
 use crate::registry::Dialect;
-use crate::stored::Identity;
+use crate::stored::SchemaIdentity;
 use crate::sync::catalog::HistoryEntry;
 use crate::sync::rewritten::{Purpose, RewrittenSchema};
 
-/// Schemas with equal occurrences become one version.
+/// One use of a schema in a subject's history. Schemas with equal occurrences become one version in the target.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Occurrence {
-    identity: Identity,
-    /// How often the source has returned to this schema so far.
+    identity: SchemaIdentity,
+    /// How often the source has rolled back to this schema so far.
     rollbacks: usize,
 }
 
-/// A subject while its schemas are added one by one.
+/// The simulated state of a target subject while its schemas are added one by one.
 struct Assessment<'a> {
     target: &'a TargetRegistry<'a>,
     plan: SubjectPlan,
     history: Vec<HistoryEntry>,
-    /// The history again, as working out an identity prints the whole schema.
-    by_identity: HashMap<Identity, Vec<HistoryEntry>>,
+    /// The history indexed by identity, as working out an identity prints the whole schema.
+    by_identity: HashMap<SchemaIdentity, Vec<HistoryEntry>>,
     live: Vec<LiveVersion>,
     /// Whether the subject holds only this job's schemas, at the level that this job would give it. A break that
     /// the source has may then be copied.
@@ -45,13 +45,14 @@ impl TargetRegistry<'_> {
         let (plan, history) = self.read_subject(subject, &schemas)?;
         let live = history.iter().filter(|entry| !entry.is_deleted);
         let live = live.map(|entry| LiveVersion::registered(&entry.version, &entry.stored)).collect();
-        let mut by_identity: HashMap<Identity, Vec<HistoryEntry>> = HashMap::new();
+        let mut by_identity: HashMap<SchemaIdentity, Vec<HistoryEntry>> = HashMap::new();
         for entry in &history {
             by_identity.entry(entry.stored.identity()).or_default().push(entry.clone());
         }
         let mut assessment = Assessment { target: self, plan, history, by_identity, live, copies_breaks: false };
 
-        // A deleted version that becomes the same schema as a live one is a mere repeat of it.
+        // A deleted version that becomes the same schema as a live one is sorted last, so that it counts as a repeat of
+        // the live one.
         if schemas.iter().any(|rewritten| rewritten.is_deleted) {
             let wanted: HashSet<_> =
                 schemas.iter().filter(|rewritten| !rewritten.is_deleted).map(RewrittenSchema::identity).collect();
@@ -96,7 +97,8 @@ impl TargetRegistry<'_> {
         Ok(assessment.plan)
     }
 
-    /// Confluent's registry lets a subject return to an earlier schema, in a version with `confluent:version`.
+    /// The occurrence of each schema. Confluent's registry lets a subject roll back to an earlier schema, in a new
+    /// version that has the property `confluent:version`.
     fn occurrences(&self, schemas: &[RewrittenSchema]) -> Result<Vec<Occurrence>, RegistryError> {
         let can_roll_back = schemas.iter().any(|rewritten| rewritten.text.is_numbered())
             && self.catalog.registry.dialect()? == Dialect::Confluent;
@@ -144,30 +146,32 @@ impl Assessment<'_> {
         }
         for live in self.live.iter_mut().filter(|live| live.origin.is_none()) {
             if equal.iter().any(|entry| live.id == Some(entry.version.id)) {
-                live.origin = Some(Provenance::of(rewritten));
+                live.origin = Some(VersionOrigin::of(rewritten));
             }
         }
         if occurrence.rollbacks > 0 {
             return Ok(equal.into_iter().nth(occurrence.rollbacks));
         }
-        // Of several ids for one schema, the source's keeps the bytes of keys.
+        // If the target has several ids for the schema, the source's id is preferred, as it leaves the bytes of keys
+        // unchanged.
         Ok(equal.into_iter().min_by_key(|entry| (Some(entry.version.id) != rewritten.source_id, entry.is_deleted)))
     }
 
     /// The versions with this identity. A deleted one will do only for a schema that is deleted too.
-    fn usable_versions(&self, rewritten: &RewrittenSchema, identity: &Identity) -> Vec<HistoryEntry> {
+    fn usable_versions(&self, rewritten: &RewrittenSchema, identity: &SchemaIdentity) -> Vec<HistoryEntry> {
         let equal = self.by_identity.get(identity).into_iter().flatten();
         equal.filter(|entry| rewritten.is_deleted || !entry.is_deleted).cloned().collect()
     }
 
-    /// The registry's own opinion, for a schema that it may have spelled anew.
+    /// Asks the registry whether the subject has the schema, as the registry may have stored it in a normalized form.
     fn look_up(&mut self, rewritten: &RewrittenSchema) -> Result<Option<HistoryEntry>, RegistryError> {
         if self.history.is_empty() {
             return Ok(None);
         }
         let subject = &self.plan.settings.subject;
         let mut found = self.target.search(subject, rewritten, rewritten.is_deleted)?;
-        // A question without metadata inherits the latest's, and a version number in that matches no earlier version.
+        // A lookup without metadata inherits that of the latest version. If that holds a version number, no earlier
+        // version matches.
         if found.is_none()
             && rewritten.text.metadata.is_none()
             && self.live.last().is_some_and(|latest| latest.text.is_numbered())
@@ -191,15 +195,15 @@ impl Assessment<'_> {
 
     fn decide_on_breaks(&mut self, schemas: &[RewrittenSchema], has_new: bool) -> Result<(), RegistryError> {
         let settings = &self.plan.settings;
-        // A kill while a break was being copied leaves the subject at NONE.
+        // If the process was killed while it copied a break, the subject was left at the level NONE.
         let may_be_left_at_none = settings.level == Level::None && !self.live.is_empty();
         if !(has_new || may_be_left_at_none) || self.live.iter().any(|live| live.origin.is_none()) {
             return Ok(());
         }
         let wanted =
-            if settings.is_free { Some(settings.level) } else { self.target.wanted_level(source_of(schemas))? };
+            if settings.is_new { Some(settings.level) } else { self.target.wanted_level(source_of(schemas))? };
         self.copies_breaks = wanted == Some(settings.level) && self.target.may_lift_level()?;
-        if let Some(rewritten) = schemas.first().filter(|_| may_be_left_at_none) {
+        if may_be_left_at_none && let Some(rewritten) = schemas.first() {
             self.plan.problems.extend(settings.level_difference(wanted).map(|finding| rewritten.problem(finding)));
         }
         Ok(())
@@ -207,9 +211,8 @@ impl Assessment<'_> {
 
     fn accept_present(&mut self, planned: &mut PlannedVersion, entry: &HistoryEntry) {
         planned.action = Action::Exists(Ids::of(&entry.version));
-        for finding in self.target.differences(&self.plan.subject, &planned.rewritten, &entry.stored) {
-            self.plan.report(planned, finding);
-        }
+        let differences = self.target.differences(&self.plan.subject, &planned.rewritten, &entry.stored);
+        self.plan.report_all(planned, differences);
     }
 
     /// Checks a new schema against what the subject will hold by then.
@@ -218,7 +221,7 @@ impl Assessment<'_> {
         let settings = self.plan.settings.clone();
         let conflicts = conflicts(&settings, rewritten, &self.live);
         let is_old_break = !conflicts.is_empty() && conflicts.iter().all(|conflict| conflict.is_unavoidable);
-        // Registries disagree about what is compatible, and the source has taken these very versions in this order.
+        // Registries disagree about what is compatible, but the source has accepted these very versions in this order.
         let is_plain_copy =
             !rewritten.is_changed() && self.live.iter().all(|live| live.predecessor_of(rewritten).is_some());
         planned.may_break = self.copies_breaks && (is_old_break || is_plain_copy);
@@ -234,29 +237,37 @@ impl Assessment<'_> {
             findings.extend(self.ask_registry(rewritten)?.map(|conflict| conflict.refusal(&settings)));
         }
         findings.extend(self.target.obstacles(&settings, rewritten, &self.history, self.live.last())?);
-        if let Some(latest) = self.live.last().filter(|live| live.origin.is_none() && findings.is_empty()) {
-            let message = format!("it takes the place of {}, which is not this job's, as the latest", latest.label);
-            let remedy =
-                "none, unless that subject's producers set use.latest.version; else write to another topic with --to";
+        if findings.is_empty()
+            && let Some(latest) = self.live.last().filter(|live| live.origin.is_none())
+        {
+            let message = format!(
+                "this version will become the target subject's latest version in place of {}, which does not come \
+                 from this job",
+                latest.label
+            );
+            let remedy = "nothing needs to be done unless producers to the target subject set use.latest.version; if \
+                          they do, write to another topic with --to";
             findings.push(Finding::warning("latest-replaced", message, remedy));
         }
         // A refused schema is counted too, so that each later one is judged on its own.
         self.live.push(LiveVersion::planned(rewritten));
-        findings.into_iter().for_each(|finding| self.plan.report(planned, finding));
+        self.plan.report_all(planned, findings);
         Ok(())
     }
 
-    /// The registry's verdict on Protobuf or JSON Schema. It can give one only against a version that it has.
-    fn ask_registry(&self, rewritten: &RewrittenSchema) -> Result<Option<Conflict>, RegistryError> {
+    /// Asks the registry whether a Protobuf or JSON Schema is compatible. The registry can only check against a version
+    /// that it already has.
+    fn ask_registry(&self, rewritten: &RewrittenSchema) -> Result<Option<LevelConflict>, RegistryError> {
         let super::SubjectSettings { subject, level, .. } = &self.plan.settings;
         let Some(latest) = self.live.last().filter(|live| live.id.is_some()) else { return Ok(None) };
         if rewritten.schema.is_some() && latest.text.is_avro() || *level == Level::None {
             return Ok(None);
         }
         let Some(text) = self.target.as_in_target(rewritten)? else { return Ok(None) };
-        Ok(self.target.catalog.registry.objection_to_successor(subject, &text)?.map(|why| Conflict {
+        Ok(self.target.catalog.registry.objection_to_successor(subject, &text)?.map(|why| LevelConflict {
             message: format!(
-                "{subject} is {level}, and the registry finds the schema incompatible with {}: {why}",
+                "{subject} has the compatibility level {level}, and the registry finds the schema incompatible with \
+                 {}: {why}",
                 latest.label
             ),
             is_unavoidable: false,
@@ -264,31 +275,35 @@ impl Assessment<'_> {
         }))
     }
 
-    /// Old records may use a deleted version, so it goes along if that harms no live one. Where the target
-    /// cannot soft-delete, it stays live, and so needs a successor that takes its place as the latest.
+    /// Plans a version that is soft-deleted in the source. Old records may use it, so it is copied if that harms no
+    /// live version. If the target cannot soft-delete, the copy stays live, and so needs a successor that replaces it
+    /// as the latest version.
     fn admit_deleted(
         &mut self,
         planned: &mut PlannedVersion,
         successors: &[&RewrittenSchema],
     ) -> Result<(), RegistryError> {
-        let (rewritten, settings) = (&planned.rewritten, self.plan.settings.clone());
+        let rewritten = &planned.rewritten;
+        let settings = self.plan.settings.clone();
         if let Some(ids) = self.target.ids_to_keep(rewritten)? {
-            let why =
-                "it refers to a deleted version, which nothing new may do, so its records keep the id that they have";
+            let why = "it refers to a deleted version, which a new version may not do, so its records keep their \
+                       current schema id";
             self.plan.problems.push(rewritten.left_out(why));
             planned.action = Action::Exists(ids);
             return Ok(());
         }
         let conflict = conflicts(&settings, rewritten, &self.live).into_iter().next();
-        // While it is being written it is the latest, which a subject that is in use should be spared.
-        let may_break = self.copies_breaks && (rewritten.is_needed || settings.is_free);
+        // The version is the latest until it is soft-deleted, and a subject that is in use should not have an
+        // incompatible latest version even for that moment.
+        let may_break = self.copies_breaks && (rewritten.is_needed || settings.is_new);
         let has_live_version = !self.live.is_empty() || !successors.is_empty();
         if self.target.catalog.registry.dialect()?.can_soft_delete(has_live_version)
             && (conflict.is_none() || may_break)
         {
             let obstacles = self.target.obstacles(&settings, rewritten, &self.history, self.live.last())?;
-            (planned.action, planned.may_break) = (Action::RegisterDeleted, may_break);
-            obstacles.into_iter().for_each(|finding| self.plan.report(planned, finding));
+            planned.action = Action::RegisterDeleted;
+            planned.may_break = may_break;
+            self.plan.report_all(planned, obstacles);
             return Ok(());
         }
         let is_succeeded = !successors.is_empty()
@@ -299,7 +314,7 @@ impl Assessment<'_> {
             self.plan.problems.push(rewritten.problem(kept_live(rewritten, &self.plan.subject)));
             return self.admit(planned);
         }
-        let why = conflict.map_or("the target cannot soft-delete it".to_owned(), |conflict| conflict.message);
+        let why = conflict.map_or("the target registry cannot soft-delete it".to_owned(), |conflict| conflict.message);
         self.plan.problems.push(rewritten.left_out(&why));
         planned.action = Action::Skip;
         Ok(())
@@ -319,7 +334,8 @@ impl Assessment<'_> {
                 && rewritten.outcome.origin(rewritten.part) == Some(rewritten.part)
             {
                 let message = format!("this version and version {} become one version of {subject}", old.number);
-                let remedy = "none, if the chain is meant to remove their difference";
+                let remedy = "nothing needs to be done if the transforms are meant to remove the difference between \
+                              the two versions; otherwise correct the transforms";
                 problems.push(rewritten.problem(Finding::warning("versions-collapse", message, remedy)));
             }
         }
@@ -329,12 +345,12 @@ impl Assessment<'_> {
     fn note_latest(&mut self) {
         let SubjectPlan { subject, versions, problems, .. } = &mut self.plan;
         let Some(latest) = self.live.last() else { return };
-        let is_it = |PlannedVersion { rewritten, action, .. }: &PlannedVersion| {
+        let is_source_latest = |PlannedVersion { rewritten, action, .. }: &PlannedVersion| {
             let has_its_id = matches!(action, Action::Exists(ids) if Some(ids.id) == latest.id);
             rewritten.is_latest && (has_its_id || latest.is(rewritten))
         };
         if let Some(PlannedVersion { rewritten, .. }) = versions.iter().rfind(|planned| planned.rewritten.is_latest)
-            && !versions.iter().any(is_it)
+            && !versions.iter().any(is_source_latest)
         {
             problems.push(rewritten.problem(stale_latest(subject, &latest.label)));
         }
@@ -352,7 +368,8 @@ impl Assessment<'_> {
             && !self.target.is_one_registry()
             && self.target.catalog.registry.dialect()?.can_import()
         {
-            let message = "its versions have the source's ids in the target, and a new version will get another id";
+            let message = "the schemas in the target have the same ids as in the source so far, but a new version \
+                           will get a different id";
             let remedy = "if the ids are meant to stay the same, set preserve.ids=true";
             let finding = Finding::warning("ids-not-preserved", message, remedy);
             problems.push(first.scope.problem(finding));
@@ -363,9 +380,13 @@ impl Assessment<'_> {
 
 fn kept_live(rewritten: &RewrittenSchema, subject: &str) -> Finding {
     let what = match rewritten.purpose {
-        Purpose::TombstoneKeys => "it is the old key, which tombstones keep",
-        _ => "it is deleted in the source",
+        Purpose::TombstoneKeys => "this version is the schema of the old key, which tombstones keep",
+        _ => "this version is soft-deleted in the source",
     };
-    let message = format!("{what}, and will be live in {subject}, as the target cannot soft-delete it");
-    Finding::warning("deleted-version-live", message, "none: old records need it, or may")
+    let message = format!("{what}, but it will stay active in {subject}, as the target registry cannot soft-delete it");
+    Finding::warning(
+        "deleted-version-live",
+        message,
+        "nothing needs to be done; the version is copied because old records may need it",
+    )
 }

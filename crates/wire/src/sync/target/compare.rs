@@ -3,7 +3,7 @@
 use reschema_transform::Finding;
 use serde_json::Value;
 
-use super::{Ids, TargetRegistry, WriteError, Written};
+use super::{Ids, TargetRegistry, WriteError, WrittenVersion};
 use crate::overrides::{ENCRYPTION_DIFFERS, MESSAGE_ORDER_UNKNOWN};
 use crate::protobuf::Messages;
 use crate::registry::is_within;
@@ -12,9 +12,15 @@ use crate::sync::rewritten::RewrittenSchema;
 use crate::{RegistryError, SchemaId, Version};
 
 impl TargetRegistry<'_> {
-    /// Asks for a new id as a reader of the subject would. A registry that takes two schemas for the same would
-    /// have answered with an id that makes readers see other values.
-    pub(super) fn read_back(&self, subject: &str, id: i32, rewritten: &RewrittenSchema) -> Result<Written, WriteError> {
+    /// Fetches a newly assigned id as a consumer of the subject would, and compares the result with what was sent. A
+    /// registry that takes two different schemas for the same one answers with an id under which consumers would decode
+    /// wrong values.
+    pub(super) fn read_back(
+        &self,
+        subject: &str,
+        id: i32,
+        rewritten: &RewrittenSchema,
+    ) -> Result<WrittenVersion, WriteError> {
         let registry = &self.catalog.registry;
         let mut is_known = false;
         // Until a replica has the id, it may also answer with another context's schema.
@@ -26,7 +32,7 @@ impl TargetRegistry<'_> {
                 return Ok(None);
             }
             self.catalog.note_spelling(subject, rewritten.identity(), stored.identity());
-            Ok(Some(Written {
+            Ok(Some(WrittenVersion {
                 ids: Ids { id, guid: found.guid },
                 findings: self.differences(subject, rewritten, &stored),
             }))
@@ -34,8 +40,9 @@ impl TargetRegistry<'_> {
         match written {
             Some(written) => Ok(written),
             None if is_known => {
-                let message =
-                    format!("the registry answered with id {id} for {subject}, but that id stands for another schema");
+                let message = format!(
+                    "the target registry answered with id {id} for {subject}, but that id stands for another schema"
+                );
                 Err(WriteError::Refused(Finding::error(
                     "registry-refused",
                     message,
@@ -48,7 +55,7 @@ impl TargetRegistry<'_> {
         }
     }
 
-    /// The version of `subject` that the registry takes for this schema.
+    /// The version of `subject` that the registry matches with this schema.
     pub(super) fn search(
         &self,
         subject: &str,
@@ -68,37 +75,40 @@ impl TargetRegistry<'_> {
         Ok(None)
     }
 
-    /// What readers lose or get wrong if `stored` stands for the schema.
+    /// What consumers lose or get wrong if the target holds `stored` in place of the rewritten schema.
     pub(super) fn differences(&self, subject: &str, rewritten: &RewrittenSchema, stored: &Stored) -> Vec<Finding> {
-        let (sent, kept) = (rewritten.identity(), stored.identity());
+        let sent = rewritten.identity();
+        let kept = stored.identity();
         if sent == kept {
             return Vec::new();
         }
         let mut findings = Vec::new();
         if is_message_order_unknown(stored, rewritten) {
             let message = format!(
-                "{subject} stores the Protobuf schema in another form, and one of the two is not `.proto` text, so the \
-                 messages that records name by their place cannot be compared"
+                "{subject} stores the Protobuf schema in a different form from the source's, and one of the two forms \
+                 is not `.proto` text. Records name their message by its position, and the order of the messages \
+                 cannot be compared"
             );
             findings.push(self.options.refusal(
                 MESSAGE_ORDER_UNKNOWN,
                 message,
-                "check that both have their messages in one order",
+                "check that the source's schema and the target's list their messages in the same order",
             ));
         }
         let keeps_metadata = rewritten.text.keeps_metadata_in(&stored.text);
         // The metadata has the tags that say which fields are encrypted.
         if !rewritten.text.encrypts_like(&stored.text) || rewritten.text.is_encrypted() && !keeps_metadata {
             let message = format!(
-                "{subject} does not store the schema with the source's encryption rules and tags, so readers would get \
-                 ciphertext or fail"
+                "{subject} does not store the schema with the source's encryption rules and tags, so consumers would \
+                 get ciphertext or fail"
             );
-            let remedy = "use a target that stores rule sets, and that adds no rule of its own";
+            let remedy = "use a target registry that stores rule sets, and that adds no rules of its own";
             findings.push(self.options.refusal(ENCRYPTION_DIFFERS, message, remedy));
             return findings;
         }
 
-        let (sent_rules, kept_rules) = (rewritten.text.rules(), stored.text.rules());
+        let sent_rules = rewritten.text.rules();
+        let kept_rules = stored.text.rules();
         let [sent, kept] =
             [sent, kept].map(|identity| serde_json::from_str::<Value>(&identity.schema).unwrap_or_default());
         let has_all = |rules: &[Value], whole: &[Value]| {
@@ -111,24 +121,27 @@ impl TargetRegistry<'_> {
         if !keeps_metadata {
             losses.push("metadata");
         }
-        let mut remedy = "none, if the target's clients do not need them; records are not affected";
+        let mut remedy = "nothing needs to be done if the target's clients do not need what was dropped; records are \
+                          not affected";
         if !has_all(&sent_rules, &kept_rules) {
             losses.push("rules");
-            remedy = "none, if the target's clients do not need them; they will no longer check or change values by those rules";
+            remedy = "nothing needs to be done if the target's clients do not need what was dropped; they will no \
+                      longer validate or change values by the dropped rules";
         }
         if !losses.is_empty() {
             let message = format!("{subject} was stored without some {}", losses.join(" and some "));
             findings.push(Finding::warning("target-dropped", message, remedy));
         }
         if !has_all(&kept_rules, &sent_rules) {
-            let message = format!("{subject} was stored with rules that the source lacks, and readers will apply them");
+            let message =
+                format!("{subject} was stored with rules that the source lacks, and consumers will apply them");
             findings.push(Finding::warning("target-added-rules", message, "check the subject's rules in the target"));
         }
         findings
     }
 }
 
-/// Whether readers get the schema's values with `stored`, as far as that can be told.
+/// Whether consumers decode the same values with `stored` as with the rewritten schema, as far as that can be told.
 pub(super) fn may_stand_for(stored: &Stored, rewritten: &RewrittenSchema) -> bool {
     rewritten.decodes_like(stored) || is_message_order_unknown(stored, rewritten)
 }

@@ -1,4 +1,4 @@
-//! Whether a subject's level lets a schema follow the versions before it.
+//! Checks whether a subject's compatibility level lets a schema follow the versions before it.
 
 use std::sync::Arc;
 
@@ -6,24 +6,25 @@ use reschema_schema_model::{Direction, Level, Schema};
 use reschema_transform::Finding;
 
 use super::SubjectSettings;
-use crate::stored::{Identity, Import, Stored};
+use crate::stored::{ImportedText, SchemaIdentity, Stored};
 use crate::sync::rewritten::{Purpose, RewrittenSchema};
 use crate::{SchemaText, Version};
 
 /// A live version that the subject has, or will have by the time that the next schema comes.
 pub(super) struct LiveVersion {
-    /// `None` until it is registered.
+    /// The id; `None` until the version is registered.
     pub id: Option<i32>,
+    /// What messages call it, such as "version 2 of orders-value".
     pub label: String,
     pub text: SchemaText,
     schema: Option<Schema>,
-    imports: Vec<Import>,
-    /// `None` if it is no schema of this job, as when a team has registered its own schema.
-    pub origin: Option<Provenance>,
+    imports: Vec<ImportedText>,
+    /// Where it comes from; `None` if it is not from this job, as when a team has registered its own schema.
+    pub origin: Option<VersionOrigin>,
 }
 
 /// The source version that a live version was made from.
-pub(super) struct Provenance {
+pub(super) struct VersionOrigin {
     subject: String,
     number: Option<i32>,
     stored: Arc<Stored>,
@@ -31,14 +32,15 @@ pub(super) struct Provenance {
 }
 
 /// One reason why the level forbids a schema.
-pub(super) struct Conflict {
+pub(super) struct LevelConflict {
     pub message: String,
     /// Whether no chain could avoid it: the two source versions conflict as well, or one is a tombstone's old key.
     pub is_unavoidable: bool,
+    /// Whether the other version is not from this job.
     pub is_with_foreign_version: bool,
 }
 
-impl Provenance {
+impl VersionOrigin {
     pub fn of(rewritten: &RewrittenSchema) -> Self {
         Self {
             subject: rewritten.source_subject.clone(),
@@ -68,17 +70,19 @@ impl LiveVersion {
             .map(|version| format!("the rewritten version {} of {}", version.number, version.subject));
         Self {
             id: None,
-            label: label.unwrap_or_else(|| "an unlisted schema".to_owned()),
+            label: label.unwrap_or_else(|| {
+                "a schema that records use and that is not a version of the source subject".to_owned()
+            }),
             text: rewritten.text.clone(),
             schema: rewritten.schema.clone(),
             imports: rewritten.source.imports.clone(),
-            origin: Some(Provenance::of(rewritten)),
+            origin: Some(VersionOrigin::of(rewritten)),
         }
     }
 
     /// Whether it is this very schema.
     pub fn is(&self, rewritten: &RewrittenSchema) -> bool {
-        Identity::new(self.schema.as_ref(), &self.text, &self.imports) == rewritten.identity()
+        SchemaIdentity::new(self.schema.as_ref(), &self.text, &self.imports) == rewritten.identity()
     }
 
     /// The source version that it was made from, if that came before the schema's in one subject.
@@ -88,32 +92,36 @@ impl LiveVersion {
     }
 }
 
-/// Only the registry can judge Protobuf and JSON Schema, so they have none here.
+/// The conflicts of a new schema with the live versions. None are found for Protobuf and JSON Schema, which only the
+/// registry can check.
 pub(super) fn conflicts(
     settings: &SubjectSettings,
     rewritten: &RewrittenSchema,
     live: &[LiveVersion],
-) -> Vec<Conflict> {
-    let (Some(schema), SubjectSettings { subject, level, .. }) = (&rewritten.schema, settings) else {
-        return Vec::new();
-    };
+) -> Vec<LevelConflict> {
+    let Some(schema) = &rewritten.schema else { return Vec::new() };
+    let SubjectSettings { subject, level, .. } = settings;
     // A version without metadata inherits the latest's, and with that its group.
-    let heir = live.last().filter(|_| rewritten.text.metadata.is_none()).map_or(&rewritten.text, |latest| &latest.text);
+    let with_metadata = match live.last() {
+        Some(latest) if rewritten.text.metadata.is_none() => &latest.text,
+        _ => &rewritten.text,
+    };
     let is_in_group = |version: &&LiveVersion| {
-        settings.group.as_ref().is_none_or(|group| version.text.property(group) == heir.property(group))
+        settings.group.as_ref().is_none_or(|group| version.text.property(group) == with_metadata.property(group))
     };
     let (peers, schemas): (Vec<_>, Vec<_>) =
         live.iter().filter(is_in_group).filter_map(|peer| Some((peer, peer.schema.clone()?))).unzip();
     let describe = |conflict: reschema_schema_model::Conflict| {
-        let (peer, direction) = (peers[conflict.index], conflict.direction);
+        let peer = peers[conflict.index];
+        let direction = conflict.direction;
         let is_between_keys = peer
             .origin
             .as_ref()
             .is_some_and(|origin| [origin.purpose, rewritten.purpose].contains(&Purpose::TombstoneKeys));
         let verb = if direction == Direction::Backward { "cannot read" } else { "cannot be read by" };
-        Conflict {
+        LevelConflict {
             message: format!(
-                "{subject} is {level}, and the rewritten schema {verb} {}: {}",
+                "{subject} has the compatibility level {level}, and the rewritten schema {verb} {}: {}",
                 peer.label, conflict.incompatibility
             ),
             is_unavoidable: is_between_keys
@@ -130,39 +138,51 @@ fn is_break(new: &Stored, old: &Stored, direction: Direction) -> bool {
     !reader.incompatibilities(writer).is_empty()
 }
 
-impl Conflict {
-    pub fn refusal(&self, SubjectSettings { subject, is_free, .. }: &SubjectSettings) -> Finding {
+impl LevelConflict {
+    pub fn refusal(&self, SubjectSettings { subject, is_new, .. }: &SubjectSettings) -> Finding {
         let remedy = if self.is_with_foreign_version {
             format!(
-                "write to another topic with --to, or change the chain until its result fits: {subject} has a schema \
-                 that is not this job's, and its readers rely on that"
+                "write to another topic with --to, or change the transforms until their result is compatible: \
+                 {subject} has a schema that does not come from this job, and its consumers rely on that schema"
             )
-        } else if *is_free && self.is_unavoidable {
-            "set the target's global level to NONE until the subject is copied, as it cannot do that for one subject"
+        } else if *is_new && self.is_unavoidable {
+            "set the target registry's global compatibility level to NONE until the subject is copied, as this \
+             registry cannot set NONE for a single subject"
                 .into()
-        } else if *is_free {
-            "correct the chain, which makes this break, or set target.compatibility=NONE, which new subjects then take"
+        } else if *is_new {
+            "correct the transforms, which cause this incompatibility, or set target.compatibility=NONE to create new \
+             subjects without compatibility checks"
                 .into()
         } else {
-            format!("write to another topic with --to, or lower the level of {subject} in the registry")
+            format!(
+                "write to another topic with --to, or lower the compatibility level of {subject} in the target \
+                 registry"
+            )
         };
         Finding::error("incompatible-history", &self.message, remedy)
     }
 }
 
 pub(super) fn copied_break(conflict: &str, level: Level) -> Finding {
-    let message = format!("{conflict}. Both schemas are in the source, so the break is copied");
-    let remedy = format!("none: the subject is NONE for this one version, and then {level} again");
+    let message = format!("{conflict}. Both schemas are in the source, so the incompatible version is copied anyway");
+    let remedy = format!(
+        "nothing needs to be done; the subject is set to NONE while this one version is registered, and then back to \
+         {level}"
+    );
     Finding::warning("history-break", message, remedy)
 }
 
 pub(super) fn stale_latest(subject: &str, latest: &str) -> Finding {
     let message = format!("this is the source's latest version, but the latest version of {subject} will be {latest}");
-    let remedy = "check readers that set use.latest.version; those that follow each record's id are not affected";
+    let remedy = "check the clients that set use.latest.version; consumers that use each record's schema id are not \
+                  affected";
     Finding::warning("stale-latest", message, remedy)
 }
 
-/// For a break that only the registry can see, as in Protobuf.
+/// The warning for a break that only the registry can detect, as in a Protobuf schema.
 pub(super) fn unforeseen_break(SubjectSettings { subject, level, .. }: &SubjectSettings) -> Finding {
-    copied_break(&format!("{subject} is {level}, and the registry finds this version incompatible"), *level)
+    copied_break(
+        &format!("{subject} has the compatibility level {level}, and the registry finds this version incompatible"),
+        *level,
+    )
 }

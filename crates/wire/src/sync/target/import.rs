@@ -1,7 +1,7 @@
-//! IMPORT mode: each schema keeps the id and the version number of its source.
+//! Imports schemas in IMPORT mode, where each keeps the id and the version number that it has in the source.
 //!
-//! Confluent overwrites an occupied version without a word, and other registries ignore a posted id. So
-//! every place is looked at first, and every write is read back.
+//! Confluent silently overwrites an existing version, and other registries ignore a posted id. So every id and version
+//! number is checked first, and every write is read back.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -9,30 +9,37 @@ use reschema_transform::Finding;
 
 use super::compare::may_stand_for;
 use super::compatibility::stale_latest;
-use super::{Action, Ids, PlannedVersion, SubjectPlan, TargetRegistry, WriteError, Written};
+use super::{Action, Ids, PlannedVersion, SubjectPlan, TargetRegistry, WriteError, WrittenVersion};
 use crate::overrides::{ALLOW_KEY, IMPORT_DIFFERS, NO_IMPORT_MODE, TARGET_MODE};
-use crate::protobuf::{IndexMap, Messages};
+use crate::protobuf::IndexMap;
 use crate::registry::split_context;
 use crate::stored::Stored;
 use crate::sync::catalog::HistoryEntry;
 use crate::sync::rewritten::RewrittenSchema;
 use crate::{Registry, RegistryError, SchemaId};
 
-/// Where version numbers begin that the source will never use.
+/// The first of the spare version numbers, which the source's history will never reach.
 const BEYOND_ANY_HISTORY: i32 = 1_000_000;
 const IMPORT: &str = "IMPORT";
 
-/// Holds a subject in IMPORT mode, and puts back the mode that it had however the import ends.
+/// Holds a subject in IMPORT mode, and restores its previous mode however the import ends.
 pub(crate) struct ImportMode<'a> {
     registry: Registry,
     pub subject: &'a str,
-    /// The subject's own mode before, which may be none; `None` if nothing was switched.
-    earlier: Option<Option<String>>,
+    /// `None` if the mode was not switched, or has already been restored.
+    previous: Option<PreviousMode>,
+}
+
+/// The mode that a subject had before it was switched to IMPORT.
+struct PreviousMode {
+    /// `None` if the subject had no mode of its own.
+    own: Option<String>,
 }
 
 impl ImportMode<'_> {
     pub fn end(&mut self) -> Result<(), RegistryError> {
-        let (Some(mode), Self { registry, subject, .. }) = (self.earlier.take(), &*self) else { return Ok(()) };
+        let Some(PreviousMode { own: mode }) = self.previous.take() else { return Ok(()) };
+        let Self { registry, subject, .. } = &*self;
         registry.set_mode(subject, mode.as_deref()).inspect_err(|_| tracing::error!("{}", left_in_import(subject)))?;
         // A replica that still showed IMPORT would make the next import of this subject skip the switch.
         registry.eventually(|| Ok((registry.own_mode(subject)? == mode).then_some(()))).map(drop)
@@ -52,12 +59,13 @@ impl<'a> TargetRegistry<'a> {
             return Ok(());
         }
         Err(RegistryError::Settings(format!(
-            "{}. If this registry has one, set {ALLOW_KEY}={NO_IMPORT_MODE}",
+            "{}. If this registry does have such a mode, set {ALLOW_KEY}={NO_IMPORT_MODE}",
             self.lacks_import()
         )))
     }
 
-    /// Finds what clashes with the target. Writes nothing.
+    /// Plans the import of a subject, and finds the ids and version numbers that clash with the target's. Writes
+    /// nothing.
     pub(super) fn assess_import(
         &self,
         subject: &str,
@@ -71,28 +79,33 @@ impl<'a> TargetRegistry<'a> {
         let mut earlier = HashMap::new();
         for rewritten in schemas {
             let mut planned = PlannedVersion::new(rewritten, Action::Register);
-            let (id, number) = (planned.rewritten.source_id, planned.rewritten.number());
-            // A schema that is no version of the source subject is soft-deleted, under a number that is not in use.
+            let id = planned.rewritten.source_id;
+            let number = planned.rewritten.number();
+            // A schema that is not a version of the source subject is imported under an unused number, and
+            // soft-deleted.
             let ends_deleted = planned.rewritten.is_deleted || number.is_none();
-            planned.number = number.filter(|number| *number > 0).unwrap_or_else(|| {
-                let imported =
-                    history.iter().find(|entry| Some(entry.version.id) == id).map(|entry| entry.version.number);
-                let mut spare = (1..last_of_source).chain(BEYOND_ANY_HISTORY..i32::MAX);
-                imported.or_else(|| spare.find(|number| taken.insert(*number))).unwrap_or(i32::MAX)
-            });
+            planned.number = match number {
+                Some(number @ 1..) => number,
+                _ => match history.iter().find(|entry| Some(entry.version.id) == id) {
+                    Some(imported) => imported.version.number,
+                    None => take_spare_number(&mut taken, last_of_source),
+                },
+            };
             let first = *earlier.entry((id, planned.number)).or_insert(plan.versions.len());
             if first < plan.versions.len() {
                 planned.action = Action::Repeat(first);
             } else {
                 planned.action = if ends_deleted { Action::RegisterDeleted } else { Action::Register };
                 let occupant = history.iter().find(|entry| entry.version.number == planned.number);
-                // A kill can come between the import of a deleted version and its deletion.
+                // The process may have been killed between importing a deleted version and deleting it.
                 let is_half_done = occupant.is_some_and(|entry| was_interrupted && ends_deleted && !entry.is_deleted);
-                if let Some(occupant) = occupant.filter(|_| !is_half_done) {
+                if !is_half_done && let Some(occupant) = occupant {
                     planned.action = Action::Exists(Ids::of(&occupant.version));
                 }
                 for finding in self.clashes(&plan, &planned, occupant)? {
-                    planned.action = if finding.is_error() { Action::Refuse } else { planned.action };
+                    if finding.is_error() {
+                        planned.action = Action::Refuse;
+                    }
                     plan.problems.push(planned.rewritten.problem(finding));
                 }
                 self.check_encryption(&mut plan, &mut planned);
@@ -107,7 +120,7 @@ impl<'a> TargetRegistry<'a> {
             plan.problems
                 .push(rewritten.problem(stale_latest(subject, &format!("its version {}", latest.version.number))));
         }
-        if let Some(planned) = plan.versions.first().filter(|_| was_interrupted) {
+        if was_interrupted && let Some(planned) = plan.versions.first() {
             plan.problems.push(planned.rewritten.problem(left_in_import(subject)));
         }
         Ok(plan)
@@ -119,10 +132,15 @@ impl<'a> TargetRegistry<'a> {
         planned: &PlannedVersion,
         occupant: Option<&HistoryEntry>,
     ) -> Result<Vec<Finding>, RegistryError> {
-        let (PlannedVersion { rewritten, number, .. }, subject) = (planned, &plan.settings.subject);
+        let PlannedVersion { rewritten, number, .. } = planned;
+        let subject = &plan.settings.subject;
         let clash = |why: String| Ok(vec![RewrittenSchema::clash(&why)]);
         let Some(id) = rewritten.source_id else {
-            return clash("records name the schema by its GUID, and it is no version of the topic's subject".into());
+            return clash(
+                "records name the schema by its GUID, and it is not a version of the topic's subject, so it has no id \
+                 to preserve"
+                    .into(),
+            );
         };
         let holder = match occupant.filter(|entry| entry.version.id == id) {
             Some(entry) => Some(entry.stored.clone()),
@@ -133,7 +151,10 @@ impl<'a> TargetRegistry<'a> {
         }
         match occupant {
             Some(entry) if entry.version.id != id => {
-                return clash(format!("version {number} of {subject} is taken by id {}", entry.version.id));
+                return clash(format!(
+                    "version {number} of {subject} is taken by id {} in the target",
+                    entry.version.id
+                ));
             }
             Some(entry) if entry.is_deleted && !rewritten.is_deleted && rewritten.version.is_some() => {
                 return clash(format!("version {number} of {subject} is soft-deleted in the target"));
@@ -149,14 +170,15 @@ impl<'a> TargetRegistry<'a> {
             if let Some(mode) =
                 self.catalog.registry.effective_mode(subject)?.filter(|mode| mode.starts_with("READONLY"))
             {
-                let message = format!("{subject} is {mode} in the target");
+                let message = format!("{subject} is in {mode} mode in the target");
                 findings.push(self.options.refusal(TARGET_MODE, message, "put the target in READWRITE mode"));
             }
         }
         Ok(findings)
     }
 
-    /// An id that decodes alike may still be another schema, unless the registry has only spelled this one anew.
+    /// Reports how the schema that the target already has under this id differs. A schema that decodes alike may still
+    /// be a different one, unless the registry has only normalized it.
     fn differences_of_import(
         &self,
         subject: &str,
@@ -172,26 +194,30 @@ impl<'a> TargetRegistry<'a> {
             self.catalog.note_spelling(subject, rewritten.identity(), holder.identity());
             return Ok(self.differences(subject, rewritten, holder));
         }
-        let message =
-            format!("id {id} stands for a schema in the target that has the same fields, and differs otherwise");
-        let remedy = "compare the two, and import into an empty context with target.schema.registry.context";
+        let message = format!(
+            "id {id} stands for a schema in the target that has the same fields as the source's, but differs in other \
+             ways"
+        );
+        let remedy = "compare the two schemas, and import into an empty context with target.schema.registry.context";
         let mut findings = vec![self.options.refusal(IMPORT_DIFFERS, message, remedy)];
         findings.extend(self.differences(subject, rewritten, holder).into_iter().filter(Finding::is_error));
         Ok(findings)
     }
 
-    /// Switches the one subject, and so never a scope that holds other people's.
+    /// Puts one subject in IMPORT mode. It never switches a context or the whole registry, which hold other people's
+    /// subjects.
     pub fn begin_import(&self, plan: &'a SubjectPlan) -> Result<ImportMode<'a>, RegistryError> {
-        let (registry, subject) = (&self.catalog.registry, plan.settings.subject.as_str());
-        let mut importing = ImportMode { registry: registry.uninterruptible(), subject, earlier: None };
+        let registry = &self.catalog.registry;
+        let subject = plan.settings.subject.as_str();
+        let mut importing = ImportMode { registry: registry.uninterruptible(), subject, previous: None };
         let is_importing = || Ok(registry.effective_mode(subject)?.filter(|mode| mode == IMPORT));
         if is_importing()?.is_none() {
-            // Noted first, as a call that timed out may still have had its effect. If the subject is in IMPORT
-            // by now, another instance has switched it, and that is not the mode to go back to.
-            importing.earlier = Some(registry.own_mode(subject)?.filter(|mode| mode != IMPORT));
+            // The previous mode is noted before the switch, as a call that times out may still take effect. If the
+            // subject is in IMPORT mode by now, another instance has switched it, and that is not the mode to restore.
+            importing.previous = Some(PreviousMode { own: registry.own_mode(subject)?.filter(|mode| mode != IMPORT) });
             let switched = registry.set_mode(subject, Some(IMPORT));
-            if switched.as_ref().is_err_and(RegistryError::is_verdict) {
-                importing.earlier = None;
+            if switched.as_ref().is_err_and(RegistryError::is_rejection) {
+                importing.previous = None;
             }
             switched?;
             if registry.eventually(is_importing)?.is_none() {
@@ -201,16 +227,18 @@ impl<'a> TargetRegistry<'a> {
         self.configuring(&plan.settings, || Ok(importing))
     }
 
-    pub fn import(&self, importing: &ImportMode<'_>, planned: &PlannedVersion) -> Result<Written, WriteError> {
-        let (registry, subject) = (&self.catalog.registry, importing.subject);
-        let (rewritten, id, number) =
-            (&planned.rewritten, planned.rewritten.source_id.unwrap_or_default(), planned.number);
+    pub fn import(&self, importing: &ImportMode<'_>, planned: &PlannedVersion) -> Result<WrittenVersion, WriteError> {
+        let registry = &self.catalog.registry;
+        let subject = importing.subject;
+        let rewritten = &planned.rewritten;
+        let id = rewritten.source_id.unwrap_or_default();
+        let number = planned.number;
         if registry.version(subject, number)?.is_some_and(|version| version.id != id) {
             return Err(WriteError::Refused(RewrittenSchema::clash(&format!(
-                "version {number} of {subject} has just been taken"
+                "version {number} of {subject} has just been taken by another schema in the target"
             ))));
         }
-        // A registry refuses another spelling of what an id already stands for.
+        // If the id already exists, a registry refuses any other text for it, even one that only differs in formatting.
         let known = registry.find_schema(SchemaId::Id(id), split_context(subject).0)?;
         let text = known.map_or_else(|| rewritten.text.clone(), |found| found.schema);
         if registry.import(subject, &text, id, number)? != id {
@@ -219,20 +247,22 @@ impl<'a> TargetRegistry<'a> {
         // A deleted version must not stay live because of an interrupt.
         let registry = if planned.action == Action::RegisterDeleted { &registry.uninterruptible() } else { registry };
         let Some(version) = registry.eventually(|| registry.version(subject, number))? else {
-            return Err(registry.lagging(&format!("version {number} of {subject}, which it has just taken")).into());
+            return Err(registry.lagging(&format!("version {number} of {subject}, which it has just accepted")).into());
         };
         if planned.action == Action::RegisterDeleted {
             registry.soft_delete(subject, number)?;
         }
         let mut written = self.read_back(subject, id, rewritten)?;
-        let orders =
-            [&rewritten.text, &version.schema].map(|text| Messages::parse(&text.text).filter(|_| text.is_protobuf()));
-        if let [Some(sent), Some(kept)] = orders
+        if let Some(sent) = rewritten.text.messages()
+            && let Some(kept) = version.schema.messages()
             && IndexMap::new(&sent, &kept).is_some()
         {
-            let message =
-                format!("{subject} has the Protobuf messages in another order, and records name them by their place");
-            let remedy = "copy the records with `run`, which adjusts them; a copy of their bytes would be misread";
+            let message = format!(
+                "{subject} has the Protobuf messages in another order than the source, and records name their message \
+                 by its position"
+            );
+            let remedy = "copy the records with `run`, which adjusts those positions; a byte-for-byte copy would be \
+                          misread";
             written.findings.push(Finding::warning("message-order-changes", message, remedy));
         }
         Ok(written)
@@ -246,14 +276,15 @@ impl<'a> TargetRegistry<'a> {
         )
     }
 
-    /// Another context's ids are not this migration's to keep, so its subjects must be there already.
+    /// Says which referenced version of another context the target lacks, if any. This migration does not import other
+    /// contexts, so their subjects must be there already.
     fn foreign_reference(&self, rewritten: &RewrittenSchema) -> Result<Option<String>, RegistryError> {
         for reference in
             rewritten.text.references.iter().filter(|reference| !split_context(&reference.subject).0.is_empty())
         {
             if self.catalog.registry.version(&reference.subject, reference.version)?.is_none() {
                 return Ok(Some(format!(
-                    "it refers to version {} of {}, whose context must be migrated first",
+                    "this version refers to version {} of {}, whose context must be migrated first",
                     reference.version, reference.subject
                 )));
             }
@@ -262,12 +293,22 @@ impl<'a> TargetRegistry<'a> {
     }
 }
 
+/// Picks a version number that is not in `taken`, and adds it. It prefers a gap in the source's history.
+fn take_spare_number(taken: &mut BTreeSet<i32>, last_of_source: i32) -> i32 {
+    let mut spare = (1..last_of_source).chain(BEYOND_ANY_HISTORY..i32::MAX);
+    let number = spare.find(|number| !taken.contains(number)).unwrap_or(i32::MAX);
+    taken.insert(number);
+    number
+}
+
 fn left_in_import(subject: &str) -> Finding {
-    let message =
-        format!("{subject} is in IMPORT mode, as after an import that was killed, and takes no new schema while it is");
+    let message = format!(
+        "{subject} is in IMPORT mode, perhaps because an import was killed, and accepts no ordinary registrations in \
+         that mode"
+    );
     Finding::warning(
         "left-in-import",
         message,
-        format!("when the import is whole, send the target DELETE /mode/{subject}"),
+        format!("when the import is complete, send DELETE /mode/{subject} to the target registry"),
     )
 }

@@ -1,4 +1,4 @@
-//! One subject of the target registry: whether it will take a run of schemas, and giving them to it.
+//! Checks whether a subject of the target registry will accept a sequence of schemas, and registers them.
 
 mod assess;
 mod compare;
@@ -40,16 +40,16 @@ pub enum Action {
     Register,
     /// It is soft-deleted as soon as it is registered.
     RegisterDeleted,
-    /// The same schema as the one at this index among its subject's.
+    /// It is the same schema as the one at this index of its subject's plan.
     Repeat(usize),
-    /// Deleted in the source, and left out until a record needs it.
+    /// It is deleted in the source, and is left out until a record needs it.
     Skip,
-    /// The target would not take it.
+    /// The target would not accept it.
     Refuse,
 }
 
 impl Action {
-    /// Whether it takes a write.
+    /// Whether the action writes to the target.
     pub fn is_written(self) -> bool {
         matches!(self, Self::Register | Self::RegisterDeleted)
     }
@@ -60,11 +60,11 @@ impl Action {
 pub(crate) struct PlannedVersion {
     pub rewritten: RewrittenSchema,
     pub action: Action,
-    /// Whether the subject's level may be lifted for it, if the registry finds it incompatible.
+    /// Whether the subject may be set to the level NONE for this version, if the registry finds it incompatible.
     may_break: bool,
-    /// Whether that has been foreseen, and reported.
+    /// Whether the plan has foreseen that incompatibility, and reported it.
     is_known_break: bool,
-    /// Whether it returns to the schema of an earlier version, and must still become a version of its own.
+    /// Whether it rolls back to the schema of an earlier version, and must still become a version of its own.
     is_rollback: bool,
     /// The version number that it is imported under.
     number: i32,
@@ -104,6 +104,12 @@ impl SubjectPlan {
         }
     }
 
+    fn report_all(&mut self, planned: &mut PlannedVersion, findings: Vec<Finding>) {
+        for finding in findings {
+            self.report(planned, finding);
+        }
+    }
+
     /// Warns of versions that were copied while they were live, and have been deleted in the source since.
     fn note_undeleted_versions(&mut self) {
         let id_of =
@@ -116,8 +122,10 @@ impl SubjectPlan {
             .filter(|planned| planned.rewritten.is_deleted && planned.rewritten.purpose != Purpose::TombstoneKeys)
         {
             if id_of(planned).is_some_and(|id| self.live_ids.contains(&id) && !wanted.contains(&id)) {
-                let message = format!("it is deleted in the source, and live in {}", self.subject);
-                let remedy = "soft-delete it in the target too, if that registry can; reschema deletes only what it has just added";
+                let message =
+                    format!("this version is soft-deleted in the source, but still active in {}", self.subject);
+                let remedy = "soft-delete the version in the target too, if that registry can; reschema deletes only \
+                              versions that it has just added";
                 self.problems.push(planned.rewritten.problem(Finding::warning(
                     "deleted-version-live",
                     message,
@@ -129,13 +137,13 @@ impl SubjectPlan {
 }
 
 /// A schema that has been written and read back.
-pub(crate) struct Written {
+pub(crate) struct WrittenVersion {
     pub ids: Ids,
-    /// How what the registry stored differs from it.
+    /// How the schema that the registry stored differs from the one that was sent.
     pub findings: Vec<Finding>,
 }
 
-/// A failure to register: the registry's refusal, or its absence.
+/// A failure to register: the registry has rejected the schema, or the call has failed for another reason.
 pub(crate) enum WriteError {
     Refused(Finding),
     Registry(RegistryError),
@@ -143,7 +151,7 @@ pub(crate) enum WriteError {
 
 impl From<RegistryError> for WriteError {
     fn from(error: RegistryError) -> Self {
-        if !error.is_verdict() {
+        if !error.is_rejection() {
             return Self::Registry(error);
         }
         let remedy = "remove the cause that the registry names, or write under another subject with --to";
@@ -151,7 +159,7 @@ impl From<RegistryError> for WriteError {
     }
 }
 
-/// The target registry, for the span of one survey. The source is at hand for its settings and references.
+/// The target registry, for the duration of one survey. It also holds the source, to read settings and references from.
 pub(crate) struct TargetRegistry<'a> {
     source: &'a Catalog,
     catalog: &'a Catalog,

@@ -1,4 +1,5 @@
-//! What stands in a schema's way, other than compatibility. All of it is known before the first write.
+//! Finds what would keep a schema from being registered, other than compatibility. All of it is known before the first
+//! write.
 
 use reschema_schema_model::FlawKind;
 use reschema_transform::Finding;
@@ -12,7 +13,7 @@ use crate::sync::catalog::HistoryEntry;
 use crate::sync::rewritten::{Purpose, RewrittenSchema};
 
 impl TargetRegistry<'_> {
-    /// For a schema that is to be registered after `latest`.
+    /// The obstacles to registering a schema after `latest`.
     pub(super) fn obstacles(
         &self,
         settings: &SubjectSettings,
@@ -24,18 +25,23 @@ impl TargetRegistry<'_> {
         findings.extend(self.invalid_schema(settings, rewritten)?);
         findings.extend(self.own_source(settings, rewritten, history));
         if let Some(latest) = latest.filter(|latest| latest.text.is_encrypted() && rewritten.text.rule_set.is_none()) {
-            let message =
-                format!("it would inherit the encryption rule of {}, and its records are not encrypted", latest.label);
+            let message = format!(
+                "this version would inherit the encryption rule of {}, but its records are not encrypted",
+                latest.label
+            );
             findings.push(self.options.refusal(ENCRYPTION_DIFFERS, message, "write to another topic with --to"));
         }
         Ok(findings)
     }
 
-    /// Data keys are stored in the registry, by subject, and a rule finds its fields by their full names.
+    /// Refuses encrypted records that consumers of the target could not decrypt. The registry stores data encryption
+    /// keys by subject, and a rule finds its fields by their full names.
     pub(super) fn check_encryption(&self, plan: &mut SubjectPlan, planned: &mut PlannedVersion) {
-        let (rewritten, source, target) = (&planned.rewritten, &self.source.registry, &self.catalog.registry);
+        let rewritten = &planned.rewritten;
+        let source = &self.source.registry;
+        let target = &self.catalog.registry;
         if rewritten.is_given() && rewritten.text.is_encrypted() && !rewritten.source.text.is_encrypted() {
-            let message = "the given schema has a rule of encryption, and the records are not encrypted";
+            let message = "the schema that Conform writes has an encryption rule, but the records are not encrypted";
             let finding = self.options.refusal(ENCRYPTION_DIFFERS, message, "conform to a schema without that rule");
             return plan.report(planned, finding);
         }
@@ -47,20 +53,25 @@ impl TargetRegistry<'_> {
             return;
         }
         let why = if !source.is_same_server(target) {
-            "its data keys are not copied to another registry".to_owned()
+            "the data encryption keys are not copied to another registry".to_owned()
         } else if !source.is_same_subject(&rewritten.source_subject, target, &plan.settings.subject) {
-            format!("its data keys belong to {}, and not to {}", rewritten.source_subject, plan.settings.subject)
+            format!(
+                "the data encryption keys belong to {}, and not to {}",
+                rewritten.source_subject, plan.settings.subject
+            )
         } else if rewritten.is_changed() {
-            "the rule finds its fields by names that the chain may change".to_owned()
+            "the rule finds its fields by names that the transforms may change".to_owned()
         } else {
             return;
         };
-        let message = format!("a rule encrypts its records, and readers of the target could not decrypt them: {why}");
-        let remedy = "leave the topic out, or first give the target subject the same data keys";
+        let message = format!(
+            "a rule of the schema encrypts the records, and consumers of the target could not decrypt them: {why}"
+        );
+        let remedy = "leave the topic out of the job, or first give the target subject the same data encryption keys";
         plan.report(planned, self.options.refusal(ENCRYPTION_BREAKS, message, remedy));
     }
 
-    /// A subject takes new schemas only in the mode READWRITE.
+    /// Refuses the planned writes unless the subject is in READWRITE mode.
     pub(super) fn check_mode(&self, plan: &mut SubjectPlan) -> Result<(), RegistryError> {
         if !plan.has_writes() {
             return Ok(());
@@ -76,7 +87,7 @@ impl TargetRegistry<'_> {
         };
         let finding = self.options.refusal(
             TARGET_MODE,
-            format!("the target subject is in {mode} mode, and takes no new schema"),
+            format!("the target subject is in {mode} mode, and accepts no new schemas"),
             remedy,
         );
         let mut versions = std::mem::take(&mut plan.versions);
@@ -87,15 +98,18 @@ impl TargetRegistry<'_> {
         Ok(())
     }
 
-    /// A source may hold a schema that no registry would take today.
+    /// Refuses a schema that the target would reject as invalid. A source may hold old schemas that no registry would
+    /// accept today.
     fn invalid_schema(
         &self,
         settings: &SubjectSettings,
         rewritten: &RewrittenSchema,
     ) -> Result<Option<Finding>, RegistryError> {
         // The chain has warned of every flaw, so most schemas need no second look.
-        let may_be_refused = settings.validates && !rewritten.outcome.warnings().is_empty();
-        let Some(schema) = rewritten.schema.as_ref().filter(|_| may_be_refused) else { return Ok(None) };
+        if !settings.validates || rewritten.outcome.warnings().is_empty() {
+            return Ok(None);
+        }
+        let Some(schema) = &rewritten.schema else { return Ok(None) };
         let flaws = schema.flaws();
         let Some(flaw) = flaws.iter().find(|flaw| flaw.is_refused_by_registry()) else { return Ok(None) };
         let registry = &self.catalog.registry;
@@ -107,15 +121,16 @@ impl TargetRegistry<'_> {
             _ => false,
         };
         let transform = if flaw.kind() == FlawKind::InvalidDefault { "RepairSchema" } else { "SanitizeNames" };
-        let mut remedy = format!("add a {transform} step, which repairs it");
+        let mut remedy = format!("add a {transform} transform, which repairs the schema");
         if registry.dialect()?.can_import() {
-            remedy.push_str(", or copy it as it is with preserve.ids=true");
+            remedy.push_str(", or copy the schema as it is with preserve.ids=true");
         }
         let message = format!("the target registry would refuse the schema: {flaw}");
         Ok(is_refused.then(|| self.options.refusal(INVALID_SCHEMA, message, &remedy)))
     }
 
-    /// One registry can have two URLs. It shows when the target subject has the very version that is being changed.
+    /// Detects that source and target are one registry behind two URLs. The sign is that the target subject already has
+    /// the very version that is being changed.
     fn own_source(
         &self,
         settings: &SubjectSettings,
@@ -130,8 +145,9 @@ impl TargetRegistry<'_> {
             && !self.source.registry.is_same_server(&self.catalog.registry)
             && split_context(&settings.subject).1 == split_context(&rewritten.source_subject).1
             && history.iter().any(is_original);
-        let message = "the target subject has this very version unchanged, with the same id. If both URLs lead to one \
-                       registry, the changed schema would become a version of the source";
+        let message = "the target subject already has this version unchanged, with the same id. If the source and \
+                       target URLs lead to the same registry, the changed schema would become a new version of the \
+                       source subject";
         is_suspect.then(|| self.options.refusal(HIDDEN_LOOP, message, "write to another topic with --to"))
     }
 }

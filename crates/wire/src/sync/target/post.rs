@@ -3,9 +3,9 @@
 use super::{SubjectSettings, TargetRegistry};
 use crate::{RegistryError, SchemaText};
 
-pub(super) struct Posted {
+pub(super) struct PostedVersion {
     pub id: i32,
-    /// Whether the subject's level had to be lifted for it.
+    /// Whether the subject had to be set to the level NONE for it.
     pub was_unchecked: bool,
 }
 
@@ -16,17 +16,16 @@ impl TargetRegistry<'_> {
         text: &SchemaText,
         may_break: bool,
         is_rollback: bool,
-    ) -> Result<Posted, RegistryError> {
+    ) -> Result<PostedVersion, RegistryError> {
         let registry = &self.catalog.registry;
-        let register = |subject: &str, text: &SchemaText| match is_rollback {
-            true => registry.register_as_latest(subject, text),
-            false => registry.register(subject, text),
+        let register = |subject: &str, text: &SchemaText| {
+            if is_rollback { registry.register_as_latest(subject, text) } else { registry.register(subject, text) }
         };
         match register(&settings.subject, text) {
             Err(RegistryError::Refused { status: 409, .. }) if may_break => {
-                Ok(Posted { id: self.register_unchecked(settings, text, register)?, was_unchecked: true })
+                Ok(PostedVersion { id: self.register_unchecked(settings, text, register)?, was_unchecked: true })
             }
-            other => Ok(Posted { id: other?, was_unchecked: false }),
+            other => Ok(PostedVersion { id: other?, was_unchecked: false }),
         }
     }
 
@@ -41,10 +40,10 @@ impl TargetRegistry<'_> {
             }
             Ok(None)
         };
-        // If it never shows, another instance has deleted it.
+        // If the version never appears, another instance has deleted it.
         let Some(number) = registry.eventually(find)? else { return Ok(()) };
         registry.soft_delete(subject, number)?;
-        // A replica that still saw it would give its id for the next version, and register nothing.
+        // A replica that still showed the version would answer the next registration with its id, and register nothing.
         let is_gone = || Ok((!registry.versions(subject)?.contains(&number)).then_some(()));
         registry
             .eventually(is_gone)?

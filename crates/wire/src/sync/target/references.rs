@@ -1,4 +1,5 @@
-//! What a schema refers to. A reference names a version by its number, which differs between registries.
+//! Copies and renumbers a schema's references. A reference names a version by its number, which differs between
+//! registries.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,13 +8,13 @@ use reschema_transform::Finding;
 use super::compatibility::unforeseen_break;
 use super::{Ids, TargetRegistry, WriteError};
 use crate::references::MAX_REFERENCE_DEPTH;
-use crate::registry::Listed;
+use crate::registry::ListedVersion;
 use crate::sync::rewritten::RewrittenSchema;
 use crate::sync::scope::SubjectVersion;
 use crate::{Reference, RegistryError, SchemaId, SchemaText, Version};
 
-/// Copies referred versions to the target, each once.
-pub(super) struct References<'a> {
+/// Copies referenced versions to the target, each once.
+pub(super) struct ReferenceCopier<'a> {
     target: &'a TargetRegistry<'a>,
     /// The target's number for each source subject and version.
     copied: HashMap<SubjectVersion, i32>,
@@ -21,7 +22,7 @@ pub(super) struct References<'a> {
     temporary: Vec<Version>,
 }
 
-impl<'a> References<'a> {
+impl<'a> ReferenceCopier<'a> {
     pub fn new(target: &'a TargetRegistry<'a>) -> Self {
         Self { target, copied: HashMap::new(), temporary: Vec::new() }
     }
@@ -34,53 +35,57 @@ impl<'a> References<'a> {
     pub fn delete_temporary(self) -> Result<(), RegistryError> {
         let registry = self.target.catalog.registry.uninterruptible();
         for Version { subject, number, id, .. } in self.temporary.iter().rev() {
-            let mut why_not = "the target cannot soft-delete it".to_owned();
+            let mut why_not = "the target registry cannot soft-delete it".to_owned();
             if registry.dialect()?.can_soft_delete(registry.versions(subject)?.len() > 1) {
                 match self.target.soft_delete(subject, *id) {
                     Ok(()) => continue,
-                    Err(error) if error.is_verdict() => why_not = error.to_string(),
+                    Err(error) if error.is_rejection() => why_not = error.to_string(),
                     Err(error) => return Err(error),
                 }
             }
             tracing::warn!(
-                "version {number} of {subject} is deleted in the source, and stays live in the target: {why_not}"
+                "version {number} of {subject} is soft-deleted in the source, but stays active in the target: {why_not}"
             );
         }
         Ok(())
     }
 
-    fn copy_within(&mut self, text: &SchemaText, room: usize) -> Result<SchemaText, WriteError> {
+    fn copy_within(&mut self, text: &SchemaText, depth_left: usize) -> Result<SchemaText, WriteError> {
         let mut text = text.clone().unnumbered();
         if !self.target.is_one_registry() {
             for reference in &mut text.references {
-                reference.version = self.copy(reference, room.checked_sub(1).ok_or_else(|| lost(reference))?)?;
+                reference.version =
+                    self.copy(reference, depth_left.checked_sub(1).ok_or_else(|| uncopied_reference(reference))?)?;
             }
         }
         Ok(text)
     }
 
-    /// Earlier versions go first, so that the subject's history stays in order.
-    fn copy(&mut self, reference: &Reference, room: usize) -> Result<i32, WriteError> {
-        let (subject, source) = (&reference.subject, &self.target.source.registry);
-        let read = |number| source.version_in_any_context(subject, number)?.ok_or_else(|| lost(reference));
+    /// Copies a referenced version, and returns its number in the target. Earlier versions are copied first, so that
+    /// the subject's history stays in order.
+    fn copy(&mut self, reference: &Reference, depth_left: usize) -> Result<i32, WriteError> {
+        let subject = &reference.subject;
+        let source = &self.target.source.registry;
+        let read =
+            |number| source.version_in_any_context(subject, number)?.ok_or_else(|| uncopied_reference(reference));
         let key = |number| SubjectVersion::new(subject, number);
         let wanted = if reference.version == -1 { read(-1)?.number } else { reference.version };
         if let Some(copy) = self.copied.get(&key(wanted)) {
             return Ok(*copy);
         }
-        for Listed { number, is_deleted } in source.all_versions(subject)?.versions {
+        for ListedVersion { number, is_deleted } in source.all_versions(subject)?.versions {
             if (number == wanted || number < wanted && !is_deleted) && !self.copied.contains_key(&key(number)) {
                 let version = read(number)?;
-                let text = self.copy_within(&version.schema, room)?;
+                let text = self.copy_within(&version.schema, depth_left)?;
                 let copy = self.register(subject, &version, &text, is_deleted)?;
                 self.copied.insert(key(number), copy.number);
             }
         }
-        self.copied.get(&key(wanted)).copied().ok_or_else(|| lost(reference))
+        self.copied.get(&key(wanted)).copied().ok_or_else(|| uncopied_reference(reference))
     }
 
-    /// A live version that a plan takes for the original, although the registry's lookup does not. It may have other
-    /// spaces, or its own references inlined.
+    /// Finds a live version that equals the original, although the registry's lookup does not match it. It may differ
+    /// in white space, or have its own references inlined.
     fn find_respelled(&self, subject: &str, original: &Version) -> Result<Option<Version>, RegistryError> {
         let identity = self.target.source.read(original.schema.clone())?.identity();
         let mut entries = self.target.catalog.history(subject)?.entries.into_iter();
@@ -94,7 +99,8 @@ impl<'a> References<'a> {
         text: &SchemaText,
         is_deleted: bool,
     ) -> Result<Version, WriteError> {
-        let (target, registry) = (self.target, &self.target.catalog.registry);
+        let target = self.target;
+        let registry = &target.catalog.registry;
         let (real, own) = registry.follow_alias(subject)?;
         if let Some(copy) = registry.lookup(&real, text)? {
             return Ok(copy);
@@ -119,7 +125,8 @@ impl<'a> References<'a> {
         {
             tracing::warn!("{}", unforeseen_break(&settings));
         }
-        // A version that is live only for now must be known in order to be deleted again.
+        // A version that is live only temporarily must be found even after an interrupt, so that it can be deleted
+        // again.
         let registry = if is_deleted { &registry.uninterruptible() } else { registry };
         let copy = registry.eventually(|| registry.lookup(&settings.subject, text))?;
         let copy = copy.ok_or_else(|| registry.lagging(&format!("the version that it has just added to {subject}")))?;
@@ -127,8 +134,8 @@ impl<'a> References<'a> {
             self.temporary.push(copy.clone());
         } else if !is_ours {
             tracing::warn!(
-                "a schema refers to {subject}, so version {} was added to it in the target. That takes the place of \
-                 another version as the latest",
+                "a schema refers to {subject}, so version {} was added to that subject in the target, where it \
+                 replaces another version as the latest",
                 copy.number
             );
         }
@@ -141,9 +148,10 @@ impl TargetRegistry<'_> {
     /// deleted version, which is the source's and must stay deleted. Avro is inlined instead.
     pub(super) fn ids_to_keep(&self, rewritten: &RewrittenSchema) -> Result<Option<Ids>, RegistryError> {
         let registry = &self.source.registry;
-        let Some(id) = rewritten.source_id.filter(|_| self.is_one_registry() && rewritten.schema.is_none()) else {
+        if !self.is_one_registry() || rewritten.schema.is_some() {
             return Ok(None);
-        };
+        }
+        let Some(id) = rewritten.source_id else { return Ok(None) };
         for Reference { subject, version, .. } in &rewritten.text.references {
             if !registry.versions(subject)?.contains(version) {
                 let found = registry.find_schema(SchemaId::Id(id), &rewritten.source_subject)?;
@@ -165,7 +173,7 @@ impl TargetRegistry<'_> {
         &self,
         text: &SchemaText,
         known: &mut HashMap<Reference, i32>,
-        room: usize,
+        depth_left: usize,
     ) -> Result<Option<SchemaText>, RegistryError> {
         let mut text = text.clone().unnumbered();
         if self.is_one_registry() {
@@ -173,7 +181,7 @@ impl TargetRegistry<'_> {
         }
         for reference in &mut text.references {
             if !known.contains_key(reference) {
-                let Some(number) = self.number_in_target(reference, known, room)? else { return Ok(None) };
+                let Some(number) = self.number_in_target(reference, known, depth_left)? else { return Ok(None) };
                 known.insert(reference.clone(), number);
             }
             reference.version = known[reference];
@@ -185,11 +193,12 @@ impl TargetRegistry<'_> {
         &self,
         reference: &Reference,
         known: &mut HashMap<Reference, i32>,
-        room: usize,
+        depth_left: usize,
     ) -> Result<Option<i32>, RegistryError> {
         let referred = self.source.registry.version_in_any_context(&reference.subject, reference.version)?;
-        let (Some(referred), Some(room)) = (referred, room.checked_sub(1)) else { return Ok(None) };
-        let Some(text) = self.renumber(&referred.schema, known, room)? else { return Ok(None) };
+        let Some(referred) = referred else { return Ok(None) };
+        let Some(depth_left) = depth_left.checked_sub(1) else { return Ok(None) };
+        let Some(text) = self.renumber(&referred.schema, known, depth_left)? else { return Ok(None) };
         match self.catalog.registry.search(&reference.subject, &text, true) {
             Err(RegistryError::Refused { status: 422, .. }) => Ok(None),
             found => Ok(found?.map(|copy| copy.number)),
@@ -197,7 +206,7 @@ impl TargetRegistry<'_> {
     }
 }
 
-fn lost(Reference { subject, version, .. }: &Reference) -> WriteError {
+fn uncopied_reference(Reference { subject, version, .. }: &Reference) -> WriteError {
     let message = format!("version {version} of {subject}, which the schema refers to, could not be copied");
     WriteError::Refused(Finding::error("registry-refused", message, "register that subject in the target first"))
 }

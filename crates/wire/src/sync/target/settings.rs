@@ -1,4 +1,5 @@
-//! A target subject's level and group. A new subject takes those of its source, and no other changes them.
+//! A target subject's compatibility level and group. A new subject takes those of its source, and an existing subject
+//! keeps its own.
 
 use std::collections::HashSet;
 use std::sync::OnceLock;
@@ -13,7 +14,7 @@ use crate::sync::rewritten::RewrittenSchema;
 use crate::sync::scope::ScopedProblem;
 use crate::{Registry, RegistryError, SchemaText};
 
-/// What holds for a subject of the target, or will hold once it is made.
+/// The settings of a target subject, or those that it will have once it is created.
 #[derive(Clone, Debug)]
 pub(crate) struct SubjectSettings {
     /// The subject that the versions go to. It is not the one that was asked for if that is an alias.
@@ -24,16 +25,17 @@ pub(crate) struct SubjectSettings {
     /// Whether the registry checks the names and defaults of new schemas.
     pub(super) validates: bool,
     /// Whether it has no live version and no configuration, so that this job decides its level.
-    pub(super) is_free: bool,
-    /// Whether it is to be given a level, and a group, of its own.
+    pub(super) is_new: bool,
+    /// Whether it is to be given a level of its own.
     sets_level: bool,
+    /// Whether it is to be given a group of its own.
     sets_group: bool,
     /// The level that it should have, and that the registry cannot give it.
     unsettable: Option<Level>,
 }
 
-/// What a new subject takes from its source.
-struct Wanted {
+/// The settings that a new subject takes from its source.
+struct WantedSettings {
     level: Level,
     /// Whether the level was chosen for this subject, and does not just follow the global one.
     is_explicit: bool,
@@ -42,10 +44,15 @@ struct Wanted {
 
 impl SubjectSettings {
     pub(super) fn level_difference(&self, wanted: Option<Level>) -> Option<Finding> {
-        let wanted = wanted.filter(|wanted| *wanted != self.level && !self.is_free)?;
-        let message = format!("{} is {} in the target, and a new subject would be {wanted}", self.subject, self.level);
-        let remedy =
-            format!("none, if that is meant; else set it to {wanted} there, as an existing level is never changed");
+        let wanted = wanted.filter(|wanted| *wanted != self.level && !self.is_new)?;
+        let message = format!(
+            "{} has the compatibility level {} in the target, whereas a new subject would get {wanted}",
+            self.subject, self.level
+        );
+        let remedy = format!(
+            "nothing needs to be done if that is intended; otherwise set the level to {wanted} in the target \
+             registry, as reschema keeps the level of an existing subject"
+        );
         Some(Finding::warning("level-differs", message, remedy))
     }
 }
@@ -53,7 +60,10 @@ impl SubjectSettings {
 impl TargetRegistry<'_> {
     /// Warns if a subject that exists is not at its source's level.
     pub fn compare_levels(&self, plan: &SubjectPlan) -> Result<Option<ScopedProblem>, RegistryError> {
-        let Some(planned) = plan.versions.first().filter(|_| !plan.settings.is_free) else { return Ok(None) };
+        if plan.settings.is_new {
+            return Ok(None);
+        }
+        let Some(planned) = plan.versions.first() else { return Ok(None) };
         let wanted = self.wanted_level(Some(&planned.rewritten.source_subject))?;
         Ok(plan.settings.level_difference(wanted).map(|finding| planned.rewritten.problem(finding)))
     }
@@ -73,17 +83,22 @@ impl TargetRegistry<'_> {
         let mut findings = Vec::new();
         if settings.subject != subject {
             let message = format!("{subject} is an alias in the target, so its versions go to {}", settings.subject);
-            findings.push(Finding::warning("target-alias", message, "none, if that is meant; else change --to"));
+            findings.push(Finding::warning(
+                "target-alias",
+                message,
+                "nothing needs to be done if that is intended; otherwise write to another topic with --to",
+            ));
         }
         if let Some(wanted) = settings.unsettable {
             let message = format!(
-                "{subject} will be {}, the target's global level, as Apicurio 2 cannot give one subject the level {wanted}",
+                "{subject} will have the target's global compatibility level {}, as Apicurio 2 cannot give a single \
+                 subject the level {wanted}",
                 settings.level
             );
             findings.push(Finding::warning(
                 "level-differs",
                 message,
-                "change the global level, if the subject needs that",
+                "change the target registry's global compatibility level, if the subject needs a different level",
             ));
         }
         let problems = schemas
@@ -96,7 +111,7 @@ impl TargetRegistry<'_> {
         &self,
         subject: String,
         own: Option<Config>,
-        is_new: bool,
+        is_empty: bool,
         source: Option<&str>,
     ) -> Result<SubjectSettings, RegistryError> {
         let global = self.defaults(&self.target_defaults, self.catalog, own.is_none())?;
@@ -105,7 +120,7 @@ impl TargetRegistry<'_> {
             level: self.options.new_subject_level.unwrap_or_default(),
             group: None,
             validates: true,
-            is_free: is_new && own.is_none(),
+            is_new: is_empty && own.is_none(),
             sets_level: false,
             sets_group: false,
             unsettable: None,
@@ -115,9 +130,11 @@ impl TargetRegistry<'_> {
             (own, _) => own.or(global.clone()),
         };
         if let Some(Config { level, group, validates, .. }) = current {
-            (settings.level, settings.group, settings.validates) = (level, group, validates != Some(false));
+            settings.level = level;
+            settings.group = group;
+            settings.validates = validates != Some(false);
         }
-        if !settings.is_free {
+        if !settings.is_new {
             return Ok(settings);
         }
         let wanted = self.wanted(source)?;
@@ -152,7 +169,7 @@ impl TargetRegistry<'_> {
         Ok(self.defaults(&self.target_defaults, self.catalog, false)?.is_none_or(|config| config.level == Level::None))
     }
 
-    fn wanted(&self, source: Option<&str>) -> Result<Wanted, RegistryError> {
+    fn wanted(&self, source: Option<&str>) -> Result<WantedSettings, RegistryError> {
         let chosen = self.options.new_subject_level;
         let own = match (source, chosen) {
             (None, _) => None,
@@ -161,15 +178,15 @@ impl TargetRegistry<'_> {
         };
         let global = self.defaults(&self.source_defaults, self.source, own.is_none())?;
         let explicit = chosen.or(own.as_ref().map(|config| config.level));
-        Ok(Wanted {
+        Ok(WantedSettings {
             level: explicit.or(global.as_ref().map(|config| config.level)).unwrap_or_default(),
             is_explicit: explicit.is_some(),
             group: own.and_then(|config| config.group).or(global.and_then(|config| config.group)),
         })
     }
 
-    /// A registry's global configuration. Credentials that are limited to some subjects may not read it, which
-    /// matters only if it `decides_level` and the job names no level.
+    /// A registry's global configuration. Credentials that are limited to some subjects may not be allowed to read it.
+    /// That is an error only if the configuration `decides_level` and the job names no level.
     fn defaults(
         &self,
         cell: &OnceLock<Result<Option<Config>, RegistryError>>,
@@ -179,16 +196,17 @@ impl TargetRegistry<'_> {
         let config = cell.get_or_init(|| unless_forbidden(catalog.registry.default_config())).clone()?;
         if config.is_none() && decides_level && self.options.new_subject_level.is_none() {
             return Err(RegistryError::Settings(format!(
-                "the schema registry at {} answered 403 when asked for its global compatibility level. \
-                 Grant the right to read it, or name the level of the target's subjects with target.compatibility",
+                "the schema registry at {} answered 403 when asked for its global compatibility level. Grant the \
+                 right to read it, or name the level of the target's subjects with target.compatibility",
                 catalog.registry.url()
             )));
         }
         Ok(config)
     }
 
-    /// Gives a new subject its level and group, around its first write. They go first, so that no crash leaves
-    /// the subject without them. Registries that know no subject before its first version get them afterwards.
+    /// Runs a new subject's first write, and gives the subject its level and group. They are set before the write, so
+    /// that no crash leaves the subject without them. Registries that know no subject before its first version get them
+    /// afterwards.
     pub(super) fn configuring<T>(
         &self,
         settings: &SubjectSettings,
@@ -217,27 +235,31 @@ impl TargetRegistry<'_> {
         text: &SchemaText,
         register: impl Fn(&str, &SchemaText) -> Result<i32, RegistryError>,
     ) -> Result<i32, RegistryError> {
-        let (registry, SubjectSettings { subject, level, .. }) = (&self.catalog.registry, settings);
+        let registry = &self.catalog.registry;
+        let SubjectSettings { subject, level, .. } = settings;
         let id = registry.set_level(subject, Level::None).and_then(|()| register(subject, text));
         // Apicurio does not remove a level of NONE, so the subject cannot go back to following the global one.
         let restored = registry.uninterruptible().set_level(subject, *level);
         if restored.is_err() {
-            tracing::error!("{subject} may be left at the level NONE in the target; set it to {level} again");
+            tracing::error!(
+                "{subject} may be left at the compatibility level NONE in the target; set it to {level} again"
+            );
         }
         id.and_then(|id| restored.map(|()| id))
     }
 }
 
-/// The source subject that a target subject takes after.
+/// The source subject whose settings a new target subject takes.
 pub(super) fn source_of(schemas: &[RewrittenSchema]) -> Option<&str> {
     schemas.iter().find(|rewritten| rewritten.version.is_some()).map(|rewritten| rewritten.source_subject.as_str())
 }
 
 fn configure(registry: &Registry, settings: &SubjectSettings) -> Result<(), RegistryError> {
     let SubjectSettings { subject, level, group, sets_group, .. } = settings;
-    // A subject that has a level is never configured again, so its group must follow.
+    // A subject that has a level is never configured again, so its group must be set even after an interrupt.
     registry.set_level(subject, *level)?;
-    if let Some(group) = group.as_ref().filter(|_| *sets_group)
+    if *sets_group
+        && let Some(group) = group
         && !registry.uninterruptible().set_group(subject, *level, group)?
     {
         tracing::warn!(

@@ -3,32 +3,38 @@
 use std::collections::HashSet;
 
 use super::compatibility::unforeseen_break;
-use super::post::Posted;
-use super::references::References;
-use super::{Action, PlannedVersion, SubjectPlan, TargetRegistry, WriteError, Written};
+use super::post::PostedVersion;
+use super::references::ReferenceCopier;
+use super::{Action, PlannedVersion, SubjectPlan, TargetRegistry, WriteError, WrittenVersion};
 use crate::RegistryError;
 
 /// Writes the subjects of one survey, one after the other.
 pub(crate) struct VersionWriter<'a> {
     target: &'a TargetRegistry<'a>,
-    references: References<'a>,
-    /// The subject at hand, and the ids that this has made live in it.
+    references: ReferenceCopier<'a>,
+    /// The subject that is being written.
     subject: String,
+    /// The ids that are live in that subject, including those just written.
     live_ids: HashSet<i32>,
 }
 
 impl<'a> VersionWriter<'a> {
     pub fn new(target: &'a TargetRegistry<'a>) -> Self {
-        Self { target, references: References::new(target), subject: String::new(), live_ids: HashSet::new() }
+        Self { target, references: ReferenceCopier::new(target), subject: String::new(), live_ids: HashSet::new() }
     }
 
-    pub fn register(&mut self, plan: &SubjectPlan, planned: &PlannedVersion) -> Result<Written, WriteError> {
-        let (target, PlannedVersion { rewritten, .. }, settings) = (self.target, planned, &plan.settings);
+    pub fn register(&mut self, plan: &SubjectPlan, planned: &PlannedVersion) -> Result<WrittenVersion, WriteError> {
+        let target = self.target;
+        let rewritten = &planned.rewritten;
+        let settings = &plan.settings;
         if self.subject != plan.subject {
-            (self.subject, self.live_ids) = (plan.subject.clone(), plan.live_ids.clone());
+            self.subject.clone_from(&plan.subject);
+            self.live_ids.clone_from(&plan.live_ids);
         }
-        // What a deleted version refers to may be deleted too, and a new reference to that is refused.
-        let inlined = rewritten.inlined().filter(|_| rewritten.is_deleted && !rewritten.text.references.is_empty());
+        // A deleted version is registered with its references inlined: they may be deleted too, and a registry refuses
+        // a new reference to a deleted version.
+        let must_inline = rewritten.is_deleted && !rewritten.text.references.is_empty();
+        let inlined = if must_inline { rewritten.inlined() } else { None };
         let text = match inlined {
             Some(text) => text.unnumbered(),
             None if rewritten.has_target_references => rewritten.text.clone(),
@@ -36,7 +42,7 @@ impl<'a> VersionWriter<'a> {
         };
         let post = || target.post(settings, &text, planned.may_break, planned.is_rollback);
         // Some registries forget a subject's level when its last live version is deleted.
-        let Posted { id, was_unchecked } =
+        let PostedVersion { id, was_unchecked } =
             if self.live_ids.is_empty() { target.configuring(settings, post) } else { post() }?;
         let written = target.read_back(&settings.subject, id, rewritten);
         if matches!(written, Err(WriteError::Refused(_))) {
