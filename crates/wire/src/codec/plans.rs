@@ -81,7 +81,9 @@ impl PlanCache {
         record: Record<'a>,
     ) -> Result<PreparedRecord<'a>, CodecError> {
         if self.count >= MAX_PLANS {
-            self.topics.iter_mut().for_each(TopicPlans::forget_plans);
+            for topic_plans in &mut self.topics {
+                topic_plans.forget_plans();
+            }
             self.count = 0;
         }
         let index = self.topic_index(topic);

@@ -50,7 +50,8 @@ fn missed_fields(schemas: &[RewrittenSchema], options: &RewriterOptions) -> Vec<
     for rewritten in schemas {
         for redaction in redactions(rewritten) {
             for field in redaction.fields.iter().filter(|field| field.names.is_empty()) {
-                let (option, path) = (&field.option, &field.path);
+                let option = &field.option;
+                let path = &field.path;
                 let names = known_names.get(&(&rewritten.source_subject, option, path));
                 let other_name = names.into_iter().flatten().filter(|name| redaction.has(field.depth, name)).min();
                 let finding = match other_name {

@@ -182,11 +182,9 @@ impl Catalogs {
                 "the schema is a version of {subject}, so set {part}.subject.name.strategy=RecordNameStrategy"
             ));
         }
-        let remedy = remedy.unwrap_or(
-            "nothing needs to be done if the schema may become the latest version of the target subject; `run` \
-             registers it after the subject's own versions"
-                .into(),
-        );
+        let otherwise = "nothing needs to be done if the schema may become the latest version of the target subject; \
+                         `run` registers it after the subject's own versions";
+        let remedy = remedy.unwrap_or_else(|| otherwise.to_owned());
         let message = format!("{part}s use schema {id}, which is not a version of the topic's subject");
         Ok(Finding::warning("unlisted-schema", message, remedy))
     }

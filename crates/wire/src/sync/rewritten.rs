@@ -122,7 +122,7 @@ impl RewrittenSchema {
     }
 
     pub(crate) fn skipped(why: &str) -> Finding {
-        let message = format!("this soft-deleted version is not copied to the target: {why}");
+        let message = format!("this deleted version is not copied to the target: {why}");
         Finding::warning(
             "deleted-version-skipped",
             message,

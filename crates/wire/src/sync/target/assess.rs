@@ -241,8 +241,8 @@ impl Assessment<'_> {
             && let Some(latest) = self.live.last().filter(|live| live.origin.is_none())
         {
             let message = format!(
-                "this version will become the target subject's latest version in place of {}, which does not come \
-                 from this job",
+                "this schema will become the target subject's latest version in place of {}, which does not come from \
+                 this job",
                 latest.label
             );
             let remedy = "nothing needs to be done unless producers to the target subject set use.latest.version; if \
@@ -381,9 +381,9 @@ impl Assessment<'_> {
 fn kept_live(rewritten: &RewrittenSchema, subject: &str) -> Finding {
     let what = match rewritten.purpose {
         Purpose::TombstoneKeys => "this version is the schema of the old key, which tombstones keep",
-        _ => "this version is soft-deleted in the source",
+        _ => "this version is deleted in the source",
     };
-    let message = format!("{what}, but it will stay active in {subject}, as the target registry cannot soft-delete it");
+    let message = format!("{what}, but it will stay live in {subject}, as the target registry cannot soft-delete it");
     Finding::warning(
         "deleted-version-live",
         message,

@@ -122,8 +122,7 @@ impl SubjectPlan {
             .filter(|planned| planned.rewritten.is_deleted && planned.rewritten.purpose != Purpose::TombstoneKeys)
         {
             if id_of(planned).is_some_and(|id| self.live_ids.contains(&id) && !wanted.contains(&id)) {
-                let message =
-                    format!("this version is soft-deleted in the source, but still active in {}", self.subject);
+                let message = format!("this version is deleted in the source, but still live in {}", self.subject);
                 let remedy = "soft-delete the version in the target too, if that registry can; reschema deletes only \
                               versions that it has just added";
                 self.problems.push(planned.rewritten.problem(Finding::warning(

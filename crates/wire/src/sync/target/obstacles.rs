@@ -26,7 +26,7 @@ impl TargetRegistry<'_> {
         findings.extend(self.own_source(settings, rewritten, history));
         if let Some(latest) = latest.filter(|latest| latest.text.is_encrypted() && rewritten.text.rule_set.is_none()) {
             let message = format!(
-                "this version would inherit the encryption rule of {}, but its records are not encrypted",
+                "this schema would inherit the encryption rule of {}, but its records are not encrypted",
                 latest.label
             );
             findings.push(self.options.refusal(ENCRYPTION_DIFFERS, message, "write to another topic with --to"));

@@ -44,7 +44,7 @@ impl<'a> ReferenceCopier<'a> {
                 }
             }
             tracing::warn!(
-                "version {number} of {subject} is soft-deleted in the source, but stays active in the target: {why_not}"
+                "version {number} of {subject} is deleted in the source, and stays live in the target: {why_not}"
             );
         }
         Ok(())
