@@ -22,7 +22,7 @@ pub(crate) struct ConnectedJob<'a> {
     selection: &'a Selection,
 }
 
-/// Both sides, as one group sees them.
+/// Admin clients for the source and the target cluster, both bound to one consumer group.
 #[derive(Clone)]
 pub(crate) struct Clusters {
     pub source: Arc<Admin>,
@@ -42,7 +42,7 @@ impl Clusters {
 }
 
 impl<'a> ConnectedJob<'a> {
-    /// Every fault of the job's keys is found before the first call.
+    /// Checks all of the job's keys before it calls any server.
     pub fn new(job: &'a Job, group: &str, access: Access) -> Result<Self, Error> {
         let selection = job.selection()?;
         let registrar = job.registrar(access)?;
@@ -53,30 +53,33 @@ impl<'a> ConnectedJob<'a> {
         if let Some(letters) = &job.errors.dead_letters
             && connected.reads_target(&letters.topic)?
         {
-            return Err(ConfigError::new(DEAD_LETTER_KEY, "names a topic that the job reads; choose another").into());
+            let why = format!("names a topic that the job reads, {}; choose another topic", letters.topic);
+            return Err(ConfigError::new(DEAD_LETTER_KEY, why).into());
         }
         Ok(connected)
     }
 
-    /// The same connections, with a registrar of its own.
+    /// Returns a job that shares these Kafka connections, and has its own registrar with another access.
     pub fn with_access(&self, access: Access) -> Result<Self, Error> {
         Ok(Self { access, registrar: self.job.registrar(access)?, clusters: self.clusters.clone(), ..*self })
     }
 
-    /// Makes every call to a server end soon, with an error.
+    /// Makes all calls to servers, including those under way, fail promptly.
     pub fn interrupt(&self) {
         self.registrar.interrupt();
         self.clusters.source.interrupt();
         self.clusters.target.interrupt();
     }
 
-    /// A transaction cannot commit offsets in another cluster.
+    /// Whether the job keeps its positions in a topic of the target cluster. Exactly-once between two clusters needs
+    /// that, because a transaction cannot commit offsets in another cluster.
     pub fn keeps_positions_in_target(&self) -> bool {
         self.job.is_exactly_once && !self.clusters.are_one()
     }
 
-    /// Readers wait for a transaction's end, so it is short by default. Between two clusters it is not, as no record
-    /// moves during a commit, which there takes about eight round trips.
+    /// Under exactly-once the default interval is short, because consumers of the target wait for each transaction to
+    /// end. Between two clusters it stays long: a commit there takes about eight round trips, during which no record
+    /// moves.
     pub fn commit_interval(&self) -> Duration {
         let is_short = self.job.is_exactly_once && self.clusters.are_one();
         self.job.commit_interval.unwrap_or(Duration::from_millis(if is_short { 250 } else { 1000 }))
@@ -98,8 +101,8 @@ impl<'a> ConnectedJob<'a> {
         Ok(selected)
     }
 
-    /// Like [`topics`](Self::topics), for the start of a command. A listed topic must exist, and so must a match of
-    /// the expression unless the command can wait for one.
+    /// Like [`topics`](Self::topics), for the start of a command. Every topic in `topics` must exist. `topics.regex`
+    /// must match at least one topic, unless the command `can_wait` for one to appear.
     pub fn first_topics(&self, can_wait: bool) -> Result<BTreeMap<String, i32>, Error> {
         let Selection::List(listed) = self.selection else {
             let topics = self.topics()?;
@@ -123,7 +126,7 @@ pub(crate) fn connect_source(job: &Job, group: &str) -> Result<Admin, Error> {
     Ok(Admin::connect(&job.source, group)?)
 }
 
-/// What to say of a topic that is not there.
+/// The message for a topic that does not exist, with a suggestion if a similar name does.
 pub(crate) fn missing_topic(cluster: &Admin, side: Side, topic: &str) -> Result<String, Error> {
     let all = cluster.topics()?;
     let hint = closest(topic, all.keys().map(String::as_str)).map(|near| format!("; did you mean `{near}`?"));

@@ -14,11 +14,13 @@ pub enum Error {
     Registry(#[from] RegistryError),
     #[error(transparent)]
     Kafka(#[from] reschema_kafka::Error),
+    /// The job would read its own output.
     #[error("{}", lines(.0))]
     Loop(Vec<Problem>),
-    /// The job must not go on from the positions that have its name.
+    /// The positions stored under the job's name are not safe to continue from.
     #[error("{}", once_for_each_code(.0))]
     Positions(Vec<Problem>),
+    /// The job has live instances, which rules out what was asked for.
     #[error("the job {name} {why}")]
     Running { name: String, why: String },
     #[error("could not {action}: {source}")]
@@ -37,7 +39,7 @@ pub enum Error {
     /// A folder of `registry pull` cannot be read or written.
     #[error("{}: {reason}", path.display())]
     Folder { path: PathBuf, reason: String },
-    #[error("{0}. To go on without those records, set input.gaps=skip")]
+    #[error("{0}. To continue without the missing records, set input.gaps=skip")]
     Gap(Gap),
     #[error("group {group} {why}. Nothing was committed")]
     CutOver { group: String, why: String },
@@ -52,7 +54,7 @@ pub struct Gap {
 }
 
 impl Error {
-    /// Whether the command ran and found fault with schemas or data, as against being unable to work.
+    /// Whether the command ran and found a problem in schemas or data. Other errors mean that it could not do its work.
     pub fn is_about_data(&self) -> bool {
         matches!(
             self,
@@ -65,13 +67,15 @@ fn lines(items: &[impl ToString]) -> String {
     items.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")
 }
 
-/// 500 topics with one cause need one message.
+/// Shows only the first problem of each code, with a count, as 500 topics with one cause need only one message.
 fn once_for_each_code(problems: &[Problem]) -> String {
     let mut by_code = BTreeMap::<_, Vec<_>>::new();
-    problems.iter().for_each(|problem| by_code.entry(problem.finding.code()).or_default().push(problem));
+    for problem in problems {
+        by_code.entry(problem.finding.code()).or_default().push(problem);
+    }
     let line = |same: &Vec<&Problem>| match same.len() {
         1 => same[0].to_string(),
-        count => format!("{}. This holds for {count} of the job's topics", same[0]),
+        count => format!("{}. In all, {count} of the job's topics have this problem", same[0]),
     };
     by_code.values().map(line).collect::<Vec<_>>().join("\n")
 }

@@ -1,4 +1,4 @@
-//! A dead letter: a bad record as it was, with headers after its own that say where it is from.
+//! The format of a dead letter: the bad record unchanged, followed by extra headers that say where it came from.
 
 use reschema_kafka::{Header, OwnedRecord, Record, TopicPartition};
 
@@ -22,21 +22,26 @@ const CONTEXT: [&str; 10] = [
 /// The record that a dead letter was made of.
 pub(crate) struct Original {
     pub source: TopicPartition,
-    /// Its timestamp is the letter's, which is the record's only in a topic that keeps records for ever.
+    /// It has the dead letter's timestamp, which is the original one only if the dead-letter topic has unlimited
+    /// retention.
     pub record: OwnedRecord,
 }
 
-/// The headers of `errors.deadletterqueue.context.headers.enable`.
+/// The headers that `errors.deadletterqueue.context.headers.enable` adds.
 pub(crate) fn context_headers(source: Provenance<'_>, job: &str, task: usize, reason: &str) -> Vec<(String, Vec<u8>)> {
-    let (partition, offset, task) = (source.partition.to_string(), source.offset.to_string(), task.to_string());
-    // Decoding and transforming are one pass, and there are no classes and no stack.
-    let (stage, class, exception) = ("TRANSFORMATION", "reschema", "reschema.BadRecord");
+    let partition = source.partition.to_string();
+    let offset = source.offset.to_string();
+    let task = task.to_string();
+    // These values are fixed, as reschema decodes and transforms in one pass, and has no Java classes or stack traces.
+    let stage = "TRANSFORMATION";
+    let class = "reschema";
+    let exception = "reschema.BadRecord";
     let values = [source.topic, &partition, &offset, job, &task, stage, class, exception, reason, reason];
     CONTEXT.iter().zip(values).map(|(name, value)| (format!("{CONTEXT_PREFIX}{name}"), value.into())).collect()
 }
 
 impl Original {
-    /// `None` unless the letter names its source, and its headers can be read.
+    /// Returns `None` if the dead letter's headers cannot be read, or do not name its source.
     pub fn of(letter: &Record<'_>) -> Option<Self> {
         let mut headers = Vec::new();
         letter.headers.read_into(&mut headers).ok()?;
@@ -50,7 +55,8 @@ impl Original {
     }
 }
 
-/// A record of Connect's own dead-letter topic has such headers too, with another class.
+/// Whether the last headers are the context headers that reschema adds. A record from Connect's own dead-letter topic
+/// has the same headers with another class name, and those belong to the original.
 fn ends_with_context(headers: &[Header<'_>]) -> bool {
     let Some(last) = headers.last_chunk::<{ CONTEXT.len() }>() else { return false };
     last.iter().zip(CONTEXT).all(|((name, value), expected)| {

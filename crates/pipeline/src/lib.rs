@@ -33,5 +33,6 @@ pub use error::{Error, Gap};
 pub use job::{Host, Isolated, Job, Side};
 pub use positions::{Start, parse_time};
 
-/// Datums nest up to the scanner's limit, which unoptimised builds need room for.
+/// The stack size of threads that rewrite records. Values may nest as deeply as the scanner allows, and unoptimised
+/// builds need this much stack for that.
 pub const STACK_BYTES: usize = 32 << 20;

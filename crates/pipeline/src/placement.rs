@@ -1,5 +1,5 @@
-//! Where an output record goes and how it is stamped. `run` writes by these rules, and `verify` and
-//! `offsets` read by them.
+//! The partition, timestamp and `reschema.source` header that a copy gets. `run` writes by these rules, and `verify`
+//! and `offsets` read by them.
 
 use reschema_kafka::{Header, Record, partition_for_key};
 
@@ -21,6 +21,7 @@ impl Partitioning {
     }
 }
 
+/// The source record that a copy or a dead letter was made from.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Provenance<'a> {
     pub topic: &'a str,
@@ -29,8 +30,8 @@ pub(crate) struct Provenance<'a> {
 }
 
 impl<'a> Provenance<'a> {
-    /// A job writes it as the last header, where it can be read even if the others cannot. Whoever passes the record
-    /// on may add more.
+    /// Tries the last header first: a job writes it there, where it can be read even if other headers cannot. A program
+    /// that forwards the record may have added more headers after it.
     pub fn of_copy(record: &Record<'a>) -> Option<Self> {
         Self::read(&[record.headers.last()?]).or_else(|| {
             let mut headers = Vec::new();
@@ -41,7 +42,8 @@ impl<'a> Provenance<'a> {
 
     pub fn read(headers: &[Header<'a>]) -> Option<Self> {
         let text = str::from_utf8(headers.iter().rfind(|(name, _)| *name == PROVENANCE)?.1?).ok()?;
-        // In text this short, a set of characters is found sooner than a single one, whose search has a setup.
+        // In text this short, searching for a set of characters is faster than for a single one, which has a setup
+        // cost.
         let (place, offset) = text.rsplit_once([':'])?;
         let (topic, partition) = place.rsplit_once([':'])?;
         Some(Self {
@@ -62,8 +64,8 @@ impl<'a> Provenance<'a> {
     }
 }
 
-/// The timestamp that a copy gets. librdkafka takes 0 for "now", and -1 for none. A copy is the same whichever client
-/// writes it, so that `verify` need not know.
+/// The timestamp that a copy gets. To librdkafka 0 means "now" and -1 means "none", so 0 becomes 1. The native client
+/// follows the same rule, so that `verify` need not know which client wrote a copy.
 pub(crate) fn timestamp(source: Option<i64>) -> i64 {
     match source {
         None => -1,

@@ -8,7 +8,7 @@ use reschema_wire::internal::{Access, FOREIGN_POSITIONS};
 
 use crate::connect::ConnectedJob;
 use crate::job::Selection;
-use crate::positions::{Claim, Members, Notes, Positions, Start, find_gap};
+use crate::positions::{Claim, LiveMembers, Notes, Positions, Start, find_gap};
 use crate::{Error, Job};
 
 const FLAG: &str = "--from";
@@ -17,11 +17,12 @@ const FLAG: &str = "--from";
 pub struct Move {
     pub topic: String,
     pub partition: i32,
-    /// The job's position so far.
+    /// The job's position before the move.
     pub current: Option<i64>,
+    /// The job's position after the move.
     pub offset: i64,
     pub end: i64,
-    /// How many offsets the target has had copies of, and will get again.
+    /// How many offsets were already copied, and will be copied again.
     pub repeated: u64,
     /// How many offsets will never be copied.
     pub skipped: u64,
@@ -29,19 +30,21 @@ pub struct Move {
     pub before_start: u64,
 }
 
-/// Moves the topics of `job`. `whole` is the same job before the user chose among its topics, if they did.
+/// Moves the job's positions in the topics of `job` to `place`. If the user chose only some of the job's topics,
+/// `whole` is the job with all of them.
 pub fn reset(job: &Job, whole: Option<&Job>, place: &Start, apply: bool) -> Result<Vec<Move>, Error> {
     let connected = &ConnectedJob::new(job, job.name()?, Access::Lookup)?;
     let partitions = partitions_of(&chosen_topics(connected, whole)?);
-    let (positions, claim) = (Positions::open(connected)?, Claim::new(connected)?);
-    let Members { on_source, on_target } = positions.members()?;
+    let positions = Positions::open(connected)?;
+    let claim = Claim::new(connected)?;
+    let LiveMembers { on_source, on_target } = positions.members()?;
     if !on_source.is_empty() || !on_target.is_empty() {
-        return Err(positions.is_running());
+        return Err(positions.still_running_error());
     }
     let commits = positions.read(&partitions)?;
     let mut problems = claim.problems(&partitions, &commits)?;
-    // The targets of these topics hold nothing that the job has copied.
-    let anew: HashSet<_> = problems.iter().map(|problem| problem.topic.clone()).collect();
+    // These topics start afresh, as their targets hold nothing that the job has copied.
+    let starting_afresh: HashSet<_> = problems.iter().map(|problem| problem.topic.clone()).collect();
     problems.retain(|problem| problem.finding.code() == FOREIGN_POSITIONS && problem.finding.is_error());
     if !problems.is_empty() {
         return Err(Error::Positions(problems));
@@ -49,13 +52,18 @@ pub fn reset(job: &Job, whole: Option<&Job>, place: &Start, apply: bool) -> Resu
 
     let offsets = place.offsets(connected, &partitions, FLAG)?;
     let ranges = connected.clusters.source.offset_ranges(&partitions)?;
-    let (mut moves, mut new_positions) = (Vec::new(), Vec::new());
+    let mut moves = Vec::new();
+    let mut new_positions = Vec::new();
     for (((partition, commit), offset), range) in partitions.into_iter().zip(commits).zip(offsets).zip(ranges) {
         if find_gap(&partition, offset, range).is_some() {
-            let why = format!("is offset {offset} of {partition}, which holds only {} to {}", range.start, range.end);
+            let why = format!(
+                "would move the job to offset {offset} of {partition}, but that partition starts at offset {} and ends \
+                 at {}. Choose another starting point",
+                range.start, range.end
+            );
             return Err(ConfigError::new(FLAG, why).into());
         }
-        let copied_so_far = commit.as_ref().filter(|_| !anew.contains(&*partition.topic));
+        let copied_so_far = if starting_afresh.contains(&*partition.topic) { None } else { commit.as_ref() };
         let copied = copied_offsets(copied_so_far, range);
         let mut notes = Notes::of(copied_so_far).after_move(copied, offset);
         notes.mark = Some(claim.mark(&partition.topic));
@@ -77,7 +85,7 @@ pub fn reset(job: &Job, whole: Option<&Job>, place: &Start, apply: bool) -> Resu
     Ok(moves)
 }
 
-/// An expression chooses among the job's topics, and a list must name no other.
+/// The topics to move. `--topics-regex` selects among the job's topics, and `--topics` must name only those.
 fn chosen_topics(connected: &ConnectedJob<'_>, whole: Option<&Job>) -> Result<BTreeMap<String, i32>, Error> {
     let topics = connected.first_topics(false)?;
     let Some(Ok(own)) = whole.map(Job::selection) else { return Ok(topics) };
@@ -95,7 +103,7 @@ fn chosen_topics(connected: &ConnectedJob<'_>, whole: Option<&Job>) -> Result<BT
     Ok(chosen)
 }
 
-/// The offsets of `range` that the job has been through.
+/// The offsets of `range` that the job has already processed.
 fn copied_offsets(commit: Option<&Commit>, range: OffsetRange) -> OffsetRange {
     // A position past the end is from before the topic was recreated.
     let Some(commit) = commit.filter(|commit| commit.offset <= range.end) else {

@@ -1,4 +1,4 @@
-//! Where a target ends for a reader that must not miss a copy.
+//! Finds the end offsets of a target for a command that must not miss any copy.
 
 use std::time::{Duration, Instant};
 
@@ -6,19 +6,20 @@ use reschema_kafka::{Admin, OffsetRange, TopicPartition};
 
 use crate::Error;
 
-/// A running job's transaction ends sooner than this, and is not worth a word.
+/// A wait is logged only after this time, as a running job's transactions end sooner.
 const QUIET_WAIT: Duration = Duration::from_secs(1);
-/// Twice as long as a transaction lasts by Kafka's default.
+/// Twice Kafka's default transaction timeout.
 const TRANSACTION_PATIENCE: Duration = Duration::from_secs(120);
 
-/// The offsets that can be read, once the transactions that are open now have ended. An open one hides all that was
-/// written after its first record, such as the copies of a dead instance's successor.
+/// Waits for the transactions that are open now to end, and returns the offsets that can then be read. An open
+/// transaction hides everything after its first record, including what a dead instance's successor has written.
 pub(crate) fn settled_ranges(cluster: &Admin, partitions: &[TopicPartition]) -> Result<Vec<OffsetRange>, Error> {
     if partitions.is_empty() {
         return Ok(Vec::new());
     }
     let written = cluster.high_watermarks(partitions)?;
-    let (started, mut has_said_so) = (Instant::now(), false);
+    let started = Instant::now();
+    let mut has_logged = false;
     loop {
         let ranges = cluster.offset_ranges(partitions)?;
         let Some(index) = ranges.iter().zip(&written).position(|(range, written)| range.end < *written) else {
@@ -27,11 +28,14 @@ pub(crate) fn settled_ranges(cluster: &Admin, partitions: &[TopicPartition]) -> 
         let partition = &partitions[index];
         if started.elapsed() > TRANSACTION_PATIENCE {
             tracing::warn!(
-                "an open transaction still hides records of {partition}; copies among them count as missing"
+                "an open transaction still hides records of {partition} after {} seconds; any copies among those \
+                 records are counted as missing",
+                TRANSACTION_PATIENCE.as_secs()
             );
             return Ok(ranges);
         }
-        if started.elapsed() > QUIET_WAIT && !std::mem::replace(&mut has_said_so, true) {
+        if started.elapsed() > QUIET_WAIT && !has_logged {
+            has_logged = true;
             tracing::info!("waiting for an open transaction to end, as it hides records of {partition}");
         }
         std::thread::sleep(Duration::from_millis(100));

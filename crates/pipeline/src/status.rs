@@ -1,4 +1,4 @@
-//! How far a job is, as far as its clusters can tell. Nothing is written.
+//! Reports a job's progress from what its clusters hold. Nothing is written.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -8,17 +8,17 @@ use reschema_wire::Problem;
 use reschema_wire::internal::Access;
 
 use crate::connect::ConnectedJob;
-use crate::positions::{Claim, Members, Notes, Positions, chosen_starts, find_gap};
+use crate::positions::{Claim, LiveMembers, Notes, Positions, chosen_starts, find_gap};
 use crate::prepare::Preparer;
 use crate::{Error, Job};
 
 pub struct Status {
     pub name: String,
-    /// The fingerprint of the job's chain, as its keys are now.
+    /// The fingerprint of the job's transforms, as they are configured now.
     pub chain: String,
-    /// Set if the target has one.
+    /// The job's positions topic, if the target cluster has one.
     pub positions_topic: Option<String>,
-    /// Their partitions are the source's.
+    /// The live workers, each with the source partitions that it reads.
     pub members: Vec<Member>,
     pub topics: Vec<TopicStatus>,
 }
@@ -26,11 +26,11 @@ pub struct Status {
 #[derive(Default)]
 pub struct TopicStatus {
     pub topic: String,
-    /// Those that the positions name, or else the job's.
+    /// The targets that the stored positions name, or the configured ones if they name none.
     pub targets: BTreeSet<String>,
-    /// The fingerprints of the chains that have committed its partitions last.
+    /// The fingerprints of the transforms that made the latest commit of each partition.
     pub chains: BTreeSet<String>,
-    /// Why it does not go on, or would not.
+    /// Why the topic is paused, or would be if the job ran.
     pub paused: Vec<String>,
     pub partitions: Vec<PartitionStatus>,
 }
@@ -49,7 +49,8 @@ pub fn status(job: &Job) -> Result<Status, Error> {
     let connected = &ConnectedJob::new(job, job.name()?, Access::DryRun)?;
     let names = connected.first_topics(false)?;
     let partitions = partitions_of(&names);
-    let (positions, claim) = (Positions::open(connected)?, Claim::new(connected)?);
+    let positions = Positions::open(connected)?;
+    let claim = Claim::new(connected)?;
     let commits = positions.read(&partitions)?;
     let ranges = connected.clusters.source.offset_ranges(&partitions)?;
     let starts = chosen_starts(connected, &partitions, &commits)?;
@@ -60,7 +61,8 @@ pub fn status(job: &Job) -> Result<Status, Error> {
     let mut topics = BTreeMap::<String, TopicStatus>::new();
     for ((partition, commit), range) in partitions.iter().zip(&commits).zip(ranges) {
         let topic = topics.entry(partition.topic.to_string()).or_default();
-        let (notes, position) = (Notes::of(commit.as_ref()), commit.as_ref().map(|commit| commit.offset));
+        let notes = Notes::of(commit.as_ref());
+        let position = commit.as_ref().map(|commit| commit.offset);
         let next = position.or(starts.get(partition).copied()).unwrap_or(range.start);
         if let Some(mark) = notes.mark {
             topic.targets.extend(mark.targets());
@@ -70,7 +72,11 @@ pub fn status(job: &Job) -> Result<Status, Error> {
             let command = job.cat_command(partition, pause.offset);
             topic.paused.push(format!("{}. To see the record, run: {command}", pause.reason));
         }
-        topic.paused.extend(find_gap(partition, next, range).filter(|_| !job.errors.skips_gaps).map(|gap| gap.what));
+        if !job.errors.skips_gaps
+            && let Some(gap) = find_gap(partition, next, range)
+        {
+            topic.paused.push(gap.what);
+        }
         topic.partitions.push(PartitionStatus {
             partition: partition.partition,
             position,
@@ -100,7 +106,7 @@ pub fn status(job: &Job) -> Result<Status, Error> {
 }
 
 fn members(positions: &Positions<'_>, partitions: &[TopicPartition]) -> Result<Vec<Member>, Error> {
-    let Members { on_source: mut members, on_target } = positions.members()?;
+    let LiveMembers { on_source: mut members, on_target } = positions.members()?;
     for mut member in on_target {
         let owns = |partition: &&TopicPartition| {
             positions.store().is_some_and(|store| member.partitions.contains(&store.topic.slot_of(partition)))
@@ -112,16 +118,17 @@ fn members(positions: &Positions<'_>, partitions: &[TopicPartition]) -> Result<V
     Ok(members)
 }
 
-/// A topic that is refused before its first record is not read at all, so no commit tells of it.
+/// The problems that `run` would find before the first record. A topic with such an error is never read, so no commit
+/// records it.
 fn refusals(connected: &ConnectedJob<'_>, topics: &BTreeMap<String, i32>) -> Result<Vec<Problem>, Error> {
     let preflight = Preparer::new(connected).preflight(&Vec::from_iter(topics.keys().cloned()), &|| {})?;
     Ok(preflight.survey.topics.into_iter().flat_map(|topic| topic.problems).collect())
 }
 
-/// The lag is wanted most when a registry is away.
+/// Logs an error instead of failing, as users need the lag most when a registry is unavailable.
 fn or_warn(problems: Result<Vec<Problem>, Error>) -> Vec<Problem> {
     problems.unwrap_or_else(|error| {
-        tracing::warn!("it is not known whether `run` would refuse a topic: {error}");
+        tracing::warn!("could not check whether `run` would refuse a topic: {error}");
         Vec::new()
     })
 }

@@ -1,22 +1,23 @@
-//! `max.records.per.second` and `max.bytes.per.second`, for all workers of one instance together.
+//! Enforces `max.records.per.second` and `max.bytes.per.second`, for all workers of one instance together.
 //!
-//! Records are paid for after they are read, and nothing more is read until that time has passed.
+//! The size of a poll is known only afterwards, so no tokens can be taken in advance. Instead each poll is paid for
+//! with the time that its records would take at the limit, and nothing more is read until that time has passed.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use reschema_kafka::PollLimit;
 
-/// One poll of each worker takes so much of a second's worth, together.
+/// One round of polls, one by each worker, reads a second's allowance divided by this.
 const POLLS_PER_SECOND: u64 = 20;
-/// Time that was not used counts for so long, which makes up for waking late.
+/// Up to this much idle time is credited, which makes up for threads that wake late.
 const CREDIT: Duration = Duration::from_millis(50);
 
-/// `None` for no limit.
+/// The limits for each second. `None` means no limit.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Rates {
     pub records: Option<u64>,
-    /// Of the source's keys and values, uncompressed.
+    /// Counts the uncompressed keys and values of the source.
     pub bytes: Option<u64>,
 }
 

@@ -1,4 +1,4 @@
-//! Writing for commands that can wait for their acknowledgements.
+//! A producer that blocks until its records are acknowledged, for commands other than `run`.
 
 use std::time::{Duration, Instant};
 
@@ -26,7 +26,7 @@ impl<'a> Writer<'a> {
         self.wait_while(|writer| writer.producer.is_full())
     }
 
-    /// Waits until all is acknowledged.
+    /// Waits until every record is acknowledged.
     pub fn finish(mut self) -> Result<(), Error> {
         self.wait_while(|writer| writer.acknowledged < writer.sent)
     }
@@ -39,9 +39,8 @@ impl<'a> Writer<'a> {
             if !acknowledged.is_empty() {
                 last_answer = Instant::now();
             } else if last_answer.elapsed() > PATIENCE {
-                return Err(self
-                    .settings
-                    .error("write", "no acknowledgement came for a minute. Run the command again"));
+                let reason = "the brokers have acknowledged no record for a minute. Run the command again";
+                return Err(self.settings.error("write", reason));
             }
         }
         Ok(())

@@ -1,4 +1,5 @@
-//! Whether the positions that have a job's name are this job's. To go on from others would skip records.
+//! Checks that the positions stored under a job's name belong to this job. Continuing from the positions of another job
+//! or application would skip records.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -7,21 +8,22 @@ use reschema_kafka::{Commit, DEFAULT_CLIENT_ID, Member, OffsetRange, TopicPartit
 use reschema_wire::Problem;
 use reschema_wire::internal::{FOREIGN_POSITIONS, OTHER_TARGET, TARGET_LOST};
 
-use super::{Mark, Notes, evidence};
+use super::{JobMark, Notes, evidence};
 use crate::Error;
 use crate::connect::ConnectedJob;
 
+/// A job's claim to the positions under its name. It compares the marks in commits with the job's own.
 pub(crate) struct Claim<'a> {
     connected: &'a ConnectedJob<'a>,
     name: &'a str,
-    state: Mutex<State>,
+    cache: Mutex<ClaimCache>,
 }
 
 #[derive(Default)]
-struct State {
-    /// By source topic.
-    marks: HashMap<String, Mark>,
-    /// The fingerprints of the other chains that have been logged.
+struct ClaimCache {
+    /// The job's own marks, by source topic.
+    marks: HashMap<String, JobMark>,
+    /// The fingerprints of other transforms that have already been warned of.
     other_chains: BTreeSet<String>,
 }
 
@@ -30,14 +32,15 @@ pub(super) type TopicCommits<'c> = Vec<(&'c TopicPartition, &'c Commit)>;
 
 impl<'a> Claim<'a> {
     pub fn new(connected: &'a ConnectedJob<'a>) -> Result<Self, Error> {
-        Ok(Self { connected, name: connected.job.name()?, state: Mutex::default() })
+        Ok(Self { connected, name: connected.job.name()?, cache: Mutex::default() })
     }
 
-    pub fn mark(&self, topic: &str) -> Mark {
-        self.state().marks.entry(topic.to_owned()).or_insert_with(|| Mark::new(self.connected, topic)).clone()
+    pub fn mark(&self, topic: &str) -> JobMark {
+        self.cache().marks.entry(topic.to_owned()).or_insert_with(|| JobMark::new(self.connected, topic)).clone()
     }
 
-    /// At most one problem for each topic. It is a warning if the job allows it.
+    /// Why the job must not continue from these commits, with at most one problem for each topic. A problem is only a
+    /// warning if `findings.allow` names its code.
     pub fn problems(&self, partitions: &[TopicPartition], commits: &[Option<Commit>]) -> Result<Vec<Problem>, Error> {
         if let Some(Member { client_id, host, .. }) = self.other_application(commits) {
             let topics: BTreeSet<_> = partitions.iter().map(|partition| &*partition.topic).collect();
@@ -55,7 +58,8 @@ impl<'a> Claim<'a> {
             }
         }
         let held = self.offsets_in_targets(topics.keys().copied())?;
-        let (mut problems, mut unmarked) = (Vec::new(), BTreeMap::new());
+        let mut problems = Vec::new();
+        let mut unmarked = BTreeMap::new();
         for (topic, commits) in topics {
             let marks: Vec<_> = commits.iter().filter_map(|(_, commit)| Notes::of(Some(commit)).mark).collect();
             if !marks.is_empty() {
@@ -70,14 +74,14 @@ impl<'a> Claim<'a> {
             }
         }
         for (topic, target) in evidence::never_copied(self.connected, &unmarked)? {
-            problems.push(self.foreign(&topic, &format!("{target} holds no copy of the records before them")));
+            problems.push(self.foreign(&topic, &format!("{target} holds no copy of the records before those offsets")));
             unmarked.remove(&*topic);
         }
         self.warn_of_unmarked(&unmarked);
         Ok(problems)
     }
 
-    /// For a command that is about to write: refuses the positions, or logs what is odd about them.
+    /// Fails if the positions have an error, and logs their warnings. Commands call this before they write.
     pub fn check(&self, partitions: &[TopicPartition], commits: &[Option<Commit>]) -> Result<(), Error> {
         let problems = self.problems(partitions, commits)?;
         let (errors, warnings): (Vec<_>, Vec<_>) = problems.into_iter().partition(|problem| problem.finding.is_error());
@@ -85,15 +89,20 @@ impl<'a> Claim<'a> {
             return Err(Error::Positions(errors));
         }
         if !warnings.is_empty() {
-            Error::Positions(warnings).to_string().lines().for_each(|line| tracing::warn!("{line}"));
+            for line in Error::Positions(warnings).to_string().lines() {
+                tracing::warn!("{line}");
+            }
         }
         Ok(())
     }
 
-    /// Refuses commits for another target, and logs those of another chain. Another instance can make them at any time.
+    /// Refuses commits that were made for another target, and warns of those made with other transforms. Another
+    /// instance can make such commits at any time.
     pub fn check_marks(&self, partitions: &[TopicPartition], commits: &[Option<Commit>]) -> Result<(), Error> {
         for (partition, commit) in partitions.iter().zip(commits) {
-            commit.iter().try_for_each(|commit| self.check_mark(&partition.topic, commit))?;
+            if let Some(commit) = commit {
+                self.check_mark(&partition.topic, commit)?;
+            }
         }
         Ok(())
     }
@@ -104,12 +113,13 @@ impl<'a> Claim<'a> {
             return Err(Error::Positions(vec![problem]));
         }
         let ours = &self.connected.job.fingerprint;
-        if theirs.chain != *ours && self.state().other_chains.insert(theirs.chain.clone()) {
+        if theirs.chain != *ours && self.cache().other_chains.insert(theirs.chain.clone()) {
             tracing::warn!(
                 topic,
                 code = "other-transforms",
-                "an earlier run or another instance of {} has copied {topic} with other transforms (fingerprint {}, and \
-                 here {ours}), so the target holds records of both kinds. `reschema status` shows which are in use",
+                "an earlier run or another instance of {} has copied {topic} with other transforms (fingerprint {}; \
+                 this instance has {ours}), so the target will hold records of both kinds. `reschema status` shows \
+                 which fingerprints are in use",
                 self.name,
                 theirs.chain
             );
@@ -117,21 +127,23 @@ impl<'a> Claim<'a> {
         Ok(())
     }
 
-    /// The position at which a worker takes a partition, with this job's mark. `chosen` is that of `start.from`.
-    pub fn take(
+    /// The position at which a worker starts a newly assigned partition, with this job's mark. `chosen` is the offset
+    /// that `start.from` gives, if it applies.
+    pub fn starting_position(
         &self,
         partition: &TopicPartition,
         commit: Option<&Commit>,
         chosen: Option<i64>,
         range: OffsetRange,
     ) -> Result<Commit, Error> {
-        let (mut notes, mark) = (Notes::of(commit), self.mark(&partition.topic));
+        let mut notes = Notes::of(commit);
+        let mark = self.mark(&partition.topic);
         let offset = match commit {
             Some(commit) => {
                 self.check_mark(&partition.topic, commit)?;
                 commit.offset
             }
-            // Explicitly: a reset policy would also hide what retention took.
+            // The offset is set explicitly, as `auto.offset.reset` would also hide records that retention has deleted.
             None => *notes.start.insert(chosen.unwrap_or(range.start)),
         };
         notes.has_copied &= notes.mark.as_ref().is_some_and(|earlier| earlier.has_target_of(&mark));
@@ -141,19 +153,20 @@ impl<'a> Claim<'a> {
         Ok(notes.commit_at(offset))
     }
 
-    /// A live member of the group that is no instance of a job. Only its client id tells, so a job that sets its own
-    /// cannot know, and a group with a job's mark needs no such guess.
+    /// A live member of the group that is not reschema. Only the client id can tell, so the check is left out for a job
+    /// that sets its own `client.id`. It is not needed if the commits have a job's mark.
     fn other_application(&self, commits: &[Option<Commit>]) -> Option<Member> {
         let has_mark = commits.iter().any(|commit| Notes::of(commit.as_ref()).mark.is_some());
         if has_mark || self.connected.job.source.get("client.id").is_some() {
             return None;
         }
-        // This asks every broker. One that is away must not keep a job from starting.
+        // This asks every broker, and one that is unavailable must not keep the job from starting.
         let members = self.connected.clusters.source.members().inspect_err(|error| tracing::debug!("{error}")).ok()?;
         members.into_iter().find(|member| member.client_id != DEFAULT_CLIENT_ID)
     }
 
-    /// The copies in the target may be another job's. With the offsets, an application's group can be put back.
+    /// Warns that commits without a mark are taken over, as the copies in the target may be another job's. The warning
+    /// lists the offsets, so that an application's group can be put back.
     fn warn_of_unmarked(&self, topics: &BTreeMap<&str, TopicCommits<'_>>) {
         let describe = |(topic, commits): (&&str, &TopicCommits<'_>)| {
             let offsets =
@@ -163,18 +176,19 @@ impl<'a> Claim<'a> {
         if !topics.is_empty() {
             tracing::warn!(
                 code = "unmarked-positions",
-                "the consumer group {} has commits without a job's mark, as an earlier version of reschema made them. \
-                 They are taken to be this job's. If they are an application's, choose another `name`. They are, as \
-                 partition=offset: {}",
+                "the consumer group {} has committed offsets that do not say which job made them, like those of an \
+                 earlier version of reschema. This job treats them as its own. If they belong to another application, \
+                 choose another `name`. The offsets are, as partition=offset: {}",
                 self.name,
                 topics.iter().map(describe).collect::<Vec<_>>().join("; ")
             );
         }
     }
 
-    /// For each target of these topics that exists, how many offsets it has ever had.
+    /// For each existing target of these topics, the sum of its partitions' end offsets.
     fn offsets_in_targets<'t>(&self, topics: impl Iterator<Item = &'t str>) -> Result<BTreeMap<String, i64>, Error> {
-        let (cluster, mut held) = (&self.connected.clusters.target, BTreeMap::new());
+        let cluster = &self.connected.clusters.target;
+        let mut held = BTreeMap::new();
         let names: BTreeSet<_> = topics.flat_map(|topic| self.mark(topic).topics).collect();
         if !names.is_empty() {
             let partitions = partitions_of(&cluster.find_topics(&names)?);
@@ -185,25 +199,30 @@ impl<'a> Claim<'a> {
         Ok(held)
     }
 
-    fn other_target(&self, topic: &str, theirs: &Mark) -> Option<Problem> {
+    fn other_target(&self, topic: &str, theirs: &JobMark) -> Option<Problem> {
         let ours = self.mark(topic);
         if ours.has_target_of(theirs) {
             return None;
         }
-        let describe = |mark: &Mark| match mark.targets().join(" and ") {
+        let describe = |mark: &JobMark| match mark.targets().join(" and ") {
             names if ours.cluster == theirs.cluster => names,
             names => format!("{names} in cluster {}", mark.cluster),
         };
-        let (earlier, now) = (describe(theirs), describe(&ours));
-        let message =
-            format!("the job {} has been copying it to {earlier}, so {now} would lack those records", self.name);
+        let earlier = describe(theirs);
+        let now = describe(&ours);
+        let message = format!(
+            "the job {} has been copying this topic to {earlier}, so the new target {now} would lack the records \
+             copied so far",
+            self.name
+        );
         let remedy =
             "choose another `name`, or stop the job and start it again from the beginning with `reschema reset`";
         Some(self.problem(topic, OTHER_TARGET, message, remedy))
     }
 
     fn lost_target(&self, topic: &str, commits: &TopicCommits<'_>, held: &BTreeMap<String, i64>) -> Option<Problem> {
-        let (mut has_moved, mut has_copied) = (false, false);
+        let mut has_moved = false;
+        let mut has_copied = false;
         for (_, commit) in commits {
             let notes = Notes::of(Some(commit));
             has_moved |= commit.offset > notes.start.unwrap_or(0);
@@ -217,17 +236,20 @@ impl<'a> Claim<'a> {
             }
             _ => return None,
         };
-        let message = format!("the target {what}, so it lacks what the job {} has copied", self.name);
-        let remedy = "copy the topic again from its beginning with `reschema reset`, and name it there in --topics";
-        Some(self.problem(topic, TARGET_LOST, message, remedy))
+        let message = format!("the target {what}, so it lacks the records that the job {} has copied", self.name);
+        let remedy = format!("to copy the topic again from its beginning, run `reschema reset` with --topics {topic}");
+        Some(self.problem(topic, TARGET_LOST, message, &remedy))
     }
 
     fn foreign(&self, topic: &str, why: &str) -> Problem {
-        let message =
-            format!("the consumer group {} has commits that do not seem to be this job's, as {why}", self.name);
+        let message = format!(
+            "the consumer group {} has committed offsets that do not seem to be this job's, as {why}",
+            self.name
+        );
         let remedy = format!(
-            "if the group is an application's, choose another `name`, with start.from=group:{} to begin where it is. If it \
-             is this job's, start again with `reschema reset`, and allow this code for that one command",
+            "if the group belongs to another application, choose another `name`, and set start.from=group:{} to begin \
+             at its offsets. If it belongs to this job, start again with `reschema reset`, and pass --set \
+             findings.allow={FOREIGN_POSITIONS} to that one command",
             self.name
         );
         self.problem(topic, FOREIGN_POSITIONS, message, &remedy)
@@ -237,7 +259,7 @@ impl<'a> Claim<'a> {
         Problem::new(topic, None, self.connected.job.options.refusal(code, message, remedy))
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    fn cache(&self) -> MutexGuard<'_, ClaimCache> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,5 +1,5 @@
-//! Commits without a mark are an application's, or those of a job from before there were marks. Only the target can
-//! tell them apart: a job has left copies there.
+//! Commits without a mark come either from another application or from a version of reschema that wrote no marks. Only
+//! the target can tell them apart, as a job has left copies there.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +13,7 @@ use crate::placement::Provenance;
 use crate::prepare::Preparer;
 use crate::process::{BlockingDecider, Decision, SourceRecord};
 
-/// So many offsets before a commit are searched for a record that the job would have copied.
+/// This many offsets before a commit are searched for a record that the job would have copied.
 const SAMPLE: i64 = 1000;
 
 /// The topics that have certainly not been copied up to these commits, each with a target that lacks their records.
@@ -30,7 +30,10 @@ pub(super) fn never_copied(
     });
     match suspects {
         Err(Error::Kafka(error)) if error.kind == ErrorKind::Denied => {
-            tracing::warn!("the group's commits are taken to be this job's, which could not be checked: {error}");
+            tracing::warn!(
+                "could not check whether the consumer group's committed offsets are this job's, so the job assumes \
+                 that they are: {error}"
+            );
             Ok(BTreeMap::new())
         }
         other => other,
@@ -51,7 +54,8 @@ fn expected_targets(
     }
 
     let lookup = connected.with_access(Access::Lookup)?;
-    let (mut decider, mut targets) = (BlockingDecider::new(Preparer::new(&lookup)), BTreeMap::new());
+    let mut decider = BlockingDecider::new(Preparer::new(&lookup));
+    let mut targets = BTreeMap::new();
     source.fetcher()?.fetch(&ranges, |batch| {
         let mut headers = HeaderReader::default();
         for record in batch.records() {
@@ -72,14 +76,17 @@ fn expected_targets(
 
 /// Removes the topics that have left a copy or a dead letter, and those whose copies could not be recognised.
 fn clear_copied(connected: &ConnectedJob<'_>, suspects: &mut BTreeMap<String, String>) -> Result<(), Error> {
-    let (job, cluster) = (connected.job, &connected.clusters.target);
+    let job = connected.job;
+    let cluster = &connected.clusters.target;
     let dead_letters = job.errors.dead_letters.as_ref().map(|letters| &letters.topic);
     let names: BTreeSet<_> = suspects.values().chain(dead_letters).cloned().collect();
     let partitions = partitions_of(&cluster.find_topics(&names)?);
     let ranges = cluster.ranges_to_fetch(&partitions)?;
     for ((TopicPartition { topic, .. }, range), written) in ranges.iter().zip(cluster.high_watermarks(&partitions)?) {
         let may_hide_copies = range.start > 0 || range.end < written || !job.provenance && written > 0;
-        suspects.retain(|_, target| !(may_hide_copies && **target == **topic));
+        if may_hide_copies {
+            suspects.retain(|_, target| **target != **topic);
+        }
     }
     cluster.fetcher()?.fetch(&ranges, |batch| {
         for provenance in batch.records().filter_map(|record| Provenance::of_copy(&record)) {

@@ -1,4 +1,4 @@
-//! Who has committed a position: the job's target, and a fingerprint of its chain.
+//! The *mark* that a job leaves in each commit to identify itself: its target, and a fingerprint of its transforms.
 
 use std::collections::BTreeSet;
 
@@ -13,17 +13,18 @@ const MAX_TARGETS_BYTES: usize = 300;
 /// What a job does with one source topic.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Mark {
+pub(crate) struct JobMark {
     /// The id of the target cluster.
     pub cluster: String,
     /// The job's `target.topic`.
     to: String,
-    /// The targets, after the chain's routers. It is empty where records name them.
+    /// The target topics, after any routing transforms. Empty if they depend on the records, or are too long to store.
     pub topics: BTreeSet<String>,
+    /// The fingerprint of the job's transforms.
     pub chain: String,
 }
 
-impl Mark {
+impl JobMark {
     pub fn new(connected: &ConnectedJob<'_>, source: &str) -> Self {
         let job = connected.job;
         let outcomes = job.chain.plan(source, Input::Unknown, Input::Unknown).outcomes(&Part::BOTH).unwrap_or_default();
@@ -41,13 +42,14 @@ impl Mark {
         }
     }
 
-    /// `orders` and `${topic}` may be one target, so the names count where both marks have them.
+    /// Whether both marks have the same target. Different patterns such as `orders` and `${topic}` can name the same
+    /// topic, so the resolved names are compared if both marks have them.
     pub fn has_target_of(&self, other: &Self) -> bool {
         let has_names = !self.topics.is_empty() && !other.topics.is_empty();
         self.cluster == other.cluster && if has_names { self.topics == other.topics } else { self.to == other.to }
     }
 
-    /// The targets' names, or else the pattern of them.
+    /// The names of the targets, or the `target.topic` pattern if the names are not known.
     pub fn targets(&self) -> Vec<String> {
         if self.topics.is_empty() { vec![self.to.clone()] } else { self.topics.iter().cloned().collect() }
     }

@@ -9,12 +9,12 @@ use reschema_kafka::{Commit, OffsetRange, Record};
 use reschema_wire::SchemaId;
 use serde::{Deserialize, Serialize};
 
-use super::Mark;
+use super::JobMark;
 
 const FORMAT: u32 = 3;
-/// What brokers allow by default.
+/// The default of the brokers' `offset.metadata.max.bytes`.
 const MAX_METADATA_BYTES: usize = 4096;
-/// So many of each kind of note fit into that, beside the mark.
+/// This many skipped ids, and as many partition counts, fit into the metadata beside the mark.
 const MAX_NOTES: usize = 32;
 const MAX_REASON_BYTES: usize = 400;
 
@@ -23,7 +23,7 @@ const MAX_REASON_BYTES: usize = 400;
 #[serde(default)]
 pub(crate) struct Notes {
     #[serde(rename = "job", skip_serializing_if = "Option::is_none")]
-    pub mark: Option<Mark>,
+    pub mark: Option<JobMark>,
     /// The offset at which the job began. Nothing before it is expected in the target.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start: Option<i64>,
@@ -32,10 +32,11 @@ pub(crate) struct Notes {
     pub has_copied: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paused: Option<Pause>,
-    /// Where the target keeps the position. A group's commit that has this is only a copy.
+    /// The positions topic, if the target keeps the position. A group's commit that has this is only a copy.
     #[serde(rename = "in", skip_serializing_if = "Option::is_none")]
     pub positions_topic: Option<String>,
-    /// Only where the target keeps the positions, as those outlive a source topic that is recreated.
+    /// The last record that was read. It is noted only in a positions topic, whose positions outlive a source topic
+    /// that is recreated.
     #[serde(rename = "last", skip_serializing_if = "Option::is_none")]
     pub last_record: Option<RecordChecksum>,
     /// For each schema id that was unknown, the first and the last offset that was skipped or dead-lettered for it.
@@ -53,7 +54,7 @@ pub(crate) struct Pause {
     pub reason: String,
 }
 
-/// Tells a record from another that a recreated topic has at the same offset.
+/// Distinguishes a record from the one that a recreated topic has at the same offset.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct RecordChecksum {
     pub offset: i64,
@@ -61,25 +62,25 @@ pub(crate) struct RecordChecksum {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Metadata {
+struct CommitMetadata {
     format: u32,
     #[serde(flatten)]
     notes: Notes,
 }
 
 impl Notes {
-    /// Metadata that something else has written holds no notes.
+    /// The notes in a commit. They are empty if there is no commit, or if another program wrote its metadata.
     pub fn of(commit: Option<&Commit>) -> Self {
         commit.and_then(Self::read).unwrap_or_default()
     }
 
     /// `None` unless a job has written the metadata.
     pub fn read(commit: &Commit) -> Option<Self> {
-        serde_json::from_str::<Metadata>(&commit.metadata).ok().map(|metadata| metadata.notes)
+        serde_json::from_str::<CommitMetadata>(&commit.metadata).ok().map(|metadata| metadata.notes)
     }
 
     pub fn commit_at(&self, offset: i64) -> Commit {
-        let text = |notes| serde_json::to_string(&Metadata { format: FORMAT, notes }).unwrap_or_default();
+        let text = |notes| serde_json::to_string(&CommitMetadata { format: FORMAT, notes }).unwrap_or_default();
         let mut metadata = text(self.clone());
         if metadata.len() > MAX_METADATA_BYTES {
             metadata = text(Self { paused: None, ..self.clone() });
@@ -88,6 +89,7 @@ impl Notes {
     }
 
     pub fn note_pause(&mut self, offset: i64, reason: &str) {
+        // `str::ceil_char_boundary` would do this, but needs Rust 1.91.
         let mut characters = reason.char_indices();
         let reason = match characters.find(|(index, _)| *index >= MAX_REASON_BYTES) {
             Some((end, _)) => format!("{}…", &reason[..end]),
@@ -96,13 +98,13 @@ impl Notes {
         self.paused = Some(Pause { offset, reason });
     }
 
-    /// The notes of a job that has been through `copied`, and is moved to `offset`.
+    /// The notes after `reset` moves a job that has processed `copied` to `offset`.
     pub fn after_move(self, copied: OffsetRange, offset: i64) -> Self {
         let moved = Self { paused: None, last_record: None, ..self };
         if copied.start < offset && offset <= copied.end {
             return moved;
         }
-        // Nothing that it has copied leads up to the new position, so it begins there.
+        // Nothing that the job has copied leads up to the new position, so it counts as beginning there.
         Self { start: Some(offset), has_copied: false, ..moved }
     }
 
@@ -116,7 +118,7 @@ impl Notes {
         }
     }
 
-    /// Takes in what was noted of a later batch.
+    /// Adds the notes about a later batch.
     pub fn merge(&mut self, other: Self) {
         self.last_record = other.last_record.or(self.last_record);
         for (id, offsets) in other.skipped {
@@ -190,7 +192,7 @@ mod tests {
     #[test]
     fn the_notes_always_fit_into_a_commit() {
         let mut notes = Notes {
-            mark: Some(Mark::largest()),
+            mark: Some(JobMark::largest()),
             start: Some(i64::MAX),
             has_copied: true,
             positions_topic: Some("t".repeat(249)),

@@ -20,9 +20,9 @@ pub enum Start {
     #[default]
     Earliest,
     Latest,
-    /// In milliseconds since 1970.
+    /// The first record at or after this time, in milliseconds since 1970.
     Time(i64),
-    /// Where this consumer group is.
+    /// The committed offsets of this consumer group.
     Group(String),
 }
 
@@ -44,7 +44,7 @@ impl FromStr for Start {
     }
 }
 
-/// A time with its offset from UTC, or a date, which begins at midnight in UTC. It gives milliseconds since 1970.
+/// Parses a time with its offset from UTC, or a date, which means midnight in UTC. Returns milliseconds since 1970.
 pub fn parse_time(text: &str) -> Result<i64, String> {
     let midnight = || Date::strptime("%Y-%m-%d", text).and_then(|date| date.to_zoned_datetime(TimeZone::UTC));
     let time = text.parse::<Timestamp>().or_else(|_| midnight().map(|zoned| zoned.timestamp())).map_err(|_| {
@@ -57,7 +57,7 @@ pub fn parse_time(text: &str) -> Result<i64, String> {
 }
 
 impl Start {
-    /// The offset of this place in each partition. `key` is what an error calls the place.
+    /// The offset of this place in each partition. Errors name `key`, the job key or flag that chose the place.
     pub(crate) fn offsets(
         &self,
         connected: &ConnectedJob<'_>,
@@ -76,10 +76,11 @@ impl Start {
             Self::Group(group) => {
                 let commits = connect_source(connected.job, group)?.committed(partitions)?;
                 if commits.iter().all(Option::is_none) {
-                    let why = format!("group {group} has no commit on the job's topics. Check its name");
+                    let why =
+                        format!("group {group} has no committed offsets for the job's topics. Check the group's name");
                     return Err(ConfigError::new(key, why).into());
                 }
-                // Without a commit the group may have read nothing, and to skip nothing is the safe side.
+                // In a partition without a commit the group may have read nothing, so it is safest to skip nothing.
                 let starts = commits.into_iter().zip(ranges);
                 Ok(starts.map(|(commit, range)| commit.map_or(range.start, |commit| commit.offset)).collect())
             }
@@ -87,24 +88,23 @@ impl Start {
     }
 }
 
-/// Where `start.from` has the job begin, in the partitions to which it applies. The others begin at their first record.
+/// The offsets at which `start.from` makes the job begin. Partitions that are left out begin at their first record.
 ///
-/// It applies to topics in which the job has no position at all. A partition that is added to a topic later holds only
-/// new records, and `latest` would skip them.
+/// The key applies only to topics in which the job has no position at all. A partition that is added to a topic later
+/// holds only new records, and `latest` would skip them.
 pub(crate) fn chosen_starts(
     connected: &ConnectedJob<'_>,
     partitions: &[TopicPartition],
     commits: &[Option<Commit>],
 ) -> Result<BTreeMap<TopicPartition, i64>, Error> {
-    let begun = partitions.iter().zip(commits).filter(|(_, commit)| commit.is_some());
-    let begun: HashSet<_> = begun.map(|(partition, _)| &partition.topic).collect();
-    let fresh: Vec<_> = partitions.iter().filter(|partition| !begun.contains(&partition.topic)).cloned().collect();
+    let begun = begun_topics(partitions, commits);
+    let fresh: Vec<_> = partitions.iter().filter(|partition| !begun.contains(&*partition.topic)).cloned().collect();
     let start = &connected.job.start;
     if *start == Start::Earliest || fresh.is_empty() {
         return Ok(BTreeMap::new());
     }
     match start.offsets(connected, &fresh, START_KEY) {
-        // The group's name was right when the job began, and it need not know a topic that has come since.
+        // The group's name was right when the job began. The group need not have read a topic that has appeared since.
         Err(Error::Config(_)) if !begun.is_empty() && matches!(start, Start::Group(_)) => Ok(BTreeMap::new()),
         offsets => {
             let offsets = offsets?;
@@ -114,14 +114,20 @@ pub(crate) fn chosen_starts(
     }
 }
 
-/// A group can commit any offset.
+/// The topics in which the job has a position for at least one partition.
+pub(crate) fn begun_topics<'p>(partitions: &'p [TopicPartition], commits: &[Option<Commit>]) -> HashSet<&'p str> {
+    let committed = partitions.iter().zip(commits).filter(|(_, commit)| commit.is_some());
+    committed.map(|(partition, _)| &*partition.topic).collect()
+}
+
+/// Kafka lets a group commit any offset, even one past the end of the partition.
 fn refuse_past_end(connected: &ConnectedJob<'_>, partitions: &[TopicPartition], offsets: &[i64]) -> Result<(), Error> {
     let Start::Group(group) = &connected.job.start else { return Ok(()) };
     let ends = connected.clusters.source.high_watermarks(partitions)?;
     for ((partition, offset), end) in partitions.iter().zip(offsets).zip(ends) {
         if *offset > end {
             let why = format!(
-                "group {group} is at offset {offset} of {partition}, which ends at {end}. Choose another place"
+                "group {group} is at offset {offset} of {partition}, which ends at {end}. Choose another starting point"
             );
             return Err(ConfigError::new(START_KEY, why).into());
         }

@@ -1,4 +1,4 @@
-//! Reading positions that the target cluster keeps.
+//! Reads the positions that the target cluster keeps.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -13,8 +13,8 @@ use super::{Notes, RecordChecksum};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
 
-/// A cluster's partitions, as a `read_committed` consumer sees them. The simulation has one in memory.
-pub(crate) trait Logs {
+/// Reads a cluster's partitions as a `read_committed` consumer does. The simulation implements this in memory.
+pub(crate) trait LogReader {
     fn settings(&self) -> &ClientSettings;
 
     fn high_watermarks(&self, partitions: &[TopicPartition]) -> Result<Vec<i64>, Error>;
@@ -28,8 +28,9 @@ pub(crate) trait Logs {
     ) -> Result<(), Error>;
 }
 
+/// The positions topic, with access to both clusters.
 #[derive(Clone)]
-pub(crate) struct Store<L> {
+pub(crate) struct PositionsStore<L> {
     pub topic: PositionsTopic,
     pub source: L,
     pub target: L,
@@ -37,11 +38,11 @@ pub(crate) struct Store<L> {
     pub patience: Duration,
 }
 
-impl<L: Logs> Store<L> {
+impl<L: LogReader> PositionsStore<L> {
     /// The last position of each source partition in these slots.
     ///
-    /// It waits for the transactions that are open now. One of a slot's last owner may have passed the fence, and still
-    /// be committed.
+    /// It first waits for the transactions that are open now. A slot's previous owner may have got its transaction past
+    /// the group's check just before it lost the slot, and that transaction can still commit.
     pub fn read(&self, slots: &[TopicPartition]) -> Result<BTreeMap<TopicPartition, Commit>, Error> {
         let failure =
             |reason| self.target.settings().error(format!("read the positions in {}", self.topic.name), reason);
@@ -49,7 +50,8 @@ impl<L: Logs> Store<L> {
         if slots.is_empty() {
             return Ok(positions);
         }
-        let (written, started) = (self.target.high_watermarks(slots)?, Instant::now());
+        let written = self.target.high_watermarks(slots)?;
+        let started = Instant::now();
         let ranges = loop {
             let ranges = self.target.offset_ranges(slots)?;
             if ranges.iter().zip(&written).all(|(range, written)| range.end >= *written) {
@@ -71,17 +73,20 @@ impl<L: Logs> Store<L> {
         Ok(positions)
     }
 
-    /// Where the job is in each partition, given the group's commits on the source and what [`read`](Self::read) gave.
+    /// The job's position in each partition, from the group's `commits` on the source and what [`read`](Self::read)
+    /// returned.
     ///
-    /// A stored position wins, as the group may hold an older copy of it. Without one the group's commit counts: the job
-    /// has had another delivery until now. So does a later commit that the job made while it did not use this topic.
+    /// A stored position wins, as the group may hold an older copy of it. The group's commit counts in three cases:
+    /// nothing is stored, as the job had another `delivery` until now; the job made a later commit while it did not use
+    /// this topic; or the source topic has been recreated since the position was stored.
     pub fn resolve(
         &self,
         partitions: &[TopicPartition],
         commits: Vec<Option<Commit>>,
         mut stored: BTreeMap<TopicPartition, Commit>,
     ) -> Result<Vec<Option<Commit>>, Error> {
-        let (mut outdated, mut doubtful) = (BTreeSet::new(), BTreeMap::new());
+        let mut outdated = BTreeSet::new();
+        let mut doubtful = BTreeMap::new();
         for (partition, commit) in partitions.iter().zip(&commits) {
             let Some(position) = stored.get(partition) else { continue };
             match commit {
@@ -105,9 +110,11 @@ impl<L: Logs> Store<L> {
         notes.mark.is_some() && notes.positions_topic.as_deref() != Some(&self.topic.name)
     }
 
-    /// Deleting a topic erases the group's commits, and so does their expiry. The source's records tell which it was.
+    /// The partitions whose topic has been recreated since these positions were stored. A group loses its commits both
+    /// when a topic is deleted and when they expire, so only the source's records can tell which has happened.
     fn recreated(&self, positions: &BTreeMap<TopicPartition, &Commit>) -> Result<Vec<TopicPartition>, Error> {
-        let (mut recreated, mut checksums) = (Vec::new(), BTreeMap::new());
+        let mut recreated = Vec::new();
+        let mut checksums = BTreeMap::new();
         if positions.is_empty() {
             return Ok(recreated);
         }
@@ -131,7 +138,7 @@ impl<L: Logs> Store<L> {
     }
 }
 
-/// The positions of which the group on the source has no true copy.
+/// The positions whose copies in the group on the source are missing or differ.
 pub(crate) fn stale_copies(
     partitions: &[TopicPartition],
     positions: &[Option<Commit>],
@@ -141,7 +148,7 @@ pub(crate) fn stale_copies(
     stale.filter_map(|((partition, position), _)| Some((partition.clone(), position.clone()?))).collect()
 }
 
-impl Logs for Arc<Admin> {
+impl LogReader for Arc<Admin> {
     fn settings(&self) -> &ClientSettings {
         Admin::settings(self)
     }

@@ -1,6 +1,7 @@
-//! The positions topic, which holds a job's positions in the target cluster, so that a transaction there can cover them.
+//! The positions topic. It holds a job's positions in the target cluster, so that a transaction there can cover them.
 //!
-//! Each source partition has its records in one partition of the topic, its *slot*. `docs/positions.md` has the format.
+//! The positions of one source partition all go to the same partition of this topic, its *slot*. `docs/positions.md`
+//! describes the format.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,12 +14,13 @@ const FORMAT: u32 = 1;
 #[derive(Clone)]
 pub(crate) struct PositionsTopic {
     pub name: Arc<str>,
-    pub owner: Owner,
+    pub owner: PositionsOwner,
 }
 
-/// What every record says of the topic as a whole. A job that reads another's positions would skip records.
+/// Says whose topic this is. Every record repeats it, because a job that read another job's positions would skip
+/// records.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Owner {
+pub(crate) struct PositionsOwner {
     pub name: String,
     /// The id of the source cluster.
     pub source: String,
@@ -26,18 +28,18 @@ pub(crate) struct Owner {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Value {
+struct PositionValue {
     format: u32,
     #[serde(flatten)]
-    owner: Owner,
+    owner: PositionsOwner,
     offset: i64,
-    /// As in a group's commit.
+    /// The same metadata as in a consumer group's commit.
     metadata: String,
 }
 
-/// Read first, as a later format may have other members.
+/// Only the version of a record's format. It is read first, as a later format may have other members.
 #[derive(Deserialize)]
-struct Format {
+struct FormatVersion {
     format: u32,
 }
 
@@ -80,28 +82,28 @@ impl PositionsTopic {
         batches.into_values().collect()
     }
 
-    /// The error says why the topic cannot be used.
+    /// Parses a record of the topic. The error says why the job cannot use this topic.
     pub(super) fn read(&self, record: &Record<'_>) -> Result<StoredPosition, String> {
         let another = "Give this job a topic of its own with positions.topic";
-        let not_ours = || format!("the record at offset {} is no position. {another}", record.offset);
+        let not_ours = || format!("the record at offset {} is not a job's position. {another}", record.offset);
         let source = record.key.and_then(source_of).ok_or_else(not_ours)?;
         let Some(bytes) = record.value else { return Ok(StoredPosition { source, commit: None }) };
-        let Format { format } = serde_json::from_slice(bytes).map_err(|_| not_ours())?;
+        let FormatVersion { format } = serde_json::from_slice(bytes).map_err(|_| not_ours())?;
         if format > FORMAT {
-            return Err(format!("a later version of reschema has written it, in format {format}. Use that version"));
+            return Err(format!("a later version of reschema wrote this topic, in format {format}. Use that version"));
         }
-        let Value { owner, offset, metadata, .. } = serde_json::from_slice(bytes).map_err(|_| not_ours())?;
+        let PositionValue { owner, offset, metadata, .. } = serde_json::from_slice(bytes).map_err(|_| not_ours())?;
         if owner == self.owner {
             Ok(StoredPosition { source, commit: Some(Commit { offset, metadata }) })
         } else if owner.slots != self.owner.slots {
             Err(format!(
-                "it had {} partitions, and now has {}. Stop all instances with SIGTERM and delete the topic; the job then \
-                 goes on from its group's commits on the source",
+                "the topic had {} partitions, and now has {}. Stop all instances with SIGTERM and delete the topic; \
+                 the job then continues from its consumer group's committed offsets on the source",
                 owner.slots, self.owner.slots
             ))
         } else {
             Err(format!(
-                "it belongs to the job {} that reads cluster {}. {another}, or choose another `name`",
+                "the topic belongs to the job {} that reads cluster {}. {another}, or choose another `name`",
                 owner.name, owner.source
             ))
         }
@@ -112,7 +114,8 @@ impl PositionsTopic {
     }
 
     fn value(&self, Commit { offset, metadata }: &Commit) -> Vec<u8> {
-        let value = Value { format: FORMAT, owner: self.owner.clone(), offset: *offset, metadata: metadata.clone() };
+        let value =
+            PositionValue { format: FORMAT, owner: self.owner.clone(), offset: *offset, metadata: metadata.clone() };
         serde_json::to_vec(&value).unwrap_or_default()
     }
 }
@@ -129,7 +132,8 @@ mod tests {
     use super::*;
 
     fn topic() -> PositionsTopic {
-        let owner = Owner { name: "shop-move".to_owned(), source: "q1Sh-9_ISia_zwGINzRvyQ".to_owned(), slots: 8 };
+        let owner =
+            PositionsOwner { name: "shop-move".to_owned(), source: "q1Sh-9_ISia_zwGINzRvyQ".to_owned(), slots: 8 };
         PositionsTopic { name: "positions".into(), owner }
     }
 
@@ -155,7 +159,7 @@ mod tests {
     fn what_is_not_this_jobs_position_is_refused() {
         let value = |rest: &str| format!(r#"{{"format":1,"offset":5,"metadata":"",{rest}}}"#);
         for (value, why) in [
-            ("text".to_owned(), "is no position"),
+            ("text".to_owned(), "is not a job's position"),
             (r#"{"format":2}"#.to_owned(), "later version"),
             (value(r#""name":"shop-move","source":"other","slots":8"#), "reads cluster other"),
             (value(r#""name":"shop-move","source":"q1Sh-9_ISia_zwGINzRvyQ","slots":4"#), "had 4 partitions"),

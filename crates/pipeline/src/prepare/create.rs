@@ -1,8 +1,8 @@
-//! Creating topics on clusters that differ in the settings that they take.
+//! Creates topics, allowing for clusters that accept different settings.
 
 use reschema_kafka::{Admin, Error, ErrorKind, NewTopic};
 
-/// Opened on a new topic, so that every timestamp is taken as it is.
+/// A new topic gets the largest value for these, so that the broker accepts every timestamp.
 const TIMESTAMP_BOUNDS: [&str; 2] = ["message.timestamp.before.max.ms", "message.timestamp.after.max.ms"];
 
 pub(super) fn create_topics(cluster: &Admin, topics: &[NewTopic]) -> Result<(), Error> {

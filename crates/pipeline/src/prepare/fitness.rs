@@ -1,4 +1,4 @@
-//! Whether a target would keep all that its source does.
+//! Checks that a target topic would keep everything that its source keeps.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,54 +10,58 @@ use crate::Error;
 use crate::job::TargetRules;
 use crate::placement::Provenance;
 
-/// So many offsets at each end of a partition are read to learn who writes to it.
+/// This many offsets at each end of a partition are read to learn who writes to it.
 const SAMPLE: i64 = 100;
 
-/// For some topics, the partitions that their records were copied from.
+/// For each sampled topic, the source partitions that its records were copied from.
 pub(super) type Origins = BTreeMap<String, BTreeSet<TopicPartition>>;
 
-/// A source or a target.
-pub(super) struct Topic<'a> {
+/// The partition count and settings of a source or a target topic.
+pub(super) struct TopicSettings<'a> {
     pub name: &'a str,
     pub partitions: i32,
-    /// Empty if it is not known.
+    /// Empty if the settings could not be read.
     pub config: &'a TopicConfig,
 }
 
-/// Records going from one topic to another.
-pub(super) struct Route<'a> {
-    pub source: Topic<'a>,
-    pub target: Topic<'a>,
+/// A source topic and one of its targets.
+pub(super) struct TopicRoute<'a> {
+    pub source: TopicSettings<'a>,
+    pub target: TopicSettings<'a>,
     pub is_target_new: bool,
     pub keeps_partitions: bool,
-    /// Whether records that had different keys or topics can meet under one key.
+    /// Whether records that had different keys or came from different topics can end up with the same key.
     pub merges_keys: bool,
     /// A topic that another job copies into the target.
     pub other_source: Option<&'a str>,
 }
 
-impl Route<'_> {
+impl TopicRoute<'_> {
     pub fn findings(&self, rules: &TargetRules) -> Vec<Finding> {
         let Self { source, target, .. } = self;
         let mut findings = Vec::new();
-        let mut refuse = |why: String, mend: &str, key: &str| {
+        let mut refuse = |why: String, fix: &str, key: &str| {
             let message = format!("the target {} {why}", target.name);
-            findings.push(Finding::error("unfit-target", message, format!("{mend}, or set {key}=true")));
+            findings.push(Finding::error("unfit-target", message, format!("{fix}, or set {key}=true")));
         };
         if self.keeps_partitions && target.partitions < source.partitions {
-            let why =
-                format!("has {} of the {} partitions that {} has", target.partitions, source.partitions, source.name);
-            refuse(why, "add partitions", TargetRules::ADD_PARTITIONS);
+            let why = format!(
+                "has fewer partitions ({}) than its source {} ({}), so records cannot keep their partition numbers",
+                target.partitions, source.name, source.partitions
+            );
+            refuse(why, "add partitions to the target", TargetRules::ADD_PARTITIONS);
         }
         if !rules.allow_shorter_retention {
             for key in self.settings_that_keep_less() {
                 let value = target.config.get(key).map_or("", String::as_str);
-                let why = format!("keeps less than {} ({key}={value}), so copied records could vanish", source.name);
-                refuse(why, "change its settings", TargetRules::ALLOW_SHORTER_RETENTION);
+                let why =
+                    format!("has {key}={value}, so it could delete records that its source {} would keep", source.name);
+                refuse(why, &format!("change {key} of the target"), TargetRules::ALLOW_SHORTER_RETENTION);
             }
             if let Some(other) = self.other_source {
                 let why = format!(
-                    "is compacted and holds records copied from {other}, which records of {} with equal keys would overwrite",
+                    "is compacted and holds records copied from {other}; records of {} with the same keys would \
+                     overwrite them",
                     source.name
                 );
                 refuse(why, "write to another topic", TargetRules::ALLOW_SHORTER_RETENTION);
@@ -65,22 +69,27 @@ impl Route<'_> {
         }
         if !rules.allow_log_append_time && sets_timestamps(target.config) {
             let why = "uses LogAppendTime, which overwrites timestamps".to_owned();
-            refuse(why, "change it to CreateTime", TargetRules::ALLOW_LOG_APPEND_TIME);
+            refuse(why, "set message.timestamp.type=CreateTime on the target", TargetRules::ALLOW_LOG_APPEND_TIME);
         }
         if self.is_target_new && is_compacted(source.config) && !is_compacted(target.config) {
             let message = format!(
-                "{} is compacted, but {} will keep every record, as compaction there could merge different ones",
+                "{} is compacted, but its new target {} will keep every record: unrelated records may have the same \
+                 key there, and compaction would keep only one of them",
                 source.name, target.name
             );
-            let remedy =
-                format!("if equal keys there stand for one thing, set {}=true", TargetRules::ALLOW_SHORTER_RETENTION);
+            let remedy = format!(
+                "if records with the same key should replace each other in the target, set {}=true before the target \
+                 is created",
+                TargetRules::ALLOW_SHORTER_RETENTION
+            );
             findings.push(Finding::warning("compaction-off", message, remedy));
         }
         findings
     }
 
     fn settings_that_keep_less(&self) -> Vec<&'static str> {
-        let (source, target) = (self.source.config, self.target.config);
+        let source = self.source.config;
+        let target = self.target.config;
         if source.is_empty() || target.is_empty() {
             return Vec::new();
         }
@@ -93,15 +102,20 @@ impl Route<'_> {
     }
 }
 
-/// For each of `topics`, the partitions that its first and last records were copied from. `doubt` is what stays unknown
-/// without the right to read.
-pub(super) fn sampled_sources(cluster: &Admin, topics: &BTreeMap<String, i32>, doubt: &str) -> Result<Origins, Error> {
+/// For each of `topics`, the partitions that its first and last records were copied from. If the login may not read
+/// them, a warning says that `question` could not be checked.
+pub(super) fn sampled_sources(
+    cluster: &Admin,
+    topics: &BTreeMap<String, i32>,
+    question: &str,
+) -> Result<Origins, Error> {
     let mut sources = Origins::new();
     let partitions = partitions_of(topics);
     if partitions.is_empty() {
         return Ok(sources);
     }
-    let (mut heads, mut tails) = (Vec::new(), Vec::new());
+    let mut heads = Vec::new();
+    let mut tails = Vec::new();
     for (partition, OffsetRange { start, end }) in cluster.ranges_to_fetch(&partitions)? {
         let head_end = end.min(start + SAMPLE);
         heads.push((partition.clone(), OffsetRange { start, end: head_end }));
@@ -117,7 +131,7 @@ pub(super) fn sampled_sources(cluster: &Admin, topics: &BTreeMap<String, i32>, d
         });
         match read {
             Err(error) if error.kind == ErrorKind::Denied => {
-                tracing::warn!("it is not known whether {doubt}: {error}");
+                tracing::warn!("could not check whether {question}: {error}");
                 break;
             }
             other => other?,

@@ -1,7 +1,7 @@
-//! All that must be looked up, registered or created before a record can be decided.
+//! Looks up, registers and creates what is needed before a record can be decided.
 //!
 //! Under `Access::Write` the preparer registers schemas and creates topics. Under `Access::DryRun` it writes nothing,
-//! and refuses all that it would refuse then. Under `Access::Lookup` it reports what is there.
+//! but refuses everything that it would refuse when writing. Under `Access::Lookup` it reports what exists.
 
 mod create;
 mod dead_letters;
@@ -19,7 +19,7 @@ use reschema_wire::Problem;
 use reschema_wire::internal::{self as wire, Access, Resolution};
 
 pub(crate) use self::preflight::Preflight;
-use self::targets::Targets;
+use self::targets::TargetTopics;
 pub(crate) use self::topic_config::{TargetTopic, is_compacted, keeps_last_values};
 use crate::Error;
 use crate::connect::ConnectedJob;
@@ -31,12 +31,14 @@ const MAX_TARGETS: usize = 10_000;
 
 /// What a decision is waiting for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Need {
+pub(crate) enum Prerequisite {
     Schema(wire::Need),
     Target { source: Arc<str>, target: String, min_partitions: i32 },
 }
 
-/// A need that has been met.
+pub(crate) type Need = Prerequisite;
+
+/// A prerequisite that is now ready.
 #[derive(Clone)]
 pub(crate) enum Prepared {
     Schema(Resolution),
@@ -44,44 +46,45 @@ pub(crate) enum Prepared {
 }
 
 /// Why a topic cannot go on.
-pub(crate) type Refusal = Vec<Problem>;
+pub(crate) type TopicRefusal = Vec<Problem>;
 
 pub(crate) struct Preparer<'a> {
     pub connected: &'a ConnectedJob<'a>,
-    pub targets: Targets<'a>,
+    pub targets: TargetTopics<'a>,
 }
 
 impl<'a> Preparer<'a> {
     pub fn new(connected: &'a ConnectedJob<'a>) -> Self {
-        Self { connected, targets: Targets::new(connected) }
+        Self { connected, targets: TargetTopics::new(connected) }
     }
 
-    /// A need that was met before costs no call.
-    pub fn prepare(&mut self, need: &Need) -> Result<Result<Prepared, Refusal>, Error> {
-        match need {
-            Need::Schema(need) => match self.connected.registrar.resolve(need) {
+    /// The outer error is a failure of a server or of the job's keys. The inner one pauses only this topic. Preparing
+    /// the same thing again makes no call to a server.
+    pub fn prepare(&mut self, prerequisite: &Prerequisite) -> Result<Result<Prepared, TopicRefusal>, Error> {
+        match prerequisite {
+            Prerequisite::Schema(schema) => match self.connected.registrar.resolve(schema) {
                 Ok(resolution) => Ok(Ok(Prepared::Schema(resolution))),
                 Err(reschema_wire::Error::Schema(problems)) => Ok(Err(problems)),
                 Err(reschema_wire::Error::Registry(error)) => Err(error.into()),
                 Err(other) => Ok(Err(refusal(
-                    need.topic(),
-                    Finding::error("unreadable-schema", other.to_string(), "correct that schema"),
+                    schema.topic(),
+                    Finding::error("unreadable-schema", other.to_string(), "fix that schema"),
                 ))),
             },
-            Need::Target { source, target, min_partitions } => {
+            Prerequisite::Target { source, target, min_partitions } => {
                 let prepared = self.prepare_target(source, target, *min_partitions)?;
                 Ok(prepared.map(|target| Prepared::Target { source: source.clone(), target }))
             }
         }
     }
 
-    /// A route that was not foreseen gets the checks that the others had. A target grows with its source.
+    /// Gives a target that the preflight did not foresee the same checks, and grows a known target with its source.
     fn prepare_target(
         &mut self,
         source: &str,
         name: &str,
         min_partitions: i32,
-    ) -> Result<Result<Arc<TargetTopic>, Refusal>, Error> {
+    ) -> Result<Result<Arc<TargetTopic>, TopicRefusal>, Error> {
         let known = self.targets.get(source, name);
         if let Some(target) = known.as_ref().filter(|target| target.partitions >= min_partitions) {
             return Ok(Ok(target.clone()));
@@ -91,10 +94,14 @@ impl<'a> Preparer<'a> {
             return Ok(Err(refusal(source, finding)));
         }
         if may_refuse && known.is_none() && self.targets.of_source(source).count() >= MAX_TARGETS {
-            let message = format!("its records go to more than the limit of {MAX_TARGETS} topics");
+            let message = format!("the records of this topic go to more target topics than the limit of {MAX_TARGETS}");
             return Ok(Err(refusal(
                 source,
-                Finding::error("limit-exceeded", message, "route by a field with fewer values"),
+                Finding::error(
+                    "limit-exceeded",
+                    message,
+                    "route the records by a field that has fewer distinct values",
+                ),
             )));
         }
 
@@ -109,7 +116,7 @@ impl<'a> Preparer<'a> {
         match self.targets.get(source, name) {
             Some(target) if target.partitions >= min_partitions => Ok(Ok(target)),
             _ => {
-                let reason = format!("{source} is not yet listed with all its partitions");
+                let reason = format!("the cluster does not list all partitions of the source topic {source} yet");
                 Err(self.connected.job.source.error(format!("add partitions to {name}"), reason).into())
             }
         }
@@ -118,12 +125,14 @@ impl<'a> Preparer<'a> {
     /// Refuses a target that the job reads, or that takes its dead letters or its positions.
     fn check_route(&self, target: &str) -> Result<Option<Finding>, ConfigError> {
         if self.connected.job.errors.dead_letters.as_ref().is_some_and(|letters| letters.topic == target) {
-            return Err(ConfigError::new(DEAD_LETTER_KEY, "names a topic that good records go to; choose another"));
+            let why = format!("names {target}, which is also a target topic of the job; choose another topic");
+            return Err(ConfigError::new(DEAD_LETTER_KEY, why));
         }
         if self.connected.keeps_positions_in_target()
             && self.connected.job.positions_topic().is_ok_and(|name| name == target)
         {
-            return Err(ConfigError::new(POSITIONS_TOPIC_KEY, "names a topic that records go to; choose another"));
+            let why = format!("names {target}, which is also a target topic of the job; choose another topic");
+            return Err(ConfigError::new(POSITIONS_TOPIC_KEY, why));
         }
         if !self.connected.reads_target(target)? {
             return Ok(None);
@@ -137,6 +146,6 @@ impl<'a> Preparer<'a> {
     }
 }
 
-fn refusal(topic: &str, finding: Finding) -> Refusal {
+fn refusal(topic: &str, finding: Finding) -> TopicRefusal {
     vec![Problem::new(topic, None, finding)]
 }

@@ -1,4 +1,4 @@
-//! Everything that is looked at before a topic's first record, and then made ready.
+//! Checks a topic's schemas and targets before its first record is read, and then makes them ready.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -14,12 +14,12 @@ use crate::{Error, Job};
 pub(crate) struct Preflight {
     pub survey: Survey,
     pub targets: Vec<TargetPlan>,
-    /// The parts of the chain that have matched nothing so far.
+    /// Findings about the transforms and options that have matched nothing so far.
     pub unmatched: Vec<Finding>,
 }
 
 impl Preparer<'_> {
-    /// Writes nothing. `progress` is called for each topic.
+    /// Checks the topics, and writes nothing. `progress` is called for each topic.
     pub fn preflight(&self, topics: &[String], progress: &(dyn Fn() + Sync)) -> Result<Preflight, Error> {
         let mut survey = self.connected.registrar.survey(topics, progress)?;
         let mut routes = BTreeMap::<_, Vec<_>>::new();
@@ -32,7 +32,7 @@ impl Preparer<'_> {
             }
         }
         let targets = self.targets.assess(routes, false)?;
-        survey.attach(self.letters_as_sources(&targets)?);
+        survey.attach(self.find_dead_letter_sources(&targets)?);
         survey.attach(targets.iter().flat_map(|plan| plan.problems.clone()).collect());
         Ok(Preflight { unmatched: unmatched(self.connected.job, &survey), survey, targets })
     }
@@ -48,7 +48,9 @@ impl Preparer<'_> {
         if self.connected.access != Access::Lookup {
             let ready = preflight.survey.topics.iter().filter(|topic| !topic.is_refused());
             let ready: HashSet<_> = ready.map(|topic| &topic.topic).collect();
-            plans.iter_mut().for_each(|plan| plan.sources.retain(|source| ready.contains(source)));
+            for plan in &mut plans {
+                plan.sources.retain(|source| ready.contains(source));
+            }
             plans.retain(|plan| !plan.sources.is_empty());
         }
         self.targets.provide(&plans)
@@ -58,11 +60,11 @@ impl Preparer<'_> {
 fn unmatched(job: &Job, survey: &Survey) -> Vec<Finding> {
     let Job { chain, options, .. } = job;
     let mut usage = survey.usage();
-    // A step may be meant for tombstones alone, which the survey does not follow without a key schema.
+    // A transform may be meant only for tombstones, which the survey does not explore unless there is a key schema.
     for topic in &survey.topics {
         usage.merge(&chain.plan(&topic.topic, Input::Bytes, Input::Bytes).explore(&[], None).usage);
     }
-    // After a refusal later steps have not run, and that proves nothing against them.
+    // The transforms after a refusal have not run, so it proves nothing that they have not matched.
     let is_cut_short = |topic: &TopicSurvey| {
         topic.problems.iter().any(|problem| problem.finding.is_error() && problem.finding.part().is_some())
     };

@@ -8,13 +8,13 @@ use reschema_wire::Problem;
 use reschema_wire::internal::Access;
 
 use super::create::create_topics;
-use super::fitness::{Route, Topic, sampled_sources};
+use super::fitness::{TopicRoute, TopicSettings, sampled_sources};
 use super::topic_config::{TargetTopic, inherit, is_compacted};
 use crate::Error;
 use crate::connect::ConnectedJob;
 use crate::placement::Partitioning;
 
-pub(crate) struct Targets<'a> {
+pub(crate) struct TargetTopics<'a> {
     connected: &'a ConnectedJob<'a>,
     ready: BTreeMap<String, ReadyTarget>,
     has_grown: bool,
@@ -23,25 +23,26 @@ pub(crate) struct Targets<'a> {
 pub(crate) struct ReadyTarget {
     pub topic: Arc<TargetTopic>,
     pub sources: BTreeSet<String>,
-    /// Its partitions in the cluster. It has none if a command that only reads has not found it.
+    /// Its number of partitions in the cluster. `None` if it does not exist, as a read-only command does not create it.
     pub existing: Option<i32>,
     config: TopicConfig,
 }
 
+/// What making one target ready would involve.
 #[derive(Clone)]
 pub(crate) struct TargetPlan {
     pub name: String,
     pub sources: Vec<String>,
-    /// Its partitions now, if it exists.
+    /// Its number of partitions now, if it exists.
     pub existing: Option<i32>,
-    /// Its partitions once it is ready.
+    /// Its number of partitions once it is ready.
     partitions: i32,
     config: TopicConfig,
-    /// Each is listed under the source that it is about.
+    /// Why the target is unfit. Each problem names the source topic that it affects.
     pub problems: Vec<Problem>,
 }
 
-impl<'a> Targets<'a> {
+impl<'a> TargetTopics<'a> {
     pub(super) fn new(connected: &'a ConnectedJob<'a>) -> Self {
         Self { connected, ready: BTreeMap::new(), has_grown: false }
     }
@@ -66,7 +67,10 @@ impl<'a> Targets<'a> {
 
     /// Forgets a source that has been deleted.
     pub fn remove_source(&mut self, source: &str) {
-        self.ready.retain(|_, target| !target.sources.remove(source) || !target.sources.is_empty());
+        self.ready.retain(|_, target| {
+            let was_its_source = target.sources.remove(source);
+            !was_its_source || !target.sources.is_empty()
+        });
     }
 
     /// Whether a target has gained partitions since the last call.
@@ -74,7 +78,7 @@ impl<'a> Targets<'a> {
         std::mem::take(&mut self.has_grown)
     }
 
-    /// Takes in a listing of the target cluster.
+    /// Updates the targets' partition counts from a listing of the target cluster.
     pub fn follow_growth(&mut self, listed: &BTreeMap<String, i32>) {
         for (name, target) in &mut self.ready {
             if let Some(partitions) = listed.get(name).copied().filter(|count| *count > target.topic.partitions) {
@@ -85,7 +89,8 @@ impl<'a> Targets<'a> {
         }
     }
 
-    /// Writes nothing. `routes` gives each target's sources. With `may_grow`, partitions are added unasked.
+    /// Plans the targets, and writes nothing. `routes` gives each target's sources. With `may_grow`, the plans add
+    /// partitions even if the job's keys do not ask for that.
     pub fn assess(&self, routes: BTreeMap<String, Vec<String>>, may_grow: bool) -> Result<Vec<TargetPlan>, Error> {
         let ConnectedJob { job, clusters, access, partitioning, .. } = self.connected;
         let rules = &job.target_rules;
@@ -94,17 +99,16 @@ impl<'a> Targets<'a> {
         let source_configs = clusters.source.topic_configs(routes.values().flatten())?;
         let mut target_configs = clusters.target.topic_configs(existing.keys())?;
 
-        let mut compacted = existing.clone();
-        compacted.retain(|name, _| is_compacted(&target_configs[name]) && !self.ready.contains_key(name));
         let looks_for_other_jobs = job.provenance && !rules.allow_shorter_retention && *access != Access::Lookup;
-        compacted.retain(|_, _| looks_for_other_jobs);
+        let mut compacted = if looks_for_other_jobs { existing.clone() } else { BTreeMap::new() };
+        compacted.retain(|name, _| is_compacted(&target_configs[name]) && !self.ready.contains_key(name));
         let sampled = sampled_sources(&clusters.target, &compacted, "another job writes to a compacted target")?;
 
         let keeps_partitions = *partitioning == Partitioning::Source;
         let grows = if *access == Access::Lookup { keeps_partitions } else { rules.add_partitions || may_grow };
         let mut plans = Vec::new();
         for (name, sources) in routes {
-            let source = |name| Topic {
+            let source = |name| TopicSettings {
                 name,
                 partitions: source_partitions.get(name).copied().unwrap_or(1),
                 config: &source_configs[name],
@@ -132,9 +136,9 @@ impl<'a> Targets<'a> {
                 .find(|topic| !all_sources.contains(topic));
             let mut problems = Vec::new();
             for source_name in &sources {
-                let route = Route {
+                let route = TopicRoute {
                     source: source(source_name),
-                    target: Topic { name: &name, partitions, config: &config },
+                    target: TopicSettings { name: &name, partitions, config: &config },
                     is_target_new: now.is_none(),
                     keeps_partitions,
                     merges_keys,
@@ -174,21 +178,28 @@ impl<'a> Targets<'a> {
         Ok(())
     }
 
-    /// Returns the cluster's topics once it lists these as planned, or nothing if there was nothing to do.
+    /// Waits until the cluster lists the targets as planned, and returns that listing. It is empty if there was nothing
+    /// to create or grow.
     fn create_and_grow(&self, plans: &[TargetPlan]) -> Result<BTreeMap<String, i32>, Error> {
         let cluster = &self.connected.clusters.target;
-        let (mut new, mut growing) = (Vec::new(), BTreeMap::new());
+        let mut new = Vec::new();
+        let mut growing = BTreeMap::new();
         for TargetPlan { name, existing, partitions, config, .. } in plans.iter().cloned() {
             match existing {
-                // Creating it anew would hide that its records are gone.
+                // The target has been deleted. Creating it again would hide that its records are gone.
                 None if self.ready.contains_key(&name) => {
-                    return Err(cluster.settings().error(format!("find {name}"), "it is no longer listed").into());
+                    return Err(cluster
+                        .settings()
+                        .error(format!("find {name}"), "the cluster no longer lists this topic")
+                        .into());
                 }
                 None => {
                     let replication_factor = self.connected.job.target_rules.replication_factor;
                     new.push(NewTopic { name, partitions, replication_factor, config });
                 }
-                Some(now) if now < partitions => drop(growing.insert(name, partitions)),
+                Some(now) if now < partitions => {
+                    growing.insert(name, partitions);
+                }
                 Some(_) => {}
             }
         }

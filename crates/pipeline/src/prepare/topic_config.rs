@@ -15,8 +15,8 @@ const INHERITED: [&str; 6] = [
     "max.message.bytes",
 ];
 
-/// Stands in for Redpanda's `delete.retention.ms=-1`, which keeps tombstones for ever and which Kafka refuses. It is
-/// about 700 days. The largest number would overflow when a broker adds the time to it.
+/// Replaces Redpanda's `delete.retention.ms=-1`, which keeps tombstones for ever and which Kafka refuses. It is about
+/// 700 days, as `i64::MAX` would overflow when a broker adds the current time to it.
 const LONG_TOMBSTONE_RETENTION: &str = "60566400000";
 
 /// What a writer must know of a target.
@@ -25,11 +25,12 @@ pub(crate) struct TargetTopic {
     pub name: Arc<str>,
     pub partitions: i32,
     pub is_compacted: bool,
-    /// After compression.
+    /// The topic's `max.message.bytes`, which limits a batch after compression.
     pub max_batch_bytes: i64,
-    /// Set if the broker compresses batches anew.
+    /// The topic's codec, if the broker recompresses batches with one.
     pub compression: Option<Compression>,
     pub retention_ms: i64,
+    /// Whether the topic uses `LogAppendTime`.
     pub sets_timestamps: bool,
     /// How far before and after the broker's clock a timestamp may be.
     max_age_ms: i64,
@@ -51,13 +52,13 @@ impl TargetTopic {
         }
     }
 
-    /// Whether a broker would refuse a record with this timestamp now. -1 stands for none.
+    /// Whether a broker would refuse a record with this timestamp now. -1 means that the record has no timestamp.
     pub fn refuses_timestamp(&self, timestamp: i64) -> bool {
         let is_bounded = self.max_age_ms.min(self.max_lead_ms) < i64::MAX && !self.sets_timestamps && timestamp != -1;
         is_bounded && !(-self.max_lead_ms..=self.max_age_ms).contains(&age_ms(timestamp))
     }
 
-    /// Whether retention would have taken a record with this timestamp by now, as far as that can be known.
+    /// Whether retention may have deleted a record with this timestamp by now.
     pub fn may_have_expired(&self, timestamp: i64) -> bool {
         self.retention_ms < i64::MAX && (self.sets_timestamps || age_ms(timestamp) > self.retention_ms)
     }
@@ -99,7 +100,7 @@ pub(super) fn sets_timestamps(config: &TopicConfig) -> bool {
     config.get("message.timestamp.type").is_some_and(|kind| kind == "LogAppendTime")
 }
 
-/// `i64::MAX` where there is no limit.
+/// The value of `retention.ms` or `retention.bytes`, or `i64::MAX` if there is no limit.
 pub(super) fn retention(config: &TopicConfig, key: &str) -> i64 {
     number(config, key).filter(|limit| *limit >= 0 && has_policy(config, "delete")).unwrap_or(i64::MAX)
 }

@@ -1,16 +1,16 @@
-//! Deciding for commands that can wait for each need to be met.
+//! A decider that prepares schemas and targets on its own thread, for commands that can afford to wait.
 
 use foldhash::HashMap;
 use reschema_wire::Problem;
 
 use super::{Decider, Decision, SourceRecord};
 use crate::Error;
-use crate::prepare::{Need, Preparer};
+use crate::prepare::{Preparer, Prerequisite};
 
 pub(crate) struct BlockingDecider<'a> {
     pub preparer: Preparer<'a>,
     pub decider: Decider<'a>,
-    refusals: HashMap<Need, Vec<Problem>>,
+    refusals: HashMap<Prerequisite, Vec<Problem>>,
 }
 
 impl<'a> BlockingDecider<'a> {
@@ -18,27 +18,27 @@ impl<'a> BlockingDecider<'a> {
         Self { decider: Decider::new(preparer.connected, 0), preparer, refusals: HashMap::default() }
     }
 
-    /// Hands `take` a decision other than [`Decision::Prepare`].
+    /// Calls `take` with the decision about the record, which is never [`Decision::Prepare`].
     pub fn decide<T>(&mut self, record: &SourceRecord<'_>, take: impl FnOnce(Decision<'_>) -> T) -> Result<T, Error> {
         loop {
-            let need = match self.decider.decide(record) {
-                Decision::Prepare(need) => need,
+            let prerequisite = match self.decider.decide(record) {
+                Decision::Prepare(prerequisite) => prerequisite,
                 decision => return Ok(take(decision)),
             };
-            if let Some(problems) = self.meet(need)? {
+            if let Some(problems) = self.meet(prerequisite)? {
                 return Ok(take(Decision::Refuse(problems)));
             }
         }
     }
 
-    /// Returns the refusal, if there is one.
-    pub fn meet(&mut self, need: Need) -> Result<Option<Vec<Problem>>, Error> {
-        if let Some(problems) = self.refusals.get(&need) {
+    /// Prepares what a decision is waiting for. If that is refused, returns the problems, and remembers them.
+    pub fn meet(&mut self, prerequisite: Prerequisite) -> Result<Option<Vec<Problem>>, Error> {
+        if let Some(problems) = self.refusals.get(&prerequisite) {
             return Ok(Some(problems.clone()));
         }
-        match self.preparer.prepare(&need)? {
+        match self.preparer.prepare(&prerequisite)? {
             Ok(prepared) => self.decider.learn(prepared),
-            Err(problems) => return Ok(Some(self.refusals.entry(need).or_insert(problems).clone())),
+            Err(problems) => return Ok(Some(self.refusals.entry(prerequisite).or_insert(problems).clone())),
         }
         Ok(None)
     }

@@ -1,4 +1,4 @@
-//! The one decision about a record. Every command that needs one asks here, and the decision does no I/O.
+//! Decides what becomes of a record, without I/O. All commands share this code, so they always agree.
 
 mod blocking;
 
@@ -17,9 +17,10 @@ use crate::Job;
 use crate::connect::ConnectedJob;
 use crate::letter::context_headers;
 use crate::placement::{self, PROVENANCE, Partitioning, Provenance};
-use crate::prepare::{Need, Prepared, TargetTopic};
+use crate::prepare::{Prepared, Prerequisite, TargetTopic};
 
-/// The codec renews its routes from time to time. At this many, the old ones are forgotten with the rest.
+/// The cache of targets by route is cleared at this size. The codec renews its route ids from time to time, so old ones
+/// would otherwise pile up.
 const MAX_ROUTES: usize = 100_000;
 
 const RAISE_LIMITS: &str = "raise target.message.max.bytes and target.queue.buffering.max.kbytes";
@@ -29,20 +30,20 @@ const RAISE_LIMITS: &str = "raise target.message.max.bytes and target.queue.buff
 pub(crate) struct SourceRecord<'a> {
     pub partition: &'a TopicPartition,
     pub raw: Record<'a>,
-    /// `None` if they cannot be read.
+    /// `None` if the headers cannot be read.
     headers: Option<&'a [Header<'a>]>,
 }
 
 pub(crate) enum Decision<'a> {
     Write(Write<'a>),
-    /// The chain drops the record.
+    /// The transforms drop the record.
     Filter,
     /// This one record is at fault.
     Bad(BadRecord),
     /// The record's schema or target is at fault, so its topic cannot go on.
     Refuse(Vec<Problem>),
     /// There is no decision until this is prepared.
-    Prepare(Need),
+    Prepare(Prerequisite),
 }
 
 /// A rewritten record, and where it goes.
@@ -51,10 +52,11 @@ pub(crate) struct Write<'a> {
     pub target: &'a TargetTopic,
     pub partition: i32,
     pub timestamp: i64,
-    /// As the producer counts it, before compression.
+    /// The size in bytes as the producer counts it, before compression.
     pub size: usize,
     /// The input's headers, if they can be copied whole. That keeps their names byte for byte.
     copied_headers: Option<Headers<'a>>,
+    /// The value of the `reschema.source` header, if the job writes one.
     provenance: Option<&'a [u8]>,
 }
 
@@ -63,7 +65,7 @@ pub(crate) struct BadRecord {
     pub handling: Handling,
 }
 
-/// What the job's `errors.*` keys make of a bad record.
+/// What the job's `errors.*` keys say to do with a bad record.
 pub(crate) enum Handling {
     Stop { remedy: String },
     Skip,
@@ -76,19 +78,19 @@ pub(crate) struct DeadLetter {
     pub size: usize,
 }
 
-/// Decides for one thread, from what it has learnt so far.
+/// Decides about records for one thread, from the schemas and targets that have been prepared so far.
 pub(crate) struct Decider<'a> {
-    rules: Rules<'a>,
+    rules: DecisionRules<'a>,
     codec: Codec,
     buffer: OutputBuffer,
     provenance: Vec<u8>,
-    /// By source and target.
+    /// The prepared targets, by the names of the source and the target topic.
     targets: HashMap<(Arc<str>, String), Arc<TargetTopic>>,
-    /// The same by the codec's routes, which spares each record the hashing of two names.
+    /// The same targets by the codec's route id, which saves hashing two names for each record.
     targets_by_route: HashMap<u64, Arc<TargetTopic>>,
 }
 
-struct Rules<'a> {
+struct DecisionRules<'a> {
     job: &'a Job,
     partitioning: Partitioning,
     max_record_bytes: usize,
@@ -102,7 +104,7 @@ impl<'a> SourceRecord<'a> {
         Self { partition, raw, headers: headers.read(raw.headers).ok() }
     }
 
-    /// What the chain sees.
+    /// The record as the transforms see it.
     #[inline]
     pub fn for_chain(&self) -> reschema_transform::Record<'a> {
         reschema_transform::Record::new(self.raw.key, self.raw.value)
@@ -117,11 +119,11 @@ impl<'a> SourceRecord<'a> {
 }
 
 impl<'a> Decider<'a> {
-    /// `task` numbers the worker, for dead letters.
+    /// `task` is the worker's number, which goes into the headers of dead letters.
     pub fn new(connected: &ConnectedJob<'a>, task: usize) -> Self {
         let job = connected.job;
         Self {
-            rules: Rules {
+            rules: DecisionRules {
                 job,
                 partitioning: connected.partitioning,
                 max_record_bytes: job.target.max_record_bytes(),
@@ -145,13 +147,14 @@ impl<'a> Decider<'a> {
         let output = match codec.rewrite(&source.topic, record.for_chain(), buffer) {
             Ok(Some(output)) => output,
             Ok(None) => return Decision::Filter,
-            Err(CodecError::Needs(need)) => return Decision::Prepare(Need::Schema(need)),
+            Err(CodecError::Needs(need)) => return Decision::Prepare(Prerequisite::Schema(need)),
             Err(CodecError::Refused(problems)) => return Decision::Refuse(problems),
             Err(bad @ CodecError::BadRecord { .. }) => return rules.bad(record, bad.to_string()),
         };
 
         let min_partitions = if rules.partitioning == Partitioning::Source { source.partition + 1 } else { 1 };
-        let need = || Need::Target { source: source.topic.clone(), target: output.topic().to_owned(), min_partitions };
+        let prerequisite =
+            || Prerequisite::Target { source: source.topic.clone(), target: output.topic().to_owned(), min_partitions };
         if targets_by_route.len() >= MAX_ROUTES {
             targets_by_route.clear();
         }
@@ -159,11 +162,11 @@ impl<'a> Decider<'a> {
             Entry::Occupied(known) => &**known.into_mut(),
             Entry::Vacant(route) => match targets.get(&(source.topic.clone(), output.topic().to_owned())) {
                 Some(target) => &**route.insert(target.clone()),
-                None => return Decision::Prepare(need()),
+                None => return Decision::Prepare(prerequisite()),
             },
         };
         if target.partitions < min_partitions {
-            return Decision::Prepare(need());
+            return Decision::Prepare(prerequisite());
         }
         // The broker would refuse the whole batch.
         if target.is_compacted && output.key().is_none() {
@@ -187,7 +190,7 @@ impl<'a> Decider<'a> {
         write.size += write.added_headers().map(header_size).sum::<usize>();
         if write.size > rules.max_record_bytes {
             let reason = format!(
-                "it takes {} bytes, and the producer's limit is {}; to write it, {RAISE_LIMITS}",
+                "the rewritten record has {} bytes, and the producer's limit is {}; to write it, {RAISE_LIMITS}",
                 write.size, rules.max_record_bytes
             );
             return rules.bad(record, reason);
@@ -206,35 +209,36 @@ impl<'a> Decider<'a> {
         }
     }
 
-    /// For when targets have changed. Each is then asked for again.
+    /// Forgets all targets after one has changed. Each is prepared again when a record needs it.
     pub fn forget_targets(&mut self) {
         self.targets.clear();
         self.targets_by_route.clear();
     }
 
-    /// A schema id that the source registry lacked is then asked for again.
+    /// Forgets which schema ids the source registry lacked, so that they are looked up again.
     pub fn forget_unknown_ids(&mut self) {
         self.codec.forget_unknown_ids();
     }
 
-    /// For a bad record: the id that it names, if the source registry lacks it.
+    /// The schema id of a bad record, if the source registry does not know that id.
     pub fn unknown_id(&self, record: &SourceRecord<'_>) -> Option<SchemaId> {
         self.codec.unknown_id(&record.partition.topic, &record.for_chain())
     }
 
-    /// For a record that has been decided: its key and value without their framing.
+    /// The key and value of a record that has been decided, without their schema ids.
     pub fn datums(&mut self, record: &SourceRecord<'_>) -> Option<[Option<Datum>; 2]> {
         self.codec.datums(&record.partition.topic, record.for_chain()).ok()
     }
 }
 
-impl Rules<'_> {
+impl DecisionRules<'_> {
     #[cold]
     fn bad<'r>(&self, record: &SourceRecord<'_>, reason: String) -> Decision<'r> {
         let errors = &self.job.errors;
         let handling = match &errors.dead_letters {
             _ if !errors.tolerates_bad_records => Handling::Stop {
-                remedy: "To pass over such records, set errors.tolerance=all and errors.deadletterqueue.topic.name"
+                remedy: "To skip such records, set errors.tolerance=all; to keep them as dead letters, also set \
+                         errors.deadletterqueue.topic.name"
                     .into(),
             },
             None => Handling::Skip,
@@ -242,8 +246,8 @@ impl Rules<'_> {
                 letter if letter.size <= self.max_record_bytes => Handling::DeadLetter(letter),
                 DeadLetter { size, .. } => Handling::Stop {
                     remedy: format!(
-                        "As a dead letter it takes {size} bytes, which is too much as well: {RAISE_LIMITS}, and \
-                         max.message.bytes of the topic that is to take it"
+                        "As a dead letter the record has {size} bytes, which is more than the producer can write: \
+                         {RAISE_LIMITS}, and also max.message.bytes of the topic that the record goes to"
                     ),
                 },
             },
@@ -285,7 +289,7 @@ impl<'a> Write<'a> {
         kept.chain(self.provenance.map(|source| (PROVENANCE, Some(source))))
     }
 
-    /// A copy of a copy names only its own source.
+    /// Whether this header of the input is replaced. A copy of a copy names only its immediate source.
     fn replaces(&self, header: &str) -> bool {
         self.provenance.is_some() && header == PROVENANCE
     }

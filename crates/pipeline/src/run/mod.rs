@@ -1,9 +1,11 @@
-//! The service.
+//! The `run` command, which copies records until it is stopped or reaches the end.
 //!
-//! Each *worker* moves records: `state` says what it does, and `worker` does the I/O. The *preparer* registers schemas
-//! and creates topics for all of them. One more thread watches the group's commits, and the caller's waits for the end.
+//! Each *worker* moves records: `state` decides what it does, and `worker` does the I/O. The *preparer* registers
+//! schemas and creates topics for all workers. One more thread watches the group's commits, and the caller's thread
+//! waits for the end.
 
 mod monitor;
+mod pause_log;
 mod preparer;
 mod processor;
 mod shared;
@@ -28,10 +30,10 @@ use reschema_wire::internal::Access;
 pub use self::monitor::{Health, Monitor};
 use self::preparer::PreparerThread;
 use self::processor::Processor;
-use self::shared::Shared;
+use self::shared::SharedRun;
 pub use self::shared::Summary;
 use self::start::Backlog;
-use self::state::Config;
+use self::state::WorkerConfig;
 pub use self::tally::Tally;
 use self::task::Task;
 use self::worker::Worker;
@@ -45,20 +47,21 @@ pub struct RunOptions<'a> {
     /// Set it to stop cleanly.
     pub stop: &'a AtomicBool,
     pub monitor: &'a Monitor,
-    /// Called often with the records read so far, and under `until_end` about how many there are.
+    /// Called often with the number of records read so far and, under `until_end`, an estimate of the total.
     pub progress: &'a dyn Fn(u64, Option<u64>),
 }
 
 /// Runs the job. An error here means that it never started; one that stopped it is in the summary.
 pub fn run(job: &Job, options: &RunOptions<'_>) -> Result<Summary, Error> {
     let connected = ConnectedJob::new(job, job.name()?, Access::Write)?;
-    let shared = Shared::new(options.monitor, options.stop);
+    let shared = SharedRun::new(options.monitor, options.stop);
     let until_end = options.until_end;
     let mut is_interrupted = false;
     let started = thread::scope(|scope| {
         let preparer = spawn(scope, || start_and_serve(&connected, &shared, until_end))?;
         while !preparer.is_finished() {
-            if shared.is_stopping() && !std::mem::replace(&mut is_interrupted, true) {
+            if shared.is_stopping() && !is_interrupted {
+                is_interrupted = true;
                 connected.interrupt();
                 shared.monitor.set_running(false);
             }
@@ -70,14 +73,14 @@ pub fn run(job: &Job, options: &RunOptions<'_>) -> Result<Summary, Error> {
     });
     shared.monitor.set_running(false);
     match started {
-        // A stop before the first record ends the calls that are under way with errors.
+        // A stop before the first record makes the calls that are under way fail, which is not an error of the job.
         Err(Error::Kafka(_) | Error::Registry(_)) if is_interrupted => Ok(shared.into_summary()),
         other => other.map(|()| shared.into_summary()),
     }
 }
 
 /// The preparer's thread. It makes the first topics ready, starts the other threads, and then serves the workers.
-fn start_and_serve(connected: &ConnectedJob<'_>, shared: &Shared<'_>, until_end: bool) -> Result<(), Error> {
+fn start_and_serve(connected: &ConnectedJob<'_>, shared: &SharedRun<'_>, until_end: bool) -> Result<(), Error> {
     let job = connected.job;
     let topics = connected.first_topics(!until_end)?;
 
@@ -97,12 +100,14 @@ fn start_and_serve(connected: &ConnectedJob<'_>, shared: &Shared<'_>, until_end:
         connected.registrar.survey(&[job.name()?.to_owned()], &|| {})?;
         tracing::warn!("no topic matches topics.regex yet; waiting for one");
     }
-    preflight.unmatched.iter().for_each(|finding| tracing::warn!(code = finding.code(), "{finding}"));
+    for finding in &preflight.unmatched {
+        tracing::warn!(code = finding.code(), "{finding}");
+    }
     let has_topics = !topics.is_empty();
     let mut preparer = PreparerThread::new(preparer, shared, topics, until_end);
     let admitted = preparer.admit(preflight)?;
 
-    let mut config = Config {
+    let mut config = WorkerConfig {
         is_transactional: job.is_exactly_once,
         writes_positions: connected.keeps_positions_in_target(),
         commit_interval: connected.commit_interval(),
@@ -127,7 +132,8 @@ fn start_and_serve(connected: &ConnectedJob<'_>, shared: &Shared<'_>, until_end:
         for index in 0..job.tasks {
             let processor =
                 Processor::new(connected, shared, dead_letter_topic.as_ref(), request_sender.clone(), index);
-            let (config, task) = (config.clone(), Task::new(setup, shared, processor, index)?);
+            let config = config.clone();
+            let task = Task::new(setup, shared, processor, index)?;
             spawn(scope, move || {
                 let _stopper = StopOnDrop(shared);
                 let mut worker = Worker::new(config, task);
@@ -152,7 +158,7 @@ fn spawn<'scope, T: Send + 'scope>(
 }
 
 /// Stops the other threads when one ends, even in a panic.
-struct StopOnDrop<'a>(&'a Shared<'a>);
+struct StopOnDrop<'a>(&'a SharedRun<'a>);
 
 impl Drop for StopOnDrop<'_> {
     fn drop(&mut self) {

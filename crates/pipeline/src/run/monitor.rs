@@ -1,4 +1,4 @@
-//! What a run shows of itself while it runs: metrics and health.
+//! The metrics and the health of a running job.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -10,13 +10,14 @@ use reschema_kafka::TopicPartition;
 
 use super::tally::Tally;
 
-/// A server counts as away for this long after the last sign of it.
+/// A server counts as unavailable for this long after its last failure.
 const OUTAGE_MEMORY: Duration = Duration::from_secs(8);
-/// A worker that has not turned its loop for this long has also lost its place in the group.
+/// A worker counts as stuck if its loop has not run for this long. By then it has also lost its place in the group.
 const STUCK_AFTER: Duration = Duration::from_secs(300);
 
+/// The `kind` label of `reschema_errors_total`.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Trouble {
+pub(super) enum FailureKind {
     Kafka,
     Registry,
     Schema,
@@ -25,7 +26,8 @@ pub(super) enum Trouble {
     Delivery,
 }
 
-impl Trouble {
+impl FailureKind {
+    /// In the order of the variants.
     const LABELS: [&str; 6] = ["kafka", "registry", "schema", "record", "gap", "delivery"];
 }
 
@@ -37,17 +39,17 @@ pub struct Monitor {
     lag: IntGaugeVec,
     paused: IntGaugeVec,
     registrations: IntCounter,
-    state: Mutex<State>,
+    state: Mutex<HealthState>,
 }
 
 #[derive(Default)]
-struct State {
+struct HealthState {
     is_running: bool,
     last_outage: Option<Instant>,
-    /// By worker.
-    last_turns: BTreeMap<usize, Instant>,
+    /// When each worker's loop last ran.
+    last_alive: BTreeMap<usize, Instant>,
     paused: BTreeMap<String, String>,
-    /// Those that have a lag.
+    /// The partitions that the lag metric has a series for.
     partitions: BTreeSet<TopicPartition>,
 }
 
@@ -56,7 +58,7 @@ pub struct Health {
     pub is_alive: bool,
     /// Whether the job has started, is not stopping, and reaches its servers.
     pub is_ready: bool,
-    /// Topics, each with the first reason.
+    /// The paused topics, each with the first reason for its pause.
     pub paused: BTreeMap<String, String>,
 }
 
@@ -64,14 +66,16 @@ impl Default for Monitor {
     fn default() -> Self {
         fn add<T: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::Result<T>) -> T {
             metric
-                .and_then(|it| registry.register(Box::new(it.clone())).map(|()| it))
+                .and_then(|metric| registry.register(Box::new(metric.clone())).map(|()| metric))
                 .expect("the names are legal and distinct")
         }
         let registry = Registry::new();
         let counter = |name, help, labels: &[&str]| add(&registry, IntCounterVec::new(Opts::new(name, help), labels));
         let gauge = |name, help, labels: &[&str]| add(&registry, IntGaugeVec::new(Opts::new(name, help), labels));
         let errors = counter("reschema_errors_total", "Failures, by kind.", &["kind"]);
-        Trouble::LABELS.iter().for_each(|kind| errors.with_label_values(&[kind]).reset());
+        for kind in FailureKind::LABELS {
+            errors.with_label_values(&[kind]).reset();
+        }
         Self {
             records: counter(
                 "reschema_records_total",
@@ -86,7 +90,7 @@ impl Default for Monitor {
             ),
             paused: gauge(
                 "reschema_topic_paused",
-                "1 while a topic is paused for its schema or its target.",
+                "1 while a topic is paused because of a schema, a target or a bad record.",
                 &["topic"],
             ),
             registrations: add(
@@ -101,7 +105,7 @@ impl Default for Monitor {
 }
 
 impl Monitor {
-    /// In Prometheus's text format.
+    /// All metrics, in Prometheus's text format.
     pub fn metrics(&self) -> String {
         TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
     }
@@ -109,24 +113,23 @@ impl Monitor {
     pub fn health(&self) -> Health {
         let state = self.state();
         Health {
-            is_alive: state.last_turns.values().all(|it| it.elapsed() < STUCK_AFTER),
-            is_ready: state.is_running && state.last_outage.is_none_or(|it| it.elapsed() > OUTAGE_MEMORY),
+            is_alive: state.last_alive.values().all(|time| time.elapsed() < STUCK_AFTER),
+            is_ready: state.is_running && state.last_outage.is_none_or(|time| time.elapsed() > OUTAGE_MEMORY),
             paused: state.paused.clone(),
         }
     }
 
     pub(super) fn count(&self, topic: &str, tally: &Tally) {
-        tally
-            .outcomes()
-            .iter()
-            .for_each(|(outcome, count)| self.records.with_label_values(&[topic, outcome]).inc_by(*count));
+        for (outcome, count) in tally.outcomes() {
+            self.records.with_label_values(&[topic, outcome]).inc_by(count);
+        }
         self.bytes.with_label_values(&[topic, "read"]).inc_by(tally.bytes_read);
         self.bytes.with_label_values(&[topic, "written"]).inc_by(tally.bytes_written);
     }
 
-    pub(super) fn note(&self, trouble: Trouble) {
-        self.errors.with_label_values(&[Trouble::LABELS[trouble as usize]]).inc();
-        if matches!(trouble, Trouble::Kafka | Trouble::Registry) {
+    pub(super) fn note(&self, kind: FailureKind) {
+        self.errors.with_label_values(&[FailureKind::LABELS[kind as usize]]).inc();
+        if matches!(kind, FailureKind::Kafka | FailureKind::Registry) {
             self.state().last_outage = Some(Instant::now());
         }
     }
@@ -151,7 +154,7 @@ impl Monitor {
         }
     }
 
-    /// Removes the series of a topic that has been deleted. Removing one that was never set is no fault.
+    /// Removes the series of a topic that has been deleted. Some may never have been set, so errors are ignored.
     pub(super) fn forget(&self, topic: &str) {
         for (outcome, _) in Tally::default().outcomes() {
             self.records.remove_label_values(&[topic, outcome]).ok();
@@ -171,11 +174,11 @@ impl Monitor {
         self.registrations.inc_by(registrations - self.registrations.get());
     }
 
-    pub(super) fn turn(&self, worker: usize) {
-        self.state().last_turns.insert(worker, Instant::now());
+    pub(super) fn note_worker_alive(&self, worker: usize) {
+        self.state().last_alive.insert(worker, Instant::now());
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, HealthState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,4 +1,5 @@
-//! Acts on the decisions about a batch's records: it gathers what is to be written, and has the preparer meet needs.
+//! Acts on the decisions about a batch's records. It gathers the records to write, and asks the preparer for schemas
+//! and targets that are not ready.
 
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Once};
@@ -10,38 +11,39 @@ use reschema_transform::Finding;
 use reschema_transform::internal::readable;
 use reschema_wire::Problem;
 
-use super::monitor::Trouble;
-use super::preparer::{Failure, Reply, Request};
-use super::shared::Shared;
+use super::monitor::FailureKind;
+use super::preparer::{PrepareFailure, PrepareReply, PrepareRequest};
+use super::shared::SharedRun;
 use super::state::{Event, Halt, Processed};
 use crate::Error;
 use crate::connect::ConnectedJob;
 use crate::placement::{self, Partitioning};
 use crate::positions::RecordChecksum;
-use crate::prepare::{Need, Prepared, TargetTopic};
+use crate::prepare::{Prepared, Prerequisite, TargetTopic};
 use crate::process::{BadRecord, Decider, Decision, Handling, SourceRecord};
 
-/// Most needs are met from memory. Waiting a moment for those is cheaper than a pause, after which the batch must be
-/// fetched again.
+/// How long a worker waits for the preparer before it pauses the partition. Most requests are answered from memory, and
+/// a short wait is cheaper than a pause, after which the batch must be fetched again.
 const PREPARER_PATIENCE: Duration = Duration::from_millis(50);
 
 pub(super) struct Processor<'a> {
     connected: &'a ConnectedJob<'a>,
-    shared: &'a Shared<'a>,
+    shared: &'a SharedRun<'a>,
     dead_letter_topic: Option<&'a TargetTopic>,
     pub decider: Decider<'a>,
     /// The largest batch that the worker's producer makes.
     pub max_batch_bytes: i64,
+    /// Whether each commit needs the checksum of the last record that was read.
     notes_last_record: bool,
-    requests: Sender<Request>,
-    reply_sender: Sender<Reply>,
-    replies: Receiver<Reply>,
+    requests: Sender<PrepareRequest>,
+    reply_sender: Sender<PrepareReply>,
+    replies: Receiver<PrepareReply>,
     unanswered: usize,
 }
 
 /// The batches that one source batch becomes.
 #[derive(Default)]
-struct Output {
+struct OutputBatches {
     /// How many records the source batch has.
     source_records: usize,
     batches: Vec<OutputBatch>,
@@ -51,9 +53,9 @@ struct Output {
 impl<'a> Processor<'a> {
     pub fn new(
         connected: &'a ConnectedJob<'a>,
-        shared: &'a Shared<'a>,
+        shared: &'a SharedRun<'a>,
         dead_letter_topic: Option<&'a TargetTopic>,
-        requests: Sender<Request>,
+        requests: Sender<PrepareRequest>,
         task: usize,
     ) -> Self {
         let (reply_sender, replies) = mpsc::channel();
@@ -72,8 +74,9 @@ impl<'a> Processor<'a> {
     }
 
     pub fn process(&mut self, batch: &RecordBatch<'_>, end: i64, processed: &mut Processed) -> Vec<OutputBatch> {
-        let mut output = Output { source_records: batch.records().len(), ..Output::default() };
-        let (mut headers, mut last_handled) = (HeaderReader::default(), None);
+        let mut output = OutputBatches { source_records: batch.records().len(), ..OutputBatches::default() };
+        let mut headers = HeaderReader::default();
+        let mut last_handled = None;
         for record in batch.records() {
             processed.offsets.end = record.offset;
             if record.offset >= end {
@@ -96,7 +99,7 @@ impl<'a> Processor<'a> {
         output.batches
     }
 
-    /// The answer to a need that a paused partition is waiting for, if one has come.
+    /// The preparer's answer for a paused partition, if one has come.
     pub fn next_event(&mut self) -> Option<Event> {
         let reply = self.replies.try_recv().ok()?;
         Some(Event::Prepared(reply.partition, self.learn(reply.result)))
@@ -105,7 +108,7 @@ impl<'a> Processor<'a> {
     fn process_record(
         &mut self,
         record: &SourceRecord<'_>,
-        output: &mut Output,
+        output: &mut OutputBatches,
         processed: &mut Processed,
     ) -> Result<(), Halt> {
         loop {
@@ -122,10 +125,10 @@ impl<'a> Processor<'a> {
                     warn_of_zero_timestamp(record);
                 }
                 Decision::Filter => processed.tally.filtered += 1,
-                Decision::Bad(bad) => self.pass_over(record, bad, output, processed)?,
+                Decision::Bad(bad) => self.handle_bad_record(record, bad, output, processed)?,
                 Decision::Refuse(problems) => return Err(Halt::Refused(problems)),
-                Decision::Prepare(need) => {
-                    self.request(record.partition, need)?;
+                Decision::Prepare(prerequisite) => {
+                    self.request(record.partition, prerequisite)?;
                     continue;
                 }
             }
@@ -133,11 +136,11 @@ impl<'a> Processor<'a> {
         }
     }
 
-    fn pass_over(
+    fn handle_bad_record(
         &self,
         record: &SourceRecord<'_>,
         BadRecord { reason, handling }: BadRecord,
-        output: &mut Output,
+        output: &mut OutputBatches,
         processed: &mut Processed,
     ) -> Result<(), Halt> {
         let TopicPartition { topic, partition } = record.partition;
@@ -145,7 +148,8 @@ impl<'a> Processor<'a> {
         match (handling, self.dead_letter_topic) {
             (Handling::Stop { remedy }, _) => return Err(self.halt_at(record, reason, remedy)),
             (Handling::DeadLetter(letter), Some(target)) => {
-                // Under its own timestamp, an old record could be past the topic's retention on arrival.
+                // With its original timestamp, an old record could already be past the topic's retention when it
+                // arrives.
                 let timestamp = (target.retention_ms == i64::MAX).then(|| placement::timestamp(record.raw.timestamp));
                 let original = OutputRecord { key, value, timestamp, copied_headers: record.raw.headers };
                 output
@@ -159,12 +163,15 @@ impl<'a> Processor<'a> {
             processed.notes.note_skipped(id, offset);
         }
 
-        self.shared.monitor.note(Trouble::Record);
+        self.shared.monitor.note(FailureKind::Record);
         let errors = &self.connected.job.errors;
         if errors.logs_records {
-            let mut message = format!("passed over topic {}, offset {offset}: {reason}", record.partition);
+            let mut message =
+                format!("skipped the bad record at topic {}, offset {offset}: {reason}", record.partition);
             for (part, bytes) in [("key", key), ("value", value)] {
-                if let Some(bytes) = bytes.filter(|_| errors.logs_contents) {
+                if errors.logs_contents
+                    && let Some(bytes) = bytes
+                {
                     message += &format!("; {part} {}", readable::opaque(bytes));
                 }
             }
@@ -174,27 +181,31 @@ impl<'a> Processor<'a> {
     }
 
     fn halt_at(&self, record: &SourceRecord<'_>, reason: String, remedy: String) -> Halt {
-        let (job, offset) = (self.connected.job, record.raw.offset);
-        let (TopicPartition { topic, partition }, command) =
-            (record.partition, job.cat_command(record.partition, offset));
+        let job = self.connected.job;
+        let offset = record.raw.offset;
+        let TopicPartition { topic, partition } = record.partition;
+        let command = job.cat_command(record.partition, offset);
         if !job.errors.pauses_topic {
-            let (topic, partition) = (topic.to_string(), *partition);
+            let topic = topic.to_string();
+            let partition = *partition;
             return Halt::Fatal(Error::BadRecord { topic, partition, offset, reason, remedy, command });
         }
         let message = format!("partition {partition}, offset {offset}: {reason}");
         let finding = Finding::error(
             "bad-record",
             message,
-            format!("mend the cause. {remedy}. To see the record, run: {command}"),
+            format!("fix the cause. {remedy}. To see the record, run: {command}"),
         );
         Halt::Refused(vec![Problem::new(topic, None, finding)])
     }
 
-    fn request(&mut self, partition: &TopicPartition, need: Need) -> Result<(), Halt> {
+    fn request(&mut self, partition: &TopicPartition, prerequisite: Prerequisite) -> Result<(), Halt> {
         // The preparer is gone only when the job is stopping.
-        self.requests.send(Request { need, partition: partition.clone(), reply_to: self.reply_sender.clone() }).ok();
+        self.requests
+            .send(PrepareRequest { prerequisite, partition: partition.clone(), reply_to: self.reply_sender.clone() })
+            .ok();
         self.unanswered += 1;
-        // Behind an earlier request, the answer will not come soon.
+        // This request is queued behind an earlier one, so its answer will not come soon.
         if self.unanswered > 1 {
             return Err(Halt::Preparing);
         }
@@ -202,10 +213,10 @@ impl<'a> Processor<'a> {
         self.learn(reply.result)
     }
 
-    fn learn(&mut self, result: Result<Prepared, Failure>) -> Result<(), Halt> {
+    fn learn(&mut self, result: Result<Prepared, PrepareFailure>) -> Result<(), Halt> {
         self.unanswered -= 1;
         match result {
-            // The next session has a producer that fits.
+            // The producer's batches are too large for this target. The next session has a producer that fits.
             Ok(Prepared::Target { target, .. }) if target.max_batch_bytes < self.max_batch_bytes => {
                 Err(Halt::Preparing)
             }
@@ -213,19 +224,19 @@ impl<'a> Processor<'a> {
                 self.decider.learn(prepared);
                 Ok(())
             }
-            Err(Failure::Refused(problems)) => Err(Halt::Refused(problems)),
-            Err(Failure::Unavailable(trouble, why)) => Err(Halt::Unavailable(trouble, why)),
+            Err(PrepareFailure::Refused(problems)) => Err(Halt::Refused(problems)),
+            Err(PrepareFailure::Unavailable(kind, why)) => Err(Halt::Unavailable(kind, why)),
         }
     }
 }
 
-impl Output {
+impl OutputBatches {
     #[inline]
     fn batch_for(&mut self, topic: &Arc<str>, partition: i32, record_bytes: usize) -> &mut OutputBatch {
         let is_last = |last: &TopicPartition| last.partition == partition && Arc::ptr_eq(&last.topic, topic);
         let mut index = self.batches.len().wrapping_sub(1);
         if !self.batches.last().is_some_and(|last| is_last(last.partition())) {
-            // Records that have gone to two partitions may each go to another.
+            // Once the records go to two partitions, each of the others may go to a different one.
             if self.batches.len() == 1 {
                 self.batches.reserve(self.source_records);
                 self.indexes.reserve(self.source_records);
@@ -250,7 +261,11 @@ fn warn_of_zero_timestamp(record: &SourceRecord<'_>) {
     if record.raw.timestamp == Some(0) {
         let topic = &*record.partition.topic;
         WARNED.call_once(|| {
-            tracing::warn!(topic, "{topic} has a timestamp of 0, which librdkafka cannot write; such records get 1")
+            tracing::warn!(
+                topic,
+                "a record of {topic} has a timestamp of 0, which librdkafka cannot write; such records are written \
+                 with a timestamp of 1"
+            )
         });
     }
 }

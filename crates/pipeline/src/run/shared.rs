@@ -7,7 +7,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use reschema_kafka::{DEFAULT_MAX_BATCH_BYTES, TopicPartition};
 use reschema_wire::Problem;
 
-use super::monitor::{Monitor, Trouble};
+use super::monitor::{FailureKind, Monitor};
+use super::pause_log;
 use super::tally::Tally;
 use crate::{Error, Gap};
 
@@ -24,53 +25,63 @@ pub struct Summary {
     pub failure: Option<Error>,
 }
 
-pub(super) struct Shared<'a> {
+pub(super) struct SharedRun<'a> {
     pub monitor: &'a Monitor,
-    /// The user's wish to stop, and the run's own.
+    /// Set when the user asks the job to stop.
     interrupt: &'a AtomicBool,
+    /// Set when the run stops itself.
     is_stopping: AtomicBool,
     records_read: AtomicU64,
-    /// That of the topology, to be read without the lock.
+    /// The topology's version, kept here so that workers can check it without the lock.
     version: AtomicU64,
-    state: Mutex<State>,
+    progress: Mutex<RunProgress>,
 }
 
 /// What the preparer tells the workers of topics.
 #[derive(Clone)]
 pub(super) struct Topology {
     pub version: u64,
-    /// With the numbers of partitions.
+    /// The source topics to read, with their numbers of partitions.
     pub subscription: BTreeMap<String, i32>,
     /// The smallest limit on a batch among the targets so far.
     pub max_batch_bytes: i64,
-    /// How often a target has grown or gone.
+    /// How many times a target has gained partitions or been deleted.
     pub target_changes: u64,
     pub target_deletions: u64,
 }
 
 /// Who has paused a topic. It is shown as paused until all of them have resumed it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Cause {
-    /// The topic is not in the subscription.
+pub(super) enum PausedBy {
+    /// The preparer has left the whole topic out of the subscription.
     Preparer,
+    /// The worker that reads this partition cannot get past a record.
     Partition(i32),
 }
 
 /// Where a partition ends under `until_end`.
-pub(super) struct End {
+pub(super) struct EndOffset {
     pub offset: i64,
-    /// The commit at the start. After a gap it may lie past the end, and proves nothing.
+    /// The commit when the run started. After a gap it may lie past the end, so it does not show that the end was
+    /// reached.
     pub first_commit: Option<i64>,
 }
 
 #[derive(Default)]
-struct State {
+struct RunProgress {
     summary: Summary,
     topology: Topology,
-    pauses: BTreeMap<String, BTreeSet<Cause>>,
+    /// For each paused topic, who has paused it and why.
+    pauses: BTreeMap<String, BTreeMap<PausedBy, Vec<Problem>>>,
     /// Under `until_end`, the ends that the group has not committed yet.
-    ends_ahead: Option<BTreeMap<TopicPartition, End>>,
+    ends_ahead: Option<BTreeMap<TopicPartition, EndOffset>>,
     backlog: Option<u64>,
+}
+
+impl RunProgress {
+    fn is_paused_for(&self, topic: &str, problems: &[Problem]) -> bool {
+        self.pauses.get(topic).is_some_and(|pauses| pauses.values().any(|known| known == problems))
+    }
 }
 
 impl Default for Topology {
@@ -85,7 +96,7 @@ impl Default for Topology {
     }
 }
 
-impl<'a> Shared<'a> {
+impl<'a> SharedRun<'a> {
     pub fn new(monitor: &'a Monitor, interrupt: &'a AtomicBool) -> Self {
         Self {
             monitor,
@@ -93,12 +104,12 @@ impl<'a> Shared<'a> {
             is_stopping: false.into(),
             records_read: 0.into(),
             version: 0.into(),
-            state: Mutex::default(),
+            progress: Mutex::default(),
         }
     }
 
     pub fn change_topology(&self, change: impl FnOnce(&mut Topology)) {
-        let topology = &mut self.state().topology;
+        let topology = &mut self.progress().topology;
         change(topology);
         topology.version += 1;
         self.version.store(topology.version, Relaxed);
@@ -106,65 +117,69 @@ impl<'a> Shared<'a> {
 
     /// Makes the producers keep their batches within this limit too.
     pub fn limit_batches(&self, max_batch_bytes: i64) {
-        if max_batch_bytes < self.state().topology.max_batch_bytes {
+        if max_batch_bytes < self.progress().topology.max_batch_bytes {
             self.change_topology(|topology| topology.max_batch_bytes = max_batch_bytes);
         }
     }
 
     /// The topology, if it has changed since `version`.
     pub fn topology_after(&self, version: u64) -> Option<Topology> {
-        (self.version.load(Relaxed) != version).then(|| self.state().topology.clone())
+        (self.version.load(Relaxed) != version).then(|| self.progress().topology.clone())
     }
 
     pub fn subscription(&self) -> BTreeMap<String, i32> {
-        self.state().topology.subscription.clone()
+        self.progress().topology.subscription.clone()
     }
 
     pub fn note_route(&self, source: &str, target: &str) {
-        self.state().summary.targets.entry(source.to_owned()).or_default().insert(target.to_owned());
+        self.progress().summary.targets.entry(source.to_owned()).or_default().insert(target.to_owned());
     }
 
-    pub fn pause(&self, topic: &str, cause: Cause, problems: Vec<Problem>) {
-        self.monitor.note(Trouble::Schema);
-        let mut state = self.state();
-        self.monitor.set_paused(topic, problems.first().map(Problem::to_string));
-        if state.summary.refused.get(topic) != Some(&problems) {
-            for problem in &problems {
-                tracing::error!(topic, code = problem.finding.code(), "{topic} is paused: {problem}");
-            }
+    pub fn pause(&self, topic: &str, paused_by: PausedBy, problems: Vec<Problem>) {
+        self.pause_all(paused_by, vec![(topic.to_owned(), problems)]);
+    }
+
+    /// Pauses these topics, each for its problems. A problem that several of them share is logged once.
+    pub fn pause_all(&self, paused_by: PausedBy, topics: Vec<(String, Vec<Problem>)>) {
+        let mut progress = self.progress();
+        // A paused topic is retried again and again, and its problems are logged only when they change.
+        pause_log::log(topics.iter().filter(|(topic, problems)| !progress.is_paused_for(topic, problems)));
+        for (topic, problems) in topics {
+            self.monitor.note(FailureKind::Schema);
+            self.monitor.set_paused(&topic, problems.first().map(Problem::to_string));
+            progress.pauses.entry(topic.clone()).or_default().insert(paused_by, problems.clone());
+            progress.summary.refused.insert(topic, problems);
+            self.stop_at_end(&mut progress);
         }
-        state.pauses.entry(topic.to_owned()).or_default().insert(cause);
-        state.summary.refused.insert(topic.to_owned(), problems);
-        self.stop_at_end(&mut state);
     }
 
-    pub fn resume(&self, topic: &str, cause: Cause) {
-        let mut state = self.state();
-        let causes = state.pauses.entry(topic.to_owned()).or_default();
-        causes.remove(&cause);
-        if causes.is_empty() {
-            state.pauses.remove(topic);
-            state.summary.refused.remove(topic);
+    pub fn resume(&self, topic: &str, paused_by: PausedBy) {
+        let mut progress = self.progress();
+        let pauses = progress.pauses.entry(topic.to_owned()).or_default();
+        pauses.remove(&paused_by);
+        if pauses.is_empty() {
+            progress.pauses.remove(topic);
+            progress.summary.refused.remove(topic);
             self.monitor.set_paused(topic, None);
         }
     }
 
-    /// A source that has been deleted keeps only its line in the summary.
+    /// Forgets a source topic that has been deleted. Only its line in the summary stays.
     pub fn forget(&self, topic: &str) {
         self.change_topology(|topology| topology.subscription.retain(|other, _| other != topic));
-        let mut state = self.state();
-        state.pauses.remove(topic);
-        state.summary.refused.remove(topic);
+        let mut progress = self.progress();
+        progress.pauses.remove(topic);
+        progress.summary.refused.remove(topic);
         self.monitor.forget(topic);
-        if let Some(ends) = &mut state.ends_ahead {
+        if let Some(ends) = &mut progress.ends_ahead {
             ends.retain(|partition, _| *partition.topic != *topic);
         }
-        self.stop_at_end(&mut state);
+        self.stop_at_end(&mut progress);
     }
 
     pub fn count(&self, topic: &str, tally: Tally) {
         self.monitor.count(topic, &tally);
-        *self.state().summary.tallies.entry(topic.to_owned()).or_default() += tally;
+        *self.progress().summary.tallies.entry(topic.to_owned()).or_default() += tally;
     }
 
     pub fn add_records_read(&self, count: u64) {
@@ -177,44 +192,44 @@ impl<'a> Shared<'a> {
 
     /// Under `until_end`, about how many records there are to read.
     pub fn backlog(&self) -> Option<u64> {
-        self.state().backlog
+        self.progress().backlog
     }
 
     /// Makes the run stop when the group has committed these ends.
-    pub fn await_ends(&self, ends: BTreeMap<TopicPartition, End>, backlog: u64) {
-        let mut state = self.state();
-        state.ends_ahead = Some(ends);
-        state.backlog = Some(backlog);
-        self.stop_at_end(&mut state);
+    pub fn await_ends(&self, ends: BTreeMap<TopicPartition, EndOffset>, backlog: u64) {
+        let mut progress = self.progress();
+        progress.ends_ahead = Some(ends);
+        progress.backlog = Some(backlog);
+        self.stop_at_end(&mut progress);
     }
 
     pub fn partitions_short_of_end(&self) -> Vec<TopicPartition> {
-        self.state().ends_ahead.iter().flat_map(BTreeMap::keys).cloned().collect()
+        self.progress().ends_ahead.iter().flat_map(BTreeMap::keys).cloned().collect()
     }
 
-    /// Takes in commits of this instance or of another.
+    /// Notes commits of this instance or of another, and stops the run once they have reached all ends.
     pub fn note_commits<'p>(&self, commits: impl Iterator<Item = (&'p TopicPartition, i64)>) {
-        let mut state = self.state();
-        let Some(ends) = &mut state.ends_ahead else { return };
+        let mut progress = self.progress();
+        let Some(ends) = &mut progress.ends_ahead else { return };
         for (partition, offset) in commits {
             if ends.get(partition).is_some_and(|end| offset >= end.offset && Some(offset) != end.first_commit) {
                 ends.remove(partition);
             }
         }
-        self.stop_at_end(&mut state);
+        self.stop_at_end(&mut progress);
     }
 
     pub fn skip_gap(&self, gap: &Gap) {
-        self.monitor.note(Trouble::Gap);
-        tracing::warn!(topic = gap.topic, "{gap}. Going on, as input.gaps=skip");
+        self.monitor.note(FailureKind::Gap);
+        tracing::warn!(topic = gap.topic, "{gap}. The job continues, because input.gaps=skip is set");
     }
 
-    /// The first failure is the cause; those after it are its echoes.
+    /// Stops the run. Only the first failure is kept, as later ones are usually its consequences.
     pub fn fail(&self, error: Error) {
         if matches!(error, Error::Gap(_)) {
-            self.monitor.note(Trouble::Gap);
+            self.monitor.note(FailureKind::Gap);
         }
-        self.state().summary.failure.get_or_insert(error);
+        self.progress().summary.failure.get_or_insert(error);
         self.stop();
     }
 
@@ -227,34 +242,53 @@ impl<'a> Shared<'a> {
     }
 
     pub fn into_summary(self) -> Summary {
-        self.state.into_inner().unwrap_or_else(PoisonError::into_inner).summary
+        self.progress.into_inner().unwrap_or_else(PoisonError::into_inner).summary
     }
 
-    fn stop_at_end(&self, state: &mut State) {
-        let is_paused = |partition: &TopicPartition| state.pauses.contains_key(&*partition.topic);
-        if state.ends_ahead.as_ref().is_some_and(|ends| ends.keys().all(is_paused)) {
-            state.summary.reached_end = true;
+    fn stop_at_end(&self, progress: &mut RunProgress) {
+        let is_paused = |partition: &TopicPartition| progress.pauses.contains_key(&*partition.topic);
+        if progress.ends_ahead.as_ref().is_some_and(|ends| ends.keys().all(is_paused)) {
+            progress.summary.reached_end = true;
             self.stop();
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    fn progress(&self) -> MutexGuard<'_, RunProgress> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use reschema_transform::Finding;
+
     use super::*;
 
     #[test]
     fn a_commit_from_before_a_gap_does_not_count_as_the_end() {
-        let (monitor, stop) = (Monitor::default(), AtomicBool::new(false));
-        let (shared, partition) = (Shared::new(&monitor, &stop), TopicPartition::new("recreated", 0));
-        shared.await_ends(BTreeMap::from([(partition.clone(), End { offset: 10, first_commit: Some(1000) })]), 10);
+        let monitor = Monitor::default();
+        let stop = AtomicBool::new(false);
+        let shared = SharedRun::new(&monitor, &stop);
+        let partition = TopicPartition::new("recreated", 0);
+        shared
+            .await_ends(BTreeMap::from([(partition.clone(), EndOffset { offset: 10, first_commit: Some(1000) })]), 10);
         shared.note_commits([(&partition, 1000), (&partition, 0)].into_iter());
         assert!(!shared.is_stopping());
         shared.note_commits([(&partition, 10)].into_iter());
         assert!(shared.is_stopping() && shared.into_summary().reached_end);
+    }
+
+    #[test]
+    fn the_problems_of_each_paused_partition_are_remembered_until_it_resumes() {
+        let monitor = Monitor::default();
+        let stop = AtomicBool::new(false);
+        let shared = SharedRun::new(&monitor, &stop);
+        let problems = |message| vec![Problem::new("t", None, Finding::error("bad-record", message, "fix it"))];
+        shared.pause("t", PausedBy::Partition(0), problems("first"));
+        shared.pause("t", PausedBy::Partition(1), problems("second"));
+        assert!(shared.progress().is_paused_for("t", &problems("first")));
+        shared.resume("t", PausedBy::Partition(0));
+        assert!(!shared.progress().is_paused_for("t", &problems("first")));
+        assert!(shared.progress().is_paused_for("t", &problems("second")));
     }
 }

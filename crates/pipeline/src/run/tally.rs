@@ -1,19 +1,19 @@
-//! Counting records.
+//! Counts what became of records.
 
-/// The records of one topic. A record counts once all before it are acknowledged.
+/// The counts for one topic. A record is counted once it and all records before it are acknowledged.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tally {
     pub written: u64,
     pub filtered: u64,
     pub dead_lettered: u64,
-    /// Bad, and passed over with no dead-letter topic to keep it.
+    /// Bad records that were dropped, as the job has no dead-letter topic.
     pub skipped: u64,
     pub bytes_read: u64,
     pub bytes_written: u64,
 }
 
 impl Tally {
-    /// By the names that reports and metrics use.
+    /// The four counts of records, with the names that reports and metrics give them.
     pub fn outcomes(&self) -> [(&'static str, u64); 4] {
         [
             ("written", self.written),

@@ -10,8 +10,8 @@ use reschema_kafka::{
 };
 
 use super::processor::Processor;
-use super::shared::{Cause, Shared, Topology};
-use super::state::{Event, Processed, Report};
+use super::shared::{PausedBy, SharedRun, Topology};
+use super::state::{Event, Processed, WorkerReport};
 use super::target_group::TargetGroup;
 use super::worker::{Clients, Consumer, Environment};
 use crate::Error;
@@ -21,30 +21,30 @@ use crate::throttle::Throttle;
 
 /// How often a worker shows that it is alive, and asks again for schema ids that were unknown.
 const HOUSEKEEPING_INTERVAL: Duration = Duration::from_secs(1);
-/// A server that is away is logged at most once in this time.
+/// A server that is unavailable is logged at most once in this time.
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 const FIND_EMPTY_PATIENCE: Duration = Duration::from_secs(3);
-/// A throttled worker polls after so long all the same, as rebalances wait for it and silence would evict it.
+/// A throttled worker still polls after this time, as rebalances wait for it, and the group evicts a silent member.
 const MAX_THROTTLE: Duration = Duration::from_secs(30);
 
 /// What all workers of a run use, and none changes.
-pub(super) struct Setup<'a> {
+pub(super) struct RunSetup<'a> {
     pub connected: &'a ConnectedJob<'a>,
     pub positions: Positions<'a>,
     pub claim: Claim<'a>,
-    /// Those of `start.from`.
+    /// The offsets that `start.from` has chosen.
     pub starts: BTreeMap<TopicPartition, i64>,
     pub throttle: Throttle,
 }
 
 pub(super) struct Task<'a> {
-    setup: &'a Setup<'a>,
-    shared: &'a Shared<'a>,
+    setup: &'a RunSetup<'a>,
+    shared: &'a SharedRun<'a>,
     processor: Processor<'a>,
     index: usize,
     group: &'a str,
     transactional_id: Option<String>,
-    /// As the state machine has last been told.
+    /// The topology that the state machine was last told of.
     topology: Topology,
     has_seen_stop: bool,
     events: VecDeque<Event>,
@@ -56,14 +56,15 @@ pub(super) struct Task<'a> {
 
 impl<'a> Task<'a> {
     pub fn new(
-        setup: &'a Setup<'a>,
-        shared: &'a Shared<'a>,
+        setup: &'a RunSetup<'a>,
+        shared: &'a SharedRun<'a>,
         processor: Processor<'a>,
         index: usize,
     ) -> Result<Self, Error> {
         let job = setup.connected.job;
         let group = job.name()?;
-        // No two processes may share an id, and a session's first act settles the last one's transaction.
+        // No two processes may share an id. A worker keeps its id across sessions, so that each new producer first ends
+        // the transaction that the previous one left open.
         let transactional_id = job.is_exactly_once.then(|| format!("{group}-{:016x}", fastrand::u64(..)));
         Ok(Self {
             setup,
@@ -84,8 +85,10 @@ impl<'a> Task<'a> {
 
     fn follow(&mut self, topology: Topology) {
         if topology.target_changes != self.topology.target_changes {
-            // An answer that is still waiting may be from before the change.
-            self.events.extend(std::iter::from_fn(|| self.processor.next_event()));
+            // An answer that is still queued may describe a target as it was before the change, so it is taken first.
+            while let Some(event) = self.processor.next_event() {
+                self.events.push_back(event);
+            }
             self.processor.decider.forget_targets();
         }
         if topology.target_deletions != self.topology.target_deletions {
@@ -104,21 +107,21 @@ impl<'a> Task<'a> {
 impl Environment for Task<'_> {
     type Consumer = GroupConsumer;
     type Producer = Producer;
-    type Logs = Arc<Admin>;
+    type LogReader = Arc<Admin>;
 
     fn connect(&mut self) -> Result<Clients<Self>, kafka::Error> {
-        let Setup { connected, positions, .. } = self.setup;
+        let RunSetup { connected, positions, .. } = self.setup;
         let job = connected.job;
         self.processor.max_batch_bytes = self.topology.max_batch_bytes;
         let producer = Producer::new(&job.target, self.topology.max_batch_bytes, self.transactional_id.as_deref())?;
         let reader =
             GroupConsumer::new(&job.source, self.group, self.index)?.with_poll_limit(job.rates.poll_limit(job.tasks));
-        let consumer = match positions.store().filter(|_| connected.keeps_positions_in_target()) {
-            Some(store) => {
+        let consumer = match positions.store() {
+            Some(store) if connected.keeps_positions_in_target() => {
                 let member = GroupConsumer::new(&job.target, &target_group(self.group), self.index)?;
                 Consumer::Target(TargetGroup::new(member, reader, store.clone()).into())
             }
-            None => Consumer::Source(reader),
+            _ => Consumer::Source(reader),
         };
         Ok(Clients { consumer, producer })
     }
@@ -134,7 +137,7 @@ impl Environment for Task<'_> {
     fn next_event(&mut self) -> Option<Event> {
         if self.now() >= self.next_housekeeping {
             self.next_housekeeping = self.now() + HOUSEKEEPING_INTERVAL;
-            self.shared.monitor.turn(self.index);
+            self.shared.monitor.note_worker_alive(self.index);
             self.processor.decider.forget_unknown_ids();
         }
         if !self.has_seen_stop && self.shared.is_stopping() {
@@ -147,8 +150,13 @@ impl Environment for Task<'_> {
         self.events.pop_front().or_else(|| self.processor.next_event())
     }
 
-    fn take(&self, partition: &TopicPartition, commit: Option<&Commit>, range: OffsetRange) -> Result<Commit, Error> {
-        self.setup.claim.take(partition, commit, self.setup.starts.get(partition).copied(), range)
+    fn starting_position(
+        &self,
+        partition: &TopicPartition,
+        commit: Option<&Commit>,
+        range: OffsetRange,
+    ) -> Result<Commit, Error> {
+        self.setup.claim.starting_position(partition, commit, self.setup.starts.get(partition).copied(), range)
     }
 
     fn is_throttled(&mut self) -> bool {
@@ -180,30 +188,30 @@ impl Environment for Task<'_> {
         if read.is_ok() { empty.into_iter().collect() } else { Vec::new() }
     }
 
-    fn report(&mut self, report: Report) {
+    fn report(&mut self, report: WorkerReport) {
         let shared = self.shared;
         match report {
-            Report::Counted(topic, tally) => shared.count(&topic, tally),
-            Report::Committed(commits) => {
+            WorkerReport::Counted(topic, tally) => shared.count(&topic, tally),
+            WorkerReport::Committed(commits) => {
                 shared.note_commits(commits.iter().map(|(partition, commit)| (partition, commit.offset)));
             }
-            Report::Refused(source, problems) => {
-                shared.pause(&source.topic, Cause::Partition(source.partition), problems)
+            WorkerReport::Refused(source, problems) => {
+                shared.pause(&source.topic, PausedBy::Partition(source.partition), problems)
             }
-            Report::RefusalEnded(source) => shared.resume(&source.topic, Cause::Partition(source.partition)),
-            Report::Outage(trouble, message) => {
-                shared.monitor.note(trouble);
+            WorkerReport::RefusalEnded(source) => shared.resume(&source.topic, PausedBy::Partition(source.partition)),
+            WorkerReport::Outage(kind, message) => {
+                shared.monitor.note(kind);
                 if self.last_outage_warning.is_none_or(|time| time.elapsed() > WARNING_INTERVAL) {
                     self.last_outage_warning = Some(Instant::now());
                     tracing::warn!("{message}");
                 }
             }
-            Report::Setback(trouble, message) => {
-                shared.monitor.note(trouble);
+            WorkerReport::Setback(kind, message) => {
+                shared.monitor.note(kind);
                 tracing::warn!("{message}");
             }
-            Report::GapSkipped(gap) => shared.skip_gap(&gap),
-            Report::Failed(error) => shared.fail(error),
+            WorkerReport::GapSkipped(gap) => shared.skip_gap(&gap),
+            WorkerReport::Failed(error) => shared.fail(error),
         }
     }
 }

@@ -7,11 +7,14 @@ use reschema_kafka::{
     TopicPartition,
 };
 
-use super::monitor::Trouble;
-use super::state::{Command, Config, Event, Halt, POSITIONS_DELIVERY, Processed, Report, State, Stored, Wait};
+use super::monitor::FailureKind;
+use super::state::{
+    AssignedPartition, Command, Event, Halt, POSITIONS_DELIVERY, Processed, StateMachine, Wait, WorkerConfig,
+    WorkerReport,
+};
 use super::target_group::TargetGroup;
 use crate::Error;
-use crate::positions::Logs;
+use crate::positions::LogReader;
 
 /// The longest that one step waits for records.
 const POLL_TIMEOUT: Duration = Duration::from_millis(20);
@@ -19,11 +22,12 @@ const POLL_TIMEOUT: Duration = Duration::from_millis(20);
 const SHORT_WAIT: Duration = Duration::from_millis(5);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// All that a worker reaches: in a run, Kafka and the job's other threads, and in the simulation, stand-ins for both.
+/// Everything outside a worker. In a run that is Kafka and the job's other threads, and the simulation has stand-ins
+/// for both.
 pub(super) trait Environment {
     type Consumer: Group;
     type Producer: Produce<Group = Self::Consumer>;
-    type Logs: Logs;
+    type LogReader: LogReader;
 
     fn connect(&mut self) -> Result<Clients<Self>, kafka::Error>;
 
@@ -32,22 +36,27 @@ pub(super) trait Environment {
 
     fn sleep(&self, time: Duration);
 
-    /// What the rest of the job has to say, without waiting.
+    /// The next event from the job's other threads, if there is one. It does not wait.
     fn next_event(&mut self) -> Option<Event>;
 
     /// The position at which a newly assigned partition begins, with the notes that its commits are to have.
-    fn take(&self, partition: &TopicPartition, commit: Option<&Commit>, range: OffsetRange) -> Result<Commit, Error>;
+    fn starting_position(
+        &self,
+        partition: &TopicPartition,
+        commit: Option<&Commit>,
+        range: OffsetRange,
+    ) -> Result<Commit, Error>;
 
     /// Whether the job's limits on its rate forbid reading just now.
     fn is_throttled(&mut self) -> bool;
 
-    /// Decides the batch's records before `end`, as far as it can. It returns what is to be sent for them.
+    /// Decides the batch's records before `end`, until one halts the partition. Returns the batches to send for them.
     fn process(&mut self, batch: &RecordBatch<'_>, end: i64, processed: &mut Processed) -> Vec<OutputBatch>;
 
     /// The partitions whose ranges are certain to hold no record.
     fn find_empty(&mut self, ranges: &[(TopicPartition, OffsetRange)]) -> Vec<TopicPartition>;
 
-    fn report(&mut self, report: Report);
+    fn report(&mut self, report: WorkerReport);
 }
 
 pub(super) struct Clients<E: Environment + ?Sized> {
@@ -55,22 +64,22 @@ pub(super) struct Clients<E: Environment + ?Sized> {
     pub producer: E::Producer,
 }
 
-/// Where the worker's group is.
+/// The worker's consumer, by the cluster that its group is in.
 pub(super) enum Consumer<E: Environment + ?Sized> {
     Source(E::Consumer),
-    Target(Box<TargetGroup<E::Consumer, E::Logs>>),
+    Target(Box<TargetGroup<E::Consumer, E::LogReader>>),
 }
 
 pub(super) struct Worker<E: Environment> {
-    state: State,
+    state: StateMachine,
     environment: E,
     clients: Option<Clients<E>>,
     last_delivery: DeliveryId,
 }
 
 impl<E: Environment> Worker<E> {
-    pub fn new(config: Config, environment: E) -> Self {
-        Self { state: State::new(config), environment, clients: None, last_delivery: DeliveryId::default() }
+    pub fn new(config: WorkerConfig, environment: E) -> Self {
+        Self { state: StateMachine::new(config), environment, clients: None, last_delivery: DeliveryId::default() }
     }
 
     pub fn is_finished(&self) -> bool {
@@ -134,10 +143,10 @@ impl<E: Environment> Worker<E> {
                     else {
                         continue;
                     };
-                    let mut processed = Processed::none(batch.partition(), first.offset);
+                    let mut processed = Processed::empty(batch.partition(), first.offset);
                     if is_full {
-                        let why = "the target does not acknowledge records".to_owned();
-                        processed.halt = Some(Halt::Unavailable(Trouble::Kafka, why));
+                        let why = "the target cluster is not acknowledging records".to_owned();
+                        processed.halt = Some(Halt::Unavailable(FailureKind::Kafka, why));
                     } else if let output = environment.process(&batch, end, &mut processed)
                         && !output.is_empty()
                     {
@@ -157,7 +166,13 @@ impl<E: Environment> Worker<E> {
     fn execute(&mut self, command: Command) -> Option<Event> {
         match command {
             Command::Connect => {
-                let connected = self.environment.connect().map(|clients| self.clients = Some(clients));
+                let connected = match self.environment.connect() {
+                    Ok(clients) => {
+                        self.clients = Some(clients);
+                        Ok(())
+                    }
+                    Err(error) => Err(error),
+                };
                 Some(Event::Connected(connected))
             }
             Command::Disconnect { aborts_transaction } => {
@@ -179,7 +194,8 @@ impl<E: Environment> Worker<E> {
 
 impl<E: Environment> Clients<E> {
     fn execute(&mut self, command: Command, environment: &E) -> Option<Event> {
-        let (consumer, producer) = (self.consumer.group(), &mut self.producer);
+        let consumer = self.consumer.group();
+        let producer = &mut self.producer;
         let failure = |result: Result<(), kafka::Error>| {
             result.err().map(|error| Event::ConsumerFailed(error.with_kind(ErrorKind::Permanent)))
         };
@@ -239,13 +255,13 @@ fn look_up(
     environment: &impl Environment,
     partitions: Vec<TopicPartition>,
     timeout: Duration,
-) -> Result<Vec<Stored>, kafka::Error> {
+) -> Result<Vec<AssignedPartition>, kafka::Error> {
     let commits = consumer.committed(&partitions, timeout)?;
     let ranges = consumer.offset_ranges(&partitions, timeout)?;
     let mut found = Vec::new();
     for ((partition, commit), range) in partitions.into_iter().zip(commits).zip(ranges) {
-        let start = environment.take(&partition, commit.as_ref(), range);
-        found.push(Stored { partition, commit, range, start });
+        let start = environment.starting_position(&partition, commit.as_ref(), range);
+        found.push(AssignedPartition { partition, commit, range, start });
     }
     Ok(found)
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use reschema_kafka::{OffsetRange, OwnedRecord, TopicPartition};
 use reschema_sandbox::memory::MemoryKafka;
 
-use super::clusters::Clusters;
+use super::clusters::MemoryClusters;
 use super::instance::{TARGET, TARGET_PARTITIONS};
 use crate::placement::{PROVENANCE, Provenance};
 
@@ -14,7 +14,7 @@ const EVERYTHING: OffsetRange = OffsetRange { start: 0, end: i64::MAX };
 pub(super) struct Checker {
     /// For each source partition, the offsets that must be copied.
     pub expected: BTreeMap<TopicPartition, BTreeSet<i64>>,
-    /// The commits that had been made at the last check.
+    /// How many commits had been made at the last check.
     commit_count: u64,
 }
 
@@ -23,8 +23,9 @@ impl Checker {
         Self { expected: sources.iter().map(|source| (source.clone(), BTreeSet::new())).collect(), commit_count: 0 }
     }
 
-    /// A commit promises that all before it is in the target. That must hold at once, as the job may crash now.
-    pub fn check_new_commits(&mut self, clusters: &Clusters, is_exactly_once: bool) -> Result<(), String> {
+    /// A commit promises that every record before it is in the target. That must hold at once, as the job may crash
+    /// now.
+    pub fn check_new_commits(&mut self, clusters: &MemoryClusters, is_exactly_once: bool) -> Result<(), String> {
         let count = clusters.each().map(MemoryKafka::commit_count).sum();
         if std::mem::replace(&mut self.commit_count, count) == count {
             return Ok(());
@@ -32,13 +33,14 @@ impl Checker {
         self.check(clusters, is_exactly_once)
     }
 
-    pub fn check(&self, clusters: &Clusters, is_exactly_once: bool) -> Result<(), String> {
+    pub fn check(&self, clusters: &MemoryClusters, is_exactly_once: bool) -> Result<(), String> {
         let mut copied = BTreeMap::<_, BTreeSet<_>>::new();
         for (number, records) in targets(&clusters.target).iter().enumerate() {
             let mut last_first_copies = BTreeMap::new();
             for record in records {
                 let provenance = Provenance::read(&[(PROVENANCE, record.value.as_deref())]).unwrap();
-                let (source, offset) = (TopicPartition::new(provenance.topic, provenance.partition), provenance.offset);
+                let source = TopicPartition::new(provenance.topic, provenance.partition);
+                let offset = provenance.offset;
                 if !self.expected[&source].contains(&offset) {
                     return Err(format!("{source}, offset {offset} should not have been copied"));
                 }

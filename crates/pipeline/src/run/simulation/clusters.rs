@@ -6,41 +6,44 @@ use std::time::Duration;
 use reschema_kafka::{ClientSettings, Commit, Error, OffsetRange, Record, TopicPartition};
 use reschema_sandbox::memory::MemoryKafka;
 
-use crate::positions::{Logs, Owner, PositionsTopic, Store};
+use crate::positions::{LogReader, PositionsOwner, PositionsStore, PositionsTopic};
 
 #[derive(Clone)]
-pub(super) struct Clusters {
+pub(super) struct MemoryClusters {
     pub source: MemoryKafka,
     pub target: MemoryKafka,
-    /// Set if they are two.
-    pub store: Option<Store<MemoryLogs>>,
+    /// The positions topic, if source and target are two clusters.
+    pub store: Option<PositionsStore<MemoryLogReader>>,
 }
 
 #[derive(Clone)]
-pub(super) struct MemoryLogs {
+pub(super) struct MemoryLogReader {
     kafka: MemoryKafka,
     settings: ClientSettings,
-    /// The checker sees how transactions have ended so far, and waits for none.
+    /// Set for the checker, which reads what is committed so far and does not wait for open transactions.
     is_checker: bool,
 }
 
-impl Clusters {
+impl MemoryClusters {
     pub fn one(seed: u64) -> Self {
         let kafka = MemoryKafka::new(seed);
         Self { source: kafka.clone(), target: kafka, store: None }
     }
 
     pub fn two(seed: u64, slots: i32) -> Self {
-        let (source, target) = (MemoryKafka::new(seed), MemoryKafka::new(seed.rotate_left(32) ^ 1));
-        let owner = Owner { name: "job".to_owned(), source: "source".to_owned(), slots };
+        let source = MemoryKafka::new(seed);
+        let target = MemoryKafka::new(seed.rotate_left(32) ^ 1);
+        let owner = PositionsOwner { name: "job".to_owned(), source: "source".to_owned(), slots };
         let topic = PositionsTopic { name: "positions".into(), owner };
-        topic.slots().into_iter().for_each(|slot| target.create_partition(slot));
-        let logs = |kafka: &MemoryKafka| MemoryLogs {
+        for slot in topic.slots() {
+            target.create_partition(slot);
+        }
+        let logs = |kafka: &MemoryKafka| MemoryLogReader {
             kafka: kafka.clone(),
             settings: ClientSettings::for_servers("memory"),
             is_checker: false,
         };
-        let store = Store { topic, source: logs(&source), target: logs(&target), patience: Duration::ZERO };
+        let store = PositionsStore { topic, source: logs(&source), target: logs(&target), patience: Duration::ZERO };
         Self { source, target, store: Some(store) }
     }
 
@@ -52,7 +55,7 @@ impl Clusters {
         self.source.now()
     }
 
-    /// Those that count, wherever they are kept.
+    /// The positions that the job would continue from, wherever they are kept.
     pub fn positions(&self) -> BTreeMap<TopicPartition, Commit> {
         let Some(mut store) = self.store.clone() else { return self.source.commits() };
         store.target.is_checker = true;
@@ -60,7 +63,7 @@ impl Clusters {
     }
 }
 
-impl Logs for MemoryLogs {
+impl LogReader for MemoryLogReader {
     fn settings(&self) -> &ClientSettings {
         &self.settings
     }

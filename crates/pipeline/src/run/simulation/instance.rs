@@ -11,12 +11,12 @@ use reschema_kafka::{
 };
 use reschema_sandbox::memory::{MemoryConsumer, MemoryProducer};
 
-use super::clusters::{Clusters, MemoryLogs};
+use super::clusters::{MemoryClusters, MemoryLogReader};
 use crate::Error;
 use crate::placement::Provenance;
 use crate::positions::Notes;
-use crate::run::monitor::Trouble;
-use crate::run::state::{Event, Halt, Processed, Report};
+use crate::run::monitor::FailureKind;
+use crate::run::state::{Event, Halt, Processed, WorkerReport};
 use crate::run::target_group::TargetGroup;
 use crate::run::worker::{Clients, Consumer, Environment};
 
@@ -25,8 +25,8 @@ pub(super) const TARGET_PARTITIONS: i32 = 3;
 
 /// The value of a source record.
 #[derive(Clone, Copy)]
-pub(super) struct Content {
-    /// It must be prepared once in each instance.
+pub(super) struct RecordScript {
+    /// Stands for a schema, which each instance must prepare once.
     pub schema: u8,
     /// `None` for a record that is filtered.
     pub target_partition: Option<u8>,
@@ -36,33 +36,33 @@ pub(super) struct Content {
 #[derive(Default)]
 pub(super) struct Mailbox {
     pub events: VecDeque<Event>,
-    pub is_registry_unwell: bool,
+    pub is_registry_faulty: bool,
     pub slow_answers: u64,
     /// Whether the last step ended in a wait.
     pub is_waiting: bool,
     pub failure: Option<String>,
-    /// The partitions that it shows as refused.
+    /// The partitions that the instance shows as refused.
     pub refused: BTreeSet<TopicPartition>,
 }
 
 pub(super) struct Instance {
-    clusters: Clusters,
+    clusters: MemoryClusters,
     host: usize,
     is_transactional: bool,
     mailbox: Rc<RefCell<Mailbox>>,
     rng: Rng,
     prepared: BTreeSet<u8>,
-    /// The preparer answers in order.
-    requests: VecDeque<Request>,
+    /// The open requests to the preparer, which answers them in order.
+    requests: VecDeque<SchemaRequest>,
 }
 
-struct Request {
+struct SchemaRequest {
     schema: u8,
     partition: TopicPartition,
     answered_at: Duration,
 }
 
-impl Content {
+impl RecordScript {
     pub fn to_bytes(self) -> Vec<u8> {
         [self.schema].into_iter().chain(self.target_partition).collect()
     }
@@ -75,22 +75,23 @@ impl Content {
 
 impl Instance {
     pub fn new(
-        clusters: &Clusters,
+        clusters: &MemoryClusters,
         host: usize,
         is_transactional: bool,
         mailbox: &Rc<RefCell<Mailbox>>,
         rng: Rng,
     ) -> Self {
-        let (clusters, mailbox) = (clusters.clone(), mailbox.clone());
+        let clusters = clusters.clone();
+        let mailbox = mailbox.clone();
         Self { clusters, host, is_transactional, mailbox, rng, prepared: BTreeSet::new(), requests: VecDeque::new() }
     }
 
     fn request(&mut self, schema: u8, partition: &TopicPartition) {
         let mailbox = &mut *self.mailbox.borrow_mut();
-        let is_slow = mailbox.is_registry_unwell && self.rng.u8(..4) == 0;
+        let is_slow = mailbox.is_registry_faulty && self.rng.u8(..4) == 0;
         mailbox.slow_answers += u64::from(is_slow);
         let delay = Duration::from_millis(self.rng.u64(..if is_slow { 6000 } else { 100 }));
-        self.requests.push_back(Request {
+        self.requests.push_back(SchemaRequest {
             schema,
             partition: partition.clone(),
             answered_at: self.clusters.now() + delay,
@@ -101,10 +102,10 @@ impl Instance {
 impl Environment for Instance {
     type Consumer = MemoryConsumer;
     type Producer = MemoryProducer;
-    type Logs = MemoryLogs;
+    type LogReader = MemoryLogReader;
 
     fn connect(&mut self) -> Result<Clients<Self>, kafka::Error> {
-        let Clusters { source, target, store } = &self.clusters;
+        let MemoryClusters { source, target, store } = &self.clusters;
         let producer = target.producer(self.host, self.is_transactional.then_some(self.host))?;
         let reader = source.consumer(self.host);
         let consumer = match store.clone() {
@@ -126,10 +127,12 @@ impl Environment for Instance {
         if self.requests.front().is_none_or(|request| request.answered_at > self.clusters.now()) {
             return mailbox.events.pop_front();
         }
-        let Request { schema, partition, .. } = self.requests.pop_front()?;
+        let SchemaRequest { schema, partition, .. } = self.requests.pop_front()?;
         let result = match self.rng.u8(..16) {
-            0..3 if mailbox.is_registry_unwell => Err(Halt::Unavailable(Trouble::Registry, "it is away".to_owned())),
-            3 if mailbox.is_registry_unwell => Err(Halt::Refused(Vec::new())),
+            0..3 if mailbox.is_registry_faulty => {
+                Err(Halt::Unavailable(FailureKind::Registry, "it is unavailable".to_owned()))
+            }
+            3 if mailbox.is_registry_faulty => Err(Halt::Refused(Vec::new())),
             _ => {
                 self.prepared.insert(schema);
                 Ok(())
@@ -138,7 +141,12 @@ impl Environment for Instance {
         Some(Event::Prepared(partition, result))
     }
 
-    fn take(&self, _: &TopicPartition, commit: Option<&Commit>, range: OffsetRange) -> Result<Commit, Error> {
+    fn starting_position(
+        &self,
+        _: &TopicPartition,
+        commit: Option<&Commit>,
+        range: OffsetRange,
+    ) -> Result<Commit, Error> {
         Ok(commit.cloned().unwrap_or_else(|| Notes::default().commit_at(range.start)))
     }
 
@@ -147,10 +155,11 @@ impl Environment for Instance {
     }
 
     fn process(&mut self, batch: &RecordBatch<'_>, end: i64, processed: &mut Processed) -> Vec<OutputBatch> {
-        let (source, mut output) = (batch.partition(), BTreeMap::new());
+        let source = batch.partition();
+        let mut output = BTreeMap::new();
         for record in batch.records() {
             processed.offsets.end = record.offset;
-            let content = Content::of(record.value);
+            let content = RecordScript::of(record.value);
             if record.offset >= end {
                 processed.halt = Some(Halt::End);
                 break;
@@ -180,12 +189,12 @@ impl Environment for Instance {
         empty.map(|(partition, _)| partition.clone()).collect()
     }
 
-    fn report(&mut self, report: Report) {
+    fn report(&mut self, report: WorkerReport) {
         let mailbox = &mut *self.mailbox.borrow_mut();
         match report {
-            Report::Failed(error) => mailbox.failure = Some(error.to_string()),
-            Report::Refused(partition, _) => mailbox.refused.extend([partition]),
-            Report::RefusalEnded(partition) => mailbox.refused.retain(|refused| *refused != partition),
+            WorkerReport::Failed(error) => mailbox.failure = Some(error.to_string()),
+            WorkerReport::Refused(partition, _) => mailbox.refused.extend([partition]),
+            WorkerReport::RefusalEnded(partition) => mailbox.refused.retain(|refused| *refused != partition),
             _ => {}
         }
     }

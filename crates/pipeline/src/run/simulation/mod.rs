@@ -20,13 +20,16 @@ fn seeds() -> Range<u64> {
 
 #[test]
 fn nothing_is_lost_or_reordered_and_exactly_once_repeats_nothing() {
-    let (mut faults, mut failures) = (BTreeMap::<_, u64>::new(), Vec::new());
+    let mut faults = BTreeMap::<_, u64>::new();
+    let mut failures = Vec::new();
     for seed in seeds() {
         let mut world = World::new(seed);
         if let Err(violation) = world.run() {
             failures.push(format!("SIMULATION_SEEDS={seed}..{}: {violation}", seed + 1));
         }
-        world.faults().into_iter().for_each(|(fault, count)| *faults.entry(fault).or_default() += count);
+        for (fault, count) in world.faults() {
+            *faults.entry(fault).or_default() += count;
+        }
     }
     println!("{faults:#?}");
     assert!(
@@ -49,8 +52,10 @@ fn nothing_is_lost_or_reordered_and_exactly_once_repeats_nothing() {
         "two clusters",
         "copies of the positions deleted",
     ];
-    for fault in wanted.iter().filter(|_| seeds().count() >= 100) {
-        assert!(faults.contains_key(fault), "no seed met this fault: {fault}");
+    if seeds().count() >= 100 {
+        for fault in wanted {
+            assert!(faults.contains_key(fault), "no seed met this fault: {fault}");
+        }
     }
 }
 

@@ -1,4 +1,5 @@
-//! One seed's run: a time of faults while records arrive, and then a calm in which the job must catch up.
+//! The run of one seed: first a period of faults while records arrive, then a calm period in which the job must catch
+//! up.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -10,31 +11,31 @@ use fastrand::Rng;
 use reschema_kafka::{ClientSettings, OwnedRecord, TopicPartition};
 
 use super::checker::{self, Checker};
-use super::clusters::Clusters;
-use super::instance::{Content, Instance, Mailbox, TARGET, TARGET_PARTITIONS};
-use crate::run::state::{Config, Event};
+use super::clusters::MemoryClusters;
+use super::instance::{Instance, Mailbox, RecordScript, TARGET, TARGET_PARTITIONS};
+use crate::run::state::{Event, WorkerConfig};
 use crate::run::worker::Worker;
 
 const FAULTY_TIME: Duration = Duration::from_secs(20);
-/// Longer than every timeout in a row. A job that has not caught up by then is stuck.
+/// Longer than all timeouts added up. A job that has not caught up by then is stuck.
 const CALM_LIMIT: Duration = Duration::from_secs(200);
 const TOPICS: [&str; 2] = ["a", "b"];
 const MAX_INSTANCES: usize = 3;
 
 pub(super) struct World {
-    clusters: Clusters,
+    clusters: MemoryClusters,
     rng: Rng,
-    config: Config,
+    config: WorkerConfig,
     sources: Vec<TopicPartition>,
     /// The second topic joins the subscription at some time, as one that matches `topics.regex` does.
     topic_count: usize,
-    hosts: Vec<Host>,
+    hosts: Vec<SimulatedHost>,
     next_host: usize,
     checker: Checker,
     faults: BTreeMap<&'static str, u64>,
 }
 
-struct Host {
+struct SimulatedHost {
     number: usize,
     worker: Worker<Instance>,
     mailbox: Rc<RefCell<Mailbox>>,
@@ -45,18 +46,24 @@ struct Host {
 impl World {
     pub fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(!seed);
-        let clusters = if rng.u8(..3) == 0 { Clusters::two(seed, rng.i32(1..=4)) } else { Clusters::one(seed) };
+        let clusters =
+            if rng.u8(..3) == 0 { MemoryClusters::two(seed, rng.i32(1..=4)) } else { MemoryClusters::one(seed) };
         let mut sources = Vec::new();
         for topic in TOPICS {
             sources.extend((0..rng.i32(1..=2)).map(|partition| TopicPartition::new(topic, partition)));
         }
-        let targets = (0..TARGET_PARTITIONS).map(|partition| TopicPartition::new(TARGET, partition));
-        sources.iter().for_each(|partition| clusters.source.create_partition(partition.clone()));
-        targets.for_each(|partition| clusters.target.create_partition(partition));
-        clusters.each().for_each(|kafka| kafka.set_fault_rate([0.0, 0.01, 0.03, 0.1][rng.usize(..4)]));
+        for partition in &sources {
+            clusters.source.create_partition(partition.clone());
+        }
+        for partition in 0..TARGET_PARTITIONS {
+            clusters.target.create_partition(TopicPartition::new(TARGET, partition));
+        }
+        for kafka in clusters.each() {
+            kafka.set_fault_rate([0.0, 0.01, 0.03, 0.1][rng.usize(..4)]);
+        }
 
         let settings = ClientSettings::for_servers("memory");
-        let config = Config {
+        let config = WorkerConfig {
             is_transactional: clusters.store.is_some() || rng.bool(),
             writes_positions: clusters.store.is_some(),
             commit_interval: Duration::from_millis([100, 500, 2000][rng.usize(..3)]),
@@ -66,7 +73,10 @@ impl World {
             target: settings,
         };
         let checker = Checker::new(&sources);
-        let faults = clusters.store.iter().map(|_| ("two clusters", 1)).collect();
+        let mut faults = BTreeMap::new();
+        if clusters.store.is_some() {
+            faults.insert("two clusters", 1);
+        }
         let mut world =
             Self { clusters, rng, config, sources, topic_count: 1, hosts: Vec::new(), next_host: 0, checker, faults };
         for _ in 0..world.rng.usize(..60) {
@@ -89,9 +99,13 @@ impl World {
             self.step()?;
         }
 
-        self.clusters.each().for_each(|kafka| kafka.set_fault_rate(0.0));
+        for kafka in self.clusters.each() {
+            kafka.set_fault_rate(0.0);
+        }
         self.subscribe_to_all();
-        self.hosts.iter().for_each(|host| host.mailbox.borrow_mut().is_registry_unwell = false);
+        for host in &self.hosts {
+            host.mailbox.borrow_mut().is_registry_faulty = false;
+        }
         while !self.has_caught_up() {
             if self.clusters.now() > FAULTY_TIME + CALM_LIMIT {
                 return Err(format!("the job is stuck at {:?}", self.clusters.positions()));
@@ -99,7 +113,9 @@ impl World {
             self.step()?;
         }
 
-        self.hosts.iter_mut().for_each(Host::stop);
+        for host in &mut self.hosts {
+            host.stop();
+        }
         while !self.hosts.is_empty() {
             if self.clusters.now() > FAULTY_TIME + 2 * CALM_LIMIT {
                 return Err("an instance does not stop".to_owned());
@@ -121,10 +137,10 @@ impl World {
         checker::targets(&self.clusters.target)
     }
 
-    /// Under `until_end`, records that come after the start must not be copied.
+    /// Appends a record to a source. Under `until_end`, a record that comes after the start must not be copied.
     fn produce(&mut self) {
         let source = &self.sources[self.rng.usize(..self.sources.len())];
-        let content = Content {
+        let content = RecordScript {
             schema: (self.clusters.now().as_secs() / 6) as u8 + self.rng.u8(..2),
             target_partition: (self.rng.u8(..6) > 0).then(|| self.rng.u8(..TARGET_PARTITIONS as u8)),
         };
@@ -148,7 +164,9 @@ impl World {
             (0..4, _) if has_room => return self.start_host(),
             (4..6, _) => return self.subscribe_to_all(),
             (6, Some(host)) => {
-                self.clusters.each().for_each(|kafka| kafka.crash(host.number));
+                for kafka in self.clusters.each() {
+                    kafka.crash(host.number);
+                }
                 self.remove_host(index);
                 "crash"
             }
@@ -190,13 +208,14 @@ impl World {
     fn start_host(&mut self) {
         let mailbox = Mailbox {
             events: [self.subscription()].into(),
-            is_registry_unwell: self.clusters.now() < FAULTY_TIME && self.rng.bool(),
+            is_registry_faulty: self.clusters.now() < FAULTY_TIME && self.rng.bool(),
             ..Mailbox::default()
         };
-        let (mailbox, number) = (Rc::new(RefCell::new(mailbox)), self.next_host);
+        let mailbox = Rc::new(RefCell::new(mailbox));
+        let number = self.next_host;
         let instance = Instance::new(&self.clusters, number, self.config.is_transactional, &mailbox, self.rng.fork());
         let worker = Worker::new(self.config.clone(), instance);
-        self.hosts.push(Host { number, worker, mailbox, stalled_until: Duration::ZERO, is_stopping: false });
+        self.hosts.push(SimulatedHost { number, worker, mailbox, stalled_until: Duration::ZERO, is_stopping: false });
         self.next_host += 1;
     }
 
@@ -209,8 +228,12 @@ impl World {
 
     fn step(&mut self) -> Result<(), String> {
         if self.config.ends.is_some() && self.clusters.now() > FAULTY_TIME {
-            // A run that is meant to end gives a refused partition up for good, so the user runs it again.
-            self.hosts.iter_mut().filter(|host| !host.mailbox.borrow().refused.is_empty()).for_each(Host::stop);
+            // A run with `until_end` never retries a refused partition, so the user runs it again.
+            for host in &mut self.hosts {
+                if !host.mailbox.borrow().refused.is_empty() {
+                    host.stop();
+                }
+            }
         }
         if self.hosts.is_empty() {
             self.start_host();
@@ -221,11 +244,15 @@ impl World {
     /// A host may stall or crash between any two commands, as it does not always get through them in one turn.
     fn step_hosts(&mut self) -> Result<(), String> {
         let time = Duration::from_millis(self.rng.u64(20..180));
-        self.clusters.each().for_each(|kafka| kafka.advance(time));
+        for kafka in self.clusters.each() {
+            kafka.advance(time);
+        }
         for index in (0..self.hosts.len()).rev() {
             let host = &mut self.hosts[index];
             let is_stalled = host.stalled_until > self.clusters.now();
-            self.clusters.each().for_each(|kafka| kafka.set_frozen(host.number, is_stalled));
+            for kafka in self.clusters.each() {
+                kafka.set_frozen(host.number, is_stalled);
+            }
             let mut waits_left = if is_stalled { 0 } else { 2 };
             while waits_left > 0 && self.rng.u8(..12) > 0 {
                 host.worker.step();
@@ -244,20 +271,23 @@ impl World {
         self.checker.check_new_commits(&self.clusters, self.config.is_transactional)
     }
 
-    /// A service need not commit past the last record. Once it is through, it must show no topic as paused.
+    /// Whether the job has committed every record and shows no topic as paused. A service need not commit the offsets
+    /// after the last record.
     fn has_caught_up(&self) -> bool {
-        let (positions, copies) = (self.clusters.positions(), self.clusters.source.commits());
+        let positions = self.clusters.positions();
+        let copies = self.clusters.source.commits();
         let is_through = |source: &TopicPartition| {
             let last = self.checker.expected[source].last().map_or(0, |offset| offset + 1);
             let end = self.config.ends.as_ref().map_or(last, |ends| ends[source]);
             [&positions, &copies].iter().all(|commits| commits.get(source).is_some_and(|commit| commit.offset >= end))
         };
-        let shows_refusal = |host: &Host| self.config.ends.is_none() && !host.mailbox.borrow().refused.is_empty();
+        let shows_refusal =
+            |host: &SimulatedHost| self.config.ends.is_none() && !host.mailbox.borrow().refused.is_empty();
         self.sources.iter().all(is_through) && !self.hosts.iter().any(|host| !host.is_stopping && shows_refusal(host))
     }
 }
 
-impl Host {
+impl SimulatedHost {
     fn stop(&mut self) {
         if !std::mem::replace(&mut self.is_stopping, true) {
             self.mailbox.borrow_mut().events.push_back(Event::Stop);

@@ -10,18 +10,18 @@ use std::time::Duration;
 use reschema_kafka::{self as kafka, Commit, ErrorKind, TopicPartition};
 
 use super::session::{Ending, Session};
-use super::{Command, Context, Report};
-use crate::run::monitor::Trouble;
+use super::{Command, EventContext, WorkerReport};
+use crate::run::monitor::FailureKind;
 
 /// How long a stop, a rebalance or a transaction waits for records in flight, and a stop for its commit.
 const DRAIN_LIMIT: Duration = Duration::from_secs(15);
 /// How long a stop waits for a rebalance to end. One that waits for a dead member takes a whole session timeout.
 const REBALANCE_LIMIT: Duration = Duration::from_millis(1500);
-/// A group that is rebalancing takes no commit, so a member that is leaving polls for so long and tries again.
+/// A group that is rebalancing accepts no commit, so a member that is leaving polls for this long and tries again.
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 impl Session {
-    pub fn commit_if_due(&mut self, context: &mut Context<'_>) -> Result<(), Ending> {
+    pub fn commit_if_due(&mut self, context: &mut EventContext<'_>) -> Result<(), Ending> {
         if context.now < self.next_commit {
             return Ok(());
         }
@@ -52,14 +52,16 @@ impl Session {
     pub fn on_commits_checked(
         &mut self,
         result: Result<Vec<TopicPartition>, kafka::Error>,
-        context: &mut Context<'_>,
+        context: &mut EventContext<'_>,
     ) -> Result<(), Ending> {
         let vanished = match result {
             Ok(vanished) => vanished,
             Err(error) => return self.after_failed_commit(error, context),
         };
         if let Some(TopicPartition { partition, .. }) = vanished.first() {
-            let what = format!("the commit of partition {partition} has vanished, as when a topic is recreated");
+            let what = format!(
+                "the committed offset of partition {partition} has vanished; the topic may have been recreated"
+            );
             self.abandon_partitions(&vanished, what, context)?;
         }
         let commits = self.ledger.uncommitted();
@@ -78,12 +80,12 @@ impl Session {
         Ok(())
     }
 
-    pub fn await_positions(&self, context: &Context<'_>) -> Result<(), Ending> {
+    pub fn await_positions(&self, context: &EventContext<'_>) -> Result<(), Ending> {
         let is_late = self.drain_by.is_some_and(|deadline| context.now >= deadline);
         if is_late { Err(Ending::Failed(unacknowledged(context))) } else { Ok(()) }
     }
 
-    pub fn on_positions_written(&mut self, context: &mut Context<'_>) {
+    pub fn on_positions_written(&mut self, context: &mut EventContext<'_>) {
         if let Some(commits) = self.written_positions.take() {
             self.drain_by = None;
             context.send(Command::CommitTransaction(commits));
@@ -93,7 +95,7 @@ impl Session {
     pub fn on_committed(
         &mut self,
         result: Result<Vec<(TopicPartition, Commit)>, kafka::Error>,
-        context: &mut Context<'_>,
+        context: &mut EventContext<'_>,
     ) -> Result<(), Ending> {
         let commits = match result {
             Ok(commits) => commits,
@@ -106,19 +108,19 @@ impl Session {
             }
         }
         self.report_tallies(context);
-        context.report(Report::Committed(commits));
+        context.report(WorkerReport::Committed(commits));
         self.after_commit(context)
     }
 
-    fn after_commit(&mut self, context: &mut Context<'_>) -> Result<(), Ending> {
+    fn after_commit(&mut self, context: &mut EventContext<'_>) -> Result<(), Ending> {
         self.next_commit = context.now + context.config.commit_interval;
         let is_complete = !self.ledger.has_deliveries_in_flight();
         if self.leaving_since.is_some() {
             return Err(if is_complete { Ending::Left } else { Ending::Failed(unacknowledged(context)) });
         }
         if self.is_revoking() && !is_complete {
-            context.report(Report::Setback(
-                Trouble::Kafka,
+            context.report(WorkerReport::Setback(
+                FailureKind::Kafka,
                 format!("some records will be written twice: {}", unacknowledged(context)),
             ));
         }
@@ -126,9 +128,10 @@ impl Session {
         Ok(())
     }
 
-    /// The offsets stay in the ledger and go with the next commit, except those of partitions that must be given up.
-    pub fn after_failed_commit(&mut self, error: kafka::Error, context: &mut Context<'_>) -> Result<(), Ending> {
-        // The transaction holds records of those partitions, and can no longer commit their offsets.
+    /// Handles a commit that has failed. Its offsets stay in the ledger and go with the next commit, except those of
+    /// partitions that must be given up.
+    pub fn after_failed_commit(&mut self, error: kafka::Error, context: &mut EventContext<'_>) -> Result<(), Ending> {
+        // The transaction holds records of the revoked partitions, and can no longer commit their offsets.
         let spoils_transaction = context.config.is_transactional && self.is_revoking();
         let limit = if error.kind == ErrorKind::Rebalance { REBALANCE_LIMIT } else { DRAIN_LIMIT };
         let is_too_late = self.leaving_since.is_some_and(|since| context.now > since + limit);
@@ -136,10 +139,13 @@ impl Session {
             return Err(Ending::Failed(error));
         }
         if self.is_revoking() {
-            context.report(Report::Setback(Trouble::Delivery, format!("some records will be written twice: {error}")));
+            context.report(WorkerReport::Setback(
+                FailureKind::Delivery,
+                format!("some records will be written twice: {error}"),
+            ));
             self.finish_revoking(context);
         } else if self.leaving_since.is_none() && error.kind != ErrorKind::Rebalance {
-            context.report(Report::Outage(Trouble::Kafka, error.to_string()));
+            context.report(WorkerReport::Outage(FailureKind::Kafka, error.to_string()));
         }
         self.next_commit =
             context.now + if self.leaving_since.is_some() { RETRY_PAUSE } else { context.config.commit_interval };
@@ -147,6 +153,7 @@ impl Session {
     }
 }
 
-fn unacknowledged(context: &Context<'_>) -> kafka::Error {
-    context.config.target.error("commit the last records", "they were not acknowledged, and will be written again")
+fn unacknowledged(context: &EventContext<'_>) -> kafka::Error {
+    let reason = "the brokers did not acknowledge them in time, so they will be written again";
+    context.config.target.error("commit the last records", reason)
 }

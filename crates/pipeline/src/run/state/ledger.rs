@@ -14,15 +14,15 @@ use crate::run::tally::Tally;
 
 #[derive(Default)]
 pub(super) struct Ledger {
-    pub partitions: BTreeMap<TopicPartition, Position>,
+    pub partitions: BTreeMap<TopicPartition, PartitionPosition>,
     /// The deliveries that are not acknowledged, each with its source.
     deliveries: BTreeMap<DeliveryId, TopicPartition>,
     /// By topic, the records that are acknowledged and have not been reported.
     unreported: BTreeMap<Arc<str>, Tally>,
 }
 
-pub(super) struct Position {
-    /// All before this offset has been handled.
+pub(super) struct PartitionPosition {
+    /// Every record before this offset has been handled, but not necessarily acknowledged.
     pub next: i64,
     /// Under `until_end`, the offset to stop at.
     pub end: i64,
@@ -31,12 +31,13 @@ pub(super) struct Position {
     /// Whether the record at `next` is why its topic is shown as paused.
     pub is_refused: bool,
     pub notes: Notes,
-    /// Whether the notes are worth a commit even if the offset has not moved.
-    has_news: bool,
+    /// Whether the notes need a commit even if the offset has not moved.
+    has_uncommitted_notes: bool,
     in_flight: VecDeque<InFlight>,
 }
 
 struct InFlight {
+    /// The first source offset of the range.
     start: i64,
     tally: Tally,
     /// `None` for records that sent nothing, and only wait to be counted in their turn.
@@ -50,10 +51,10 @@ pub(super) enum Flow {
     Starting,
     PausedUntil(Duration),
     PausedUntilPrepared,
-    PausedForGood,
+    PausedPermanently,
 }
 
-impl Position {
+impl PartitionPosition {
     pub fn new(start: &Commit, end: i64, commit: Option<&Commit>) -> Self {
         Self {
             next: start.offset,
@@ -62,7 +63,7 @@ impl Position {
             flow: Flow::Starting,
             is_refused: false,
             notes: Notes::of(Some(start)),
-            has_news: commit != Some(start),
+            has_uncommitted_notes: commit != Some(start),
             in_flight: VecDeque::new(),
         }
     }
@@ -75,12 +76,12 @@ impl Position {
     pub fn note_pause(&mut self, reason: &str) {
         let earlier = self.notes.paused.take();
         self.notes.note_pause(self.next, reason);
-        self.has_news |= self.notes.paused != earlier;
+        self.has_uncommitted_notes |= self.notes.paused != earlier;
     }
 
-    /// Returns whether that has moved an earlier commit.
+    /// Notes that `commit` has succeeded. Returns whether it has replaced an earlier commit with another offset.
     pub fn note_commit(&mut self, commit: &Commit) -> bool {
-        self.has_news &= *commit != self.notes.commit_at(commit.offset);
+        self.has_uncommitted_notes &= *commit != self.notes.commit_at(commit.offset);
         self.committed.replace(commit.offset).is_some_and(|earlier| earlier != commit.offset)
     }
 
@@ -90,7 +91,7 @@ impl Position {
         self.notes.paused.take_if(|pause| pause.offset != self.next);
     }
 
-    /// All before this offset has been handled and acknowledged.
+    /// The offset before which every record has been handled and acknowledged.
     fn acknowledged(&self) -> i64 {
         self.in_flight.front().map_or(self.next, |range| range.start)
     }
@@ -101,7 +102,8 @@ impl Ledger {
     pub fn add(&mut self, partition: &TopicPartition, start: i64, tally: Tally, delivery: Option<DeliveryId>) {
         let Some(position) = self.partitions.get_mut(partition) else { return };
         match (delivery, position.in_flight.back_mut()) {
-            // Otherwise filtered records behind a late acknowledgement would fill the memory.
+            // Records that sent nothing join the last range. Otherwise filtered records would fill the memory while an
+            // acknowledgement is late.
             (None, Some(last)) => last.tally += tally,
             _ => position.in_flight.push_back(InFlight { start, tally, delivery }),
         }
@@ -121,7 +123,7 @@ impl Ledger {
         !self.deliveries.is_empty()
     }
 
-    pub fn remove(&mut self, partition: &TopicPartition) -> Option<Position> {
+    pub fn remove(&mut self, partition: &TopicPartition) -> Option<PartitionPosition> {
         let position = self.partitions.remove(partition)?;
         for id in position.in_flight.iter().filter_map(|range| range.delivery) {
             self.deliveries.remove(&id);
@@ -133,7 +135,7 @@ impl Ledger {
     pub fn uncommitted(&self) -> Vec<(TopicPartition, Commit)> {
         let mut commits = Vec::new();
         for (partition, position) in &self.partitions {
-            if position.has_news || position.committed != Some(position.acknowledged()) {
+            if position.has_uncommitted_notes || position.committed != Some(position.acknowledged()) {
                 commits.push((partition.clone(), position.notes.commit_at(position.acknowledged())));
             }
         }
@@ -144,7 +146,7 @@ impl Ledger {
         std::mem::take(&mut self.unreported)
     }
 
-    /// Takes a partition's acknowledged prefix out of flight.
+    /// Removes and counts a partition's ranges up to the first one that is not acknowledged.
     fn advance(&mut self, partition: &TopicPartition) {
         let Some(position) = self.partitions.get_mut(partition) else { return };
         while let Some(first) = position.in_flight.front() {
@@ -164,9 +166,10 @@ mod tests {
 
     #[test]
     fn an_offset_is_committed_only_when_all_before_it_is_acknowledged() {
-        let (mut ledger, partition) = (Ledger::default(), TopicPartition::new("t", 0));
+        let mut ledger = Ledger::default();
+        let partition = TopicPartition::new("t", 0);
         let commit = Notes::default().commit_at(5);
-        let mut position = Position::new(&commit, i64::MAX, Some(&commit));
+        let mut position = PartitionPosition::new(&commit, i64::MAX, Some(&commit));
         position.move_to(8);
         ledger.partitions.insert(partition.clone(), position);
         for offset in 5..8 {

@@ -6,12 +6,12 @@ use std::time::Duration;
 use reschema_kafka::{self as kafka, Commit, DeliveryId, OffsetRange, TopicPartition};
 
 use crate::positions::Notes;
-use crate::prepare::Refusal;
-use crate::run::monitor::Trouble;
+use crate::prepare::TopicRefusal;
+use crate::run::monitor::FailureKind;
 use crate::run::tally::Tally;
 use crate::{Error, Gap};
 
-/// No delivery of records has this id.
+/// The id under which positions are sent to the positions topic. No delivery of records has it.
 pub(in crate::run) const POSITIONS_DELIVERY: DeliveryId = DeliveryId(u64::MAX);
 
 pub(in crate::run) enum Event {
@@ -24,18 +24,18 @@ pub(in crate::run) enum Event {
     Stop,
     /// The topics to read from now on, with their numbers of partitions.
     Subscription(BTreeMap<String, i32>),
-    /// A target has come that takes smaller batches than the producer makes.
+    /// A new target accepts only smaller batches than the producer makes.
     ProducerOutdated,
-    /// What the producer holds for a deleted target will never be acknowledged.
+    /// A target has been deleted, so the records that the producer holds for it will never be acknowledged.
     TargetDeleted,
-    /// What the partition was waiting for is ready, or will not be.
+    /// The preparer has answered the request that this partition was waiting for.
     Prepared(TopicPartition, Result<(), Halt>),
 
     // From the clients.
     Assigned(Vec<TopicPartition>),
     Revoked(Vec<TopicPartition>),
     Lost(Vec<TopicPartition>),
-    /// The partition is no longer the log that was being read.
+    /// The partition's log has been truncated or recreated while it was read.
     Gap {
         partition: TopicPartition,
         what: String,
@@ -47,7 +47,7 @@ pub(in crate::run) enum Event {
 
     // Answers to commands.
     Connected(Result<(), kafka::Error>),
-    LookedUp(Result<Vec<Stored>, kafka::Error>),
+    LookedUp(Result<Vec<AssignedPartition>, kafka::Error>),
     OffsetRanges(Vec<(TopicPartition, OffsetRange)>),
     Positions(Vec<(TopicPartition, i64)>),
     /// These partitions have no record before their ends.
@@ -85,25 +85,25 @@ pub(in crate::run) enum Command {
     CheckCommits(Vec<TopicPartition>),
     /// Answer with [`Event::Committed`].
     Commit(Vec<(TopicPartition, Commit)>),
-    /// Send them to the positions topic, as [`POSITIONS_DELIVERY`].
+    /// Send these positions to the positions topic, as [`POSITIONS_DELIVERY`].
     WritePositions(Vec<(TopicPartition, Commit)>),
     /// Answer with [`Event::Committed`].
     CommitTransaction(Vec<(TopicPartition, Commit)>),
-    Report(Report),
+    Report(WorkerReport),
 }
 
-/// What the rest of the job must hear of.
-pub(in crate::run) enum Report {
+/// What a worker tells the rest of the job.
+pub(in crate::run) enum WorkerReport {
     /// These records of a topic are done.
     Counted(String, Tally),
     Committed(Vec<(TopicPartition, Commit)>),
-    Refused(TopicPartition, Refusal),
+    Refused(TopicPartition, TopicRefusal),
     /// The partition is no longer a reason to show its topic as paused.
     RefusalEnded(TopicPartition),
-    /// A server is away. This repeats for every partition and every try.
-    Outage(Trouble, String),
-    /// Work will be done again.
-    Setback(Trouble, String),
+    /// A server is unavailable. This repeats for every partition and every try, so its logging is limited.
+    Outage(FailureKind, String),
+    /// Something has failed, and work will be repeated. This is always logged.
+    Setback(FailureKind, String),
     GapSkipped(Gap),
     /// The job must stop.
     Failed(Error),
@@ -112,7 +112,7 @@ pub(in crate::run) enum Report {
 /// What the worker has done with a batch.
 pub(in crate::run) struct Processed {
     pub partition: TopicPartition,
-    /// From the batch's first record to the one that was not handled, or else to just after its last.
+    /// The offsets that were handled: from the batch's first record up to the first one that was not, or past its last.
     pub offsets: OffsetRange,
     pub tally: Tally,
     pub notes: Notes,
@@ -122,24 +122,24 @@ pub(in crate::run) struct Processed {
     pub halt: Option<Halt>,
 }
 
-/// Why a partition does not go on.
+/// Why a worker stops reading a partition.
 pub(in crate::run) enum Halt {
     /// It has reached the end that `until_end` set.
     End,
-    /// An [`Event::Prepared`] will follow.
+    /// It waits for the preparer. An [`Event::Prepared`] will follow.
     Preparing,
-    /// A server is away or behind.
-    Unavailable(Trouble, String),
-    Refused(Refusal),
+    /// A server is unavailable, or is not keeping up.
+    Unavailable(FailureKind, String),
+    Refused(TopicRefusal),
     Fatal(Error),
 }
 
-/// What Kafka holds of a partition that has been assigned.
-pub(in crate::run) struct Stored {
+/// What Kafka has stored about a newly assigned partition.
+pub(in crate::run) struct AssignedPartition {
     pub partition: TopicPartition,
     pub commit: Option<Commit>,
     pub range: OffsetRange,
-    /// Where it is to begin, and with which notes. It is an error if the commit is not this job's.
+    /// The offset to start at, with its notes. It is an error if the commit is not this job's.
     pub start: Result<Commit, Error>,
 }
 
@@ -147,15 +147,15 @@ pub(in crate::run) struct Stored {
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::run) enum Wait {
     Records,
-    /// It must not poll the consumer.
+    /// The worker waits for the producer, and must not poll the consumer.
     Acknowledgements,
-    /// It has no clients.
+    /// The worker has no clients, and waits until it may connect.
     Time,
 }
 
 impl Processed {
-    /// Nothing of a batch that starts at `offset` has been handled yet.
-    pub fn none(partition: &TopicPartition, offset: i64) -> Self {
+    /// The state of a batch that starts at `offset`, before any of its records is handled.
+    pub fn empty(partition: &TopicPartition, offset: i64) -> Self {
         Self {
             partition: partition.clone(),
             offsets: OffsetRange { start: offset, end: offset },

@@ -19,18 +19,20 @@ use std::time::Duration;
 
 use reschema_kafka::{self as kafka, ErrorKind, TopicPartition};
 
-pub(super) use self::messages::{Command, Event, Halt, POSITIONS_DELIVERY, Processed, Report, Stored, Wait};
+pub(super) use self::messages::{
+    AssignedPartition, Command, Event, Halt, POSITIONS_DELIVERY, Processed, Wait, WorkerReport,
+};
 use self::session::{Ending, Session};
-use super::monitor::Trouble;
+use super::monitor::FailureKind;
 
 /// How long a topic whose schema or target was refused waits before it is tried again.
 pub(super) const REFUSAL_PAUSE: Duration = Duration::from_secs(15);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
-/// So many failed sessions in a row, with no record committed between them, are no passing fault.
-const MAX_FRUITLESS_SESSIONS: u32 = 20;
+/// After this many failed sessions in a row with no record committed, the fault is treated as permanent.
+const MAX_FAILED_SESSIONS: u32 = 20;
 
 #[derive(Clone)]
-pub(super) struct Config {
+pub(super) struct WorkerConfig {
     pub is_transactional: bool,
     /// Whether a transaction writes its positions to the target's positions topic.
     pub writes_positions: bool,
@@ -38,38 +40,38 @@ pub(super) struct Config {
     pub skips_gaps: bool,
     /// Under `until_end`, where each partition ends.
     pub ends: Option<Arc<BTreeMap<TopicPartition, i64>>>,
-    /// For the addresses in errors.
+    /// The settings of both clusters, which errors take the servers' addresses from.
     pub source: kafka::ClientSettings,
     pub target: kafka::ClientSettings,
 }
 
-pub(super) struct State {
-    config: Config,
+pub(super) struct StateMachine {
+    config: WorkerConfig,
     topics: BTreeMap<String, i32>,
     session: Option<Session>,
     /// When the next session may begin.
     reconnect_at: Duration,
-    fruitless_sessions: u32,
+    failed_sessions: u32,
     is_stopping: bool,
     commands: VecDeque<Command>,
 }
 
 /// What a session works with while it handles one event.
-struct Context<'a> {
-    config: &'a Config,
+struct EventContext<'a> {
+    config: &'a WorkerConfig,
     now: Duration,
     commands: &'a mut VecDeque<Command>,
     is_stopping: &'a mut bool,
 }
 
-impl State {
-    pub fn new(config: Config) -> Self {
+impl StateMachine {
+    pub fn new(config: WorkerConfig) -> Self {
         Self {
             config,
             topics: BTreeMap::new(),
             session: None,
             reconnect_at: Duration::ZERO,
-            fruitless_sessions: 0,
+            failed_sessions: 0,
             is_stopping: false,
             commands: VecDeque::new(),
         }
@@ -93,7 +95,7 @@ impl State {
             }
             event => {
                 let Self { config, session: Some(session), commands, is_stopping, .. } = self else { return };
-                if let Err(ending) = session.handle(event, &mut Context { config, now, commands, is_stopping }) {
+                if let Err(ending) = session.handle(event, &mut EventContext { config, now, commands, is_stopping }) {
                     self.end_session(ending, now);
                 }
             }
@@ -120,8 +122,8 @@ impl State {
         self.session.as_ref().is_some_and(|session| session.ledger.has_deliveries_in_flight())
     }
 
-    /// The offset before which records of this partition are to be processed. `None` if a batch is to be ignored,
-    /// which loses nothing: it will be fetched again.
+    /// The offset before which records of this partition are to be processed. `None` means that the batch must be
+    /// ignored, which loses nothing, as it will be fetched again.
     pub fn readable_end(&self, partition: &TopicPartition) -> Option<i64> {
         if self.is_stopping { None } else { self.session.as_ref()?.readable_end(partition) }
     }
@@ -137,24 +139,25 @@ impl State {
             Err(error) if error.is_permanent() => self.context(now).fail(error),
             Err(error) => {
                 self.reconnect_at = now + RECONNECT_PAUSE;
-                self.context(now).report(Report::Outage(Trouble::Kafka, format!("will try again: {error}")));
+                self.context(now).report(WorkerReport::Outage(FailureKind::Kafka, format!("will try again: {error}")));
             }
         }
     }
 
     fn end_session(&mut self, ending: Ending, now: Duration) {
         let Some(session) = self.session.take() else { return };
-        self.fruitless_sessions = match ending {
-            Ending::Failed(_) if !session.has_committed_records => self.fruitless_sessions + 1,
+        self.failed_sessions = match ending {
+            Ending::Failed(_) if !session.has_committed_records => self.failed_sessions + 1,
             _ => 0,
         };
-        let is_hopeless = self.fruitless_sessions > MAX_FRUITLESS_SESSIONS;
+        let is_hopeless = self.failed_sessions > MAX_FAILED_SESSIONS;
         self.reconnect_at = if matches!(ending, Ending::Failed(_)) { now + RECONNECT_PAUSE } else { now };
 
         let context = &mut self.context(now);
         let aborts_transaction = context.config.is_transactional && !matches!(ending, Ending::Left);
         match ending {
-            // A stop that meets a rebalance is no failure: the group goes on from the last commit, as it would anyway.
+            // A stop that meets a rebalance is not a failure: the group continues from the last commit, as it would
+            // anyway.
             Ending::Failed(mut error)
                 if error.is_permanent()
                     || is_hopeless
@@ -163,37 +166,42 @@ impl State {
                 error.reason += ". Nothing after the last acknowledged batch was committed";
                 context.fail(error);
             }
-            Ending::Failed(error) => {
-                context.report(Report::Setback(Trouble::Delivery, format!("going back to the last commit: {error}")))
-            }
+            Ending::Failed(error) => context.report(WorkerReport::Setback(
+                FailureKind::Delivery,
+                format!("going back to the last committed offsets: {error}"),
+            )),
             Ending::Left | Ending::Abandoned => {}
         }
         session.end(context);
         context.send(Command::Disconnect { aborts_transaction });
     }
 
-    fn context(&mut self, now: Duration) -> Context<'_> {
-        Context { config: &self.config, now, commands: &mut self.commands, is_stopping: &mut self.is_stopping }
+    fn context(&mut self, now: Duration) -> EventContext<'_> {
+        EventContext { config: &self.config, now, commands: &mut self.commands, is_stopping: &mut self.is_stopping }
     }
 }
 
-impl Context<'_> {
+impl EventContext<'_> {
     fn send(&mut self, command: Command) {
         self.commands.push_back(command);
     }
 
-    fn report(&mut self, report: Report) {
+    fn report(&mut self, report: WorkerReport) {
         self.send(Command::Report(report));
     }
 
-    /// Stops the job. What was done before is still committed.
+    /// Stops the job. The records processed before the failure are still committed.
     fn fail(&mut self, error: impl Into<crate::Error>) {
         *self.is_stopping = true;
-        self.report(Report::Failed(error.into()));
+        self.report(WorkerReport::Failed(error.into()));
     }
 
     /// Stops the job, unless it may skip gaps.
-    fn meet_gap(&mut self, gap: crate::Gap) {
-        if self.config.skips_gaps { self.report(Report::GapSkipped(gap)) } else { self.fail(crate::Error::Gap(gap)) }
+    fn on_gap(&mut self, gap: crate::Gap) {
+        if self.config.skips_gaps {
+            self.report(WorkerReport::GapSkipped(gap))
+        } else {
+            self.fail(crate::Error::Gap(gap))
+        }
     }
 }

@@ -1,11 +1,11 @@
-//! One session: what it knows, and which part of it each event goes to.
+//! The state of one session, and the dispatch of events to its handlers.
 
 use std::time::Duration;
 
 use reschema_kafka::{self as kafka, Commit, ErrorKind, OffsetRange, TopicPartition};
 
 use super::ledger::Ledger;
-use super::{Command, Context, Event, POSITIONS_DELIVERY, Report, Wait};
+use super::{Command, Event, EventContext, POSITIONS_DELIVERY, Wait, WorkerReport};
 use crate::Gap;
 use crate::positions::find_gap;
 
@@ -25,7 +25,7 @@ pub(super) struct Session {
     pub next_review: Duration,
     pub last_batch: Duration,
     pub has_committed_records: bool,
-    /// Since when the producer has been full and has acknowledged nothing.
+    /// The time since which the producer has been full without any acknowledgement.
     full_since: Option<Duration>,
 }
 
@@ -37,11 +37,11 @@ pub(super) enum Rebalance {
 
 /// Why a session ends.
 pub(super) enum Ending {
-    /// All that it has done is committed.
+    /// The session has committed everything that it did.
     Left,
-    /// What is not committed will be done again.
+    /// The session is given up, and its uncommitted work will be repeated.
     Abandoned,
-    /// Likewise, after a fault.
+    /// A client has failed, and the uncommitted work will be repeated.
     Failed(kafka::Error),
 }
 
@@ -61,7 +61,7 @@ impl Session {
         }
     }
 
-    pub fn handle(&mut self, event: Event, context: &mut Context<'_>) -> Result<(), Ending> {
+    pub fn handle(&mut self, event: Event, context: &mut EventContext<'_>) -> Result<(), Ending> {
         match event {
             Event::Tick { is_producer_full } => self.on_tick(is_producer_full, context)?,
             Event::ProducerOutdated => self.leave(context.now),
@@ -75,7 +75,9 @@ impl Session {
             Event::Processed(processed) => self.on_processed(*processed, context)?,
             Event::Acknowledged(ids) => {
                 self.full_since = None;
-                ids.iter().for_each(|id| self.ledger.acknowledge(*id));
+                for id in &ids {
+                    self.ledger.acknowledge(*id);
+                }
                 // These may have been the last records of the run.
                 if context.config.ends.is_some() && !self.ledger.has_deliveries_in_flight() {
                     self.next_review = context.now;
@@ -88,9 +90,9 @@ impl Session {
             Event::ProducerFailed(error) => return Err(Ending::Failed(error)),
 
             Event::LookedUp(result) => self.on_looked_up(result, context),
-            Event::OffsetRanges(ranges) => self.name_gap(ranges, context),
-            Event::Positions(positions) => self.pass_markers(positions),
-            Event::FoundEmpty(partitions) => self.pass_empty_ends(&partitions, context.now),
+            Event::OffsetRanges(ranges) => self.find_out_of_range_gap(ranges, context),
+            Event::Positions(positions) => self.skip_markers(positions),
+            Event::FoundEmpty(partitions) => self.skip_empty_ends(&partitions, context.now),
             Event::ResumeFailed(partition) => self.retry_resume(&partition, context.now),
             Event::CommitsChecked(result) => self.on_commits_checked(result, context)?,
             Event::Committed(result) => self.on_committed(result, context)?,
@@ -109,7 +111,7 @@ impl Session {
         (self.leaving_since.is_none() && !position.is_paused()).then_some(position.end)
     }
 
-    /// Takes no more records, and ends once all is committed.
+    /// Stops taking records. The session ends once everything is committed.
     pub fn leave(&mut self, now: Duration) {
         if self.leaving_since.is_none() {
             self.leaving_since = Some(now);
@@ -117,7 +119,7 @@ impl Session {
         }
     }
 
-    pub fn end(mut self, context: &mut Context<'_>) {
+    pub fn end(mut self, context: &mut EventContext<'_>) {
         if !context.config.is_transactional {
             self.report_tallies(context);
         }
@@ -125,26 +127,27 @@ impl Session {
         self.give_up(&partitions, context);
     }
 
-    /// The next owner finds out for itself whether a partition is refused. A run that is ending keeps what it knows.
-    pub fn give_up(&mut self, partitions: &[TopicPartition], context: &mut Context<'_>) {
+    /// Removes partitions from the ledger and ends their refusals, as the next owner finds those out for itself. A run
+    /// that is ending keeps the refusals for its summary.
+    pub fn give_up(&mut self, partitions: &[TopicPartition], context: &mut EventContext<'_>) {
         for partition in partitions {
             let was_refused = self.ledger.remove(partition).is_some_and(|position| position.is_refused);
             if was_refused && context.config.ends.is_none() && !*context.is_stopping {
-                context.report(Report::RefusalEnded(partition.clone()));
+                context.report(WorkerReport::RefusalEnded(partition.clone()));
             }
         }
     }
 
-    /// For partitions whose positions no longer mean anything, and so must not be committed. The next session, if the
-    /// job may skip gaps, starts them from their commits.
+    /// Drops partitions whose positions are no longer valid, and so must not be committed. If the job may skip gaps,
+    /// the next session starts them from their commits.
     pub fn abandon_partitions(
         &mut self,
         partitions: &[TopicPartition],
         what: String,
-        context: &mut Context<'_>,
+        context: &mut EventContext<'_>,
     ) -> Result<(), Ending> {
         let Some(first) = partitions.first() else { return Ok(()) };
-        context.meet_gap(Gap { topic: first.topic.to_string(), what });
+        context.on_gap(Gap { topic: first.topic.to_string(), what });
         if context.config.is_transactional {
             return Err(Ending::Abandoned);
         }
@@ -153,13 +156,13 @@ impl Session {
         Ok(())
     }
 
-    pub fn report_tallies(&mut self, context: &mut Context<'_>) {
+    pub fn report_tallies(&mut self, context: &mut EventContext<'_>) {
         for (topic, tally) in self.ledger.take_tallies() {
-            context.report(Report::Counted(topic.to_string(), tally));
+            context.report(WorkerReport::Counted(topic.to_string(), tally));
         }
     }
 
-    fn on_tick(&mut self, is_producer_full: bool, context: &mut Context<'_>) -> Result<(), Ending> {
+    fn on_tick(&mut self, is_producer_full: bool, context: &mut EventContext<'_>) -> Result<(), Ending> {
         self.full_since = if is_producer_full { self.full_since.or(Some(context.now)) } else { None };
         if *context.is_stopping {
             self.leave(context.now);
@@ -174,7 +177,7 @@ impl Session {
         self.commit_if_due(context)
     }
 
-    fn on_consumer_failed(&mut self, error: kafka::Error, context: &mut Context<'_>) {
+    fn on_consumer_failed(&mut self, error: kafka::Error, context: &mut EventContext<'_>) {
         if self.leaving_since.is_some() {
             return;
         }
@@ -187,17 +190,18 @@ impl Session {
         }
     }
 
-    /// If the gap may be skipped, the next session finds it again and starts after it.
-    fn name_gap(&self, ranges: Vec<(TopicPartition, OffsetRange)>, context: &mut Context<'_>) {
+    /// Finds the partition whose offset was out of range. If the job may skip gaps, the next session finds the gap
+    /// again and starts after it.
+    fn find_out_of_range_gap(&self, ranges: Vec<(TopicPartition, OffsetRange)>, context: &mut EventContext<'_>) {
         let gap = ranges
             .into_iter()
             .find_map(|(partition, range)| find_gap(&partition, self.ledger.partitions.get(&partition)?.next, range));
         match gap {
             Some(_) if context.config.skips_gaps => {}
-            Some(gap) => context.meet_gap(gap),
+            Some(gap) => context.on_gap(gap),
             None => {
-                let reason = "an offset is out of range, as when a log is truncated";
-                context.fail(context.config.source.error("go on reading", reason));
+                let reason = "an offset is out of range; a partition's log may have been truncated";
+                context.fail(context.config.source.error("continue reading", reason));
             }
         }
     }
