@@ -1,4 +1,4 @@
-//! Copies subjects between registries, through the chain. It needs no broker.
+//! Copies subjects from one registry to another, and applies the job's transforms to their schemas. It needs no broker.
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -13,7 +13,7 @@ use crate::{Error, Job};
 
 pub struct MigrateOptions<'a> {
     pub apply: bool,
-    /// Set it to end an import early, with the target's modes restored.
+    /// When this is set, an import ends early and the target's modes are restored.
     pub stop: &'a AtomicBool,
     /// Called for each subject that is read.
     pub progress: &'a (dyn Fn() + Sync),
@@ -23,12 +23,12 @@ pub struct MigrateOptions<'a> {
 
 #[derive(Default)]
 pub struct Migration {
-    /// Subject by subject, oldest first.
+    /// The versions are grouped by subject, and each subject's oldest comes first.
     pub versions: Vec<Version>,
     pub problems: Vec<SubjectProblem>,
-    /// What is about the migration as a whole.
+    /// The findings about the migration as a whole.
     pub findings: Vec<Finding>,
-    /// Whether writing began. It does not if any subject has an error.
+    /// Whether writing began. Nothing is written if any subject has an error.
     pub is_applied: bool,
     pub was_stopped: bool,
 }
@@ -38,7 +38,7 @@ pub fn migrate(job: &Job, options: &MigrateOptions<'_>) -> Result<Migration, Err
     migrate_between(job, &Registries { source, target }, options)
 }
 
-/// Like [`migrate`], between other registries than the job's.
+/// Like [`migrate`], but between the given registries and not the job's.
 pub(crate) fn migrate_between(
     job: &Job,
     registries: &Registries,
@@ -75,9 +75,9 @@ impl Migration {
             migration.problems = survey.problems();
         }
         migration.versions = registrar.migrated_versions(&survey);
-        let is_undone = |version: &Version| version.action.is_written() && version.target_id.is_none();
+        let is_unwritten = |version: &Version| version.action.is_written() && version.target_id.is_none();
         migration.was_stopped =
-            migration.is_applied && options.stop.load(Relaxed) && migration.versions.iter().any(is_undone);
+            migration.is_applied && options.stop.load(Relaxed) && migration.versions.iter().any(is_unwritten);
         Ok(migration)
     }
 
@@ -86,6 +86,7 @@ impl Migration {
     }
 }
 
+/// Returns those of `subjects` that the job selects. It is an error if there are none.
 pub(crate) fn select(job: &Job, subjects: &[String]) -> Result<Vec<String>, ConfigError> {
     let selection = job.subject_selection();
     let mut selected = Vec::new();
@@ -96,7 +97,10 @@ pub(crate) fn select(job: &Job, subjects: &[String]) -> Result<Vec<String>, Conf
     }
     match (&job.subjects, &job.selection) {
         _ if !selected.is_empty() => Ok(selected),
-        (Some(_), _) => Err(ConfigError::new("subjects.regex", "matches no subject's whole name")),
+        (Some(_), _) => Err(ConfigError::new(
+            "subjects.regex",
+            "the pattern matches no subject. It must match a subject's whole name",
+        )),
         (None, Some(_)) => Err(ConfigError::new(
             "topics",
             "no subject is named after the job's topics; choose subjects with subjects.regex",
@@ -107,12 +111,13 @@ pub(crate) fn select(job: &Job, subjects: &[String]) -> Result<Vec<String>, Conf
     }
 }
 
+/// Warns if the job would select some of the subjects in `elsewhere`, which are in other contexts and so are left out.
 pub(crate) fn other_contexts(
     job: &Job,
     source: &Registry,
     elsewhere: &[String],
 ) -> Result<Option<Finding>, ConfigError> {
-    // Files have subjects of other contexts only for their references.
+    // A snapshot of files has subjects of other contexts only because its schemas refer to them.
     if source.is_snapshot() {
         return Ok(None);
     }
@@ -128,10 +133,12 @@ pub(crate) fn other_contexts(
     Ok(Some(Finding::warning(
         "other-contexts",
         message,
-        "run this for each context, with source.schema.registry.context or a URL that ends in /contexts/NAME",
+        "run this command once for each context, with source.schema.registry.context or a URL that ends in \
+         /contexts/NAME",
     )))
 }
 
+/// Warns of each alias that the job selects, or that points to one of the subjects in `read`.
 pub(crate) fn aliases_left_behind(job: &Job, source: &Registry, read: &HashSet<&str>) -> Result<Vec<Finding>, Error> {
     let selection = job.subject_selection();
     let mut findings = Vec::new();
@@ -153,7 +160,11 @@ fn topics_without_subject(job: &Job, listed: &[String], survey: &SubjectSurvey) 
     for topic in topics.iter().filter(|topic| !named.contains(*topic)) {
         let message = format!("no subject is named after the topic {topic}, so nothing is copied for it");
         let remedy = job.options.overlooked_subject(topic, Part::Value, listed);
-        let remedy = remedy.unwrap_or("none, if it is not framed; else choose its subjects with subjects.regex".into());
+        let remedy = remedy.unwrap_or_else(|| {
+            "nothing needs to be done if the topic's records use no schema registry; otherwise choose its subjects \
+             with subjects.regex"
+                .into()
+        });
         findings.push(Finding::warning("no-subject", message, remedy));
     }
     findings

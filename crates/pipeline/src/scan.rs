@@ -1,4 +1,5 @@
-//! Reads one topic from start to end, with the schema of each record. It joins no group and commits nothing.
+//! Reads one topic from start to end for `check`, and finds each record's schema. It joins no group and commits
+//! nothing.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -20,9 +21,9 @@ const GROUP: &str = "reschema-check";
 pub struct ScanOptions<'a> {
     pub topic: &'a str,
     pub part: Part,
-    /// Where the records' ids are looked up, if the job names no registry.
+    /// The registry in which the records' schema ids are looked up, if the job names none.
     pub fallback: Option<&'a Registry>,
-    /// Is told how many of how many offsets have been read.
+    /// Called with the number of offsets read so far, and their total.
     pub progress: &'a dyn Fn(u64, u64),
 }
 
@@ -32,7 +33,7 @@ pub fn scan(job: &Job, options: &ScanOptions<'_>, into: &mut TopicScan<'_, '_>) 
         job.registries().map(|[source, _]| source).or_else(|error| options.fallback.cloned().ok_or(error))?;
     let registries = Registries { source: registry.clone(), target: registry };
     let registrar = Registrar::new(Chain::default(), Some(registries), job.options.clone(), Access::Lookup);
-    let mut writers = Writers { registrar, topic, part, known: HashMap::new() };
+    let mut writers = WriterSchemas { registrar, topic, part, known: HashMap::new() };
 
     let source = connect_source(job, job.name().unwrap_or(GROUP))?;
     let topics = source.find_topics([&topic.to_owned()])?;
@@ -40,17 +41,20 @@ pub fn scan(job: &Job, options: &ScanOptions<'_>, into: &mut TopicScan<'_, '_>) 
         return Err(ConfigError::new("--against-topic", missing_topic(&source, Side::Source, topic)?).into());
     }
     let partitions = partitions_of(&topics);
-    // Asked first, so that only an open transaction leaves a range short of them, and no record that comes meanwhile.
+    // The high watermarks are read before the ranges. A range can then end before its watermark only because of an open
+    // transaction, and not because records arrived in between.
     let high_watermarks = source.high_watermarks(&partitions)?;
     let ranges = source.ranges_to_fetch(&partitions)?;
     let held_back =
         ranges.iter().zip(high_watermarks).map(|((_, range), end)| OffsetRange { start: range.end, end }.len());
     into.note_held_back(held_back.sum());
-    let (total, mut done) = (ranges.iter().map(|(_, range)| range.len()).sum(), 0);
+    let total = ranges.iter().map(|(_, range)| range.len()).sum();
+    let mut done = 0;
     source.fetcher()?.fetch(&ranges, |batch| {
         let mut headers = Vec::new();
         for record in batch.records() {
-            // Of headers that cannot be read, the list is empty. The id may still be before the datum.
+            // If the headers cannot be read, the list stays empty. The schema id may still be at the start of the key
+            // or value.
             record.headers.read_into(&mut headers).ok();
             let payload = if part == Part::Key { record.key } else { record.value };
             writers.with_content(payload, &headers, |content| {
@@ -63,15 +67,16 @@ pub fn scan(job: &Job, options: &ScanOptions<'_>, into: &mut TopicScan<'_, '_>) 
     })
 }
 
-struct Writers<'a> {
+/// Finds and caches the schemas that a topic's keys, or its values, were written with.
+struct WriterSchemas<'a> {
     registrar: Registrar,
     topic: &'a str,
     part: Part,
-    /// For each id that the registry has, its schema or why that is of no use.
+    /// For each id that the registry has, its Avro schema, or the reason why records with that id cannot be checked.
     known: HashMap<SchemaId, Result<Schema, Arc<str>>>,
 }
 
-impl Writers<'_> {
+impl WriterSchemas<'_> {
     fn with_content(
         &mut self,
         payload: Option<&[u8]>,
@@ -80,7 +85,9 @@ impl Writers<'_> {
     ) -> Result<(), RegistryError> {
         match payload.map(|payload| Frame::read(self.part, payload, headers)) {
             None => visit(Content::Null),
-            Some(Err(why)) => visit(Content::Other(&format!("it is not in Confluent's framing, as {why}"))),
+            Some(Err(why)) => {
+                visit(Content::Other(&format!("the {} is not in the Confluent wire format, as {why}", self.part)))
+            }
             Some(Ok(Frame { id, body, .. })) => match self.writer(id)? {
                 Err(why) => visit(Content::Other(&why)),
                 Ok(writer) if is_plain_bytes(&writer) => {
@@ -105,7 +112,7 @@ impl Writers<'_> {
         let writer = match stored.input() {
             Ok(Input::Avro(schema)) => Ok(schema),
             Ok(_) => Err(format!("its schema, id {id}, is not Avro or encrypts the whole record").into()),
-            Err(finding) => Err(format!("of its schema, id {id}, {}", finding.message()).into()),
+            Err(finding) => Err(format!("its schema, id {id}, cannot be used: {}", finding.message()).into()),
         };
         Ok(self.known.entry(id).or_insert(writer).clone())
     }

@@ -1,4 +1,4 @@
-//! Reads a topic's records for people. It joins no group, and commits and registers nothing.
+//! Reads a topic's records and shows them in a readable form. It joins no group, and commits and registers nothing.
 
 mod show;
 
@@ -23,7 +23,7 @@ const GROUP: &str = "reschema-cat";
 
 pub struct CatOptions<'a> {
     pub topic: &'a str,
-    /// The job's dead-letter topic is found without this.
+    /// The cluster to read. It is ignored for the job's dead-letter topic, which is always in the target cluster.
     pub side: Side,
     pub partition: Option<i32>,
     pub first: First,
@@ -32,12 +32,12 @@ pub struct CatOptions<'a> {
     pub rewrites: bool,
 }
 
-/// The first record that is shown of each partition.
+/// Where reading begins in each partition.
 #[derive(Clone, Copy)]
 pub enum First {
     Oldest,
     Offset(i64),
-    /// In milliseconds since 1970.
+    /// A time in milliseconds since 1970.
     Time(i64),
 }
 
@@ -51,9 +51,9 @@ pub struct ShownRecord {
     pub topic: String,
     pub partition: i32,
     pub timestamp: Option<i64>,
-    /// Key and value.
+    /// The key and the value.
     pub parts: [Shown; 2],
-    /// `None` if they cannot be read.
+    /// `None` if the headers cannot be read.
     pub headers: Option<Vec<(String, Json)>>,
 }
 
@@ -65,40 +65,45 @@ pub enum Rewritten {
     Refused(String),
 }
 
-/// Hands `print` the records that the topic holds now, partition by partition.
+/// Calls `print` for each record that the topic holds now, partition by partition.
 pub fn cat(
     job: &Job,
     options: &CatOptions<'_>,
     print: &mut dyn FnMut(Line) -> std::io::Result<()>,
 ) -> Result<(), Error> {
-    // Dead letters lie in the target cluster, and keep the source's schema ids.
-    let holds_letters = job.errors.dead_letters.as_ref().is_some_and(|letters| letters.topic == options.topic);
-    let side = if holds_letters { Side::Target } else { options.side };
+    // Dead letters are in the target cluster, but keep the source's schema ids.
+    let is_dead_letter_topic = job.errors.dead_letters.as_ref().is_some_and(|letters| letters.topic == options.topic);
+    let side = if is_dead_letter_topic { Side::Target } else { options.side };
     let cluster = if side == Side::Target && job.target.servers().is_some() {
         Admin::connect(&job.target, GROUP)?
     } else {
         connect_source(job, GROUP)?
     };
     let ranges = ranges(&cluster, side, options)?;
-    let mut viewer = Viewer::new(job, if holds_letters { Side::Source } else { options.side });
+    let mut viewer = Viewer::new(job, if is_dead_letter_topic { Side::Source } else { options.side });
     let connected = options.rewrites.then(|| ConnectedJob::new(job, GROUP, Access::Lookup)).transpose()?;
     let mut decider = connected.as_ref().map(|connected| BlockingDecider::new(Preparer::new(connected)));
 
-    let (mut fetcher, mut left) = (cluster.fetcher()?, options.limit.unwrap_or(u64::MAX));
+    let mut fetcher = cluster.fetcher()?;
+    let mut left = options.limit.unwrap_or(u64::MAX);
     for range in ranges {
         if left == 0 {
             break;
         }
         fetcher.fetch(&[range], |batch| {
             for record in batch.records().take(left.try_into().unwrap_or(usize::MAX)) {
-                let origin = Provenance::of_copy(&record).filter(|_| holds_letters).map(|origin| origin.topic);
-                let shown = show(&mut viewer, batch.partition(), origin.unwrap_or(options.topic), &record)?;
-                let rewritten =
-                    decider.as_mut().map(|decider| match holds_letters.then(|| Original::of(&record)).flatten() {
-                        Some(Original { source, record }) => rewrite(decider, &source, record.as_record()),
-                        None => rewrite(decider, batch.partition(), record),
+                let origin = if is_dead_letter_topic { Provenance::of_copy(&record) } else { None };
+                let subject_topic = origin.map_or(options.topic, |origin| origin.topic);
+                let shown = show(&mut viewer, batch.partition(), subject_topic, &record)?;
+                let mut rewritten = None;
+                if let Some(decider) = &mut decider {
+                    let original = if is_dead_letter_topic { Original::of(&record) } else { None };
+                    rewritten = Some(match original {
+                        Some(Original { source, record }) => rewrite(decider, &source, record.as_record())?,
+                        None => rewrite(decider, batch.partition(), record)?,
                     });
-                print(Line { offset: record.offset, record: shown, rewritten: rewritten.transpose()? })
+                }
+                print(Line { offset: record.offset, record: shown, rewritten })
                     .map_err(|source| Error::Io { action: "write the output", source })?;
                 left -= 1;
             }
@@ -118,7 +123,8 @@ fn ranges(cluster: &Admin, side: Side, options: &CatOptions<'_>) -> Result<Vec<(
     if partitions.is_empty() {
         return Err(ConfigError::new("--partition", format!("the partitions of {topic} are 0 to {last}")).into());
     }
-    // Read first, so that only an open transaction can leave a range short of it.
+    // The high watermarks are read before the ranges, so that a range can end before its watermark only because of an
+    // open transaction.
     let written = cluster.high_watermarks(&partitions)?;
     let mut ranges = cluster.ranges_to_fetch(&partitions)?;
     for ((partition, range), written) in ranges.iter().zip(written) {
@@ -132,14 +138,14 @@ fn ranges(cluster: &Admin, side: Side, options: &CatOptions<'_>) -> Result<Vec<(
         First::Offset(offset) => vec![offset; partitions.len()],
     };
     for ((partition, range), start) in ranges.iter_mut().zip(starts) {
-        // To show a later record instead would mislead whoever looks for this one.
+        // Showing a later record instead would mislead a user who asked for exactly this one.
         if matches!(options.first, First::Offset(_)) && options.partition.is_some() && !range.contains(start) {
-            let held = if range.is_empty() {
-                "no record".to_owned()
+            let why = if range.is_empty() {
+                format!("{partition} holds no record that can be read")
             } else {
-                format!("offsets {} to {}", range.start, range.end - 1)
+                format!("offset {start} cannot be read: {partition} holds offsets {} to {}", range.start, range.end - 1)
             };
-            return Err(ConfigError::new("--offset", format!("{partition} holds {held} that can be read")).into());
+            return Err(ConfigError::new("--offset", why).into());
         }
         range.start = range.start.max(start);
     }
@@ -178,13 +184,16 @@ fn rewrite(decider: &mut BlockingDecider<'_>, source: &TopicPartition, record: R
 }
 
 fn show_copy(write: &Write<'_>) -> ShownRecord {
-    let (output, record, mut copied) = (&write.output, write.record(), Vec::new());
+    let output = &write.output;
+    let record = write.record();
+    let mut copied = Vec::new();
     record.copied_headers.read_into(&mut copied).ok();
     let headers: Vec<_> = copied.into_iter().chain(write.added_headers()).collect();
     let part = |part: Part| {
         let Some(datum) = output.datum(part) else { return Shown::NULL };
         // A schema that is not registered yet has no id.
-        let framed = [record.key, record.value][part].filter(|_| output.is_framed(part) && output.is_registered(part));
+        let has_id = output.is_framed(part) && output.is_registered(part);
+        let framed = if has_id { [record.key, record.value][part] } else { None };
         let schema_id = framed.and_then(|bytes| Frame::read(part, bytes, &headers).ok()).map(|frame| frame.id);
         Shown { schema_id, ..Shown::of_datum(&datum, output.outcome().format(part)) }
     };

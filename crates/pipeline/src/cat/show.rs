@@ -1,4 +1,4 @@
-//! Keys and values as JSON for people, however broken they are.
+//! Turns keys and values into readable JSON, however broken they are.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -11,16 +11,16 @@ use reschema_transform::{Chain, Converter, Format, Header, Input, Part, Plan, Re
 use reschema_wire::internal::{Datum, MAX_UNKNOWN_IDS};
 use reschema_wire::{Encoding, Frame, SchemaId};
 
-use crate::deserializer::{self, Deserializer};
+use crate::deserializer::Deserializer;
 use crate::{Error, Job, Side};
 
-/// A key or a value.
+/// A key or a value in readable form.
 pub struct Shown {
     pub content: Json,
     /// How its bytes were read: `avro`, `json`, `text`, `number` or `hex`. `None` if it is null.
     pub read_as: Option<&'static str>,
     pub schema_id: Option<SchemaId>,
-    /// Why a part that names a schema could not be read with it.
+    /// Why the key or value could not be read with the schema that it names.
     pub error: Option<String>,
 }
 
@@ -28,10 +28,11 @@ pub struct Shown {
 pub(super) struct Viewer<'a> {
     deserializer: Option<Deserializer<'a>>,
     formats: [Format; 2],
-    /// Whether a part that names an unknown schema is broken. Otherwise it only looks framed.
-    is_surely_framed: [bool; 2],
+    /// Whether keys, and values, are known to be Avro. If so, an unknown schema id is an error. Otherwise the bytes may
+    /// only happen to begin like a schema id.
+    is_declared_avro: [bool; 2],
     unknown_ids: usize,
-    /// Its plans tell whether a datum fits its schema, within the job's limits.
+    /// A chain without transforms. Its plans tell whether Avro data fits its schema, within the job's limits.
     identity: Chain,
     plans: HashMap<(String, Part, SchemaId), Plan>,
 }
@@ -53,11 +54,11 @@ impl Shown {
     fn unframed(format: Format, bytes: &[u8]) -> Self {
         let is_json = match format {
             Format::Json | Format::Converter(Converter::Json(..)) => true,
-            // That is the default, so the user may just not have named the format.
+            // Avro is the default, so the topic may hold JSON whose format the user has not named.
             Format::Avro => matches!(bytes.first(), Some(b'{' | b'[')),
             _ => false,
         };
-        // Our own parser is lenient, and would show a broken document as if it were whole.
+        // reschema's own parser is lenient, and would show a broken document as if it were valid.
         if is_json && serde_json::from_slice::<serde_json::Value>(bytes).is_ok() {
             return Self { content: readable::unframed(Format::Json, bytes), read_as: Some("json"), ..Self::NULL };
         }
@@ -74,10 +75,7 @@ impl Shown {
 impl<'a> Viewer<'a> {
     pub fn new(job: &'a Job, side: Side) -> Self {
         let encodings = job.options.encodings;
-        let deserializer = job.registry(side).map(|registry| match side {
-            Side::Source => Deserializer::new(registry, &job.options, deserializer::Side::Source),
-            Side::Target => Deserializer::new(registry, &job.options, deserializer::Side::Target),
-        });
+        let deserializer = job.registry(side).map(|registry| Deserializer::new(registry, &job.options, side));
         let format = |part: Part| match side {
             Side::Source => encodings[part].format(),
             Side::Target if job.chain.may_make_avro(part) => Format::Avro,
@@ -86,14 +84,14 @@ impl<'a> Viewer<'a> {
         Self {
             deserializer,
             formats: Part::BOTH.map(format),
-            is_surely_framed: encodings.map(|encoding| encoding == Encoding::Avro),
+            is_declared_avro: encodings.map(|encoding| encoding == Encoding::Avro),
             unknown_ids: 0,
             identity: job.chain.without_steps(),
             plans: HashMap::new(),
         }
     }
 
-    /// `topic` is the one whose subjects hold the schemas.
+    /// `topic` is the topic whose subjects hold the schemas.
     pub fn show(
         &mut self,
         topic: &str,
@@ -103,18 +101,26 @@ impl<'a> Viewer<'a> {
     ) -> Result<Shown, Error> {
         let Some(bytes) = bytes else { return Ok(Shown::NULL) };
         let format = self.formats[part];
-        let frame = Frame::read(part, bytes, headers).ok().filter(|_| format == Format::Avro);
-        let Some(Frame { id, body, .. }) = frame else { return Ok(Shown::unframed(format, bytes)) };
+        if format != Format::Avro {
+            return Ok(Shown::unframed(format, bytes));
+        }
+        let Ok(Frame { id, body, .. }) = Frame::read(part, bytes, headers) else {
+            return Ok(Shown::unframed(format, bytes));
+        };
         let unreadable = |why| Shown { schema_id: Some(id), error: Some(why), ..Shown::unframed(format, bytes) };
         let Some(deserializer) = &mut self.deserializer else {
             static WARNED: Once = Once::new();
-            WARNED.call_once(|| tracing::warn!("records that name a schema are not decoded; pass --registry"));
+            WARNED.call_once(|| {
+                tracing::warn!(
+                    "records with a schema id are not decoded, as no schema registry was given; pass --registry"
+                )
+            });
             return Ok(unreadable("no schema registry was given".to_owned()));
         };
-        let may_be_framed = self.is_surely_framed[part] || self.unknown_ids < MAX_UNKNOWN_IDS;
+        let may_be_framed = self.is_declared_avro[part] || self.unknown_ids < MAX_UNKNOWN_IDS;
         let found = if may_be_framed { deserializer.schema(topic, part, id)? } else { None };
         let schema = match found.map(|writer| writer.stored.input()) {
-            None if self.is_surely_framed[part] => {
+            None if self.is_declared_avro[part] => {
                 return Ok(unreadable(format!("the registry has no schema with id {id}")));
             }
             None => {

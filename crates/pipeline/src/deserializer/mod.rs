@@ -11,25 +11,18 @@ use reschema_transform::{Input, Part};
 use reschema_wire::internal::{Catalog, Found, Messages, Stored, fixed_subject, read_indexes};
 use reschema_wire::{Frame, LocalSchema, Registry, RewriterOptions, SchemaId, SchemaText};
 
-use self::decoder::Decoder;
-use crate::Error;
+use self::decoder::AvroDecoder;
+use crate::{Error, Side};
 
 /// A consumer's view of one registry.
 pub(crate) struct Deserializer<'a> {
     pub registry: Registry,
-    /// Only for parsing, and for the names of subjects.
+    /// Used only to parse schemas and to name subjects.
     catalog: Catalog,
     options: &'a RewriterOptions,
     side: Side,
-    /// By id, and by the subject that it was asked for under.
-    answers: HashMap<(SchemaId, String), Option<Rc<WriterSchema>>>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Side {
-    /// What the job can read counts too: the files of `missing.schemas`, and any id of a named context.
-    Source,
-    Target,
+    /// The results of lookups, by id and by the subject that the id was asked for under.
+    cache: HashMap<(SchemaId, String), Option<Rc<WriterSchema>>>,
 }
 
 /// The schema that a consumer gets for an id.
@@ -37,15 +30,15 @@ pub(crate) struct WriterSchema {
     pub stored: Stored,
     /// The subject that it was found under, as far as that is known.
     pub subject: String,
-    pub body: Body,
+    pub body: BodyFormat,
 }
 
-/// What a record's body is under a schema.
-pub(crate) enum Body {
-    Avro(Decoder),
-    /// Avro's `bytes`, which travel without their length.
+/// How the bytes after the schema id are encoded.
+pub(crate) enum BodyFormat {
+    Avro(AvroDecoder),
+    /// The schema is Avro's `bytes`, which Confluent's serializer writes without a length.
     PlainBytes,
-    /// The indexes of a message, and the message.
+    /// The indexes that name a message in the schema, followed by the message.
     Protobuf(Messages),
     /// JSON under a JSON Schema, or ciphertext.
     Opaque,
@@ -55,45 +48,48 @@ pub(crate) enum Body {
 
 /// A key or value as a consumer gets it.
 #[derive(PartialEq)]
-pub(crate) struct Datum<'a> {
-    /// The full name of a Protobuf message.
+pub(crate) struct Payload<'a> {
+    /// The full name of the message, if the schema is Protobuf.
     pub message: Option<&'a str>,
     pub bytes: &'a [u8],
 }
 
 impl<'a> Deserializer<'a> {
     pub fn new(registry: Registry, options: &'a RewriterOptions, side: Side) -> Self {
-        Self { catalog: Catalog::new(registry.clone()), registry, options, side, answers: HashMap::default() }
+        Self { catalog: Catalog::new(registry.clone()), registry, options, side, cache: HashMap::default() }
     }
 
-    /// Where the subject is named after the schema, Java asks without one first, and then with it.
+    /// Finds the schema with this id. Where the subject is named after the schema, Java's deserializer asks without a
+    /// subject first and then with it, and so does this.
     pub fn schema(&mut self, topic: &str, part: Part, id: SchemaId) -> Result<Option<Rc<WriterSchema>>, Error> {
         if let Some(subject) = fixed_subject(&self.catalog, self.options, topic, part)? {
-            return self.ask(id, subject);
+            return self.look_up(id, subject);
         }
-        let Some(first) = self.ask(id, String::new())? else { return Ok(None) };
+        let Some(first) = self.look_up(id, String::new())? else { return Ok(None) };
         let schema = first.stored.parsed.as_ref().ok();
-        match schema.and_then(|it| self.options.strategies[part].subject(topic, part, it)) {
-            Some(subject) if self.registry.context().is_empty() => self.ask(id, subject),
+        match schema.and_then(|schema| self.options.strategies[part].subject(topic, part, schema)) {
+            Some(subject) if self.registry.context().is_empty() => self.look_up(id, subject),
             _ => Ok(Some(first)),
         }
     }
 
-    fn ask(&mut self, id: SchemaId, subject: String) -> Result<Option<Rc<WriterSchema>>, Error> {
-        let question = (id, subject);
-        if let Some(answer) = self.answers.get(&question) {
-            return Ok(answer.clone());
+    fn look_up(&mut self, id: SchemaId, subject: String) -> Result<Option<Rc<WriterSchema>>, Error> {
+        let key = (id, subject);
+        if let Some(writer) = self.cache.get(&key) {
+            return Ok(writer.clone());
         }
-        let mut answer = None;
-        if let Some(Found { schema, subject, .. }) = self.fetch(id, &question.1)? {
+        let mut writer = None;
+        if let Some(Found { schema, subject, .. }) = self.fetch(id, &key.1)? {
             let stored = self.catalog.read(schema)?;
-            let subject = subject.unwrap_or(question.1.clone());
-            answer = Some(Rc::new(WriterSchema { body: Body::of(&stored), stored, subject }));
+            let subject = subject.unwrap_or(key.1.clone());
+            writer = Some(Rc::new(WriterSchema { body: BodyFormat::of(&stored), stored, subject }));
         }
-        self.answers.insert(question, answer.clone());
-        Ok(answer)
+        self.cache.insert(key, writer.clone());
+        Ok(writer)
     }
 
+    /// On the source's side, this also finds what only the job can read: the files of `missing.schemas`, and any id of
+    /// a named context.
     fn fetch(&self, id: SchemaId, subject: &str) -> Result<Option<Found>, Error> {
         if self.side == Side::Target {
             return Ok(self.registry.find_schema(id, subject)?);
@@ -111,14 +107,14 @@ impl<'a> Deserializer<'a> {
     }
 }
 
-impl Body {
+impl BodyFormat {
     fn of(stored: &Stored) -> Self {
         if let Some(lost) = stored.imports.iter().find(|import| import.text.is_none()) {
             return Self::Unreadable(format!("the schema refers to {}, which the registry lacks", lost.name));
         }
         match (stored.input(), stored.messages()) {
             (Ok(Input::Avro(schema)), _) if is_plain_bytes(&schema) => Self::PlainBytes,
-            (Ok(Input::Avro(schema)), _) => Decoder::new(schema.graph()).map_or_else(Self::Unreadable, Self::Avro),
+            (Ok(Input::Avro(schema)), _) => AvroDecoder::new(schema.graph()).map_or_else(Self::Unreadable, Self::Avro),
             (Ok(_), Some(messages)) => Self::Protobuf(messages),
             (Ok(_), None) => Self::Opaque,
             (Err(finding), _) => Self::Unreadable(finding.message().to_owned()),
@@ -127,19 +123,19 @@ impl Body {
 }
 
 impl WriterSchema {
-    /// Takes what is left of the framing off, and decodes an Avro datum to its last byte.
-    pub fn decode<'a>(&'a self, frame: &Frame<'a>) -> Result<Datum<'a>, String> {
-        let whole = Datum { message: None, bytes: frame.body };
+    /// Strips Protobuf's message indexes, or checks that Avro data decodes to its last byte.
+    pub fn decode<'a>(&'a self, frame: &Frame<'a>) -> Result<Payload<'a>, String> {
+        let whole = Payload { message: None, bytes: frame.body };
         match &self.body {
-            Body::Avro(decoder) => decoder.check(frame.body).map(|()| whole),
-            Body::PlainBytes | Body::Opaque => Ok(whole),
-            Body::Protobuf(messages) => {
+            BodyFormat::Avro(decoder) => decoder.check(frame.body).map(|()| whole),
+            BodyFormat::PlainBytes | BodyFormat::Opaque => Ok(whole),
+            BodyFormat::Protobuf(messages) => {
                 let (indexes, rest) = read_indexes(if frame.in_header { frame.tail } else { frame.body })
-                    .ok_or("it does not name a Protobuf message")?;
+                    .ok_or("its Protobuf message indexes are missing or damaged")?;
                 let message = messages.name_at(&indexes).ok_or("it names a message that its Protobuf schema lacks")?;
-                Ok(Datum { message: Some(message), bytes: if frame.in_header { frame.body } else { rest } })
+                Ok(Payload { message: Some(message), bytes: if frame.in_header { frame.body } else { rest } })
             }
-            Body::Unreadable(why) => Err(why.clone()),
+            BodyFormat::Unreadable(why) => Err(why.clone()),
         }
     }
 }

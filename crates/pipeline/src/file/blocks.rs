@@ -1,7 +1,8 @@
 //! Rewrites a container's blocks on all cores, and keeps their order.
 //!
-//! Each thread reads, rewrites and writes a batch of blocks by itself, so that the bytes stay in one core's cache. The
-//! output is handed from each batch to the next, and a batch that fails hands on nothing.
+//! Each thread reads, rewrites and writes a batch of blocks by itself, so that the bytes stay in one core's cache. To
+//! keep the order, each batch hands the output file to the next one. A batch that fails does not hand it on, which
+//! stops the later batches.
 
 use std::io::{self, BufRead, Write};
 use std::panic::resume_unwind;
@@ -13,59 +14,60 @@ use std::thread;
 use reschema_schema_model::limits::Limits;
 use reschema_transform::{Part, Plan};
 
-use super::container::{Block, Header, Reader};
+use super::container::{Block, ContainerHeader, ContainerReader};
 use super::output::OutputForm;
-use super::write_error;
+use super::{DAMAGED, OVER_LIMIT, write_error};
 use crate::Error;
 use crate::run::Tally;
 
 const MAX_THREADS: usize = 16;
-/// Enough work to be worth a turn at the input and the output.
+/// The size of a batch. It is large enough that threads seldom wait for their turn at the input or the output.
 const BATCH_BYTES: usize = 256 << 10;
 
-/// What all threads share.
-pub(super) struct Rewrite {
-    /// Of the input.
-    pub header: Header,
+/// Rewrites the blocks of one container. All threads share it.
+pub(super) struct BlockRewriter {
+    /// The header of the input file.
+    pub header: ContainerHeader,
     pub part: Part,
     pub form: OutputForm,
     pub limits: Limits,
+    /// The number of records so far that take no bytes, which `limits.empty.records` bounds.
     pub empty_records: AtomicU64,
 }
 
 /// The input, from which threads take batches.
-struct Batches<R, W> {
-    reader: Reader<R>,
+struct BatchReader<R, W> {
+    reader: ContainerReader<R>,
     has_ended: bool,
     records_taken: u64,
-    /// Where the last batch that was taken hands the output on.
-    last_output: Receiver<Output<W>>,
+    /// Receives the output file from the batch that was taken last.
+    last_output: Receiver<OutputFile<W>>,
 }
 
-struct Batch<W> {
+struct BlockBatch<W> {
     blocks: Vec<Block>,
     records_before: u64,
-    /// Why the block after these cannot be read.
+    /// The error that ended the input after these blocks, if any.
     read_error: Option<Error>,
-    from_previous: Receiver<Output<W>>,
-    to_next: Sender<Output<W>>,
+    from_previous: Receiver<OutputFile<W>>,
+    to_next: Sender<OutputFile<W>>,
 }
 
-struct Output<W> {
+struct OutputFile<W> {
     file: W,
     tally: Tally,
 }
 
-impl Rewrite {
+impl BlockRewriter {
     pub fn run(
         &self,
         plan: impl Fn() -> Plan + Sync,
-        reader: Reader<impl BufRead + Send>,
+        reader: ContainerReader<impl BufRead + Send>,
         file: impl Write + Send,
     ) -> Result<Tally, Error> {
         let (to_first, last_output) = channel();
-        to_first.send(Output { file, tally: Tally::default() }).ok();
-        let batches = Mutex::new(Batches { reader, has_ended: false, records_taken: 0, last_output });
+        to_first.send(OutputFile { file, tally: Tally::default() }).ok();
+        let batches = Mutex::new(BatchReader { reader, has_ended: false, records_taken: 0, last_output });
         thread::scope(|scope| {
             let start = || {
                 thread::Builder::new()
@@ -73,19 +75,21 @@ impl Rewrite {
                     .spawn_scoped(scope, || self.work(plan(), &batches))
             };
             let count = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
-            // Fewer threads will do, as under a cap on memory.
+            // Only the first thread is required. Others may fail to start, as under a limit on memory.
             let mut threads = vec![start().map_err(|source| Error::Io { action: "start a thread", source })?];
             threads.extend((1..count).map_while(|_| start().ok()));
             threads.into_iter().try_for_each(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
         })?;
         let last_output = batches.into_inner().unwrap_or_else(PoisonError::into_inner).last_output;
-        let Output { mut file, tally } = last_output.recv().map_err(|error| write_error(io::Error::other(error)))?;
+        let OutputFile { mut file, tally } =
+            last_output.recv().map_err(|error| write_error(io::Error::other(error)))?;
         file.flush().map_err(write_error)?;
         Ok(tally)
     }
 
-    /// A batch reports its fault only once it has the output. So the file's first fault is the only one reported.
-    fn work(&self, mut plan: Plan, batches: &Mutex<Batches<impl BufRead, impl Write>>) -> Result<(), Error> {
+    /// Rewrites batches until the input ends. A batch reports its error only once it has the output file, so only the
+    /// first error in the file is reported.
+    fn work(&self, mut plan: Plan, batches: &Mutex<BatchReader<impl BufRead, impl Write>>) -> Result<(), Error> {
         let take_batch = || batches.lock().ok()?.take();
         let mut bytes = Vec::new();
         while let Some(batch) = take_batch() {
@@ -111,9 +115,11 @@ impl Rewrite {
             if self.empty_records.fetch_add(empty, Relaxed).saturating_add(empty)
                 > self.limits.empty_records.value as u64
             {
-                let (records, size) = (block.records, block.bytes.len());
+                let records = block.records;
+                let size = block.bytes.len();
                 return Err(block.bad(format!(
-                    "it claims {records} records in {size} bytes; those of no width pass {}",
+                    "the block claims {records} records in {size} bytes, so the file has more empty records than {}. \
+                     {OVER_LIMIT}",
                     self.limits.empty_records
                 )));
             }
@@ -132,7 +138,7 @@ impl Rewrite {
                 }
             }
             if !rest.is_empty() {
-                let reason = format!("its block holds {} bytes more than its records need", rest.len());
+                let reason = format!("the block has {} bytes left over after its last record. {DAMAGED}", rest.len());
                 return Err(Error::BadFile { place: format!("after record {}", earlier + tally.read()), reason });
             }
         }
@@ -141,13 +147,13 @@ impl Rewrite {
     }
 }
 
-impl<R: BufRead, W> Batches<R, W> {
-    fn take(&mut self) -> Option<Batch<W>> {
+impl<R: BufRead, W> BatchReader<R, W> {
+    fn take(&mut self) -> Option<BlockBatch<W>> {
         if self.has_ended {
             return None;
         }
         let (to_next, last_output) = channel();
-        let mut batch = Batch {
+        let mut batch = BlockBatch {
             blocks: Vec::new(),
             records_before: self.records_taken,
             read_error: None,

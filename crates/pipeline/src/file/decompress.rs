@@ -1,5 +1,5 @@
-//! Decompresses a container's block, up to a limit. `apache-avro` can too, but its limit is set once for the whole
-//! process.
+//! Decompresses a container's block, up to a limit on its size. `apache-avro` can decompress too, but its limit is set
+//! once for the whole process, whereas each job has its own.
 
 use std::io::{self, Read};
 
@@ -34,7 +34,7 @@ pub(super) fn decompress(codec: Codec, block: &mut Vec<u8>, max_bytes: usize) ->
     Ok(())
 }
 
-/// Avro follows the compressed bytes with the CRC-32 of the original.
+/// In Avro, Snappy's compressed bytes are followed by the CRC-32 of the original bytes.
 fn snappy(input: &[u8], max_bytes: usize) -> Result<Vec<u8>, DecompressError> {
     let Some((compressed, checksum)) = input.split_last_chunk() else {
         return Err(DecompressError::Damaged("its checksum is missing".to_owned()));

@@ -1,4 +1,5 @@
-//! Cuts a stream into JSON documents, each on one line. Whether they are valid is for the plan to say.
+//! Splits a stream into JSON documents, and puts each on one line. The compiled plan checks whether they are valid, so
+//! a JSON parser here would read every document twice.
 
 use std::io::BufRead;
 
@@ -11,12 +12,14 @@ pub(super) struct Documents<R> {
     input: R,
     max_bytes: Limit,
     line: u64,
+    /// Whether the last byte was a carriage return, so that CR LF counts as one line end.
     after_return: bool,
     document: Vec<u8>,
 }
 
+/// Where in a document the next byte is.
 #[derive(Default)]
-struct State {
+struct LexerState {
     depth: usize,
     in_string: bool,
     escaped: bool,
@@ -28,11 +31,13 @@ impl<R: BufRead> Documents<R> {
         Self { input, max_bytes, line: 1, after_return: false, document: Vec::new() }
     }
 
-    /// The next document without the space between its tokens, and the line that it starts on. It ends
-    /// at the first line break outside all brackets.
+    /// Returns the line that the next document starts on, and the document without the white space between its tokens.
+    /// A document ends at the first line break outside all brackets.
     pub fn next(&mut self) -> Result<Option<(u64, &[u8])>, Error> {
         self.document.clear();
-        let (mut state, mut first_line, mut is_complete) = (State::default(), self.line, false);
+        let mut state = LexerState::default();
+        let mut first_line = self.line;
+        let mut is_complete = false;
         while !is_complete {
             let chunk = self.input.fill_buf().map_err(read_error)?;
             is_complete = chunk.is_empty();
@@ -59,20 +64,20 @@ impl<R: BufRead> Documents<R> {
                 }
             }
             self.input.consume(used);
-            let bad =
-                |reason: &str| Err(Error::BadFile { place: format!("line {first_line}"), reason: reason.to_owned() });
             if self.document.len() > self.max_bytes.value {
-                return bad(&format!(
-                    "the document that starts here is over {}, or a bracket is not closed",
+                let reason = format!(
+                    "the JSON document that starts here is larger than {}. Check that its brackets are closed, or \
+                     raise that limit",
                     self.max_bytes
-                ));
+                );
+                return Err(Error::BadFile { place: format!("line {first_line}"), reason });
             }
         }
         Ok((!self.document.is_empty()).then_some((first_line, &self.document)))
     }
 }
 
-impl State {
+impl LexerState {
     #[inline(always)]
     fn take(&mut self, byte: u8, document: &mut Vec<u8>) {
         if self.in_string {

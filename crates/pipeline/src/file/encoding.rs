@@ -1,13 +1,14 @@
-//! Text in UTF-16, as PowerShell and some editors save it.
+//! Reads text in UTF-16, as PowerShell and some editors save it.
 
 use std::io::{self, BufRead, ErrorKind, Read};
 
 use encoding_rs::{Decoder, DecoderResult, Encoding};
 
-/// Reads as UTF-8. Unlike `encoding_rs_io`, it fails on broken text and does not replace it.
+/// Converts its input to UTF-8. The crate `encoding_rs_io` is not used because it replaces broken text, where this
+/// fails.
 pub(super) struct Transcoder<R> {
     input: R,
-    /// `None` at the end.
+    /// `None` once the input has ended.
     decoder: Option<Decoder>,
 }
 
@@ -25,10 +26,15 @@ impl<R: BufRead> Read for Transcoder<R> {
             let is_last = chunk.is_empty();
             let (result, read, written) = decoder.decode_to_utf8_without_replacement(chunk, out, is_last);
             self.input.consume(read);
-            self.decoder.take_if(|_| is_last);
+            if is_last {
+                self.decoder = None;
+            }
             match result {
                 DecoderResult::Malformed(..) => {
-                    return Err(io::Error::new(ErrorKind::InvalidData, "it is broken UTF-16"));
+                    return Err(io::Error::new(
+                        ErrorKind::InvalidData,
+                        "the file begins as UTF-16 text, but holds broken UTF-16. Save it again as UTF-8",
+                    ));
                 }
                 _ if written > 0 => return Ok(written),
                 _ => {}

@@ -1,4 +1,4 @@
-//! Schemas and files, through the same plans as Kafka's records. No servers.
+//! Rewrites schemas and data files with the same compiled plans as Kafka's records. It needs no broker.
 
 mod blocks;
 mod container;
@@ -16,13 +16,17 @@ use reschema_schema_model::limits::Limits;
 use reschema_transform::{ConfigError, Format, Input, Part, Record};
 use reschema_wire::Encoding;
 
-use self::blocks::Rewrite;
-use self::container::{Header, Reader};
+use self::blocks::BlockRewriter;
+use self::container::{ContainerHeader, ContainerReader};
 use self::documents::Documents;
 use self::encoding::Transcoder;
 use self::output::OutputForm;
 use crate::run::Tally;
 use crate::{Error, Job};
+
+/// The remedies that errors about a container file end with.
+const DAMAGED: &str = "The file is damaged; get a new copy of it";
+const OVER_LIMIT: &str = "If the file is not damaged, raise that limit";
 
 /// Rewrites files that hold the keys, or the values, of one topic.
 pub struct FileRewriter<'a> {
@@ -32,10 +36,11 @@ pub struct FileRewriter<'a> {
     limits: Limits,
 }
 
-/// What a file has come to.
+/// The result of rewriting a file.
 #[derive(Debug)]
 pub struct Rewritten {
     pub tally: Tally,
+    /// Whether the output is JSON, rather than an Avro container.
     pub is_json: bool,
 }
 
@@ -48,7 +53,7 @@ impl<'a> FileRewriter<'a> {
         Ok(Self { json, chain: FileChain::new(&job.chain_for_files(topic)?, topic, part)?, limits: *job.limits() })
     }
 
-    /// What a schema becomes; `None` if no datum passes the chain.
+    /// Returns the rewritten schema, or `None` if the transforms let no key or value of this schema through.
     pub fn schema(&self, schema: &Schema) -> Result<Option<Schema>, Error> {
         let RewrittenSchema { outcome, usage, .. } = self.chain.rewrite_schema(schema)?;
         self.chain.check_unmatched(&usage)?;
@@ -60,7 +65,7 @@ impl<'a> FileRewriter<'a> {
         let mut start = Vec::new();
         input.by_ref().take(4).read_to_end(&mut start).map_err(read_error)?;
         if start == container::MAGIC {
-            self.container(Reader::new(input, self.limits.block_bytes)?, output)
+            self.container(ContainerReader::new(input, self.limits.block_bytes)?, output)
         } else if encoding_of(&start) != encoding_rs::UTF_8 {
             self.json(BufReader::new(Transcoder::new(start.chain(input), encoding_of(&start))), output)
         } else if start.starts_with(&[0x1f, 0x8b]) {
@@ -76,16 +81,19 @@ impl<'a> FileRewriter<'a> {
 
     fn container(
         &self,
-        reader: Reader<impl BufRead + Send>,
+        reader: ContainerReader<impl BufRead + Send>,
         mut output: impl Write + Send,
     ) -> Result<Rewritten, Error> {
         let schema = reader.schema(&self.limits)?;
         self.chain.check_format(Format::Avro)?;
         let RewrittenSchema { outcome, makes_nulls, usage } = self.chain.rewrite(Input::Avro(schema.clone()))?;
         self.chain.check_unmatched(&usage)?;
-        let (header, part) = (reader.header().clone(), self.chain.part());
-        let changed =
-            outcome.as_ref().filter(|it| it.schema_changed(part) || makes_nulls).and_then(|it| it.schema(part));
+        let header = reader.header().clone();
+        let part = self.chain.part();
+        let changed = outcome
+            .as_ref()
+            .filter(|outcome| outcome.schema_changed(part) || makes_nulls)
+            .and_then(|outcome| outcome.schema(part));
         let form = if self.chain.writes_json() {
             OutputForm::Lines
         } else {
@@ -93,8 +101,8 @@ impl<'a> FileRewriter<'a> {
         };
         output.write_all(&form.start()).map_err(write_error)?;
         let is_json = matches!(form, OutputForm::Lines);
-        let rewrite = Rewrite { header, part, form, limits: self.limits, empty_records: 0.into() };
-        let tally = rewrite.run(|| self.chain.plan(Input::Avro(schema.clone())), reader, output)?;
+        let rewriter = BlockRewriter { header, part, form, limits: self.limits, empty_records: 0.into() };
+        let tally = rewriter.run(|| self.chain.plan(Input::Avro(schema.clone())), reader, output)?;
         Ok(Rewritten { tally, is_json })
     }
 
@@ -109,10 +117,16 @@ impl<'a> FileRewriter<'a> {
         let mut writer = form.writer(self.chain.part());
         let mut documents = Documents::new(input, self.limits.json_bytes);
         let mut plan = self.chain.plan(self.json.clone());
-        let (mut tally, mut ready, mut outcomes_seen) = (Tally::default(), Vec::new(), 0);
+        let mut tally = Tally::default();
+        let mut ready = Vec::new();
+        let mut outcomes_seen = 0;
         while let Some((line_number, document)) = documents.next()? {
             let [key, value] = Part::BOTH.map(|part| {
-                if part == self.chain.part() { Some(document).filter(|it| it != b"null") } else { Some(&[][..]) }
+                if part == self.chain.part() {
+                    Some(document).filter(|document| document != b"null")
+                } else {
+                    Some(&[][..])
+                }
             });
             let hint = if document.starts_with(b"[{") {
                 ". If the array is a list of records, split it with `jq -c '.[]'`"
@@ -126,7 +140,9 @@ impl<'a> FileRewriter<'a> {
             };
             if rewritten.outcome().index() == outcomes_seen {
                 outcomes_seen += 1;
-                rewritten.outcome().warnings().iter().for_each(|it| tracing::warn!("line {line_number}: {it}"));
+                for warning in rewritten.outcome().warnings() {
+                    tracing::warn!("line {line_number}: {warning}");
+                }
             }
             writer.write(&rewritten).map_err(bad)?;
             tally.written += 1;
@@ -144,18 +160,19 @@ impl<'a> FileRewriter<'a> {
         Ok(Rewritten { tally, is_json: matches!(form, OutputForm::Lines) })
     }
 
-    /// JSON stays JSON, unless a step gives it a schema.
+    /// JSON stays JSON, unless a transform gives it a schema.
     fn form_for_json(&self) -> Result<OutputForm, Error> {
         if !self.chain.may_conform() {
             if self.chain.writes_avro() {
-                let why = "a container has one schema, and each envelope has its own; add a Conform step";
+                let why = "an Avro container file has only one schema, but each JSON envelope has its own; add a \
+                           Conform transform to give all records one schema";
                 return Err(ConfigError::new(format!("target.{}.format", self.chain.part()), why).into());
             }
             return Ok(OutputForm::Lines);
         }
         let RewrittenSchema { outcome, makes_nulls, .. } = self.chain.rewrite(Input::Json)?;
         Ok(match outcome.as_ref().and_then(|outcome| outcome.schema(self.chain.part())) {
-            Some(schema) => OutputForm::container(Header::new(), Some(schema), makes_nulls),
+            Some(schema) => OutputForm::container(ContainerHeader::new(), Some(schema), makes_nulls),
             None => OutputForm::Lines,
         })
     }

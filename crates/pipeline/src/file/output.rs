@@ -5,24 +5,24 @@ use reschema_schema_model::graph::{Graph, Kind, Primitive, Type};
 use reschema_transform::internal::write_long;
 use reschema_transform::{Part, Rewritten};
 
-use super::container::Header;
+use super::container::ContainerHeader;
 use crate::Error;
 
-/// Where Java's writer ends a block.
+/// The size at which a block is ended, as in Java's writer.
 const BLOCK_BYTES: usize = 64_000;
 
 pub(super) enum OutputForm {
     Lines,
-    Container(Container),
+    Container(ContainerOutput),
 }
 
-pub(super) struct Container {
-    header: Header,
-    /// `None` if it is the input's own.
+pub(super) struct ContainerOutput {
+    header: ContainerHeader,
+    /// `None` if the output keeps the input's schema.
     schema: Option<Schema>,
     /// The union index that stands for a null record, if the schema has one.
     null_index: Option<usize>,
-    /// Whether other values need an index before them, as the schema has become a union.
+    /// Whether records that are not null need a union index before them, because the schema has been made a union.
     needs_index: bool,
 }
 
@@ -35,16 +35,22 @@ pub(super) struct RecordWriter<'a> {
 }
 
 impl OutputForm {
-    /// A file has no tombstones. Where the chain `makes_nulls`, the schema gains a last branch for them.
-    pub fn container(header: Header, schema: Option<&Schema>, makes_nulls: bool) -> Self {
+    /// A file has no tombstones. So if the transforms can make null records (`makes_nulls`), the schema gains a last
+    /// branch for them.
+    pub fn container(header: ContainerHeader, schema: Option<&Schema>, makes_nulls: bool) -> Self {
         let branches = schema.map_or(&[][..], |schema| schema.graph().root.branches());
         let null_index = branches.iter().position(Type::is_null);
         if !makes_nulls || null_index.is_some() {
-            return Self::Container(Container { header, schema: schema.cloned(), null_index, needs_index: false });
+            return Self::Container(ContainerOutput {
+                header,
+                schema: schema.cloned(),
+                null_index,
+                needs_index: false,
+            });
         }
         let root = Kind::Union(branches.iter().cloned().chain([Primitive::Null.into()]).collect()).into();
         let definitions = schema.map_or(Vec::new(), |schema| schema.graph().definitions.clone());
-        Self::Container(Container {
+        Self::Container(ContainerOutput {
             header,
             schema: Some(Schema::from_graph(Graph { root, definitions })),
             null_index: Some(branches.len()),
@@ -52,7 +58,7 @@ impl OutputForm {
         })
     }
 
-    /// What comes before the first record.
+    /// Returns the bytes that come before the first record.
     pub fn start(&self) -> Vec<u8> {
         match self {
             Self::Lines => Vec::new(),
@@ -66,7 +72,7 @@ impl OutputForm {
 }
 
 impl RecordWriter<'_> {
-    /// The error says what is wrong with the record.
+    /// Adds a record. An error says what is wrong with it.
     #[inline]
     pub fn write(&mut self, rewritten: &Rewritten<'_>) -> Result<(), String> {
         let is_null = rewritten.outcome().origin(self.part).is_none();
@@ -74,11 +80,12 @@ impl RecordWriter<'_> {
             OutputForm::Lines if is_null => self.pending.extend_from_slice(b"null"),
             OutputForm::Lines => {}
             OutputForm::Container(container) if is_null => {
-                let no_room = "it is null, which the schema does not allow, and a file has no tombstones. Drop such \
-                               records with a Filter whose predicate is RecordIsTombstone";
-                write_long(container.null_index.ok_or(no_room)? as i64, &mut self.pending);
+                let why = "the record is null, which the schema does not allow, and a file has no tombstones. Drop \
+                           such records with a Filter transform whose predicate is RecordIsTombstone";
+                write_long(container.null_index.ok_or(why)? as i64, &mut self.pending);
             }
-            OutputForm::Container(container) => self.pending.extend(container.needs_index.then_some(0)),
+            OutputForm::Container(container) if container.needs_index => self.pending.push(0),
+            OutputForm::Container(_) => {}
         }
         rewritten.write(self.part, &mut self.pending).map_err(|error| error.to_string())?;
         if matches!(self.form, OutputForm::Lines) {
@@ -88,7 +95,7 @@ impl RecordWriter<'_> {
         Ok(())
     }
 
-    /// Whether it has enough to hand on. A line is enough.
+    /// Whether it is time to flush: after each line, or when a block is full.
     #[inline]
     pub fn is_full(&self) -> bool {
         matches!(self.form, OutputForm::Lines) || self.pending.len() >= BLOCK_BYTES

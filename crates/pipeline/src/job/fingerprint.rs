@@ -1,4 +1,5 @@
-//! A short hash of what decides the content of a copy. It is stored with the job's positions.
+//! A short hash of all the settings that decide the content of a copy. It is stored with the job's positions, so what
+//! is hashed must stay the same from release to release.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +11,7 @@ const BYTES: usize = 6;
 pub(super) struct Fingerprint(Sha256);
 
 impl Fingerprint {
-    /// The steps in their order. Aliases and Java's package names change no record, and are left out.
+    /// Hashes the transforms in their order. Aliases and Java's package names are left out, as they change no record.
     pub fn of_chain(config: &BTreeMap<String, String>) -> Self {
         let mut this = Self(Sha256::new());
         for alias in config.get("transforms").map_or(Vec::new(), |list| split_list(list)) {
@@ -39,7 +40,7 @@ impl Fingerprint {
                 "predicate" if prefix.starts_with("transforms.") => {
                     self.add_options(config, &format!("predicates.{value}."));
                 }
-                // Instances may keep the file in different places. Its content is added instead.
+                // Instances of one job may keep the file at different paths, so the caller hashes its content instead.
                 "schema.file" => {}
                 _ => self.add(value),
             }

@@ -1,42 +1,45 @@
-//! `key.format`, `key.converter` and `target.key.format`, and the same for values: how they are read and written.
+//! Reads the keys that say how keys and values are read and written: `key.format`, `key.converter` and
+//! `target.key.format`, and the same three for values.
 
 use reschema_transform::{Chain, ConfigError, Converter, DecimalFormat, Envelope, Format, Part};
 use reschema_wire::Encoding;
 
-use super::keys::Keys;
+use super::keys::JobKeys;
 
-const CONNECT: &str = "org.apache.kafka.connect.converters.";
+const CONVERTERS_PACKAGE: &str = "org.apache.kafka.connect.converters.";
 
 /// What a converter's class stands for.
 #[derive(Clone, Copy, PartialEq)]
-enum Class {
+enum ConverterClass {
     Avro,
-    /// Protobuf or JSON Schema in Confluent's framing, which is copied and never written.
-    OtherFramed,
+    /// These records are in the Confluent wire format. reschema copies them, and never writes new ones.
+    ProtobufOrJsonSchema,
     Json,
-    Single(Converter),
+    SingleValue(Converter),
     Unknown,
 }
 
-/// Each with its package. Others have classes of the same simple names, which write other bytes.
-const CLASSES: [(&str, &str, Class); 12] = [
-    ("io.confluent.connect.avro.", "AvroConverter", Class::Avro),
-    ("io.confluent.connect.protobuf.", "ProtobufConverter", Class::OtherFramed),
-    ("io.confluent.connect.json.", "JsonSchemaConverter", Class::OtherFramed),
-    ("org.apache.kafka.connect.json.", "JsonConverter", Class::Json),
-    ("org.apache.kafka.connect.storage.", "StringConverter", Class::Single(Converter::String)),
-    (CONNECT, "ByteArrayConverter", Class::Single(Converter::ByteArray)),
-    (CONNECT, "ShortConverter", Class::Single(Converter::Short)),
-    (CONNECT, "IntegerConverter", Class::Single(Converter::Integer)),
-    (CONNECT, "LongConverter", Class::Single(Converter::Long)),
-    (CONNECT, "FloatConverter", Class::Single(Converter::Float)),
-    (CONNECT, "DoubleConverter", Class::Single(Converter::Double)),
-    (CONNECT, "BooleanConverter", Class::Single(Converter::Boolean)),
+/// The known converters, as package and simple name. The package matters, as other vendors have classes with the same
+/// simple names that write different bytes.
+const CLASSES: [(&str, &str, ConverterClass); 12] = [
+    ("io.confluent.connect.avro.", "AvroConverter", ConverterClass::Avro),
+    ("io.confluent.connect.protobuf.", "ProtobufConverter", ConverterClass::ProtobufOrJsonSchema),
+    ("io.confluent.connect.json.", "JsonSchemaConverter", ConverterClass::ProtobufOrJsonSchema),
+    ("org.apache.kafka.connect.json.", "JsonConverter", ConverterClass::Json),
+    ("org.apache.kafka.connect.storage.", "StringConverter", ConverterClass::SingleValue(Converter::String)),
+    (CONVERTERS_PACKAGE, "ByteArrayConverter", ConverterClass::SingleValue(Converter::ByteArray)),
+    (CONVERTERS_PACKAGE, "ShortConverter", ConverterClass::SingleValue(Converter::Short)),
+    (CONVERTERS_PACKAGE, "IntegerConverter", ConverterClass::SingleValue(Converter::Integer)),
+    (CONVERTERS_PACKAGE, "LongConverter", ConverterClass::SingleValue(Converter::Long)),
+    (CONVERTERS_PACKAGE, "FloatConverter", ConverterClass::SingleValue(Converter::Float)),
+    (CONVERTERS_PACKAGE, "DoubleConverter", ConverterClass::SingleValue(Converter::Double)),
+    (CONVERTERS_PACKAGE, "BooleanConverter", ConverterClass::SingleValue(Converter::Boolean)),
 ];
 
-/// Gives the chain the part's formats for writing, and returns how it is read, unless the job leaves that open.
+/// Tells the chain in which format to write the key or value. Returns the encoding to read it with, or `None` if the
+/// job does not say.
 pub(super) fn read_formats(
-    keys: &mut Keys<'_>,
+    keys: &mut JobKeys<'_>,
     part: Part,
     chain: &mut Chain,
     warnings: &mut Vec<String>,
@@ -51,9 +54,9 @@ pub(super) fn read_formats(
         *chain = chain.clone().with_output_format(part, format);
     }
     let converter = match class {
-        Some(Class::Avro) => Some(Format::Avro),
-        Some(Class::Single(converter)) => Some(Format::Converter(converter)),
-        Some(Class::Json) => {
+        Some(ConverterClass::Avro) => Some(Format::Avro),
+        Some(ConverterClass::SingleValue(converter)) => Some(Format::Converter(converter)),
+        Some(ConverterClass::Json) => {
             let envelope = match keys.flag(&format!("{converter_key}.schemas.enable"))? {
                 Some(true) => Envelope::Always,
                 Some(false) => Envelope::Never,
@@ -61,7 +64,7 @@ pub(super) fn read_formats(
             };
             Some(Format::Converter(Converter::Json(envelope, decimals.unwrap_or(DecimalFormat::Base64))))
         }
-        Some(Class::OtherFramed | Class::Unknown) | None => None,
+        Some(ConverterClass::ProtobufOrJsonSchema | ConverterClass::Unknown) | None => None,
     };
 
     let mut inputs = formats.map(|(name, format)| (name, Some(format))).to_vec();
@@ -70,12 +73,13 @@ pub(super) fn read_formats(
     }
     let declared = keys.choice(&format!("{part}.format"), &inputs)?;
     let is_written = chain.makes(part) && chain.output_format(part).is_none();
-    let is_opened = chain.reads_input(part) || chain.output_format(part).is_some();
+    let is_decoded = chain.reads_input(part) || chain.output_format(part).is_some();
     let name = class_name.unwrap_or_default();
-    if class == Some(Class::Unknown) && declared.is_none() {
+    if class == Some(ConverterClass::Unknown) && declared.is_none() {
         let known = CLASSES.map(|(_, name, _)| name).join(", ");
         let why = format!(
-            "`{name}` is not supported. Say what the topic holds in {part}.format, or name Kafka's or Confluent's own {known}"
+            "`{name}` is not supported. Say what the topic holds in {part}.format, or use one of Kafka's and \
+             Confluent's own converters: {known}"
         );
         return Err(ConfigError::new(converter_key, why));
     }
@@ -83,41 +87,43 @@ pub(super) fn read_formats(
         Some(format) => *chain = chain.clone().with_converter(part, format),
         None if is_written && class.is_some() => {
             let why = format!(
-                "the chain makes a new {part}, which reschema cannot write as `{name}` does; set target.{part}.format"
+                "the transforms make a new {part}, and reschema cannot write it the way `{name}` does; set \
+                 target.{part}.format"
             );
             return Err(ConfigError::new(converter_key, why));
         }
         None => {}
     }
-    if is_written || is_opened && declared.is_none() {
-        refuse_other_options(keys, part, class)?;
+    if is_written || is_decoded && declared.is_none() {
+        refuse_unsupported_options(keys, part, class)?;
     }
 
     Ok(match (declared, class, converter) {
         (Some(None), ..) => Some(Encoding::Auto),
-        (Some(Some(format)), ..) => Some(encoding_of(format, is_opened)),
-        // In a source connector the converter only writes, and the steps get records from the connector itself.
-        (None, Some(Class::Single(converter)), _) if chain.takes_input_apart(part) => {
+        (Some(Some(format)), ..) => Some(encoding_of(format, is_decoded)),
+        // In a source connector the converter only writes, and the transforms get their records from the connector
+        // itself.
+        (None, Some(ConverterClass::SingleValue(converter)), _) if chain.takes_input_apart(part) => {
             warnings.push(format!(
-                "{converter_key}: the steps need a {part} with fields, so {converter} only writes it, and it is read as \
-                 if no converter were named. To say what the topic holds, set {part}.format"
+                "{converter_key}: the transforms need a {part} with fields, so {converter} is used only for writing, \
+                 and the {part} is read as if no converter were named. To say what the topic holds, set {part}.format"
             ));
             None
         }
-        // A connector that does not look at keys or values names one of these, whatever they hold.
-        (None, Some(Class::Single(Converter::String | Converter::ByteArray)), _) if !is_opened => {
+        // A connector that does not look at keys or values names one of these two converters, whatever the topic holds.
+        (None, Some(ConverterClass::SingleValue(Converter::String | Converter::ByteArray)), _) if !is_decoded => {
             Some(Encoding::AssumedBytes)
         }
-        (None, Some(Class::OtherFramed), _) => Some(Encoding::Avro),
-        (None, _, format) => format.map(|format| encoding_of(format, is_opened)),
+        (None, Some(ConverterClass::ProtobufOrJsonSchema), _) => Some(Encoding::Avro),
+        (None, _, format) => format.map(|format| encoding_of(format, is_decoded)),
     })
 }
 
-fn class_of(name: &str) -> Class {
+fn class_of(name: &str) -> ConverterClass {
     let is_named =
         |package: &str, simple: &str| name.strip_prefix(package).unwrap_or(name).eq_ignore_ascii_case(simple);
     let found = CLASSES.iter().find(|(package, simple, _)| is_named(package, simple));
-    found.map_or(Class::Unknown, |(_, _, class)| *class)
+    found.map_or(ConverterClass::Unknown, |(_, _, class)| *class)
 }
 
 fn named_formats(decimals: DecimalFormat) -> [(&'static str, Format); 11] {
@@ -136,28 +142,35 @@ fn named_formats(decimals: DecimalFormat) -> [(&'static str, Format); 11] {
     ]
 }
 
-/// What nothing looks into needs no converter. It is copied, and JSON is only checked to be JSON.
-fn encoding_of(format: Format, is_opened: bool) -> Encoding {
+/// A key or value that is not decoded needs no converter. It is copied, and JSON is only checked to be valid.
+fn encoding_of(format: Format, is_decoded: bool) -> Encoding {
     match format {
         Format::Avro => Encoding::Avro,
         Format::Json | Format::Converter(Converter::Json(Envelope::Never, _)) => Encoding::Json,
-        Format::Converter(converter) if is_opened => Encoding::Converter(converter),
+        Format::Converter(converter) if is_decoded => Encoding::Converter(converter),
         Format::Converter(Converter::Json(..)) => Encoding::Json,
         _ => Encoding::Bytes,
     }
 }
 
-/// Of a converter that is really used, no option that changes its bytes may be passed over.
-fn refuse_other_options(keys: &mut Keys<'_>, part: Part, class: Option<Class>) -> Result<(), ConfigError> {
+/// Refuses the options that would change the bytes of a converter that is really used, as to ignore them would give
+/// wrong records.
+fn refuse_unsupported_options(
+    keys: &mut JobKeys<'_>,
+    part: Part,
+    class: Option<ConverterClass>,
+) -> Result<(), ConfigError> {
     let (option, usual, why): (_, &[&str], _) = match class {
-        Some(Class::Single(Converter::String)) => ("converter.encoding", &["UTF-8", "UTF8"], "text is in UTF-8"),
-        Some(Class::Json) => ("schema.content", &[""], "give the schema to a Conform step"),
+        Some(ConverterClass::SingleValue(Converter::String)) => {
+            ("converter.encoding", &["UTF-8", "UTF8"], "reschema reads and writes text only as UTF-8")
+        }
+        Some(ConverterClass::Json) => ("schema.content", &[""], "give the schema to a Conform transform instead"),
         _ => return Ok(()),
     };
     let key = format!("{part}.converter.{option}");
     match keys.text(&key)? {
         Some(value) if !usual.iter().any(|usual| usual.eq_ignore_ascii_case(&value)) => {
-            Err(ConfigError::new(key, format!("is not supported; {why}")))
+            Err(ConfigError::new(key, format!("this setting is not supported; {why}")))
         }
         _ => Ok(()),
     }

@@ -1,22 +1,24 @@
-//! Java's `sasl.jaas.config`, as librdkafka's properties. No error repeats any of the text.
+//! Translates Java's `sasl.jaas.config` to librdkafka's properties. No error repeats any of the text, as it holds
+//! secrets.
 
 use std::iter::Peekable;
 use std::str::Chars;
 
 use reschema_kafka::msk;
 
-const FORM: &str = "write it as `<login module> required name=\"value\" …;`";
-const MODULES: &str = "of the login modules, only PlainLoginModule, ScramLoginModule, OAuthBearerLoginModule and \
-                       IAMLoginModule are supported";
+const MALFORMED: &str = "the value cannot be parsed; write it as `<login module> required name=\"value\" …;`";
+const UNSUPPORTED_MODULE: &str = "the login module is unknown to reschema; only PlainLoginModule, ScramLoginModule, \
+                                  OAuthBearerLoginModule and IAMLoginModule are supported";
 
 #[derive(Clone, Copy, PartialEq)]
-enum Login {
+enum LoginModule {
     Password,
     OAuth,
     Iam,
 }
 
-/// The options of MSK's IAM login. Those without a property do not change who logs in.
+/// The options of MSK's IAM login, each with its property. Those without one are ignored, as they do not change who
+/// logs in.
 const IAM_OPTIONS: [(&str, Option<&str>); 8] = [
     ("awsProfileName", Some(msk::PROFILE)),
     ("awsRoleArn", Some(msk::ROLE_ARN)),
@@ -32,67 +34,77 @@ pub(super) fn translate(text: &str) -> Result<Vec<(&'static str, String)>, Strin
     let chars = &mut text.chars().peekable();
     let module = token(chars)?;
     let login = match module.rsplit('.').next() {
-        Some("PlainLoginModule" | "ScramLoginModule") => Login::Password,
-        Some("OAuthBearerLoginModule") => Login::OAuth,
-        Some("IAMLoginModule") => Login::Iam,
-        _ => return Err(MODULES.into()),
+        Some("PlainLoginModule" | "ScramLoginModule") => LoginModule::Password,
+        Some("OAuthBearerLoginModule") => LoginModule::OAuth,
+        Some("IAMLoginModule") => LoginModule::Iam,
+        _ => return Err(UNSUPPORTED_MODULE.into()),
     };
     if !matches!(token(chars)?.to_lowercase().as_str(), "required" | "requisite" | "sufficient" | "optional") {
-        return Err(FORM.into());
+        return Err(MALFORMED.into());
     }
-    let (mut properties, mut extensions) = (Vec::new(), Vec::new());
-    while !takes(chars, ';') && chars.peek().is_some() {
+    let mut properties = Vec::new();
+    let mut extensions = Vec::new();
+    while !take_sign(chars, ';') && chars.peek().is_some() {
         let name = token(chars)?;
-        let value = if takes(chars, '=') { token(chars)? } else { return Err(FORM.into()) };
-        if let Some((_, property)) = IAM_OPTIONS.iter().find(|(option, _)| *option == name && login != Login::Password)
+        let value = if take_sign(chars, '=') { token(chars)? } else { return Err(MALFORMED.into()) };
+        if let Some((_, property)) =
+            IAM_OPTIONS.iter().find(|(option, _)| *option == name && login != LoginModule::Password)
         {
-            properties.extend(property.map(|property| (property, value)));
+            if let Some(property) = property {
+                properties.push((*property, value));
+            }
             continue;
         }
         match (name.as_str(), login) {
-            ("username", Login::Password) => properties.push(("sasl.username", value)),
-            ("password", Login::Password) => properties.push(("sasl.password", value)),
-            ("clientId", Login::OAuth) => properties.push(("sasl.oauthbearer.client.id", value)),
-            ("clientSecret", Login::OAuth) => properties.push(("sasl.oauthbearer.client.secret", value)),
-            ("scope", Login::OAuth) => properties.push(("sasl.oauthbearer.scope", value)),
-            (_, Login::OAuth) if name.starts_with("extension_") => {
+            ("username", LoginModule::Password) => properties.push(("sasl.username", value)),
+            ("password", LoginModule::Password) => properties.push(("sasl.password", value)),
+            ("clientId", LoginModule::OAuth) => properties.push(("sasl.oauthbearer.client.id", value)),
+            ("clientSecret", LoginModule::OAuth) => properties.push(("sasl.oauthbearer.client.secret", value)),
+            ("scope", LoginModule::OAuth) => properties.push(("sasl.oauthbearer.scope", value)),
+            (_, LoginModule::OAuth) if name.starts_with("extension_") => {
                 extensions.push(format!("{}={value}", &name["extension_".len()..]))
             }
-            (_, Login::OAuth) => {
-                return Err("it has an option other than clientId, clientSecret, scope and extension_…".into());
+            (_, LoginModule::OAuth) => {
+                let known = "clientId, clientSecret, scope and extension_…";
+                return Err(format!("the login module has an unsupported option; use only {known}"));
             }
-            (_, Login::Password) => return Err("it has an option other than username and password".into()),
-            (_, Login::Iam) => {
+            (_, LoginModule::Password) => {
+                return Err("the login module has an unsupported option; use only username and password".into());
+            }
+            (_, LoginModule::Iam) => {
                 let known = IAM_OPTIONS.map(|(option, _)| option).join(", ");
                 return Err(format!(
-                    "it has an option other than {known}. Keys for AWS go in the environment or in a profile"
+                    "the login module has an unsupported option; use only {known}. Keys for AWS go in the environment \
+                     or in a profile"
                 ));
             }
         }
     }
-    if chars.any(|it| !it.is_whitespace()) {
-        return Err("it must hold one login module only".into());
+    if chars.any(|character| !character.is_whitespace()) {
+        return Err("the value must hold only one login module".into());
     }
-    properties.extend((!extensions.is_empty()).then(|| ("sasl.oauthbearer.extensions", extensions.join(","))));
+    if !extensions.is_empty() {
+        properties.push(("sasl.oauthbearer.extensions", extensions.join(",")));
+    }
     Ok(properties)
 }
 
 fn skip_space(chars: &mut Peekable<Chars<'_>>) {
-    while chars.next_if(|it| it.is_whitespace()).is_some() {}
+    while chars.next_if(|next| next.is_whitespace()).is_some() {}
 }
 
-fn takes(chars: &mut Peekable<Chars<'_>>, sign: char) -> bool {
+fn take_sign(chars: &mut Peekable<Chars<'_>>, sign: char) -> bool {
     skip_space(chars);
     chars.next_if_eq(&sign).is_some()
 }
 
-/// A word, or text in either kind of quotes.
+/// Reads a word, or text in single or double quotes.
 fn token(chars: &mut Peekable<Chars<'_>>) -> Result<String, String> {
     skip_space(chars);
-    let Some(quote) = chars.next_if(|it| matches!(it, '"' | '\'')) else {
+    let Some(quote) = chars.next_if(|next| matches!(next, '"' | '\'')) else {
         let word: String =
-            std::iter::from_fn(|| chars.next_if(|it| !it.is_whitespace() && !"=;".contains(*it))).collect();
-        return if word.is_empty() { Err(FORM.into()) } else { Ok(word) };
+            std::iter::from_fn(|| chars.next_if(|next| !next.is_whitespace() && !"=;".contains(*next))).collect();
+        return if word.is_empty() { Err(MALFORMED.into()) } else { Ok(word) };
     };
     let mut text = String::new();
     loop {

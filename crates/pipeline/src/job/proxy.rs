@@ -1,4 +1,4 @@
-//! `proxy.*`, and what else a job must say, or must not, to run as a proxy.
+//! Reads `proxy.*`, and checks that the job's other keys allow it to run as a proxy.
 
 use reschema_proxy::{Audience, Certificate, Rules, Settings};
 use reschema_transform::internal::SchemaLocation;
@@ -6,8 +6,8 @@ use reschema_transform::{ConfigError, Format, Part};
 use reschema_wire::{Registry, SubjectStrategy};
 
 use super::Job;
-use super::keys::Keys;
-use super::tls::read_identity;
+use super::keys::JobKeys;
+use super::tls::{Identity, read_identity};
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:8082";
 const USE_RUN: &str = "copy the topics with `reschema run`";
@@ -15,12 +15,12 @@ const USE_RUN: &str = "copy the topics with `reschema run`";
 pub(super) struct ProxyKeys {
     audience: Option<Audience>,
     listen: Option<String>,
-    /// A connector may have keys of the same names, so an error counts only where the job is a proxy's.
+    /// A connector may have keys with the same names, so this error is reported only if the job runs as a proxy.
     certificate: Result<Option<Certificate>, ConfigError>,
 }
 
 impl ProxyKeys {
-    pub fn read(keys: &mut Keys<'_>) -> Result<Self, ConfigError> {
+    pub fn read(keys: &mut JobKeys<'_>) -> Result<Self, ConfigError> {
         let audiences = [("producers", Audience::Producers), ("consumers", Audience::Consumers)];
         Ok(Self {
             audience: keys.choice("proxy.for", &audiences)?,
@@ -30,38 +30,42 @@ impl ProxyKeys {
     }
 }
 
-/// A slip in these keys must not turn TLS off.
-fn read_certificate(keys: &mut Keys<'_>) -> Result<Option<Certificate>, ConfigError> {
+/// Refuses unknown keys under `proxy.ssl.`, so that a typo cannot turn TLS off.
+fn read_certificate(keys: &mut JobKeys<'_>) -> Result<Option<Certificate>, ConfigError> {
     let identity = read_identity(keys, "proxy.")?;
     match keys.under("proxy.ssl.")?.keys().next() {
-        Some(unknown) => Err(keys.unknown(unknown, "the proxy takes only a key store")),
-        None => Ok(identity.map(|(chain, key)| Certificate { chain, key })),
+        Some(unknown) => Err(keys.unknown(
+            unknown,
+            "this key is not supported; the proxy takes only proxy.ssl.keystore.* and proxy.ssl.key.password",
+        )),
+        None => Ok(identity.map(|Identity { chain, key }| Certificate { chain, key })),
     }
 }
 
 impl Job {
-    /// Whom the job is a proxy for, if it says.
+    /// Whether the proxy serves producers or consumers. `None` if `proxy.for` is not set.
     pub fn proxy_audience(&self) -> Option<Audience> {
         self.proxy.audience
     }
 
     pub fn proxy_settings(&self) -> Result<Settings, ConfigError> {
-        let missing = || ConfigError::new("proxy.for", "is required. Set it to producers or consumers, or pass --for");
+        let missing =
+            || ConfigError::new("proxy.for", "this key is required. Set it to producers or consumers, or pass --for");
         let audience = self.proxy.audience.ok_or_else(missing)?;
         let [registry, _] = self.registries()?;
         Ok(Settings {
             audience,
             rules: self.proxy_rules()?,
-            registry: registry
-                .address()
-                .ok_or_else(|| ConfigError::new("source.schema.registry.url", "must be a server"))?,
+            registry: registry.address().ok_or_else(|| {
+                ConfigError::new("source.schema.registry.url", "a proxy needs the URL of a running registry")
+            })?,
             listen: self.proxy.listen.clone().unwrap_or(DEFAULT_LISTEN.to_owned()),
             certificate: self.proxy.certificate.clone()?,
             stack_bytes: crate::STACK_BYTES,
         })
     }
 
-    /// The settings that a user may expect to have an effect, and that a proxy passes over.
+    /// Returns a warning for each setting that a proxy ignores, although a user may expect it to have an effect.
     pub fn ignored_by_proxy(&self) -> Vec<&'static str> {
         let mut ignored = Vec::new();
         if self.options.target_topic != "${topic}" {
@@ -73,22 +77,28 @@ impl Job {
         ignored
     }
 
-    /// Refuses a job that no proxy can do, whatever its schemas.
+    /// Returns the proxy's rules, or an error if no proxy could do this job, whatever its schemas are.
     pub(crate) fn proxy_rules(&self) -> Result<Rules, ConfigError> {
         self.registries()?;
         if !self.has_one_registry() {
-            let why = format!("is another registry or context, and a proxy stands before one. Remove it, or {USE_RUN}");
+            let why = format!(
+                "the target's registry or context differs from the source's, but a proxy serves only one registry. \
+                 Remove the target's registry keys, or {USE_RUN}"
+            );
             return Err(ConfigError::new("target.schema.registry.url", why));
         }
         if self.chain.is_empty() {
-            return Err(ConfigError::new("transforms", "is empty, so a proxy would change nothing; pass --namespace"));
+            return Err(ConfigError::new(
+                "transforms",
+                "the job has no transforms, so a proxy would change nothing; add a transform, or pass --namespace",
+            ));
         }
         self.check_proxy_formats()?;
         self.check_proxy_subjects()?;
         let mut sources = self.chain.schema_sources().into_iter();
         if let Some(source) = sources.find(|source| matches!(source.location, SchemaLocation::Subject(_))) {
-            let why =
-                "names a subject, and a proxy has no credentials of its own to read it; name a file in schema.file";
+            let why = "this key takes the schema from a subject, which a proxy cannot read as it has no credentials \
+                       of its own; name a file in schema.file instead";
             return Err(ConfigError::new(source.key, why));
         }
         let selection = self.subject_selection();
@@ -100,39 +110,46 @@ impl Job {
         })
     }
 
-    /// No call about keys or values without a schema would ever come, and so no refusal either.
+    /// Clients never call a registry about keys or values that have no schema. The proxy could not refuse those later,
+    /// so the job is refused here.
     fn check_proxy_formats(&self) -> Result<(), ConfigError> {
         for part in Part::BOTH {
             if self.chain.output_format(part).is_some_and(|format| format != Format::Avro) {
-                return Err(ConfigError::new(format!("target.{part}.format"), format!("changes records; {USE_RUN}")));
+                return Err(ConfigError::new(
+                    format!("target.{part}.format"),
+                    format!("this format changes the records, but a proxy can change only schemas; {USE_RUN}"),
+                ));
             }
             if !self.options.may_be_avro(part)
                 && (part == Part::Value && !self.options.may_be_avro(Part::Key) || self.chain.reads(part))
             {
-                let why = format!("is not avro, so {part}s have no schema for a proxy to change; {USE_RUN}");
+                let why = format!("the format is not avro, so {part}s have no schema for a proxy to change; {USE_RUN}");
                 return Err(ConfigError::new(format!("{part}.format"), why));
             }
         }
         Ok(())
     }
 
-    /// A proxy knows a topic and a part only by their subject's name.
+    /// A proxy has only a subject's name to tell the topic, and whether a schema is for keys or for values.
     fn check_proxy_subjects(&self) -> Result<(), ConfigError> {
         let strategy_key = |part: Part| format!("{part}.subject.name.strategy");
         if let Some(part) = Part::BOTH.into_iter().find(|part| self.options.follows_associations[*part]) {
-            let why = "is AssociatedNameStrategy, and a proxy knows a subject by its name alone; if topics have no \
-                       associated subjects, name the strategy that it falls back on";
+            let why = "a proxy cannot follow AssociatedNameStrategy, as it knows a subject by its name alone; if the \
+                       topics have no associated subjects, set this key to the fallback strategy";
             return Err(ConfigError::new(strategy_key(part), why));
         }
         if self.options.may_be_avro(Part::Key) && self.options.strategies[Part::Key] != SubjectStrategy::TopicName {
-            let why = format!("names subjects after records, so a proxy cannot tell keys from values; {USE_RUN}");
+            let why = format!(
+                "this strategy names subjects after records, so a proxy cannot tell keys from values; {USE_RUN}"
+            );
             return Err(ConfigError::new(strategy_key(Part::Key), why));
         }
         if self.subjects.is_some() {
             return Ok(());
         }
         if self.options.strategies[Part::Value] == SubjectStrategy::RecordName {
-            let why = "is required for a proxy under RecordNameStrategy, as a subject does not tell its topic";
+            let why = "this key is required for a proxy under RecordNameStrategy, as a subject's name does not say \
+                       which topic it belongs to";
             return Err(ConfigError::new("subjects.regex", why));
         }
         self.selection().map(drop)

@@ -1,4 +1,4 @@
-//! `source.schema.registry.*` and `target.schema.registry.*`: how to reach a registry.
+//! Reads `source.schema.registry.*` and `target.schema.registry.*`, which say how to reach a registry.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -8,8 +8,8 @@ use reschema_schema_model::limits::Limits;
 use reschema_transform::ConfigError;
 use reschema_wire::{Registry, RegistryBuilder};
 
-use super::keys::Keys;
-use super::tls::Tls;
+use super::keys::JobKeys;
+use super::tls::{Identity, Tls};
 
 /// Confluent Cloud's keys, and the headers that they become.
 const HEADERS: [(&str, &str); 2] = [
@@ -33,48 +33,45 @@ const DURATIONS: [DurationKey; 5] = [
     DurationKey { name: "max.lag.ms", range: 0..=60_000, set: RegistryBuilder::max_lag },
 ];
 
-/// How to reach one registry. It has no `Debug`, as it holds secrets.
+/// The settings of one registry's client. The type does not implement `Debug`, as it holds secrets.
 #[derive(Clone)]
 pub(super) struct RegistrySettings {
     url: Option<String>,
     context: Option<String>,
-    login: Option<Login>,
+    login: Option<RegistryLogin>,
     headers: Vec<(&'static str, String)>,
     tls: Tls,
     retries: Option<usize>,
-    /// One for each of [`DURATIONS`].
+    /// The value of each key in [`DURATIONS`], in the same order.
     durations_ms: Vec<Option<u64>>,
 }
 
 #[derive(Clone)]
-enum Login {
+enum RegistryLogin {
     Basic(String, String),
     Token(String),
     OAuth { issuer: String, id: String, secret: String, scope: Option<String> },
 }
 
 impl RegistrySettings {
-    pub fn read(keys: &mut Keys<'_>, side: &str) -> Result<Self, ConfigError> {
+    pub fn read(keys: &mut JobKeys<'_>, side: &str) -> Result<Self, ConfigError> {
         let prefix = format!("{side}.schema.registry.");
         let key = |name: &str| format!("{prefix}{name}");
         let mut headers = Vec::new();
         for (name, header) in HEADERS {
-            headers.extend(keys.text(&key(name))?.map(|value| (header, value)));
+            if let Some(value) = keys.text(&key(name))? {
+                headers.push((header, value));
+            }
         }
         let settings = Self {
             url: keys.text(&key("url"))?,
-            context: keys.parse(&key("context"), |name| {
-                let is_legal = name.trim_matches(':').chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-                is_legal
-                    .then(|| name.to_owned())
-                    .ok_or("a context's name has letters, digits, `.`, `_` and `-`, as `.stage`".into())
-            })?,
+            context: keys.parse(&key("context"), parse_context)?,
             login: read_login(keys, &prefix)?,
             tls: Tls::read(keys, &prefix)?,
             retries: keys.number(&key("max.retries"), 0..=10)?,
             durations_ms: DURATIONS
                 .iter()
-                .map(|it| keys.number(&key(it.name), it.range.clone()))
+                .map(|duration| keys.number(&key(duration.name), duration.range.clone()))
                 .collect::<Result<_, _>>()?,
             headers,
         };
@@ -84,10 +81,12 @@ impl RegistrySettings {
         }
     }
 
-    /// What a connector tells its converters, under their own names for these keys. Its secrets may not exist here,
-    /// so the caller decides what an error means.
-    pub fn of_converters(keys: &mut Keys<'_>, limits: &Limits) -> Result<Self, ConfigError> {
-        let (mut renamed, mut originals) = (BTreeMap::new(), BTreeMap::new());
+    /// Reads the registry settings that a connector gives its converters, such as
+    /// `value.converter.schema.registry.url`. The connector's secrets may not exist on this host, so the caller decides
+    /// what an error means.
+    pub fn of_converters(keys: &mut JobKeys<'_>, limits: &Limits) -> Result<Self, ConfigError> {
+        let mut renamed = BTreeMap::new();
+        let mut originals = BTreeMap::new();
         for converter in ["value.converter.", "key.converter."] {
             let is_for_registry = |rest: &str| {
                 ["schema.registry.", "basic.auth.", "bearer.auth."].iter().any(|family| rest.starts_with(family))
@@ -96,12 +95,18 @@ impl RegistrySettings {
                 let rest = &key[converter.len()..];
                 let name = format!("source.schema.registry.{}", rest.strip_prefix("schema.registry.").unwrap_or(rest));
                 if renamed.insert(name.clone(), value.clone()).is_some_and(|other| other != value) {
-                    return Err(ConfigError::new(key, format!("differs between the two converters; set {name}")));
+                    return Err(ConfigError::new(
+                        key,
+                        format!(
+                            "the key converter and the value converter have different values for this setting; set \
+                             {name} instead"
+                        ),
+                    ));
                 }
                 originals.insert(name, key);
             }
         }
-        let read = Self::read(&mut Keys::new(renamed, keys.host), "source");
+        let read = Self::read(&mut JobKeys::new(renamed, keys.host), "source");
         read.and_then(|settings| settings.client("source", limits).map(|_| settings)).map_err(|error| {
             ConfigError::new(originals.get(error.key()).map_or(error.key(), String::as_str), error.message())
         })
@@ -111,7 +116,8 @@ impl RegistrySettings {
         self.url.is_some()
     }
 
-    /// Without a URL of its own the target is the source, and only then shares its credentials.
+    /// Fills in what is not set from `source`, unless these settings have a URL of their own. So credentials are never
+    /// sent to another registry.
     pub fn or_else(self, source: &Self) -> Self {
         if self.url.is_some() {
             return self;
@@ -145,20 +151,34 @@ impl RegistrySettings {
         let error = |why: &str| ConfigError::new(format!("{side}.schema.registry.url"), why);
         let Some(url) = &self.url else { return Ok(None) };
         if self.tls.is_set() && url.to_ascii_lowercase().contains("http://") {
-            return Err(error("must begin with https://, or the ssl.* keys would have no effect"));
+            return Err(error(
+                "the URL must begin with https://, as the registry's ssl.* keys would have no effect otherwise",
+            ));
         }
         let mut builder = Registry::builder(url).limits(*limits);
         builder = match &self.login {
-            Some(Login::Basic(user, password)) => builder.basic_auth(user, password),
-            Some(Login::Token(token)) => builder.bearer_token(token),
-            Some(Login::OAuth { issuer, id, secret, scope }) => builder.oauth(issuer, id, secret, scope.as_deref()),
+            Some(RegistryLogin::Basic(user, password)) => builder.basic_auth(user, password),
+            Some(RegistryLogin::Token(token)) => builder.bearer_token(token),
+            Some(RegistryLogin::OAuth { issuer, id, secret, scope }) => {
+                builder.oauth(issuer, id, secret, scope.as_deref())
+            }
             None => builder,
         };
-        builder = self.headers.iter().fold(builder, |it, (name, value)| it.header(name, value));
-        builder = self.tls.authorities.iter().fold(builder, |it, pem| it.authorities(pem));
-        builder = self.tls.identity.iter().fold(builder, |it, (chain, key)| it.identity(chain, key));
-        builder = self.tls.verifies_hostname.into_iter().fold(builder, |it, verifies| it.verify_hostname(verifies));
-        builder = self.retries.into_iter().fold(builder, |it, retries| it.retries(retries));
+        for (name, value) in &self.headers {
+            builder = builder.header(name, value);
+        }
+        if let Some(pem) = &self.tls.authorities {
+            builder = builder.authorities(pem);
+        }
+        if let Some(Identity { chain, key }) = &self.tls.identity {
+            builder = builder.identity(chain, key);
+        }
+        if let Some(verifies) = self.tls.verifies_hostname {
+            builder = builder.verify_hostname(verifies);
+        }
+        if let Some(retries) = self.retries {
+            builder = builder.retries(retries);
+        }
         for (key, milliseconds) in DURATIONS.iter().zip(&self.durations_ms) {
             if let Some(milliseconds) = milliseconds {
                 builder = (key.set)(builder, Duration::from_millis(*milliseconds));
@@ -170,25 +190,33 @@ impl RegistrySettings {
     }
 }
 
-fn read_login(keys: &mut Keys<'_>, prefix: &str) -> Result<Option<Login>, ConfigError> {
+fn parse_context(name: &str) -> Result<String, String> {
+    if name.trim_matches(':').chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c)) {
+        Ok(name.to_owned())
+    } else {
+        Err("a context's name may have only letters, digits, `.`, `_` and `-`, as in `.stage`".into())
+    }
+}
+
+fn read_login(keys: &mut JobKeys<'_>, prefix: &str) -> Result<Option<RegistryLogin>, ConfigError> {
     let key = |name: &str| format!("{prefix}{name}");
     keys.choice(&key("basic.auth.credentials.source"), &[("URL", ()), ("USER_INFO", ())])?;
     keys.choice(&key("bearer.auth.credentials.source"), &[("STATIC_TOKEN", ()), ("OAUTHBEARER", ())])?;
     let basic = keys.parse(&key("basic.auth.user.info"), |info| {
         info.split_once(':')
-            .map(|(user, password)| Login::Basic(user.into(), password.into()))
-            .ok_or("must be user:password".into())
+            .map(|(user, password)| RegistryLogin::Basic(user.into(), password.into()))
+            .ok_or("the value must be user:password".into())
     })?;
     let mut bearer = |name: &str| keys.text(&key(&format!("bearer.auth.{name}")));
-    let token = bearer("token")?.map(Login::Token);
+    let token = bearer("token")?.map(RegistryLogin::Token);
     let oauth = match (bearer("issuer.endpoint.url")?, bearer("client.id")?, bearer("client.secret")?, bearer("scope")?)
     {
         (None, None, None, None) => None,
-        (Some(issuer), Some(id), Some(secret), scope) => Some(Login::OAuth { issuer, id, secret, scope }),
+        (Some(issuer), Some(id), Some(secret), scope) => Some(RegistryLogin::OAuth { issuer, id, secret, scope }),
         _ => {
             return Err(ConfigError::new(
                 key("bearer.auth.issuer.endpoint.url"),
-                "OAuth needs this, bearer.auth.client.id and bearer.auth.client.secret",
+                "OAuth needs this key, bearer.auth.client.id and bearer.auth.client.secret; set all three",
             ));
         }
     };
@@ -196,7 +224,8 @@ fn read_login(keys: &mut Keys<'_>, prefix: &str) -> Result<Option<Login>, Config
     match (given.next(), given.next()) {
         (_, Some(_)) => Err(ConfigError::new(
             key("bearer.auth.token"),
-            "give basic credentials, a token or OAuth, and only one of them",
+            "the registry is given more than one login; keep only one of basic.auth.user.info, bearer.auth.token and \
+             the OAuth keys",
         )),
         (login, None) => Ok(login),
     }

@@ -1,4 +1,4 @@
-//! The keys that say how records are framed, how subjects are named, and what becomes of schemas.
+//! Reads the keys that say how records are encoded, how subjects are named, and how schemas are registered.
 
 use reschema_schema_model::limits::Limits;
 use reschema_schema_model::{Level, Schema};
@@ -8,9 +8,10 @@ use reschema_wire::internal::{ALLOW_KEY, OVERRIDABLE};
 use reschema_wire::{LocalSchema, RewriterOptions, SubjectStrategy};
 
 use super::formats::read_formats;
-use super::keys::Keys;
+use super::keys::JobKeys;
 
-/// A strategy's class. `None` is the one that asks the registry first.
+/// The strategies by their class names. `None` stands for `AssociatedNameStrategy`, which asks the registry for a
+/// topic's subject before it falls back on one of the others.
 const STRATEGIES: [(&str, Option<SubjectStrategy>); 4] = [
     ("TopicNameStrategy", Some(SubjectStrategy::TopicName)),
     ("RecordNameStrategy", Some(SubjectStrategy::RecordName)),
@@ -25,16 +26,16 @@ const FALLBACKS: [(&str, SubjectStrategy); 3] = [
 ];
 
 pub(super) fn read_options(
-    keys: &mut Keys<'_>,
+    keys: &mut JobKeys<'_>,
     limits: &Limits,
     chain: &mut Chain,
     warnings: &mut Vec<String>,
 ) -> Result<RewriterOptions, ConfigError> {
     let mut options = RewriterOptions::default();
     options.target_topic = keys.text("target.topic")?.unwrap_or(options.target_topic);
-    options.check_target_topic().map_err(|it| ConfigError::new("target.topic", it))?;
+    options.check_target_topic().map_err(|why| ConfigError::new("target.topic", why))?;
     options.new_subject_level =
-        keys.parse("target.compatibility", |text| text.parse::<Level>().map_err(|it| it.to_string()))?;
+        keys.parse("target.compatibility", |text| text.parse::<Level>().map_err(|error| error.to_string()))?;
     options.local_schemas = read_local_schemas(keys, limits)?;
     options.preserves_ids = keys.flag("preserve.ids")?.unwrap_or(false);
     options.allowed = keys.parse(ALLOW_KEY, parse_allowed)?.unwrap_or_default();
@@ -54,7 +55,7 @@ fn parse_allowed(list: &str) -> Result<Vec<String>, String> {
 }
 
 fn read_strategy(
-    keys: &mut Keys<'_>,
+    keys: &mut JobKeys<'_>,
     part: Part,
     options: &mut RewriterOptions,
     warnings: &mut Vec<String>,
@@ -80,19 +81,23 @@ fn read_strategy(
     Ok(())
 }
 
-fn read_local_schemas(keys: &mut Keys<'_>, limits: &Limits) -> Result<Vec<LocalSchema>, ConfigError> {
+fn read_local_schemas(keys: &mut JobKeys<'_>, limits: &Limits) -> Result<Vec<LocalSchema>, ConfigError> {
     const PREFIX: &str = "missing.schemas.";
     let given = keys.under(PREFIX)?;
     let read = |(key, path): (String, String)| {
-        let place =
+        let subject_and_id =
             key[PREFIX.len()..].rsplit_once('.').and_then(|(subject, id)| Some((subject.to_owned(), id.parse().ok()?)));
-        let (subject, id) =
-            place.ok_or_else(|| ConfigError::new(&key, "write missing.schemas.<subject>.<id>=<file>"))?;
+        let (subject, id) = subject_and_id.ok_or_else(|| {
+            ConfigError::new(
+                &key,
+                "this key must end in a subject and a schema id; write it as missing.schemas.<subject>.<id>=<file>",
+            )
+        })?;
         let text = keys.host.schema_text(&path, limits).map_err(|why| ConfigError::new(&key, why))?;
         Schema::parse_limited(&text, &[], limits).map_err(|why| ConfigError::new(&key, format!("{path}, {why}")))?;
         Ok(LocalSchema { subject, id, text })
     };
     let mut schemas = given.into_iter().map(read).collect::<Result<Vec<_>, _>>()?;
-    schemas.sort_by_key(|it| it.id);
+    schemas.sort_by_key(|schema| schema.id);
     Ok(schemas)
 }

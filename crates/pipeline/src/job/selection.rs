@@ -5,7 +5,7 @@ use reschema_transform::ConfigError;
 use reschema_transform::internal::{Pattern, split_list};
 use reschema_wire::RewriterOptions;
 
-use super::keys::Keys;
+use super::keys::JobKeys;
 
 /// The topics that a job reads.
 #[derive(Clone)]
@@ -14,8 +14,8 @@ pub(crate) enum Selection {
     Regex(Box<Pattern>),
 }
 
-/// The subjects of a job that works on a registry alone: those that match `subjects.regex`, else those of the job's
-/// topics, else all.
+/// The subjects of a job that works on a registry alone. They are those that match `subjects.regex` if it is set,
+/// otherwise those of the job's topics if it has any, and otherwise all.
 pub(crate) struct SubjectSelection {
     pub(super) subjects: Option<Pattern>,
     pub(super) topics: Option<Selection>,
@@ -23,15 +23,19 @@ pub(crate) struct SubjectSelection {
 }
 
 impl Selection {
-    pub(super) fn read(keys: &mut Keys<'_>, limits: &Limits) -> Result<Option<Self>, ConfigError> {
+    pub(super) fn read(keys: &mut JobKeys<'_>, limits: &Limits) -> Result<Option<Self>, ConfigError> {
         let list = keys.text("topics")?.map(|list| split_list(&list)).filter(|list| !list.is_empty());
-        let regex = keys
-            .parse("topics.regex", |text| (!text.is_empty()).then(|| Pattern::new(text, limits)).transpose())?
-            .flatten();
-        match (list, regex) {
-            (Some(_), Some(_)) => {
-                Err(ConfigError::new("topics.regex", "cannot be used together with `topics`; keep one"))
+        let regex = match keys.text("topics.regex")? {
+            Some(text) if !text.is_empty() => {
+                Some(Pattern::new(&text, limits).map_err(|why| ConfigError::new("topics.regex", why))?)
             }
+            _ => None,
+        };
+        match (list, regex) {
+            (Some(_), Some(_)) => Err(ConfigError::new(
+                "topics.regex",
+                "this key cannot be used together with `topics`; keep one of the two",
+            )),
             (list, regex) => Ok(list.map(Self::List).or(regex.map(|pattern| Self::Regex(pattern.into())))),
         }
     }

@@ -1,15 +1,15 @@
-//! `target.topic.*`: what a job accepts of its targets, and how it creates them.
+//! Reads `target.topic.*`: which existing target topics a job accepts, and how it creates new ones.
 
 use reschema_transform::{Chain, ConfigError};
 
-use super::keys::Keys;
+use super::keys::JobKeys;
 
 pub(crate) struct TargetRules {
     pub replication_factor: Option<i32>,
     pub add_partitions: bool,
     pub allow_shorter_retention: bool,
     pub allow_log_append_time: bool,
-    /// Whether the chain can make two keys one.
+    /// Whether the transforms can turn two different keys into the same key, which compaction would then merge.
     pub merges_keys: bool,
 }
 
@@ -18,7 +18,7 @@ impl TargetRules {
     pub const ALLOW_SHORTER_RETENTION: &str = "target.topic.allow.shorter.retention";
     pub const ALLOW_LOG_APPEND_TIME: &str = "target.topic.allow.log.append.time";
 
-    pub(super) fn read(keys: &mut Keys<'_>, chain: &Chain) -> Result<Self, ConfigError> {
+    pub(super) fn read(keys: &mut JobKeys<'_>, chain: &Chain) -> Result<Self, ConfigError> {
         Ok(Self {
             replication_factor: keys.number("target.topic.replication.factor", 1..=32_767)?,
             add_partitions: keys.flag(Self::ADD_PARTITIONS)?.unwrap_or(false),

@@ -1,4 +1,4 @@
-//! Which topics a group must read in place of its sources.
+//! Finds the target topics that a group must read in place of the source topics.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,7 +9,7 @@ use crate::connect::ConnectedJob;
 use crate::prepare::{Need, Preparer};
 use crate::process::{BlockingDecider, Decision, SourceRecord};
 
-/// The targets of these topics, each with those of its sources.
+/// Maps each target of `topics` to those of `topics` that are written to it.
 pub(super) fn sources_of_targets(
     connected: &ConnectedJob<'_>,
     topics: &BTreeSet<String>,
@@ -17,7 +17,7 @@ pub(super) fn sources_of_targets(
 ) -> Result<BTreeMap<String, BTreeSet<String>>, Error> {
     let mut sources = BTreeMap::<_, BTreeSet<_>>::new();
     let mut survey = connected.registrar.survey(&Vec::from_iter(topics.iter().cloned()), &|| {})?;
-    // This only notes the ids that the target has.
+    // With lookup access this registers nothing, and only notes the ids that the target registry has.
     connected.registrar.register(&mut survey)?;
     for topic in survey.topics {
         for target in topic.targets {
@@ -28,7 +28,8 @@ pub(super) fn sources_of_targets(
         return Ok(sources);
     }
 
-    // Only the records can name these targets. A name is all that is wanted, so no target is looked up.
+    // The transforms route records by their content, so only the records can name the targets. Only the names are
+    // needed, so no target is looked up.
     let mut decider = BlockingDecider::new(Preparer::new(connected));
     let mut ranges = ranges.to_vec();
     ranges.retain(|(partition, _)| topics.contains(&*partition.topic));

@@ -1,4 +1,4 @@
-//! Finds where groups go on in the targets, by the records' provenance.
+//! Finds where groups resume in the target topics, by the `reschema.source` header of each copy.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,22 +7,23 @@ use reschema_kafka::{Admin, Commit, Fetch, Next, OffsetRange, TopicPartition};
 use crate::Error;
 use crate::placement::Provenance;
 
-/// Where a group goes on in one partition of a target.
+/// Where a group resumes in one partition of a target.
 pub struct Translation {
     pub topic: String,
     pub partition: i32,
-    /// What the group has committed there so far.
+    /// The offset that the group has committed in this partition so far.
     pub current: Option<i64>,
+    /// The offset that the group should resume from.
     pub offset: i64,
     pub end: i64,
-    /// The source of the record at `offset`, as `topic:partition:offset`; `None` if the group has read all.
+    /// The source of the record at `offset`, as `topic:partition:offset`. `None` if the group has read every copy.
     pub source: Option<String>,
-    /// What the group has stored with its commit in the source.
+    /// The metadata of the group's commit on the source, which is carried over.
     metadata: String,
 }
 
-/// One group's way from the sources to the targets.
-pub(super) struct Table {
+/// One group's offsets in the source topics, and their translations to the targets.
+pub(super) struct TranslationTable {
     /// The group's commit for each partition of the topics that it reads.
     pub commits: BTreeMap<String, Vec<Commit>>,
     pub rows: BTreeMap<TopicPartition, Translation>,
@@ -35,7 +36,7 @@ impl Translation {
     }
 }
 
-impl Table {
+impl TranslationTable {
     /// Adds a row for this partition of a target, unless the group reads none of its sources.
     pub fn add(&mut self, target: &TopicPartition, range: OffsetRange, sources: &BTreeSet<String>) {
         let read: Vec<_> = sources.iter().filter_map(|source| self.commits.get(source)).collect();
@@ -55,7 +56,8 @@ impl Table {
         self.rows.insert(target.clone(), row);
     }
 
-    /// Takes in the next copies of a target partition, each with its offset. Returns whether it needs more.
+    /// Moves a target partition's row past those of `copies` whose sources the group has read. Each copy comes with its
+    /// offset in the target. Returns whether more copies are needed.
     fn follow(&mut self, target: &TopicPartition, copies: &[(i64, Provenance<'_>)]) -> bool {
         let Some(row) = self.rows.get_mut(target).filter(|row| row.source.is_none()) else { return false };
         for (offset, from) in copies {
@@ -65,21 +67,24 @@ impl Table {
                 row.source = Some(format!("{}:{}:{}", from.topic, from.partition, from.offset));
                 return false;
             }
-            // Not the end: what others wrote after the last copy is new to the group.
+            // The row does not jump to the partition's end, as records that others wrote after the last copy are new to
+            // the group.
             row.offset = offset + 1;
         }
         true
     }
 }
 
-/// Repeats make provenance go back and forth, so each partition is read from its start, once for all groups.
+/// Fills in the rows of `tables`. Repeated copies mean that the source offsets in a target do not always increase,
+/// which rules out a binary search. So each partition is read from its start, once for all groups.
 pub(super) fn translate(
     target: &Admin,
     ranges: &[(TopicPartition, OffsetRange)],
-    tables: &mut [&mut Table],
+    tables: &mut [&mut TranslationTable],
     progress: &dyn Fn(u64, u64),
 ) -> Result<(), Error> {
-    let (mut done, total) = (0, ranges.iter().map(|(_, range)| range.len()).sum());
+    let total = ranges.iter().map(|(_, range)| range.len()).sum();
+    let mut done = 0;
     target.fetcher()?.fetch(ranges, |batch| {
         done += batch.records().len() as u64;
         progress(done, total);

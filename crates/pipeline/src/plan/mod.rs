@@ -1,4 +1,4 @@
-//! What `run` would do, found with `run`'s own code. Nothing is written.
+//! Finds out what `run` would do, with `run`'s own code. Nothing is written.
 
 mod advice;
 mod proxy;
@@ -16,7 +16,7 @@ use reschema_wire::internal::Access;
 pub use reschema_wire::internal::SurveyedVersion as Version;
 
 pub use self::proxy::{ProxiedSubject, ProxiedVersion, ProxyAdvice, ProxyPlan, plan_proxy};
-use self::read::Reader;
+use self::read::TopicReader;
 pub use self::records::{Sample, Scan};
 use crate::connect::ConnectedJob;
 use crate::positions::{Claim, Positions, chosen_starts};
@@ -28,7 +28,8 @@ pub struct PlanOptions<'a> {
     pub samples: usize,
     /// Whether to read every record.
     pub scan: bool,
-    /// Called with the steps done so far and their number: one for each topic, and one more if it is read.
+    /// Called with the units of work done so far, and their total. Each topic is one unit, and one more if its records
+    /// are read.
     pub progress: &'a (dyn Fn(u64, u64) + Sync),
 }
 
@@ -36,7 +37,7 @@ pub struct Plan {
     pub topics: Vec<TopicPlan>,
     /// What is wrong with the job as a whole.
     pub findings: Vec<Finding>,
-    /// The choices that steps made for the user.
+    /// The choices that transforms made where the job left them open.
     pub assumptions: Vec<String>,
     /// `None` unless a proxy could do the job.
     pub proxy: Option<ProxyAdvice>,
@@ -46,15 +47,15 @@ pub struct TopicPlan {
     pub name: String,
     /// Whether `run` would refuse the topic before its first record.
     pub is_paused: bool,
-    pub targets: Vec<Target>,
-    /// In the order of their registration, subject by subject.
+    pub targets: Vec<PlannedTarget>,
+    /// The versions are grouped by subject, in the order in which they would be registered.
     pub versions: Vec<Version>,
     pub problems: Vec<Problem>,
     pub scan: Option<Scan>,
     pub samples: Vec<Sample>,
 }
 
-pub struct Target {
+pub struct PlannedTarget {
     pub name: String,
     pub is_new: bool,
 }
@@ -71,16 +72,17 @@ pub fn plan(job: &Job, options: &PlanOptions<'_>) -> Result<Plan, Error> {
     let partitions = connected.first_topics(false)?;
     let names: Vec<_> = partitions.keys().cloned().collect();
     let reads_records = options.scan || options.samples > 0;
-    let (done, total) = (AtomicU64::new(0), names.len() as u64 * (1 + u64::from(reads_records)));
-    let step = || (options.progress)(done.fetch_add(1, Relaxed) + 1, total);
+    let done = AtomicU64::new(0);
+    let total = names.len() as u64 * (1 + u64::from(reads_records));
+    let advance = || (options.progress)(done.fetch_add(1, Relaxed) + 1, total);
 
     let mut preparer = Preparer::new(&connected);
-    let mut preflight = preparer.preflight(&names, &step)?;
+    let mut preflight = preparer.preflight(&names, &advance)?;
     preflight.survey.attach(position_problems(&connected, &partitions)?);
     let dead_letter_topic = preparer.dead_letter_topic()?;
     preparer.make_ready(&mut preflight)?;
     let Preflight { survey, targets, mut unmatched } = preflight;
-    let is_new: HashMap<_, _> = targets.iter().map(|it| (&it.name, it.existing.is_none())).collect();
+    let is_new: HashMap<_, _> = targets.iter().map(|target| (&target.name, target.existing.is_none())).collect();
     let mut versions = survey.versions_by_topic();
     let subjects = advice::subjects_for_hints(job, &survey.topics)?;
     let mut topics = Vec::new();
@@ -88,7 +90,7 @@ pub fn plan(job: &Job, options: &PlanOptions<'_>) -> Result<Plan, Error> {
         let targets = surveyed
             .targets
             .iter()
-            .map(|name| Target { name: name.clone(), is_new: is_new.get(name) == Some(&true) })
+            .map(|name| PlannedTarget { name: name.clone(), is_new: is_new.get(name) == Some(&true) })
             .collect();
         let versions = versions.remove(&surveyed.topic).unwrap_or_default();
         let mut topic = TopicPlan {
@@ -100,29 +102,32 @@ pub fn plan(job: &Job, options: &PlanOptions<'_>) -> Result<Plan, Error> {
             scan: None,
             samples: Vec::new(),
         };
-        advice::on_flat_names(&mut topic);
+        advice::warn_of_field_changes(&mut topic);
         if surveyed.subjects.is_empty() {
-            advice::on_missing_subject(job, &mut topic, &subjects);
+            advice::warn_of_missing_subject(job, &mut topic, &subjects);
         }
         topics.push(topic);
     }
     if reads_records {
         let surveys = survey.topics.iter().map(|surveyed| (surveyed.topic.as_str(), surveyed)).collect();
         let dead_letter_topic = dead_letter_topic.as_ref();
-        Reader { options, partitions: &partitions, surveys, dead_letter_topic, step: &step }
+        TopicReader { options, partitions: &partitions, surveys, dead_letter_topic, advance: &advance }
             .read(preparer, &mut topics)?;
     } else {
-        topics.iter_mut().for_each(|topic| advice::on_key_bytes(job, topic));
+        for topic in &mut topics {
+            advice::warn_of_changed_key_bytes(job, topic);
+        }
     }
-    advice::on_shared_names(&mut topics);
-    unmatched.extend(advice::on_dead_letters(job));
+    advice::warn_of_shared_names(&mut topics);
+    unmatched.extend(advice::unmasked_dead_letters(job));
     let may_use_proxy = connected.clusters.are_one() && !unmatched.iter().any(Finding::is_error);
     let proxy = if may_use_proxy { proxy::advise(job, &topics)? } else { None };
 
     Ok(Plan { topics, findings: unmatched, assumptions: job.chain.assumptions(), proxy })
 }
 
-/// Why `run` would not go on from the positions that have the job's name. A login that may only plan need not see those.
+/// Finds the reasons why `run` would not resume from the positions stored under the job's name. A login that may only
+/// plan need not have the right to read those, so a denial is only a warning.
 fn position_problems(connected: &ConnectedJob<'_>, topics: &BTreeMap<String, i32>) -> Result<Vec<Problem>, Error> {
     let Ok(claim) = Claim::new(connected) else { return Ok(Vec::new()) };
     let partitions = partitions_of(topics);
@@ -134,7 +139,7 @@ fn position_problems(connected: &ConnectedJob<'_>, topics: &BTreeMap<String, i32
     });
     match problems {
         Err(Error::Kafka(error)) if error.kind == ErrorKind::Denied => {
-            tracing::warn!("it is not known whether the job can go on from its positions: {error}");
+            tracing::warn!("could not check whether the job can resume from its stored positions: {error}");
             Ok(Vec::new())
         }
         other => other,

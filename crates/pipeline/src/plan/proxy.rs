@@ -1,4 +1,4 @@
-//! What a proxy would do with the versions that the registry has now, found with the proxy's own rules.
+//! Finds out what a proxy would do with the versions that the registry has now, by the proxy's own rules.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use reschema_wire::internal::{Catalog, Stored, SubjectProblem, parallel_map, unl
 use super::{TopicPlan, advice};
 use crate::{Error, Job};
 
-/// A job that is a proxy's.
+/// The plan of a job that runs as a proxy.
 pub struct ProxyPlan {
     pub audience: Audience,
     pub subjects: Vec<ProxiedSubject>,
@@ -22,17 +22,18 @@ pub struct ProxyPlan {
     pub findings: Vec<Finding>,
 }
 
-/// That a proxy could do the job in place of a copy.
+/// The advice that a proxy could do the job, so that no records need to be copied.
 pub struct ProxyAdvice {
-    /// What a proxy for producers would meet. One for consumers writes nothing, and so meets none of it.
+    /// The problems that a proxy for producers would meet. A proxy for consumers registers nothing, and so meets none
+    /// of them.
     pub warnings: Vec<SubjectProblem>,
 }
 
 pub struct ProxiedSubject {
     pub subject: String,
-    /// Those in Avro that are not deleted, oldest first.
+    /// The Avro versions that are not deleted, oldest first.
     pub versions: Vec<ProxiedVersion>,
-    /// Why some versions are not among those.
+    /// The errors of the versions that the proxy would refuse. Those versions are not in `versions`.
     refusals: Vec<SubjectProblem>,
 }
 
@@ -40,7 +41,7 @@ pub struct ProxiedVersion {
     pub number: i32,
     id: Option<i32>,
     pub schema: Schema,
-    /// `None` if it stays as it is.
+    /// `None` if the proxy leaves the schema unchanged.
     pub rewritten: Option<Rewritten>,
 }
 
@@ -51,10 +52,11 @@ struct StoredVersion {
     stored: Arc<Stored>,
 }
 
-/// It reads only the registry.
+/// Plans a job that runs as a proxy. Only the registry is read, and no broker is needed.
 pub fn plan_proxy(job: &Job, progress: &(dyn Fn() + Sync)) -> Result<ProxyPlan, Error> {
     let settings = job.proxy_settings()?;
-    let (audience, rules) = (settings.audience, &settings.rules);
+    let audience = settings.audience;
+    let rules = &settings.rules;
     let [registry, _] = job.registries()?;
     let listed = registry.list_subjects(false)?;
     let mut findings = Vec::from_iter(listed.cut_warning());
@@ -87,25 +89,31 @@ pub fn plan_proxy(job: &Job, progress: &(dyn Fn() + Sync)) -> Result<ProxyPlan, 
     });
     if subjects.iter().all(|subject| !subject.is_changed() && subject.refusals.is_empty()) {
         let message = "the job changes no schema that the registry has now";
-        let remedy = "check the job's topics and steps, unless its subjects are still to come";
+        let remedy = "nothing needs to be done if the job's subjects will be registered later; otherwise check the \
+                      job's topics and transforms";
         findings.push(Finding::warning("matches-nothing", message, remedy));
     }
     Ok(ProxyPlan { audience, subjects, problems, findings })
 }
 
-/// For a copy within one cluster that changes some schema and no record. It judges the versions that the plan has
-/// read, so it says nothing if an error has kept some from being read. A proxy needs no target, and so is no loop.
+/// Advises a proxy for a copy within one cluster that changes some schema but no record.
+///
+/// Only the versions that the plan has read are judged, so there is no advice if an error kept some from being read. A
+/// `loop` error is no obstacle, as a proxy needs no target topic.
 pub(super) fn advise(job: &Job, topics: &[TopicPlan]) -> Result<Option<ProxyAdvice>, Error> {
     let is_obstacle = |finding: &Finding| finding.is_error() && !finding.is(FindingKind::Loop);
     let has_obstacle = topics.iter().flat_map(|topic| &topic.problems).any(|problem| is_obstacle(&problem.finding));
-    // A topic whose records are all dropped, or routed by data, has no versions that would show it.
+    // If a topic's records are all dropped, or are routed by their content, it has no versions to show that a proxy
+    // cannot do the job.
     if has_obstacle || topics.iter().any(|topic| topic.targets.is_empty()) {
         return Ok(None);
     }
     let Ok(rules) = job.proxy_rules() else { return Ok(None) };
     let mut histories = BTreeMap::<&str, BTreeMap<i32, StoredVersion>>::new();
     for rewritten in topics.iter().flat_map(|topic| &topic.versions).map(|version| &version.rewritten) {
-        if let Some(source) = rewritten.version.as_ref().filter(|_| !rewritten.is_deleted) {
+        if let Some(source) = &rewritten.version
+            && !rewritten.is_deleted
+        {
             let version =
                 StoredVersion { number: source.number, id: rewritten.source_id, stored: rewritten.source.clone() };
             histories.entry(&source.subject).or_default().insert(source.number, version);
@@ -170,7 +178,7 @@ impl ProxiedVersion {
         Ok(Self { number: version.number, id: version.id, schema, rewritten })
     }
 
-    /// What the other side of the proxy has.
+    /// The schema as it leaves the proxy, whether rewritten or not.
     pub fn result(&self) -> &Schema {
         self.rewritten.as_ref().map_or(&self.schema, |rewritten| &rewritten.schema)
     }
@@ -178,7 +186,7 @@ impl ProxiedVersion {
 
 fn shared_names(subjects: &[ProxiedSubject]) -> Vec<SubjectProblem> {
     let latest = subjects.iter().enumerate().filter_map(|(index, subject)| {
-        Some(advice::NameUser { index, part: Part::Value, schema: subject.versions.last()?.result() })
+        Some(advice::LatestSchema { index, part: Part::Value, schema: subject.versions.last()?.result() })
     });
     let warnings = advice::shared_names(latest).into_iter();
     warnings
@@ -186,7 +194,7 @@ fn shared_names(subjects: &[ProxiedSubject]) -> Vec<SubjectProblem> {
         .collect()
 }
 
-/// Producers are taken to write with each subject's latest version.
+/// Finds the problems of a proxy for producers, on the assumption that they write with each subject's latest version.
 fn for_producers(registry: &Registry, subjects: &[ProxiedSubject]) -> Result<Vec<SubjectProblem>, Error> {
     let found = parallel_map(subjects, |subject| {
         let mut problems = Vec::new();
@@ -195,18 +203,19 @@ fn for_producers(registry: &Registry, subjects: &[ProxiedSubject]) -> Result<Vec
         if rewritten.part == Part::Key {
             problems.push(problem(&subject.subject, latest.number, Rules::moved_keys()));
         }
-        let conflict = conflict(registry, subject, rewritten)?;
-        problems.extend(conflict.map(|finding| problem(&subject.subject, latest.number, finding)));
+        if let Some(finding) = conflict(registry, subject, rewritten)? {
+            problems.push(problem(&subject.subject, latest.number, finding));
+        }
         Ok::<_, Error>(problems)
     })?;
     Ok(found.concat())
 }
 
-/// Why the subject would refuse the rewritten schema after the versions that it has.
+/// Warns if the registry would refuse the rewritten schema as the subject's next version.
 fn conflict(registry: &Registry, subject: &ProxiedSubject, rewritten: &Rewritten) -> Result<Option<Finding>, Error> {
     let history: Vec<_> = subject.versions.iter().map(|version| version.schema.clone()).collect();
     let is_new_version = rewritten.subject == subject.subject && !history.contains(&rewritten.schema);
-    // The level is asked for only where it matters.
+    // The registry is asked for the compatibility level only if some level would refuse the schema.
     if !is_new_version || Level::FullTransitive.conflicts(&rewritten.schema, &history).is_empty() {
         return Ok(None);
     }
@@ -218,15 +227,16 @@ fn conflict(registry: &Registry, subject: &ProxiedSubject, rewritten: &Rewritten
     let Some(conflict) = conflicts.first() else { return Ok(None) };
     let verb = if conflict.direction == Direction::Backward { "cannot read" } else { "cannot be read by" };
     let message = format!(
-        "the subject is {level}, and would refuse the rewritten schema, which {verb} version {}: {}",
+        "the subject's compatibility level is {level}, so the registry would refuse the rewritten schema, which \
+         {verb} version {}: {}",
         subject.versions[conflict.index].number, conflict.incompatibility
     );
-    let remedy = "change only namespaces, which a registry does not compare; or put the proxy before the consumers; \
-                  or set the subject's level to NONE for this one version";
+    let remedy = "change only namespaces, which a registry does not compare; or use the proxy for the consumers \
+                  instead; or set the subject's level to NONE for this one version";
     Ok(Some(Finding::warning("proxy-incompatible", message, remedy)))
 }
 
-/// Ids that a consumer cannot be given unless it says under which subject it asks.
+/// Finds the problems of a proxy for consumers: ids that it cannot serve unless the consumer also sends a subject.
 fn for_consumers(
     registry: &Registry,
     rules: &Rules,
@@ -243,10 +253,11 @@ fn for_consumers(
             };
             if let Some(other) = holders.iter().filter(|other| **other != subject.subject).find(differs) {
                 let message = format!(
-                    "its id is also that of {other}, which the job treats differently, so a client that asks for it \
-                     without a subject or by its GUID gets an error"
+                    "this version shares its schema id with the subject {other}, which the job treats differently, so \
+                     a client that asks for the schema without a subject, or by its GUID, gets an error"
                 );
-                let remedy = "none, if all clients send the subject; else make the job treat both alike";
+                let remedy = "nothing needs to be done if all clients send the subject; otherwise make the job treat \
+                              both subjects alike";
                 problems.push(problem(
                     &subject.subject,
                     version.number,

@@ -1,4 +1,4 @@
-//! Reads the topics' records, and has each decided as `run` would.
+//! Reads the topics' records, and decides each of them as `run` would.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -12,20 +12,20 @@ use crate::Error;
 use crate::prepare::{Preparer, TargetTopic};
 use crate::process::{BlockingDecider, SourceRecord};
 
-/// So many topics are read at a time.
-const GROUP_SIZE: usize = 50;
+/// The number of topics that are read at a time.
+const TOPICS_PER_FETCH: usize = 50;
 
-pub(super) struct Reader<'a> {
+pub(super) struct TopicReader<'a> {
     pub options: &'a PlanOptions<'a>,
     /// Each topic's number of partitions.
     pub partitions: &'a BTreeMap<String, i32>,
     pub surveys: HashMap<&'a str, &'a TopicSurvey>,
     pub dead_letter_topic: Option<&'a TargetTopic>,
     /// Called for each topic that has been read.
-    pub step: &'a dyn Fn(),
+    pub advance: &'a dyn Fn(),
 }
 
-impl Reader<'_> {
+impl TopicReader<'_> {
     pub fn read(&self, preparer: Preparer<'_>, topics: &mut [TopicPlan]) -> Result<(), Error> {
         let connected = preparer.connected;
         let (mut paused, mut ready): (Vec<_>, Vec<_>) = topics.iter_mut().partition(|topic| topic.is_paused);
@@ -33,7 +33,8 @@ impl Reader<'_> {
         if paused.is_empty() {
             return Ok(());
         }
-        // `run` would refuse every record of these. To show what the chain makes of them, that refusal is set aside.
+        // `run` would refuse every record of a paused topic. Lookup access sets that refusal aside, so that the plan
+        // can still show what the transforms make of those records.
         let lenient = connected.with_access(Access::Lookup)?;
         let mut preparer = Preparer::new(&lenient);
         let names: Vec<_> = paused.iter().map(|topic| topic.name.clone()).collect();
@@ -44,10 +45,12 @@ impl Reader<'_> {
 
     fn read_with(&self, preparer: Preparer<'_>, topics: &mut [&mut TopicPlan]) -> Result<(), Error> {
         let connected = preparer.connected;
-        let (job, source) = (connected.job, &connected.clusters.source);
-        let (mut decider, mut fetcher) = (BlockingDecider::new(preparer), source.fetcher()?);
+        let job = connected.job;
+        let source = &connected.clusters.source;
+        let mut decider = BlockingDecider::new(preparer);
+        let mut fetcher = source.fetcher()?;
         let sizes = SizeCheck::new(job.target.compression(), self.dead_letter_topic);
-        for group in topics.chunks_mut(GROUP_SIZE) {
+        for group in topics.chunks_mut(TOPICS_PER_FETCH) {
             let mut seen = HashMap::new();
             for TopicPlan { name, .. } in group.iter().map(|topic| &**topic) {
                 seen.insert(name.clone(), TopicRecords::new(connected, name, self.options.samples, sizes.clone())?);
@@ -74,11 +77,11 @@ impl Reader<'_> {
                     }
                 }
                 if !records.keys_keep_their_bytes() {
-                    advice::on_key_bytes(job, topic);
+                    advice::warn_of_changed_key_bytes(job, topic);
                 }
                 topic.samples = records.samples;
                 topic.scan = self.options.scan.then_some(records.scan);
-                (self.step)();
+                (self.advance)();
             }
         }
         Ok(())

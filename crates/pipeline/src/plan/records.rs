@@ -1,7 +1,8 @@
-//! What the topics really hold: `--sample` and `--scan`.
+//! Collects what a topic's records hold, for `--sample` and `--scan`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use reschema_kafka::TopicPartition;
 use reschema_schema_model::graph::Json;
 use reschema_transform::internal::readable;
 use reschema_transform::{Finding, Format, Part};
@@ -10,20 +11,20 @@ use reschema_wire::{Encoding, Frame, Problem, SchemaId};
 
 use super::sizes::SizeCheck;
 use crate::Error;
-
 use crate::connect::ConnectedJob;
 use crate::process::{BadRecord, BlockingDecider, Decision, Handling, SourceRecord, Write};
 
-/// A reason may name a JSON key or the place of a byte, so there could be one for every record.
+/// The most reasons that are counted apart. A reason may name a JSON key or a byte's position, so every record could
+/// have its own.
 const MAX_REASONS: usize = 20;
 
 #[derive(Default)]
 pub struct Scan {
     pub records: u64,
     pub tombstones: u64,
-    /// Keys and values that should be Avro, and are not framed as such.
+    /// Keys and values that should be Avro, but are not in the Confluent wire format.
     pub unframed: u64,
-    /// Records that `run` would stop at or pass over.
+    /// Records that `run` would stop at or skip.
     pub bad: u64,
     /// How many records are bad for each of the first reasons that were met.
     pub reasons: BTreeMap<String, u64>,
@@ -36,9 +37,10 @@ pub struct Scan {
 pub struct Sample {
     pub partition: i32,
     pub offset: i64,
-    /// Key and value.
+    /// The key and the value, as they are in the source.
     pub before: [Json; 2],
-    /// `Ok(None)` if the chain drops the record.
+    /// The key and the value as they would be written, or why they cannot be. `Ok(None)` if the transforms drop the
+    /// record.
     pub after: Result<Option<[Json; 2]>, String>,
 }
 
@@ -51,18 +53,20 @@ pub(super) struct TopicRecords<'a> {
     pub scan: Scan,
     pub samples: Vec<Sample>,
     refusals: Vec<Problem>,
-    /// The first bad record of the kind that weighs most.
-    first_bad: Option<FirstBad>,
+    /// The first bad record that would stop the job or, if there is none, the first that would be skipped.
+    first_bad: Option<FirstBadRecord>,
     sizes: SizeCheck<'a>,
     refused_timestamp: Option<Finding>,
-    /// Keys that have their id in a header and leave the chain as they came, and all other keys.
+    /// The number of keys that have their schema id in a header, and whose bytes the transforms leave unchanged.
     unchanged_keys: u64,
+    /// The number of all other keys that are not null.
     other_keys: u64,
 }
 
+/// The order of the fields matters: the least of these is the one that is reported.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct FirstBad {
-    is_passed_over: bool,
+struct FirstBadRecord {
+    is_skipped: bool,
     partition: i32,
     offset: i64,
     reason: String,
@@ -113,18 +117,19 @@ impl<'a> TopicRecords<'a> {
             Decision::Write(write) => {
                 formats = Part::BOTH.map(|part| write.output.outcome().format(part));
                 self.note_write(record, &write);
-                Ok(Some(Part::BOTH.map(|part| is_sampled.then(|| write.output.datum(part)).flatten())))
+                Ok(Some(Part::BOTH.map(|part| if is_sampled { write.output.datum(part) } else { None })))
             }
             Decision::Bad(bad) => Err(self.note_bad(record, bad)),
             Decision::Refuse(problems) => {
                 let new: Vec<_> = problems.into_iter().filter(|problem| !self.refusals.contains(problem)).collect();
                 self.refusals.extend(new);
-                Err("its schema or its target is refused".to_owned())
+                Err("`run` would refuse this record's schema or its target topic".to_owned())
             }
             Decision::Filter | Decision::Prepare(_) => Ok(None),
         })?;
         if is_sampled {
-            let before = match after.is_ok().then(|| decider.decider.datums(record)).flatten() {
+            let datums = if after.is_ok() { decider.decider.datums(record) } else { None };
+            let before = match datums {
                 Some(datums) => show(&datums, self.encodings.map(|encoding| Some(encoding.format()))),
                 None => [record.raw.key, record.raw.value].map(|bytes| bytes.map_or(Json::Null, readable::opaque)),
             };
@@ -139,7 +144,7 @@ impl<'a> TopicRecords<'a> {
         Ok(())
     }
 
-    /// `listed` has the ids of the versions that were planned.
+    /// Returns the problems that the records have shown. `listed` has the schema ids of the versions that were planned.
     pub fn problems(&self, listed: &BTreeSet<i32>) -> Result<Vec<Problem>, Error> {
         let registrar = &self.connected.registrar;
         let mut findings = Vec::from_iter(self.bad_records());
@@ -156,7 +161,8 @@ impl<'a> TopicRecords<'a> {
     }
 
     fn count_ids(&mut self, record: &SourceRecord<'_>) -> Result<(), Error> {
-        let (scan, record) = (&mut self.scan, record.for_chain());
+        let scan = &mut self.scan;
+        let record = record.for_chain();
         scan.records += 1;
         scan.tombstones += u64::from(record.part(Part::Value).is_none());
         for part in Part::BOTH.into_iter().filter(|part| self.encodings[*part] == Encoding::Avro) {
@@ -184,10 +190,11 @@ impl<'a> TopicRecords<'a> {
         self.sizes.check_write(record, write);
         if self.refused_timestamp.is_none() && write.target.refuses_timestamp(write.timestamp) {
             let message = format!(
-                "the target {} would refuse the timestamp of partition {}, offset {}, and `run` would stop there",
+                "the target topic {} would refuse the timestamp of the record at partition {}, offset {}, and `run` \
+                 would stop there",
                 write.target.name, record.partition.partition, record.raw.offset
             );
-            let remedy = "raise the topic's message.timestamp.before.max.ms and message.timestamp.after.max.ms";
+            let remedy = "raise the target topic's message.timestamp.before.max.ms and message.timestamp.after.max.ms";
             self.refused_timestamp = Some(Finding::error("unfit-target", message, remedy));
         }
         let Some(key) = write.output.key() else { return };
@@ -196,13 +203,13 @@ impl<'a> TopicRecords<'a> {
         if has_id_header && record.raw.key == Some(key) { self.unchanged_keys += 1 } else { self.other_keys += 1 }
     }
 
-    /// Returns the reason.
+    /// Counts a bad record, and returns the reason why it is bad.
     fn note_bad(&mut self, record: &SourceRecord<'_>, BadRecord { reason, handling }: BadRecord) -> String {
         self.scan.bad += 1;
         if self.scan.reasons.len() < MAX_REASONS || self.scan.reasons.contains_key(&reason) {
             *self.scan.reasons.entry(reason.clone()).or_default() += 1;
         }
-        let is_passed_over = !matches!(handling, Handling::Stop { .. });
+        let is_skipped = !matches!(handling, Handling::Stop { .. });
         let remedy = match handling {
             Handling::Stop { remedy } if self.connected.job.errors.tolerates_bad_records => Some(remedy),
             Handling::DeadLetter(letter) => {
@@ -211,8 +218,9 @@ impl<'a> TopicRecords<'a> {
             }
             _ => None,
         };
-        let (partition, offset) = (record.partition.partition, record.raw.offset);
-        let bad = FirstBad { is_passed_over, partition, offset, reason: reason.clone(), remedy };
+        let partition = record.partition.partition;
+        let offset = record.raw.offset;
+        let bad = FirstBadRecord { is_skipped, partition, offset, reason: reason.clone(), remedy };
         if self.first_bad.as_ref().is_none_or(|first| bad < *first) {
             self.first_bad = Some(bad);
         }
@@ -220,17 +228,21 @@ impl<'a> TopicRecords<'a> {
     }
 
     fn bad_records(&self) -> Option<Finding> {
-        let FirstBad { is_passed_over, partition, offset, reason, remedy } = self.first_bad.as_ref()?;
+        let FirstBadRecord { is_skipped, partition, offset, reason, remedy } = self.first_bad.as_ref()?;
         let Scan { bad, records, missing, .. } = &self.scan;
         let message = format!(
-            "{bad} of the {records} records read cannot be rewritten, the first at partition {partition}, offset {offset}: {reason}"
+            "{bad} of the {records} records read cannot be rewritten, the first at partition {partition}, offset \
+             {offset}: {reason}"
         );
-        let usual = "correct the format or the producer, or pass over them with errors.tolerance=all";
+        let usual = "fix the job's formats or the producer, or skip such records with errors.tolerance=all";
         let mut remedy = remedy.clone().unwrap_or(usual.to_owned());
         if !missing.is_empty() {
-            remedy.insert_str(0, "name a file for each (missing) id with missing.schemas.<subject>.<id>. Otherwise ");
+            let supply = "for each schema id that the registry lacks, name a file with missing.schemas.<subject>.<id>";
+            remedy = format!("{supply}. For other bad records, {remedy}");
         }
-        let finding = if *is_passed_over { Finding::warning } else { Finding::error };
+        let command = self.connected.job.cat_command(&TopicPartition::new(&self.topic, *partition), *offset);
+        let remedy = format!("{remedy}. To see the first bad record, run: {command}");
+        let finding = if *is_skipped { Finding::warning } else { Finding::error };
         Some(finding("bad-records", message, remedy))
     }
 }

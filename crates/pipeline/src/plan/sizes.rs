@@ -1,5 +1,5 @@
-//! Records that a broker would refuse for their size. Its limit applies after compression, so a record that fits its
-//! source under one codec may not fit its target under another.
+//! Finds the records that a broker would refuse for their size. The broker's limit applies after compression, so a
+//! record that fits its source topic under one codec may not fit its target under another.
 
 use reschema_kafka::{Compression, Header};
 use reschema_transform::Finding;
@@ -7,7 +7,8 @@ use reschema_transform::Finding;
 use crate::prepare::TargetTopic;
 use crate::process::{DeadLetter, SourceRecord, Write};
 
-/// The encoders here may differ from the producer's by some percent. This close to a limit, they may be wrong.
+/// The compressed sizes found here may differ from the producer's by a few percent. So a record this close to a limit
+/// gets a warning.
 const MARGIN_PERCENT: i64 = 5;
 
 #[derive(Clone)]
@@ -18,6 +19,7 @@ pub(super) struct SizeCheck<'a> {
     largest: Option<Oversize>,
 }
 
+/// A record that is over its topic's limit, or close to it.
 #[derive(Clone)]
 struct Oversize {
     percent_of_limit: i64,
@@ -25,7 +27,7 @@ struct Oversize {
 }
 
 impl<'a> SizeCheck<'a> {
-    /// `compression` is the producer's.
+    /// `compression` is the codec of the job's producer.
     pub fn new(compression: Compression, dead_letter_topic: Option<&'a TargetTopic>) -> Self {
         Self { compression, dead_letter_topic, count: 0, largest: None }
     }
@@ -45,11 +47,11 @@ impl<'a> SizeCheck<'a> {
     pub fn finding(&self) -> Option<Finding> {
         let Oversize { percent_of_limit, description } = self.largest.as_ref()?;
         let message = format!(
-            "{} of the records read may be too large for their topic, and `run` would stop there: {description}",
+            "{} of the records read may be too large for the topic that they go to, and `run` would stop there: \
+             {description}",
             self.count
         );
-        let remedy =
-            "create the topic with a larger max.message.bytes, or compress harder with target.compression.type=zstd";
+        let remedy = "give that topic a larger max.message.bytes, or compress harder with target.compression.type=zstd";
         let finding = if *percent_of_limit >= 100 { Finding::error } else { Finding::warning };
         Some(finding("record-too-large", message, remedy))
     }
@@ -70,7 +72,7 @@ impl<'a> SizeCheck<'a> {
         for (name, value) in headers {
             content.extend(name.as_bytes().iter().chain(value.unwrap_or_default()));
         }
-        // A topic with a codec of its own checks the batch again, after it has compressed it anew.
+        // If the topic has a codec of its own, the broker recompresses the batch and checks its size again.
         let codecs = [self.compression].into_iter().chain(target.compression);
         let compressed = codecs.map(|codec| codec.compressed_size(&content)).max().unwrap_or(content.len());
         let batch = Compression::BATCH_OVERHEAD + size.saturating_sub(content.len()) + compressed;
@@ -80,7 +82,8 @@ impl<'a> SizeCheck<'a> {
         self.count += 1;
         if self.largest.as_ref().is_none_or(|largest| largest.percent_of_limit < percent_of_limit(batch)) {
             let description = format!(
-                "partition {}, offset {} takes about {batch} bytes after compression, and {} takes {}",
+                "the record at partition {}, offset {} is about {batch} bytes after compression, and {} accepts at \
+                 most {}",
                 record.partition.partition, record.raw.offset, target.name, target.max_batch_bytes
             );
             self.largest = Some(Oversize { percent_of_limit: percent_of_limit(batch), description });

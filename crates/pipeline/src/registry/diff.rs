@@ -1,7 +1,7 @@
 //! Compares two registries, subject by subject.
 //!
-//! Versions are paired by what they hold. Their numbers, like their ids, are the registry's own choice, and a copy
-//! keeps them only through an import.
+//! Versions are paired by their content. Their numbers, like their ids, are the registry's own choice, and a copy keeps
+//! them only through an import.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -22,20 +22,21 @@ pub struct Comparison {
 }
 
 pub struct Difference {
-    /// `None` for the default level.
+    /// `None` if the difference is in the registries' default levels.
     pub subject: Option<String>,
     /// The version's number on each side that has it.
     pub versions: [Option<i32>; 2],
     pub kind: DifferenceKind,
 }
 
-/// Each array has the first side and then the second.
+/// Each array holds the first side's value, and then the second's.
 pub enum DifferenceKind {
-    /// The index of the side that has it.
+    /// Only the side with this index has the subject.
     Subject(usize),
+    /// Only the side with this index has the version.
     Version(usize),
     Content(Aspect),
-    /// The index of the side on which it is soft-deleted.
+    /// The version is soft-deleted only on the side with this index.
     Deleted(usize),
     /// The version comes after others on one side, and before them on the other.
     Order,
@@ -45,7 +46,8 @@ pub enum DifferenceKind {
 }
 
 pub fn diff(job: &Job, sides: [&Registry; 2], compares_ids: bool, progress: Progress<'_>) -> Result<Comparison, Error> {
-    let (mut subjects, mut findings) = (BTreeSet::new(), Vec::new());
+    let mut subjects = BTreeSet::new();
+    let mut findings = Vec::new();
     let selection = job.subject_selection();
     for side in sides {
         let listed = side.list_subjects(true)?;
@@ -57,8 +59,10 @@ pub fn diff(job: &Job, sides: [&Registry; 2], compares_ids: bool, progress: Prog
             }
         }
     }
-    let (subjects, is_selective) = (Vec::from_iter(subjects), job.selects_subjects());
+    let subjects = Vec::from_iter(subjects);
+    let is_selective = job.selects_subjects();
     if is_selective {
+        // This is called only for its error, in case the job selects nothing.
         select(job, &subjects)?;
     } else if subjects.is_empty() {
         findings.push(Finding::warning(
@@ -77,7 +81,7 @@ pub fn diff(job: &Job, sides: [&Registry; 2], compares_ids: bool, progress: Prog
     let compared = parallel_map(&subjects, |subject| {
         progress(done.fetch_add(1, Relaxed), subjects.len());
         let mut pair =
-            SubjectPair { subject: subject.clone(), compares_ids, found: Vec::new(), has_other_settings: false };
+            SubjectComparison { subject: subject.clone(), compares_ids, found: Vec::new(), has_other_settings: false };
         pair.compare(sides, &configs, is_selective).map(|()| pair)
     })?;
     let mut has_other_settings = configs.iter().any(|config| !config.others.is_empty());
@@ -86,20 +90,25 @@ pub fn diff(job: &Job, sides: [&Registry; 2], compares_ids: bool, progress: Prog
         differences.extend(pair.found);
     }
     if has_other_settings || !sides[0].aliases()?.is_empty() || !sides[1].aliases()?.is_empty() {
-        let message = "a registry has aliases, modes, or settings beside levels and groups, and those are not compared";
-        findings.push(Finding::warning("settings-not-compared", message, "`registry pull` lists them"));
+        let message = "a registry has aliases, modes, or settings other than compatibility levels and groups, and \
+                       those are not compared";
+        findings.push(Finding::warning(
+            "settings-not-compared",
+            message,
+            "run `registry pull` on each registry to list them",
+        ));
     }
     Ok(Comparison { subjects: subjects.len(), differences, findings })
 }
 
-struct SubjectPair {
+struct SubjectComparison {
     subject: String,
     compares_ids: bool,
     found: Vec<Difference>,
     has_other_settings: bool,
 }
 
-impl SubjectPair {
+impl SubjectComparison {
     fn compare(
         &mut self,
         sides: [&Registry; 2],
@@ -107,7 +116,7 @@ impl SubjectPair {
         is_selective: bool,
     ) -> Result<(), RegistryError> {
         let [first, second] = sides.map(|side| Catalog::new(side.clone()).history(&self.subject));
-        let histories = [self.significant(first?.entries), self.significant(second?.entries)];
+        let histories = [self.versions_to_compare(first?.entries), self.versions_to_compare(second?.entries)];
         match histories.each_ref().map(Vec::is_empty) {
             [true, true] => {}
             [false, true] => self.add([None; 2], DifferenceKind::Subject(0)),
@@ -121,30 +130,34 @@ impl SubjectPair {
                     Some(own) => Compatibility::from(&own.inheriting(&defaults[side])),
                     None => Compatibility::from(&defaults[side]),
                 });
-                // Where both follow their defaults, that one difference has been reported.
+                // If both subjects use their registries' defaults, the difference between those has been reported
+                // already.
                 if levels[0] != levels[1] && (is_selective || own.iter().any(Option::is_some)) {
                     self.add([None; 2], DifferenceKind::Level(levels));
                 }
-                self.versions(&histories);
+                self.compare_versions(&histories);
             }
         }
         Ok(())
     }
 
-    /// A registry drops a deleted version when its schema is registered again, so only its id sets it apart.
-    fn significant(&self, mut entries: Vec<HistoryEntry>) -> Vec<HistoryEntry> {
+    /// Unless ids are compared, leaves out each deleted version whose schema a live version has too. A registry drops
+    /// such a version when its schema is registered again, so only its id sets it apart.
+    fn versions_to_compare(&self, mut entries: Vec<HistoryEntry>) -> Vec<HistoryEntry> {
         if !self.compares_ids {
             let live: Vec<_> = entries.iter().filter(|entry| !entry.is_deleted).cloned().collect();
-            entries.retain(|entry| !entry.is_deleted || live.iter().all(|live| aspect(entry, live).is_some()));
+            entries
+                .retain(|entry| !entry.is_deleted || live.iter().all(|live| differing_aspect(entry, live).is_some()));
         }
         entries
     }
 
-    fn versions(&mut self, [first, second]: &[Vec<HistoryEntry>; 2]) {
+    fn compare_versions(&mut self, [first, second]: &[Vec<HistoryEntry>; 2]) {
         let mut free: BTreeSet<_> = (0..second.len()).collect();
-        let (mut unpaired, mut last_live) = (Vec::new(), None);
+        let mut unpaired = Vec::new();
+        let mut last_live = None;
         for ours in first {
-            let mut equal = free.iter().copied().filter(|index| aspect(ours, &second[*index]).is_none());
+            let mut equal = free.iter().copied().filter(|index| differing_aspect(ours, &second[*index]).is_none());
             let next = equal.next();
             let alike = next.into_iter().chain(equal).find(|index| second[*index].is_deleted == ours.is_deleted);
             let Some(index) = alike.or(next) else {
@@ -168,8 +181,13 @@ impl SubjectPair {
         }
         for ours in unpaired {
             let number = ours.version.number;
-            let namesake = second.binary_search_by_key(&number, |theirs| theirs.version.number).ok();
-            match namesake.filter(|index| free.remove(index)).and_then(|index| aspect(ours, &second[index])) {
+            let mut difference = None;
+            if let Ok(index) = second.binary_search_by_key(&number, |theirs| theirs.version.number)
+                && free.remove(&index)
+            {
+                difference = differing_aspect(ours, &second[index]);
+            }
+            match difference {
                 Some(aspect) => self.add([Some(number); 2], DifferenceKind::Content(aspect)),
                 None => self.add([Some(number), None], DifferenceKind::Version(0)),
             }
@@ -184,7 +202,8 @@ impl SubjectPair {
     }
 }
 
-/// A copy of a deleted version has its references inlined, as a registry takes no new reference to a deleted one.
-fn aspect(a: &HistoryEntry, b: &HistoryEntry) -> Option<Aspect> {
+/// Says in what two versions differ. References do not count if either version is deleted: a copy of a deleted version
+/// has them inlined, as a registry accepts no new reference to a deleted version.
+fn differing_aspect(a: &HistoryEntry, b: &HistoryEntry) -> Option<Aspect> {
     a.stored.difference(&b.stored).filter(|aspect| *aspect != Aspect::References || !a.is_deleted && !b.is_deleted)
 }

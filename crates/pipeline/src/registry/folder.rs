@@ -1,4 +1,4 @@
-//! The folder that `pull` writes. It is a stored format, which `docs/registry-files.md` describes.
+//! Reads and writes the folder of `registry pull`. It is a stored format, which `docs/registry-files.md` describes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -50,8 +50,8 @@ struct VersionEntry {
     schema_type: String,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     deleted: bool,
-    #[serde(default, skip_serializing_if = "Layout::is_indented")]
-    layout: Layout,
+    #[serde(default, skip_serializing_if = "TextLayout::is_indented")]
+    layout: TextLayout,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     references: Vec<ReferenceEntry>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -71,24 +71,24 @@ struct ReferenceEntry {
 /// How a version's file differs from the registry's text.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Layout {
-    /// The text is JSON on one line.
+enum TextLayout {
+    /// The file is indented, and the registry's text is the same JSON on one line.
     #[default]
     Indented,
-    /// Only in its line ends and its encoding, which git or an editor may have changed.
+    /// The file differs only in its line ends and its encoding, which git or an editor may have changed.
     Lines,
-    /// Not at all.
+    /// The file has exactly the registry's bytes.
     Exact,
 }
 
-impl Layout {
+impl TextLayout {
     fn is_indented(&self) -> bool {
         *self == Self::Indented
     }
 }
 
 impl VersionEntry {
-    /// It is never stored, so that no entry can name a file elsewhere.
+    /// The name is derived and never stored, so that an entry cannot name a file outside its folder.
     fn file_name(&self) -> String {
         let extension = match self.schema_type.as_str() {
             "AVRO" => "avsc",
@@ -113,13 +113,17 @@ pub fn read_folder(folder: &Path, limits: &Limits) -> Result<Snapshot, Error> {
         let file = read_subject_file(&path, limits)?;
         let name = file.subject.clone();
         if subjects.insert(name.clone(), read_subject(&path, file, limits)?).is_some() {
-            return Err(fault(&path, format!("another folder has the subject {name} too; keep one")));
+            return Err(folder_error(
+                &path,
+                format!("another folder has the subject {name} too; keep only one of the two folders"),
+            ));
         }
     }
     Ok(Snapshot { name: folder.display().to_string(), context, default, subjects, limits: *limits })
 }
 
-/// The subjects of an earlier pull. It fails if the folder holds anything that a new pull would delete and not write.
+/// Returns the subjects of an earlier pull. Fails if the folder holds a file that a new pull would delete and not write
+/// again.
 pub(super) fn subjects_to_replace(folder: &Path, limits: &Limits) -> Result<BTreeSet<String>, Error> {
     read_registry_file(folder, limits)?;
     let subjects = folder.join(SUBJECTS);
@@ -128,9 +132,12 @@ pub(super) fn subjects_to_replace(folder: &Path, limits: &Limits) -> Result<BTre
     }
     let paths = visible_entries(&subjects)?;
     for folder in paths.iter().filter(|path| path.is_dir()).chain([&subjects]) {
-        // The Finder leaves that one in every folder that is looked at.
+        // The macOS Finder leaves a `.DS_Store` in every folder that it shows.
         if let Some(hidden) = entries(folder)?.iter().find(|entry| is_hidden(entry) && !entry.ends_with(".DS_Store")) {
-            return Err(fault(hidden, format!("a pull would delete it; move it out of {SUBJECTS}")));
+            return Err(folder_error(
+                hidden,
+                format!("`registry pull` would delete this file; move it out of the `{SUBJECTS}` folder"),
+            ));
         }
     }
     paths.iter().map(|path| Ok(read_subject_file(path, limits)?.subject)).collect()
@@ -142,9 +149,9 @@ pub(super) fn write_registry_file(folder: &Path, context: &str, default: &Compat
     write_json(&folder.join(PULLED_FOLDER_MARK), &file)
 }
 
-/// `folder` must not exist, so two subjects can never share one.
+/// Writes a subject into `folder`, which must not exist yet, so that two subjects can never share a folder.
 pub(super) fn write_subject(folder: &Path, name: &str, subject: &SavedSubject, limits: &Limits) -> Result<(), Error> {
-    fs::create_dir(folder).map_err(|error| io_fault("create", folder, &error))?;
+    fs::create_dir(folder).map_err(|error| io_error("create", folder, &error))?;
     let json = |text: &Option<String>| text.as_deref().and_then(|text| serde_json::from_str(text).ok());
     let mut versions = Vec::new();
     for (number, SavedVersion { id, is_deleted, text }) in &subject.versions {
@@ -166,34 +173,42 @@ pub(super) fn write_subject(folder: &Path, name: &str, subject: &SavedSubject, l
         versions.push(entry);
     }
     let own = subject.compatibility.as_ref();
-    let (level, group) = (own.map(|own| own.level.to_string()), own.and_then(|own| own.group.clone()));
+    let level = own.map(|own| own.level.to_string());
+    let group = own.and_then(|own| own.group.clone());
     write_json(&folder.join(SUBJECT_FILE), &SubjectFile { subject: name.to_owned(), level, group, versions })
 }
 
-/// The spaces in Avro mean nothing to a registry. Those in a JSON Schema may tell two versions apart.
-fn lay_out(schema: &SchemaText, limits: &Limits) -> (Layout, String) {
+/// Chooses a version's layout, and returns it with the file's content. A registry ignores white space in Avro, but in a
+/// JSON Schema white space may be all that tells two versions apart.
+fn lay_out(schema: &SchemaText, limits: &Limits) -> (TextLayout, String) {
     let text = &schema.text;
     let json = serde_json::from_str::<IgnoredAny>(text).ok().and_then(|_| Json::parse(text));
     let indented = json.filter(|json| schema.is_avro() || json.to_string() == *text).map(|json| format!("{json:#}\n"));
     match indented {
-        Some(indented) if indented.len() <= limits.schema_bytes.value => (Layout::Indented, indented),
-        _ if text.contains(['\r', '\0', '\u{feff}']) => (Layout::Exact, text.clone()),
-        _ => (Layout::Lines, text.clone()),
+        Some(indented) if indented.len() <= limits.schema_bytes.value => (TextLayout::Indented, indented),
+        _ if text.contains(['\r', '\0', '\u{feff}']) => (TextLayout::Exact, text.clone()),
+        _ => (TextLayout::Lines, text.clone()),
     }
 }
 
-fn read_text(path: &Path, layout: Layout, limits: &Limits) -> Result<String, Error> {
-    if layout == Layout::Exact {
+fn read_text(path: &Path, layout: TextLayout, limits: &Limits) -> Result<String, Error> {
+    if layout == TextLayout::Exact {
         let text = String::from_utf8(text_file::read_bytes(path, limits)?).ok();
-        let why = format!("it must be UTF-8 within {}, as `registry pull` wrote it", limits.schema_bytes);
-        return text.filter(|text| text.len() <= limits.schema_bytes.value).ok_or_else(|| fault(path, why));
+        let why = format!(
+            "the file is not valid UTF-8, or is larger than {}; restore it as `registry pull` wrote it, or raise that \
+             limit",
+            limits.schema_bytes
+        );
+        return text.filter(|text| text.len() <= limits.schema_bytes.value).ok_or_else(|| folder_error(path, why));
     }
     let text = text_file::read(path, limits)?.replace("\r\n", "\n");
-    if layout == Layout::Lines {
+    if layout == TextLayout::Lines {
         return Ok(text);
     }
     let why = || serde_json::from_str::<IgnoredAny>(&text).err().map(|error| error.to_string()).unwrap_or_default();
-    Json::parse(&text).map(|json| json.to_string()).ok_or_else(|| fault(path, format!("not valid JSON: {}", why())))
+    Json::parse(&text)
+        .map(|json| json.to_string())
+        .ok_or_else(|| folder_error(path, format!("the file is not valid JSON: {}", why())))
 }
 
 fn read_registry_file(folder: &Path, limits: &Limits) -> Result<RegistryFile, Error> {
@@ -204,22 +219,33 @@ fn read_registry_file(folder: &Path, limits: &Limits) -> Result<RegistryFile, Er
     let path = folder.join(PULLED_FOLDER_MARK);
     match read_json::<Versioned>(&path, limits)?.format {
         FORMAT => read_json(&path, limits),
-        other => {
-            Err(fault(&path, format!("it has format {other}, and this reschema reads format {FORMAT}; upgrade it")))
-        }
+        other => Err(folder_error(
+            &path,
+            format!(
+                "the folder has format {other}, but this version of reschema reads only format {FORMAT}; upgrade \
+                 reschema"
+            ),
+        )),
     }
 }
 
-/// Every other file of the folder must be one of its versions.
+/// Reads a folder's `subject.json`, and checks that every other file in the folder is one of the versions that it
+/// lists.
 fn read_subject_file(folder: &Path, limits: &Limits) -> Result<SubjectFile, Error> {
     let path = folder.join(SUBJECT_FILE);
     if !path.is_file() {
-        return Err(fault(folder, format!("it is no folder with a {SUBJECT_FILE}; move it out of {SUBJECTS}")));
+        return Err(folder_error(
+            folder,
+            format!("this is not a folder with a {SUBJECT_FILE} in it; move it out of the `{SUBJECTS}` folder"),
+        ));
     }
     let file: SubjectFile = read_json(&path, limits)?;
     let known: BTreeSet<_> = file.versions.iter().map(|entry| folder.join(entry.file_name())).collect();
     match visible_entries(folder)?.iter().find(|entry| **entry != path && !known.contains(*entry)) {
-        Some(stray) => Err(fault(stray, format!("{SUBJECT_FILE} lists no such version; list it, or move it away"))),
+        Some(stray) => Err(folder_error(
+            stray,
+            format!("{SUBJECT_FILE} lists no such version; add the version there, or move this file away"),
+        )),
         None => Ok(file),
     }
 }
@@ -229,12 +255,17 @@ fn read_subject(folder: &Path, file: SubjectFile, limits: &Limits) -> Result<Sav
     let mut subject = SavedSubject::default();
     match (&file.level, file.group) {
         (Some(level), group) => subject.compatibility = Some(compatibility(level, group, &path)?),
-        (None, Some(_)) => return Err(fault(&path, "it has a group, and so needs a level".into())),
+        (None, Some(_)) => {
+            return Err(folder_error(
+                &path,
+                "the file has a `group` but no `level`; add a level, or remove the group".into(),
+            ));
+        }
         (None, None) => {}
     }
     for entry in file.versions {
         if entry.version < 1 || subject.versions.contains_key(&entry.version) {
-            return Err(fault(&path, format!("version {} is below 1, or is listed twice", entry.version)));
+            return Err(folder_error(&path, format!("version {} is below 1, or is listed twice", entry.version)));
         }
         let mut text = SchemaText::new(read_text(&folder.join(entry.file_name()), entry.layout, limits)?);
         let references = entry.references.into_iter();
@@ -249,7 +280,7 @@ fn read_subject(folder: &Path, file: SubjectFile, limits: &Limits) -> Result<Sav
 }
 
 fn compatibility(level: &str, group: Option<String>, path: &Path) -> Result<Compatibility, Error> {
-    Ok(Compatibility { level: level.parse().map_err(|error| fault(path, format!("{error}")))?, group })
+    Ok(Compatibility { level: level.parse().map_err(|error| folder_error(path, format!("{error}")))?, group })
 }
 
 fn visible_entries(folder: &Path) -> Result<Vec<PathBuf>, Error> {
@@ -258,25 +289,25 @@ fn visible_entries(folder: &Path) -> Result<Vec<PathBuf>, Error> {
 
 fn entries(folder: &Path) -> Result<BTreeSet<PathBuf>, Error> {
     let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    entries.map_err(|error| io_fault("list", folder, &error))
+    entries.map_err(|error| io_error("list", folder, &error))
 }
 
 fn read_json<T: DeserializeOwned>(path: &Path, limits: &Limits) -> Result<T, Error> {
-    serde_json::from_str(&text_file::read(path, limits)?).map_err(|error| fault(path, error.to_string()))
+    serde_json::from_str(&text_file::read(path, limits)?).map_err(|error| folder_error(path, error.to_string()))
 }
 
 fn write_json(path: &Path, value: &impl Serialize) -> Result<(), Error> {
-    write(path, &(serde_json::to_string_pretty(value).map_err(|error| fault(path, error.to_string()))? + "\n"))
+    write(path, &(serde_json::to_string_pretty(value).map_err(|error| folder_error(path, error.to_string()))? + "\n"))
 }
 
 fn write(path: &Path, text: &str) -> Result<(), Error> {
-    fs::write(path, text).map_err(|error| io_fault("write", path, &error))
+    fs::write(path, text).map_err(|error| io_error("write", path, &error))
 }
 
-pub(super) fn fault(path: &Path, reason: String) -> Error {
+pub(super) fn folder_error(path: &Path, reason: String) -> Error {
     Error::Folder { path: path.to_owned(), reason }
 }
 
-pub(super) fn io_fault(action: &str, path: &Path, error: &std::io::Error) -> Error {
-    fault(path, format!("could not {action} it: {error}"))
+pub(super) fn io_error(action: &str, path: &Path, error: &std::io::Error) -> Error {
+    folder_error(path, format!("could not {action} it: {error}"))
 }

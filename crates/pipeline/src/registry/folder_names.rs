@@ -1,11 +1,12 @@
-//! The name of a subject's folder. A subject may be called anything, and a file system may ignore letter case.
+//! Names a subject's folder. A subject's name may hold any character, and a file system may ignore letter case.
 
-/// With the hash, a name is still far from the 255 bytes that file systems allow.
+/// The most characters that are taken from the subject. Even with the hash, a name stays well under the 255 bytes that
+/// file systems allow.
 const MAX_READABLE: usize = 100;
 const HASH_BYTES: usize = 6;
 
-/// A name of lower-case letters, digits, `.`, `_` and `-` stays as it is. Any other is made legal, and gets a `~` and
-/// a hash, so that it depends on no other subject and equals none.
+/// A subject of lower-case letters, digits, `.`, `_` and `-` keeps its name. Any other name is made legal and gets a
+/// `~` and a hash, so that it is unique without depending on which other subjects exist.
 pub(super) fn folder_name(subject: &str) -> String {
     let is_legal = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-');
     let mut name: String = subject.chars().take(MAX_READABLE).map(|c| if is_legal(c) { c } else { '_' }).collect();

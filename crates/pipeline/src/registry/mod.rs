@@ -1,4 +1,5 @@
-//! A registry as files: `pull` writes them, `push` registers them, and `diff` compares either with either.
+//! Keeps a registry as files. `pull` writes the files, `push` registers them, and `diff` compares two sides, each a
+//! registry or a folder.
 //!
 //! `push` is a [migration](crate::migrate) whose source is a snapshot of the files.
 
@@ -13,5 +14,5 @@ pub use self::folder::{is_pulled_folder, read_folder};
 pub use self::pull::{Pulled, pull};
 pub use self::push::{PushedFolder, push_folder, push_tree};
 
-/// Is told how many of how many subjects have been read.
+/// Called with the number of subjects read so far, and their total.
 pub type Progress<'a> = &'a (dyn Fn(usize, usize) + Sync);

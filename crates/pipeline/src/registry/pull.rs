@@ -14,17 +14,16 @@ use reschema_wire::internal::{
 };
 
 use super::Progress;
-use super::folder::{self, SUBJECTS, fault, io_fault, is_pulled_folder};
+use super::folder::{self, SUBJECTS, folder_error, io_error, is_pulled_folder};
 use super::folder_names::folder_name;
 use crate::migrate::{aliases_left_behind, other_contexts, select};
 use crate::{Error, Job};
 
-/// Where a pull writes until it is whole.
+/// The folder that a pull writes to until it is complete.
 const STAGE: &str = ".pulling";
 
 #[derive(Default)]
 pub struct Pulled {
-    /// Sorted.
     pub subjects: BTreeSet<String>,
     pub versions: usize,
     /// The subjects that the folder had, and has no longer.
@@ -34,13 +33,14 @@ pub struct Pulled {
 }
 
 /// What is kept in memory of a subject that has been written.
-struct Written {
+struct SubjectSummary {
     versions: usize,
+    /// The subjects that its versions refer to.
     referred: BTreeSet<String>,
     problems: Vec<SubjectProblem>,
 }
 
-/// The folder changes only when all has been read.
+/// Writes the registry's subjects to `folder`, which changes only once everything has been read.
 pub fn pull(job: &Job, registry: &Registry, folder: &Path, progress: Progress<'_>) -> Result<Pulled, Error> {
     let earlier = earlier_subjects(folder, job.limits())?;
     let listed = registry.list_subjects(true)?;
@@ -49,7 +49,7 @@ pub fn pull(job: &Job, registry: &Registry, folder: &Path, progress: Progress<'_
 
     let stage = folder.join(STAGE);
     fs::remove_dir_all(&stage).ok();
-    fs::create_dir_all(stage.join(SUBJECTS)).map_err(|error| io_fault("create", &stage, &error))?;
+    fs::create_dir_all(stage.join(SUBJECTS)).map_err(|error| io_error("create", &stage, &error))?;
     let pulled =
         write_subjects(registry, selected, &stage.join(SUBJECTS), job.limits(), progress).and_then(|mut pulled| {
             let names = pulled.subjects.iter().map(String::as_str).collect();
@@ -68,7 +68,8 @@ pub fn pull(job: &Job, registry: &Registry, folder: &Path, progress: Progress<'_
     Ok(pulled)
 }
 
-/// `push` takes a folder either for a pulled one or for a tree, so no folder may be both.
+/// Returns the subjects that the folder holds from an earlier pull. A folder with other schema files is refused, as
+/// `push` takes a folder either for a pulled one or for a tree, and never for both.
 fn earlier_subjects(folder: &Path, limits: &Limits) -> Result<BTreeSet<String>, Error> {
     if is_pulled_folder(folder) {
         return folder::subjects_to_replace(folder, limits);
@@ -76,7 +77,7 @@ fn earlier_subjects(folder: &Path, limits: &Limits) -> Result<BTreeSet<String>, 
     if !folder.exists() || folder.is_dir() && !folder.join(SUBJECTS).exists() && !has_schema_files(folder)? {
         return Ok(BTreeSet::new());
     }
-    Err(fault(folder, "it holds files that no pull has written; choose a new folder".into()))
+    Err(folder_error(folder, "this path holds files that `registry pull` did not write; choose a new folder".into()))
 }
 
 fn has_schema_files(folder: &Path) -> Result<bool, Error> {
@@ -91,7 +92,8 @@ fn write_subjects(
     limits: &Limits,
     progress: Progress<'_>,
 ) -> Result<Pulled, Error> {
-    let (mut pulled, done) = (Pulled::default(), AtomicUsize::new(0));
+    let mut pulled = Pulled::default();
+    let done = AtomicUsize::new(0);
     let mut seen = BTreeSet::from_iter(selected.clone());
     let mut round = selected;
     while !round.is_empty() {
@@ -100,8 +102,12 @@ fn write_subjects(
             write_subject(registry, subject, into, limits)
         })?;
         let mut next = Vec::new();
-        for (subject, Written { versions, referred, problems }) in round.into_iter().zip(written) {
-            next.extend(referred.into_iter().filter(|referred| seen.insert(referred.clone())));
+        for (subject, SubjectSummary { versions, referred, problems }) in round.into_iter().zip(written) {
+            for other in referred {
+                if seen.insert(other.clone()) {
+                    next.push(other);
+                }
+            }
             pulled.problems.extend(problems);
             pulled.versions += versions;
             if versions > 0 {
@@ -113,16 +119,21 @@ fn write_subjects(
     Ok(pulled)
 }
 
-fn write_subject(registry: &Registry, subject: &str, into: &Path, limits: &Limits) -> Result<Written, Error> {
-    let (held, config) = (registry.read_subject(subject)?, registry.config(subject)?);
+fn write_subject(registry: &Registry, subject: &str, into: &Path, limits: &Limits) -> Result<SubjectSummary, Error> {
+    let held = registry.read_subject(subject)?;
+    let config = registry.config(subject)?;
     let problem = |version, finding| SubjectProblem { subject: subject.to_owned(), version, finding };
-    let mut written = Written { versions: held.versions.len(), referred: BTreeSet::new(), problems: Vec::new() };
+    let mut written = SubjectSummary { versions: held.versions.len(), referred: BTreeSet::new(), problems: Vec::new() };
     for number in &held.withheld {
-        let message = "the registry lists this deleted version, and does not give it out";
-        let finding = Finding::warning("deleted-version-skipped", message, "none, unless records still use it");
+        let message = "the registry lists this deleted version but does not give it out, so it is not in the folder";
+        let remedy = "nothing needs to be done if no record still uses this version; otherwise get its schema from \
+                      another source, such as the producer's code";
+        let finding = Finding::warning("deleted-version-skipped", message, remedy);
         written.problems.push(problem(Some(*number), finding));
     }
-    written.problems.extend(uncopied_settings(registry, subject, config.as_ref())?.map(|it| problem(None, it)));
+    if let Some(finding) = uncopied_settings(registry, subject, config.as_ref())? {
+        written.problems.push(problem(None, finding));
+    }
 
     let mut saved = SavedSubject { compatibility: config.as_ref().map(Compatibility::from), ..SavedSubject::default() };
     for HeldVersion { version, is_deleted } in held.versions {
@@ -135,13 +146,15 @@ fn write_subject(registry: &Registry, subject: &str, into: &Path, limits: &Limit
     Ok(written)
 }
 
+/// Replaces the `subjects` folder with the staged one, and puts the old one back if that fails.
 fn replace(subjects: &Path, stage: &Path) -> Result<(), Error> {
-    let (new, old) = (stage.join(SUBJECTS), stage.join("replaced"));
+    let new = stage.join(SUBJECTS);
+    let old = stage.join("replaced");
     if subjects.exists() {
-        fs::rename(subjects, &old).map_err(|error| io_fault("replace", subjects, &error))?;
+        fs::rename(subjects, &old).map_err(|error| io_error("replace", subjects, &error))?;
     }
     fs::rename(new, subjects).map_err(|error| {
         fs::rename(old, subjects).ok();
-        io_fault("replace", subjects, &error)
+        io_error("replace", subjects, &error)
     })
 }

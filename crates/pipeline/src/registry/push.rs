@@ -14,8 +14,8 @@ use reschema_wire::{Registry, RegistryError, RewriterOptions};
 use crate::migrate::{MigrateOptions, Migration, migrate_between};
 use crate::{Error, Job};
 
-/// What a migration warns of when the target differs from its source. A tree has no history, ids, levels or rules, and
-/// its schemas are meant to inherit those of their subjects.
+/// The codes of the warnings that a migration gives when the target differs from the source. They do not apply to a
+/// tree, which has no history, ids, levels or rules, and whose schemas are meant to inherit those of their subjects.
 const ABOUT_THE_SOURCE: [&str; 5] =
     ["latest-replaced", "level-differs", "ids-not-preserved", "target-added-rules", ENCRYPTION_DIFFERS];
 
@@ -23,18 +23,20 @@ const STALE_LATEST: &str = "stale-latest";
 
 pub struct PushedFolder {
     pub migration: Migration,
-    /// What the target gets as its default, if that changes.
+    /// The target's new default compatibility, if the push changes it.
     pub default: Option<Compatibility>,
 }
 
-/// Only an empty target takes the folder's default level, as that changes nothing for anyone else.
+/// Registers a pulled folder. The target takes the folder's default compatibility level only if it is empty, as only
+/// then does that affect nobody else.
 pub fn push_folder(
     job: &Job,
     folder: Snapshot,
     target: &Registry,
     options: &MigrateOptions<'_>,
 ) -> Result<PushedFolder, Error> {
-    let (wanted, present) = (folder.default.clone(), Compatibility::from(&target.default_config()?));
+    let wanted = folder.default.clone();
+    let present = Compatibility::from(&target.default_config()?);
     let registries = Registries { source: folder.into(), target: target.clone() };
     let push = |apply| migrate_between(job, &registries, &MigrateOptions { apply, ..*options });
     if wanted == present {
@@ -42,7 +44,7 @@ pub fn push_folder(
     }
 
     let listed = target.list_subjects(true)?;
-    let mut why_not = "it has subjects already".to_owned();
+    let mut why_not = "it already has subjects".to_owned();
     if listed.own.is_empty() && (listed.elsewhere.is_empty() || !target.context().is_empty()) {
         let dry_run = push(false)?;
         if !options.apply || dry_run.has_errors() {
@@ -55,13 +57,15 @@ pub fn push_folder(
         }
     }
     let mut migration = push(options.apply)?;
-    let message = format!("the folder's default is {wanted}, and the target keeps {present}, as {why_not}");
-    let remedy = "none: each new subject gets its level as its own. Set the target's default, if later ones need it";
+    let message =
+        format!("the folder's default compatibility level is {wanted}, but the target keeps {present}, as {why_not}");
+    let remedy = "nothing needs to be done for the pushed subjects, as each new one is given its own level; if \
+                  subjects that are added later need this default, set it on the target";
     migration.findings.push(Finding::warning("level-differs", message, remedy));
     Ok(PushedFolder { migration, default: None })
 }
 
-/// The job's chain has been applied by the check that gave the publications.
+/// Registers the schemas of a tree. The check that gave the `publications` has already applied the job's transforms.
 pub fn push_tree(
     job: &Job,
     publications: Vec<Publication>,
@@ -72,7 +76,7 @@ pub fn push_tree(
     let mut snapshot = Snapshot {
         name: "the files".to_owned(),
         context: String::new(),
-        // With this a new subject gets no level of its own.
+        // With the target's own default here, a new subject gets no level of its own.
         default: Compatibility::from(&target.default_config()?),
         subjects: Default::default(),
         limits: *job.limits(),
@@ -96,22 +100,26 @@ pub fn push_tree(
     for problem in &mut migration.problems {
         problem.version = None;
         if problem.finding.code() == STALE_LATEST {
-            let message = "an earlier version has this schema, so nothing is registered and the latest stays another";
+            let message = "an earlier version of the subject already has this schema, so nothing is registered and \
+                           the subject's latest version remains a different schema";
             problem.finding = Finding::warning(STALE_LATEST, message, problem.finding.remedy());
         }
     }
     Ok(migration)
 }
 
-/// Subjects that are aliases of one subject would each be checked without the other's schema.
+/// Finds subjects with different schemas that are aliases of one subject. Each would be checked without the other's
+/// schema.
 fn alias_clashes(publications: &[Publication], target: &Registry) -> Result<Vec<Finding>, RegistryError> {
-    let real_subjects = parallel_map(publications, |it| target.follow_alias(&it.subject).map(|(real, _)| real))?;
-    let (mut owners, mut clashes) = (HashMap::new(), Vec::new());
+    let real_subjects =
+        parallel_map(publications, |publication| target.follow_alias(&publication.subject).map(|(real, _)| real))?;
+    let mut owners = HashMap::new();
+    let mut clashes = Vec::new();
     for (publication, real) in publications.iter().zip(&real_subjects) {
         let first = *owners.entry(real).or_insert(publication);
         if first.text != publication.text {
             let message = format!(
-                "{} and {} have different schemas, and through an alias both are {real}",
+                "{} and {} have different schemas, but through an alias both are the subject {real}",
                 first.subject, publication.subject
             );
             clashes.push(Finding::error(SUBJECT_CLASH.name, message, "keep one of them, or remove the alias"));

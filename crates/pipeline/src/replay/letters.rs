@@ -1,4 +1,5 @@
-//! The job's dead letters. It keeps a few words for each, and reads the topic again whenever their content is needed.
+//! An index of the job's dead letters. It keeps only a few numbers for each, and reads the topic again whenever their
+//! content is needed.
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -14,48 +15,56 @@ use crate::letter::Original;
 use crate::placement::Provenance;
 use crate::settled::settled_ranges;
 
-pub(super) struct Letters<'a> {
-    /// By source partition and offset.
-    by_source: BTreeMap<TopicPartition, BTreeMap<i64, Letter>>,
+pub(super) struct DeadLetterIndex<'a> {
+    /// The dead letters, by the partition and the offset of their source records.
+    by_source: BTreeMap<TopicPartition, BTreeMap<i64, IndexedLetter>>,
+    /// The number of records in the dead-letter topic that name no source among the job's topics.
     pub foreign: u64,
-    /// Letters of records that a source had before it was recreated. Their offsets now name other records.
+    /// The number of dead letters from before their source topic was recreated. Their offsets now belong to other
+    /// records.
     pub stale: u64,
     hasher: RandomState,
-    /// Of the dead-letter topic, as it was at the start.
+    /// The ranges of the dead-letter topic, as they were when the command began.
     ranges: Vec<(TopicPartition, OffsetRange)>,
     fetcher: Fetcher,
     progress: &'a dyn Fn(u64),
 }
 
-pub(super) struct Letter {
-    pub fate: Fate,
-    /// The partition and the offset of the record's first letter. After a crash it may have more.
-    place: (i32, i64),
-    /// Of its key and value.
+pub(super) struct IndexedLetter {
+    pub status: ReplayStatus,
+    /// Where the record's first dead letter is in the dead-letter topic. After a crash, a record may have several.
+    partition: i32,
+    offset: i64,
+    /// A hash of the key and the value.
     digest: u64,
-    /// The record's, if the source still has it, and else the letter's.
+    /// The source record's timestamp if the source still has that record, and otherwise the dead letter's.
     timestamp: Option<i64>,
 }
 
 #[derive(Clone, PartialEq)]
-pub(super) enum Fate {
+pub(super) enum ReplayStatus {
     Undecided,
+    /// The job has not committed the source record yet, and will decide on it itself.
     Pending,
+    /// It can be rewritten now, and the target has no copy of it.
     Ready,
+    /// The target has a copy already.
     Present,
     Filtered,
+    /// It would overwrite a newer value of its key in a compacted target.
     Superseded(String),
     Bad(String),
 }
 
-impl Letter {
+impl IndexedLetter {
+    /// Whether this dead letter is to be written.
     pub fn is_due(&self, overwrite: bool) -> bool {
-        self.fate == Fate::Ready || overwrite && matches!(self.fate, Fate::Superseded(_))
+        self.status == ReplayStatus::Ready || overwrite && matches!(self.status, ReplayStatus::Superseded(_))
     }
 }
 
-impl<'a> Letters<'a> {
-    /// `positions` has each of the job's partitions.
+impl<'a> DeadLetterIndex<'a> {
+    /// Reads the dead-letter topic. `positions` has the job's commit for each of its source partitions.
     pub fn read(
         connected: &ConnectedJob<'_>,
         topic: &String,
@@ -71,8 +80,10 @@ impl<'a> Letters<'a> {
         let positions: HashMap<_, _> =
             positions.map(|(partition, commit)| (partition, commit.map_or(0, |commit| commit.offset))).collect();
 
-        let (mut by_source, hasher) = (BTreeMap::<_, BTreeMap<_, Letter>>::new(), RandomState::new());
-        let (mut foreign, mut stale) = (0, 0);
+        let mut by_source = BTreeMap::<_, BTreeMap<_, IndexedLetter>>::new();
+        let hasher = RandomState::new();
+        let mut foreign = 0;
+        let mut stale = 0;
         let mut fetcher = cluster.fetcher()?;
         fetcher.fetch(&ranges, |batch| {
             for record in batch.records() {
@@ -82,9 +93,10 @@ impl<'a> Letters<'a> {
                     foreign += 1;
                     continue;
                 };
-                let letter = Letter {
-                    fate: if offset < positions[&source] { Fate::Undecided } else { Fate::Pending },
-                    place: (batch.partition().partition, record.offset),
+                let letter = IndexedLetter {
+                    status: if offset < positions[&source] { ReplayStatus::Undecided } else { ReplayStatus::Pending },
+                    partition: batch.partition().partition,
+                    offset: record.offset,
                     digest: digest(&hasher, &record),
                     timestamp: record.timestamp,
                 };
@@ -111,31 +123,32 @@ impl<'a> Letters<'a> {
         self.by_source.keys().map(|source| source.topic.to_string()).collect()
     }
 
-    pub fn all(&self) -> impl Iterator<Item = (&TopicPartition, i64, &Letter)> {
+    pub fn all(&self) -> impl Iterator<Item = (&TopicPartition, i64, &IndexedLetter)> {
         self.by_source
             .iter()
             .flat_map(|(source, letters)| letters.iter().map(move |(offset, letter)| (source, *offset, letter)))
     }
 
-    pub fn get_mut(&mut self, source: &TopicPartition, offset: i64) -> Option<&mut Letter> {
+    pub fn get_mut(&mut self, source: &TopicPartition, offset: i64) -> Option<&mut IndexedLetter> {
         self.by_source.get_mut(source)?.get_mut(&offset)
     }
 
-    /// For a topic that `run` would pause.
+    /// Marks the undecided dead letters of a topic as bad, because `run` would pause that topic.
     pub fn refuse(&mut self, topic: &str, why: &str) {
         let letters = self.by_source.iter_mut().filter(|(source, _)| *source.topic == *topic);
-        for letter in
-            letters.flat_map(|(_, letters)| letters.values_mut()).filter(|letter| letter.fate == Fate::Undecided)
+        for letter in letters
+            .flat_map(|(_, letters)| letters.values_mut())
+            .filter(|letter| letter.status == ReplayStatus::Undecided)
         {
-            letter.fate = Fate::Bad(why.to_owned());
+            letter.status = ReplayStatus::Bad(why.to_owned());
         }
     }
 
-    /// Visits the letters that are wanted, in the order in which they were written.
+    /// Reads the dead-letter topic again, and visits the wanted dead letters in the order in which they were written.
     pub fn visit(
         &mut self,
-        is_wanted: impl Fn(&Letter) -> bool,
-        mut visit: impl FnMut(&Original, &mut Letter) -> Result<(), Error>,
+        is_wanted: impl Fn(&IndexedLetter) -> bool,
+        mut visit: impl FnMut(&Original, &mut IndexedLetter) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let Self { by_source, ranges, fetcher, progress, .. } = self;
         fetcher.fetch(ranges, |batch| {
@@ -143,7 +156,8 @@ impl<'a> Letters<'a> {
                 if let Some(mut original) = Original::of(&record)
                     && let Some(letters) = by_source.get_mut(&original.source)
                     && let Some(letter) = letters.get_mut(&original.record.offset)
-                    && letter.place == (batch.partition().partition, record.offset)
+                    && letter.partition == batch.partition().partition
+                    && letter.offset == record.offset
                     && is_wanted(letter)
                 {
                     original.record.timestamp = letter.timestamp;
@@ -155,8 +169,8 @@ impl<'a> Letters<'a> {
         })
     }
 
-    /// Drops the stale letters. The others get their records' timestamps: in a topic with limited retention, a letter
-    /// has the time at which it was written.
+    /// Drops the dead letters whose source offsets now hold other records. The rest get the timestamps of their source
+    /// records, as a dead letter in a topic with limited retention has the time at which it was written.
     fn compare_with_source(&mut self, connected: &ConnectedJob<'_>) -> Result<(), Error> {
         let source = &connected.clusters.source;
         let mut ranges = source.ranges_to_fetch(&Vec::from_iter(self.by_source.keys().cloned()))?;

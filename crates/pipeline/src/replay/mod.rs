@@ -1,7 +1,7 @@
-//! Writes the copies of dead letters whose cause has been mended, each where `run` would have put it.
+//! Rewrites the dead letters whose cause has been fixed, and writes each copy where `run` would have put it.
 //!
-//! A copy names the source's record, and not the letter. So a letter that has a copy is passed over, and a replay can be
-//! repeated.
+//! A copy's `reschema.source` header names the source record, not the dead letter. A dead letter whose record has a
+//! copy is skipped, so a replay can safely be repeated.
 
 mod letters;
 mod targets;
@@ -12,7 +12,7 @@ use reschema_kafka::{DEFAULT_MAX_BATCH_BYTES, HeaderReader, OutputBatch, TopicPa
 use reschema_transform::ConfigError;
 use reschema_wire::internal::Access;
 
-use self::letters::{Fate, Letters};
+use self::letters::{DeadLetterIndex, ReplayStatus};
 use self::targets::Destinations;
 use crate::connect::ConnectedJob;
 use crate::job::DEAD_LETTER_KEY;
@@ -24,14 +24,14 @@ use crate::throttle::Throttle;
 use crate::writer::Writer;
 use crate::{Error, Job};
 
-/// Of each topic and kind.
+/// The most errors, and the most warnings, that are kept for each topic.
 const EXAMPLES_KEPT: usize = 10;
 
 pub struct ReplayOptions<'a> {
     pub apply: bool,
-    /// Whether a letter is written even if it replaces a newer value of its key.
+    /// Whether a dead letter is written even if it replaces a newer value of its key.
     pub overwrite: bool,
-    /// Is told how many more records have been read.
+    /// Called with the number of records read since the last call.
     pub progress: &'a dyn Fn(u64),
 }
 
@@ -40,24 +40,24 @@ pub struct Replay {
     pub topics: Vec<TopicReplay>,
     /// The records of the dead-letter topic that name no source among the job's topics.
     pub foreign: u64,
-    /// The letters of records that a source had before it was recreated. They are left out.
+    /// The dead letters from before their source topic was recreated. They are left out.
     pub stale: u64,
 }
 
-/// The dead letters of one source topic. A record that has several counts once.
+/// Counts the dead letters of one source topic. A record that has several dead letters counts once.
 #[derive(Default)]
 pub struct TopicReplay {
     pub topic: String,
-    /// Written, or without `apply`, ready to be.
+    /// Those that were written or, without `apply`, would be.
     pub replayed: u64,
-    /// The target has a copy already.
+    /// Those that the target already has a copy of.
     pub present: u64,
     pub filtered: u64,
-    /// Left out, as a compacted target has a newer value of the key.
+    /// Those that are left out, as a compacted target has a newer value of their key.
     pub superseded: u64,
-    /// They still cannot be rewritten.
+    /// Those that still cannot be rewritten.
     pub bad: u64,
-    /// The job is not past their records, and will decide on them itself.
+    /// Those whose records the job has not committed yet, and will decide on itself.
     pub pending: u64,
     /// The first few that are bad.
     pub errors: Vec<Example>,
@@ -66,7 +66,7 @@ pub struct TopicReplay {
 }
 
 pub struct Example {
-    /// In the source.
+    /// The partition and the offset are those of the source record.
     pub partition: i32,
     pub offset: i64,
     pub message: String,
@@ -75,7 +75,8 @@ pub struct Example {
 pub fn replay(job: &Job, options: &ReplayOptions<'_>) -> Result<Replay, Error> {
     job.require_provenance()?;
     let Some(dead_letters) = &job.errors.dead_letters else {
-        let why = "is required, with errors.tolerance=all: it names the topic whose records are replayed";
+        let why = "this key is required, as it names the topic whose records are replayed. Set it, together with \
+                   errors.tolerance=all";
         return Err(ConfigError::new(DEAD_LETTER_KEY, why).into());
     };
     let connected = &ConnectedJob::new(job, job.name()?, if options.apply { Access::Write } else { Access::DryRun })?;
@@ -83,7 +84,7 @@ pub fn replay(job: &Job, options: &ReplayOptions<'_>) -> Result<Replay, Error> {
     let commits = Positions::open(connected)?.read(&partitions)?;
     Claim::new(connected)?.check(&partitions, &commits)?;
     let mut letters =
-        Letters::read(connected, &dead_letters.topic, partitions.into_iter().zip(commits), options.progress)?;
+        DeadLetterIndex::read(connected, &dead_letters.topic, partitions.into_iter().zip(commits), options.progress)?;
 
     let mut preparer = Preparer::new(connected);
     let mut preflight = preparer.preflight(&Vec::from_iter(letters.topics()), &|| {})?;
@@ -103,21 +104,21 @@ pub fn replay(job: &Job, options: &ReplayOptions<'_>) -> Result<Replay, Error> {
     Ok(Replay { dead_letter_topic: dead_letters.topic.clone(), topics, foreign: letters.foreign, stale: letters.stale })
 }
 
-fn decide(letters: &mut Letters<'_>, decider: &mut BlockingDecider<'_>) -> Result<Destinations, Error> {
+fn decide(letters: &mut DeadLetterIndex<'_>, decider: &mut BlockingDecider<'_>) -> Result<Destinations, Error> {
     let mut destinations = Destinations::default();
     letters.visit(
-        |letter| letter.fate == Fate::Undecided,
+        |letter| letter.status == ReplayStatus::Undecided,
         |Original { source, record }, letter| {
             let mut headers = HeaderReader::default();
-            letter.fate = decider.decide(
+            letter.status = decider.decide(
                 &SourceRecord::read(source, record.as_record(), &mut headers),
                 |decision| match decision {
                     Decision::Write(write) => destinations.add(source, record.offset, &write),
-                    Decision::Bad(bad) => Fate::Bad(bad.reason),
+                    Decision::Bad(bad) => ReplayStatus::Bad(bad.reason),
                     Decision::Refuse(problems) => {
-                        Fate::Bad(problems.first().map(ToString::to_string).unwrap_or_default())
+                        ReplayStatus::Bad(problems.first().map(ToString::to_string).unwrap_or_default())
                     }
-                    Decision::Filter | Decision::Prepare(_) => Fate::Filtered,
+                    Decision::Filter | Decision::Prepare(_) => ReplayStatus::Filtered,
                 },
             )?;
             Ok(())
@@ -126,7 +127,7 @@ fn decide(letters: &mut Letters<'_>, decider: &mut BlockingDecider<'_>) -> Resul
     Ok(destinations)
 }
 
-fn write(letters: &mut Letters<'_>, decider: &mut BlockingDecider<'_>, overwrite: bool) -> Result<(), Error> {
+fn write(letters: &mut DeadLetterIndex<'_>, decider: &mut BlockingDecider<'_>, overwrite: bool) -> Result<(), Error> {
     let job = decider.preparer.connected.job;
     let limits = decider.preparer.targets.all().map(|target| target.topic.max_batch_bytes);
     let mut writer = Writer::new(&job.target, limits.fold(DEFAULT_MAX_BATCH_BYTES, i64::min))?;
@@ -143,7 +144,11 @@ fn write(letters: &mut Letters<'_>, decider: &mut BlockingDecider<'_>, overwrite
                 Some(batch)
             })?;
             let Some(batch) = batch else {
-                letter.fate = Fate::Bad("it could be rewritten a moment ago, and now cannot".to_owned());
+                letter.status = ReplayStatus::Bad(
+                    "the record passed the check at the start of this replay, but could not be rewritten when its \
+                     turn came. Run the command again"
+                        .to_owned(),
+                );
                 return Ok(());
             };
             std::thread::sleep(throttle.wait());
@@ -154,7 +159,7 @@ fn write(letters: &mut Letters<'_>, decider: &mut BlockingDecider<'_>, overwrite
     Ok(writer.finish()?)
 }
 
-fn report(letters: &Letters<'_>, overwrite: bool) -> Vec<TopicReplay> {
+fn report(letters: &DeadLetterIndex<'_>, overwrite: bool) -> Vec<TopicReplay> {
     let mut topics = BTreeMap::new();
     for (source, offset, letter) in letters.all() {
         let new = || TopicReplay { topic: source.topic.to_string(), ..TopicReplay::default() };
@@ -164,21 +169,25 @@ fn report(letters: &Letters<'_>, overwrite: bool) -> Vec<TopicReplay> {
                 examples.push(Example { partition: source.partition, offset, message: message.clone() });
             }
         };
-        match &letter.fate {
-            Fate::Ready => report.replayed += 1,
-            Fate::Present => report.present += 1,
-            Fate::Filtered => report.filtered += 1,
-            Fate::Pending => report.pending += 1,
-            Fate::Superseded(why) => {
-                *if overwrite { &mut report.replayed } else { &mut report.superseded } += 1;
+        match &letter.status {
+            ReplayStatus::Ready => report.replayed += 1,
+            ReplayStatus::Present => report.present += 1,
+            ReplayStatus::Filtered => report.filtered += 1,
+            ReplayStatus::Pending => report.pending += 1,
+            ReplayStatus::Superseded(why) => {
+                if overwrite {
+                    report.replayed += 1;
+                } else {
+                    report.superseded += 1;
+                }
                 keep(&mut report.warnings, why);
             }
-            Fate::Bad(why) => {
+            ReplayStatus::Bad(why) => {
                 report.bad += 1;
                 keep(&mut report.errors, why);
             }
-            // Such a letter could not be read as a record.
-            Fate::Undecided => {
+            // A dead letter stays undecided only if its headers could not be read.
+            ReplayStatus::Undecided => {
                 report.bad += 1;
                 keep(&mut report.errors, &reschema_kafka::IllegalHeaderName.to_string());
             }

@@ -1,4 +1,4 @@
-//! Whether consumers get what they should, and if not, what they get instead.
+//! Checks that consumers get the schemas and the data that they should, and says what they get instead.
 
 use std::rc::Rc;
 
@@ -8,17 +8,19 @@ use reschema_wire::{Frame, SchemaId};
 use serde::de::IgnoredAny;
 
 use crate::Job;
-use crate::deserializer::{Datum, Deserializer, WriterSchema};
+use crate::deserializer::{Deserializer, Payload, WriterSchema};
 
-pub(super) struct Sides<'a> {
+pub(super) struct SchemaComparer<'a> {
     pub job: &'a Job,
     pub source: &'a Deserializer<'a>,
     pub target: &'a Deserializer<'a>,
 }
 
-impl Sides<'_> {
-    /// Gives back what a consumer of the target has `found` for `id`, if that is the right schema for a datum that
-    /// was written with `original`, or was JSON. `rewritten` is what the chain makes of that schema, if it looks inside.
+impl SchemaComparer<'_> {
+    /// Checks the schema that a consumer of the target has `found` for `id`, and returns it if it is the right one.
+    ///
+    /// `original` is the schema of the source's key or value, and is `None` for JSON. `rewritten` is what the
+    /// transforms make of that schema, and is `None` if they leave the data alone.
     pub fn compare_schemas(
         &self,
         original: Option<&WriterSchema>,
@@ -26,7 +28,7 @@ impl Sides<'_> {
         id: SchemaId,
         found: Option<Rc<WriterSchema>>,
     ) -> Result<Rc<WriterSchema>, String> {
-        let found = found.ok_or_else(|| unreadable(format!("there is no schema {id}")))?;
+        let found = found.ok_or_else(|| unreadable(format!("there is no schema with id {id}")))?;
         let new = &found.stored;
         let expected = rewritten.or(original.and_then(|original| original.stored.parsed.as_ref().ok()));
         let is_expected = match original {
@@ -42,11 +44,11 @@ impl Sides<'_> {
         }
         let Some(original @ WriterSchema { stored: old, .. }) = original else { return Ok(found) };
         let allows = |code| self.job.options.allows(code);
-        let refuse = |code: &str, why: &str| Err(format!("{why}. If that is meant, set {ALLOW_KEY}={code}"));
+        let refuse = |code: &str, why: &str| Err(format!("{why}. If that is intended, set {ALLOW_KEY}={code}"));
         if !new.text.encrypts_like(&old.text) && !allows(ENCRYPTION_DIFFERS) {
             return refuse(
                 ENCRYPTION_DIFFERS,
-                "its schema has other rules of encryption in the target than in the source",
+                "its schema has different encryption rules in the target than in the source",
             );
         }
         let keeps_data_keys =
@@ -58,12 +60,12 @@ impl Sides<'_> {
     }
 }
 
-/// Whether the job reads an id of the source with the schema that a consumer gets for it.
+/// Checks that the job reads an id of the source with the same schema that a consumer gets for it.
 pub(super) fn compare_sources(id: SchemaId, consumers: Option<&Stored>, jobs: Option<&Stored>) -> Result<(), String> {
     let describe = |stored: Option<&Stored>| {
-        stored.map_or("no schema".to_owned(), |it| format!("a schema{}", name(it.parsed.as_ref().ok())))
+        stored.map_or("no schema".to_owned(), |stored| format!("a schema{}", name(stored.parsed.as_ref().ok())))
     };
-    // Defaults and aliases count too, as the chain may use them.
+    // Defaults and aliases count too, as the transforms may use them.
     let is_same = |a: &Stored, b: &Stored| a.parsed.as_ref().ok() == b.parsed.as_ref().ok();
     match (consumers, jobs) {
         (None, None) => Ok(()),
@@ -76,23 +78,23 @@ pub(super) fn compare_sources(id: SchemaId, consumers: Option<&Stored>, jobs: Op
     }
 }
 
-/// Decodes a copy. `original` is what it must be, unless the chain has made it.
-pub(super) fn compare_datums(
+/// Decodes a copy. `original` is what the copy must equal, and is `None` if the transforms rewrote it.
+pub(super) fn compare_payloads(
     schema: &WriterSchema,
     frame: &Frame<'_>,
-    original: Option<Datum<'_>>,
+    original: Option<Payload<'_>>,
 ) -> Result<(), String> {
     let found = schema.decode(frame).map_err(unreadable)?;
     let Some(original) = original.filter(|original| *original != found) else { return Ok(()) };
     match (found.message, original.message) {
-        (Some(new), Some(old)) if new != old => {
-            Err(format!("a consumer of the target reads it as the message {new}, and one of the source as {old}"))
-        }
-        _ => Err("a consumer of the target gets another value than one of the source".into()),
+        (Some(new), Some(old)) if new != old => Err(format!(
+            "a consumer of the target reads it as the message {new}, but a consumer of the source reads it as {old}"
+        )),
+        _ => Err("a consumer of the target gets different data than a consumer of the source".into()),
     }
 }
 
-/// Reads a copy that was written as JSON.
+/// Checks that a copy which was written as JSON is valid.
 pub(super) fn check_json(copy: &[u8]) -> Result<(), String> {
     serde_json::from_slice(copy).map(|IgnoredAny| ()).map_err(|error| format!("it is not valid JSON: {error}"))
 }

@@ -1,9 +1,9 @@
 //! Checks what `run` makes of a record against what consumers read.
 //!
-//! The chain is a function of a record's bytes and schemas, so its result is right if it was given the right schemas
-//! and the copy is read with the schemas that it made. Both are checked here by asking the registries as consumers
-//! do. Whether `run` thought a part framed, which schema it took an id for and which id it gave the copy are
-//! decisions under test, and none is taken on trust.
+//! The transforms depend only on a record's bytes and schemas. So their result is right if they were given the right
+//! schemas, and if the copy is read with the schemas that they made. Both are checked here by asking the registries as
+//! consumers do. None of `run`'s decisions is taken on trust: whether a key or value begins with a schema id, which
+//! schema an id stands for, and which id the copy gets.
 
 use std::collections::hash_map::Entry;
 use std::rc::Rc;
@@ -14,55 +14,56 @@ use reschema_transform::{Format, Header, Part};
 use reschema_wire::internal::{MAX_UNKNOWN_IDS, Registrar};
 use reschema_wire::{Encoding, Frame, Output, SchemaId};
 
-use super::agreement::{Sides, check_json, compare_datums, compare_sources, unreadable};
-use super::report::Fault;
+use super::agreement::{SchemaComparer, check_json, compare_payloads, compare_sources, unreadable};
+use super::report::Mismatch;
 use crate::connect::ConnectedJob;
-use crate::deserializer::{Body, Deserializer, Side, WriterSchema};
+use crate::deserializer::{BodyFormat, Deserializer, WriterSchema};
 use crate::job::VERIFY_DECODING_KEYS;
 use crate::process::SourceRecord;
-use crate::{Error, Job};
+use crate::{Error, Job, Side};
 
 pub(super) struct Audit<'a> {
     job: &'a Job,
-    /// It is asked what the job has decided, and for nothing else.
+    /// Used only to learn what the job has decided, which is then checked.
     registrar: &'a Registrar,
     source: Deserializer<'a>,
     target: Deserializer<'a>,
-    /// The source topic at hand, and those that have had their turn.
-    topic: Topic,
-    other_topics: HashMap<Arc<str>, Topic>,
+    /// The topic of the last record. It is kept apart from the others, so that most records need no lookup by name.
+    topic: TopicAudit,
+    other_topics: HashMap<Arc<str>, TopicAudit>,
 }
 
-/// What is kept for a source topic.
+/// What has been looked up for one source topic.
 #[derive(Default)]
-struct Topic {
+struct TopicAudit {
     name: Arc<str>,
-    parts: [PartState; 2],
+    parts: [PartAudit; 2],
     /// The schema that a consumer of the target gets, or why that is the wrong one.
-    verdicts: HashMap<Route, Result<Rc<WriterSchema>, String>>,
+    target_schemas: HashMap<CopySchemaKey, Result<Rc<WriterSchema>, String>>,
 }
 
 #[derive(Default)]
-struct PartState {
-    /// Whether the job takes the framing off. Otherwise it copies the bytes, or reads them as JSON.
+struct PartAudit {
+    /// Whether the job reads the schema id and decodes with that schema. Otherwise it copies the bytes, or reads them
+    /// as JSON. `None` until the registrar has been asked.
     is_unwrapped: Option<bool>,
-    readings: HashMap<SchemaId, Reading>,
+    source_schemas: HashMap<SchemaId, SourceSchema>,
     unknown_ids: usize,
 }
 
 /// What an id of the source stands for.
 #[derive(Clone)]
-enum Reading {
+enum SourceSchema {
     /// A consumer gets this schema.
     Schema(Rc<WriterSchema>),
     Unknown,
-    /// The job reads it with another schema than a consumer does.
+    /// The job reads the id with another schema than a consumer does. The text says which.
     Disputed(String),
 }
 
-/// All that decides which schema a part of a copy should have, and the id that it has.
+/// Everything that decides which schema a copy's key or value should have, together with the id that it does have.
 #[derive(PartialEq, Eq, Hash)]
-struct Route {
+struct CopySchemaKey {
     source_ids: [Option<SchemaId>; 2],
     route_id: u64,
     part: Part,
@@ -70,50 +71,56 @@ struct Route {
 }
 
 /// A key or value of the source that names a schema which the source registry has.
-struct Framed<'r> {
+struct FramedPart<'r> {
     frame: Frame<'r>,
     schema: Rc<WriterSchema>,
     is_unwrapped: bool,
 }
 
 impl<'a> Audit<'a> {
-    /// `None` for a job without registries, where there is nothing to read with.
+    /// Returns `None` for a job without registries, as there are no schemas to read with.
     pub fn new(connected: &'a ConnectedJob<'a>) -> Option<Self> {
-        let (job, [source, target]) = (connected.job, connected.job.registries().ok()?);
+        let job = connected.job;
+        let [source, target] = job.registries().ok()?;
         Some(Self {
             job,
             registrar: &connected.registrar,
             source: Deserializer::new(source, &job.options, Side::Source),
             target: Deserializer::new(target, &job.options, Side::Target),
-            topic: Topic::default(),
+            topic: TopicAudit::default(),
             other_topics: HashMap::default(),
         })
     }
 
-    /// What is wrong with `copy` as the result of `record`. Without a copy, the job has filtered the record or has
-    /// passed over it.
-    pub fn check(&mut self, record: &SourceRecord<'_>, copy: Option<&Output<'_>>) -> Result<Option<Fault>, Error> {
-        let (name, record) = (&record.partition.topic, record.for_chain());
+    /// Says what is wrong with `copy` as the result of `record`. `copy` is `None` if the job filters or skips the
+    /// record.
+    pub fn check(&mut self, record: &SourceRecord<'_>, copy: Option<&Output<'_>>) -> Result<Option<Mismatch>, Error> {
+        let name = &record.partition.topic;
+        let record = record.for_chain();
         if self.topic.name != *name {
-            let next =
-                self.other_topics.remove(name).unwrap_or_else(|| Topic { name: name.clone(), ..Topic::default() });
+            let next = self
+                .other_topics
+                .remove(name)
+                .unwrap_or_else(|| TopicAudit { name: name.clone(), ..TopicAudit::default() });
             let last = std::mem::replace(&mut self.topic, next);
             self.other_topics.insert(last.name.clone(), last);
         }
         let mut framed = [None, None];
         for part in Part::BOTH {
-            let Some(Ok(frame)) = record.part(part).map(|it| Frame::read(part, it, record.headers())) else { continue };
+            let Some(Ok(frame)) = record.part(part).map(|bytes| Frame::read(part, bytes, record.headers())) else {
+                continue;
+            };
             let is_unwrapped = self.is_unwrapped(part)?;
             match self.read(part, frame.id, is_unwrapped)? {
-                Reading::Schema(schema) => framed[part] = Some(Framed { frame, schema, is_unwrapped }),
-                Reading::Unknown => {}
-                Reading::Disputed(why) => return Ok(Some(Fault::in_field(part, why))),
+                SourceSchema::Schema(schema) => framed[part] = Some(FramedPart { frame, schema, is_unwrapped }),
+                SourceSchema::Unknown => {}
+                SourceSchema::Disputed(why) => return Ok(Some(Mismatch::in_field(part, why))),
             }
         }
         let Some(copy) = copy else { return Ok(None) };
         for part in Part::BOTH.into_iter().filter(|part| self.job.verifies_decoding[*part]) {
             if !copy.is_registered(part) {
-                return Ok(Some(Fault::unregistered(part)));
+                return Ok(Some(Mismatch::unregistered(part)));
             }
             let outcome = copy.outcome();
             let origin = outcome.origin(part).and_then(|origin| framed[origin].as_ref());
@@ -129,23 +136,23 @@ impl<'a> Audit<'a> {
                 _ => Ok(()),
             };
             if let Err(problem) = checked {
-                return Ok(Some(Fault::in_field(part, problem)));
+                return Ok(Some(Mismatch::in_field(part, problem)));
             }
         }
         Ok(None)
     }
 
-    /// Reads one part of the copy as a consumer of the target does. There is no `origin` if it was made of JSON.
+    /// Reads the copy's key or value as a consumer of the target does. `origin` is `None` if it was made from JSON.
     fn check_copy(
         &mut self,
         part: Part,
-        origin: Option<&Framed<'_>>,
-        framed: &[Option<Framed<'_>>; 2],
+        origin: Option<&FramedPart<'_>>,
+        framed: &[Option<FramedPart<'_>>; 2],
         copy: &Output<'_>,
         source_headers: &[Header<'_>],
     ) -> Result<Result<(), String>, Error> {
         let rewritten = copy.outcome().schema(part);
-        // Where the chain has not made the datum, it must be the source's own.
+        // If the transforms did not rewrite the data, it must equal the source's.
         let mut original = None;
         if let Some(origin) = origin.filter(|origin| rewritten.is_none() && !origin.is_json_beside_its_id()) {
             let Ok(datum) = origin.schema.decode(&origin.frame) else { return Ok(Ok(())) };
@@ -158,17 +165,21 @@ impl<'a> Audit<'a> {
             Ok(frame) => frame,
             Err(error) => return Ok(Err(unreadable(error))),
         };
-        let source_ids = framed.each_ref().map(|it| it.as_ref().map(|it| it.frame.id));
-        let verdict =
-            match self.topic.verdicts.entry(Route { source_ids, route_id: copy.route_id(), part, id: frame.id }) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(place) => {
-                    let found = self.target.schema(copy.topic(), part, frame.id)?;
-                    let sides = Sides { job: self.job, source: &self.source, target: &self.target };
-                    place.insert(sides.compare_schemas(origin.map(|it| &*it.schema), rewritten, frame.id, found))
-                }
-            };
-        Ok(verdict.as_ref().map_err(String::clone).and_then(|schema| compare_datums(schema, &frame, original)))
+        let source_ids = framed.each_ref().map(|framed| framed.as_ref().map(|framed| framed.frame.id));
+        let target_schema = match self.topic.target_schemas.entry(CopySchemaKey {
+            source_ids,
+            route_id: copy.route_id(),
+            part,
+            id: frame.id,
+        }) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => {
+                let found = self.target.schema(copy.topic(), part, frame.id)?;
+                let comparer = SchemaComparer { job: self.job, source: &self.source, target: &self.target };
+                place.insert(comparer.compare_schemas(origin.map(|origin| &*origin.schema), rewritten, frame.id, found))
+            }
+        };
+        Ok(target_schema.as_ref().map_err(String::clone).and_then(|schema| compare_payloads(schema, &frame, original)))
     }
 
     fn is_unwrapped(&mut self, part: Part) -> Result<bool, Error> {
@@ -179,41 +190,45 @@ impl<'a> Audit<'a> {
         }
     }
 
-    /// Whatever the job takes a part for, it is framed if a consumer of the source finds a schema for it.
-    fn read(&mut self, part: Part, id: SchemaId, is_unwrapped: bool) -> Result<Reading, Error> {
-        let (topic, state) = (&*self.topic.name, &mut self.topic.parts[part]);
-        if let Some(known) = state.readings.get(&id) {
+    /// Looks up a schema id of the source. A key or value counts as having a schema if a consumer of the source finds
+    /// one for it, whatever the job takes it for.
+    fn read(&mut self, part: Part, id: SchemaId, is_unwrapped: bool) -> Result<SourceSchema, Error> {
+        let topic = &*self.topic.name;
+        let state = &mut self.topic.parts[part];
+        if let Some(known) = state.source_schemas.get(&id) {
             return Ok(known.clone());
         }
         let may_be_framed = !matches!(id, SchemaId::Id(..=0)) && state.unknown_ids < MAX_UNKNOWN_IDS;
         if !self.job.verifies_decoding[part] || !(is_unwrapped || may_be_framed) {
-            return Ok(Reading::Unknown);
+            return Ok(SourceSchema::Unknown);
         }
         let found = self.source.schema(topic, part, id)?;
         state.unknown_ids += usize::from(found.is_none());
         if state.unknown_ids == MAX_UNKNOWN_IDS && !is_unwrapped {
             tracing::warn!(
                 topic,
-                "{part}s of {topic} have begun like {MAX_UNKNOWN_IDS} schema ids that the source registry lacks, so they \
-                 are taken for binary data and no longer looked up. To confirm that, set {}=false",
+                "the {part}s of {topic} seem to begin with schema ids, but the source registry lacks \
+                 {MAX_UNKNOWN_IDS} of those ids, so the {part}s are treated as binary data and no more ids are looked \
+                 up. If that is right, set {}=false",
                 VERIFY_DECODING_KEYS[part]
             );
         }
         let mut dispute = None;
         if is_unwrapped {
             let used = self.registrar.source_schema(topic, part, id)?;
-            dispute = compare_sources(id, found.as_ref().map(|it| &it.stored), used.as_deref()).err();
+            dispute = compare_sources(id, found.as_ref().map(|writer| &writer.stored), used.as_deref()).err();
         }
-        let reading = dispute.map_or(found.map_or(Reading::Unknown, Reading::Schema), Reading::Disputed);
-        state.readings.insert(id, reading.clone());
+        let reading = dispute.map_or(found.map_or(SourceSchema::Unknown, SourceSchema::Schema), SourceSchema::Disputed);
+        state.source_schemas.insert(id, reading.clone());
         Ok(reading)
     }
 }
 
-impl Framed<'_> {
-    /// With its id in a header, JSON can be rewritten by a job that does not know of the schema.
+impl FramedPart<'_> {
+    /// Whether this is JSON whose schema id is in a header. A job can rewrite that as plain JSON, without knowing of
+    /// the schema.
     fn is_json_beside_its_id(&self) -> bool {
-        !self.is_unwrapped && self.frame.in_header && matches!(self.schema.body, Body::Opaque)
+        !self.is_unwrapped && self.frame.in_header && matches!(self.schema.body, BodyFormat::Opaque)
     }
 
     fn with_remedy(&self, problem: String, part: Part) -> String {
@@ -221,8 +236,9 @@ impl Framed<'_> {
             return problem;
         }
         format!(
-            "{problem}. The job copies it as bytes, with the source's id. Set {part}.format=avro and copy the topic \
-             again, or if it only looks framed, set {}=false",
+            "{problem}. The job copies the {part} as bytes, so it keeps the source's schema id. Set \
+             {part}.format=avro and copy the topic again; or, if the {part} is binary data that only seems to begin \
+             with a schema id, set {}=false",
             VERIFY_DECODING_KEYS[part]
         )
     }

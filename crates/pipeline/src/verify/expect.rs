@@ -1,10 +1,10 @@
-//! What `run` should have made of each record of the source.
+//! Works out what `run` should have made of each record of the source.
 
 use reschema_kafka::{Fetch, Fetcher, HeaderReader, Next, OffsetRange};
 
 use super::audit::Audit;
-use super::passed_over::{NoCopy, PassedOver};
-use super::report::Fault;
+use super::report::Mismatch;
+use super::skipped::{NoCopy, SkippedRecords};
 use super::sources::{SourceId, Sources};
 use crate::Error;
 use crate::connect::ConnectedJob;
@@ -15,10 +15,10 @@ pub(super) enum Expected<'a> {
     Copy {
         write: Write<'a>,
         /// What consumers would get wrong even if the target holds exactly this.
-        fault: Option<Fault>,
+        mismatch: Option<Mismatch>,
     },
     NoCopy(NoCopy),
-    /// The job is past the record, and has neither copied it nor rightly passed over it.
+    /// The job has committed the record's offset, but has neither copied the record nor skipped it for a good reason.
     Missing(String),
 }
 
@@ -26,11 +26,11 @@ pub(super) enum Expected<'a> {
 pub(super) struct Expectations<'a> {
     connected: &'a ConnectedJob<'a>,
     sources: &'a Sources,
-    passed_over: &'a PassedOver<'a>,
+    skipped: &'a SkippedRecords<'a>,
     fetcher: Fetcher,
     decider: BlockingDecider<'a>,
     audit: Option<Audit<'a>>,
-    /// Called with a number of records that have been read.
+    /// Called with the number of records read since the last call.
     advance: &'a dyn Fn(u64),
 }
 
@@ -38,14 +38,14 @@ impl<'a> Expectations<'a> {
     pub fn new(
         preparer: Preparer<'a>,
         sources: &'a Sources,
-        passed_over: &'a PassedOver<'a>,
+        skipped: &'a SkippedRecords<'a>,
         advance: &'a dyn Fn(u64),
     ) -> Result<Self, Error> {
         let connected = preparer.connected;
         Ok(Self {
             connected,
             sources,
-            passed_over,
+            skipped,
             fetcher: connected.clusters.source.fetcher()?,
             decider: BlockingDecider::new(preparer),
             audit: Audit::new(connected),
@@ -53,7 +53,7 @@ impl<'a> Expectations<'a> {
         })
     }
 
-    /// It knows the targets that the survey and the records have named so far.
+    /// The preparer knows the targets that the survey and the records have named so far.
     pub fn preparer(&self) -> &Preparer<'a> {
         &self.decider.preparer
     }
@@ -63,7 +63,7 @@ impl<'a> Expectations<'a> {
         ranges: &[(SourceId, OffsetRange)],
         mut visit: impl FnMut(SourceId, &SourceRecord<'_>, Expected<'_>),
     ) -> Result<(), Error> {
-        let Self { connected, sources, passed_over, fetcher, decider, audit, advance } = self;
+        let Self { connected, sources, skipped, fetcher, decider, audit, advance } = self;
         let ranges: Vec<_> = ranges.iter().map(|(id, range)| (sources[*id].name.clone(), *range)).collect();
         fetcher.fetch(&ranges, |batch| {
             let partition = batch.partition();
@@ -74,27 +74,25 @@ impl<'a> Expectations<'a> {
             for record in batch.records() {
                 let record = SourceRecord::read(partition, record, &mut headers);
                 decider.decide(&record, |decision| {
-                    let fault = match (audit.as_mut(), &decision) {
+                    let mismatch = match (audit.as_mut(), &decision) {
                         (None, _) | (_, Decision::Refuse(_)) => None,
                         (Some(audit), Decision::Write(write)) => audit.check(&record, Some(&write.output))?,
                         (Some(audit), _) => audit.check(&record, None)?,
                     };
-                    let expected = match (decision, fault) {
-                        (Decision::Write(write), fault) => Expected::Copy { write, fault },
-                        (_, Some(fault)) => {
-                            Expected::Missing(format!("the job has left it out, but {}", fault.message))
+                    let expected = match (decision, mismatch) {
+                        (Decision::Write(write), mismatch) => Expected::Copy { write, mismatch },
+                        (_, Some(mismatch)) => {
+                            Expected::Missing(format!("the job did not copy this record, but {}", mismatch.message))
                         }
                         (Decision::Filter, None) => Expected::NoCopy(NoCopy::Filtered),
-                        (Decision::Bad(_), None) if passed_over.has_dead_letter(source, record.raw.offset) => {
+                        (Decision::Bad(_), None) if skipped.has_dead_letter(source, record.raw.offset) => {
                             Expected::NoCopy(NoCopy::DeadLettered)
                         }
-                        (other, None) => match passed_over.for_unknown_schema(source, &record) {
+                        (other, None) => match skipped.for_unknown_schema(source, &record) {
                             Some(outcome) => Expected::NoCopy(outcome),
-                            None => without_evidence(
-                                connected,
-                                other,
-                                passed_over.may_have_expired(source, record.raw.offset),
-                            ),
+                            None => {
+                                without_evidence(connected, other, skipped.may_have_expired(source, record.raw.offset))
+                            }
                         },
                     };
                     visit(source, &record, expected);
@@ -107,7 +105,7 @@ impl<'a> Expectations<'a> {
     }
 }
 
-/// For a record that cannot be written, and that is not in the dead-letter topic.
+/// Judges a record that cannot be written, and that is not in the dead-letter topic.
 fn without_evidence<'a>(connected: &ConnectedJob<'_>, decision: Decision<'_>, may_have_expired: bool) -> Expected<'a> {
     let why = match decision {
         Decision::Bad(BadRecord { handling: Handling::Skip, .. }) => return Expected::NoCopy(NoCopy::Skipped),
@@ -116,11 +114,11 @@ fn without_evidence<'a>(connected: &ConnectedJob<'_>, decision: Decision<'_>, ma
         }
         Decision::Bad(BadRecord { handling: Handling::DeadLetter(_), .. }) => {
             let topic = connected.job.errors.dead_letters.as_ref().map_or("", |letters| &letters.topic);
-            return Expected::Missing(format!("it is a bad record, and is not in {topic}"));
+            return Expected::Missing(format!("this is a bad record, but it is not in the dead-letter topic {topic}"));
         }
         Decision::Bad(BadRecord { reason, .. }) => reason,
         Decision::Refuse(problems) => problems.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"),
         Decision::Write(_) | Decision::Filter | Decision::Prepare(_) => String::new(),
     };
-    Expected::Missing(format!("the job is past it, but cannot rewrite it: {why}"))
+    Expected::Missing(format!("the job has committed this offset, but cannot rewrite the record: {why}"))
 }

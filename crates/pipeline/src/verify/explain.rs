@@ -11,32 +11,33 @@ use reschema_transform::{Chain, Input, Part, Record};
 use reschema_wire::{Frame, SchemaId};
 
 use super::Verifier;
-use super::content::Content;
+use super::content::ComparedRecord;
 use super::expect::Expected;
-use super::report::{Fault, Location};
+use super::report::{CopyLocation, Mismatch};
 use super::sources::SourceId;
-use crate::deserializer::{Deserializer, Side};
-use crate::{Error, Job};
+use crate::deserializer::Deserializer;
+use crate::{Error, Job, Side};
 
+/// The most characters of a value that a message shows.
 const LONGEST_SHOWN: usize = 80;
 
 /// What a copy should be.
 struct ExpectedCopy {
-    content: Content,
+    content: ComparedRecord,
     is_framed: [bool; 2],
-    /// A part whose schema the target registry lacks.
+    /// The key or the value, if the target registry lacks its schema.
     unregistered: Option<Part>,
 }
 
-/// It knows the target's registry only.
+/// Decodes the expected copy and the real one, both with the target registry, and finds their first difference.
 struct Explainer<'a> {
     target: Option<Deserializer<'a>>,
-    /// Tells whether a datum fits its schema.
+    /// A chain without transforms. Its plans tell whether Avro data fits its schema.
     identity: Chain,
 }
 
-/// A key or value for people.
-struct Shown {
+/// A key or a value in readable form.
+struct ReadablePart {
     id: Option<SchemaId>,
     value: Json,
 }
@@ -48,10 +49,12 @@ impl Verifier<'_> {
     }
 
     fn explain_topic(&mut self, topic: usize, explainer: &mut Explainer<'_>) -> Result<(), Error> {
-        let (mut source_ranges, mut target_ranges) = (BTreeMap::new(), BTreeMap::new());
-        let (mut expected, mut found) = (HashMap::default(), HashMap::default());
+        let mut source_ranges = BTreeMap::new();
+        let mut target_ranges = BTreeMap::new();
+        let mut expected = HashMap::default();
+        let mut found = HashMap::default();
         for difference in &self.reports[topic].differences {
-            let Some(Location { partition, offset }) = difference.unexplained.clone() else { continue };
+            let Some(CopyLocation { partition, offset }) = difference.unexplained.clone() else { continue };
             cover(&mut source_ranges, SourceId { topic, partition: difference.partition }, difference.offset);
             cover(&mut target_ranges, partition.clone(), offset);
             expected.insert((difference.partition, difference.offset), None);
@@ -64,7 +67,7 @@ impl Verifier<'_> {
                 && let Expected::Copy { write, .. } = expectation
             {
                 *wanted = Some(ExpectedCopy {
-                    content: Content::of_expected(&write),
+                    content: ComparedRecord::of_expected(&write),
                     is_framed: Part::BOTH.map(|part| write.output.is_framed(part)),
                     unregistered: Part::BOTH.into_iter().find(|part| !write.output.is_registered(*part)),
                 });
@@ -75,18 +78,20 @@ impl Verifier<'_> {
             for record in batch.records() {
                 if let Some(wanted) = found.get_mut(&(batch.partition().clone(), record.offset)) {
                     record.headers.read_into(&mut headers).ok();
-                    *wanted = Some(Content::of_copy(&record, &headers));
+                    *wanted = Some(ComparedRecord::of_copy(&record, &headers));
                 }
             }
             Ok::<_, Error>(Next::Continue)
         })?;
 
         for difference in &mut self.reports[topic].differences {
-            let Some(Location { partition, offset }) = difference.unexplained.take() else { continue };
-            let (target, source) = (partition.topic.clone(), (difference.partition, difference.offset));
+            let Some(CopyLocation { partition, offset }) = difference.unexplained.take() else { continue };
+            let target = partition.topic.clone();
+            let source = (difference.partition, difference.offset);
             if let (Some(expected), Some(found)) = (&expected[&source], &found[&(partition, offset)]) {
-                let Fault { field, message } = explainer.explain(&target, expected, found)?;
-                (difference.field, difference.message) = (field, message);
+                let Mismatch { field, message } = explainer.explain(&target, expected, found)?;
+                difference.field = field;
+                difference.message = message;
             }
         }
         Ok(())
@@ -107,20 +112,21 @@ impl<'a> Explainer<'a> {
         }
     }
 
-    fn explain(&mut self, topic: &str, expected: &ExpectedCopy, found: &Content) -> Result<Fault, Error> {
+    fn explain(&mut self, topic: &str, expected: &ExpectedCopy, found: &ComparedRecord) -> Result<Mismatch, Error> {
         if let Some(part) = expected.unregistered {
-            return Ok(Fault::unregistered(part));
+            return Ok(Mismatch::unregistered(part));
         }
         let ours = self.show_record(topic, &expected.content, expected.is_framed)?;
         let theirs = self.show_record(topic, found, expected.is_framed)?;
-        Ok(first_difference("", &ours, &theirs).unwrap_or(Fault::new("its values are the same, but not its bytes")))
+        Ok(first_difference("", &ours, &theirs)
+            .unwrap_or(Mismatch::new("the copy decodes to the expected data, but its bytes differ")))
     }
 
-    fn show_record(&mut self, topic: &str, content: &Content, is_framed: [bool; 2]) -> Result<Json, Error> {
+    fn show_record(&mut self, topic: &str, content: &ComparedRecord, is_framed: [bool; 2]) -> Result<Json, Error> {
         let number = |number: Option<String>| number.map_or(Json::Null, Json::Number);
         let mut members = Vec::new();
         for part in Part::BOTH {
-            let Shown { id, value } = self.show(topic, content, part, is_framed[part])?;
+            let ReadablePart { id, value } = self.show(topic, content, part, is_framed[part])?;
             members.push((part.to_string(), value));
             members.push((format!("{part}'s schema id"), number(id.map(|id| id.to_string()))));
         }
@@ -131,13 +137,19 @@ impl<'a> Explainer<'a> {
         Ok(Json::Object(members))
     }
 
-    fn show(&mut self, topic: &str, content: &Content, part: Part, is_framed: bool) -> Result<Shown, Error> {
-        let Some(bytes) = content.part(part) else { return Ok(Shown { id: None, value: Json::Null }) };
+    fn show(
+        &mut self,
+        topic: &str,
+        content: &ComparedRecord,
+        part: Part,
+        is_framed: bool,
+    ) -> Result<ReadablePart, Error> {
+        let Some(bytes) = content.part(part) else { return Ok(ReadablePart { id: None, value: Json::Null }) };
         let (true, Ok(frame), Some(target)) =
             (is_framed, Frame::read(part, bytes, &content.headers()), &mut self.target)
         else {
             let json = str::from_utf8(bytes).ok().and_then(Json::parse);
-            return Ok(Shown { id: None, value: json.unwrap_or_else(|| readable::opaque(bytes)) });
+            return Ok(ReadablePart { id: None, value: json.unwrap_or_else(|| readable::opaque(bytes)) });
         };
         let fits = |schema: &Schema| {
             let mut plan = self.identity.plan("", Input::Bytes, Input::Avro(schema.clone()));
@@ -148,11 +160,11 @@ impl<'a> Explainer<'a> {
             Some(schema) => readable::avro(&schema, frame.body),
             None => readable::opaque(frame.body),
         };
-        Ok(Shown { id: Some(frame.id), value })
+        Ok(ReadablePart { id: Some(frame.id), value })
     }
 }
 
-fn first_difference(path: &str, expected: &Json, found: &Json) -> Option<Fault> {
+fn first_difference(path: &str, expected: &Json, found: &Json) -> Option<Mismatch> {
     match (expected, found) {
         _ if expected == found => None,
         (Json::Object(a), Json::Object(b)) if a.iter().map(|(name, _)| name).eq(b.iter().map(|(name, _)| name)) => {
@@ -161,7 +173,7 @@ fn first_difference(path: &str, expected: &Json, found: &Json) -> Option<Fault> 
         (Json::Array(a), Json::Array(b)) if a.len() == b.len() => {
             a.iter().zip(b).enumerate().find_map(|(index, (a, b))| first_difference(&format!("{path}[{index}]"), a, b))
         }
-        _ => Some(Fault::in_field(path, format!("expected {}, found {}", shortened(expected), shortened(found)))),
+        _ => Some(Mismatch::in_field(path, format!("expected {}, found {}", shortened(expected), shortened(found)))),
     }
 }
 

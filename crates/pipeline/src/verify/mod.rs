@@ -1,19 +1,19 @@
-//! Reruns the job's decisions over the source, up to its commits, and compares the target with the result.
+//! Reruns the job's decisions over the source, up to the job's commits, and compares the target with the result.
 //!
-//! A record of the target is matched by its provenance. `stream` compares every record, and `compacted` the last value
-//! of each key. The bytes that a copy should have come from `run`'s own code, so `audit` checks them by reading both
-//! sides as consumers do. One consumer reads all sources and another all targets, however many partitions there are.
+//! A *copy* is a record of a target, and is matched with its source record by its `reschema.source` header. `stream`
+//! compares every record, and `compacted` only the last value of each key. The bytes that a copy should have come from
+//! `run`'s own code, so `audit` checks them independently, by reading both sides as consumers do. One consumer reads
+//! all sources and another all targets, however many partitions there are.
 
 mod agreement;
 mod audit;
 mod checksums;
 mod compacted;
 mod content;
-
 mod expect;
 mod explain;
-mod passed_over;
 mod report;
+mod skipped;
 mod sources;
 mod stream;
 mod targets;
@@ -26,20 +26,21 @@ use reschema_wire::internal::Access;
 
 use self::content::Digester;
 use self::expect::Expectations;
-use self::passed_over::PassedOver;
 pub use self::report::{Counts, Difference, TopicReport};
+use self::skipped::SkippedRecords;
 use self::sources::{SourceId, SourcePartition, Sources};
 use self::targets::{TargetId, TargetInUse, Targets};
 use crate::connect::ConnectedJob;
 use crate::prepare::Preparer;
 use crate::{Error, Job};
 
-/// What both ways of comparing work with. Topics go by their indexes in `sources` and `reports`.
+/// The state that `stream` and `compacted` share. A topic is identified by its index, which is the same in `sources`
+/// and `reports`.
 struct Verifier<'a> {
     connected: &'a ConnectedJob<'a>,
     sources: &'a Sources,
     digester: &'a Digester,
-    passed_over: &'a PassedOver<'a>,
+    skipped: &'a SkippedRecords<'a>,
     progress: &'a Progress<'a>,
     expectations: Expectations<'a>,
     targets: Targets<'a>,
@@ -53,7 +54,7 @@ struct Progress<'a> {
     show: &'a dyn Fn(u64, u64),
 }
 
-/// `progress` is called with the records read so far, and about how many there are.
+/// `progress` is called with the number of records read so far, and an estimate of their total.
 pub fn verify(job: &Job, progress: &dyn Fn(u64, u64)) -> Result<Vec<TopicReport>, Error> {
     job.require_provenance()?;
     let connected = &ConnectedJob::new(job, job.name()?, Access::Lookup)?;
@@ -64,11 +65,14 @@ pub fn verify(job: &Job, progress: &dyn Fn(u64, u64)) -> Result<Vec<TopicReport>
     preparer.make_ready(&mut preflight)?;
 
     let progress = &Progress { done: Cell::new(0), total: Cell::new(0), show: progress };
-    let (mut reports, mut streams, mut compacted) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+    let mut reports = Vec::new();
+    let mut streams = BTreeSet::new();
+    let mut compacted = BTreeSet::new();
     for (index, (source, surveyed)) in sources.topics.iter().zip(preflight.survey.topics).enumerate() {
         let refusal = surveyed.problems.iter().find(|problem| problem.finding.is_error());
         let mut report = source.begin_report(job, refusal.map(|problem| problem.finding.to_string()));
-        // Targets that only records name take after their source.
+        // If records are routed by their content, the targets are not known yet, and are taken to be compacted if the
+        // source is.
         report.is_compacted = job.chain.routes_by_data() && source.is_compacted
             || preparer.targets.of_source(&source.name).any(|target| target.topic.is_compacted);
         report.targets = surveyed.targets;
@@ -76,16 +80,20 @@ pub fn verify(job: &Job, progress: &dyn Fn(u64, u64)) -> Result<Vec<TopicReport>
         for partition in &source.partitions {
             progress.extend(if is_compacted { partition.range.len() } else { partition.committed_range().len() });
         }
-        if is_compacted { &mut compacted } else { &mut streams }.insert(index);
+        if is_compacted {
+            compacted.insert(index);
+        } else {
+            streams.insert(index);
+        }
         reports.push(report);
     }
 
     let digester = &Digester::default();
     let mut targets = Targets::new(connected, sources, digester)?;
-    let passed_over = &PassedOver::read(connected, sources, &mut targets.fetcher)?;
+    let skipped = &SkippedRecords::read(connected, sources, &mut targets.fetcher)?;
     let advance = &|count| progress.advance(count);
-    let expectations = Expectations::new(preparer, sources, passed_over, advance)?;
-    let mut verifier = Verifier { connected, sources, digester, passed_over, progress, expectations, targets, reports };
+    let expectations = Expectations::new(preparer, sources, skipped, advance)?;
+    let mut verifier = Verifier { connected, sources, digester, skipped, progress, expectations, targets, reports };
     verifier.compare_streams(&streams)?;
     verifier.compare_last_values(&compacted)?;
     verifier.explain_differences()?;
@@ -107,7 +115,7 @@ impl Verifier<'_> {
         ranges
     }
 
-    /// The partitions of the targets that these topics are known to have so far.
+    /// Looks up the partitions of the targets that these source topics are known to have so far.
     fn look_up_targets(&mut self, topics: &BTreeSet<usize>) -> Result<Vec<TargetId>, Error> {
         let mut in_use = BTreeMap::new();
         for target in self.expectations.preparer().targets.all() {

@@ -5,24 +5,24 @@ use std::collections::BTreeSet;
 use reschema_kafka::TopicPartition;
 use reschema_transform::Part;
 
-/// Of each topic.
+/// The most differences that are kept for each topic.
 const DIFFERENCES_KEPT: usize = 10;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Counts {
     pub matched: u64,
     pub missing: u64,
-    /// Altered, out of order, or not meant to be there.
+    /// Copies that are altered, are out of order, or should not be there.
     pub different: u64,
     pub repeated: u64,
     pub filtered: u64,
-    /// Bad, and found in the dead-letter topic.
+    /// Bad records that are in the dead-letter topic.
     pub dead_lettered: u64,
-    /// Bad, and passed over with no dead-letter topic to keep it.
+    /// Bad records that were skipped, with no dead-letter topic to keep them.
     pub skipped: u64,
-    /// Taken from one side by retention or compaction.
+    /// Records that retention or compaction has removed from one side.
     pub expired: u64,
-    /// In the target, and not written by this job.
+    /// Records in the target that this job did not write.
     pub foreign: u64,
     /// Offsets of the source past the job's commits. They are not compared.
     pub pending: u64,
@@ -31,14 +31,16 @@ pub struct Counts {
 }
 
 pub struct Difference {
-    /// In the source.
+    /// The partition and the offset are those of the source record.
     pub partition: i32,
     pub offset: i64,
-    /// Such as `value.after.email` or `timestamp`; `None` if it is about the whole record.
+    /// The field that differs, such as `value.after.email` or `timestamp`. `None` if the difference is about the whole
+    /// record.
     pub field: Option<String>,
     pub message: String,
-    /// A copy that is known to differ, until both records have been read again to say how.
-    pub(super) unexplained: Option<Location>,
+    /// The location of a copy whose digest differs. It is set until both records have been read again to say how they
+    /// differ.
+    pub(super) unexplained: Option<CopyLocation>,
 }
 
 #[derive(Default)]
@@ -48,34 +50,34 @@ pub struct TopicReport {
     /// Whether only the last value of each key was compared, and the counts are of keys.
     pub is_compacted: bool,
     pub counts: Counts,
-    /// The first few.
+    /// The first few differences, by partition and offset.
     pub differences: Vec<Difference>,
-    /// Set if the topic has records, and the job has not begun with it or cannot go on.
+    /// Why the topic is not copied, if it has records and the job has not begun with it or cannot go on.
     pub not_copied: Option<String>,
 }
 
-/// What is wrong with a record.
+/// What is wrong with a record's copy, without the record's position.
 #[derive(Clone)]
-pub(super) struct Fault {
+pub(super) struct Mismatch {
     pub field: Option<String>,
     pub message: String,
 }
 
 /// Where a record of a target lies.
 #[derive(Clone)]
-pub(super) struct Location {
+pub(super) struct CopyLocation {
     pub partition: TopicPartition,
     pub offset: i64,
 }
 
-impl Fault {
-    /// One that is about the whole record.
+impl Mismatch {
+    /// A mismatch in the record as a whole, not in one field.
     pub fn new(message: impl Into<String>) -> Self {
         Self { field: None, message: message.into() }
     }
 
     pub fn unregistered(part: Part) -> Self {
-        Self::in_field(part, "the target registry lacks the schema that it should have")
+        Self::in_field(part, "the target registry lacks the schema that the copy should have")
     }
 
     pub fn in_field(field: impl ToString, message: impl Into<String>) -> Self {
@@ -84,25 +86,25 @@ impl Fault {
 }
 
 impl TopicReport {
-    /// `count` records from this offset on have no copy.
+    /// Notes that `count` records from this offset on have no copy.
     pub(super) fn missing(&mut self, partition: i32, offset: i64, count: u64, message: String) {
         self.counts.missing += count;
         self.note(Difference { partition, offset, field: None, message, unexplained: None });
     }
 
-    pub(super) fn different(&mut self, partition: i32, offset: i64, Fault { field, message }: Fault) {
+    pub(super) fn different(&mut self, partition: i32, offset: i64, Mismatch { field, message }: Mismatch) {
         self.counts.different += 1;
         self.note(Difference { partition, offset, field, message, unexplained: None });
     }
 
-    /// The copy at `copy` does not have the content that it should.
-    pub(super) fn altered(&mut self, partition: i32, offset: i64, copy: Location) {
+    /// Notes that the record at `copy` does not have the content that it should.
+    pub(super) fn altered(&mut self, partition: i32, offset: i64, copy: CopyLocation) {
         self.counts.different += 1;
-        let message = "its copy differs".to_owned();
+        let message = "the record's copy differs from what the job should have written".to_owned();
         self.note(Difference { partition, offset, field: None, message, unexplained: Some(copy) });
     }
 
-    /// Keeps the first by partition and offset, as partitions are read in no fixed order.
+    /// Keeps the differences with the lowest partitions and offsets, as partitions are read in no fixed order.
     fn note(&mut self, new: Difference) {
         let index = self.differences.partition_point(|old| (old.partition, old.offset) <= (new.partition, new.offset));
         self.differences.insert(index, new);

@@ -1,4 +1,4 @@
-//! The source topics, as far as the job has committed them.
+//! The source topics, and how far the job has committed in each partition.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +12,7 @@ use crate::positions::{Notes, Positions, chosen_starts, find_gap};
 use crate::{Error, Job};
 
 pub(super) struct Sources {
-    /// In the order of their names, as the reports are.
+    /// The topics are sorted by name, as the reports are.
     pub topics: Vec<SourceTopic>,
     by_name: HashMap<String, usize>,
 }
@@ -21,16 +21,17 @@ pub(super) struct SourceTopic {
     pub name: String,
     pub is_compacted: bool,
     pub partitions: Vec<SourcePartition>,
-    /// The numbers of partitions that its targets have had, by the notes of all its partitions.
+    /// Every partition count that this topic's targets have had, according to the notes in the job's commits.
     pub target_sizes: BTreeSet<i32>,
 }
 
 pub(super) struct SourcePartition {
     pub name: TopicPartition,
-    /// From where the job began, if the source still has that.
+    /// The offsets from where the job began, or from the oldest record if that is later, to the partition's end.
     pub range: OffsetRange,
+    /// The number of offsets that the source still has from before the job began.
     before_start: u64,
-    /// The job's commit, before which all must have been copied.
+    /// The job's committed offset. Every record before it must have been copied.
     pub commit: Option<i64>,
     pub notes: Notes,
 }
@@ -43,9 +44,11 @@ pub(super) struct SourceId {
 }
 
 impl Sources {
-    /// This comes before any end of a target is read, so that all which the commits cover is then in sight.
+    /// Reads the job's commits. This must happen before the end of any target is read, so that the targets' ranges
+    /// include every copy that the commits cover.
     pub fn read(connected: &ConnectedJob<'_>, topics: &BTreeMap<String, i32>) -> Result<Self, Error> {
-        let (cluster, names) = (&connected.clusters.source, partitions_of(topics));
+        let cluster = &connected.clusters.source;
+        let names = partitions_of(topics);
         let commits = Positions::open(connected)?.read(&names)?;
         let starts = chosen_starts(connected, &names, &commits)?;
         let ranges = cluster.offset_ranges(&names)?;
@@ -63,16 +66,17 @@ impl Sources {
                 commit: commit.map(|commit| commit.offset),
             }
         });
-        let topic = |(name, count): (&String, &i32)| {
+        let mut source_topics = Vec::new();
+        for (name, count) in topics {
             let partitions: Vec<_> = partitions.by_ref().take(*count as usize).collect();
-            SourceTopic {
+            source_topics.push(SourceTopic {
                 name: name.clone(),
                 is_compacted: crate::prepare::is_compacted(&configs[name]),
                 target_sizes: partitions.iter().flat_map(|partition| partition.notes.partition_counts()).collect(),
                 partitions,
-            }
-        };
-        Ok(Self { topics: topics.iter().map(topic).collect(), by_name: topics.keys().cloned().zip(0..).collect() })
+            });
+        }
+        Ok(Self { topics: source_topics, by_name: topics.keys().cloned().zip(0..).collect() })
     }
 
     pub fn topic_named(&self, name: &str) -> Option<usize> {
@@ -99,7 +103,8 @@ impl std::ops::Index<SourceId> for Sources {
 }
 
 impl SourceTopic {
-    /// A report with what the offsets alone tell. `refusal` is why `run` would pause the topic now.
+    /// Begins a report with what the offsets alone show. `refusal` is the reason why `run` would pause the topic now,
+    /// if it would.
     pub fn begin_report(&self, job: &Job, refusal: Option<String>) -> TopicReport {
         let mut report = TopicReport { topic: self.name.clone(), ..TopicReport::default() };
         for SourcePartition { name, range, before_start, commit, .. } in &self.partitions {
@@ -126,7 +131,7 @@ impl SourceTopic {
 }
 
 impl SourcePartition {
-    /// The offsets that the source still has and the job is past.
+    /// The offsets that the source still has, and that the job has committed.
     pub fn committed_range(&self) -> OffsetRange {
         OffsetRange { start: self.range.start, end: self.commit.unwrap_or(0).min(self.range.end) }
     }

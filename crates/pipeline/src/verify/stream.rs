@@ -8,19 +8,19 @@ use foldhash::{HashMap, HashSet};
 use reschema_kafka::{Next, OffsetRange, TopicPartition};
 
 use super::Verifier;
-use super::checksums::{CHUNK_OFFSETS, ChunkId, ExpectedChunks, FoundChunks, Lane, Scope, Trace};
+use super::checksums::{CHUNK_OFFSETS, ChunkId, CopySpan, ExpectedChunks, FoundChunks, Lane, Recheck};
 use super::expect::Expected;
-use super::passed_over::PassedOver;
-use super::report::{Fault, Location, TopicReport};
+use super::report::{CopyLocation, Mismatch, TopicReport};
+use super::skipped::SkippedRecords;
 use super::sources::SourceId;
-use super::targets::{TargetId, Targets, stray};
+use super::targets::{TargetId, Targets, misplaced};
 use crate::Error;
 use crate::process::Write;
 
-/// The offsets that one round compares.
+/// The most offsets that one round compares.
 const ROUND_OFFSETS: u64 = 8 * CHUNK_OFFSETS as u64;
 
-/// A copy of a record of a doubtful chunk.
+/// A copy of a record in a chunk that is rechecked.
 struct FoundCopy {
     source_offset: i64,
     digest: u64,
@@ -32,32 +32,34 @@ struct FoundCopy {
 
 /// Chunks that are compared together.
 struct Round {
-    scope: Scope,
+    scope: Recheck,
     chunks: Vec<ChunkId>,
     /// One unbroken range of each source partition.
     ranges: BTreeMap<SourceId, OffsetRange>,
     offsets: u64,
 }
 
-/// By source partition, in the order of the source's offsets.
+/// The copies of each source partition, sorted by source offset.
 type Copies = HashMap<SourceId, VecDeque<FoundCopy>>;
 
 impl Verifier<'_> {
     pub(super) fn compare_streams(&mut self, topics: &BTreeSet<usize>) -> Result<(), Error> {
         let (expected, found) = self.add_up(topics)?;
-        let doubtful = expected.compare(&found, &mut self.reports);
-        let mut rounds = self.plan_rounds(&doubtful, Scope::Everything, &found);
-        rounds.extend(self.plan_rounds(&doubtful, Scope::Repeats, &found));
+        let to_recheck = expected.compare(&found, &mut self.reports);
+        let mut rounds = self.plan_rounds(&to_recheck, Recheck::Everything, &found);
+        rounds.extend(self.plan_rounds(&to_recheck, Recheck::Repeats, &found));
         self.progress.extend(rounds.iter().flat_map(|round| round.ranges.values()).map(|range| range.len()).sum());
         rounds.iter().try_for_each(|round| self.compare_records(round, &found))
     }
 
-    /// Reads the two sides at the same time.
+    /// Computes the checksums of both sides, which are read at the same time.
     fn add_up(&mut self, topics: &BTreeSet<usize>) -> Result<(ExpectedChunks, FoundChunks), Error> {
         let ranges = self.ranges_of(topics, |partition| partition.committed_range());
         let foreseen = self.look_up_targets(topics)?;
-        let (sources, digester) = (self.sources, self.digester);
-        let (mut expected, mut found) = (ExpectedChunks::default(), FoundChunks::default());
+        let sources = self.sources;
+        let digester = self.digester;
+        let mut expected = ExpectedChunks::default();
+        let mut found = FoundChunks::default();
         let has_failed = AtomicBool::new(false);
         let mut read_targets = |targets: &mut Targets<'_>, ids: &[TargetId], reports: &mut [TopicReport]| {
             targets.read_whole(ids, reports, |copy, partition, reports| {
@@ -86,10 +88,11 @@ impl Verifier<'_> {
         Ok((expected, found))
     }
 
-    fn plan_rounds(&self, doubtful: &BTreeMap<ChunkId, Scope>, scope: Scope, found: &FoundChunks) -> Vec<Round> {
+    fn plan_rounds(&self, to_recheck: &BTreeMap<ChunkId, Recheck>, scope: Recheck, found: &FoundChunks) -> Vec<Round> {
         let mut rounds: Vec<Round> = Vec::new();
-        for id in doubtful.keys().filter(|id| doubtful[id] == scope) {
-            let (wanted, committed) = (found.offsets(*id, scope), self.sources[id.source].committed_range());
+        for id in to_recheck.keys().filter(|id| to_recheck[id] == scope) {
+            let wanted = found.offsets(*id, scope);
+            let committed = self.sources[id.source].committed_range();
             let range = OffsetRange { start: wanted.start.max(committed.start), end: wanted.end.min(committed.end) };
             let leaves_hole = |last: &ChunkId| last.source == id.source && last.offsets().end != id.offsets().start;
             let has_room = |round: &Round| {
@@ -109,47 +112,52 @@ impl Verifier<'_> {
 
     fn compare_records(&mut self, round: &Round, found: &FoundChunks) -> Result<(), Error> {
         let mut copies = self.collect_copies(round, found)?;
-        let Self { sources, digester, passed_over, expectations, targets, reports, .. } = self;
+        let Self { sources, digester, skipped, expectations, targets, reports, .. } = self;
         let without_source = |source: SourceId, copy: FoundCopy, report: &mut TopicReport| {
             if sources.topics[source.topic].is_compacted {
                 report.counts.expired += 1;
             } else {
-                let fault = stray(&targets.partitions[copy.target].name, "but the source has no such record");
-                report.different(source.partition, copy.source_offset, fault);
+                let mismatch = misplaced(&targets.partitions[copy.target].name, "but the source has no such record");
+                report.different(source.partition, copy.source_offset, mismatch);
             }
         };
         expectations.read(&Vec::from_iter(round.ranges.clone()), |source, record, expected| {
-            let (offset, report) = (record.raw.offset, &mut reports[source.topic]);
+            let offset = record.raw.offset;
+            let report = &mut reports[source.topic];
             let waiting = copies.entry(source).or_default();
             let earlier = waiting.partition_point(|copy| copy.source_offset < offset);
-            waiting.drain(..earlier).for_each(|copy| without_source(source, copy, report));
+            for copy in waiting.drain(..earlier) {
+                without_source(source, copy, report);
+            }
             let own: Vec<_> = waiting.drain(..waiting.partition_point(|copy| copy.source_offset == offset)).collect();
 
-            let mut verdict = Verdict { source, offset, targets, found, passed_over, report };
+            let mut check = RecordCheck { source, offset, targets, found, skipped, report };
             match expected {
-                Expected::Copy { write, fault } => {
-                    let has_first_copy = round.scope == Scope::Repeats;
-                    if !verdict.on_copies(&own, has_first_copy, &write, digester.of_expected(&write), fault) {
-                        match passed_over.for_unknown_schema(source, record) {
-                            Some(outcome) => outcome.count(&mut verdict.report.counts),
-                            None => verdict.on_absence(&write),
+                Expected::Copy { write, mismatch } => {
+                    let has_first_copy = round.scope == Recheck::Repeats;
+                    if !check.judge_copies(&own, has_first_copy, &write, digester.of_expected(&write), mismatch) {
+                        match skipped.for_unknown_schema(source, record) {
+                            Some(outcome) => outcome.count(&mut check.report.counts),
+                            None => check.judge_absence(&write),
                         }
                     }
                 }
-                // The first pass has counted it.
-                _ if round.scope == Scope::Repeats => verdict.on_unwanted_copies(&own),
+                // The first pass has counted this record already.
+                _ if round.scope == Recheck::Repeats => check.report_unwanted_copies(&own),
                 Expected::NoCopy(outcome) => {
-                    outcome.count(&mut verdict.report.counts);
-                    verdict.on_unwanted_copies(&own);
+                    outcome.count(&mut check.report.counts);
+                    check.report_unwanted_copies(&own);
                 }
                 Expected::Missing(why) => {
-                    verdict.report.missing(source.partition, offset, 1, why);
-                    verdict.on_unwanted_copies(&own);
+                    check.report.missing(source.partition, offset, 1, why);
+                    check.report_unwanted_copies(&own);
                 }
             }
         })?;
         for (source, left) in copies {
-            left.into_iter().for_each(|copy| without_source(source, copy, &mut reports[source.topic]));
+            for copy in left {
+                without_source(source, copy, &mut reports[source.topic]);
+            }
         }
         Ok(())
     }
@@ -157,23 +165,24 @@ impl Verifier<'_> {
     /// Reads again those parts of the targets that hold copies of the round's chunks.
     fn collect_copies(&mut self, round: &Round, found: &FoundChunks) -> Result<Copies, Error> {
         let mut ranges = BTreeMap::<TargetId, OffsetRange>::new();
-        let mut lanes = HashMap::<Lane, Trace>::default();
+        let mut lanes = HashMap::<Lane, CopySpan>::default();
         for id in &round.chunks {
-            for (target, trace) in found.traces(*id, round.scope) {
-                ranges.entry(target).and_modify(|range| *range = range.span(trace.offsets)).or_insert(trace.offsets);
-                let earliest = lanes.entry(Lane { source: id.source, target }).or_insert(trace);
-                if trace.offsets.start < earliest.offsets.start {
-                    *earliest = trace;
+            for (target, span) in found.spans(*id, round.scope) {
+                ranges.entry(target).and_modify(|range| *range = range.span(span.offsets)).or_insert(span.offsets);
+                let earliest = lanes.entry(Lane { source: id.source, target }).or_insert(span);
+                if span.offsets.start < earliest.offsets.start {
+                    *earliest = span;
                 }
             }
         }
 
-        let (sources, chunks) = (self.sources, round.chunks.iter().collect::<HashSet<_>>());
+        let sources = self.sources;
+        let chunks: HashSet<_> = round.chunks.iter().collect();
         let mut copies = Copies::default();
         self.targets.read(&Vec::from_iter(ranges), |copy, _| {
             if let Some(copy) = copy.filter(|copy| copy.placed_among.is_some())
                 && let Some(source) = copy.source.filter(|source| sources[*source].is_committed(copy.provenance.offset))
-                && let Some(Trace { offsets, highest_before }) = lanes.get_mut(&Lane { source, target: copy.target })
+                && let Some(CopySpan { offsets, highest_before }) = lanes.get_mut(&Lane { source, target: copy.target })
                 && copy.record.offset >= offsets.start
             {
                 let source_offset = copy.provenance.offset;
@@ -181,9 +190,14 @@ impl Verifier<'_> {
                 *highest_before = source_offset.max(*highest_before);
                 let is_in_round = source_offset >= sources[source].range.start
                     && chunks.contains(&ChunkId::of(source, source_offset));
-                if is_in_round && (is_late || round.scope == Scope::Everything) {
-                    let (digest, target, target_offset) = (copy.digest, copy.target, copy.record.offset);
-                    let copy = FoundCopy { source_offset, digest, target, target_offset, is_late };
+                if is_in_round && (is_late || round.scope == Recheck::Everything) {
+                    let copy = FoundCopy {
+                        source_offset,
+                        digest: copy.digest,
+                        target: copy.target,
+                        target_offset: copy.record.offset,
+                        is_late,
+                    };
                     copies.entry(source).or_default().push_back(copy);
                 }
             }
@@ -197,48 +211,50 @@ impl Verifier<'_> {
 }
 
 /// Judges one record of a source by its copies.
-struct Verdict<'v, 'a> {
+struct RecordCheck<'v, 'a> {
     source: SourceId,
     offset: i64,
     targets: &'v Targets<'a>,
     found: &'v FoundChunks,
-    passed_over: &'v PassedOver<'a>,
+    skipped: &'v SkippedRecords<'a>,
     report: &'v mut TopicReport,
 }
 
-impl Verdict<'_, '_> {
-    /// Returns whether the right target has a copy at all. Those that came in their turn are first in `copies`.
-    fn on_copies(
+impl RecordCheck<'_, '_> {
+    /// Counts or reports each of `copies`, in which the late ones come last. Returns whether the right target topic has
+    /// a copy at all.
+    fn judge_copies(
         &mut self,
         copies: &[FoundCopy],
         mut has_copy: bool,
         write: &Write<'_>,
         digest: u64,
-        fault: Option<Fault>,
+        mismatch: Option<Mismatch>,
     ) -> bool {
-        let (partition, offset) = (self.source.partition, self.offset);
+        let partition = self.source.partition;
+        let offset = self.offset;
         for copy in copies {
             let target = &self.targets.partitions[copy.target].name;
             if target.topic != write.target.name {
-                self.report.different(partition, offset, stray(target, "where it does not belong"));
+                self.report.different(partition, offset, misplaced(target, "where it does not belong"));
                 continue;
             }
             let mut is_first = !std::mem::replace(&mut has_copy, true);
-            let is_late = copy.is_late && !self.passed_over.may_be_replayed(self.source, offset);
+            let is_late = copy.is_late && !self.skipped.may_be_replayed(self.source, offset);
             if is_first && is_late && self.may_have_expired(copy.target, write) {
                 self.report.counts.expired += 1;
                 is_first = false;
             }
             if is_first && is_late {
-                self.report.different(partition, offset, stray(target, "out of order"));
+                self.report.different(partition, offset, misplaced(target, "but it is out of order"));
             } else if copy.digest != digest {
                 self.report.altered(
                     partition,
                     offset,
-                    Location { partition: target.clone(), offset: copy.target_offset },
+                    CopyLocation { partition: target.clone(), offset: copy.target_offset },
                 );
-            } else if let Some(fault) = &fault {
-                self.report.different(partition, offset, fault.clone());
+            } else if let Some(mismatch) = &mismatch {
+                self.report.different(partition, offset, mismatch.clone());
             } else if is_first {
                 self.report.counts.matched += 1;
             } else {
@@ -248,27 +264,30 @@ impl Verdict<'_, '_> {
         has_copy
     }
 
-    fn on_absence(&mut self, write: &Write<'_>) {
+    fn judge_absence(&mut self, write: &Write<'_>) {
         let partition = TopicPartition { topic: write.target.name.clone(), partition: write.partition };
         if self.targets.id_of(&partition).is_some_and(|target| self.may_have_expired(target, write)) {
             self.report.counts.expired += 1;
-        } else if self.passed_over.has_dead_letter(self.source, self.offset) {
-            let message =
-                format!("it is not in {partition}, but is a dead letter that `reschema replay` can write now");
+        } else if self.skipped.has_dead_letter(self.source, self.offset) {
+            let message = format!(
+                "the record is not in {partition}; it became a dead letter, which `reschema replay` can write now"
+            );
             self.report.missing(self.source.partition, self.offset, 1, message);
         } else {
-            self.report.missing(self.source.partition, self.offset, 1, format!("it is not in {partition}"));
+            self.report.missing(self.source.partition, self.offset, 1, format!("the record is not in {partition}"));
         }
     }
 
-    fn on_unwanted_copies(&mut self, copies: &[FoundCopy]) {
+    fn report_unwanted_copies(&mut self, copies: &[FoundCopy]) {
         for copy in copies {
-            let fault = stray(&self.targets.partitions[copy.target].name, "although the chain does not pass it");
-            self.report.different(self.source.partition, self.offset, fault);
+            let mismatch =
+                misplaced(&self.targets.partitions[copy.target].name, "although the job should not copy this record");
+            self.report.different(self.source.partition, self.offset, mismatch);
         }
     }
 
-    /// Retention takes a partition's oldest records, so it can have taken only copies before the first that is left.
+    /// Retention deletes a partition's oldest records, so it can have deleted only copies before the first one that is
+    /// left.
     fn may_have_expired(&self, target: TargetId, write: &Write<'_>) -> bool {
         let is_before_first =
             self.found.first_in(Lane { source: self.source, target }).is_none_or(|first| self.offset < first);

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use reschema_kafka::{Admin, Fetch, Fetcher, Next, OffsetRange, Record, TopicPartition, partitions_of};
 
 use super::content::Digester;
-use super::report::{Fault, TopicReport};
+use super::report::{Mismatch, TopicReport};
 use super::sources::{SourceId, Sources};
 use crate::Error;
 use crate::connect::ConnectedJob;
@@ -32,19 +32,21 @@ pub(super) struct TargetPartition {
     pub range: OffsetRange,
     /// How many partitions its topic has.
     count: i32,
-    /// The source topic under which its foreign records are counted. `None` once they have been.
+    /// The index of the source topic whose report counts this partition's foreign records. `None` once they have been
+    /// counted.
     owner: Option<usize>,
 }
 
 /// A record of a target that names its source.
-pub(super) struct Copy<'a> {
+pub(super) struct TargetCopy<'a> {
     pub target: TargetId,
     pub record: Record<'a>,
     pub provenance: Provenance<'a>,
     /// `None` if it was copied from a topic that the job does not read.
     pub source: Option<SourceId>,
     pub digest: u64,
-    /// The largest number of partitions that the target has had, and under which the copy belongs where it is.
+    /// The largest partition count that the target has had under which the copy belongs in this partition. `None` if
+    /// the copy is in the wrong partition under every count.
     pub placed_among: Option<i32>,
 }
 
@@ -66,7 +68,7 @@ impl<'a> Targets<'a> {
         self.ids.get(partition).copied()
     }
 
-    /// The partitions of these topics, which come with their numbers of partitions and their first source.
+    /// Looks up the ranges of these topics' partitions, unless they are known already, and returns their ids.
     pub fn look_up(&mut self, topics: &BTreeMap<String, TargetInUse>) -> Result<Vec<TargetId>, Error> {
         let names = partitions_of(&topics.iter().map(|(name, topic)| (name.clone(), topic.partitions)).collect());
         let new: Vec<_> = names.iter().filter(|name| !self.ids.contains_key(*name)).cloned().collect();
@@ -83,16 +85,20 @@ impl<'a> Targets<'a> {
         &mut self,
         ids: &[TargetId],
         reports: &mut [TopicReport],
-        mut visit: impl FnMut(&Copy<'_>, &TopicPartition, &mut [TopicReport]) -> Next,
+        mut visit: impl FnMut(&TargetCopy<'_>, &TopicPartition, &mut [TopicReport]) -> Next,
     ) -> Result<(), Error> {
         let ranges: Vec<_> = ids.iter().map(|id| (*id, self.partitions[*id].range)).collect();
         self.read(&ranges, |copy, partition| {
-            if let Some(owner) = partition.owner.filter(|_| copy.is_none_or(|copy| copy.source.is_none())) {
+            if let Some(owner) = partition.owner
+                && copy.is_none_or(|copy| copy.source.is_none())
+            {
                 reports[owner].counts.foreign += 1;
             }
             copy.map_or(Next::Continue, |copy| visit(copy, &partition.name, reports))
         })?;
-        ids.iter().for_each(|id| self.partitions[*id].owner = None);
+        for id in ids {
+            self.partitions[*id].owner = None;
+        }
         Ok(())
     }
 
@@ -100,7 +106,7 @@ impl<'a> Targets<'a> {
     pub fn read(
         &mut self,
         ranges: &[(TargetId, OffsetRange)],
-        mut visit: impl FnMut(Option<&Copy<'_>>, &TargetPartition) -> Next,
+        mut visit: impl FnMut(Option<&TargetCopy<'_>>, &TargetPartition) -> Next,
     ) -> Result<(), Error> {
         let Self { partitioning, sources, digester, fetcher, partitions, ids, .. } = self;
         let ranges: Vec<_> = ranges.iter().map(|(id, range)| (partitions[*id].name.clone(), *range)).collect();
@@ -110,7 +116,7 @@ impl<'a> Targets<'a> {
             let mut headers = Vec::new();
             let mut next = Next::Continue;
             for record in batch.records() {
-                // Headers that cannot be read are no copy's.
+                // A record whose headers cannot be read is not a copy, so the error is ignored.
                 record.headers.read_into(&mut headers).ok();
                 let copy = Provenance::read(&headers).map(|provenance| {
                     let source = sources.id_of_copy(&provenance);
@@ -119,7 +125,7 @@ impl<'a> Targets<'a> {
                     };
                     let earlier_counts =
                         source.iter().flat_map(|id| sources.topics[id.topic].target_sizes.iter().rev().copied());
-                    Copy {
+                    TargetCopy {
                         target,
                         record,
                         provenance,
@@ -140,14 +146,15 @@ impl<'a> Targets<'a> {
     }
 }
 
-/// A target that exists.
+/// A target topic that exists.
 #[derive(Clone, Copy)]
 pub(super) struct TargetInUse {
     pub partitions: i32,
+    /// The index of the first source topic that is written to it.
     pub first_source: usize,
 }
 
-/// For a copy that lies where it should not.
-pub(super) fn stray(partition: &TopicPartition, why: &str) -> Fault {
-    Fault::new(format!("it is in {partition}, {why}"))
+/// The mismatch for a copy that is where it should not be.
+pub(super) fn misplaced(partition: &TopicPartition, why: &str) -> Mismatch {
+    Mismatch::new(format!("a copy is in {partition}, {why}"))
 }

@@ -1,5 +1,5 @@
-//! Whether the job has passed over a record that has no copy. It may have done so with a record that is good now, as
-//! when a lost schema has been supplied since.
+//! Finds out whether the job skipped a record that has no copy. It may have skipped a record that is good now, as when
+//! a lost schema has been supplied since.
 
 use foldhash::HashMap;
 use reschema_kafka::{Fetch, Next, partitions_of};
@@ -8,29 +8,29 @@ use reschema_wire::{Frame, SchemaId};
 
 use super::report::Counts;
 use super::sources::{SourceId, Sources};
-
 use crate::connect::ConnectedJob;
 use crate::placement::Provenance;
 use crate::process::SourceRecord;
 use crate::settled::settled_ranges;
 use crate::{Error, Job};
 
-/// It keeps eight bytes for each dead letter of the job's topics.
-pub(super) struct PassedOver<'a> {
+/// The evidence that records were skipped: the job's dead letters, at eight bytes each, and the notes in its commits.
+pub(super) struct SkippedRecords<'a> {
     job: &'a Job,
     sources: &'a Sources,
+    /// The source offsets of the dead letters, sorted.
     dead_letters: HashMap<SourceId, Vec<i64>>,
-    /// Whether retention has taken some dead letters.
-    is_cut: bool,
+    /// Whether retention has deleted some dead letters.
+    has_lost_dead_letters: bool,
 }
 
-/// A record that rightly has no copy.
+/// Why a record should have no copy.
 #[derive(Clone, Copy)]
 pub(super) enum NoCopy {
     Filtered,
     DeadLettered,
     Skipped,
-    /// Retention has taken its dead letter.
+    /// Retention has deleted the record's dead letter.
     Expired,
 }
 
@@ -45,14 +45,15 @@ impl NoCopy {
     }
 }
 
-impl<'a> PassedOver<'a> {
+impl<'a> SkippedRecords<'a> {
     pub fn read(connected: &ConnectedJob<'a>, sources: &'a Sources, fetcher: &mut impl Fetch) -> Result<Self, Error> {
-        let mut this = Self { job: connected.job, sources, dead_letters: HashMap::default(), is_cut: false };
+        let mut this =
+            Self { job: connected.job, sources, dead_letters: HashMap::default(), has_lost_dead_letters: false };
         let Some(letters) = &connected.job.errors.dead_letters else { return Ok(this) };
         let cluster = &connected.clusters.target;
         let partitions = partitions_of(&cluster.find_topics([&letters.topic])?);
         let ranges: Vec<_> = partitions.iter().cloned().zip(settled_ranges(cluster, &partitions)?).collect();
-        this.is_cut = ranges.iter().any(|(_, range)| range.start > 0);
+        this.has_lost_dead_letters = ranges.iter().any(|(_, range)| range.start > 0);
         fetcher.fetch(&ranges, |batch| {
             for provenance in batch.records().filter_map(|record| Provenance::of_copy(&record)) {
                 if let Some(source) = sources.id_of_copy(&provenance) {
@@ -61,7 +62,9 @@ impl<'a> PassedOver<'a> {
             }
             Ok::<_, Error>(Next::Continue)
         })?;
-        this.dead_letters.values_mut().for_each(|offsets| offsets.sort_unstable());
+        for offsets in this.dead_letters.values_mut() {
+            offsets.sort_unstable();
+        }
         Ok(this)
     }
 
@@ -74,10 +77,11 @@ impl<'a> PassedOver<'a> {
         self.has_dead_letter(source, offset) || self.may_have_expired(source, offset)
     }
 
-    /// How the job has passed over a record that is not bad now, because it did not know the record's schema then. A
-    /// dead letter alone does not show that, as another job may have written it.
+    /// Says what became of a record that is good now, if the job skipped it because its schema was unknown then. A dead
+    /// letter alone does not prove that, as another job may have written it.
     pub fn for_unknown_schema(&self, source: SourceId, record: &SourceRecord<'_>) -> Option<NoCopy> {
-        let (offset, notes) = (record.raw.offset, &self.sources[source].notes);
+        let offset = record.raw.offset;
+        let notes = &self.sources[source].notes;
         let has_dead_letter = self.has_dead_letter(source, offset);
         if !has_dead_letter && (self.job.errors.dead_letters.is_some() || !notes.has_skipped()) {
             return None;
@@ -85,15 +89,15 @@ impl<'a> PassedOver<'a> {
         let record = record.for_chain();
         let id = |part| Some(Frame::read(part, record.part(part)?, record.headers()).ok()?.id);
         let is_supplied = |id| self.job.options.local_schemas.iter().any(|file| SchemaId::Id(file.id) == id);
-        // Commits of format 1 have no notes.
+        // Commits in format 1 have no notes, so a dead letter whose schema is now in `missing.schemas` counts too.
         let was_unknown = |id| notes.was_skipped(id, offset) || has_dead_letter && is_supplied(id);
         let outcome = if has_dead_letter { NoCopy::DeadLettered } else { NoCopy::Skipped };
         Part::BOTH.into_iter().filter_map(id).any(was_unknown).then_some(outcome)
     }
 
-    /// Whether retention may have taken a dead letter of this offset.
+    /// Whether retention may have deleted a dead letter of the record at this offset.
     pub fn may_have_expired(&self, source: SourceId, offset: i64) -> bool {
-        self.is_cut
+        self.has_lost_dead_letters
             && self.dead_letters.get(&source).and_then(|offsets| offsets.first()).is_none_or(|first| offset < *first)
     }
 }
