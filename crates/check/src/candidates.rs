@@ -1,4 +1,5 @@
-//! From the new files to *candidates*: each schema under each of its subjects, after the chain.
+//! Turns the new files into *candidates*. A candidate is one schema under one of its subjects, after the job's
+//! transforms.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -17,7 +18,7 @@ use crate::compare::Violation;
 use crate::error::Error;
 use crate::report::{Notice, ReportedViolation, located};
 use crate::rules::{AMBIGUOUS_TYPE, CHAIN_FAILS, NO_SUBJECT, SUBJECT_CLASH};
-use crate::sharing::Usage;
+use crate::sharing::TypeUsage;
 use crate::subjects::Basis;
 
 /// The new side of a check.
@@ -71,7 +72,7 @@ impl Check<'_> {
             return Err(Error::NoMainSchema(self.new[0].clone()));
         }
         candidates.note_empty_files();
-        // Of single files it is no news that they lack most of the map's names.
+        // Single files are expected to lack most of the map's names, so only folders get this warning.
         if self.new.iter().all(|path| path.is_dir()) {
             candidates.notices.extend(self.subjects.unused(&candidates.tree, &candidates.schemas));
         }
@@ -142,7 +143,7 @@ impl Check<'_> {
         Ok(())
     }
 
-    /// The subject that `run` would register a version of `subject` under, and the schema.
+    /// Applies the transforms to a version of `subject`. Returns the subject and the schema that `run` would register.
     fn rewrite(&self, subject: &str, basis: Basis, schema: &Schema) -> Result<(String, Schema), ChainError> {
         if basis == Basis::Unassigned {
             return Ok((subject.to_owned(), schema.clone()));
@@ -155,8 +156,12 @@ impl Check<'_> {
             let Some((outcome, rewritten)) =
                 outcome.as_ref().and_then(|outcome| Some((outcome, outcome.schema(part)?)))
             else {
-                let message = format!("no {part} of topic {topic} passes the chain");
-                return Err(ChainError::Schema(vec![Finding::error("all-dropped", message, "leave the file out")]));
+                let message = format!(
+                    "there is no schema to check, as the transforms drop every record or leave it no Avro {part}. They \
+                     saw the topic name `{topic}`, which comes from the subject {subject}"
+                );
+                let remedy = "leave the file out of the check, or give it its topic's subject with --subjects";
+                return Err(ChainError::Schema(vec![Finding::error("all-dropped", message, remedy)]));
             };
             topic = outcome.topic().to_owned();
             schema = rewritten.clone();
@@ -170,23 +175,24 @@ impl Check<'_> {
         Ok((target_subject.unwrap_or(subject.to_owned()), schema))
     }
 
-    /// A registry knows a type without a subject only if it is shared. One that no subject uses is never checked
-    /// against it, which takes a warning.
+    /// Drops the candidates that a registry would not hold. A type without a subject is registered only if it is
+    /// shared. A type that no schema uses is never checked at all, so it gets a warning.
     fn keep_registered_subjects(&self, candidates: &mut Candidates) -> Result<(), Error> {
         let assigned = candidates.all.iter().filter(|candidate| candidate.basis != Basis::Unassigned);
         let assigned: Vec<_> = assigned.map(|candidate| candidate.source).collect();
-        let usage = Usage::of(assigned.iter().map(|source| &candidates.schemas[*source]));
+        let usage = TypeUsage::of(assigned.iter().map(|source| &candidates.schemas[*source]));
         let is_whole = assigned.iter().all(|source| candidates.schemas[*source].parsed.is_ok());
         let Candidates { all, schemas, notices, .. } = candidates;
         let unassigned = |candidate: &Candidate| candidate.basis == Basis::Unassigned && candidate.schema.is_ok();
-        let usage_of_all = Usage::of(all.iter().filter(|it| unassigned(it)).map(|it| &schemas[it.source]));
+        let usage_of_all =
+            TypeUsage::of(all.iter().filter(|other| unassigned(other)).map(|other| &schemas[other.source]));
         all.retain(|candidate @ Candidate { source, file, line, subject, .. }| {
             let origin = schemas[*source].origin();
             let is_used = origin.is_some_and(|origin| usage.is_used(origin) || usage_of_all.is_used(origin));
             if unassigned(candidate) && !is_used && is_whole {
                 let message = format!(
-                    "`{subject}` has no subject and no schema uses it, so it is left out. Give it one with --subjects, \
-                     or pass --subject-strategy record-name"
+                    "`{subject}` has no subject and no schema uses it, so it is left out. Give it a subject with \
+                     --subjects, or pass --subject-strategy record-name"
                 );
                 notices.push(Notice::about(NO_SUBJECT, subject, message).at(file, *line as usize));
             }
@@ -199,9 +205,10 @@ impl Check<'_> {
     }
 
     /// Adds the shared types of files that were not given, such as those of `--ref`.
-    fn add_referred_types(&self, candidates: &mut Candidates, usage: &Usage) -> Result<(), Error> {
+    fn add_referred_types(&self, candidates: &mut Candidates, usage: &TypeUsage) -> Result<(), Error> {
         let Candidates { tree, files, schemas, .. } = &*candidates;
-        let mut others: BTreeSet<_> = schemas.iter().flat_map(|schema| &schema.origins).map(|it| it.file).collect();
+        let mut others: BTreeSet<_> =
+            schemas.iter().flat_map(|schema| &schema.origins).map(|origin| origin.file).collect();
         for given in files {
             others.remove(&given.id);
         }
@@ -217,7 +224,7 @@ impl Check<'_> {
 }
 
 impl Candidates {
-    /// Puts its folder before the subject of each file whose name another file has too.
+    /// Where several files have the same name, prefixes each one's subject with its folder.
     pub fn tell_namesakes_apart(&mut self, is_one_folder: bool) {
         let mut counts = HashMap::<_, usize>::new();
         for file in &self.files {
@@ -240,8 +247,8 @@ impl Candidates {
         }
     }
 
-    /// A chain may mean to merge topics, so only schemas that it has not touched can clash. Among files, a subject
-    /// that nobody has chosen is only a label.
+    /// Warns where different schemas have the same subject. Transforms may merge topics on purpose, which is no clash.
+    /// Without a registry, a subject that the user has not chosen is only a label, and cannot clash either.
     fn note_clashes(&mut self, is_for_registry: bool) {
         let mut owners = HashMap::new();
         for candidate @ Candidate { subject, file, line, basis, .. } in &self.all {
@@ -255,7 +262,7 @@ impl Candidates {
                 && !is_merged
             {
                 let message = format!(
-                    "another schema, in {}, has the subject {subject} too. Give each its own with --subjects",
+                    "another schema, in {}, has the subject {subject} too. Give each its own subject with --subjects",
                     first.file.display()
                 );
                 self.notices.push(Notice::about(SUBJECT_CLASH, subject, message).at(file, *line as usize));

@@ -23,17 +23,17 @@ pub struct Check<'a> {
     pub baseline: Baseline,
     /// Files or folders with types that the schemas refer to.
     pub references: &'a [PathBuf],
-    /// Whether the shared types of other files than `new` are checked too, as they are to be registered.
+    /// Whether shared types from files outside `new` are checked too. `registry push` needs that, as it registers them.
     pub includes_referred_types: bool,
     /// Whether every schema is to stand alone in the registry, so that shared types need no subjects.
     pub inlines: bool,
     pub subjects: Subjects,
     /// Takes the place of the registry's compatibility level.
     pub level: Option<Level>,
-    /// Whether to say what readers get, beside what the registry accepts.
+    /// Whether to check that readers get the right values, as well as that the registry accepts the schema.
     pub checks_readers: bool,
     pub waivers: Waivers,
-    /// Is applied to each new schema first.
+    /// The transforms that are applied to each new schema before it is checked.
     pub chain: &'a Chain,
     /// Names the subject that a rewritten schema is registered under.
     pub naming: &'a RewriterOptions,
@@ -100,7 +100,7 @@ impl Check<'_> {
         let mut reports = Vec::new();
         for (subject, history) in subjects.iter().zip(baseline::registered(registry, &subjects, self.progress)?) {
             if history.is_not_avro {
-                tracing::info!("{subject} is not Avro, and is passed over");
+                tracing::info!("{subject} is not Avro, and is skipped");
             } else {
                 reports.push(self.audit_history(subject, &history));
             }
@@ -112,9 +112,13 @@ impl Check<'_> {
         let unused = self.waivers.apply(&mut subjects, &mut notices);
         notices.extend(unused);
         if subjects.iter().all(|subject| subject.status == Status::New) {
-            let message = "nothing was compared, as no earlier version was found. \
-                           A file is named <subject>.avsc, unless --subject or --subjects names it";
-            notices.push(Notice::new(NOTHING_COMPARED, message.to_owned()));
+            let hint = if self.new.is_empty() {
+                "Check the registry's URL, and --subject if it is given"
+            } else {
+                "A file's subject is its name without the extension; set another with --subject or --subjects"
+            };
+            let message = format!("nothing was compared, as no earlier version was found. {hint}");
+            notices.push(Notice::new(NOTHING_COMPARED, message));
         }
         Report { subjects, notices, checks_readers: self.checks_readers, files: None, topic: None }
     }
@@ -144,7 +148,8 @@ fn all_subjects(registry: &Registry) -> Result<Vec<String>, Error> {
     if others > 0 {
         let noun = if others == 1 { "subject" } else { "subjects" };
         tracing::warn!(
-            "the audit leaves out {others} {noun} in other contexts; end the URL with /contexts/NAME for those"
+            "the audit leaves out {others} {noun} in other contexts; to audit a context, end the URL with \
+             /contexts/NAME"
         );
     }
     Ok(listed.own)

@@ -1,4 +1,4 @@
-//! Why a check could not be made. What it finds in schemas is in its report, and is no error.
+//! Why a check could not be made. Problems that it finds in schemas are not errors; they are in its report.
 
 use std::path::PathBuf;
 
@@ -21,16 +21,20 @@ pub enum Error {
     NoNewSchemas,
     #[error("there is no .avsc, .avdl or .avpr file to check in the folder or below it")]
     EmptyFolder,
-    #[error("--subject needs a single file")]
+    #[error("--subject needs a single file; to name the subjects of several files, use --subjects")]
     SubjectOfSeveralFiles,
-    #[error("{} is named like none of the new schemas, so it is not clear whose earlier version it is", .0.display())]
+    #[error(
+        "{} matches none of the new schemas by file name or type name, so it is not clear whose earlier version it is. \
+         Check it against a single new file, or leave it out of --against",
+        .0.display()
+    )]
     UnmatchedBaseline(PathBuf),
     #[error("{} has no main schema for --subject to name; map its types to subjects with --subjects", .0.display())]
     NoMainSchema(PathBuf),
     #[error("{}, line {line}: {why}", file.display())]
     SubjectsFile { file: PathBuf, line: usize, why: String },
     #[error(
-        "no schema has the subject {0}, so it is not clear which one is to read the topic. Name a single file, map a \
+        "no schema has the subject {0}, so it is not clear which schema should read the topic. Name a single file, map a \
          record to that subject with --subjects, or pass --subject-strategy record-name"
     )]
     NoReader(String),

@@ -1,8 +1,9 @@
 //! Two verdicts on new schemas: whether a registry will accept them, and whether readers will get the values that
 //! were written.
 //!
-//! A [`Check`] reads a tree of schema files, gives each schema its [`Subjects`], applies a chain, and compares each
-//! with its earlier versions in a [`Baseline`]: other files, a git revision or a registry. The result is a [`Report`].
+//! A [`Check`] reads a tree of schema files, gives each schema its [`Subjects`], applies a job's transforms, and
+//! compares each schema with its earlier versions in a [`Baseline`]: other files, a git revision or a registry. The
+//! result is a [`Report`].
 //! [`violations`] is the comparison alone, which does no I/O.
 
 mod baseline;

@@ -1,4 +1,5 @@
-//! The new schemas as a registry is to hold them: each shared type under its own subject, and referred to by the others.
+//! The new schemas in the form in which they are registered: each shared type has its own subject, and the schemas
+//! that use it refer to that subject.
 
 use std::collections::{HashMap, HashSet};
 
@@ -12,14 +13,14 @@ use crate::check::Compared;
 use crate::error::Error;
 use crate::rules::{AMBIGUOUS_TYPE, SUBJECT_CLASH};
 
-/// The one version of a subject. Each of its references names version 1 of another.
+/// The schema to register under a subject. Each of its references names version 1 of another publication.
 pub struct Publication {
     pub subject: String,
     pub text: SchemaText,
 }
 
 impl Compared<'_> {
-    /// A schema that the chain has changed stands alone.
+    /// One publication for each subject. A schema that the transforms have changed has its types inlined.
     pub fn publications(&self) -> Result<Vec<Publication>, Error> {
         let candidates = &self.candidates;
         let is_doubtful = |rule| rule == AMBIGUOUS_TYPE.name || rule == SUBJECT_CLASH.name;
@@ -27,12 +28,16 @@ impl Compared<'_> {
             return Err(Error::Unpublishable(notice.message.clone()));
         }
         let readable = candidates.all.iter().filter_map(|candidate| {
-            let (source, schema) = (&candidates.schemas[candidate.source], candidate.schema.as_ref().ok()?);
+            let source = &candidates.schemas[candidate.source];
+            let schema = candidate.schema.as_ref().ok()?;
             Some((candidate, source, schema, source.parsed.as_ref().is_ok_and(|original| original == schema)))
         });
         let mut subjects = HashMap::new();
         for (candidate, source, _, is_original) in readable.clone() {
-            if let Some(origin) = source.origin().filter(|_| is_original && !self.check.inlines) {
+            if is_original
+                && !self.check.inlines
+                && let Some(origin) = source.origin()
+            {
                 subjects.entry(origin).or_insert(candidate.subject.as_str());
             }
         }
@@ -50,7 +55,7 @@ impl Compared<'_> {
                 Some(other) if other == schema => continue,
                 Some(_) => {
                     let why =
-                        format!("the chain gives two different schemas the subject {subject}; push one at a time");
+                        format!("the transforms give two different schemas the subject {subject}; push one at a time");
                     return Err(Error::Unpublishable(why));
                 }
                 None => {}
@@ -63,8 +68,10 @@ impl Compared<'_> {
     }
 }
 
-/// A type that leads back to the schema is inlined, as references cannot form a cycle. For the same reason a type may
-/// be a part of the reference before it, and then needs none of its own.
+/// The schema's text, with references in place of the types that have `subjects`.
+///
+/// References cannot form a cycle, so a type that leads back to the schema is inlined. For the same reason a type may
+/// already be inlined in an earlier reference, and then needs no reference of its own.
 fn referring(source: &FileSchema, schema: &Schema, subjects: &HashMap<Origin, &str>) -> SchemaText {
     let graph = schema.graph();
     let root = source.origin().map(|_| TypeId(0));
@@ -95,7 +102,8 @@ fn reach(graph: &Graph, id: TypeId) -> HashSet<TypeId> {
 
 /// Visits each named type once, in the order of the text, and looks inside it if `enter` says so. Returns them all.
 fn visit(graph: &Graph, start: &Type, mut enter: impl FnMut(TypeId) -> bool) -> HashSet<TypeId> {
-    let (mut seen, mut pending) = (HashSet::new(), vec![start]);
+    let mut seen = HashSet::new();
+    let mut pending = vec![start];
     while let Some(ty) = pending.pop() {
         pending.extend(ty.children().iter().rev());
         if let Kind::Named(id) = ty.kind

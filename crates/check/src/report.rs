@@ -14,7 +14,7 @@ pub struct Report {
     pub subjects: Vec<SubjectReport>,
     /// Warnings about the check as a whole.
     pub notices: Vec<Notice>,
-    /// Whether it says what readers get, beside what the registry accepts.
+    /// Whether readers were checked, as well as what the registry accepts.
     pub checks_readers: bool,
     /// `None` in an audit.
     pub files: Option<FileCounts>,
@@ -24,7 +24,7 @@ pub struct Report {
 pub struct FileCounts {
     /// The schema files that were read.
     pub read: usize,
-    /// Those of them that have a schema with an earlier version, or with records in the topic.
+    /// How many of those files have a schema with an earlier version, or with records in the topic.
     pub compared: usize,
     pub passed_over: Vec<PassedOver>,
 }
@@ -38,23 +38,24 @@ pub struct SubjectReport {
     pub status: Status,
     /// In an audit, the levels that the whole history meets, strictest first.
     pub levels_met: Vec<Level>,
-    /// The earlier versions with which readers get the right values, oldest first, and the others. In an audit they
-    /// are compared with the latest. Both are empty unless readers are checked.
+    /// The earlier versions with which readers get the right values, oldest first. In an audit they are compared with
+    /// the latest version. It is empty unless readers are checked.
     pub safe_for: Vec<String>,
+    /// The other earlier versions. It too is empty unless readers are checked.
     pub unsafe_for: Vec<String>,
     pub findings: Vec<ReportedViolation>,
 }
 
-/// Who chose a subject's compatibility level.
+/// Where a subject's compatibility level comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LevelSource {
-    /// The caller.
+    /// The caller set it, as with `--level`.
     Flag,
     /// The subject's own configuration in the registry.
     Subject,
     /// The registry's global configuration.
     Registry,
-    /// Nobody.
+    /// Nothing sets a level, so it is BACKWARD.
     Default,
 }
 
@@ -66,7 +67,7 @@ pub enum Status {
     /// It is the latest version.
     Unchanged,
     Changed,
-    /// It could not be parsed, or the chain failed on it.
+    /// It could not be parsed, or the transforms failed on it.
     Unreadable,
     /// There is no new schema, and the history itself was checked.
     Audited,
@@ -77,7 +78,7 @@ pub enum Status {
 #[derive(Clone)]
 pub struct ReportedViolation {
     pub violation: Violation,
-    /// The file that its line is in, or in an audit the version.
+    /// The file that the violation is in or, in an audit, the version.
     pub location: String,
     pub is_waived: bool,
 }
@@ -88,11 +89,12 @@ pub enum Severity {
     Warning,
 }
 
+/// A warning about the check itself, and not about a change to a schema.
 pub struct Notice {
     pub rule: &'static str,
     /// A file, and a line in it.
     pub file: Option<(PathBuf, usize)>,
-    /// What a waiver has to name.
+    /// The subject that a waiver must name. `None` if the notice cannot be waived.
     pub subject: Option<String>,
     pub message: String,
     pub is_waived: bool,
@@ -103,7 +105,7 @@ impl Notice {
         Self { rule, file: None, subject: None, message, is_waived: false }
     }
 
-    /// One that a waiver can accept.
+    /// A notice that a waiver for `subject` can accept.
     pub(crate) fn about(rule: &'static Rule, subject: &str, message: String) -> Self {
         Self { subject: Some(subject.to_owned()), ..Self::new(rule.name, message) }
     }
@@ -122,7 +124,7 @@ pub struct Totals {
 }
 
 impl Report {
-    /// Those that are not waived.
+    /// The notices that are not waived.
     pub fn open_notices(&self) -> impl Iterator<Item = &Notice> {
         self.notices.iter().filter(|notice| !notice.is_waived)
     }
@@ -161,7 +163,7 @@ pub(crate) fn located(violations: impl IntoIterator<Item = Violation>, location:
 impl ReportedViolation {
     pub(crate) fn unreadable(location: &str, error: &SchemaError) -> Self {
         let remedy = if error.undefined.is_some() {
-            "define the type, or pass the file that does with --ref"
+            "define the type, or pass the file that defines it with --ref"
         } else {
             "correct the schema"
         };

@@ -6,7 +6,7 @@ use reschema_schema_model::IncompatibilityKind;
 pub enum Impact {
     /// The registry refuses the schema.
     Refusal,
-    /// The registry may take it, and readers fail or get wrong values.
+    /// The registry may accept the schema, but readers fail or get wrong values.
     Error,
     Warning,
 }
@@ -58,7 +58,8 @@ rules! {
     RECORDS_NOT_CHECKED "records-not-checked" Warning
 }
 
-/// The rule for one of the registry's reasons, and its remedies where the new schema reads and where it is read.
+/// The rule for one of the registry's reasons to refuse, with two remedies. The first applies if the new schema is the
+/// reader, and the second if it is the writer.
 pub(crate) fn of_refusal(kind: IncompatibilityKind) -> (&'static Rule, [&'static str; 2]) {
     const NEW_FIELD: &str = "keep the field as it was, and add a new one with a default";
     match kind {

@@ -14,16 +14,16 @@ use crate::error::Error;
 use crate::report::Notice;
 use crate::rules::UNUSED_SUBJECT;
 
-/// Each hint at a near name looks at every name.
+/// How many warnings get a "Did you mean" hint. Each hint is costly, as it is compared with every name.
 const MAX_HINTS: usize = 20;
 
-/// The default names each subject after its file.
+/// How schemas get their subjects. By default each subject is named after its file.
 #[derive(Default)]
 pub struct Subjects {
-    /// For the main schema of a single file, or the subject to audit.
+    /// The subject of a single file's main schema, or the only subject to audit.
     pub single: Option<String>,
     pub map: Option<SubjectMap>,
-    /// For the schemas that the map lacks. Without a map it is [`Strategy::FileName`].
+    /// Names the subjects of the schemas that the map lacks. Without a map the default is [`Strategy::FileName`].
     pub strategy: Option<Strategy>,
 }
 
@@ -36,10 +36,10 @@ pub enum Strategy {
 /// A properties file that lists the subjects of each full name.
 pub struct SubjectMap {
     file: PathBuf,
-    entries: BTreeMap<String, Entry>,
+    entries: BTreeMap<String, MappedName>,
 }
 
-struct Entry {
+struct MappedName {
     line: usize,
     subjects: Vec<String>,
 }
@@ -60,7 +60,7 @@ impl SubjectMap {
         Self::parse(file, &text_file::read(file, limits)?)
     }
 
-    /// The same file as it was. `None` if it was not there, or was no such map.
+    /// The map as its file was in `revision`. `None` if the file did not exist then, or was not a valid map.
     pub(crate) fn in_revision(&self, revision: &Revision, limits: &Limits) -> Result<Option<Self>, Error> {
         let text = revision.read(&self.file, limits)?.and_then(|bytes| text_file::decode(&bytes, limits).ok());
         Ok(text.and_then(|text| Self::parse(&self.file, &text).ok()))
@@ -72,7 +72,7 @@ impl SubjectMap {
 
     fn parse(file: &Path, text: &str) -> Result<Self, Error> {
         let error = |line, why: String| Error::SubjectsFile { file: file.to_owned(), line, why };
-        let mut entries = BTreeMap::<String, Entry>::new();
+        let mut entries = BTreeMap::<String, MappedName>::new();
         for line in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
             let line =
                 line.map_err(|why| error(why.line_number().unwrap_or(1), format!("not a properties file: {why}")))?;
@@ -84,7 +84,8 @@ impl SubjectMap {
                 let why = format!("write {name}=SUBJECT, with commas between several, and without quotes or a comment");
                 return Err(error(line.line_number(), why));
             }
-            let entry = entries.entry(name.clone()).or_insert(Entry { line: line.line_number(), subjects: Vec::new() });
+            let entry =
+                entries.entry(name.clone()).or_insert(MappedName { line: line.line_number(), subjects: Vec::new() });
             for subject in subjects {
                 if !entry.subjects.contains(&subject) {
                     entry.subjects.push(subject);
@@ -101,7 +102,8 @@ impl Subjects {
         self.map.is_none() && self.strategy != Some(Strategy::RecordName)
     }
 
-    /// Where subjects go by names, an `.avsc` file whose union only defines types is a list of those, and no schema.
+    /// Keeps the schemas that count. If subjects are named after files, an `.avsc` file with a union is one schema.
+    /// If they are named after types, a union that only defines types is a list of schemas, and not a schema itself.
     pub(crate) fn select(&self, tree: &Tree, mut schemas: Vec<FileSchema>) -> Vec<FileSchema> {
         if self.follow_files() {
             schemas.retain(|schema| schema.role != Role::Branch);
@@ -119,7 +121,7 @@ impl Subjects {
         schemas
     }
 
-    /// There is at least one.
+    /// The schema's subjects, of which there is at least one, and why it has them.
     pub(crate) fn of(&self, tree: &Tree, schema: &FileSchema) -> (Vec<String>, Basis) {
         let is_main = schema.role == Role::Main;
         if let mapped @ [_, ..] = self.mapped(tree, schema) {
@@ -133,13 +135,13 @@ impl Subjects {
         }
     }
 
-    /// A misspelled name would leave its subject unchecked.
+    /// Warns of each name in the map that no file declares, as a misspelled name would leave its subject unchecked.
     pub(crate) fn unused(&self, tree: &Tree, schemas: &[FileSchema]) -> Vec<Notice> {
         let Some(SubjectMap { file, entries }) = &self.map else { return Vec::new() };
         let keys: BTreeSet<_> = schemas.iter().map(|schema| key(tree, schema)).collect();
         let unmapped = || keys.iter().filter(|key| !entries.contains_key(*key)).map(String::as_str);
         let mut notices = Vec::new();
-        for (name, Entry { line, subjects }) in entries.iter().filter(|(name, _)| !keys.contains(*name)) {
+        for (name, MappedName { line, subjects }) in entries.iter().filter(|(name, _)| !keys.contains(*name)) {
             let near = if notices.len() < MAX_HINTS { closest(name, unmapped()) } else { None };
             let hint = near.map_or("Correct or remove the line".to_owned(), |near| format!("Did you mean `{near}`?"));
             let message = format!("no file declares `{name}`, so {} is not checked. {hint}", subjects.join(", "));
@@ -153,7 +155,7 @@ impl Subjects {
     }
 }
 
-/// A schema without a name, such as a union, goes by that of its file.
+/// The schema's key in the map: its full name or, if it has none, as a union does not, the name of its file.
 fn key(tree: &Tree, schema: &FileSchema) -> String {
     schema.name.as_ref().map_or_else(|| subject_name(tree.path(schema.file)), ToString::to_string)
 }

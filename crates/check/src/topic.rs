@@ -8,7 +8,7 @@ use reschema_wire::SchemaId;
 
 use crate::baseline::Baseline;
 use crate::check::{Compared, NOTHING_COMPARED};
-use crate::compare::{DatumReader, EarlierVersion, Example, Harm, Outcome, Violation, violations};
+use crate::compare::{DatumReader, EarlierVersion, Example, Harm, HarmKind, Violation, violations};
 use crate::error::Error;
 use crate::report::{Notice, ReportedViolation, Status};
 use crate::rules::{PROBABLE_RENAME, RECORDS_MISREAD, RECORDS_NOT_CHECKED, RECORDS_UNREADABLE};
@@ -28,7 +28,7 @@ pub enum Content<'a> {
         writer: &'a Schema,
         datum: &'a [u8],
     },
-    /// Why it is no Avro of a known schema.
+    /// The bytes are not Avro with a known schema, for this reason.
     Other(&'a str),
 }
 
@@ -36,7 +36,7 @@ pub struct TopicReport {
     pub topic: String,
     pub part: Part,
     pub counts: RecordCounts,
-    /// Those of the records whose key or value is null.
+    /// The number of records whose key or value is null.
     pub nulls: u64,
     /// How many offsets were not read, as an open transaction holds them back.
     pub held_back: u64,
@@ -55,33 +55,34 @@ pub struct RecordCounts {
     pub records: u64,
     pub unreadable: u64,
     pub misread: u64,
-    /// They are no Avro, or no new schema is theirs.
+    /// Records that are not valid Avro, or that no new schema is meant to read.
     pub unchecked: u64,
 }
 
 /// Takes a topic's records one by one.
 pub struct TopicScan<'c, 'a> {
     compared: &'c mut Compared<'a>,
-    readers: Readers,
-    /// With the index of the candidate that reads each.
+    readers: ReaderChoice,
+    /// For each writer's schema, the index of the candidate that reads its records, and the reader. `None` if no
+    /// candidate does.
     by_id: HashMap<SchemaId, Option<(usize, DatumReader)>>,
-    harmed: BTreeMap<(usize, Outcome), Harmed>,
+    harmed: BTreeMap<(usize, HarmKind), HarmedRecords>,
     first_unchecked: Option<String>,
     report: TopicReport,
 }
 
 /// Which candidate reads a record.
-enum Readers {
+enum ReaderChoice {
     One(usize),
     /// Under the record-name strategy a topic may hold many types.
     ByName(HashMap<Name, usize>),
 }
 
 /// The records that one candidate cannot read, or those that it misreads.
-struct Harmed {
+struct HarmedRecords {
     count: u64,
     ids: Vec<SchemaId>,
-    /// Where the example is.
+    /// The partition and offset of the first such record.
     place: String,
     violation: Violation,
 }
@@ -107,9 +108,9 @@ impl<'a> Compared<'a> {
         })
     }
 
-    fn readers(&self, subject: &str) -> Result<Readers, Error> {
+    fn readers(&self, subject: &str) -> Result<ReaderChoice, Error> {
         let all = || self.candidates.all.iter().enumerate();
-        let only = |indexes: Vec<usize>| if let [only] = indexes[..] { Some(Readers::One(only)) } else { None };
+        let only = |indexes: Vec<usize>| if let [only] = indexes[..] { Some(ReaderChoice::One(only)) } else { None };
         let of_subject = all().filter(|(_, candidate)| candidate.subject == subject);
         if let Some(one) = only(of_subject.map(|(index, _)| index).collect()) {
             return Ok(one);
@@ -117,7 +118,7 @@ impl<'a> Compared<'a> {
         let named = all().filter(|(_, candidate)| candidate.basis == Basis::RecordName);
         let named: HashMap<_, _> = named.map(|(index, candidate)| (Name::new(&candidate.subject, ""), index)).collect();
         if !named.is_empty() {
-            return Ok(Readers::ByName(named));
+            return Ok(ReaderChoice::ByName(named));
         }
         let assigned = all().filter(|(_, candidate)| candidate.basis != Basis::Unassigned);
         only(assigned.map(|(index, _)| index).collect()).ok_or_else(|| Error::NoReader(subject.to_owned()))
@@ -138,16 +139,17 @@ impl TopicScan<'_, '_> {
             self.add_writer(id, writer);
         }
         let Some((index, reader)) = &self.by_id[&id] else {
-            return self.note_unchecked(record, Some(id), "no new schema that could be read is meant for it");
+            return self.note_unchecked(record, Some(id), "no valid new schema is meant to read it");
         };
         match reader.read(datum) {
             Ok(None) => self.report.count(Some(id), |_| {}),
             Ok(Some(harm)) => {
                 self.report.count(Some(id), |counts| match harm.outcome {
-                    Outcome::Unreadable => counts.unreadable += 1,
-                    Outcome::Misread => counts.misread += 1,
+                    HarmKind::Unreadable => counts.unreadable += 1,
+                    HarmKind::Misread => counts.misread += 1,
                 });
-                let harmed = self.harmed.entry((*index, harm.outcome)).or_insert_with(|| Harmed::new(record, &harm));
+                let harmed =
+                    self.harmed.entry((*index, harm.outcome)).or_insert_with(|| HarmedRecords::new(record, &harm));
                 harmed.count += 1;
                 if !harmed.ids.contains(&id) {
                     harmed.ids.push(id);
@@ -165,11 +167,11 @@ impl TopicScan<'_, '_> {
     pub fn finish(self) {
         let Self { compared, harmed, first_unchecked, report, by_id, readers } = self;
         let TopicReport { topic, part, counts: RecordCounts { records, unchecked, .. }, .. } = &report;
-        for ((index, outcome), Harmed { count, ids, place, mut violation }) in harmed {
+        for ((index, outcome), HarmedRecords { count, ids, place, mut violation }) in harmed {
             let candidate = &compared.candidates.all[index];
-            let what = if outcome == Outcome::Unreadable { "cannot be read" } else { "would be misread" };
+            let what = if outcome == HarmKind::Unreadable { "cannot be read" } else { "would be misread" };
             violation.message =
-                format!("{count} of the {records} records of topic {topic} {what}, such as that at {place}");
+                format!("{count} of the {records} records of topic {topic} {what}, such as the one at {place}");
             violation.against = ids.iter().map(|id| format!("id {id}")).collect();
             if let Ok(schema) = &candidate.schema {
                 violation.line = schema.graph().line_of(&violation.path).unwrap_or(candidate.line);
@@ -187,7 +189,7 @@ impl TopicScan<'_, '_> {
         }
         if matches!(&compared.check.baseline, Baseline::Stored(generations) if generations.is_empty()) {
             let mut used: Vec<_> = by_id.values().flatten().map(|(index, _)| *index).collect();
-            if let Readers::One(index) = readers {
+            if let ReaderChoice::One(index) = readers {
                 used.push(index);
             }
             for index in used {
@@ -195,7 +197,7 @@ impl TopicScan<'_, '_> {
                     compared.subjects[index].status = Status::Scanned;
                 }
             }
-            // Nothing was asked of the others.
+            // The other schemas were compared with nothing, so the report leaves them out.
             compared.subjects.retain(|subject| subject.status != Status::New);
         }
         compared.topic = Some(report);
@@ -203,16 +205,17 @@ impl TopicScan<'_, '_> {
 
     fn add_writer(&mut self, id: SchemaId, writer: &Schema) {
         let index = match &self.readers {
-            Readers::One(index) => Some(*index),
-            Readers::ByName(indexes) => writer.name().and_then(|name| indexes.get(name)).copied(),
+            ReaderChoice::One(index) => Some(*index),
+            ReaderChoice::ByName(indexes) => writer.name().and_then(|name| indexes.get(name)).copied(),
         };
         let candidate = index.map(|index| &self.compared.candidates.all[index]);
         let reader = candidate.and_then(|candidate| candidate.schema.as_ref().ok());
-        // Nothing can count the records that a rename harms, as only its author knows that it is one.
+        // Only the author knows whether a field was renamed, so a likely rename is a warning and counts no records.
         if let (Some(index), Some(candidate), Some(reader)) = (index, candidate, reader) {
             let written = [EarlierVersion { label: format!("id {id}"), schema: writer.clone() }];
             let findings = &mut self.compared.subjects[index].findings;
-            for rename in violations(reader, &written, Level::None).into_iter().filter(|it| it.rule == PROBABLE_RENAME)
+            for rename in
+                violations(reader, &written, Level::None).into_iter().filter(|found| found.rule == PROBABLE_RENAME)
             {
                 if findings
                     .iter()
@@ -230,7 +233,7 @@ impl TopicScan<'_, '_> {
 
     fn note_unchecked(&mut self, record: &TopicRecord<'_>, id: Option<SchemaId>, why: &str) {
         self.report.count(id, |counts| counts.unchecked += 1);
-        self.first_unchecked.get_or_insert_with(|| format!("One is at {}: {why}", place(record)));
+        self.first_unchecked.get_or_insert_with(|| format!("One of them is at {}: {why}", place(record)));
     }
 }
 
@@ -244,13 +247,14 @@ impl TopicReport {
     }
 }
 
-impl Harmed {
+impl HarmedRecords {
     fn new(record: &TopicRecord<'_>, harm: &Harm<'_>) -> Self {
-        let rule = if harm.outcome == Outcome::Unreadable { RECORDS_UNREADABLE } else { RECORDS_MISREAD };
-        let (mut place, mut example) = (place(record), harm.example());
+        let rule = if harm.outcome == HarmKind::Unreadable { RECORDS_UNREADABLE } else { RECORDS_MISREAD };
+        let mut place = place(record);
+        let mut example = harm.example();
         // What a reader makes of such a value depends on the reader.
         if let Some(Example { written, read: Err(why), .. }) = &example
-            && harm.outcome == Outcome::Misread
+            && harm.outcome == HarmKind::Misread
         {
             place += &format!(", which holds {:.100}: {why}", written.to_string());
             example = None;

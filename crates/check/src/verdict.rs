@@ -1,4 +1,4 @@
-//! What is said of one schema and its subject's history.
+//! Builds the report of one subject from its new schema and its history.
 
 use std::collections::HashSet;
 
@@ -22,11 +22,12 @@ impl Check<'_> {
                 return SubjectReport { status: Status::Unreadable, ..report };
             }
         };
-        let (versions, level) = (&history.versions, report.level);
+        let versions = &history.versions;
+        let level = report.level;
         let is_taken_for = |index: &usize| {
             !history.with_other_metadata.contains(index) && versions[*index].schema.equals_in_java(schema)
         };
-        // A registry takes a version that it has without looking at it again.
+        // A registry accepts a version that it already has without checking it again.
         let (mut violations, compared) = match (0..versions.len()).rfind(is_taken_for) {
             Some(index) if index + 1 == versions.len() => {
                 report.status = Status::Unchanged;
@@ -37,7 +38,7 @@ impl Check<'_> {
                 let mut violations = self.compare(schema, versions, level);
                 violations.extend(compare::flaws(schema));
                 violations.extend(reserved_fields(schema, &history.reserved));
-                (violations, versions.len() - level.comparisons(versions.len()).map(|it| it.0).min().unwrap_or(0))
+                (violations, versions.len() - level.comparisons(versions.len()).map(|(old, _)| old).min().unwrap_or(0))
             }
         };
         let compared = if level == Level::None { 1 } else { compared };
@@ -71,7 +72,7 @@ impl Check<'_> {
         SubjectReport { levels_met: compare::levels_met(versions), ..report }
     }
 
-    /// What is known before any comparison.
+    /// The report before any comparison: the level, and the earlier versions that cannot be read.
     fn report(&self, subject: &str, history: &History) -> SubjectReport {
         let (level, level_source) = match self.level {
             Some(level) => (level, LevelSource::Flag),
@@ -99,8 +100,9 @@ impl Check<'_> {
         }
     }
 
-    /// A topic keeps records of versions that the level no longer looks at. `violations` are those with the last
-    /// `compared` versions, and this returns those with the others.
+    /// Notes which versions are safe for readers. A topic may keep records of versions that the level no longer
+    /// compares, so those are compared too. `violations` are the conflicts with the last `compared` versions, and the
+    /// result is the conflicts with the older ones.
     fn note_safety(
         &self,
         report: &mut SubjectReport,

@@ -10,27 +10,28 @@ use reschema_transform::Part;
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Job")]
 pub struct KeyArgs {
-    /// A job file: properties, JSON or YAML. May be repeated
+    /// Read the job's keys from this properties, JSON or YAML file. May be repeated; later files win
     #[arg(short, long, value_name = "JOB")]
     pub config: Vec<PathBuf>,
-    /// Set one key of the job. May be repeated
+    /// Set one key of the job, overriding files and other flags. May be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     pub set: Vec<String>,
 }
 
-/// A job's keys, and the flags that add steps to its chain.
+/// A job's keys, and the flags that append a transform to the job's own.
 #[derive(Args, Default)]
 #[command(next_help_heading = "Job")]
 pub struct JobArgs {
     #[command(flatten)]
     pub keys: KeyArgs,
-    /// Append a Flatten$Value step
+    /// Flatten nested records in values. Appends the transform Flatten$Value
     #[arg(long)]
     pub flatten: bool,
-    /// Append a Conform$Value step, for the schema in FILE. `latest` is the latest of each topic's own subject
+    /// Convert values to the schema in FILE, or with `latest` to the latest version of each topic's own subject.
+    /// Appends the transform Conform$Value
     #[arg(long, value_name = "FILE")]
     pub conform: Option<String>,
-    /// Append a step that gives values this namespace
+    /// Give the schemas of values this namespace. Appends the transform SetSchemaMetadata$Value
     #[arg(long, value_name = "NS")]
     pub namespace: Option<String>,
 }
@@ -39,30 +40,30 @@ pub struct JobArgs {
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Job")]
 pub struct KafkaArgs {
-    /// Sets source.bootstrap.servers
+    /// The Kafka cluster to read from. Sets source.bootstrap.servers
     #[arg(long, value_name = "HOST:PORT")]
     pub bootstrap_server: Option<String>,
-    /// Sets source.schema.registry.url
+    /// The schema registry to read from. Sets source.schema.registry.url
     #[arg(long, value_name = "URL")]
     pub registry: Option<String>,
-    /// Sets name, which is also the consumer group
+    /// The job's name, which is also its consumer group. Sets name
     #[arg(long)]
     pub name: Option<String>,
-    /// Sets topics, a list with commas
+    /// The topics to read, separated by commas. Sets topics
     #[arg(long, value_name = "LIST", conflicts_with = "topics_regex")]
     pub topics: Option<String>,
-    /// Sets topics.regex, which must match whole names
+    /// Read every topic whose whole name matches. Sets topics.regex
     #[arg(long, value_name = "REGEX")]
     pub topics_regex: Option<String>,
-    /// Sets target.topic, in which ${topic} stands for the source's name
+    /// The topic to write to, where ${topic} stands for the source topic's name. Sets target.topic
     #[arg(long, value_name = "TOPIC")]
     pub to: Option<String>,
 }
 
-/// Makes a job a proxy's.
+/// The flag that makes a job describe a proxy, and not a copy.
 #[derive(Args, Default)]
 pub struct ProxyArgs {
-    /// Make the job a proxy that rewrites what producers send, or what consumers fetch. Sets proxy.for
+    /// Whether the proxy rewrites the schemas that producers send, or those that consumers fetch. Sets proxy.for
     #[arg(long = "for", value_name = "WHOM", value_parser = ["producers", "consumers"])]
     audience: Option<String>,
 }
@@ -73,10 +74,10 @@ impl ProxyArgs {
     }
 }
 
-/// What a file would be in Kafka.
+/// A file has no topic, and is neither keys nor values, but transforms ask for both.
 #[derive(Args)]
 pub struct TopicArgs {
-    /// The topic that predicates and ${topic} see [default: the file's name without its extension]
+    /// The topic name that predicates and ${topic} see [default: the file's name without its extension]
     #[arg(long)]
     topic: Option<String>,
     /// Treat the input as keys, not values
@@ -89,6 +90,10 @@ impl TopicArgs {
         self.topic
             .clone()
             .unwrap_or_else(|| split_type_name(file).0.file_stem().unwrap_or_default().to_string_lossy().into_owned())
+    }
+
+    pub fn is_named_after_file(&self) -> bool {
+        self.topic.is_none()
     }
 
     pub fn part(&self) -> Part {

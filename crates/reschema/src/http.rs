@@ -12,18 +12,18 @@ use axum::routing::get;
 use reschema_pipeline::run::{self, Health};
 use serde_json::json;
 
-use crate::failure::Failure;
+use crate::error::CommandError;
 
-type Shared = State<Arc<dyn Monitor>>;
+type MonitorState = State<Arc<dyn Observable>>;
 
-/// What a command that keeps running shows of itself.
-pub trait Monitor: Send + Sync {
+/// The metrics and health of a long-running command: `run` or `proxy`.
+pub trait Observable: Send + Sync {
     fn metrics(&self) -> String;
 
     fn health(&self) -> Health;
 }
 
-impl Monitor for run::Monitor {
+impl Observable for run::Monitor {
     fn metrics(&self) -> String {
         self.metrics()
     }
@@ -33,7 +33,7 @@ impl Monitor for run::Monitor {
     }
 }
 
-impl Monitor for reschema_proxy::Monitor {
+impl Observable for reschema_proxy::Monitor {
     fn metrics(&self) -> String {
         self.metrics()
     }
@@ -44,22 +44,22 @@ impl Monitor for reschema_proxy::Monitor {
 }
 
 /// Serves on a thread of its own until the process ends.
-pub fn serve(address: &str, monitor: Arc<dyn Monitor>) -> Result<(), Failure> {
+pub fn serve(address: &str, monitor: Arc<dyn Observable>) -> Result<(), CommandError> {
     start(address, monitor)
-        .map_err(|error| Failure::Unable(format!("http.listen: could not listen on {address}: {error}")))
+        .map_err(|error| CommandError::CouldNotRun(format!("http.listen: could not listen on {address}: {error}")))
 }
 
-fn start(address: &str, monitor: Arc<dyn Monitor>) -> std::io::Result<()> {
+fn start(address: &str, monitor: Arc<dyn Observable>) -> std::io::Result<()> {
     let listener = TcpListener::bind(address)?;
     listener.set_nonblocking(true)?;
     tracing::info!("serving metrics and health on http://{}", listener.local_addr()?);
     let routes = Router::new()
         .route(
             "/metrics",
-            get(async |monitor: Shared| ([(CONTENT_TYPE, "text/plain; version=0.0.4")], monitor.metrics())),
+            get(async |monitor: MonitorState| ([(CONTENT_TYPE, "text/plain; version=0.0.4")], monitor.metrics())),
         )
-        .route("/healthz", get(async |monitor: Shared| probe(&monitor.health(), |it| it.is_alive)))
-        .route("/readyz", get(async |monitor: Shared| probe(&monitor.health(), |it| it.is_ready)))
+        .route("/healthz", get(async |monitor: MonitorState| probe(&monitor.health(), |health| health.is_alive)))
+        .route("/readyz", get(async |monitor: MonitorState| probe(&monitor.health(), |health| health.is_ready)))
         .with_state(monitor);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;

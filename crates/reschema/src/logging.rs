@@ -11,11 +11,11 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::args::ReportFormat;
-use crate::terminal::{log, plain};
+use crate::terminal::{log, printable};
 
 pub fn start(level: Level, format: ReportFormat) {
     tracing_subscriber::registry()
-        .with(Lines(format).with_filter(Targets::new().with_target("reschema", level)))
+        .with(LogLayer(format).with_filter(Targets::new().with_target("reschema", level)))
         .init();
     let default_hook = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
@@ -25,14 +25,17 @@ pub fn start(level: Level, format: ReportFormat) {
     }));
 }
 
-struct Lines(ReportFormat);
+/// Writes each event as one line. `tracing_subscriber::fmt` is not used, as each line must escape control characters
+/// and be written around the progress bar.
+struct LogLayer(ReportFormat);
 
-struct Fields(Map<String, Value>);
+struct EventFields(Map<String, Value>);
 
-impl<S: Subscriber> Layer<S> for Lines {
+impl<S: Subscriber> Layer<S> for LogLayer {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let (level, time) = (*event.metadata().level(), format!("{:.3}", jiff::Timestamp::now()));
-        let mut fields = Fields(Map::from_iter([
+        let level = *event.metadata().level();
+        let time = format!("{:.3}", jiff::Timestamp::now());
+        let mut fields = EventFields(Map::from_iter([
             ("time".into(), json!(time)),
             ("level".into(), json!(level.as_str().to_lowercase())),
         ]));
@@ -47,12 +50,12 @@ impl<S: Subscriber> Layer<S> for Lines {
         log(&format!(
             "{}{}",
             label.for_stderr(),
-            plain(fields.0.get("message").and_then(Value::as_str).unwrap_or_default())
+            printable(fields.0.get("message").and_then(Value::as_str).unwrap_or_default())
         ));
     }
 }
 
-impl Visit for Fields {
+impl Visit for EventFields {
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
         self.record_str(field, &format!("{value:?}"));
     }

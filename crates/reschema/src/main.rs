@@ -3,11 +3,13 @@
 mod args;
 mod cli;
 mod commands;
-mod failure;
+mod error;
 mod findings;
 mod http;
 mod job_file;
 mod logging;
+mod repeats;
+mod signals;
 mod terminal;
 
 use std::process::ExitCode;
@@ -16,9 +18,9 @@ use clap::{CommandFactory, Parser};
 use tracing::Level;
 
 use crate::cli::{Cli, Command};
-use crate::failure::Failure;
+use crate::error::CommandError;
 
-/// It serves librdkafka's `malloc` too, which is called for every record and header that librdkafka moves.
+/// jemalloc also replaces C's `malloc`, which librdkafka calls for every record and header that it moves.
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
@@ -30,12 +32,12 @@ fn main() -> ExitCode {
         std::thread::Builder::new().stack_size(reschema_pipeline::STACK_BYTES).spawn(move || execute(&cli.command));
     let result = match command {
         Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-        Err(error) => Err(Failure::Unable(format!("could not start a thread: {error}"))),
+        Err(error) => Err(CommandError::CouldNotRun(format!("could not start a thread: {error}"))),
     };
-    result.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    result.map_or_else(CommandError::report, |()| ExitCode::SUCCESS)
 }
 
-fn execute(command: &Command) -> Result<(), Failure> {
+fn execute(command: &Command) -> Result<(), CommandError> {
     match command {
         Command::Demo(args) => commands::demo::main(args),
         Command::Plan(args) => commands::plan::main(args),

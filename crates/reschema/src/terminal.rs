@@ -2,21 +2,15 @@
 
 use std::fmt;
 use std::io::{ErrorKind, Write};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::sync::LazyLock;
 
 use console::{Alignment, measure_text_width, pad_str, style};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use reschema_schema_model::graph::Json;
-use signal_hook::consts::{SIGINT, SIGTERM};
 
-use crate::failure::Failure;
+use crate::error::CommandError;
 
-/// Within the 30 seconds that Kubernetes allows by default.
-const STOP_DEADLINE: Duration = Duration::from_secs(25);
-
-/// There is one bar, so that logs can step around it. It shows only on a terminal.
+/// The process has one progress bar, so that the log can hide it while it writes. It shows only on a terminal.
 static BAR: LazyLock<ProgressBar> = LazyLock::new(|| ProgressBar::with_draw_target(None, ProgressDrawTarget::hidden()));
 
 /// Writes a line of the log, around the progress bar.
@@ -47,7 +41,7 @@ impl Progress {
             set_template(&format!("{{wide_bar}} {{human_pos}}/{{human_len}} {}, {{eta}} left", self.unit));
         }
         if done == 0 {
-            // The wait for the first one says nothing of the rate.
+            // The time until the first unit is done says nothing about the rate, so the estimate leaves it out.
             BAR.reset_eta();
         }
         BAR.update(|state| {
@@ -69,36 +63,14 @@ impl Drop for Progress {
     }
 }
 
-/// A flag that SIGINT and SIGTERM set. A second signal ends the process at once.
-pub fn stop_flag() -> Result<Arc<AtomicBool>, Failure> {
-    let flag = Arc::<AtomicBool>::default();
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_shutdown(signal, 128 + signal, flag.clone())
-            .and_then(|_| signal_hook::flag::register(signal, flag.clone()))
-            .map_err(|error| Failure::Unable(format!("could not handle signals: {error}")))?;
-    }
-    Ok(flag)
-}
-
-/// Ends the process if it has not stopped in time: a client that waits for a lost server can take any time to close.
-pub fn enforce_stop_deadline(stop: Arc<AtomicBool>, consequence: &'static str) {
-    std::thread::spawn(move || {
-        while !stop.load(Relaxed) {
-            std::thread::sleep(Duration::from_millis(200));
-        }
-        std::thread::sleep(STOP_DEADLINE);
-        tracing::error!("could not stop cleanly within {STOP_DEADLINE:?}; {consequence}");
-        std::process::exit(2);
-    });
-}
-
-/// Users' text with control characters spelled out, so that it cannot drive the terminal or forge a line.
-pub fn plain(text: &str) -> String {
+/// Escapes control characters, so that text from schemas or records cannot drive the terminal or forge a line.
+pub fn printable(text: &str) -> String {
     text.chars().flat_map(|c| if c.is_control() { c.escape_default().collect() } else { vec![c] }).collect()
 }
 
-/// One line of JSON, with the control characters escaped that JSON itself lets pass, and those that reorder text.
-pub fn plain_json(line: &str) -> String {
+/// The same for a line of JSON, which stays valid. It escapes the control characters that JSON allows in strings, and
+/// the characters that break lines or reorder text.
+pub fn printable_json(line: &str) -> String {
     let mut escaped = String::with_capacity(line.len());
     for character in line.chars() {
         if character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
@@ -110,32 +82,51 @@ pub fn plain_json(line: &str) -> String {
     escaped
 }
 
-pub fn print(text: impl fmt::Display) -> Result<(), Failure> {
+pub fn print(text: impl fmt::Display) -> Result<(), CommandError> {
     writeln!(std::io::stdout().lock(), "{text}").map_err(|error| match error.kind() {
-        ErrorKind::BrokenPipe => Failure::ClosedPipe,
-        _ => Failure::Unable(format!("could not write the output: {error}")),
+        ErrorKind::BrokenPipe => CommandError::ClosedPipe,
+        _ => CommandError::CouldNotRun(format!("could not write the output: {error}")),
     })
 }
 
-/// Rows under a heading, in columns. A column of numbers is set to the right.
+/// Lays out rows under a heading. A column of numbers is aligned to the right.
+///
+/// `console` measures and pads the cells, so a table library would replace only these few lines.
 pub fn table<const N: usize>(indent: &str, heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows: Vec<_> =
-        [heading.map(str::to_owned)].into_iter().chain(rows).map(|row| row.map(|cell| plain(&cell))).collect();
-    let columns: [_; N] = std::array::from_fn(|column| {
+    lay_out(indent, [heading.map(str::to_owned)].into_iter().chain(rows).map(Vec::from))
+}
+
+/// A table with a row for each topic, and a column for each named count. The names are JSON keys, and a heading has
+/// `-` where its key has `_`.
+pub fn counts_table<'a, const N: usize>(
+    names: [&str; N],
+    rows: impl Iterator<Item = (&'a str, [(&'static str, u64); N])>,
+) -> String {
+    let row = |first: &str, others: [String; N]| [first.to_owned()].into_iter().chain(others).collect();
+    let heading = row("topic", names.map(|name| name.replace('_', "-")));
+    let rows = rows.map(|(topic, counts)| row(topic, counts.map(|(_, count)| count.to_string())));
+    lay_out("", [heading].into_iter().chain(rows))
+}
+
+/// The first row is the heading, and all rows have its length.
+fn lay_out(indent: &str, rows: impl Iterator<Item = Vec<String>>) -> String {
+    let rows: Vec<Vec<_>> = rows.map(|row| row.iter().map(|cell| printable(cell)).collect()).collect();
+    let mut columns = Vec::new();
+    for column in 0..rows[0].len() {
         let is_numeric = rows[1..].iter().all(|row| row[column] == "-" || row[column].parse::<u64>().is_ok());
         let width = rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0);
-        (width, if is_numeric { Alignment::Right } else { Alignment::Left })
-    });
-    let line = |(index, row): (usize, &[String; N])| {
+        columns.push((width, if is_numeric { Alignment::Right } else { Alignment::Left }));
+    }
+    let line = |(index, row): (usize, &Vec<String>)| {
         let cells: Vec<_> =
-            row.iter().zip(columns).map(|(cell, (width, alignment))| pad_str(cell, width, alignment, None)).collect();
+            row.iter().zip(&columns).map(|(cell, &(width, alignment))| pad_str(cell, width, alignment, None)).collect();
         let line = format!("{indent}{}", cells.join("  ").trim_end());
         if index == 0 { style(line).dim().to_string() } else { line }
     };
     rows.iter().enumerate().map(line).collect::<Vec<_>>().join("\n")
 }
 
-/// "1 topic", "2 topics".
+/// A number with its noun, such as "1 topic" or "2 topics".
 pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     let number = number.try_into().unwrap_or(u64::MAX);
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
@@ -148,5 +139,5 @@ pub fn as_value(json: &Json) -> serde_json::Value {
 
 /// A cell for a number that may not be known.
 pub fn or_dash(number: Option<impl ToString>) -> String {
-    number.map_or("-".to_owned(), |it| it.to_string())
+    number.map_or("-".to_owned(), |number| number.to_string())
 }

@@ -1,5 +1,7 @@
-//! Reads one earlier generation of the files. Each of its schemas gets the types of that generation, as far as it has
-//! them, and not today's.
+//! Reads a *generation*: the earlier schema files that one value of `--against` names.
+//!
+//! Its schemas are linked with the types of the same generation wherever it has them. With today's types, a change to
+//! a shared type would go unnoticed.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -17,12 +19,12 @@ use crate::subjects::SubjectMap;
 
 pub(super) struct Generation {
     pub tree: Rc<Tree>,
-    /// The files under the paths that were given. Its schemas may have further ones.
+    /// The files under the paths that were given. `schemas` may also come from files that have moved since.
     pub files: Vec<TreeFile>,
     pub schemas: Vec<FileSchema>,
     /// How reports name each file.
     pub labels: HashMap<FileId, String>,
-    /// The file of `--subjects` as it was then, if that is known.
+    /// The `--subjects` file as it was in this generation. Only git can tell.
     pub map: Option<SubjectMap>,
 }
 
@@ -64,9 +66,9 @@ impl Check<'_> {
             linked = tree.link(&ids);
         }
         if linked.lacks_types() {
-            // Any definition of that time counts before today's, unless today's lies outside the repository.
+            // A definition from the revision wins over today's, unless today's lies outside the repository.
             let (inside, outside): (Vec<_>, Vec<_>) =
-                self.references.iter().cloned().partition(|it| revision.covers(it));
+                self.references.iter().cloned().partition(|reference| revision.covers(reference));
             tree.add_references(Storage::Disk, &outside)?;
             tree.add_layer(storage, revision.schema_files().map(PathBuf::as_path))?;
             tree.add_references(Storage::Disk, &inside)?;
@@ -87,7 +89,8 @@ impl Check<'_> {
         self.link_old_files(tree, files, &[folder], new)
     }
 
-    /// Files that were given one by one are read together, as they may use each other's types. Each is a generation.
+    /// Files that were given one by one are read together, as they may use each other's types. Each file
+    /// is a generation of its own.
     pub(super) fn read_old_files(&self, new: &Candidates) -> Result<HashMap<PathBuf, Generation>, Error> {
         let mut paths = self.baseline.paths();
         paths.retain(|path| !path.is_dir());
@@ -144,10 +147,12 @@ impl Check<'_> {
         Ok(self.generation(tree, files, linked, labels))
     }
 
-    /// The paths that lie beside `old` as those of `--ref` lie beside the new schemas, as in an older checkout.
+    /// The earlier versions of the `--ref` paths, if `old` is in an older checkout. Each has the same path relative to
+    /// `old` as the `--ref` has relative to the new schemas.
     fn old_references(&self, old: &Path) -> Vec<PathBuf> {
         let folder = |path: &Path| absolute(&if path.is_dir() { path.to_owned() } else { folder_of(path) });
-        let (new, old) = (folder(&self.new[0]), folder(old));
+        let new = folder(&self.new[0]);
+        let old = folder(old);
         let counterpart = |reference: &PathBuf| {
             let reference = absolute(reference);
             let mut above = new.ancestors().zip(old.ancestors());
@@ -171,7 +176,7 @@ impl Check<'_> {
     }
 }
 
-/// The files of the folder that `folder` was renamed from. That is the one which had most of its files.
+/// The files of the folder that `folder` was renamed from, which is taken to be the one that had most of its files.
 fn files_before_renaming(folder: &Path, vanished: &[&Path]) -> Vec<ListedFile> {
     let mut counts = BTreeMap::<_, usize>::new();
     for file in vanished {
@@ -188,7 +193,8 @@ fn files_before_renaming(folder: &Path, vanished: &[&Path]) -> Vec<ListedFile> {
 }
 
 fn warn_of_todays_types(generation: &str, tree: &Tree, linked: &Linked, is_todays: impl Fn(FileId) -> bool) {
-    let used: BTreeSet<_> = linked.schemas.iter().flat_map(|schema| &schema.origins).map(|it| it.file).collect();
+    let used: BTreeSet<_> =
+        linked.schemas.iter().flat_map(|schema| &schema.origins).map(|origin| origin.file).collect();
     let mut todays = used.into_iter().filter(|file| is_todays(*file));
     if let Some(first) = todays.next() {
         let others = match todays.count() {
@@ -196,8 +202,8 @@ fn warn_of_todays_types(generation: &str, tree: &Tree, linked: &Linked, is_today
             count => format!(" and {count} more"),
         };
         tracing::warn!(
-            "{generation} has no earlier version of {}{others}. Its schemas are read with today's, so a change to \
-             those types cannot be seen",
+            "{generation} has no earlier version of {}{others}. The earlier schemas are read with the current \
+             definitions, so a change to those types cannot be seen",
             tree.path(first).display()
         );
     }

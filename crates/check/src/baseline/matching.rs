@@ -1,4 +1,4 @@
-//! Which schema of an earlier generation is which new one.
+//! Pairs each schema of an earlier generation with the new schema that succeeds it.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
@@ -12,26 +12,26 @@ use reschema_schema_model::Name;
 use super::generation::Generation;
 use crate::candidates::Candidates;
 
-/// What tells that an old file and a new one are the same.
+/// Which part of their paths an old file and a new file must share to count as the same file.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Anchor {
-    /// Their paths, in git.
+    /// The whole path. This is for git, where both files are in the same repository.
     Path,
-    /// Their paths below the two folders.
+    /// The path below the old folder and below the new folder.
     Relative,
-    /// The end of their paths, as much of it as they have in common. Where the paths begin is not known.
+    /// The longest ending that the paths have in common. This is for files whose root folder is not known.
     Ending,
 }
 
 /// Pairs of an old item and a new one, by their indexes.
 #[derive(Default)]
-pub(super) struct Pairs {
+pub(super) struct Matches {
     pub old_of_new: HashMap<usize, usize>,
-    /// The old ones.
+    /// The old items that have been paired.
     pub taken: HashSet<usize>,
 }
 
-/// The new side by every key that an old item may have. It is made once for all generations.
+/// An index of the new files and schemas, by every key that an old one may have. All generations share it.
 pub(super) struct Matcher<'a> {
     new: &'a Candidates,
     files: HashMap<FileKey, Vec<usize>>,
@@ -45,7 +45,7 @@ enum FileKey {
     Ending(PathBuf),
 }
 
-/// A file in it is one of the new side.
+/// What identifies a schema. A `FileId` in a key is always that of a new file.
 #[derive(PartialEq, Eq, Hash)]
 enum SchemaKey {
     NameInFile(Name, FileId),
@@ -57,10 +57,13 @@ enum SchemaKey {
 
 impl<'a> Matcher<'a> {
     pub fn new(new: &'a Candidates) -> Self {
-        let (mut files, mut schemas) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+        let mut files = HashMap::<_, Vec<_>>::new();
+        let mut schemas = HashMap::<_, Vec<_>>::new();
         for (index, file) in new.files.iter().enumerate() {
             for anchor in [Anchor::Path, Anchor::Relative, Anchor::Ending] {
-                file_keys(file, anchor).into_iter().for_each(|key| files.entry(key).or_default().push(index));
+                for key in file_keys(file, anchor) {
+                    files.entry(key).or_default().push(index);
+                }
             }
         }
         for (index, schema) in new.schemas.iter().enumerate() {
@@ -68,15 +71,19 @@ impl<'a> Matcher<'a> {
             keys.extend(schema.name.clone().map(|name| SchemaKey::NameInFile(name, schema.file)));
             keys.extend(name_and_file_name(&new.tree, schema));
             keys.extend(schema.name.clone().map(SchemaKey::Name));
-            if let Some(definition) = schema.parsed.iter().find_map(|it| it.graph().definition(&it.graph().root)) {
+            if let Some(definition) =
+                schema.parsed.iter().find_map(|parsed| parsed.graph().definition(&parsed.graph().root))
+            {
                 keys.extend(definition.aliases.iter().cloned().map(SchemaKey::Alias));
             }
-            keys.into_iter().for_each(|key| schemas.entry(key).or_default().push(index));
+            for key in keys {
+                schemas.entry(key).or_default().push(index);
+            }
         }
         Self { new, files, schemas }
     }
 
-    /// The new file of each old one that has the same path.
+    /// Maps each old file to the new file that has the same path, as `anchor` compares paths.
     pub fn match_files(&self, old: &Generation, anchor: Anchor) -> HashMap<FileId, FileId> {
         let mut by_rank = Vec::<Vec<_>>::new();
         for (index, file) in old.files.iter().enumerate() {
@@ -85,17 +92,17 @@ impl<'a> Matcher<'a> {
                 by_rank[rank].push((index, key));
             }
         }
-        let mut pairs = Pairs::default();
+        let mut pairs = Matches::default();
         for keys in by_rank.into_iter().rev() {
             pairs.add(keys.into_iter(), &self.files);
         }
         pairs.old_of_new.into_iter().map(|(new, index)| (old.files[index].id, self.new.files[new].id)).collect()
     }
 
-    /// `files` has the new file of each old one. If `follows_files`, their main schemas are paired whatever their
-    /// names are. Otherwise that is done only if the old one's name is found nowhere.
-    pub fn match_schemas(&self, old: &Generation, files: &HashMap<FileId, FileId>, follows_files: bool) -> Pairs {
-        let mut pairs = Pairs::default();
+    /// `files` maps each old file to its new file. If `follows_files`, the main schemas of two such files are paired
+    /// whatever their names are. Otherwise they are paired only if no new schema has the old schema's name.
+    pub fn match_schemas(&self, old: &Generation, files: &HashMap<FileId, FileId>, follows_files: bool) -> Matches {
+        let mut pairs = Matches::default();
         let mut pair_by = |key: &dyn Fn(&FileSchema) -> Option<SchemaKey>| {
             let keys = old.schemas.iter().enumerate().filter_map(|(index, schema)| Some((index, key(schema)?)));
             pairs.add(keys, &self.schemas);
@@ -113,8 +120,8 @@ impl<'a> Matcher<'a> {
     }
 }
 
-impl Pairs {
-    /// Pairs the items that are still free, where just one on each side has a key. Nothing is guessed.
+impl Matches {
+    /// Pairs an unpaired old item with an unpaired new item if they alone have some key. An ambiguous key pairs none.
     fn add<K: Eq + Hash>(&mut self, old_keys: impl Iterator<Item = (usize, K)>, new: &HashMap<K, Vec<usize>>) {
         let mut by_key = HashMap::<_, Vec<_>>::new();
         for (old, key) in old_keys.filter(|(old, _)| !self.taken.contains(old)) {
@@ -141,7 +148,7 @@ fn name_and_file_name(tree: &Tree, schema: &FileSchema) -> Option<SchemaKey> {
     Some(SchemaKey::NameAndFileName(schema.name.clone()?, subject_name(tree.path(schema.file))))
 }
 
-/// From the least telling to the most. A file may have changed its format, so only the last has the extension.
+/// The file's keys, the least specific first. A file may have changed its format, so at most the last key includes it.
 fn file_keys(file: &TreeFile, anchor: Anchor) -> Vec<FileKey> {
     let bare = |path: &Path| path.parent().unwrap_or(path).join(subject_name(path).replace('/', "%2F"));
     let whole = |path: &Path| bare(path).join(format!("{:?}", Format::of(path)));

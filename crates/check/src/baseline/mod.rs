@@ -1,4 +1,4 @@
-//! What `--against` names, as a history for each candidate.
+//! Reads what `--against` names, and gives each candidate its history of earlier versions.
 
 mod generation;
 mod matching;
@@ -21,21 +21,23 @@ const GIT: &str = "git:";
 /// Where the earlier versions are.
 pub enum Baseline {
     Registry(Registry),
-    /// Each is one generation of the schemas, oldest first: a file, a folder, or `git:` and a revision. There is
-    /// none if the schemas are only to read a topic.
+    /// Earlier versions of the schemas, oldest first. Each is a file, a folder, or `git:` and a revision. The list is
+    /// empty if the schemas are checked only against a topic's records.
     Stored(Vec<String>),
 }
 
+/// The earlier versions of one subject, oldest first, and the subject's settings in the registry.
 #[derive(Default)]
 pub(crate) struct History {
     pub versions: Vec<EarlierVersion>,
-    /// The indexes of the versions that no new schema is taken for, as their metadata or rules differ from the latest's.
+    /// The indexes of the versions whose metadata or rules differ from the latest version's. The registry would not
+    /// treat a new schema as one of these, even if the text is the same.
     pub with_other_metadata: HashSet<usize>,
-    /// The registry's level for the subject, and whose it is.
+    /// The registry's level for the subject, and where that level is set.
     pub level: Option<(Level, LevelSource)>,
     pub reserved: ReservedFields,
     pub unreadable: Vec<ReportedViolation>,
-    /// Whether it is Protobuf or JSON Schema.
+    /// Whether the latest version is Protobuf or JSON Schema.
     pub is_not_avro: bool,
 }
 
@@ -43,7 +45,7 @@ pub(crate) struct History {
 #[derive(Default)]
 pub(crate) struct ReservedFields {
     pub names: Vec<String>,
-    /// Those that the latest version reserves, and that the subject's configuration would free.
+    /// The names that the latest version reserves, but that the subject's configuration would no longer reserve.
     pub freed: Vec<String>,
 }
 
@@ -58,7 +60,7 @@ impl Baseline {
         }
     }
 
-    /// Its files and folders on the disk.
+    /// The baseline's files and folders on the disk, without its git revisions.
     pub(crate) fn paths(&self) -> Vec<PathBuf> {
         let Self::Stored(generations) = self else { return Vec::new() };
         generations.iter().filter(|generation| !generation.starts_with(GIT)).map(PathBuf::from).collect()

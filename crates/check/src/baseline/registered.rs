@@ -66,8 +66,8 @@ pub(crate) fn registered(
     })
 }
 
-/// A schema that defines the type: by convention that of the subject with its name, else the latest of one
-/// of `users`, which may refer to it.
+/// Finds a registered schema that defines the type `name`. By convention it is the latest version of the subject with
+/// that name. Otherwise the latest version of one of the subjects `users` may refer to it.
 pub(crate) fn find_definition(
     registry: &Registry,
     name: &Name,

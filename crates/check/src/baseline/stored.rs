@@ -8,7 +8,7 @@ use reschema_files::schema_files::has_several_types;
 use reschema_files::tree::{FileId, Role};
 
 use super::generation::Generation;
-use super::matching::{Anchor, Matcher, Pairs};
+use super::matching::{Anchor, Matcher, Matches};
 use super::{GIT, History};
 use crate::candidates::Candidates;
 use crate::check::Check;
@@ -24,7 +24,7 @@ struct Succession {
     old: usize,
 }
 
-/// One generation beside the new schemas.
+/// One generation, with its files and schemas matched to the new ones.
 struct Pairing<'a> {
     check: &'a Check<'a>,
     new: &'a Candidates,
@@ -32,7 +32,7 @@ struct Pairing<'a> {
     anchor: Anchor,
     /// The new file of each old one.
     files: HashMap<FileId, FileId>,
-    schemas: Pairs,
+    schemas: Matches,
 }
 
 impl Check<'_> {
@@ -55,7 +55,7 @@ impl Check<'_> {
                 read = self.read_old_folder(path, new)?;
                 (&read, if self.is_one_folder() { Anchor::Relative } else { Anchor::Ending })
             };
-            // One file against one file needs no names.
+            // A single old file is the earlier version of a single new file, whatever their names are.
             let is_pair = single_file.is_some() && new.files.len() == 1;
             let files = if is_pair {
                 HashMap::from([(old.files[0].id, new.files[0].id)])
@@ -72,7 +72,7 @@ impl Check<'_> {
             for succession in &successions {
                 histories[succession.candidate].add(&new.all[succession.candidate].subject, old, succession.old);
             }
-            // That a few files lack the other schemas of an old folder says nothing.
+            // A schema counts as gone only if the new side is complete, which a few single files are not.
             let is_complete = match single_file {
                 Some(_) => is_pair && has_several_types(path),
                 None => anchor == Anchor::Path || self.new.iter().all(|path| path.is_dir()),
@@ -96,10 +96,13 @@ impl History {
 }
 
 impl Pairing<'_> {
-    /// A subject may have another schema now, so what is known of subjects counts before the names of types.
+    /// Finds each candidate's earlier version. A subject may hold another type now, so a match by subject wins over a
+    /// match by the type's name.
     fn successions(&self) -> Vec<Succession> {
         let Self { check, new, old, .. } = self;
-        let (mut by_subject, mut by_file_name, mut mains) = (HashMap::new(), HashMap::new(), HashMap::new());
+        let mut by_subject = HashMap::new();
+        let mut by_file_name = HashMap::new();
+        let mut mains = HashMap::new();
         for (index, schema) in old.schemas.iter().enumerate() {
             for subject in self.mapped_subjects(index) {
                 by_subject.entry(subject).or_insert_with(Vec::new).push(index);
@@ -117,9 +120,9 @@ impl Pairing<'_> {
             // A file that could not be read may have had any of the types that it has now.
             let unreadable = main.filter(|main| old.schemas[*main].is_whole_file_unreadable());
             let same_type = self.schemas.old_of_new.get(&candidate.source).copied().or(unreadable);
-            // Old files may be named after subjects that only a chain, a flag or the map gives the new ones.
+            // An old file may be named after a subject that the new file gets only from a transform, a flag or the map.
             let has_other_name = self.anchor != Anchor::Path && candidate.subject != subject_name(&candidate.file);
-            let named_after_subject = only(by_file_name.get(&candidate.subject)).filter(|_| has_other_name);
+            let named_after_subject = if has_other_name { only(by_file_name.get(&candidate.subject)) } else { None };
             let stands_for_file = candidate.basis == Basis::FileName
                 || candidate.basis == Basis::Given && check.subjects.single.is_some();
             let earlier = if stands_for_file {
@@ -140,14 +143,16 @@ impl Pairing<'_> {
         self.old.map.as_ref().map_or(&[], |map| map.subjects_of(&self.old.tree, &self.old.schemas[index]))
     }
 
+    /// A warning for each subject that this generation has, and that no new schema continues.
     fn gone(&self, successions: &[Succession]) -> Vec<Notice> {
         let Self { check, new, old, .. } = self;
         let listed: HashSet<_> = old.files.iter().map(|file| file.id).collect();
         let subjects: HashSet<_> = new.all.iter().map(|candidate| &candidate.subject).collect();
         let unreadable = new.schemas.iter().filter(|schema| schema.is_whole_file_unreadable());
         let unreadable: HashSet<_> = unreadable.map(|schema| schema.file).collect();
-        // The old schemas whose type is still there, and those whose type has a subject or is its subject's schema.
-        let (mut kept, mut with_subject) = (self.schemas.taken.clone(), HashSet::new());
+        // `kept` has the old schemas whose type still exists. `with_subject` has those that still have a subject.
+        let mut kept = self.schemas.taken.clone();
+        let mut with_subject = HashSet::new();
         for succession in successions {
             kept.insert(succession.old);
             if new.all[succession.candidate].basis != Basis::Unassigned {
@@ -171,7 +176,7 @@ impl Pairing<'_> {
                 let (own, basis) = check.subjects.of(&old.tree, schema);
                 let is_there = match basis {
                     Basis::FileName if !schema.is_whole_file_unreadable() => with_subject.contains(&index),
-                    // A part of another type is compared with that type.
+                    // A type that is nested in another is compared as a part of that other type.
                     Basis::Unassigned if schema.role == Role::Inner => true,
                     _ => kept.contains(&index),
                 };
@@ -181,8 +186,8 @@ impl Pairing<'_> {
             }
             for subject in gone {
                 let message = format!(
-                    "{subject} is gone: {} had its schema, and no new schema takes that place. Records that were \
-                     written with it may still exist. If that is meant, waive `{} {subject} .`",
+                    "{subject} is gone: {} had its schema, and no new schema replaces it. Records that were \
+                     written with it may still exist. If the removal is intended, waive `{} {subject} .`",
                     old.labels[&schema.file], SUBJECT_GONE.name
                 );
                 notices.push(Notice::about(SUBJECT_GONE, &subject, message));

@@ -8,7 +8,8 @@ use reschema_transform::internal::{read_long, readable};
 use super::hazard::{Affects, Hazard, Hazards, Probe, ReadResult};
 use super::{Example, walk};
 
-/// Values of no width cost time but no input, so a datum gets this many beyond those that its bytes pay for.
+/// Values such as null take no bytes, so a tiny datum could hold billions. A datum may hold this many values, plus
+/// `VALUES_PER_BYTE` for each of its bytes.
 const FREE_VALUES: usize = 1_000_000;
 const VALUES_PER_BYTE: usize = 64;
 
@@ -21,14 +22,14 @@ pub(crate) struct DatumReader {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Outcome {
+pub(crate) enum HarmKind {
     Misread,
     Unreadable,
 }
 
-/// The worst that happens to a datum.
+/// The worst hazard that a datum meets, with the value that meets it.
 pub(crate) struct Harm<'a> {
-    pub outcome: Outcome,
+    pub outcome: HarmKind,
     reader: &'a DatumReader,
     hazard: usize,
     ty: &'a Type,
@@ -42,15 +43,15 @@ impl DatumReader {
         Self { writer: writer.clone(), reader: reader.clone(), hazards, max_depth: limits.datum_depth }
     }
 
-    /// The error says why the bytes are no datum of the writer's schema.
+    /// `None` if the reader gets every value right. An error says why the bytes do not fit the writer's schema.
     pub fn read<'a>(&'a self, datum: &'a [u8]) -> Result<Option<Harm<'a>>, String> {
         let values_left = FREE_VALUES + VALUES_PER_BYTE * datum.len();
-        let mut cursor = Cursor { reader: self, datum, at: 0, values_left, harm: None };
+        let mut cursor = DatumCursor { reader: self, datum, at: 0, values_left, harm: None };
         cursor.value(&self.writer.graph().root, Some(0), 0)?;
         Ok(cursor.harm)
     }
 
-    /// What the reader gets for a value that meets the hazard. `None` if the value is spared.
+    /// What the reader gets for a value that meets the hazard. `None` if this value is not affected.
     fn effect(&self, hazard: &Hazard, ty: &Type, bytes: &[u8]) -> Option<Result<Json, String>> {
         let written = || readable::value(self.writer.graph(), ty, bytes);
         let number = || read_long(bytes, 0).map(|(number, _)| number);
@@ -83,7 +84,7 @@ impl DatumReader {
 }
 
 impl Harm<'_> {
-    /// In the reader's schema.
+    /// The path of the harmed field in the reader's schema.
     pub fn path(&self) -> &str {
         &self.reader.hazards.found[self.hazard].reader_path
     }
@@ -99,7 +100,7 @@ impl Harm<'_> {
     }
 }
 
-struct Cursor<'a> {
+struct DatumCursor<'a> {
     reader: &'a DatumReader,
     datum: &'a [u8],
     at: usize,
@@ -107,14 +108,15 @@ struct Cursor<'a> {
     harm: Option<Harm<'a>>,
 }
 
-impl<'a> Cursor<'a> {
+impl<'a> DatumCursor<'a> {
     /// `node` is `None` for what the decoder skips.
     fn value(&mut self, ty: &'a Type, node: Option<usize>, depth: usize) -> Result<(), String> {
-        self.values_left = self.values_left.checked_sub(1).ok_or("it has too many values of no width")?;
+        self.values_left = self.values_left.checked_sub(1).ok_or("it has too many values that take no bytes")?;
         if depth > self.reader.max_depth.value {
             return Err(format!("its values nest deeper than {}", self.reader.max_depth));
         }
-        let (graph, start): (&Graph, _) = (self.reader.writer.graph(), self.at);
+        let graph: &Graph = self.reader.writer.graph();
+        let start = self.at;
         let node = node.map(|node| &self.reader.hazards.nodes[node]);
         let child = |index: usize| *node?.children.get(index)?;
         match &ty.kind {
@@ -157,7 +159,7 @@ impl<'a> Cursor<'a> {
     fn meet(&mut self, index: usize, ty: &'a Type, value: &'a [u8]) {
         let hazard = &self.reader.hazards.found[index].hazard;
         let fails = matches!(hazard.probe, Some(Probe { read: ReadResult::Fails(_), .. }));
-        let outcome = if fails { Outcome::Unreadable } else { Outcome::Misread };
+        let outcome = if fails { HarmKind::Unreadable } else { HarmKind::Misread };
         let is_worse = self.harm.as_ref().is_none_or(|harm| harm.outcome < outcome);
         if is_worse && self.reader.effect(hazard, ty, value).is_some() {
             self.harm = Some(Harm { outcome, reader: self.reader, hazard: index, ty, value, datum: self.datum });
@@ -175,7 +177,7 @@ impl<'a> Cursor<'a> {
 
     fn index(&mut self, choices: usize) -> Result<usize, String> {
         let index = usize::try_from(self.long()?).ok().filter(|index| *index < choices);
-        index.ok_or_else(|| "it names a branch or a symbol that its own schema lacks".to_owned())
+        index.ok_or_else(|| "it has a union branch or an enum symbol that the schema lacks".to_owned())
     }
 
     fn skip_sized(&mut self) -> Result<(), String> {
@@ -184,7 +186,7 @@ impl<'a> Cursor<'a> {
     }
 
     fn long(&mut self) -> Result<i64, String> {
-        let (number, end) = read_long(self.datum, self.at).ok_or("it ends early, or has a broken number")?;
+        let (number, end) = read_long(self.datum, self.at).ok_or("it ends early, or has a malformed number")?;
         self.at = end;
         Ok(number)
     }
@@ -200,7 +202,7 @@ fn digits(decimal: &Json) -> usize {
     decimal.to_string().chars().filter(char::is_ascii_digit).skip_while(|digit| *digit == '0').count()
 }
 
-/// What a promotion to `reader` makes of a value, if that is another value.
+/// The value after its promotion to the type `reader`. `None` if the promotion loses nothing.
 fn loss(reader: Primitive, bytes: &[u8]) -> Option<Json> {
     let (number, end) = read_long(bytes, 0)?;
     let rounded = match reader {

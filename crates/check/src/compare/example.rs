@@ -1,5 +1,5 @@
-//! Builds a whole record that shows one hazard. Away from the hazard it holds the least that can be read,
-//! and it is offered only if the decoder would do with it just what the hazard claims.
+//! Builds a whole record that shows one hazard. Every other field holds the smallest value that can be read.
+//! The record is offered only if the decoder would do exactly what the hazard claims.
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ use reschema_transform::internal::readable;
 use super::hazard::{LocatedHazard, PathStep, Probe, ReadResult, symbol_reader};
 use super::values::{long, sample_value};
 
-/// A type that is reused at 40 levels has no record small enough to build.
+/// A type that is used twice at each of 40 levels has no record small enough to build, so the builder gives up.
 const MAX_VALUES: u32 = 10_000;
 const MAX_DEPTH: u32 = 64;
 const MAX_FIXED_BYTES: usize = 1024;
@@ -25,10 +25,12 @@ pub struct Example {
 }
 
 pub(super) fn build(resolver: &Resolver<'_>, located: &LocatedHazard) -> Option<Example> {
-    let (probe, writer, reader) = (located.hazard.probe.as_ref()?, resolver.writer, resolver.reader);
-    let mut builder = Builder { resolver, probe, datum: Vec::new(), site: None, fails: false, values: 0 };
+    let probe = located.hazard.probe.as_ref()?;
+    let writer = resolver.writer;
+    let reader = resolver.reader;
+    let mut builder = ExampleBuilder { resolver, probe, datum: Vec::new(), site: None, fails: false, values: 0 };
     builder.value(&writer.root, Some(&reader.root), Some(&located.route), 0)?;
-    let Builder { datum, site, fails, .. } = builder;
+    let ExampleBuilder { datum, site, fails, .. } = builder;
     let (ty, range) = site?;
     let show = |graph: &Graph, ty: &Type| readable::value(graph, ty, &datum[range.clone()]);
     let read = match (&probe.read, fails) {
@@ -41,17 +43,21 @@ pub(super) fn build(resolver: &Resolver<'_>, located: &LocatedHazard) -> Option<
     (read.as_ref() != Ok(&written)).then_some(Example { datum, written, read })
 }
 
-struct Builder<'r, 'a> {
+struct ExampleBuilder<'r, 'a> {
     resolver: &'r Resolver<'a>,
     probe: &'r Probe,
     datum: Vec<u8>,
+    /// The type of the value that shows the hazard, and where its bytes are in `datum`.
     site: Option<(&'a Type, Range<usize>)>,
+    /// Whether the decoder would fail on what has been built so far.
     fails: bool,
+    /// How many values have been built.
     values: u32,
 }
 
-impl<'a> Builder<'_, 'a> {
-    /// `reader` is `None` for what the decoder skips. `route` is what is left of the way, if this is on it.
+impl<'a> ExampleBuilder<'_, 'a> {
+    /// `reader` is `None` for what the decoder skips. `route` is the rest of the path to the hazard, or `None`
+    /// if this value is not on that path.
     fn value(
         &mut self,
         writer: &'a Type,
@@ -68,18 +74,21 @@ impl<'a> Builder<'_, 'a> {
             Some([PathStep::Branch(index), rest @ ..]) => (vec![*index], Some(rest)),
             _ => ((0..writer.branches().len()).collect(), route),
         };
-        // Null is the least, and shows the least. Records come last, as they may recur.
+        // Null is tried first away from the hazard, as it is the smallest value, and last on the path to it, as it
+        // shows nothing. Records come after other types, as they may be recursive.
         let branch = |at: &usize| &writer.branches()[*at];
         choices.sort_by_key(|at| {
             (branch(at).is_null() == route.is_some(), self.resolver.writer.record(branch(at)).is_some())
         });
-        let (start, failed) = (self.datum.len(), self.fails);
+        let start = self.datum.len();
+        let failed = self.fails;
         for (attempt, index) in choices.iter().chain(choices.first()).enumerate() {
             self.datum.truncate(start);
             if writer.is_union() {
                 self.datum.extend(long(*index as i64));
             }
-            let (w, payload) = (branch(index), self.datum.len());
+            let w = branch(index);
+            let payload = self.datum.len();
             let r = paired
                 .as_ref()
                 .and_then(|branches| branches[*index])
@@ -106,7 +115,7 @@ impl<'a> Builder<'_, 'a> {
     fn single(&mut self, w: &'a Type, r: Option<&'a Type>, route: Option<&[PathStep]>, depth: u32) -> Option<()> {
         let Resolver { writer, reader, .. } = *self.resolver;
         let is_site = route.is_some_and(<[_]>::is_empty);
-        let chosen = self.probe.written.clone().or_else(|| sample_value(writer, w)).filter(|_| is_site);
+        let chosen = if is_site { self.probe.written.clone().or_else(|| sample_value(writer, w)) } else { None };
         let r_id = r.and_then(|ty| if let Kind::Named(id) = ty.kind { Some(id) } else { None });
         let least = match (&w.kind, route) {
             (Kind::Array(item) | Kind::Map(item), Some([PathStep::Item, rest @ ..])) => {
@@ -116,7 +125,8 @@ impl<'a> Builder<'_, 'a> {
             }
             (Kind::Named(id), _) => match &writer[*id].body {
                 Body::Record { .. } => return self.record(*id, r_id, route, depth),
-                Body::Fixed { size } => vec![0; Some(*size).filter(|size| *size <= MAX_FIXED_BYTES)?],
+                Body::Fixed { size } if *size > MAX_FIXED_BYTES => return None,
+                Body::Fixed { size } => vec![0; *size],
                 Body::Enum { symbols } => {
                     let readable =
                         r_id.map_or(Some(0), |r| symbols.iter().map(String::as_str).position(symbol_reader(reader, r)));
@@ -128,7 +138,7 @@ impl<'a> Builder<'_, 'a> {
             (Kind::Primitive(Primitive::Null), _) => Vec::new(),
             (Kind::Primitive(Primitive::Float), _) => vec![0; 4],
             (Kind::Primitive(Primitive::Double), _) => vec![0; 8],
-            // An empty decimal is no number.
+            // One zero byte, as empty bytes would not be a valid decimal.
             (Kind::Primitive(Primitive::Bytes), _) => vec![2, 0],
             _ => vec![0],
         };

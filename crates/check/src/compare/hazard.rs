@@ -10,48 +10,48 @@ pub(super) struct Hazard {
     pub rule: &'static Rule,
     pub message: String,
     pub remedy: String,
-    /// How to show it, if a record can.
+    /// `None` if no record can show the hazard.
     pub probe: Option<Probe>,
     pub affects: Affects,
 }
 
 /// The values that meet a hazard.
 pub(super) enum Affects {
-    /// It is about names or defaults, or it is only a guess.
+    /// No value: the hazard is about names or defaults, or is only a guess.
     Nothing,
     All,
-    /// For each symbol of the writer's enum, whether it does.
+    /// The symbols of the writer's enum that are marked `true`.
     Symbols(Vec<bool>),
-    /// Those whose bytes mean something else to the reader. Zero is the same in every scale and unit.
+    /// Values whose bytes mean something else to the reader. Zero is the same in every scale and unit.
     Reinterpreted {
         spares_zero: bool,
     },
     /// Decimals of more digits than this.
     LongerThan(usize),
-    /// Those that this type of the reader cannot hold.
+    /// Values that this type of the reader cannot hold.
     LostIn(Primitive),
-    /// All but this one, which the reader gets in their place.
+    /// Every value but this one, which the reader gets whatever was written.
     OtherThan(Json),
 }
 
 /// All hazards of one writer and one reader, and where in a datum they lie.
 pub(super) struct Hazards {
     pub found: Vec<LocatedHazard>,
-    /// The first is the root.
-    pub nodes: Vec<Node>,
+    /// The first node is the root.
+    pub nodes: Vec<HazardNode>,
 }
 
 /// A type of the writer, as one type of the reader reads it.
-pub(super) struct Node {
+pub(super) struct HazardNode {
     /// Indexes of [`Hazards::found`].
     pub hazards: Vec<usize>,
-    /// The node of each branch, field or item. The decoder skips what has none.
+    /// The node of each branch, field or item. It is `None` for one that the decoder skips.
     pub children: Vec<Option<usize>>,
 }
 
 pub(super) struct LocatedHazard {
     pub hazard: Hazard,
-    /// The way through the writer's types to the value that shows it.
+    /// The path through the writer's types to the value that shows the hazard.
     pub route: Vec<PathStep>,
     pub reader_path: String,
     pub writer_path: String,
@@ -65,14 +65,14 @@ pub(super) enum PathStep {
 }
 
 pub(super) struct Probe {
-    /// The encoded value, if only this one will do.
+    /// The encoded value that shows the hazard. `None` if any value does.
     pub written: Option<Vec<u8>>,
     pub read: ReadResult,
 }
 
 pub(super) enum ReadResult {
     Fails(String),
-    /// The same bytes, as this type of the reader.
+    /// The reader gets the same bytes, and takes them for this type.
     As(Type),
     Value(Json),
 }

@@ -13,7 +13,7 @@ use std::collections::{HashMap, HashSet};
 use reschema_schema_model::graph::Resolver;
 use reschema_schema_model::{Direction, Level, Schema};
 
-pub(crate) use self::datum::{DatumReader, Harm, Outcome};
+pub(crate) use self::datum::{DatumReader, Harm, HarmKind};
 pub use self::example::Example;
 use self::hazard::{LocatedHazard, ReadResult};
 use crate::rules::{self, Impact, Rule};
@@ -31,20 +31,21 @@ pub struct Violation {
     /// The versions that it conflicts with, newest first.
     pub against: Vec<String>,
     pub direction: Option<Direction>,
-    /// Dotted, and empty at the root.
+    /// The field's path, with dots. It is empty for the root.
     pub path: String,
-    /// In the new schema's text.
+    /// The line in the new schema's text.
     pub line: u32,
     pub message: String,
     pub remedy: String,
-    /// Written or read with the first of `against`.
+    /// A record that shows the violation between the new schema and the first version of `against`.
     pub example: Option<Example>,
 }
 
 impl Violation {
     /// A fault of the schema itself.
     pub(crate) fn new(rule: &'static Rule, message: &str, remedy: &str) -> Self {
-        let (message, remedy) = (message.to_owned(), remedy.to_owned());
+        let message = message.to_owned();
+        let remedy = remedy.to_owned();
         Self {
             rule,
             against: Vec::new(),
@@ -65,7 +66,7 @@ impl Violation {
 /// What makes a registry refuse the schema whatever its history.
 pub(crate) fn flaws(new: &Schema) -> Vec<Violation> {
     let flaws = new.flaws().into_iter().filter(|flaw| flaw.is_refused_by_registry());
-    let remedy = "correct the schema; SanitizeNames and RepairSchema mend names and defaults";
+    let remedy = "correct the schema; the transforms SanitizeNames and RepairSchema fix names and defaults";
     flaws.map(|flaw| Violation::new(rules::INVALID_SCHEMA, flaw.message(), remedy).at(flaw.path(), new)).collect()
 }
 
@@ -74,8 +75,8 @@ pub(crate) fn refusals(new: &Schema, history: &[EarlierVersion], level: Level) -
     compare(new, history, level, level, false)
 }
 
-/// Those reasons, and all that bears on readers. Readers do not care that a level is NONE, so there the
-/// new schema still has to read the latest.
+/// The registry's reasons to refuse `new` after `history`, and everything that makes readers fail or misread. The
+/// level NONE does not help readers, so at that level the new schema must still read the latest version.
 pub fn violations(new: &Schema, history: &[EarlierVersion], level: Level) -> Vec<Violation> {
     compare(new, history, level, if level == Level::None { Level::Backward } else { level }, true)
 }
@@ -111,6 +112,7 @@ pub(crate) fn levels_met(history: &[EarlierVersion]) -> Vec<Level> {
         .collect()
 }
 
+/// `level` is the registry's. `reach` decides which versions are compared, and in which directions.
 fn compare(
     new: &Schema,
     history: &[EarlierVersion],
@@ -118,7 +120,8 @@ fn compare(
     reach: Level,
     checks_readers: bool,
 ) -> Vec<Violation> {
-    let (mut all, mut places) = (Vec::<Violation>::new(), HashMap::new());
+    let mut all = Vec::<Violation>::new();
+    let mut places = HashMap::new();
     let mut backward = HashSet::new();
     for (index, direction) in reach.comparisons(history.len()) {
         for violation in pair(new, &history[index], direction, level != Level::None, checks_readers) {
@@ -178,13 +181,13 @@ fn pair(
 
     let mut found = Vec::new();
     for refusal in &refusals {
-        let (rule, remedies) = rules::of_refusal(refusal.kind());
+        let (rule, [when_reading, when_read]) = rules::of_refusal(refusal.kind());
         let here = failures.get(refusal.path()).map_or(&[][..], Vec::as_slice);
         let shown = here.iter().find(|located| located.hazard.message == refusal.message()).or(here.first()).copied();
         found.push(violation(
             rule,
             refusal.message(),
-            direction.reader_and_writer(remedies[0], remedies[1]).0,
+            if direction == Direction::Backward { when_reading } else { when_read },
             refusal.path(),
             shown,
         ));
@@ -192,7 +195,7 @@ fn pair(
     if !checks_readers {
         return found;
     }
-    // Where the registry objects, that the decoder fails or that the name changed is no news.
+    // At a path that the registry refuses, a failing decoder or a changed name would only repeat that finding.
     let refused: HashSet<_> = refusals.iter().map(|refusal| refusal.path()).collect();
     let is_unreported = |located: &&LocatedHazard| {
         !refused.contains(located.reader_path.as_str())
@@ -203,7 +206,7 @@ fn pair(
             hazard.rule,
             &hazard.message,
             &hazard.remedy,
-            direction.reader_and_writer(reader_path, writer_path).0,
+            if direction == Direction::Backward { reader_path } else { writer_path },
             Some(located),
         ));
     }

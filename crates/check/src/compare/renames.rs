@@ -11,8 +11,8 @@ const MAX_CANDIDATES: usize = 8;
 
 /// The fields of one type that a record has lost, and those that it has gained.
 #[derive(Default)]
-pub(super) struct Replaced<'a> {
-    /// Each with its place in the writer's record.
+pub(super) struct ReplacedFields<'a> {
+    /// The lost fields, each with its index in the writer's record.
     pub dropped: Vec<(usize, &'a Field)>,
     pub added: Vec<&'a Field>,
 }
@@ -37,7 +37,7 @@ pub(super) fn ignored_alias(lost: &Field, field: &Field, record: &str) -> Hazard
 }
 
 /// Among several fields of one type, only their author knows which became which.
-pub(super) fn probable_rename(Replaced { dropped, added }: &Replaced<'_>, direction: Direction) -> Hazard {
+pub(super) fn probable_rename(ReplacedFields { dropped, added }: &ReplacedFields<'_>, direction: Direction) -> Hazard {
     let dropped_names = list(dropped.iter().map(|(_, field)| field.name.as_str()));
     let added_names = list(added.iter().map(|field| field.name.as_str()));
     let (new, old) = direction.reader_and_writer(added_names, dropped_names);
@@ -49,7 +49,8 @@ pub(super) fn probable_rename(Replaced { dropped, added }: &Replaced<'_>, direct
         ),
         _ => (
             format!(
-                "the record has lost {old} and gained {new}, all of one type. If any was renamed, readers lose its values"
+                "the record has lost {old} and gained {new}, all of one type. If any was renamed, readers lose its \
+                 values"
             ),
             format!(
                 "give each renamed field its old name as an alias, which helps only readers that use the new schema; \
@@ -71,7 +72,7 @@ pub(super) fn alias_remedy(old: &str) -> String {
     format!("add \"aliases\": [\"{old}\"], which helps only readers that use the new schema; or keep the old name")
 }
 
-/// Equal for types that hold the same values, whether or not they are optional.
+/// A key that is equal for types that hold the same values, whether or not they are optional.
 pub(super) fn signature(graph: &Graph, ty: &Type) -> String {
     let ty = ty.optional().unwrap_or(ty);
     let inner: Vec<_> = ty.children().iter().map(|child| signature(graph, child)).collect();

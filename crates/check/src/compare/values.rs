@@ -8,9 +8,11 @@ use crate::rules;
 
 const NEW_FIELD: &str = "keep the field as it was and add a new one, or write the new version to another topic";
 
-/// Both types are single branches, and the decoder pairs them.
+/// The hazards of reading the writer's type `w` as the reader's type `r`. Neither is a union, and the decoder accepts
+/// the pair.
 pub(super) fn compare(writer: &Graph, w: &Type, reader: &Graph, r: &Type) -> Vec<Hazard> {
-    let (was, is) = (writer.attributes(w), reader.attributes(r));
+    let was = writer.attributes(w);
+    let is = reader.attributes(r);
     let misread = |rule, message| {
         let keeps_bytes =
             !matches!(r.kind, Kind::Primitive(Primitive::Float | Primitive::Double)) && writer.record(w).is_none();
@@ -29,8 +31,9 @@ pub(super) fn compare(writer: &Graph, w: &Type, reader: &Graph, r: &Type) -> Vec
                 ));
             }
             if let Some((written, read)) = precision(was).zip(precision(is)).filter(|(written, read)| read < written) {
-                let message =
-                    format!("a decimal of {written} digits is read as one of {read}, so some readers round it or fail");
+                let message = format!(
+                    "a decimal of precision {written} is read with precision {read}, so some readers round it or fail"
+                );
                 let affects = Affects::LongerThan(read as usize);
                 faults.push(Hazard { probe: None, affects, ..misread(rules::PRECISION_NARROWED, message) });
             }

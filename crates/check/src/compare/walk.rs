@@ -6,20 +6,27 @@ use std::collections::{HashMap, HashSet};
 use reschema_schema_model::Direction;
 use reschema_schema_model::graph::{Body, Field, Json, Kind, Resolver, Type, TypeId};
 
-use super::hazard::{Affects, Hazard, Hazards, LocatedHazard, Node, PathStep, Probe, ReadResult};
-use super::renames::{Replaced, alias_remedy, ignored_alias, probable_rename, signature};
+use super::hazard::{Affects, Hazard, HazardNode, Hazards, LocatedHazard, PathStep, Probe, ReadResult};
+use super::renames::{ReplacedFields, alias_remedy, ignored_alias, probable_rename, signature};
 use super::values::{self, long};
 use crate::rules;
 
 pub(super) fn find(resolver: &Resolver<'_>, direction: Direction) -> Hazards {
     let hazards = Hazards { found: Vec::new(), nodes: Vec::new() };
-    let mut walk =
-        Walk { resolver, direction, route: Vec::new(), names: Vec::new(), seen: HashMap::new(), node: 0, hazards };
+    let mut walk = HazardFinder {
+        resolver,
+        direction,
+        route: Vec::new(),
+        names: Vec::new(),
+        seen: HashMap::new(),
+        node: 0,
+        hazards,
+    };
     walk.types(&resolver.writer.root, &resolver.reader.root);
     walk.hazards
 }
 
-struct Walk<'r, 'a> {
+struct HazardFinder<'r, 'a> {
     resolver: &'r Resolver<'a>,
     direction: Direction,
     route: Vec<PathStep>,
@@ -32,8 +39,8 @@ struct Walk<'r, 'a> {
     hazards: Hazards,
 }
 
-impl<'a> Walk<'_, 'a> {
-    /// Returns the node.
+impl<'a> HazardFinder<'_, 'a> {
+    /// Walks the pair of types, and returns the index of its node.
     fn types(&mut self, writer: &'a Type, reader: &'a Type) -> usize {
         let paired = self.resolver.branches(writer, reader);
         if !writer.is_union() {
@@ -104,7 +111,8 @@ impl<'a> Walk<'_, 'a> {
         let (hazard, read) = match reader.attributes.text("default").filter(|default| known.contains(default)) {
             // That is what a default is for, so it is reported only if records hold the symbol.
             Some(default) => {
-                let remedy = "keep the symbol, unless readers may take the enum's default for it".to_owned();
+                let remedy =
+                    "keep the symbol, unless it is fine for readers to get the enum's default instead".to_owned();
                 let hazard = Hazard { rule: rules::RECORDS_MISREAD, remedy, ..failure(why) };
                 (hazard, ReadResult::Value(Json::String(default.to_owned())))
             }
@@ -151,7 +159,7 @@ impl<'a> Walk<'_, 'a> {
 
         let aliased: Vec<_> =
             added.iter().map(|field| field.aliases.iter().find_map(|alias| dropped.remove(alias.as_str()))).collect();
-        let mut by_type = HashMap::<_, Replaced<'_>>::new();
+        let mut by_type = HashMap::<_, ReplacedFields<'_>>::new();
         for (field, _) in added.iter().zip(&aliased).filter(|(_, aliased)| aliased.is_none()) {
             by_type.entry(signature(reader, &field.ty)).or_default().added.push(field);
         }
@@ -191,7 +199,13 @@ impl<'a> Walk<'_, 'a> {
     }
 
     fn defaults(&mut self, written: &Field, read: &Field) {
-        let is_same_number = |a: &Json, b: &Json| matches!((a, b), (Json::Number(a), Json::Number(b)) if format!("{a}{b}").contains(['.', 'e', 'E']) && a.parse::<f64>() == b.parse());
+        // `1` and `1.0` are the same default. Two integers are not compared as floats, which would round large ones.
+        let is_same_number = |one: &Json, other: &Json| match (one, other) {
+            (Json::Number(one), Json::Number(other)) => {
+                format!("{one}{other}").contains(['.', 'e', 'E']) && one.parse::<f64>() == other.parse()
+            }
+            _ => false,
+        };
         if let Some((new, old)) =
             read.default.as_ref().zip(written.default.as_ref()).map(|(r, w)| self.direction.reader_and_writer(r, w))
             && new != old
@@ -202,7 +216,7 @@ impl<'a> Walk<'_, 'a> {
                 message: format!(
                     "the default was {old} and is now {new}, so readers disagree about records that lack the field"
                 ),
-                remedy: "keep the default, unless no stored record lacks the field".to_owned(),
+                remedy: "keep the old default, unless every stored record has the field".to_owned(),
                 probe: None,
                 affects: Affects::Nothing,
             });
@@ -215,7 +229,8 @@ impl<'a> Walk<'_, 'a> {
         names: Option<(&'a str, &'a str)>,
         visit: impl FnOnce(&mut Self) -> T,
     ) -> T {
-        let (steps, depth) = (self.route.len(), self.names.len());
+        let steps = self.route.len();
+        let depth = self.names.len();
         self.route.extend(step);
         self.names.extend(names);
         let result = visit(self);
@@ -225,8 +240,9 @@ impl<'a> Walk<'_, 'a> {
     }
 
     fn add_node(&mut self, visit: impl FnOnce(&mut Self)) -> usize {
-        let (parent, node) = (self.node, self.hazards.nodes.len());
-        self.hazards.nodes.push(Node { hazards: Vec::new(), children: Vec::new() });
+        let parent = self.node;
+        let node = self.hazards.nodes.len();
+        self.hazards.nodes.push(HazardNode { hazards: Vec::new(), children: Vec::new() });
         self.node = node;
         visit(self);
         self.node = parent;

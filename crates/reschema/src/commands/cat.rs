@@ -9,13 +9,13 @@ use reschema_transform::Part;
 use reschema_wire::SchemaId;
 
 use crate::args::{JobArgs, KafkaArgs};
-use crate::failure::Failure;
+use crate::error::CommandError;
 use crate::job_file::LoadedJob;
-use crate::terminal::plain_json;
+use crate::terminal::printable_json;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A topic of the source, or the job's dead-letter topic
+    /// The topic to print: one in the source cluster, or the job's dead-letter topic
     topic: String,
     /// Read the topic in the target cluster, with the target's registry
     #[arg(long, conflicts_with = "rewrite")]
@@ -29,10 +29,10 @@ pub struct Args {
     /// Begin at this time, such as 2026-01-31 or 2026-01-31T08:00:00Z
     #[arg(long, value_parser = parse_time)]
     time: Option<i64>,
-    /// Print at most so many records
+    /// Print at most this many records
     #[arg(long, value_name = "N")]
     limit: Option<u64>,
-    /// Also show what the job's chain makes of each record
+    /// Also show each record after the job's transforms
     #[arg(long)]
     rewrite: bool,
     #[command(flatten)]
@@ -41,9 +41,9 @@ pub struct Args {
     kafka: KafkaArgs,
 }
 
-type Members = Vec<(String, Json)>;
+type JsonMembers = Vec<(String, Json)>;
 
-pub fn main(args: &Args) -> Result<(), Failure> {
+pub fn main(args: &Args) -> Result<(), CommandError> {
     let mut loaded = LoadedJob::new(&args.job, &args.kafka)?;
     loaded.job.select_by_default(&args.topic);
     let JobArgs { flatten, conform, namespace, .. } = &args.job;
@@ -56,34 +56,35 @@ pub fn main(args: &Args) -> Result<(), Failure> {
         rewrites: args.rewrite,
     };
     if !args.rewrite && !args.target && (*flatten || conform.is_some() || namespace.is_some()) {
-        tracing::warn!("the records are shown as they are; add --rewrite to see what the chain makes of them");
+        tracing::warn!("the records are shown unchanged; add --rewrite to see them after the transforms");
     }
     let mut out = BufWriter::new(std::io::stdout().lock());
-    let printed = cat(&loaded.job, &options, &mut |line| writeln!(out, "{}", plain_json(&as_json(line).to_string())));
+    let printed =
+        cat(&loaded.job, &options, &mut |line| writeln!(out, "{}", printable_json(&as_json(line).to_string())));
     let flushed = out.flush().map_err(|source| Error::Io { action: "write the output", source });
-    printed.and(flushed).map_err(|error| loaded.failure(error))
+    printed.and(flushed).map_err(|error| loaded.command_error(error))
 }
 
 fn as_json(Line { offset, record, rewritten }: Line) -> Json {
     let mut members = members_of(record, Some(offset));
     let outcome =
-        |name: &str, rest: Members| Json::Object([member("outcome", text(name))].into_iter().chain(rest).collect());
-    members.extend(rewritten.map(|rewritten| {
+        |name: &str, rest: JsonMembers| Json::Object([member("outcome", text(name))].into_iter().chain(rest).collect());
+    if let Some(rewritten) = rewritten {
         let shown = match rewritten {
             Rewritten::Written(copy) => outcome("written", members_of(*copy, None)),
             Rewritten::Filtered => outcome("filtered", Vec::new()),
             Rewritten::Bad(reason) => outcome("bad", vec![member("reason", text(&reason))]),
             Rewritten::Refused(reason) => outcome("refused", vec![member("reason", text(&reason))]),
         };
-        member("rewritten", shown)
-    }));
+        members.push(member("rewritten", shown));
+    }
     Json::Object(members)
 }
 
 fn members_of(
     ShownRecord { topic, partition, timestamp, parts, headers }: ShownRecord,
     offset: Option<i64>,
-) -> Members {
+) -> JsonMembers {
     let mut members = vec![member("topic", text(&topic)), member("partition", number(partition))];
     members.extend(offset.map(|offset| member("offset", number(offset))));
     members.push(member("timestamp", timestamp.map_or(Json::Null, number)));

@@ -12,7 +12,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::args::{JobArgs, KafkaArgs, TopicArgs};
-use crate::failure::Failure;
+use crate::error::CommandError;
 use crate::job_file::LoadedJob;
 use crate::terminal::count;
 
@@ -20,10 +20,10 @@ const BUFFER_BYTES: usize = 128 << 10;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An Avro container file, or JSON: one document, or one a line. `-` is standard input
+    /// The file to read: an Avro container, one JSON document, or JSON lines. `-` is standard input
     #[arg(value_name = "IN")]
     input: PathBuf,
-    /// Written only if all goes well. `-` is standard output
+    /// The file to write. It is created or replaced only if the command succeeds. `-` is standard output
     #[arg(value_name = "OUT")]
     output: PathBuf,
     #[command(flatten)]
@@ -32,23 +32,24 @@ pub struct Args {
     job: JobArgs,
 }
 
-pub fn main(args: &Args) -> Result<(), Failure> {
+pub fn main(args: &Args) -> Result<(), CommandError> {
     let loaded = LoadedJob::new(&args.job, &KafkaArgs::default())?;
     let topic = args.source.topic(&args.input);
-    let rewriter = FileRewriter::new(&loaded.job, &topic, args.source.part()).map_err(|error| loaded.failure(error))?;
+    let rewriter =
+        FileRewriter::new(&loaded.job, &topic, args.source.part()).map_err(|error| loaded.command_error(error))?;
     // A small buffer, so that most of a block is read straight into its place.
     let input = BufReader::new(open(&args.input)?);
     let Rewritten { tally, is_json } = write_whole(&args.output, |output| {
         rewriter
             .file(input, BufWriter::with_capacity(BUFFER_BYTES, output))
-            .map_err(|error| loaded.failure(error).in_file(&args.input))
+            .map_err(|error| loaded.command_error(error).in_file(&args.input))
     })?;
     warn_of_extension(&args.output, is_json, args.source.part());
     tracing::info!("{} read, {} written, {} filtered", count(tally.read(), "record"), tally.written, tally.filtered);
     Ok(())
 }
 
-/// The input and the job decide the output's format, and not its name.
+/// The input and the job decide the output's format. The file's extension does not, which may surprise the user.
 fn warn_of_extension(output: &Path, is_json: bool, part: Part) {
     let extension = output.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     let (holds, remedy) = match (extension.as_str(), is_json) {
@@ -64,7 +65,10 @@ fn warn_of_extension(output: &Path, is_json: bool, part: Part) {
     tracing::warn!("{} holds {holds}, despite its name. {remedy}", output.display());
 }
 
-/// The signals that end the command. A hang-up does not under `nohup`, which only Linux lets a program see safely.
+/// The signals on which the command removes its temporary file and exits.
+///
+/// SIGHUP must stay ignored under `nohup`. Without `unsafe` only Linux's `/proc` tells whether it is ignored, so on
+/// other systems it is left alone.
 fn ending_signals() -> Vec<i32> {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
@@ -75,22 +79,22 @@ fn ending_signals() -> Vec<i32> {
     signals
 }
 
-/// Writes beside `path` and renames at the end, so that `path` is either whole or as it was.
+/// Writes a temporary file beside `path` and renames it at the end, so that `path` is either complete or untouched.
 fn write_whole<T>(
     path: &Path,
-    write: impl FnOnce(&mut (dyn Write + Send)) -> Result<T, Failure>,
-) -> Result<T, Failure> {
-    let failure = |error| Failure::io("write", path, &error);
+    write: impl FnOnce(&mut (dyn Write + Send)) -> Result<T, CommandError>,
+) -> Result<T, CommandError> {
+    let failure = |error| CommandError::io("write", path, &error);
     let existing = fs::metadata(path).ok();
     if is_standard_stream(path) {
         return write(&mut std::io::stdout());
-    } else if existing.as_ref().is_some_and(|it| !it.is_file()) {
+    } else if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
         // A device or a pipe cannot be renamed onto.
         return write(&mut File::create(path).map_err(failure)?);
     }
     let destination = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).map_err(failure)?;
     let mut signals = Signals::new(ending_signals()).map_err(failure)?;
-    let permissions = existing.map_or(Permissions::from_mode(0o666), |it| it.permissions());
+    let permissions = existing.map_or(Permissions::from_mode(0o666), |metadata| metadata.permissions());
     let temporary = tempfile::Builder::new()
         .prefix(".reschema-")
         .permissions(permissions)
@@ -105,6 +109,6 @@ fn write_whole<T>(
     });
     let result = write(&mut temporary)?;
     temporary.as_file().sync_all().map_err(failure)?;
-    temporary.persist(destination).map_err(|it| failure(it.error))?;
+    temporary.persist(destination).map_err(|error| failure(error.error))?;
     Ok(result)
 }

@@ -7,20 +7,21 @@ use reschema_pipeline::migrate::{MigrateOptions, Migration, Version, migrate};
 use serde_json::{Value, json};
 
 use crate::args::{JobArgs, KafkaArgs, ReportFormat};
-use crate::failure::Failure;
-use crate::findings::{Findings, describe_action};
+use crate::error::CommandError;
+use crate::findings::{FindingCounts, Findings, describe_action};
 use crate::job_file::LoadedJob;
-use crate::terminal::{Progress, count, or_dash, print, stop_flag, table};
+use crate::signals::{STOPPED_EARLY, stop_flag};
+use crate::terminal::{Progress, count, or_dash, print, table};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Write to the target registry
+    /// Register the schemas in the target registry
     #[arg(long)]
     apply: bool,
     /// Keep each schema's id and version number, through the target's IMPORT mode. Sets preserve.ids
     #[arg(long)]
     preserve_ids: bool,
-    /// The form of the report
+    /// The format of the report
     #[arg(long, value_enum, default_value_t)]
     format: ReportFormat,
     #[command(flatten)]
@@ -29,7 +30,7 @@ pub struct Args {
     kafka: KafkaArgs,
 }
 
-pub fn main(args: &Args) -> Result<(), Failure> {
+pub fn main(args: &Args) -> Result<(), CommandError> {
     let mut loaded = LoadedJob::new(&args.job, &args.kafka)?;
     if args.preserve_ids {
         loaded.job.preserve_ids();
@@ -47,24 +48,23 @@ pub fn with_options<T>(
     loaded: &LoadedJob,
     apply: bool,
     run: impl FnOnce(&MigrateOptions<'_>) -> Result<T, reschema_pipeline::Error>,
-) -> Result<T, Failure> {
-    // Only an import has something to put back. All else can be killed at any point.
+) -> Result<T, CommandError> {
+    // An import must restore the target's modes before it ends. Any other migration can be killed at any point.
     let stop = if apply && loaded.job.preserves_ids() { stop_flag()? } else { Default::default() };
-    let (reading, writing) = (Progress::start("subjects"), OnceCell::new());
+    let reading = Progress::start("subjects");
+    let writing = OnceCell::new();
     let on_write = &|| writing.get_or_init(|| Progress::start("versions written")).advance(1);
     let options = MigrateOptions { apply, stop: &stop, progress: &|| reading.advance(1), on_write };
-    run(&options).map_err(|error| loaded.failure(error))
+    run(&options).map_err(|error| loaded.command_error(error))
 }
 
-/// `work` is what the command calls it.
-pub fn outcome(migration: &Migration, work: &str) -> Result<(), Failure> {
-    match findings(migration).totals() {
-        (errors @ 1.., _) => Err(Failure::Found(format!("the {work} has {}", count(errors, "error")))),
-        _ if migration.was_stopped => {
-            Err(Failure::Unable("stopped before the end; run the same command again to go on".into()))
-        }
-        _ => Ok(()),
+/// How the command ends. `work` is the word for it in the error: "migration" or "push".
+pub fn outcome(migration: &Migration, work: &str) -> Result<(), CommandError> {
+    findings(migration).outcome(work, false)?;
+    if migration.was_stopped {
+        return Err(CommandError::CouldNotRun(STOPPED_EARLY.to_owned()));
     }
+    Ok(())
 }
 
 pub fn findings(migration: &Migration) -> Findings<'_> {
@@ -77,9 +77,13 @@ pub fn action_of(migration: &Migration, version: &Version) -> &'static str {
 
 pub fn as_text(migration: &Migration) -> String {
     let row = |version @ Version { rewritten, target_id, .. }: &Version| {
-        let notes = [(rewritten.is_changed(), ", rewritten"), (rewritten.is_deleted, ", deleted")];
-        let action =
-            notes.iter().filter(|it| it.0).fold(action_of(migration, version).to_owned(), |text, it| text + it.1);
+        let mut action = action_of(migration, version).to_owned();
+        if rewritten.is_changed() {
+            action += ", rewritten";
+        }
+        if rewritten.is_deleted {
+            action += ", deleted";
+        }
         let number = or_dash(rewritten.version.as_ref().map(|version| version.number));
         [
             version.source_subject.clone(),
@@ -90,21 +94,28 @@ pub fn as_text(migration: &Migration) -> String {
             action,
         ]
     };
-    let heading = ["subject", "version", "old id", "target", "new id", "action"];
-    let mut sections = vec![table("", heading, migration.versions.iter().map(row))];
+    let heading = ["subject", "version", "old id", "target subject", "new id", "action"];
+    text_report(migration, table("", heading, migration.versions.iter().map(row)))
+}
+
+/// The table of versions, followed by the findings and the summary.
+pub fn text_report(migration: &Migration, table: String) -> String {
+    let mut sections = vec![table];
     sections.extend(findings(migration).sections(usize::MAX));
     sections.push(summary(migration));
     sections.join("\n\n")
 }
 
-pub fn summary(migration: &Migration) -> String {
-    let new: Vec<_> = migration.versions.iter().filter(|it| action_of(migration, it) == "register").collect();
-    let subjects: BTreeSet<_> = new.iter().map(|it| &it.rewritten.subject).collect();
+fn summary(migration: &Migration) -> String {
+    let new: Vec<_> = migration.versions.iter().filter(|version| action_of(migration, version) == "register").collect();
+    let subjects: BTreeSet<_> = new.iter().map(|version| &version.rewritten.subject).collect();
     let work = format!("{} under {}", count(new.len(), "version"), count(subjects.len(), "subject"));
-    match (migration.is_applied, findings(migration).totals().0) {
-        (true, _) => format!("Registered {work}, and read each back."),
-        (false, 0) => format!("Nothing was written. --apply would register {work}."),
-        (false, _) => "Nothing was written, and nothing will be while any subject has an error.".to_owned(),
+    match (migration.is_applied, migration.has_errors()) {
+        (true, true) => format!("Registered {work}, but the errors above leave the target incomplete."),
+        (true, false) if migration.was_stopped => format!("Registered {work} before the command was stopped."),
+        (true, false) => format!("Registered {work}, and read each back."),
+        (false, false) => format!("Nothing was written. --apply would register {work}."),
+        (false, true) => "Nothing was written, and nothing will be until the errors above are fixed.".to_owned(),
     }
 }
 
@@ -122,7 +133,29 @@ pub fn as_json(migration: &Migration) -> Value {
             "changed": rewritten.is_changed(),
         })
     });
-    let ((errors, warnings), versions) = (findings.totals(), versions.collect::<Vec<_>>());
-    let (applied, findings) = (migration.is_applied, findings.json());
-    json!({ "applied": applied, "errors": errors, "warnings": warnings, "findings": findings, "versions": versions })
+    let FindingCounts { errors, warnings } = findings.counts();
+    json!({
+        "applied": migration.is_applied,
+        "errors": errors,
+        "warnings": warnings,
+        "findings": findings.json(),
+        "versions": versions.collect::<Vec<_>>(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use reschema_transform::Finding;
+
+    use super::*;
+
+    #[test]
+    fn the_summary_claims_success_only_without_errors_and_at_the_end() {
+        let applied = || Migration { is_applied: true, ..Migration::default() };
+        let errors = || vec![Finding::error("registry-refused", "it was refused", "fix it")];
+        assert!(summary(&applied()).ends_with("and read each back."));
+        assert!(summary(&Migration { findings: errors(), ..applied() }).ends_with("leave the target incomplete."));
+        assert!(summary(&Migration { was_stopped: true, ..applied() }).ends_with("the command was stopped."));
+        assert!(summary(&Migration { findings: errors(), ..Migration::default() }).ends_with("above are fixed."));
+    }
 }

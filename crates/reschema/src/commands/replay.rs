@@ -4,19 +4,19 @@ use reschema_pipeline::replay::{Example, Replay, ReplayOptions, TopicReplay, rep
 use serde_json::{Value, json};
 
 use crate::args::{JobArgs, KafkaArgs, ReportFormat};
-use crate::failure::Failure;
+use crate::error::CommandError;
 use crate::job_file::LoadedJob;
-use crate::terminal::{Progress, count, plain, print, table};
+use crate::terminal::{Progress, count, counts_table, print, printable};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Write the copies
+    /// Write the rewritten records to the target topics
     #[arg(long)]
     apply: bool,
-    /// Also write those that replace a newer value of their key in a compacted target
+    /// Also write records that would replace a newer value of their key in a compacted target topic
     #[arg(long)]
     overwrite: bool,
-    /// The form of the report
+    /// The format of the report
     #[arg(long, value_enum, default_value_t)]
     format: ReportFormat,
     #[command(flatten)]
@@ -25,19 +25,19 @@ pub struct Args {
     kafka: KafkaArgs,
 }
 
-pub fn main(args: &Args) -> Result<(), Failure> {
+pub fn main(args: &Args) -> Result<(), CommandError> {
     let loaded = LoadedJob::new(&args.job, &args.kafka)?;
     let bar = Progress::start("records");
     let options = ReplayOptions { apply: args.apply, overwrite: args.overwrite, progress: &|read| bar.advance(read) };
     let report = replay(&loaded.job, &options);
     drop(bar);
-    let report = report.map_err(|error| loaded.failure(error))?;
+    let report = report.map_err(|error| loaded.command_error(error))?;
     let printed =
         print(if args.format == ReportFormat::Json { as_json(args, &report) } else { as_text(args, &report) });
     let consequence = match (args.overwrite, args.apply) {
-        (true, true) => "The late record has overwritten it",
-        (true, false) => "The late record would overwrite it",
-        (false, _) => "The late record would overwrite it, so it is left out; --overwrite writes it all the same",
+        (true, true) => "The replayed record has overwritten it",
+        (true, false) => "The replayed record would overwrite it",
+        (false, _) => "The replayed record would overwrite it, so it is left out; pass --overwrite to write it anyway",
     };
     for TopicReplay { topic, warnings, .. } in &report.topics {
         for Example { partition, offset, message } in warnings {
@@ -51,14 +51,14 @@ pub fn main(args: &Args) -> Result<(), Failure> {
     }
     if report.stale > 0 {
         tracing::warn!(
-            "left out {} of records that a source topic had before it was recreated. It has others at those offsets now",
+            "left out {} from before a source topic was recreated; the topic has other records at those offsets now",
             count(report.stale, "dead letter")
         );
     }
     match report.topics.iter().map(|topic| topic.bad).sum::<u64>() {
         0 => printed,
-        bad => Err(Failure::Found(format!(
-            "{} still cannot be rewritten. `reschema cat {} --rewrite`, with the same job, shows each",
+        bad => Err(CommandError::FoundProblem(format!(
+            "{} still cannot be rewritten. To see each, run `reschema cat {} --rewrite` with the same job",
             count(bad, "dead letter"),
             report.dead_letter_topic
         ))),
@@ -81,21 +81,17 @@ fn as_text(args: &Args, Replay { dead_letter_topic, topics, foreign, .. }: &Repl
     if topics.is_empty() {
         lines.push(format!("{dead_letter_topic} holds no dead letter of the job's topics."));
     } else {
-        let names = counts(&TopicReplay::default()).map(|(name, _)| name);
-        let heading: [_; 7] = std::array::from_fn(|at| if at == 0 { "topic" } else { names[at - 1] });
-        let row = |topic: &TopicReplay| {
-            std::array::from_fn(|at| if at == 0 { topic.topic.clone() } else { counts(topic)[at - 1].1.to_string() })
-        };
-        lines.extend([table("", heading, topics.iter().map(row)), String::new()]);
+        let rows = topics.iter().map(|topic| (topic.topic.as_str(), counts(topic)));
+        lines.extend([counts_table(counts(&TopicReplay::default()).map(|(name, _)| name), rows), String::new()]);
     }
     for TopicReplay { topic, errors, .. } in topics {
         for Example { partition, offset, message } in errors {
-            lines.push(plain(&format!("{topic}, partition {partition}, offset {offset}: {message}")));
+            lines.push(printable(&format!("{topic}, partition {partition}, offset {offset}: {message}")));
         }
     }
     if *foreign > 0 {
         lines.push(format!(
-            "{dead_letter_topic} also has {} whose source the job does not read.",
+            "{dead_letter_topic} also has {} from topics that the job does not read, or of unknown origin.",
             count(*foreign, "record")
         ));
     }
@@ -110,12 +106,16 @@ fn as_text(args: &Args, Replay { dead_letter_topic, topics, foreign, .. }: &Repl
 
 fn as_json(args: &Args, report: &Replay) -> String {
     let examples = |examples: &[Example]| -> Value {
-        let example = |Example { partition, offset, message }: &Example| json!({ "partition": partition, "offset": offset, "message": message });
+        let example = |Example { partition, offset, message }: &Example| -> Value {
+            json!({ "partition": partition, "offset": offset, "message": message })
+        };
         examples.iter().map(example).collect()
     };
     let topic = |topic: &TopicReplay| {
         let mut entry = json!({ "topic": topic.topic });
-        counts(topic).into_iter().for_each(|(name, number)| entry[name] = number.into());
+        for (name, number) in counts(topic) {
+            entry[name] = number.into();
+        }
         entry["errors"] = examples(&topic.errors);
         entry["warnings"] = examples(&topic.warnings);
         entry

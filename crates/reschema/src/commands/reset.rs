@@ -5,21 +5,22 @@ use reschema_pipeline::reset::{Move, reset};
 use serde_json::{Value, json};
 
 use crate::args::{JobArgs, KafkaArgs, ReportFormat};
-use crate::failure::Failure;
+use crate::error::CommandError;
 use crate::job_file::LoadedJob;
 use crate::terminal::{count, or_dash, print, table};
 
 #[derive(clap::Args)]
-#[command(mut_arg("topics", |arg| arg.help("Move only these topics, a list with commas")))]
-#[command(mut_arg("topics_regex", |arg| arg.help("Move only the topics whose whole name matches")))]
+#[command(mut_arg("topics", |arg| arg.help("Reset only these topics, separated by commas")))]
+#[command(mut_arg("topics_regex", |arg| arg.help("Reset only the topics whose whole name matches")))]
 pub struct Args {
-    /// Where the job goes on: earliest, latest, a time such as 2026-01-31T08:00:00Z, or group:NAME
+    /// Where the job resumes: earliest, latest, a time such as 2026-01-31T08:00:00Z, or group:NAME for the committed
+    /// offsets of that consumer group
     #[arg(long, value_name = "PLACE", default_value = "earliest")]
     from: Start,
-    /// Move the job
+    /// Commit the new offsets
     #[arg(long)]
     apply: bool,
-    /// The form of the report
+    /// The format of the report
     #[arg(long, value_enum, default_value_t)]
     format: ReportFormat,
     #[command(flatten)]
@@ -28,26 +29,26 @@ pub struct Args {
     kafka: KafkaArgs,
 }
 
-pub fn main(args: &Args) -> Result<(), Failure> {
+pub fn main(args: &Args) -> Result<(), CommandError> {
     let loaded = LoadedJob::new(&args.job, &args.kafka)?;
     let has_chosen = args.kafka.topics.is_some() || args.kafka.topics_regex.is_some();
     let all_topics = KafkaArgs { topics: None, topics_regex: None, ..args.kafka.clone() };
     let whole = has_chosen.then(|| LoadedJob::new(&args.job, &all_topics)).transpose()?;
     let moves = reset(&loaded.job, whole.as_ref().map(|whole| &whole.job), &args.from, args.apply)
-        .map_err(|error| loaded.failure(error))?;
+        .map_err(|error| loaded.command_error(error))?;
     let printed = print(if args.format == ReportFormat::Json { as_json(args, &moves) } else { as_text(args, &moves) });
     let will = if args.apply { "will" } else { "would" };
-    if let repeated @ 1.. = moves.iter().map(|it| it.repeated).sum::<u64>() {
+    if let repeated @ 1.. = moves.iter().map(|partition| partition.repeated).sum::<u64>() {
         tracing::warn!(
-            "the target {will} hold repeats: the job {will} copy {} again, and no record is deleted. To avoid that, delete \
-             the target topics before the next run",
+            "the target {will} hold duplicates: the job {will} copy {} again, and a reset deletes no record. To avoid \
+             that, delete the target topics before the next run",
             count(repeated, "offset")
         );
     }
-    if let skipped @ 1.. = moves.iter().map(|it| it.skipped).sum::<u64>() {
+    if let skipped @ 1.. = moves.iter().map(|partition| partition.skipped).sum::<u64>() {
         tracing::warn!("the job {will} skip {} that it has not copied", count(skipped, "offset"));
     }
-    if let before_start @ 1.. = moves.iter().map(|it| it.before_start).sum::<u64>() {
+    if let before_start @ 1.. = moves.iter().map(|partition| partition.before_start).sum::<u64>() {
         tracing::warn!(
             "the job {will} copy {} from before the place where it began. They {will} follow any newer records in the \
              target, and repeat what was copied before an earlier reset. To avoid that, delete the target topics before \
@@ -71,12 +72,13 @@ fn as_text(args: &Args, moves: &[Move]) -> String {
             skipped.to_string(),
         ]
     };
-    let rows = table("", ["topic", "partition", "current", "new", "end", "repeated", "skipped"], moves.iter().map(row));
+    let heading = ["topic", "partition", "old offset", "new offset", "end offset", "repeated", "skipped"];
+    let rows = table("", heading, moves.iter().map(row));
     let partitions = count(moves.len(), "partition");
     if args.apply {
-        format!("{rows}\n\nMoved the job in {partitions}.")
+        format!("{rows}\n\nReset the job's offsets in {partitions}.")
     } else {
-        format!("{rows}\n\nNothing was changed. --apply would move the job in {partitions}.")
+        format!("{rows}\n\nNothing was changed. --apply would reset the job's offsets in {partitions}.")
     }
 }
 

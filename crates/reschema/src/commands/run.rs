@@ -6,16 +6,17 @@ use reschema_pipeline::run::{Monitor, RunOptions, Summary, Tally, run};
 use serde_json::json;
 
 use crate::args::{JobArgs, KafkaArgs, ReportFormat};
-use crate::failure::Failure;
+use crate::error::CommandError;
 use crate::job_file::LoadedJob;
-use crate::terminal::{Progress, count, enforce_stop_deadline, print, stop_flag, table};
+use crate::signals::{STOPPED_EARLY, enforce_stop_deadline, stop_flag};
+use crate::terminal::{Progress, count, print, table};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Stop at the end offsets seen at the start
+    /// Stop after the records that the topics hold when the job starts. Otherwise it runs until it is stopped
     #[arg(long)]
     until_end: bool,
-    /// The form of the summary
+    /// The format of the summary
     #[arg(long, value_enum, default_value_t)]
     format: ReportFormat,
     #[command(flatten)]
@@ -24,13 +25,14 @@ pub struct Args {
     kafka: KafkaArgs,
 }
 
-pub fn main(args: &Args) -> Result<(), Failure> {
+pub fn main(args: &Args) -> Result<(), CommandError> {
     let loaded = LoadedJob::new(&args.job, &args.kafka)?;
-    let (stop, monitor) = (stop_flag()?, Arc::<Monitor>::default());
+    let stop = stop_flag()?;
+    let monitor = Arc::<Monitor>::default();
     if let Some(address) = loaded.job.listen_address() {
         crate::http::serve(address, monitor.clone())?;
     }
-    enforce_stop_deadline(stop.clone(), "the next run goes on from the last commit");
+    enforce_stop_deadline(stop.clone(), "the next run resumes from the last commit");
     let bar = Progress::start("records");
     let progress = |read, total| bar.show(read, total);
     let summary = run(
@@ -38,30 +40,31 @@ pub fn main(args: &Args) -> Result<(), Failure> {
         &RunOptions { until_end: args.until_end, stop: &stop, monitor: &monitor, progress: &progress },
     );
     drop(bar);
-    let summary = summary.map_err(|error| loaded.failure(error))?;
+    let summary = summary.map_err(|error| loaded.command_error(error))?;
     // A closed pipe must not hide a failure.
     let printed = print(if args.format == ReportFormat::Json { as_json(&summary) } else { as_text(&summary) });
     if let Some(error) = summary.failure {
-        return Err(loaded.failure(error));
+        return Err(loaded.command_error(error));
     }
     if args.until_end && !summary.refused.is_empty() {
-        return Err(Failure::Found(format!(
+        return Err(CommandError::FoundProblem(format!(
             "{} could not be rewritten; the reasons are above",
             count(summary.refused.len(), "topic")
         )));
     }
     if args.until_end && !summary.reached_end {
-        tracing::warn!("stopped before the end; run the same command again to go on");
+        tracing::warn!("{STOPPED_EARLY}");
     }
     printed
 }
 
 fn as_text(summary: &Summary) -> String {
-    let row = |topic: &str, target: String, it: &Tally| {
-        let [written, filtered, dead_lettered, skipped] = it.outcomes().map(|(_, count)| count.to_string());
-        [topic.to_owned(), target, it.read().to_string(), written, filtered, dead_lettered, skipped]
+    let row = |topic: &str, target: String, tally: &Tally| {
+        let [written, filtered, dead_lettered, skipped] = tally.outcomes().map(|(_, count)| count.to_string());
+        [topic.to_owned(), target, tally.read().to_string(), written, filtered, dead_lettered, skipped]
     };
-    let (mut rows, mut total) = (Vec::new(), Tally::default());
+    let mut rows = Vec::new();
+    let mut total = Tally::default();
     for (topic, tally) in &summary.tallies {
         total += *tally;
         let targets: Vec<_> = summary.targets.get(topic).into_iter().flatten().map(String::as_str).collect();
@@ -78,10 +81,13 @@ fn as_text(summary: &Summary) -> String {
 }
 
 fn as_json(summary: &Summary) -> String {
-    let topics = summary.tallies.iter().map(|(topic, it)| {
+    let topics = summary.tallies.iter().map(|(topic, tally)| {
         let targets: Vec<_> = summary.targets.get(topic).into_iter().flatten().collect();
-        let mut entry = json!({ "topic": topic, "targets": targets, "paused": summary.refused.contains_key(topic), "read": it.read() });
-        it.outcomes().into_iter().for_each(|(name, count)| entry[name] = count.into());
+        let is_paused = summary.refused.contains_key(topic);
+        let mut entry = json!({ "topic": topic, "targets": targets, "paused": is_paused, "read": tally.read() });
+        for (name, count) in tally.outcomes() {
+            entry[name] = count.into();
+        }
         entry
     });
     format!("{:#}", json!({ "reached_end": summary.reached_end, "topics": topics.collect::<Vec<_>>() }))

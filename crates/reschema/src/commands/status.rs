@@ -6,13 +6,15 @@ use reschema_pipeline::status::{Member, PartitionStatus, Status, TopicStatus, st
 use serde_json::{Value, json};
 
 use crate::args::{JobArgs, KafkaArgs, ReportFormat};
-use crate::failure::Failure;
+use crate::error::CommandError;
+use crate::findings::LINES_SHOWN;
 use crate::job_file::LoadedJob;
-use crate::terminal::{count, or_dash, plain, print, table};
+use crate::repeats::topic_lines;
+use crate::terminal::{count, or_dash, print, printable, table};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The form of the report. JSON also has each partition
+    /// The format of the report. JSON also lists each partition
     #[arg(long, value_enum, default_value_t)]
     format: ReportFormat,
     #[command(flatten)]
@@ -22,21 +24,21 @@ pub struct Args {
 }
 
 /// A topic's partitions, added up.
-struct Totals<'a> {
+struct TopicTotals<'a> {
     position: Option<i64>,
     end: i64,
     lag: u64,
     members: BTreeSet<&'a String>,
 }
 
-pub fn main(args: &Args) -> Result<(), Failure> {
+pub fn main(args: &Args) -> Result<(), CommandError> {
     let loaded = LoadedJob::new(&args.job, &args.kafka)?;
-    let status = status(&loaded.job).map_err(|error| loaded.failure(error))?;
+    let status = status(&loaded.job).map_err(|error| loaded.command_error(error))?;
     print(if args.format == ReportFormat::Json { as_json(&status) } else { as_text(&status) })
 }
 
-fn totals(TopicStatus { partitions, .. }: &TopicStatus) -> Totals<'_> {
-    Totals {
+fn totals(TopicStatus { partitions, .. }: &TopicStatus) -> TopicTotals<'_> {
+    TopicTotals {
         position: partitions.iter().filter_map(|partition| partition.position).reduce(i64::saturating_add),
         end: partitions.iter().map(|partition| partition.end).fold(0, i64::saturating_add),
         lag: partitions.iter().map(|partition| partition.lag).sum(),
@@ -47,28 +49,27 @@ fn totals(TopicStatus { partitions, .. }: &TopicStatus) -> Totals<'_> {
 fn state(topic: &TopicStatus) -> &'static str {
     match totals(topic) {
         _ if !topic.paused.is_empty() => "paused",
-        Totals { members, .. } if !members.is_empty() => "running",
-        Totals { position: Some(_), .. } => "stopped",
+        TopicTotals { members, .. } if !members.is_empty() => "running",
+        TopicTotals { position: Some(_), .. } => "stopped",
         _ => "not started",
     }
 }
 
+/// Whether no instance runs, and none has committed in the topic. To call such a topic "paused" would mislead.
+fn has_never_run(status: &Status, topic: &TopicStatus) -> bool {
+    status.members.is_empty() && totals(topic).position.is_none()
+}
+
 fn as_text(status: &Status) -> String {
     let row = |topic: &TopicStatus| {
-        let Totals { position, end, lag, members } = totals(topic);
+        let cannot_start = !topic.paused.is_empty() && has_never_run(status, topic);
+        let state = if cannot_start { "cannot start" } else { state(topic) };
+        let TopicTotals { position, end, lag, members } = totals(topic);
         let targets = Vec::from_iter(topic.targets.iter().cloned()).join(", ");
         let members = members.len().to_string();
-        [
-            topic.topic.clone(),
-            targets,
-            or_dash(position),
-            end.to_string(),
-            lag.to_string(),
-            members,
-            state(topic).to_owned(),
-        ]
+        [topic.topic.clone(), targets, or_dash(position), end.to_string(), lag.to_string(), members, state.to_owned()]
     };
-    let heading = ["topic", "target", "position", "end", "lag", "members", "state"];
+    let heading = ["topic", "target", "committed", "end", "lag", "members", "state"];
     let mut blocks = vec![table("", heading, status.topics.iter().map(row))];
     if !status.members.is_empty() {
         let row = |member: &Member| [member.id.clone(), member.host.clone(), member.partitions.len().to_string()];
@@ -76,32 +77,37 @@ fn as_text(status: &Status) -> String {
     }
 
     let mut lines = Vec::new();
-    for TopicStatus { topic, paused, .. } in &status.topics {
-        lines.extend(paused.iter().map(|reason| format!("{topic} is paused: {reason}")));
+    for (is_new, verb) in [(false, "is paused"), (true, "cannot start")] {
+        let topics = status.topics.iter().filter(|topic| has_never_run(status, topic) == is_new);
+        let reasons = topics.flat_map(|topic| topic.paused.iter().map(|reason| (&*topic.topic, &**reason)));
+        lines.extend(topic_lines(reasons, LINES_SHOWN, |topic, reason| format!("{topic} {verb}: {reason}")));
     }
     let chains: BTreeSet<_> = status.topics.iter().flat_map(|topic| &topic.chains).collect();
     for chain in chains.into_iter().filter(|chain| **chain != status.chain) {
         let topics: Vec<_> = status.topics.iter().filter(|topic| topic.chains.contains(chain)).collect();
         let topics = if let [only] = topics[..] { only.topic.clone() } else { count(topics.len(), "topic") };
         lines.push(format!(
-            "Partitions of {topics} were last copied with other transforms than these keys give (fingerprint {chain}, and here {}).",
+            "Partitions of {topics} were last copied with other transforms than the job has now \
+             (fingerprint {chain}, now {}).",
             status.chain
         ));
     }
     lines.extend(
-        status.positions_topic.iter().map(|topic| format!("The target has the job's positions topic, {topic}.")),
+        status.positions_topic.iter().map(|topic| format!("The job's offsets are stored in the target, in {topic}.")),
     );
     let lag: u64 = status.topics.iter().map(|topic| totals(topic).lag).sum();
     let members = count(status.members.len(), "live member");
     lines.push(format!("The job {} has {members}, and is {} behind.", status.name, count(lag, "offset")));
-    blocks.push(lines.iter().map(|line| plain(line)).collect::<Vec<_>>().join("\n"));
+    blocks.push(lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n"));
     blocks.join("\n\n")
 }
 
 fn as_json(status: &Status) -> String {
-    let partition = |PartitionStatus { partition, position, end, lag, member }: &PartitionStatus| json!({ "partition": partition, "position": position, "end": end, "lag": lag, "member": member });
+    let partition = |PartitionStatus { partition, position, end, lag, member }: &PartitionStatus| -> Value {
+        json!({ "partition": partition, "position": position, "end": end, "lag": lag, "member": member })
+    };
     let topic = |topic: &TopicStatus| {
-        let Totals { position, end, lag, members } = totals(topic);
+        let TopicTotals { position, end, lag, members } = totals(topic);
         json!({
             "topic": topic.topic,
             "targets": topic.targets,
@@ -125,4 +131,25 @@ fn as_json(status: &Status) -> String {
         "topics": status.topics.iter().map(topic).collect::<Value>(),
     });
     format!("{report:#}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_job_that_has_run_is_called_paused() {
+        let text = |position| {
+            let topic = TopicStatus {
+                topic: "orders".to_owned(),
+                paused: vec!["two fields clash".to_owned()],
+                partitions: vec![PartitionStatus { partition: 0, position, end: 5, lag: 5, member: None }],
+                ..TopicStatus::default()
+            };
+            let name = "job".to_owned();
+            as_text(&Status { name, chain: String::new(), positions_topic: None, members: vec![], topics: vec![topic] })
+        };
+        assert!(text(Some(0)).contains("orders is paused: two fields clash"));
+        assert!(text(None).contains("orders cannot start: two fields clash") && !text(None).contains("paused"));
+    }
 }

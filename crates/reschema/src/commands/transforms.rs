@@ -5,21 +5,26 @@ use reschema_transform::internal::{CATALOG, PREDICATES};
 use serde_json::json;
 
 use crate::args::ReportFormat;
-use crate::failure::Failure;
+use crate::error::CommandError;
 use crate::terminal::print;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The form of the list
+    /// The format of the list
     #[arg(long, value_enum, default_value_t)]
     format: ReportFormat,
 }
 
-pub fn main(args: &Args) -> Result<(), Failure> {
+pub fn main(args: &Args) -> Result<(), CommandError> {
     if args.format == ReportFormat::Json {
-        let transforms = CATALOG.iter().map(
-            |it| json!({ "name": it.name, "per_part": it.is_per_part(), "summary": it.summary, "options": it.options }),
-        );
+        let transforms = CATALOG.iter().map(|transform| {
+            json!({
+                "name": transform.name,
+                "per_part": transform.is_per_part(),
+                "summary": transform.summary,
+                "options": transform.options,
+            })
+        });
         let predicates =
             PREDICATES.map(|(name, options, summary)| json!({ "name": name, "summary": summary, "options": options }));
         return print(format_args!(
@@ -32,8 +37,12 @@ pub fn main(args: &Args) -> Result<(), Failure> {
             if options.is_empty() { String::new() } else { format!("\n    {}", style(options.join(", ")).dim()) };
         format!("  {}\n    {summary}{options}\n", style(name).bold())
     };
-    let transforms = CATALOG.iter().map(|it| {
-        entry(format!("{}{}", it.name, if it.is_per_part() { "$Key, $Value" } else { "" }), it.summary, it.options)
+    let transforms = CATALOG.iter().map(|transform| {
+        entry(
+            format!("{}{}", transform.name, if transform.is_per_part() { "$Key, $Value" } else { "" }),
+            transform.summary,
+            transform.options,
+        )
     });
     let predicates = PREDICATES.map(|(name, options, summary)| entry(name.to_owned(), summary, options));
     print(format_args!(

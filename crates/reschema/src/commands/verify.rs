@@ -4,13 +4,15 @@ use reschema_pipeline::verify::{Counts, Difference, TopicReport, verify};
 use serde_json::{Value, json};
 
 use crate::args::{JobArgs, KafkaArgs, ReportFormat};
-use crate::failure::Failure;
+use crate::error::CommandError;
+use crate::findings::LINES_SHOWN;
 use crate::job_file::LoadedJob;
-use crate::terminal::{Progress, count, plain, print, table};
+use crate::repeats::topic_lines;
+use crate::terminal::{Progress, count, counts_table, print, printable};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The form of the report
+    /// The format of the report
     #[arg(long, value_enum, default_value_t)]
     format: ReportFormat,
     #[command(flatten)]
@@ -19,19 +21,19 @@ pub struct Args {
     kafka: KafkaArgs,
 }
 
-pub fn main(args: &Args) -> Result<(), Failure> {
+pub fn main(args: &Args) -> Result<(), CommandError> {
     let loaded = LoadedJob::new(&args.job, &args.kafka)?;
     let bar = Progress::start("records");
     let reports = verify(&loaded.job, &|done, total| bar.show(done, Some(total)));
     drop(bar);
-    let reports = reports.map_err(|error| loaded.failure(error))?;
+    let reports = reports.map_err(|error| loaded.command_error(error))?;
     let verdict = verdict(&reports);
     let printed = print(if args.format == ReportFormat::Json {
         as_json(&reports, verdict.is_ok())
     } else {
         as_text(&reports, verdict.is_ok())
     });
-    verdict.map_err(Failure::Found).and(printed)
+    verdict.map_err(CommandError::FoundProblem).and(printed)
 }
 
 fn verdict(reports: &[TopicReport]) -> Result<(), String> {
@@ -41,11 +43,15 @@ fn verdict(reports: &[TopicReport]) -> Result<(), String> {
     let not_copied = reports.iter().filter(|report| report.not_copied.is_some()).count();
     if missing + different > 0 {
         Err(format!("the target is not a true copy: {missing} missing, {different} different"))
-    } else if matched == 0 && total(reports, |counts| counts.before_start) > 0 {
-        Err("no record was compared, which proves nothing. The job has copied none since the place where it began"
-            .to_owned())
     } else if matched == 0 {
-        Err("no record was compared, which proves nothing. Check that the job has run under this `name`".to_owned())
+        let why = if total(reports, |counts| counts.before_start) > 0 {
+            "The job has copied no record since the offset at which it began".to_owned()
+        } else if not_copied > 0 {
+            format!("The job has not copied {}; the reasons are above", count(not_copied, "topic"))
+        } else {
+            "Check that the job has run under this `name`".to_owned()
+        };
+        Err(format!("no record was compared, which proves nothing. {why}"))
     } else if not_copied > 0 {
         Err(format!("the job has not copied {}; the reasons are above", count(not_copied, "topic")))
     } else {
@@ -54,69 +60,70 @@ fn verdict(reports: &[TopicReport]) -> Result<(), String> {
 }
 
 fn total(reports: &[TopicReport], count: impl Fn(&Counts) -> u64) -> u64 {
-    reports.iter().map(|it| count(&it.counts)).sum()
+    reports.iter().map(|report| count(&report.counts)).sum()
 }
 
-fn named(it: &Counts) -> [(&'static str, u64); 10] {
+/// The counts under the names of their columns and JSON keys.
+fn named(counts: &Counts) -> [(&'static str, u64); 10] {
     [
-        ("matched", it.matched),
-        ("missing", it.missing),
-        ("different", it.different),
-        ("repeated", it.repeated),
-        ("filtered", it.filtered),
-        ("dead_lettered", it.dead_lettered),
-        ("skipped", it.skipped),
-        ("expired", it.expired),
-        ("foreign", it.foreign),
-        ("pending", it.pending),
+        ("matched", counts.matched),
+        ("missing", counts.missing),
+        ("different", counts.different),
+        ("repeated", counts.repeated),
+        ("filtered", counts.filtered),
+        ("dead_lettered", counts.dead_lettered),
+        ("skipped", counts.skipped),
+        ("expired", counts.expired),
+        ("foreign", counts.foreign),
+        ("pending", counts.pending),
     ]
 }
 
 fn as_text(reports: &[TopicReport], passed: bool) -> String {
-    let names = named(&Counts::default()).map(|(name, _)| name.replace('_', "-"));
-    let heading: [_; 11] = std::array::from_fn(|at| if at == 0 { "topic" } else { names[at - 1].as_str() });
-    let row = |it: &TopicReport| {
-        std::array::from_fn(|at| if at == 0 { it.topic.clone() } else { named(&it.counts)[at - 1].1.to_string() })
-    };
-    let mut lines = vec![table("", heading, reports.iter().map(row)), String::new()];
-    for TopicReport { topic, is_compacted, differences, not_copied, .. } in reports {
-        if let Some(why) = not_copied {
-            lines.push(plain(&format!("The job has not copied {topic}: {why}")));
+    let names = named(&Counts::default()).map(|(name, _)| name);
+    let rows = reports.iter().map(|report| (report.topic.as_str(), named(&report.counts)));
+    let mut lines = vec![counts_table(names, rows), String::new()];
+    let not_copied = reports.iter().filter_map(|report| Some((&*report.topic, report.not_copied.as_deref()?)));
+    let line = |topic: &str, why: &str| format!("The job has not copied {topic}: {why}");
+    lines.extend(topic_lines(not_copied, LINES_SHOWN, line).iter().map(|line| printable(line)));
+    for TopicReport { topic, is_compacted, differences, .. } in reports {
+        if *is_compacted {
+            lines.push(format!("{topic}: the target is compacted, so the last value of each key was compared."));
         }
-        lines.extend(
-            is_compacted
-                .then(|| format!("{topic}: the target is compacted, so the last value of each key was compared.")),
-        );
         lines.extend(differences.iter().map(|Difference { partition, offset, field, message, .. }| {
-            let field = field.as_ref().map_or(String::new(), |it| format!(", {it}"));
-            plain(&format!("{topic}, partition {partition}, offset {offset}{field}: {message}"))
+            let field = field.as_ref().map_or(String::new(), |field| format!(", {field}"));
+            printable(&format!("{topic}, partition {partition}, offset {offset}{field}: {message}"))
         }));
     }
-    let pending = total(reports, |it| it.pending);
-    lines.extend(
-        (pending > 0)
-            .then(|| format!("The job is {} behind the source. Those were not compared.", count(pending, "offset"))),
-    );
-    if let before_start @ 1.. = total(reports, |it| it.before_start) {
-        lines
-            .push(format!("The job began after the first {}. Those were not compared.", count(before_start, "offset")));
+    if let pending @ 1.. = total(reports, |counts| counts.pending) {
+        let offsets = count(pending, "offset");
+        lines.push(format!("The job is {offsets} behind the source. Those records were not compared."));
     }
-    lines.extend(passed.then(|| {
-        format!("{} matched. None is missing or different.", count(total(reports, |it| it.matched), "record"))
-    }));
+    if let before_start @ 1.. = total(reports, |counts| counts.before_start) {
+        let offsets = count(before_start, "offset");
+        lines.push(format!("The job began after the first {offsets}. Those records were not compared."));
+    }
+    if passed {
+        let records = count(total(reports, |counts| counts.matched), "record");
+        lines.push(format!("{records} matched. None is missing or different."));
+    }
     lines.join("\n").trim_end().to_owned()
 }
 
 fn as_json(reports: &[TopicReport], passed: bool) -> String {
-    let topic = |it: &TopicReport| {
-        let mut entry = json!({ "topic": it.topic, "targets": it.targets, "compacted": it.is_compacted });
-        named(&it.counts).into_iter().for_each(|(name, number)| entry[name] = number.into());
-        if it.counts.before_start > 0 {
-            entry["before_start"] = it.counts.before_start.into();
+    let difference = |Difference { partition, offset, field, message, .. }: &Difference| -> Value {
+        json!({ "partition": partition, "offset": offset, "field": field, "message": message })
+    };
+    let topic = |report: &TopicReport| {
+        let mut entry = json!({ "topic": report.topic, "targets": report.targets, "compacted": report.is_compacted });
+        for (name, number) in named(&report.counts) {
+            entry[name] = number.into();
         }
-        let difference = |it: &Difference| json!({ "partition": it.partition, "offset": it.offset, "field": it.field, "message": it.message });
-        entry["differences"] = it.differences.iter().map(difference).collect();
-        if let Some(why) = &it.not_copied {
+        if report.counts.before_start > 0 {
+            entry["before_start"] = report.counts.before_start.into();
+        }
+        entry["differences"] = report.differences.iter().map(difference).collect();
+        if let Some(why) = &report.not_copied {
             entry["not_copied"] = why.as_str().into();
         }
         entry

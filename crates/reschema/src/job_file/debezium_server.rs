@@ -8,13 +8,14 @@ const FORMATS: [(&str, &str); 5] = [
     ("simplestring", "StringConverter"),
 ];
 
-/// The same keys as Connect has them. Those that it has no name for stay as they are.
+/// Renames Debezium Server's keys to Connect's. A key that has no counterpart in Connect stays as it is.
 pub(super) fn translate(pairs: Vec<(String, String)>) -> Result<Vec<(String, String)>, String> {
     refuse_other_spellings(&pairs)?;
     let is_about_records =
-        |key: &str| key.starts_with("debezium.") && [".transforms", ".format."].iter().any(|it| key.contains(it));
+        |key: &str| key.starts_with("debezium.") && [".transforms", ".format."].iter().any(|infix| key.contains(infix));
     let has_default_format = pairs.iter().any(|(key, _)| is_about_records(key));
-    let (mut translated, mut for_both_parts) = (Vec::new(), Vec::new());
+    let mut translated = Vec::new();
+    let mut for_both_parts = Vec::new();
     for (key, value) in pairs {
         let Some(rest) = key.strip_prefix("debezium.") else {
             translated.push((key, value));
@@ -52,16 +53,17 @@ pub(super) fn translate(pairs: Vec<(String, String)>) -> Result<Vec<(String, Str
     Ok(translated)
 }
 
-/// Quarkus also takes a key with a profile before it, or as a variable of the environment. Those would be passed
-/// over, and no transform would run.
+/// Quarkus also takes a key with a profile before it, or as a variable of the environment. Such keys are
+/// refused, as they would otherwise be ignored and no transform would run.
 fn refuse_other_spellings(pairs: &[(String, String)]) -> Result<(), String> {
     let is_other = |key: &str| {
         key.starts_with('%') && key.ends_with(".debezium.transforms") || key.eq_ignore_ascii_case("DEBEZIUM_TRANSFORMS")
     };
     match pairs.iter().find(|(key, _)| is_other(key)) {
-        Some((key, _)) => {
-            Err(format!("{key}: write this and the keys that belong to it as debezium.transforms and so on"))
-        }
+        Some((key, _)) => Err(format!(
+            "{key}: this spelling is not supported; write debezium.transforms, and spell the transforms' other \
+                 keys the same way"
+        )),
         None => Ok(()),
     }
 }

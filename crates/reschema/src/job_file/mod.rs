@@ -19,7 +19,7 @@ use reschema_transform::internal::split_list;
 
 use self::secrets::Secrets;
 use crate::args::{JobArgs, KafkaArgs, KeyArgs};
-use crate::failure::Failure;
+use crate::error::CommandError;
 
 /// A job, and which file each key came from.
 pub struct LoadedJob {
@@ -27,9 +27,11 @@ pub struct LoadedJob {
     origins: Origins,
 }
 
+/// The file that each key was read from. A key that a flag has set is not listed.
 #[derive(Default)]
 struct Origins(HashMap<String, PathBuf>);
 
+/// Gives a job the files and the environment of the machine that it runs on.
 struct ThisMachine(Secrets);
 
 impl Host for ThisMachine {
@@ -51,7 +53,7 @@ impl Host for ThisMachine {
     fn schema(&self, path: &str, limits: &Limits) -> Result<Schema, String> {
         read_schema(path.as_ref(), &[], limits).map_err(|error| error.to_string())?.map_err(|error| {
             let hint = if error.undefined.is_some() {
-                "; if another file defines it, put that in the same folder"
+                "; if another file defines it, put that file in the same folder"
             } else {
                 ""
             };
@@ -61,21 +63,21 @@ impl Host for ThisMachine {
 }
 
 impl LoadedJob {
-    pub fn new(args: &JobArgs, kafka: &KafkaArgs) -> Result<Self, Failure> {
+    pub fn new(args: &JobArgs, kafka: &KafkaArgs) -> Result<Self, CommandError> {
         Self::with_flags(args, kafka, &[])
     }
 
-    /// For a command that has no chain.
-    pub fn of_keys(keys: &KeyArgs) -> Result<Self, Failure> {
+    /// Loads the job of a command that applies no transforms, and so has only `-c` and `--set`.
+    pub fn of_keys(keys: &KeyArgs) -> Result<Self, CommandError> {
         Self::new(&JobArgs { keys: keys.clone(), ..JobArgs::default() }, &KafkaArgs::default())
     }
 
     /// `flags` are the keys that a command's own flags stand for, each with its value if the flag was given.
-    pub fn with_flags(args: &JobArgs, kafka: &KafkaArgs, flags: &[(&str, Option<&str>)]) -> Result<Self, Failure> {
-        let mut keys = Keys::default();
+    pub fn with_flags(args: &JobArgs, kafka: &KafkaArgs, flags: &[(&str, Option<&str>)]) -> Result<Self, CommandError> {
+        let mut keys = GatheredKeys::default();
         for path in &args.keys.config {
             let pairs = formats::parse(&text_file::read(path, &Limits::default())?)
-                .map_err(|why| Failure::Unable(format!("{}: {why}", path.display())))?;
+                .map_err(|why| CommandError::CouldNotRun(format!("{}: {why}", path.display())))?;
             for (key, value) in pairs {
                 keys.set(&key, &value);
                 keys.origins.0.insert(key, path.clone());
@@ -88,53 +90,56 @@ impl LoadedJob {
             }
         }
         for pair in &args.keys.set {
-            // The text is not repeated: it may be a secret whose key was forgotten.
-            let (key, value) = pair.split_once('=').ok_or_else(|| Failure::Unable("--set takes KEY=VALUE".into()))?;
+            // The error does not quote the argument, which may be a secret whose key was forgotten.
+            let (key, value) = pair
+                .split_once('=')
+                .ok_or_else(|| CommandError::CouldNotRun("--set takes KEY=VALUE, but one has no `=`".into()))?;
             keys.set(key.trim(), value);
         }
         if args.flatten {
-            keys.append_step("flatten", &[("type", "Flatten$Value")]);
+            keys.append_transform("flatten", &[("type", "Flatten$Value")]);
         }
         if let Some(schema) = &args.conform {
             let option = if schema == "latest" { "schema.version" } else { "schema.file" };
-            keys.append_step("conform", &[("type", "Conform$Value"), (option, schema)]);
+            keys.append_transform("conform", &[("type", "Conform$Value"), (option, schema)]);
         }
         if let Some(namespace) = &args.namespace {
-            keys.append_step("namespace", &[("type", "SetSchemaMetadata$Value"), ("schema.namespace", namespace)]);
+            keys.append_transform("namespace", &[("type", "SetSchemaMetadata$Value"), ("schema.namespace", namespace)]);
         }
-        let Keys { mut values, origins } = keys;
+        let GatheredKeys { mut values, origins } = keys;
         let machine = ThisMachine(Secrets::take_from(&mut values));
-        let mut job = Job::new(values, &machine).map_err(|error| origins.failure(error.into()))?;
+        let mut job = Job::new(values, &machine).map_err(|error| origins.command_error(error.into()))?;
         job.suggest_flags(repeat::flags_to_repeat(&args.keys, kafka));
-        job.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+        for warning in job.warnings() {
+            tracing::warn!("{warning}");
+        }
         Ok(Self { job, origins })
     }
 
-    /// An error about a key names the file that the key is in.
-    pub fn failure(&self, error: Error) -> Failure {
-        self.origins.failure(error)
+    /// Converts the error for the user. If it is about a key, it gains the name of the file that sets the key.
+    pub fn command_error(&self, error: Error) -> CommandError {
+        self.origins.command_error(error)
     }
 }
 
 impl Origins {
-    fn failure(&self, error: Error) -> Failure {
-        match &error {
-            Error::Config(config) => {
-                self.0.get(config.key()).map(|file| Failure::Unable(format!("{}: {error}", file.display())))
-            }
-            _ => None,
+    fn command_error(&self, error: Error) -> CommandError {
+        if let Error::Config(config) = &error
+            && let Some(file) = self.0.get(config.key())
+        {
+            return CommandError::CouldNotRun(format!("{}: {error}", file.display()));
         }
-        .unwrap_or_else(|| error.into())
+        error.into()
     }
 }
 
 #[derive(Default)]
-struct Keys {
+struct GatheredKeys {
     values: BTreeMap<String, String>,
     origins: Origins,
 }
 
-impl Keys {
+impl GatheredKeys {
     fn set(&mut self, key: &str, value: &str) {
         self.values.insert(key.to_owned(), value.to_owned());
         self.origins.0.remove(key);
@@ -153,12 +158,14 @@ impl Keys {
             ("target.topic", &flags.to),
         ];
         for (key, value) in pairs {
-            value.iter().for_each(|value| self.set(key, value));
+            if let Some(value) = value {
+                self.set(key, value);
+            }
         }
     }
 
-    /// `--set` can give the step further options, so its alias changes only if a step has it already.
-    fn append_step(&mut self, alias: &str, options: &[(&str, &str)]) {
+    /// The transform keeps `alias` unless another has it already, so that `--set` can give it further options.
+    fn append_transform(&mut self, alias: &str, options: &[(&str, &str)]) {
         let mut aliases = self.values.get("transforms").map_or(Vec::new(), |list| split_list(list));
         let mut alias = alias.to_owned();
         while aliases.contains(&alias) {

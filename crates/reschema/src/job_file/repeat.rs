@@ -1,8 +1,9 @@
-//! The flags with which a command that an error suggests reaches the same servers.
+//! Some errors suggest another command, such as `reschema cat`. This module gives the flags that the suggested
+//! command needs to reach the same servers.
 
 use crate::args::{KafkaArgs, KeyArgs};
 
-/// The `--set` keys whose values can be no secrets. Others that are about servers are named without their values.
+/// The `--set` keys whose values are never secret. Other keys about servers are repeated with `...` as their value.
 const SAFE_KEYS: [&str; 6] = [
     "key.format",
     "value.format",
@@ -12,7 +13,7 @@ const SAFE_KEYS: [&str; 6] = [
     "source.schema.registry.context",
 ];
 
-/// Each begins with a space, and is quoted for a shell.
+/// The flags as text to append to a command: each begins with a space, and is quoted for a shell.
 pub(super) fn flags_to_repeat(keys: &KeyArgs, kafka: &KafkaArgs) -> String {
     let mut flags: Vec<_> = keys.config.iter().map(|path| ("-c", path.display().to_string())).collect();
     flags.extend(kafka.bootstrap_server.clone().map(|servers| ("--bootstrap-server", servers)));
@@ -34,6 +35,7 @@ pub(super) fn flags_to_repeat(keys: &KeyArgs, kafka: &KafkaArgs) -> String {
     flags.iter().map(|(flag, value)| format!(" {flag} {}", quoted(value))).collect()
 }
 
+/// POSIX quoting is one rule, which does not justify a dependency.
 fn quoted(word: &str) -> String {
     if !word.is_empty() && word.chars().all(|character| character.is_alphanumeric() || "_-./:,=".contains(character)) {
         return word.to_owned();

@@ -15,11 +15,11 @@ enum Provider {
     Env,
     File,
     Directory,
-    /// The name is no provider's, and the text stays as it is.
+    /// The job has declared that the name is not a provider, so `${name:…}` stays as it is.
     None,
 }
 
-/// Each with its usual name and its class.
+/// The built-in providers, each with its usual name and its Java class.
 const PROVIDERS: [(&str, &str, Provider); 3] = [
     ("env", "EnvVarConfigProvider", Provider::Env),
     ("file", "FileConfigProvider", Provider::File),
@@ -30,7 +30,8 @@ const PROVIDERS: [(&str, &str, Provider); 3] = [
 pub(super) struct Secrets(BTreeMap<String, Provider>);
 
 impl Secrets {
-    /// Takes the keys `config.providers.<name>.class` that name one of ours, which gives it another name.
+    /// Removes each key `config.providers.<name>.class` that names a built-in provider, and makes that provider
+    /// available as `<name>`.
     pub fn take_from(keys: &mut BTreeMap<String, String>) -> Self {
         let mut providers: BTreeMap<_, _> = PROVIDERS.map(|(name, _, provider)| (name.to_owned(), provider)).into();
         keys.retain(|key, class| {
@@ -46,7 +47,8 @@ impl Secrets {
         Self(providers)
     }
 
-    /// What is filled in is not searched again, and a `${…}` without a colon, such as `${topic}`, stays.
+    /// Replaces each reference with its secret. A secret is not searched for further references, and a `${…}`
+    /// without a colon, such as `${topic}`, stays.
     pub fn resolve(&self, value: &str) -> Result<String, String> {
         let mut resolved = String::new();
         let mut rest = value;
@@ -54,7 +56,7 @@ impl Secrets {
             resolved.push_str(before);
             let is_name = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
             let (name, after_name) = inside.split_at(inside.find(|c| !is_name(c)).unwrap_or(inside.len()));
-            let reference = after_name.strip_prefix(':').filter(|_| !name.is_empty());
+            let reference = if name.is_empty() { None } else { after_name.strip_prefix(':') };
             let closed = reference.and_then(|reference| reference.split_once('}'));
             let (secret, after) = match (self.0.get(name), closed) {
                 (Some(Provider::Env), Some((variable, after))) => (from_environment(variable)?, after),
@@ -62,7 +64,7 @@ impl Secrets {
                 (Some(Provider::Directory), Some((place, after))) => (from_directory(place)?, after),
                 (None, Some(_)) => return Err(unknown_provider(name)),
                 (Some(Provider::Env | Provider::File | Provider::Directory), None) if reference.is_some() => {
-                    return Err("a `${` is not closed".into());
+                    return Err("a `${` is not closed; add the `}`".into());
                 }
                 _ => ("${".to_owned(), inside),
             };
@@ -77,7 +79,7 @@ fn unknown_provider(name: &str) -> String {
     format!(
         "there is no config provider `{name}`. Write ${{env:NAME}}, ${{file:PATH:KEY}} or ${{directory:PATH:FILE}}; or \
          set config.providers.{name}.class to FileConfigProvider, DirectoryConfigProvider or EnvVarConfigProvider, or \
-         to none if the text is meant as it is"
+         to none if the text is meant literally"
     )
 }
 
@@ -86,13 +88,13 @@ fn from_environment(name: &str) -> Result<String, String> {
 }
 
 fn from_file(place: &str) -> Result<String, String> {
-    let (path, key) = place.rsplit_once(':').ok_or("write ${file:PATH:KEY}")?;
+    let (path, key) = place.rsplit_once(':').ok_or("the reference names no key; write ${file:PATH:KEY}")?;
     let pairs = formats::properties(&read(Path::new(path))?).map_err(|_| format!("{path} is not a properties file"))?;
     let found = pairs.into_iter().rfind(|(name, _)| name == key);
     found.map(|(_, value)| value).ok_or_else(|| format!("{path} has no key {key}"))
 }
 
-/// The line end that an editor or `echo` adds is no part of the secret.
+/// Drops the final line break, which an editor or `echo` adds and which is not part of the secret.
 fn from_directory(place: &str) -> Result<String, String> {
     let parts = place.rsplit_once(':').filter(|(_, file)| !file.contains('/'));
     let (folder, file) = parts.ok_or("write ${directory:PATH:FILE}, with the name of a file in that folder")?;

@@ -1,4 +1,5 @@
-//! YAML whose scalars stay the text that they are written as. A loader would make 7 of `007`.
+//! Reads YAML from the parser's events, so that scalars stay the text that they are written as. The library's own
+//! loader would turn `007` into 7.
 
 use std::collections::HashMap;
 
@@ -6,63 +7,69 @@ use yaml_rust2::Event;
 use yaml_rust2::parser::Parser;
 use yaml_rust2::scanner::TScalarStyle;
 
-use super::formats::Node;
+use super::formats::ConfigValue;
 
 const MAX_DEPTH: usize = 64;
-/// An alias is a copy, so aliases of aliases would fill the memory.
+/// The most bytes that aliases may expand to. Each alias is a copy, so aliases of aliases could fill the memory.
 const MAX_COPIED: usize = 16 << 20;
 
 /// The documents that are not empty.
-pub(super) fn documents(text: &str) -> Result<Vec<Node>, String> {
-    let mut reader = Reader { parser: Parser::new_from_str(text), anchored: HashMap::new(), size: 0, copied: 0 };
+pub(super) fn documents(text: &str) -> Result<Vec<ConfigValue>, String> {
+    let mut reader = YamlReader { parser: Parser::new_from_str(text), anchored: HashMap::new(), size: 0, copied: 0 };
     let mut documents = Vec::new();
     loop {
         match reader.next()? {
             Event::StreamEnd => return Ok(documents),
             Event::StreamStart | Event::DocumentStart | Event::DocumentEnd | Event::Nothing => {}
-            first => documents.extend(Some(reader.node(first, 0)?).filter(|node| !matches!(node, Node::Null))),
+            first => match reader.node(first, 0)? {
+                ConfigValue::Null => {}
+                document => documents.push(document),
+            },
         }
     }
 }
 
-struct Reader<'a> {
+struct YamlReader<'a> {
     parser: Parser<std::str::Chars<'a>>,
-    /// Each with its size.
-    anchored: HashMap<usize, (Node, usize)>,
+    /// The node of each anchor, and its size in bytes.
+    anchored: HashMap<usize, (ConfigValue, usize)>,
+    /// The bytes of all nodes so far, with aliases expanded.
     size: usize,
+    /// The bytes that were copied for anchors and aliases.
     copied: usize,
 }
 
-impl Reader<'_> {
+impl YamlReader<'_> {
     fn next(&mut self) -> Result<Event, String> {
         self.parser.next_token().map(|(event, _)| event).map_err(|error| format!("not valid YAML: {error}"))
     }
 
-    fn node(&mut self, first: Event, depth: usize) -> Result<Node, String> {
+    fn node(&mut self, first: Event, depth: usize) -> Result<ConfigValue, String> {
         if depth > MAX_DEPTH {
             return Err(format!("the YAML nests deeper than the limit of {MAX_DEPTH}"));
         }
         let start = self.size;
-        self.size += size_of::<Node>();
+        self.size += size_of::<ConfigValue>();
         let (node, anchor) = match first {
             Event::Scalar(text, style, anchor, _) => {
                 self.size += text.len();
                 let is_null = style == TScalarStyle::Plain && matches!(text.as_str(), "" | "~" | "null");
-                (if is_null { Node::Null } else { Node::Text(text) }, anchor)
+                (if is_null { ConfigValue::Null } else { ConfigValue::Text(text) }, anchor)
             }
-            Event::SequenceStart(anchor, _) => (Node::List(self.items(depth)?), anchor),
+            Event::SequenceStart(anchor, _) => (ConfigValue::List(self.items(depth)?), anchor),
             Event::MappingStart(anchor, _) => {
-                let (mut items, mut members) = (self.items(depth)?.into_iter(), Vec::new());
+                let mut items = self.items(depth)?.into_iter();
+                let mut members = Vec::new();
                 while let (Some(key), Some(value)) = (items.next(), items.next()) {
                     members.push((key.into_text().unwrap_or_default(), value));
                 }
-                (Node::Map(members), anchor)
+                (ConfigValue::Map(members), anchor)
             }
             Event::Alias(anchor) => {
                 let size = self.anchored.get(&anchor).map_or(0, |(_, size)| *size);
                 self.size += size;
                 self.note_copy(size)?;
-                (self.anchored.get(&anchor).map_or(Node::Null, |(node, _)| node.clone()), 0)
+                (self.anchored.get(&anchor).map_or(ConfigValue::Null, |(node, _)| node.clone()), 0)
             }
             _ => return Err("not valid YAML: it ends too soon".into()),
         };
@@ -74,7 +81,7 @@ impl Reader<'_> {
     }
 
     /// The nodes up to the end of the sequence or mapping at hand.
-    fn items(&mut self, depth: usize) -> Result<Vec<Node>, String> {
+    fn items(&mut self, depth: usize) -> Result<Vec<ConfigValue>, String> {
         let mut items = Vec::new();
         loop {
             match self.next()? {
@@ -87,7 +94,7 @@ impl Reader<'_> {
     fn note_copy(&mut self, size: usize) -> Result<(), String> {
         self.copied += size;
         if self.copied > MAX_COPIED {
-            return Err(format!("the YAML's aliases stand for more than the limit of {MAX_COPIED} bytes"));
+            return Err(format!("the YAML's aliases expand to more than the limit of {MAX_COPIED} bytes"));
         }
         Ok(())
     }

@@ -4,25 +4,26 @@ use reschema_check::{
     Example, FileCounts, LevelSource, RecordCounts, Report, ReportedViolation, Severity, Status, SubjectReport,
     TopicReport, Totals, WriterReport,
 };
-use reschema_files::storage::PassedOver;
+use reschema_files::storage::{PassReason, PassedOver};
 use reschema_schema_model::Direction;
 use reschema_wire::SchemaId;
 use serde_json::{Value, json};
 
 use super::text::{explanation, files_summary};
-use super::{label, pass_reason, severity_name, status_name};
-use crate::terminal::{as_value, plain};
+use super::{label, severity_name, status_name};
+use crate::terminal::{as_value, printable};
 
 pub fn json(report: &Report) -> Value {
     let Totals { errors, warnings, waived } = report.totals();
     let subject = |subject: &SubjectReport| {
+        let levels_met: Vec<_> = subject.levels_met.iter().map(ToString::to_string).collect();
         json!({
             "subject": subject.subject,
             "file": subject.file.as_ref().map(|file| file.display().to_string()),
             "status": status_name(subject.status),
             "level": subject.level.to_string(),
             "level_source": level_source_name(subject.level_source),
-            "levels_met": subject.file.is_none().then(|| subject.levels_met.iter().map(ToString::to_string).collect::<Vec<_>>()),
+            "levels_met": subject.file.is_none().then_some(levels_met),
             "accepted": (subject.status != Status::Scanned).then(|| subject.is_accepted()),
             "safe": report.checks_readers.then(|| subject.is_safe()),
             "safe_for": report.checks_readers.then_some(&subject.safe_for),
@@ -34,7 +35,8 @@ pub fn json(report: &Report) -> Value {
         let (file, line) = notice.file.as_ref().map(|(file, line)| (file.display().to_string(), line)).unzip();
         json!({ "rule": notice.rule, "place": file, "line": line, "message": notice.message, "subject": notice.subject })
     });
-    let (subjects, notices): (Vec<_>, Vec<_>) = (report.subjects.iter().map(subject).collect(), notices.collect());
+    let notices: Vec<_> = notices.collect();
+    let subjects: Vec<_> = report.subjects.iter().map(subject).collect();
     json!({
         "errors": errors,
         "warnings": warnings,
@@ -46,15 +48,30 @@ pub fn json(report: &Report) -> Value {
     })
 }
 
+fn skip_reason_name(reason: PassReason) -> &'static str {
+    match reason {
+        PassReason::HiddenFolder => "hidden-folder",
+        PassReason::PulledFolder => "pulled-folder",
+        PassReason::BrokenLink => "broken-link",
+        PassReason::NoTypes => "no-types",
+        PassReason::OtherFormat => "other-format",
+    }
+}
+
 fn files(FileCounts { read, compared, passed_over }: &FileCounts) -> Value {
-    let passed = |passed: &PassedOver| json!({ "file": passed.path.display().to_string(), "reason": pass_reason(passed.reason).0 });
-    json!({ "read": read, "compared": compared, "passed_over": passed_over.iter().map(passed).collect::<Vec<_>>() })
+    let skipped = |PassedOver { path, reason }: &PassedOver| {
+        let file = path.display().to_string();
+        json!({ "file": file, "reason": skip_reason_name(*reason) })
+    };
+    json!({ "read": read, "compared": compared, "passed_over": passed_over.iter().map(skipped).collect::<Vec<_>>() })
 }
 
 fn topic(TopicReport { topic, part, counts, nulls, held_back, writers }: &TopicReport) -> Value {
     let with_counts = |mut object: Value, RecordCounts { records, unreadable, misread, unchecked }: &RecordCounts| {
-        (object["records"], object["unreadable"]) = (json!(records), json!(unreadable));
-        (object["misread"], object["unchecked"]) = (json!(misread), json!(unchecked));
+        object["records"] = json!(records);
+        object["unreadable"] = json!(unreadable);
+        object["misread"] = json!(misread);
+        object["unchecked"] = json!(unchecked);
         object
     };
     let schema = |(id, writer): (&SchemaId, &WriterReport)| {
@@ -78,7 +95,18 @@ fn level_source_name(source: LevelSource) -> &'static str {
 }
 
 fn finding(found @ ReportedViolation { violation, location, is_waived }: &ReportedViolation) -> Value {
-    let example = |Example { datum, written, read }: &Example| json!({ "datum": hex::encode(datum), "written": as_value(written), "read": read.as_ref().ok().map(as_value), "error": read.as_ref().err() });
+    let example = |Example { datum, written, read }: &Example| {
+        json!({
+            "datum": hex::encode(datum),
+            "written": as_value(written),
+            "read": read.as_ref().ok().map(as_value),
+            "error": read.as_ref().err(),
+        })
+    };
+    let direction = violation.direction.map(|direction| match direction {
+        Direction::Backward => "backward",
+        Direction::Forward => "forward",
+    });
     json!({
         "rule": violation.rule.name,
         "severity": severity_name(found.severity()),
@@ -87,17 +115,19 @@ fn finding(found @ ReportedViolation { violation, location, is_waived }: &Report
         "line": violation.line,
         "path": violation.path,
         "against": violation.against,
-        "direction": violation.direction.map(|direction| if direction == Direction::Backward { "backward" } else { "forward" }),
+        "direction": direction,
         "message": violation.message,
         "remedy": violation.remedy,
         "example": violation.example.as_ref().map(example),
     })
 }
 
-/// One test case for each subject and each notice. A case fails where the exit status would.
+/// One test case for each subject and each notice. A case fails if it would make the exit status 1.
+///
+/// The XML is written by hand: four elements and one escaping rule do not justify an XML library.
 pub(super) fn junit(report: &Report, is_strict: bool) -> String {
     let escape = |text: &str| {
-        plain(text)
+        printable(text)
             .replace('&', "&amp;")
             .replace('<', "&lt;")
             .replace('>', "&gt;")
@@ -143,13 +173,14 @@ pub(super) fn junit(report: &Report, is_strict: bool) -> String {
         failed.iter().filter(|has_failed| **has_failed).count()
     );
     format!(
-        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite {counts}>\n{cases}  </testsuite>\n</testsuites>"
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n\
+         <testsuites>\n  <testsuite {counts}>\n{cases}  </testsuite>\n</testsuites>"
     )
 }
 
 /// Workflow commands, which GitHub shows on the lines of a pull request.
 pub(super) fn github(report: &Report) -> String {
-    let data = |text: &str| plain(text).replace('%', "%25");
+    let data = |text: &str| printable(text).replace('%', "%25");
     let command = |severity: &str, title: &str, location: Option<(String, usize)>, lines: &[String]| {
         let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
         let location =
@@ -181,7 +212,7 @@ pub(super) fn github(report: &Report) -> String {
             std::slice::from_ref(&notice.message),
         );
     }
-    // A line that began with a file's name could pass for a command.
+    // Each line gets a prefix, as GitHub would run a file name such as `::error` at the start of a line as a command.
     for line in report.files.iter().flat_map(files_summary) {
         text += &format!("- {}\n", line.trim_start().replace("##[", "## ["));
     }

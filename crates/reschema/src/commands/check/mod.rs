@@ -10,7 +10,6 @@ use reschema_check::{
     Baseline, Check, Error, Report, ReportedViolation, Severity, Status, Strategy, SubjectMap, Subjects, Totals,
     Waivers,
 };
-use reschema_files::storage::PassReason;
 use reschema_pipeline::Side;
 use reschema_pipeline::registry::{is_pulled_folder, read_folder};
 use reschema_pipeline::scan::{ScanOptions, scan};
@@ -20,15 +19,16 @@ use reschema_transform::Part;
 pub use self::ci::json as as_json;
 pub use self::text::report as as_text;
 use crate::args::{JobArgs, KafkaArgs};
-use crate::failure::Failure;
+use crate::error::CommandError;
 use crate::job_file::LoadedJob;
-use crate::terminal::{Progress, count, print};
+use crate::terminal::{Progress, print};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Schema files, or trees of .avsc, .avdl and .avpr. Without any, the registry's own histories are audited
+    /// The new schemas: files, or folders with .avsc, .avdl and .avpr files. Without any, the versions already in the
+    /// registry are checked against each other
     new: Vec<PathBuf>,
-    /// The earlier versions: files or folders (oldest first), git:REV, or a registry's URL
+    /// The earlier versions to compare with: files, folders or git:REV, oldest first; or one registry's URL
     #[arg(long, value_name = "OLD", num_args = 1.., required_unless_present = "against_topic")]
     against: Vec<String>,
     /// Read this topic, and count the records that the new schema cannot read or would misread
@@ -40,40 +40,41 @@ pub struct Args {
     /// The topic's cluster. Sets source.bootstrap.servers
     #[arg(long, value_name = "HOST:PORT", requires = "against_topic")]
     bootstrap_server: Option<String>,
-    /// The registry of the topic's records. Sets source.schema.registry.url [default: that of --against]
+    /// The registry of the topic's records. Sets source.schema.registry.url [default: the URL of --against]
     #[arg(long, value_name = "URL", requires = "against_topic")]
     registry: Option<String>,
-    /// The compatibility level [default: the subject's in the registry, else BACKWARD]
+    /// The compatibility level [default: the subject's level in the registry, otherwise BACKWARD]
     #[arg(long)]
     level: Option<Level>,
-    /// Which verdicts to give
+    /// What to check
     #[arg(long, value_enum, default_value_t)]
-    rules: Rules,
-    /// The subject of a single file, or the one to audit [default: the file's name without its extension]
+    rules: CheckRules,
+    /// The subject of a single file; without files, the only subject to check [default: the file's name without its extension]
     #[arg(long, conflicts_with_all = ["subjects", "subject_strategy"])]
     subject: Option<String>,
     #[command(flatten)]
     tree: TreeArgs,
-    /// The form of the report
+    /// The format of the report
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: CheckFormat,
     #[command(flatten)]
     job: JobArgs,
 }
 
-/// How a tree is read and judged, here and in `registry push`.
+/// The flags that say how a tree of schema files is read and checked. `registry push` has them too.
 #[derive(clap::Args, Default, PartialEq)]
 pub struct TreeArgs {
     /// A properties file that maps full names to subjects, as in com.shop.Order=orders-value
     #[arg(long, value_name = "FILE")]
     subjects: Option<PathBuf>,
-    /// What names the subject of any other schema [default: file-name, or nothing with --subjects]
+    /// How to name the subject of a schema that --subjects does not list [default: file-name; with --subjects, such a
+    /// schema gets no subject]
     #[arg(long, value_enum, value_name = "STRATEGY")]
     subject_strategy: Option<SubjectStrategy>,
     /// A schema file, or a folder of them, with types that the schemas refer to. May be repeated
     #[arg(long = "ref", value_name = "PATH")]
     references: Vec<PathBuf>,
-    /// A file of findings to accept, one a line: RULE SUBJECT PATH
+    /// A file of findings to accept, one on each line as RULE SUBJECT PATH
     #[arg(long, value_name = "FILE")]
     waivers: Option<PathBuf>,
     /// Exit with status 1 on warnings too
@@ -90,16 +91,16 @@ enum SubjectStrategy {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
-pub enum Rules {
-    /// Whether the registry accepts it, and whether readers get the right values
+pub enum CheckRules {
+    /// Whether the registry accepts the schema, and whether readers get the right values
     #[default]
     Safe,
-    /// Only whether the registry accepts it
+    /// Only whether the registry accepts the schema
     Registry,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
-enum Format {
+enum CheckFormat {
     #[default]
     Text,
     Json,
@@ -113,10 +114,11 @@ impl TreeArgs {
         loaded: &'a LoadedJob,
         new: &'a [PathBuf],
         baseline: Baseline,
-        rules: Rules,
+        rules: CheckRules,
         progress: &'a (dyn Fn() + Sync),
-    ) -> Result<Check<'a>, Failure> {
-        let (limits, failure) = (loaded.job.limits(), |error| failure(loaded, error));
+    ) -> Result<Check<'a>, CommandError> {
+        let limits = loaded.job.limits();
+        let failure = |error| failure(loaded, error);
         let waivers = self.waivers.as_ref().map(|file| Waivers::read(file, limits)).transpose().map_err(failure)?;
         let map = self.subjects.as_ref().map(|file| SubjectMap::read(file, limits)).transpose().map_err(failure)?;
         let strategy = self.subject_strategy.map(|strategy| match strategy {
@@ -131,7 +133,7 @@ impl TreeArgs {
             inlines: false,
             subjects: Subjects { single: None, map, strategy },
             level: None,
-            checks_readers: rules == Rules::Safe,
+            checks_readers: rules == CheckRules::Safe,
             waivers: waivers.unwrap_or_default(),
             chain: loaded.job.chain(),
             naming: loaded.job.rewriter_options(),
@@ -141,12 +143,16 @@ impl TreeArgs {
     }
 }
 
-pub fn main(args: &Args) -> Result<(), Failure> {
-    let (bootstrap_server, registry) = (args.bootstrap_server.clone(), args.registry.clone());
+pub fn main(args: &Args) -> Result<(), CommandError> {
+    let bootstrap_server = args.bootstrap_server.clone();
+    let registry = args.registry.clone();
     let loaded = LoadedJob::new(&args.job, &KafkaArgs { bootstrap_server, registry, ..KafkaArgs::default() })?;
     if let Some(pulled) = args.new.iter().find(|path| is_pulled_folder(path)) {
-        let remedy = "to audit it, give it to --against alone; to compare it, use `registry diff`";
-        return Err(Failure::Unable(format!("{} is a folder that `registry pull` wrote; {remedy}", pulled.display())));
+        let remedy = "to audit it, pass it to --against and name no new schemas; to compare it, use `registry diff`";
+        return Err(CommandError::CouldNotRun(format!(
+            "{} is a folder that `registry pull` wrote; {remedy}",
+            pulled.display()
+        )));
     }
     let bar = Progress::start("subjects");
     let progress = || bar.advance(1);
@@ -159,35 +165,35 @@ pub fn main(args: &Args) -> Result<(), Failure> {
     };
     drop(bar);
     let printed = print(match args.format {
-        Format::Text => text::report(&report),
-        Format::Json => format!("{:#}", ci::json(&report)),
-        Format::Junit => ci::junit(&report, args.tree.strict),
-        Format::Github => ci::github(&report),
+        CheckFormat::Text => text::report(&report),
+        CheckFormat::Json => format!("{:#}", ci::json(&report)),
+        CheckFormat::Junit => ci::junit(&report, args.tree.strict),
+        CheckFormat::Github => ci::github(&report),
     });
     outcome(&report, args.tree.strict).and(printed)
 }
 
-fn baseline(loaded: &LoadedJob, against: &[String]) -> Result<Baseline, Failure> {
+fn baseline(loaded: &LoadedJob, against: &[String]) -> Result<Baseline, CommandError> {
     if let Some(url) = Baseline::registry_url(against).map_err(|error| failure(loaded, error))? {
         return Ok(Baseline::Registry(loaded.job.sole_registry(Side::Target, Some(url))?));
     }
-    // It is not repeated, as it may hold a password.
+    // The error does not quote the value, which may be a mistyped URL with a password.
     let is_login = |value: &String| value.contains('@') && !value.starts_with("git:") && !Path::new(value).exists();
     if against.iter().any(is_login) {
-        return Err(Failure::Unable(
+        return Err(CommandError::CouldNotRun(
             "--against names no file; a registry's URL begins with http:// or https://".into(),
         ));
     }
     match against.iter().map(Path::new).find(|path| is_pulled_folder(path)) {
-        Some(_) if against.len() > 1 => {
-            Err(Failure::Unable("a pulled folder must be the only value of --against".into()))
-        }
+        Some(_) if against.len() > 1 => Err(CommandError::CouldNotRun(
+            "a folder that `registry pull` wrote must be the only value of --against".into(),
+        )),
         Some(folder) => Ok(Baseline::Registry(read_folder(folder, loaded.job.limits())?.into())),
         None => Ok(Baseline::Stored(against.to_vec())),
     }
 }
 
-fn read_topic(loaded: &LoadedJob, check: &Check<'_>, topic: &str, part: Part) -> Result<Report, Failure> {
+fn read_topic(loaded: &LoadedJob, check: &Check<'_>, topic: &str, part: Part) -> Result<Report, CommandError> {
     let mut compared = check.compare_files().map_err(|error| failure(loaded, error))?;
     let mut records = compared.scan(topic, part).map_err(|error| failure(loaded, error))?;
     let fallback = match &check.baseline {
@@ -196,40 +202,30 @@ fn read_topic(loaded: &LoadedJob, check: &Check<'_>, topic: &str, part: Part) ->
     };
     let bar = Progress::start("records");
     let options = ScanOptions { topic, part, fallback, progress: &|done, all| bar.show(done, Some(all)) };
-    scan(&loaded.job, &options, &mut records).map_err(|error| loaded.failure(error))?;
+    scan(&loaded.job, &options, &mut records).map_err(|error| loaded.command_error(error))?;
     records.finish();
     Ok(compared.into_report())
 }
 
-pub fn failure(loaded: &LoadedJob, error: Error) -> Failure {
+pub fn failure(loaded: &LoadedJob, error: Error) -> CommandError {
     match error {
-        Error::Config(error) => loaded.failure(error.into()),
+        Error::Config(error) => loaded.command_error(error.into()),
         Error::File(error) => error.into(),
-        Error::Unpublishable(why) => Failure::Found(format!("nothing was written: {why}")),
-        other => Failure::Unable(other.to_string()),
+        Error::Unpublishable(why) => CommandError::FoundProblem(format!("nothing was written: {why}")),
+        other => CommandError::CouldNotRun(other.to_string()),
     }
 }
 
-pub fn outcome(report: &Report, is_strict: bool) -> Result<(), Failure> {
+pub fn outcome(report: &Report, is_strict: bool) -> Result<(), CommandError> {
     let Totals { errors, warnings, .. } = report.totals();
     if errors > 0 {
-        return Err(Failure::Found(format!("the check found {}", count(errors, "error"))));
+        return Err(CommandError::FoundProblem(format!("the check found {}", text::total(report, Severity::Error))));
     }
     if warnings > 0 && is_strict {
-        return Err(Failure::Found(format!("the check found {}, and --strict is set", count(warnings, "warning"))));
+        let warnings = text::total(report, Severity::Warning);
+        return Err(CommandError::FoundProblem(format!("the check found {warnings}, and --strict is set")));
     }
     Ok(())
-}
-
-/// The reason's name in JSON, and the reason in words.
-fn pass_reason(reason: PassReason) -> (&'static str, &'static str) {
-    match reason {
-        PassReason::HiddenFolder => ("hidden-folder", "a hidden folder"),
-        PassReason::PulledFolder => ("pulled-folder", "a folder that `registry pull` wrote"),
-        PassReason::BrokenLink => ("broken-link", "a link that leads nowhere, or in a circle"),
-        PassReason::NoTypes => ("no-types", "it declares no type"),
-        PassReason::OtherFormat => ("other-format", "not .avsc, .avdl or .avpr"),
-    }
 }
 
 fn status_name(status: Status) -> &'static str {

@@ -6,11 +6,12 @@ use reschema_transform::internal::{Change, ValueChange};
 use serde_json::{Value, json};
 
 use super::{action, findings, mapping, proxy};
+use crate::findings::FindingCounts;
 use crate::terminal::as_value;
 
 pub(super) fn report(plan: &Plan) -> String {
     let findings = findings(plan);
-    let (errors, warnings) = findings.totals();
+    let FindingCounts { errors, warnings } = findings.counts();
     let topics: Vec<_> = plan.topics.iter().map(topic).collect();
     let report = json!({
         "errors": errors,
@@ -23,11 +24,12 @@ pub(super) fn report(plan: &Plan) -> String {
 }
 
 fn topic(topic: &TopicPlan) -> Value {
+    let targets = topic.targets.iter().map(|target| json!({ "topic": target.name, "create": target.is_new }));
     json!({
         "topic": topic.name,
         "paused": topic.is_paused,
-        "targets": topic.targets.iter().map(|it| json!({ "topic": it.name, "create": it.is_new })).collect::<Vec<_>>(),
-        "versions": topic.versions.iter().map(|it| version(topic, it)).collect::<Vec<_>>(),
+        "targets": targets.collect::<Vec<_>>(),
+        "versions": topic.versions.iter().map(|planned| version(topic, planned)).collect::<Vec<_>>(),
         "scan": topic.scan.as_ref().map(scan),
         "samples": topic.samples.iter().map(sample).collect::<Vec<_>>(),
     })
@@ -35,8 +37,9 @@ fn topic(topic: &TopicPlan) -> Value {
 
 fn version(topic: &TopicPlan, version: &Version) -> Value {
     let rewritten = &version.rewritten;
-    let change = |it: &Change| json!({ "from": it.from, "to": it.to });
+    let change = |change: &Change| json!({ "from": change.from, "to": change.to });
     let changes = rewritten.outcome.changes(rewritten.part);
+    let fields = changes.iter().flat_map(|changes| &changes.fields).filter(|field| field.from != field.to);
     json!({
         "part": rewritten.part.to_string(),
         "source_subject": rewritten.version.as_ref().map(|version| &version.subject),
@@ -47,9 +50,9 @@ fn version(topic: &TopicPlan, version: &Version) -> Value {
         "level": version.level.to_string(),
         "action": action(topic, version),
         "changed": rewritten.is_changed(),
-        "types": changes.iter().flat_map(|it| &it.types).map(change).collect::<Vec<_>>(),
-        "fields": changes.iter().flat_map(|it| &it.fields).filter(|it| it.from != it.to).map(change).collect::<Vec<_>>(),
-        "values": changes.iter().flat_map(|it| &it.values).map(value_change).collect::<Vec<_>>(),
+        "types": changes.iter().flat_map(|changes| &changes.types).map(change).collect::<Vec<_>>(),
+        "fields": fields.map(change).collect::<Vec<_>>(),
+        "values": changes.iter().flat_map(|changes| &changes.values).map(value_change).collect::<Vec<_>>(),
         "inlined": rewritten.inlined_references().iter().map(|reference| &reference.name).collect::<Vec<_>>(),
         "mapping": mapping::json(version),
         "schema": rewritten.text.text,
@@ -63,7 +66,8 @@ fn value_change(ValueChange { field, types, is_masked }: &ValueChange) -> Value 
 
 fn scan(scan: &Scan) -> Value {
     let ids = scan.ids.iter().map(|((part, id), records)| {
-        json!({ "part": part.to_string(), "id": id.to_string(), "records": records, "missing": scan.missing.contains(id) })
+        let is_missing = scan.missing.contains(id);
+        json!({ "part": part.to_string(), "id": id.to_string(), "records": records, "missing": is_missing })
     });
     let reasons = scan.reasons.iter().map(|(reason, records)| json!({ "reason": reason, "records": records }));
     json!({
@@ -82,7 +86,7 @@ fn sample(sample: &Sample) -> Value {
         "partition": sample.partition,
         "offset": sample.offset,
         "before": record(&sample.before),
-        "after": sample.after.as_ref().ok().and_then(|it| it.as_ref().map(record)),
+        "after": sample.after.as_ref().ok().and_then(|after| after.as_ref().map(record)),
         "error": sample.after.as_ref().err(),
     })
 }

@@ -5,14 +5,15 @@ use reschema_pipeline::plan::{TopicPlan, Version};
 use reschema_transform::internal::{FieldSource, ValueSource};
 use serde_json::{Value, json};
 
-use crate::terminal::{plain, table};
+use crate::terminal::{printable, table};
 
-/// One table for each mapping that the topic's versions have, the newest `limit` of them. `None` if there is none.
+/// One table for each distinct mapping among the topic's versions, up to the newest `limit`. `None` without `Conform`.
 pub(super) fn text(topic: &TopicPlan, limit: usize) -> Option<String> {
     let mut groups = Vec::<Vec<&Version>>::new();
-    for version in topic.versions.iter().filter(|version| !of(version).is_empty()) {
-        let is_alike =
-            |other: &Version| other.rewritten.subject == version.rewritten.subject && of(other) == of(version);
+    for version in topic.versions.iter().filter(|version| !mapping_of(version).is_empty()) {
+        let is_alike = |other: &Version| {
+            other.rewritten.subject == version.rewritten.subject && mapping_of(other) == mapping_of(version)
+        };
         match groups.iter_mut().find(|group| is_alike(group[0])) {
             Some(group) => group.push(version),
             None => groups.push(vec![version]),
@@ -36,10 +37,10 @@ pub(super) fn json(version: &Version) -> Value {
         let conversion = conversion.as_ref().map(|[from, to]| json!({ "from": from, "to": to }));
         json!({ "field": field, "sources": sources.iter().map(source).collect::<Value>(), "conversion": conversion })
     };
-    of(version).iter().map(field).collect()
+    mapping_of(version).iter().map(field).collect()
 }
 
-fn of(version: &Version) -> &[FieldSource] {
+fn mapping_of(version: &Version) -> &[FieldSource] {
     version.rewritten.outcome.changes(version.rewritten.part).map_or(&[], |changes| &changes.mapping)
 }
 
@@ -51,17 +52,22 @@ fn group_text(topic: &TopicPlan, versions: &[&Version]) -> String {
         Some(version) => format!("{} {}", version.subject, numbers.join(",")),
         None => format!("the JSON of {}", topic.name),
     };
-    let mut lines = vec![style(plain(&format!("{source} -> {}", rewritten.subject))).bold().to_string()];
-    let is_copied = |it: &&FieldSource| it.conversion.is_none() && it.sources == [ValueSource::Field(it.field.clone())];
-    let (copied, others): (Vec<_>, Vec<_>) = of(versions[0]).iter().partition(is_copied);
+    let mut lines = vec![style(printable(&format!("{source} -> {}", rewritten.subject))).bold().to_string()];
+    let is_copied = |output: &&FieldSource| {
+        output.conversion.is_none() && output.sources == [ValueSource::Field(output.field.clone())]
+    };
+    let (copied, others): (Vec<_>, Vec<_>) = mapping_of(versions[0]).iter().partition(is_copied);
     if !others.is_empty() {
         lines.push(table("  ", ["field", "comes from", "conversion"], others.into_iter().map(row)));
     }
-    let list =
-        |names: Vec<&str>, label: &str| (!names.is_empty()).then(|| plain(&format!("  {label}: {}", names.join(", "))));
-    lines.extend(list(copied.iter().map(|it| it.field.as_str()).collect(), "from the field of the same name"));
+    let copied: Vec<_> = copied.iter().map(|output| output.field.as_str()).collect();
     let changes = rewritten.outcome.changes(rewritten.part).into_iter().flat_map(|changes| &changes.fields);
-    lines.extend(list(changes.filter(|it| it.to.is_none()).filter_map(|it| it.from.as_deref()).collect(), "dropped"));
+    let dropped = changes.filter(|change| change.to.is_none()).filter_map(|change| change.from.as_deref()).collect();
+    for (label, names) in [("from the field of the same name", copied), ("dropped", dropped)] {
+        if !names.is_empty() {
+            lines.push(printable(&format!("  {label}: {}", names.join(", "))));
+        }
+    }
     lines.join("\n")
 }
 
@@ -74,7 +80,7 @@ fn row(FieldSource { field, sources, conversion }: &FieldSource) -> [String; 3] 
     };
     [
         if field.is_empty() { "(the root)".to_owned() } else { field.clone() },
-        sources.iter().map(describe).collect::<Vec<_>>().join(", else "),
+        sources.iter().map(describe).collect::<Vec<_>>().join(", otherwise "),
         conversion.as_ref().map_or(String::new(), |[from, to]| format!("{from} -> {to}")),
     ]
 }

@@ -3,6 +3,7 @@
 mod json;
 mod mapping;
 mod proxy;
+mod summary;
 mod text;
 
 use std::collections::BTreeMap;
@@ -13,7 +14,7 @@ use reschema_pipeline::plan::{Plan, PlanOptions, TopicPlan, Version, plan, plan_
 use reschema_schema_model::Schema;
 
 use crate::args::{JobArgs, KafkaArgs, ProxyArgs, ReportFormat};
-use crate::failure::Failure;
+use crate::error::CommandError;
 use crate::findings::Findings;
 use crate::job_file::LoadedJob;
 use crate::terminal::{Progress, count, print};
@@ -35,7 +36,7 @@ pub struct Args {
     /// Exit with status 1 on warnings too
     #[arg(long)]
     strict: bool,
-    /// The form of the report
+    /// The format of the report
     #[arg(long, value_enum, default_value_t)]
     format: ReportFormat,
     #[command(flatten)]
@@ -46,19 +47,19 @@ pub struct Args {
     kafka: KafkaArgs,
 }
 
-pub fn main(args: &Args) -> Result<(), Failure> {
+pub fn main(args: &Args) -> Result<(), CommandError> {
     let loaded = LoadedJob::with_flags(&args.job, &args.kafka, &[args.proxy.key()])?;
     if loaded.job.proxy_audience().is_some() { of_proxy(args, &loaded) } else { of_copy(args, &loaded) }
 }
 
-fn of_copy(args: &Args, loaded: &LoadedJob) -> Result<(), Failure> {
-    let bar = Progress::start("steps");
+fn of_copy(args: &Args, loaded: &LoadedJob) -> Result<(), CommandError> {
+    let bar = Progress::start("topic checks");
     let plan = plan(
         &loaded.job,
         &PlanOptions { samples: args.sample, scan: args.scan, progress: &|done, total| bar.show(done, Some(total)) },
     );
     drop(bar);
-    let plan = plan.map_err(|error| loaded.failure(error))?;
+    let plan = plan.map_err(|error| loaded.command_error(error))?;
     let printed =
         print(if args.format == ReportFormat::Json { json::report(&plan) } else { text::report(&plan, args.detail) });
     if let Some(folder) = &args.export {
@@ -66,17 +67,20 @@ fn of_copy(args: &Args, loaded: &LoadedJob) -> Result<(), Failure> {
         let live = versions.map(|version| &version.rewritten).filter(|rewritten| !rewritten.is_deleted);
         export(&live.filter_map(|rewritten| Some((&rewritten.subject, rewritten.schema.as_ref()?))).collect(), folder)?;
     }
-    verdict(&findings(&plan), args.strict).and(printed)
+    findings(&plan).outcome("plan", args.strict).and(printed)
 }
 
-fn of_proxy(args: &Args, loaded: &LoadedJob) -> Result<(), Failure> {
+fn of_proxy(args: &Args, loaded: &LoadedJob) -> Result<(), CommandError> {
     if args.scan || args.sample > 0 {
-        return Err(Failure::Unable("the plan of a proxy reads no records; leave out --scan and --sample".into()));
+        return Err(CommandError::CouldNotRun(
+            "the plan of a proxy reads no records; leave out --scan and --sample".into(),
+        ));
     }
-    let (bar, done) = (Progress::start("subjects"), AtomicU64::new(0));
+    let bar = Progress::start("subjects");
+    let done = AtomicU64::new(0);
     let plan = plan_proxy(&loaded.job, &|| bar.show(done.fetch_add(1, Relaxed) + 1, None));
     drop(bar);
-    let plan = plan.map_err(|error| loaded.failure(error))?;
+    let plan = plan.map_err(|error| loaded.command_error(error))?;
     let printed =
         print(if args.format == ReportFormat::Json { proxy::json(&plan) } else { proxy::text(&plan, args.detail) });
     if let Some(folder) = &args.export {
@@ -84,37 +88,28 @@ fn of_proxy(args: &Args, loaded: &LoadedJob) -> Result<(), Failure> {
             plan.subjects.iter().filter_map(|subject| Some((&subject.subject, subject.versions.last()?.result())));
         export(&latest.collect(), folder)?;
     }
-    verdict(&proxy::findings(&plan), args.strict).and(printed)
-}
-
-fn verdict(findings: &Findings<'_>, is_strict: bool) -> Result<(), Failure> {
-    match findings.totals() {
-        (errors @ 1.., _) => Err(Failure::Found(format!("the plan has {}", count(errors, "error")))),
-        (_, warnings @ 1..) if is_strict => {
-            Err(Failure::Found(format!("the plan has {}, and --strict is set", count(warnings, "warning"))))
-        }
-        _ => Ok(()),
-    }
+    proxy::findings(&plan).outcome("plan", args.strict).and(printed)
 }
 
 fn findings(plan: &Plan) -> Findings<'_> {
-    Findings::of_topics(&plan.findings, plan.topics.iter().flat_map(|it| &it.problems))
+    Findings::of_topics(&plan.findings, plan.topics.iter().flat_map(|topic| &topic.problems))
 }
 
 fn action(topic: &TopicPlan, version: &Version) -> &'static str {
     crate::findings::describe_action(version.action, topic.is_paused)
 }
 
-/// `latest` has a schema for each subject.
-fn export(latest: &BTreeMap<&String, &Schema>, folder: &Path) -> Result<(), Failure> {
-    std::fs::create_dir_all(folder).map_err(|error| Failure::io("create", folder, &error))?;
+/// Writes each subject's schema in `latest` to a file of its own.
+fn export(latest: &BTreeMap<&String, &Schema>, folder: &Path) -> Result<(), CommandError> {
+    std::fs::create_dir_all(folder).map_err(|error| CommandError::io("create", folder, &error))?;
     for (subject, schema) in latest {
-        // A subject may be any text, and must not lead out of the folder.
+        // A subject may be any text, such as `../x`, and its file must stay inside the folder. This is not the
+        // percent-encoding of URLs, as letters outside ASCII stay readable.
         let escape = |c: char| {
             if c.is_alphanumeric() || "._-".contains(c) { c.to_string() } else { format!("%{:02X}", u32::from(c)) }
         };
         let path = folder.join(format!("{}.avsc", subject.chars().map(escape).collect::<String>()));
-        std::fs::write(&path, format!("{schema:#}\n")).map_err(|error| Failure::io("write", &path, &error))?;
+        std::fs::write(&path, format!("{schema:#}\n")).map_err(|error| CommandError::io("write", &path, &error))?;
     }
     tracing::info!("wrote {} to {}", count(latest.len(), "schema"), folder.display());
     Ok(())

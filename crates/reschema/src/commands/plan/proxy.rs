@@ -1,4 +1,4 @@
-//! The plan of a proxy, and what the plan of a copy says of one. `docs/plan.md` describes the JSON.
+//! The plan of a proxy, and the advice on a proxy in the plan of a copy. `docs/plan.md` describes the JSON.
 
 use console::style;
 use reschema_pipeline::plan::{ProxiedSubject, ProxyAdvice, ProxyPlan};
@@ -6,7 +6,7 @@ use reschema_schema_model::Schema;
 use serde_json::{Value, json};
 
 use super::text::{FINDINGS_SHOWN, TOPICS_SHOWN};
-use crate::findings::{Findings, more};
+use crate::findings::{FindingCounts, Findings, more};
 use crate::terminal::{count, table};
 
 pub(super) fn findings(plan: &ProxyPlan) -> Findings<'_> {
@@ -16,26 +16,22 @@ pub(super) fn findings(plan: &ProxyPlan) -> Findings<'_> {
 pub(super) fn text(plan: &ProxyPlan, detail: bool) -> String {
     let limit = |usual| if detail { usize::MAX } else { usual };
     let changed: Vec<_> = plan.subjects.iter().filter(|subject| subject.is_changed()).collect();
+    let findings = findings(plan);
     let summary = format!(
-        "A proxy for {} would rewrite {} of the job's {}.",
+        "A proxy for {} would rewrite {} of the job's {}{}.",
         plan.audience,
         changed.len(),
-        count(plan.subjects.len(), "subject")
+        count(plan.subjects.len(), "subject"),
+        if findings.counts().errors > 0 { ", but the errors below must be fixed first" } else { "" }
     );
     let mut sections = vec![style(summary).bold().to_string()];
     if !changed.is_empty() {
         let rows = changed.iter().take(limit(TOPICS_SHOWN)).map(|subject| row(subject));
-        let shown = table("  ", ["subject", "versions", "name", "new name"], rows);
+        let shown = table("  ", ["subject", "versions", "record name", "new record name"], rows);
         sections.push(shown + &more(changed.len(), limit(TOPICS_SHOWN)));
     }
-    let findings = findings(plan);
     sections.extend(findings.sections(limit(FINDINGS_SHOWN)));
-    let (errors, warnings) = findings.totals();
-    sections.push(format!(
-        "{}, {}. Nothing was written to the registry.",
-        count(errors, "error"),
-        count(warnings, "warning")
-    ));
+    sections.push(format!("{}. Nothing was written to the registry.", findings.summary()));
     sections.join("\n\n")
 }
 
@@ -48,11 +44,12 @@ fn row(subject: &ProxiedSubject) -> [String; 4] {
 
 pub(super) fn json(plan: &ProxyPlan) -> String {
     let findings = findings(plan);
-    let (errors, warnings) = findings.totals();
+    let FindingCounts { errors, warnings } = findings.counts();
     let mut subjects = Vec::new();
     for ProxiedSubject { subject, versions, .. } in &plan.subjects {
         let versions = versions.iter().map(|version| {
-            json!({ "version": version.number, "changed": version.rewritten.is_some(), "schema": version.result().to_string() })
+            let schema = version.result().to_string();
+            json!({ "version": version.number, "changed": version.rewritten.is_some(), "schema": schema })
         });
         subjects.push(json!({ "subject": subject, "versions": versions.collect::<Vec<_>>() }));
     }
@@ -66,13 +63,13 @@ pub(super) fn json(plan: &ProxyPlan) -> String {
     format!("{report:#}")
 }
 
-/// Its warnings are not about the copy, and so do not count among the plan's.
+/// The advice's warnings are about a proxy and not about the copy, so the plan's totals leave them out.
 pub(super) fn advice_text(advice: &ProxyAdvice, limit: usize) -> String {
-    let mut text = "No record changes, so `reschema proxy` could do this job without a copy. \
+    let mut text = "The job changes only schemas, so `reschema proxy` could do it without a copy. \
                     To plan that, add --for producers or --for consumers."
         .to_owned();
     if !advice.warnings.is_empty() {
-        text.push_str("\nA proxy for producers would meet this:");
+        text.push_str("\nA proxy for producers would have these warnings:");
         for section in Findings::of_subjects(&[], &advice.warnings).sections(limit) {
             text.extend(section.lines().map(|line| format!("\n  {line}")));
         }
@@ -83,4 +80,23 @@ pub(super) fn advice_text(advice: &ProxyAdvice, limit: usize) -> String {
 pub(super) fn advice_json(advice: Option<&ProxyAdvice>) -> Value {
     let warnings = advice.map_or(&[][..], |advice| &advice.warnings);
     json!({ "possible": advice.is_some(), "findings": Findings::of_subjects(&[], warnings).json() })
+}
+
+#[cfg(test)]
+mod tests {
+    use reschema_proxy::Audience;
+    use reschema_transform::Finding;
+
+    use super::*;
+
+    #[test]
+    fn the_first_line_mentions_errors() {
+        let first_line = |finding| {
+            let findings = vec![finding];
+            let plan = ProxyPlan { audience: Audience::Consumers, subjects: vec![], problems: vec![], findings };
+            text(&plan, false).lines().next().unwrap().to_owned()
+        };
+        assert!(first_line(Finding::error("changes-records", "m", "r")).contains("errors below must be fixed"));
+        assert!(!first_line(Finding::warning("matches-nothing", "m", "r")).contains("errors"));
+    }
 }

@@ -1,7 +1,6 @@
 //! The plan for people. Without `--detail` its length does not grow with the number of topics.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 
 use console::style;
 use reschema_pipeline::plan::{Plan, Scan, TopicPlan, Version};
@@ -10,70 +9,58 @@ use reschema_transform::Part;
 use reschema_transform::internal::{Change, Changes, ValueChange};
 use reschema_wire::Reference;
 
+use super::summary::summary;
 use super::{action, findings, mapping, proxy};
 use crate::findings::more;
-use crate::terminal::{count, plain, table};
+use crate::terminal::{count, printable, table};
 
 pub(super) const TOPICS_SHOWN: usize = 10;
 pub(super) const FINDINGS_SHOWN: usize = 3;
 const REASONS_SHOWN: usize = 10;
-/// The topics whose mappings are shown, and the mappings of each.
+/// How many topics have their `Conform` mappings shown.
 const MAPPED_TOPICS_SHOWN: usize = 3;
+/// How many mappings are shown for each of those topics.
 const MAPPINGS_SHOWN: usize = 10;
+/// Stands in place of the target of a topic that `run` would not copy.
+const REFUSED: &str = "(refused)";
 
 pub(super) fn report(plan: &Plan, detail: bool) -> String {
     let limit = |usual| if detail { usize::MAX } else { usual };
-    let mut sections = vec![summary(plan), overview(plan, limit(TOPICS_SHOWN))];
-    sections.extend(plan.topics.iter().filter(|_| detail).map(versions));
+    let mut sections = vec![heading(plan), overview(plan, limit(TOPICS_SHOWN))];
+    if detail {
+        sections.extend(plan.topics.iter().map(versions));
+    }
     let mappings = plan.topics.iter().filter_map(|topic| mapping::text(topic, limit(MAPPINGS_SHOWN)));
     sections.extend(mappings.take(limit(MAPPED_TOPICS_SHOWN)));
-    sections.extend(plan.topics.iter().filter(|it| !it.samples.is_empty()).map(samples));
+    sections.extend(plan.topics.iter().filter(|topic| !topic.samples.is_empty()).map(samples));
     sections.extend(scans(plan, limit(TOPICS_SHOWN)));
     sections.extend(reasons(plan, limit(REASONS_SHOWN)));
     let findings = findings(plan);
     sections.extend(findings.sections(limit(FINDINGS_SHOWN)));
     sections.extend(plan.proxy.as_ref().map(|advice| proxy::advice_text(advice, limit(FINDINGS_SHOWN))));
-    let (errors, warnings) = findings.totals();
-    let more = if detail { "" } else { " --detail shows every version, type and field." };
-    sections.push(format!(
-        "{}, {}. Nothing was written to Kafka or the registry.{more}",
-        count(errors, "error"),
-        count(warnings, "warning")
-    ));
+    let hint = if detail { "" } else { " --detail shows every version, type and field." };
+    sections.push(format!("{}. Nothing was written to Kafka or the registry.{hint}", findings.summary()));
     sections.join("\n\n")
 }
 
-fn summary(plan: &Plan) -> String {
-    let ready = || plan.topics.iter().filter(|it| !it.is_paused);
-    let created: BTreeSet<_> = ready().flat_map(|it| &it.targets).filter(|it| it.is_new).map(|it| &it.name).collect();
-    let new: Vec<_> =
-        ready().flat_map(|topic| topic.versions.iter().filter(move |it| action(topic, it) == "register")).collect();
-    let subjects: BTreeSet<_> = new.iter().map(|it| &it.rewritten.subject).collect();
-    let line = format!(
-        "{} can be rewritten. `run` would create {} and register {} under {}.",
-        match (ready().count(), count(plan.topics.len(), "topic")) {
-            (ready, all) if ready == plan.topics.len() => all,
-            (ready, all) => format!("{ready} of {all}"),
-        },
-        count(created.len(), "topic"),
-        count(new.len(), "schema"),
-        count(subjects.len(), "subject")
-    );
-    plan.assumptions.iter().fold(style(line).bold().to_string(), |text, it| format!("{text}\n{}.", plain(it)))
+/// The summary, and below it the choices that transforms made for the user.
+fn heading(plan: &Plan) -> String {
+    let mut lines = vec![style(summary(plan)).bold().to_string()];
+    lines.extend(plan.assumptions.iter().map(|assumption| format!("{}.", printable(assumption))));
+    lines.join("\n")
 }
 
 fn overview(plan: &Plan, limit: usize) -> String {
     let row = |topic: &TopicPlan| {
-        let values: Vec<_> = topic.versions.iter().filter(|it| it.rewritten.part == Part::Value).collect();
-        let changes = values.last().and_then(|it| it.rewritten.outcome.changes(Part::Value));
-        let name = changes.and_then(|it| it.types.first()?.to.clone());
+        let values: Vec<_> = topic.versions.iter().filter(|version| version.rewritten.part == Part::Value).collect();
+        let changes = values.last().and_then(|version| version.rewritten.outcome.changes(Part::Value));
+        let name = changes.and_then(|changes| changes.types.first()?.to.clone());
         let fields = changes.map(field_counts);
-        let target = if topic.is_paused { "(paused)".to_owned() } else { targets(topic) };
+        let target = if topic.is_paused { REFUSED.to_owned() } else { targets(topic) };
         [topic.name.clone(), target, values.len().to_string(), name.unwrap_or_default(), fields.unwrap_or_default()]
     };
-    let shown =
-        table("  ", ["topic", "target", "versions", "value's name", "fields"], plan.topics.iter().take(limit).map(row));
-    shown + &more(plan.topics.len(), limit)
+    let heading = ["topic", "target", "versions", "new record name", "fields"];
+    table("  ", heading, plan.topics.iter().take(limit).map(row)) + &more(plan.topics.len(), limit)
 }
 
 /// Such as "2 added, 1 masked".
@@ -89,13 +76,24 @@ fn field_counts(changes: &Changes) -> String {
     ];
     let listed: Vec<_> =
         counts.iter().filter(|(_, count)| *count > 0).map(|(verb, count)| format!("{count} {verb}")).collect();
-    if listed.is_empty() { "same".into() } else { listed.join(", ") }
+    if listed.is_empty() { "unchanged".into() } else { listed.join(", ") }
 }
 
 fn targets(topic: &TopicPlan) -> String {
-    let names: Vec<_> =
-        topic.targets.iter().map(|it| format!("{}{}", it.name, if it.is_new { " (new)" } else { "" })).collect();
-    if names.is_empty() { "(all dropped)".to_owned() } else { names.join(", ") }
+    let names: Vec<_> = topic
+        .targets
+        .iter()
+        .map(|target| format!("{}{}", target.name, if target.is_new { " (new)" } else { "" }))
+        .collect();
+    if !names.is_empty() {
+        names.join(", ")
+    } else if topic.is_paused {
+        REFUSED.to_owned()
+    } else if topic.problems.iter().any(|problem| problem.finding.code() == "routed-by-data") {
+        "(depends on each record)".to_owned()
+    } else {
+        "(all records dropped)".to_owned()
+    }
 }
 
 fn versions(topic: &TopicPlan) -> String {
@@ -106,20 +104,21 @@ fn versions(topic: &TopicPlan) -> String {
             .as_ref()
             .map_or("JSON".to_owned(), |source| format!("{} v{}", source.subject, source.number))
             + if rewritten.is_deleted { " (deleted)" } else { "" };
-        lines.push(plain(&format!("  {source} -> {} ({level}): {}", rewritten.subject, action(topic, version))));
+        lines.push(printable(&format!("  {source} -> {} ({level}): {}", rewritten.subject, action(topic, version))));
         if let Some(changes) = rewritten.outcome.changes(rewritten.part) {
-            lines.extend(changes.types.iter().map(|it| plain(&format!("    type   {}", describe(it)))));
+            lines.extend(changes.types.iter().map(|change| printable(&format!("    type   {}", describe(change)))));
             lines.extend(
                 changes
                     .fields
                     .iter()
-                    .filter(|it| it.from != it.to)
-                    .map(|it| plain(&format!("    field  {}", describe(it)))),
+                    .filter(|change| change.from != change.to)
+                    .map(|change| printable(&format!("    field  {}", describe(change)))),
             );
-            lines.extend(changes.values.iter().map(|value| plain(&format!("    value  {}", describe_value(value)))));
+            lines
+                .extend(changes.values.iter().map(|value| printable(&format!("    value  {}", describe_value(value)))));
         }
         for Reference { name, subject, version, .. } in rewritten.inlined_references() {
-            lines.push(plain(&format!("    ref    {name} (inlined from {subject} v{version})")));
+            lines.push(printable(&format!("    ref    {name} (inlined from {subject} v{version})")));
         }
     }
     lines.join("\n")
@@ -135,7 +134,7 @@ fn describe(change: &Change) -> String {
 }
 
 fn describe_value(ValueChange { field, types, is_masked }: &ValueChange) -> String {
-    let field = if field.is_empty() { "(the whole)" } else { field };
+    let field = if field.is_empty() { "(the root)" } else { field };
     match (types, is_masked) {
         (Some([old, new]), true) => format!("{field}: {old} -> {new} (masked)"),
         (Some([old, new]), false) => format!("{field}: {old} -> {new}"),
@@ -160,13 +159,14 @@ fn samples(topic: &TopicPlan) -> String {
                 .to_string(),
         );
         lines.extend(
-            [format!("  before  {}", record(&sample.before)), format!("  after   {after}")].map(|it| plain(&it)),
+            [format!("  before  {}", record(&sample.before)), format!("  after   {after}")]
+                .map(|line| printable(&line)),
         );
     }
     lines.join("\n")
 }
 
-/// Why records are bad, the commonest reason first. A topic with just one has it in its finding.
+/// Why records are bad, the commonest reason first. A topic with only one reason is left out, as its finding gives it.
 fn reasons(plan: &Plan, limit: usize) -> Option<String> {
     let mut counts = Vec::new();
     for topic in &plan.topics {
@@ -183,12 +183,13 @@ fn reasons(plan: &Plan, limit: usize) -> Option<String> {
     counts.sort_by_key(|(_, records, _)| Reverse(*records));
     let shown = counts.iter().take(limit);
     let rows = shown.map(|(topic, records, reason)| [topic.to_string(), records.to_string(), reason.to_string()]);
-    Some(table("  ", ["topic", "bad", "reason"], rows) + &more(counts.len(), limit))
+    Some(table("  ", ["topic", "bad records", "reason"], rows) + &more(counts.len(), limit))
 }
 
 /// Topics with bad records come first, so that they are not cut off.
 fn scans(plan: &Plan, limit: usize) -> Option<String> {
-    let mut scans: Vec<_> = plan.topics.iter().map(|it| Some((&it.name, it.scan.as_ref()?))).collect::<Option<_>>()?;
+    let mut scans: Vec<_> =
+        plan.topics.iter().map(|topic| Some((&topic.name, topic.scan.as_ref()?))).collect::<Option<_>>()?;
     scans.sort_by_key(|(_, scan)| scan.bad == 0);
     let row = |(topic, scan): &(&String, &Scan)| {
         let ids = scan.ids.iter().map(|((part, id), records)| {
@@ -199,7 +200,7 @@ fn scans(plan: &Plan, limit: usize) -> Option<String> {
             )
         });
         let [records, tombstones, unframed, bad] =
-            [scan.records, scan.tombstones, scan.unframed, scan.bad].map(|it| it.to_string());
+            [scan.records, scan.tombstones, scan.unframed, scan.bad].map(|count| count.to_string());
         [
             (*topic).clone(),
             records,
@@ -209,6 +210,6 @@ fn scans(plan: &Plan, limit: usize) -> Option<String> {
             ids.take(limit).collect::<Vec<_>>().join(", ") + if scan.ids.len() > limit { ", …" } else { "" },
         ]
     };
-    let heading = ["topic", "records", "tombstones", "unframed", "bad", "records by schema id"];
+    let heading = ["topic", "records", "tombstones", "no schema id", "bad records", "records by schema id"];
     Some(table("  ", heading, scans.iter().take(limit).map(row)) + &more(scans.len(), limit))
 }

@@ -4,7 +4,7 @@ mod diff;
 mod pull;
 mod push;
 
-use crate::failure::Failure;
+use crate::error::CommandError;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,10 +14,9 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Register a tree of schemas, or restore a pulled folder. Without --apply it only reports
-    #[command(
-        after_help = "Example:\n  reschema registry push src/main/avro --subjects subjects.properties \\\n    --registry http://localhost:8081 --apply"
-    )]
+    /// Register a folder of schema files, or restore a folder that `pull` wrote. Without --apply it only reports
+    #[command(after_help = "Example:\n  reschema registry push src/main/avro --subjects subjects.properties \\\n    \
+                      --registry http://localhost:8081 --apply")]
     Push(push::Args),
     /// Write every subject and version of a registry to a folder
     #[command(after_help = "Example:\n  reschema registry pull backup --registry http://localhost:8081")]
@@ -27,7 +26,7 @@ enum Command {
     Diff(diff::Args),
 }
 
-pub fn main(args: &Args) -> Result<(), Failure> {
+pub fn main(args: &Args) -> Result<(), CommandError> {
     match &args.command {
         Command::Push(args) => push::main(args),
         Command::Pull(args) => pull::main(args),
