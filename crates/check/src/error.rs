@@ -34,8 +34,8 @@ pub enum Error {
     #[error("{}, line {line}: {why}", file.display())]
     SubjectsFile { file: PathBuf, line: usize, why: String },
     #[error(
-        "no schema has the subject {0}, so it is not clear which schema should read the topic. Name a single file, map a \
-         record to that subject with --subjects, or pass --subject-strategy record-name"
+        "no schema has the subject {0}, so it is not clear which schema should read the topic. Name a single file, \
+         map a record to that subject with --subjects, or pass --subject-strategy record-name"
     )]
     NoReader(String),
     #[error("{0}")]

@@ -35,10 +35,9 @@ pub enum Command {
     #[command(after_help = "Example:\n  reschema plan -c job.properties --sample 1")]
     Plan(plan::Args),
     /// Read topics, rewrite their schemas and records, and write the results to the target topics
-    #[command(
-        after_help = "Example:\n  reschema run --bootstrap-server localhost:9092 --registry http://localhost:8081 \\\n    \
-                      --name ns --topics-regex 'shop-.*' --namespace com.shop --to 'fixed.${topic}' --until-end"
-    )]
+    #[command(after_help = "Example:\n  reschema run --bootstrap-server localhost:9092 \
+                      --registry http://localhost:8081 \\\n    \
+                      --name ns --topics-regex 'shop-.*' --namespace com.shop --to 'fixed.${topic}' --until-end")]
     Run(run::Args),
     /// Serve as a proxy in front of a schema registry and rewrite schemas on the way, without copying any record
     #[command(after_help = "Example:\n  reschema proxy --for producers --listen 127.0.0.1:8082 \

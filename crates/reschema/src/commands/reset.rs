@@ -50,9 +50,9 @@ pub fn main(args: &Args) -> Result<(), CommandError> {
     }
     if let before_start @ 1.. = moves.iter().map(|partition| partition.before_start).sum::<u64>() {
         tracing::warn!(
-            "the job {will} copy {} from before the place where it began. They {will} follow any newer records in the \
-             target, and repeat what was copied before an earlier reset. To avoid that, delete the target topics before \
-             the next run",
+            "the job {will} copy {} from before the place where it began. They {will} follow any newer records in \
+             the target, and duplicate what was copied before an earlier reset. To avoid that, delete the target \
+             topics before the next run",
             count(before_start, "offset")
         );
     }

@@ -130,3 +130,24 @@ fn as_json(reports: &[TopicReport], passed: bool) -> String {
     };
     format!("{:#}", json!({ "passed": passed, "topics": reports.iter().map(topic).collect::<Value>() }))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn topics_that_were_not_copied_for_one_reason_get_one_line_and_the_verdict_names_that_reason() {
+        let reports = ["t1", "t2", "t3", "t4"].map(|topic| TopicReport {
+            topic: topic.to_owned(),
+            targets: Default::default(),
+            is_compacted: false,
+            counts: Counts::default(),
+            differences: Vec::new(),
+            not_copied: Some(format!("the job would write to {topic}")),
+        });
+        let text = as_text(&reports, false);
+        assert_eq!(text.matches("has not copied").count(), 1, "{text}");
+        assert!(text.contains("the same for 3 more topics: t2, t3, t4"), "{text}");
+        assert!(verdict(&reports).unwrap_err().ends_with("The job has not copied 4 topics; the reasons are above"));
+    }
+}

@@ -33,7 +33,9 @@ pub fn json(report: &Report) -> Value {
     };
     let notices = report.open_notices().map(|notice| {
         let (file, line) = notice.file.as_ref().map(|(file, line)| (file.display().to_string(), line)).unzip();
-        json!({ "rule": notice.rule, "place": file, "line": line, "message": notice.message, "subject": notice.subject })
+        json!({
+            "rule": notice.rule, "place": file, "line": line, "message": notice.message, "subject": notice.subject,
+        })
     });
     let notices: Vec<_> = notices.collect();
     let subjects: Vec<_> = report.subjects.iter().map(subject).collect();

@@ -49,7 +49,8 @@ pub struct Args {
     /// What to check
     #[arg(long, value_enum, default_value_t)]
     rules: CheckRules,
-    /// The subject of a single file; without files, the only subject to check [default: the file's name without its extension]
+    /// The subject of a single file; without files, the only subject to check [default: the file's name without its
+    /// extension]
     #[arg(long, conflicts_with_all = ["subjects", "subject_strategy"])]
     subject: Option<String>,
     #[command(flatten)]

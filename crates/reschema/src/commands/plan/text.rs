@@ -213,3 +213,29 @@ fn scans(plan: &Plan, limit: usize) -> Option<String> {
     let heading = ["topic", "records", "tombstones", "no schema id", "bad records", "records by schema id"];
     Some(table("  ", heading, scans.iter().take(limit).map(row)) + &more(scans.len(), limit))
 }
+
+#[cfg(test)]
+mod tests {
+    use reschema_transform::Finding;
+    use reschema_wire::Problem;
+
+    use super::*;
+
+    #[test]
+    fn a_topic_without_targets_says_why_it_has_none() {
+        let shown = |finding: Option<Finding>| {
+            targets(&TopicPlan {
+                name: "orders".to_owned(),
+                is_paused: finding.as_ref().is_some_and(Finding::is_error),
+                targets: Vec::new(),
+                versions: Vec::new(),
+                problems: Vec::from_iter(finding.map(|finding| Problem::new("orders", None, finding))),
+                scan: None,
+                samples: Vec::new(),
+            })
+        };
+        assert_eq!(shown(None), "(all records dropped)");
+        assert_eq!(shown(Some(Finding::error("recursive-type", "m", "r"))), "(refused)");
+        assert_eq!(shown(Some(Finding::warning("routed-by-data", "m", "r"))), "(depends on each record)");
+    }
+}

@@ -83,9 +83,7 @@ fn describe(Difference { subject, kind, .. }: &Difference) -> (&'static str, Str
     match kind {
         DifferenceKind::Subject(side) => ("subject", format!("only {} has the subject", SIDES[*side])),
         DifferenceKind::Version(side) => ("version", format!("only {} has this version", SIDES[*side])),
-        DifferenceKind::Content(Aspect::Schema) => {
-            ("schema", "the schema, or a schema that it refers to, differs".into())
-        }
+        DifferenceKind::Content(Aspect::Schema) => ("schema", "the schema differs, or one that it refers to".into()),
         DifferenceKind::Content(Aspect::Metadata) => ("metadata", "the metadata differs".into()),
         DifferenceKind::Content(Aspect::Rules) => ("rules", "the rules differ".into()),
         DifferenceKind::Content(Aspect::References) => {
