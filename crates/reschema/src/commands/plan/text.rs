@@ -12,7 +12,7 @@ use reschema_wire::Reference;
 use super::summary::summary;
 use super::{action, findings, mapping, proxy};
 use crate::findings::more;
-use crate::terminal::{count, printable, table};
+use crate::terminal::{printable, table};
 
 pub(super) const TOPICS_SHOWN: usize = 10;
 pub(super) const FINDINGS_SHOWN: usize = 3;
