@@ -157,7 +157,7 @@ impl Check<'_> {
                 outcome.as_ref().and_then(|outcome| Some((outcome, outcome.schema(part)?)))
             else {
                 let message = format!(
-                    "there is no schema to check, as the transforms drop every record or leave it no Avro {part}. They \
+                    "there is no schema to check, as the transforms drop every record or produce no Avro {part}. They \
                      saw the topic name `{topic}`, which comes from the subject {subject}"
                 );
                 let remedy = "leave the file out of the check, or give it its topic's subject with --subjects";

@@ -13,7 +13,7 @@ pub struct KeyArgs {
     /// Read the job's keys from this properties, JSON or YAML file. May be repeated; later files win
     #[arg(short, long, value_name = "JOB")]
     pub config: Vec<PathBuf>,
-    /// Set one key of the job, overriding files and other flags. May be repeated
+    /// Set one key of the job, overriding job files. May be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     pub set: Vec<String>,
 }

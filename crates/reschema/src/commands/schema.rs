@@ -37,7 +37,7 @@ pub fn main(args: &Args) -> Result<(), CommandError> {
         None => {
             let origin = if args.source.is_named_after_file() { ", which comes from the file's name" } else { "" };
             Err(CommandError::FoundProblem(format!(
-                "there is no schema to print, as the transforms drop every record or leave it no Avro {part}. They saw \
+                "there is no schema to print, as the transforms drop every record or produce no Avro {part}. They saw \
                  the topic name `{topic}`{origin}; if a predicate depends on that, set another with --topic"
             )))
         }
