@@ -91,7 +91,7 @@ fn the_global_level_holds_for_a_subject_without_its_own() {
         }
         let moved = migrate(&pair.source, &source, "--apply");
         if apicurio.url.ends_with("v6") {
-            moved.expect(1, &["level-differs", "global level to NONE", "Nothing was written"]);
+            moved.expect(1, &["level-differs", "global compatibility level to NONE", "Nothing was written"]);
         } else {
             moved.expect(0, &["Registered 2 versions"]);
             assert_eq!(source.level("b-value").unwrap(), Some(Level::None));
@@ -130,7 +130,7 @@ fn an_old_break_in_protobuf_is_copied_and_a_new_one_is_foreseen() {
     apicurio.registry.register("team.broken-value", &protobuf("message P { double n = 1; }")).unwrap();
     apicurio.registry.set_level("team.broken-value", Level::Backward).unwrap();
     migrate(&pair.source, &apicurio.registry, "--to team.${topic}")
-        .expect(1, &["incompatible-history", "not this job's"]);
+        .expect(1, &["incompatible-history", "does not come from this job"]);
 }
 
 #[test]
@@ -180,5 +180,5 @@ fn an_invalid_default_is_foreseen_and_a_withheld_version_is_named() {
     apicurio.register("withheld-value", &one("Withheld", "int"));
     call(&apicurio.registry, "DELETE", "/subjects/withheld-value", Value::Null);
     migrate(&apicurio.registry, &pair.target, "--topics withheld")
-        .expect(0, &["deleted-version-skipped", "does not give it out"]);
+        .expect(0, &["deleted-version-skipped", "does not return its schema"]);
 }

@@ -175,7 +175,8 @@ fn endure(brokers: usize, count: usize, seed: u64) {
                 }
                 Fault::RegistryDown | Fault::RegistryBusy => {
                     target.fail_matching("/", if *fault == Fault::RegistryDown { 503 } else { 429 });
-                    let has_noticed = |it: &Running| it.log("err").matches("in waits: the schema registry").count();
+                    let has_noticed =
+                        |it: &Running| it.log("err").matches("in is waiting: the schema registry").count();
                     let before: usize = fleets.iter().flatten().map(has_noticed).sum();
                     wait_until("a job meets the outage", || {
                         fleets.iter().flatten().map(has_noticed).sum::<usize>() > before

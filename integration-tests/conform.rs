@@ -35,7 +35,7 @@ fn the_guide_works_from_the_first_plan_to_verify() {
     assert_snapshot("conform-mapped.txt", &stage.run(&format!("plan {job} --strict")).expect(0, &[]).out);
     assert_shape("plan-conform", &stage.run(&format!("plan {job} --format json")).expect(0, &[]).json());
     let few_symbols = "--set transforms.conform.symbols.status=new:NEW,paid:PAID,shipped:SHIPPED";
-    stage.run(&format!("plan {job} --scan {few_symbols}")).expect(1, &["bad-records", "`status` is no symbol"]);
+    stage.run(&format!("plan {job} --scan {few_symbols}")).expect(1, &["bad-records", "`status` is not a symbol"]);
     stage.run(&format!("run {job} --until-end")).expect(0, &[]);
     stage.run(&format!("verify {job}")).expect(0, &["matched"]);
     stage.run(&format!("verify {job} --set transforms.conform.value.tenant=us")).expect(1, &["tenant"]);

@@ -119,9 +119,11 @@ fn random_chains_on_json_agree_with_connect() {
                 {
                     true
                 }
-                (Err(error), None) => ["duplicate-field", "no real date", "holds no single value", "too far from 1970"]
-                    .iter()
-                    .any(|it| error.to_string().contains(it)),
+                (Err(error), None) => {
+                    ["duplicate-field", "not a valid date", "is not a single value", "too far from 1970"]
+                        .iter()
+                        .any(|it| error.to_string().contains(it))
+                }
                 (Ok(ours), None) => ours["value"].is_null() && has("ExtractField") && has("HoistField"),
             };
             match ours.map(without_nulls) {

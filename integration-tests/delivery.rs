@@ -33,7 +33,7 @@ fn a_bad_record_stops_the_job_and_nothing_after_it_is_committed() {
     }
     stage
         .run(&format!("{job} --set errors.tolerance=all"))
-        .expect(0, &["passed over topic bad, partition 0, offset 2"]);
+        .expect(0, &["skipped the bad record at topic bad, partition 0, offset 2"]);
     assert_eq!((stage.committed("bad", "bad"), stage.read("out.bad").len()), (Some(4), 3));
 }
 
@@ -73,7 +73,7 @@ fn the_service_finds_new_topics_outlasts_a_registry_outage_and_stops_cleanly() {
     let second = stage.register("live-orders-value", &record("live_orders", &[("id", r#""long""#)]));
     registry.fail_next([503; 1000]);
     stage.produce(&[4, 6, 8].map(|n| avro("live-orders", &second, &[n])));
-    wait_until("the job notices the outage", || job.log("err").contains("live-orders waits"));
+    wait_until("the job notices the outage", || job.log("err").contains("live-orders is waiting"));
     registry.fail_next([]);
     wait_until("the job has caught up", || stage.read("out.live-orders").len() >= 4);
     job.signal("TERM").expect(0, &["out.live-stock"]);
@@ -195,7 +195,7 @@ fn a_key_from_the_value_goes_where_java_would_put_it() {
         &(0..40).map(|n| avro("rekey", &frame, &[vec![2 * n], vec![b'a' + n; n.into()]].concat())).collect::<Vec<_>>(),
     );
     let job = "run --name rekey --topics rekey --to out.rekey --until-end --set transforms=k --set transforms.k.type=ValueToKey --set transforms.k.fields=id";
-    stage.run(job).expect(2, &["partitioning: is required"]);
+    stage.run(job).expect(2, &["partitioning: this key is required"]);
     stage.run(&format!("{job} --set partitioning=key")).expect(0, &[]);
     let records = stage.read("out.rekey");
     assert!(

@@ -22,7 +22,7 @@ fn the_demo_shows_its_jobs_and_its_servers_take_further_commands() {
             "products -> com.shop.Product",
             r#"currency = "EUR""#,
             "reschema proxy --for consumers",
-            "page_views       com.shop.page_views",
+            "page_views                     com.shop.page_views",
         ],
     );
     assert!(!finished.out.contains("(missing)"));

@@ -27,7 +27,7 @@ fn a_version_that_only_adds_a_rule_stays_a_version_of_its_own() {
     pair.servers[1].keep_rule_sets();
     let (stage, job) = pair.job("ciphered", &[1, 2].map(|id| avro("ciphered", &frame(id), &[2, b'x'])));
     for command in ["plan", "migrate --apply", "run --until-end"] {
-        stage.run(&format!("{command} {job}")).expect(1, &["data keys", "findings.allow=encryption-breaks"]);
+        stage.run(&format!("{command} {job}")).expect(1, &["data encryption keys", "findings.allow=encryption-breaks"]);
     }
     assert_eq!(pair.writes(), [""; 0]);
 
@@ -45,7 +45,9 @@ fn another_subject_of_the_same_registry_lacks_the_data_keys_too() {
     let migrate =
         format!("migrate --registry {} --set value.subject.name.strategy=RecordNameStrategy", pair.source.url());
     pair.folder.run(&migrate).expect(0, &[]);
-    pair.folder.run(&format!("{migrate} --namespace n")).expect(1, &["data keys belong to A, and not to n.A"]);
+    pair.folder
+        .run(&format!("{migrate} --namespace n"))
+        .expect(1, &["data encryption keys belong to A, and not to n.A"]);
 }
 
 #[test]
@@ -64,7 +66,7 @@ fn a_target_that_drops_an_encryption_rule_gets_no_record_however_often_the_job_r
 #[test]
 fn other_rules_that_are_dropped_or_inherited_are_named() {
     let pair = pair("checked-value", &with_rule("domainRules", "CEL_FIELD"));
-    let dropped = pair.migrate("--apply").expect(0, &["target-dropped", "no longer check or change values"]);
+    let dropped = pair.migrate("--apply").expect(0, &["target-dropped", "no longer validate or change values"]);
     assert!(!dropped.out.contains("records are not affected"));
 
     pair.servers[1].keep_rule_sets();

@@ -87,6 +87,9 @@ fn schema_resolves_references_and_names_what_it_cannot_rewrite() {
         .write("clash.avsc", record("R", &[("b", r#""x.B""#), ("b_id", r#""int""#)]));
     folder.run("schema --flatten r.avsc").expect(1, &["r.avsc: line 1", "`x.A`", "--ref"]);
     folder.run("schema --flatten r.avsc --ref types").expect(0, &["a_b_id"]);
+    let drop_all = "schema r.avsc --ref types --set transforms=f --set transforms.f.type=Filter";
+    folder.run(drop_all).expect(1, &["drop every record", "`r`, which comes from the file's name"]);
+    folder.run(&format!("{drop_all} --topic t")).expect(1, &["the topic name `t`; if"]);
     assert!(!folder.run("schema --flatten r.avsc --ref types --key").expect(0, &[]).out.contains("a_b_id"));
     folder
         .run("schema --flatten clash.avsc --ref types")

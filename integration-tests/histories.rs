@@ -39,7 +39,8 @@ fn a_break_that_the_chain_makes_is_refused() {
     let second = record("A", &[("a", r#""int""#), ("b", &format!(r#"{inner},"default":{{"n":1}}"#))]);
     let pair = Pair::new([&[("a-value", 1, &record("A", &[("a", r#""int""#)])), ("a-value", 2, &second)], &[]]);
     pair.folder.write("job", job_file(&["ReplaceField$Value renames=b.n:m field.syntax.version=V2"]));
-    pair.migrate("-c job --apply").expect(1, &["incompatible-history", "the chain, which makes this break"]);
+    pair.migrate("-c job --apply")
+        .expect(1, &["incompatible-history", "the transforms, which cause this incompatibility"]);
     assert_eq!(pair.writes(), [""; 0]);
 }
 
@@ -78,7 +79,7 @@ fn a_teams_own_schema_is_not_buried() {
         &[("a-value", 5, &one("A", "int")), ("b.a-value", 6, &one("A", "bytes"))],
     ]);
     let refused = pair.migrate("--apply").expect(1, &["incompatible-history", "write to another topic with --to"]);
-    assert!(!refused.out.contains("lower the level") && !refused.out.contains("NONE"));
+    assert!(!refused.out.contains("lower the compatibility level") && !refused.out.contains("NONE"));
     pair.migrate("--to b.${topic}").expect(0, &["latest-replaced"]);
 }
 
@@ -94,7 +95,7 @@ fn an_alias_of_the_source_subject_is_a_loop_and_so_is_a_second_url() {
     stage.run("run --name nick --topics nick --to looped --namespace n --until-end").expect(2, &["[loop]"]);
     assert_eq!(pair.source.versions("looped-value").unwrap(), [1]);
 
-    pair.migrate("--namespace n --apply").expect(1, &["If both URLs lead to one registry"]);
+    pair.migrate("--namespace n --apply").expect(1, &["URLs lead to the same registry"]);
     pair.migrate("--namespace n --apply --set findings.allow=hidden-loop").expect(0, &[]);
     pair.migrate("--set findings.allow=loop").expect(2, &["`loop` cannot be allowed", "hidden-loop"]);
 }
@@ -193,7 +194,7 @@ fn what_stands_in_the_way_of_a_referred_subject_is_foreseen() {
     whole.references.push(Reference { name: "x.Part".into(), subject: "x.Part".into(), version: 1 });
     pair.source.register("blocked-value", &whole).unwrap();
     let (stage, job) = pair.job("blocked", &[]);
-    stage.run(&format!("plan {job}")).expect(1, &["x.Part v1", "not this job's"]);
+    stage.run(&format!("plan {job}")).expect(1, &["x.Part v1", "does not come from this job"]);
 }
 
 #[test]

@@ -146,7 +146,7 @@ fn a_mask_follows_aliases_and_a_version_without_the_field_is_named() {
     let pair = Pair::new([&[1, 2, 3].map(|id| ("masked-value", id, versions[id as usize - 1].as_str())), &[]]);
     let (stage, job) = pair.job("masked", &[1, 2].map(|id| avro("masked", &frame(id), &[2, b'@'])));
     stage.folder.write("new", job_file(&["MaskField$Value fields=mail"]));
-    let refusal = ["mask-misses-field", "calls it `email`", "findings.allow=mask-misses-field"];
+    let refusal = ["mask-misses-field", "calls the field `email`", "findings.allow=mask-misses-field"];
     stage.run(&format!("run {job} -c new --until-end")).expect(1, &refusal);
     pair.source.soft_delete("masked-value", 1).unwrap();
     stage.run(&format!("run {job} -c new --until-end")).expect(1, &refusal);

@@ -86,7 +86,7 @@ fn a_bad_job_is_status_2_with_its_key_before_any_call() {
         ("value.format=xml", "job: value.format: `xml` is not supported"),
         ("topics.regex=a", "keep one"),
         ("transforms=\"a,b\"", "job: transforms: its quotes"),
-        ("```", "job: it has a Markdown code fence"),
+        ("```", "job: the file has a Markdown code fence"),
         ("name=other", "job: name: is given twice"),
         ("source.sasl.password=${env:NOT_SET_ANYWHERE}", "NOT_SET_ANYWHERE is not set"),
         ("transforms=f\ntransforms.f.type=Flatten$Value\ntransforms.f.delimiter=.", "job: transforms.f.delimiter"),
@@ -100,7 +100,7 @@ fn a_bad_job_is_status_2_with_its_key_before_any_call() {
         let finished = Folder::new().write("job", format!("{base}{line}")).run("run -c job").expect(2, &[expected]);
         assert!(!finished.err.contains("hunter2") && !finished.err.contains("Kafka at"), "{}", finished.err);
     }
-    Folder::new().write("job", "# nothing\n").run("run -c job").expect(2, &["job: it holds no keys"]);
+    Folder::new().write("job", "# nothing\n").run("run -c job").expect(2, &["job: the file holds no keys"]);
     reschema("run --name n --topics t --to fixed.").expect(2, &["single quotes"]);
 }
 
@@ -180,7 +180,7 @@ fn the_forms_of_servers_and_operators_load() {
         assert_eq!(applied(&form).expect(0, &[]).json(), json!({ "f": "x" }), "{form}");
     }
     for key in ["%prod.debezium.transforms", "DEBEZIUM_TRANSFORMS"] {
-        applied(format!("{key}=a")).expect(2, &[key, "as debezium.transforms"]);
+        applied(format!("{key}=a")).expect(2, &[key, "write debezium.transforms"]);
     }
     applied(inserting("x").replace('$', "$$")).expect(2, &["a doubled `$`"]);
     applied("CREATE SOURCE CONNECTOR c WITH ('transforms' = 'a');").expect(2, &["ksqlDB"]);

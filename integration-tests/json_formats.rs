@@ -93,8 +93,8 @@ fn json_needs_a_registry_only_to_write_to_and_formats_must_fit() {
     let run = |flags: &str| stage.folder.run(&format!("run --bootstrap-server {} --until-end {flags}", stage.kafka));
     let bare = "--name jr --topics jr --to out.jr --set value.format=json";
     run(&format!("{bare} --conform R.avsc")).expect(2, &["schema.registry.url"]);
-    run(&format!("{bare} --set target.value.format=avro")).expect(2, &["add a Conform$Value step"]);
-    run(&format!("{bare} --set target.key.format=json")).expect(2, &["key.format must then say"]);
+    run(&format!("{bare} --set target.value.format=avro")).expect(2, &["add a Conform$Value transform"]);
+    run(&format!("{bare} --set target.key.format=json")).expect(2, &["which cannot be converted; key.format must say"]);
     run(&format!("{job} --set value.format=json --conform R.avsc")).expect(0, &[]);
     assert_eq!(stage.read("out.jr")[0].value, Some(vec![0, 0, 0, 0, pair.ids("out.jr-value")[0] as u8, 6]));
 }

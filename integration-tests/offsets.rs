@@ -52,7 +52,7 @@ fn a_group_resumes_at_the_first_copy_that_it_has_not_read() {
 fn a_group_that_is_live_or_ahead_or_would_move_backwards_is_refused() {
     let (stage, command) = scene("refuse", &[Some(100), Some(103), Some(104)]);
     let apply = |group: &str, why: &str| stage.run(&format!("{command} --group {group} --apply")).expect(1, &[why]);
-    apply("refuse-unknown", "has no commit");
+    apply("refuse-unknown", "has no committed offsets");
     stage.commit("refuse-ahead", "refuse", &[106]);
     apply("refuse-ahead", "is ahead of the job");
     stage.commit("refuse-back", "refuse", &[103]);
@@ -95,7 +95,9 @@ fn many_groups_move_at_once_and_one_that_is_refused_holds_up_no_other() {
     assert_eq!(outcomes, ["moved", "refused", "moved", "no_commits"]);
     assert_eq!(committed(), [Some(1), None, Some(2), None]);
 
-    stage.run(&format!("{command} --groups-regex many-d")).expect(1, &["no group that matches has a commit"]);
+    stage
+        .run(&format!("{command} --groups-regex many-d"))
+        .expect(1, &["no group that matches --groups-regex has a committed offset"]);
     stage.run(&format!("{command} --groups-regex man")).expect(2, &["matches no consumer group"]);
     stage.run(&format!("{command} --groups-regex (")).expect(2, &["--groups-regex"]);
     stage.run(&command).expect(2, &["--group"]);

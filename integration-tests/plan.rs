@@ -159,7 +159,10 @@ fn every_problem_is_reported_at_once() {
         json!([3, 1, 2, {"part": "value", "id": "2313", "records": 1, "missing": true}])
     );
     assert!(registry.take_requests().iter().all(|it| it.starts_with("GET ")));
-    assert_snapshot("problems.txt", &stage.run(command).expect(1, &[]).out.replace(&registry.url(), "REGISTRY"));
+    assert_snapshot(
+        "problems.txt",
+        &stage.run(command).expect(1, &[]).out.replace(&registry.url(), "REGISTRY").replace(&stage.kafka, "KAFKA"),
+    );
     assert!(
         codes(&stage.run("plan --topics all-rates --namespace n --format json").expect(1, &[]).json())
             .contains("all-rates loop")

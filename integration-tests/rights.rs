@@ -137,7 +137,7 @@ impl Broker {
 #[track_caller]
 fn assert_names_one_of(finished: Finished, rights: &[String]) {
     let finished = finished.expect(2, &[]);
-    let is_named = |right: &String| finished.err.contains(&format!("needs the right {right}"));
+    let is_named = |right: &String| finished.err.contains(&format!("needs the permission {right}"));
     assert!(rights.iter().any(is_named), "none of {rights:?} is named in:\n{}", finished.err);
 }
 

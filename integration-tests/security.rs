@@ -226,10 +226,10 @@ fn no_security_key_is_dropped_and_no_refusal_shows_a_secret() {
     let wrong = store("source.", "keystore", "client.p12").replace(SECRET, "not-hunter2");
     for (job, why) in [
         (jceks.as_str(), "keytool -importkeystore"),
-        (&jks, "its key does not open with ssl.key.password"),
-        (&jks.replace(SECRET, "not-hunter2"), "its password is wrong"),
-        (&store("source.", "keystore", "trust.jks"), "it holds no private key"),
-        (&wrong, "its password is wrong"),
+        (&jks, "the private key cannot be decrypted; check ssl.key.password"),
+        (&jks.replace(SECRET, "not-hunter2"), "the store's password is wrong"),
+        (&store("source.", "keystore", "trust.jks"), "the store holds no private key"),
+        (&wrong, "the store's password is wrong"),
         ("source.sasl.jaas.config=PlainLoginModule required username=me password=hunter2;", "would have no effect"),
         ("source.sasl.jaas.config=PlainLoginModule password=hunter2;", "source.sasl.jaas.config"),
         (
@@ -238,7 +238,7 @@ fn no_security_key_is_dropped_and_no_refusal_shows_a_secret() {
         ),
         ("source.sasl.client.callback.handler.class=hunter2", "sasl.client.callback.handler.class"),
         ("source.security.protocol=hunter2", "security.protocol"),
-        ("source.ssl.keystore.key=hunter2", "neither PEM nor PKCS#12"),
+        ("source.ssl.keystore.key=hunter2", "not in PEM, PKCS#12 or JKS format"),
         ("source.bootstrap.servers=me:hunter2@127.0.0.1:1", "must not hold a user"),
         ("sasl.password=hunter2", "source.sasl.password"),
         ("source.schema.registry.url=http://me:hunter2/@127.0.0.1:1", "percent-encoded"),

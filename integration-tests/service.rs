@@ -56,7 +56,7 @@ fn a_dead_letter_keeps_the_original_and_says_why() {
             stage.run(&format!("verify {job}dead.{delivery} --format json")).expect(0, &[]).json()["topics"][0]["dead_lettered"],
             1
         );
-        stage.run(&format!("verify {job}elsewhere")).expect(1, &["is not in elsewhere"]);
+        stage.run(&format!("verify {job}elsewhere")).expect(1, &["is not in the dead-letter topic elsewhere"]);
     }
 }
 
@@ -151,9 +151,9 @@ fn offsets_that_a_dead_instance_left_in_a_transaction_are_waited_for() {
         |at: usize, flag| stages[at].start(&format!("run {} --set delivery=exactly-once {flag}", json_job(topics[at])));
     let (service, batch) = (start(0, ""), start(1, "--until-end"));
     member.send("CONT");
-    wait_until("the member lets its group go on", || member.log("err").contains("joining the group again"));
+    wait_until("the member lets its group go on", || member.log("err").contains("rejoining the consumer group"));
     dead.abort_transaction(timeout).unwrap();
-    batch.finish().expect(0, &["a transaction may be open"]);
+    batch.finish().expect(0, &["which an open transaction may hide"]);
     for (process, topic) in [(service, topics[0]), (member, topics[2])] {
         wait_until("the service is through", || stages[0].committed(topic, topic) == Some(3));
         process.signal("TERM").expect(0, &[]);

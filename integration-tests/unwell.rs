@@ -22,7 +22,7 @@ fn a_new_id_is_waited_for_and_an_unknown_one_is_asked_for_only_a_few_times() {
     });
     pair.servers[0].set_lag(Duration::ZERO);
     wait_until("all records are copied", || stage.end("out.lag") == 301);
-    assert!(!running.signal("TERM").expect(0, &[]).err.contains("passed over"));
+    assert!(!running.signal("TERM").expect(0, &[]).err.contains("skipped the bad record"));
 
     stage.produce(&vec![avro("lag", &frame(99), &[2]); 300]);
     let job = format!(

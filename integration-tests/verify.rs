@@ -194,6 +194,6 @@ fn a_readable_record_that_was_passed_over_as_bad_is_missing() {
     let (stage, job) = pair.job("misread", &[avro("misread", &frame(1), &[0x54])]);
     pair.servers[0].redirect("/schemas/ids/1?subject=misread-value", "/schemas/ids/2");
     let job = format!("{job} --set errors.tolerance=all");
-    stage.run(&format!("run {job} --until-end")).expect(0, &["passed over"]);
-    stage.run(&format!("verify {job}")).expect(1, &["the job has left it out", "1 missing"]);
+    stage.run(&format!("run {job} --until-end")).expect(0, &["skipped the bad record"]);
+    stage.run(&format!("verify {job}")).expect(1, &["the job did not copy this record", "1 missing"]);
 }

@@ -218,7 +218,9 @@ fn a_level_comes_from_the_subject_and_only_a_transitive_one_looks_past_the_lates
     let command = format!("check s --against {}", server.url());
     folder.run(&command).expect(0, &["BACKWARD (the registry's default)", "fresh-value  new"]);
     stage.registry.set_level("m-value", Level::BackwardTransitive).unwrap();
-    folder.run(&command).expect(1, &["BACKWARD_TRANSITIVE (the subject's)", "at `b`", "reads version 1", "refuses"]);
+    folder
+        .run(&command)
+        .expect(1, &["BACKWARD_TRANSITIVE (the subject's)", "at `b`", "reads data written with version 1", "refuses"]);
     folder.run(&format!("check --against {}", server.url())).expect(0, &["m-value  FULL_TRANSITIVE"]);
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
-use reschema_check::{Baseline, Check, Content, Subjects, TopicRecord, Waivers};
+use reschema_check::{Baseline, Check, KeyOrValue, Subjects, TopicRecord, Waivers};
 use reschema_sandbox::{CapturedRecord, RegistryServer};
 use reschema_schema_model::Schema;
 use reschema_schema_model::limits::Limits;
@@ -39,7 +39,7 @@ fn counts(writer: &str, reader: &str, datums: &[Vec<u8>]) -> [u64; 3] {
         scan.add(&TopicRecord {
             partition: 0,
             offset: 0,
-            content: Content::Avro { id: SchemaId::Id(1), writer: &writer, datum },
+            content: KeyOrValue::Avro { id: SchemaId::Id(1), writer: &writer, datum },
         });
     }
     scan.finish();
@@ -132,11 +132,11 @@ fn a_topics_records_are_counted_by_schema_with_one_example_and_nothing_is_commit
     stage.run("check new.avsc --against-topic scanned --set name=scanner").expect(
         1,
         &[
-            "at `state`, 2 of the 8 records of topic scanned cannot be read, such as that at partition 0, offset 1",
-            r#"reading "B" fails"#,
-            "at `price`, 1 of the 8 records of topic scanned would be misread, such as that at partition 1, offset 0",
+            "at `state`, 2 of the 8 records of topic scanned cannot be read, such as the one at partition 0, offset 1",
+            r#"a record that holds the value "B" cannot be read"#,
+            "at `price`, 1 of the 8 records of topic scanned would be misread, such as the one at partition 1, offset 0",
             r#""123.45" is read as "1.2345""#,
-            "2 of the 8 records of topic scanned could not be checked. One is at partition 0, offset 4",
+            "2 of the 8 records of topic scanned could not be checked. One of them is at partition 0, offset 4",
         ],
     );
     let report = stage.run("check new.avsc --against-topic scanned --format json").json();

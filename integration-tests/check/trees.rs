@@ -92,7 +92,7 @@ fn references_that_git_never_had_are_todays_and_that_is_said() {
     let library = elsewhere.write("Money.avsc", money(2)).path("");
     folder
         .run(&format!("check orders --strict --against git:HEAD --ref {}", library.display()))
-        .expect(0, &["unchanged", "Money.avsc. Its schemas are read with today's"]);
+        .expect(0, &["unchanged", "Money.avsc. The earlier schemas are read with the current definitions"]);
 }
 
 #[test]
@@ -268,7 +268,7 @@ fn a_pipe_and_an_editors_lock_are_passed_over_and_a_schema_that_leads_nowhere_is
         .write("old/a.avsc", INT)
         .shell("mkfifo s/p.avsc; ln -s me@host 's/.#a.avsc'")
         .expect(0, &[]);
-    folder.run("check s --against old --strict").expect(0, &["s/p.avsc", "s/.#a.avsc: a link that leads nowhere"]);
+    folder.run("check s --against old --strict").expect(0, &["s/p.avsc", "s/.#a.avsc: a symbolic link that is broken"]);
     symlink("nowhere", folder.path("s/b.avsc")).unwrap();
     folder.run("check s --against old").expect(2, &["could not read s/b.avsc"]);
 }

@@ -17,7 +17,9 @@ fn a_level_that_looks_only_at_the_latest_says_which_versions_are_at_risk() {
     folder.write("v3.avsc", record("R", &[("a", LONG), ("b", INT)]));
     folder.write("new.avsc", record("R", &[("a", LONG), ("b", LONG)]));
     let command = "check new.avsc --against v1.avsc v2.avsc v3.avsc";
-    folder.run(command).expect(0, &["safe for v2.avsc, v3.avsc; at risk with v1.avsc", "this schema reads v1.avsc"]);
+    folder
+        .run(command)
+        .expect(0, &["safe for v2.avsc, v3.avsc; at risk with v1.avsc", "this schema reads data written with v1.avsc"]);
     let report = folder.run(&format!("{command} --strict --format json")).expect(1, &[]).json();
     assert_eq!(findings(&report), ["new older-version-at-risk b"]);
     let subject = &report["subjects"][0];

@@ -135,7 +135,7 @@ fn is_listed_difference(Comparison { ours, theirs, context }: &Comparison) -> bo
         ]
         .iter()
         .any(|known| error.contains(known)),
-        (Err(error), Ok(_)) => ["[wrong-type]", "no real date", "holds no single value", "too far from 1970"]
+        (Err(error), Ok(_)) => ["[wrong-type]", "not a valid date", "is not a single value", "too far from 1970"]
             .iter()
             .any(|it| error.contains(it)),
         // Connect's `Flatten` puts defaults in place of nulls whatever it is told.

@@ -190,9 +190,9 @@ fn another_framing_is_named() {
     let registry = RegistryServer::start().unwrap();
     let stage = Stage::with_registry(&registry.url());
     for (index, (frame, header, name)) in [
-        ("", "apicurio.value.globalId", "Apicurio's framing, with the id in a header"),
-        ("00 0000000000000007", "other", "Apicurio's framing, with an id of 8 bytes"),
-        ("0300 00112233445566778899aabbccddeeff", "other", "AWS Glue's framing"),
+        ("", "apicurio.value.globalId", "Apicurio's wire format, with the id in a header"),
+        ("00 0000000000000007", "other", "Apicurio's wire format, with an id of 8 bytes"),
+        ("0300 00112233445566778899aabbccddeeff", "other", "AWS Glue's wire format"),
         ("c301 0011223344556677", "other", "Avro's single-object encoding"),
     ]
     .into_iter()

@@ -191,7 +191,7 @@ fn new_topics_and_partitions_are_picked_up_and_another_delivery_is_refused_meanw
 fn reset_moves_the_positions_in_the_target() {
     let scene = Scene::new("far-reset", 1, 0..5);
     scene.copy_once();
-    scene.run(&format!("reset {ONCE} --apply")).expect(0, &["will hold repeats"]);
+    scene.run(&format!("reset {ONCE} --apply")).expect(0, &["will hold duplicates"]);
     scene.source.delete_group("far-reset");
     scene.copy_once();
     assert_eq!(scene.copied(), [0, 0, 1, 1, 2, 2, 3, 3, 4, 4]);
@@ -202,7 +202,7 @@ fn a_topic_that_is_not_fit_for_this_jobs_positions_is_refused() {
     let scene = Scene::new("far-unfit", 1, 0..5);
     let run = |flags: &str| scene.run(&format!("run --until-end {ONCE} {flags}"));
     run("--set positions.topic=a/b").expect(2, &["positions.topic", "is not a topic name"]);
-    run("--set positions.topic=out.far-unfit").expect(2, &["names a topic that records go to"]);
+    run("--set positions.topic=out.far-unfit").expect(2, &["names out.far-unfit, which is also a target topic"]);
     scene.target.create("far-expiring", 1, &[]);
     run("--set positions.topic=far-expiring").expect(2, &["cleanup.policy=compact"]);
 
@@ -210,10 +210,10 @@ fn a_topic_that_is_not_fit_for_this_jobs_positions_is_refused() {
     run("--set positions.topic=far-own").expect(0, &[]);
     run("--set positions.topic=far-own --set name=far-other").expect(2, &["belongs to the job far-unfit"]);
     scene.target.grow("far-own", 2);
-    run("--set positions.topic=far-own").expect(2, &["it had 1 partitions, and now has 2"]);
+    run("--set positions.topic=far-own").expect(2, &["the topic had 1 partitions, and now has 2"]);
 
     scene.target.create("far-used", 1, &[("cleanup.policy", "compact")]);
     scene.target.produce(&[CapturedRecord { key: Some("k".into()), ..not_json("far-used") }]);
-    run("--set positions.topic=far-used").expect(2, &["is no position"]);
+    run("--set positions.topic=far-used").expect(2, &["is not a job's position"]);
     assert_eq!(scene.copied(), Vec::from_iter(0..5));
 }

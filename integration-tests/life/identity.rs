@@ -63,7 +63,7 @@ fn commits_of_the_earlier_formats_are_accepted_and_another_programs_are_not() {
     for (end, metadata) in [(5, ""), (10, r#"{"format":2,"partitions":[3]}"#)] {
         commit_with_metadata(&stage, "id-old", end.into(), metadata);
         stage.produce(&numbered("id-old", 1, end..end + 5));
-        run().expect(0, &["taken to be this job's", &format!("id-old 0={end}")]);
+        run().expect(0, &["treats them as its own", &format!("id-old 0={end}")]);
     }
     assert_eq!(run().expect(0, &[]).err, "");
     assert_eq!(numbers(&stage, "out.id-old"), Vec::from_iter(0..15));
@@ -90,7 +90,8 @@ fn another_target_is_refused_until_the_job_is_reset() {
     let router = "--set target.topic=${topic} --set transforms=r --set transforms.r.type=RegexRouter \
                   --set transforms.r.regex=.* --set transforms.r.replacement=other.id-moved";
     for change in ["--set target.topic=other.id-moved", router] {
-        let words = ["copying it to out.id-moved, so other.id-moved would lack", "`reschema reset`"];
+        let words =
+            ["copying this topic to out.id-moved, so the new target other.id-moved would lack", "`reschema reset`"];
         stage.run(&format!("run {job} --until-end {change}")).expect(2, &words);
     }
     assert_eq!(stage.partitions("other.id-moved"), 0);

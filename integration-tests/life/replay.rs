@@ -121,7 +121,7 @@ fn letters_from_before_the_source_was_recreated_are_left_out() {
 fn a_letter_that_would_overwrite_a_newer_value_is_left_out_with_a_warning() {
     let entries = [("old", 0, true), ("old", 0, false), ("new", 0, false), ("new", 0, true)];
     let scene = Scene::new("mended-compact", &[("cleanup.policy", "compact")], "", &entries);
-    let warning = ["mended-compact, partition 0, offset 0", "newer value of its key", "--overwrite"];
+    let warning = ["mended-compact, partition 0, offset 0", "newer value of the same key", "--overwrite"];
     scene.run("replay").expect(0, &warning);
     let report = scene.run("replay --apply --format json").expect(0, &warning).json();
     assert_shape("replay", &report);

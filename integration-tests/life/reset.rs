@@ -13,14 +13,14 @@ fn it_reports_first_and_moves_only_the_topics_that_are_named() {
     stage.folder.write("job", "name=again\ntopics.regex=again-.\ntarget.topic=out.${topic}\nvalue.format=json");
     stage.run("run -c job --until-end").expect(0, &[]);
 
-    stage.run("reset -c job").expect(0, &["Nothing was changed", "would hold repeats", "5 offsets again"]);
+    stage.run("reset -c job").expect(0, &["Nothing was changed", "would hold duplicates", "5 offsets again"]);
     stage.create("again-other", 1, &[]);
     stage.run("reset -c job --topics again-a,again-other --apply").expect(2, &["again-other is not one of the job's"]);
     stage.run("reset -c job --topics-regex again-o.*").expect(2, &["matches none of the job's topics"]);
     stage.run("reset -c job --topics-regex again-[bo].*").expect(0, &["in 1 partition."]);
     assert_eq!(stage.committed("again", "again-a"), Some(3));
     let report =
-        stage.run("reset -c job --topics again-a --apply --format json").expect(0, &["will hold repeats"]).json();
+        stage.run("reset -c job --topics again-a --apply --format json").expect(0, &["will hold duplicates"]).json();
     assert_shape("reset", &report);
     let moved = json!({ "topic": "again-a", "partition": 0, "current": 3, "offset": 0, "end": 3, "repeated": 3, "skipped": 0, "before_start": 0 });
     assert_eq!(report, json!({ "applied": true, "partitions": [moved] }));
@@ -58,7 +58,9 @@ fn a_live_job_and_a_place_that_does_not_exist_are_refused() {
 
     stage.commit("busy-reader", "busy", &[1]);
     stage.truncate("busy", 3);
-    stage.run(&format!("reset {job} --apply --from group:busy-reader")).expect(2, &["--from", "holds only 3 to 5"]);
+    stage
+        .run(&format!("reset {job} --apply --from group:busy-reader"))
+        .expect(2, &["--from", "starts at offset 3 and ends at 5"]);
     stage.run(&format!("reset {job} --apply --from 12")).expect(2, &["--from", "neither a date"]);
     assert_eq!(stage.committed("busy", "busy"), Some(5));
 }

@@ -55,7 +55,7 @@ fn a_place_that_makes_no_sense_is_refused_before_anything_is_written() {
         ("newest", "must be earliest, latest"),
         ("2026-01-31T08:00:00", "with its zone"),
         ("9000-01-01", "is in the future"),
-        ("group:from-nobody", "has no commit on the job's topics"),
+        ("group:from-nobody", "has no committed offsets for the job's topics"),
         ("group:from-far", "group from-far is at offset 500"),
     ] {
         for command in ["plan", "run --until-end"] {

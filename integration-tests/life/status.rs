@@ -50,11 +50,11 @@ fn a_topic_that_is_refused_is_shown_and_a_registry_that_is_away_hides_no_lag() {
     let clash = record("V", &[("user", &record("U", &[("id", r#""int""#)])), ("user_id", r#""int""#)]);
     stage.produce(&[avro("watched-clash", &stage.register("watched-clash-value", &clash), &[2, 4])]);
     let status = "status --name watched-clash --topics watched-clash --to out.${topic} --flatten";
-    stage.run(status).expect(0, &["watched-clash is paused", "`user.id`", "1 offset behind"]);
+    stage.run(status).expect(0, &["watched-clash cannot start", "`user.id`", "1 offset behind"]);
     registry.fail_matching("/", 503);
     stage
         .run(&format!("{status} --set source.schema.registry.max.retries=0"))
-        .expect(0, &["is not known", "1 offset behind"]);
+        .expect(0, &["could not check whether", "1 offset behind"]);
     stage.run("status --topics watched-clash").expect(2, &["name", "is required"]);
 }
 

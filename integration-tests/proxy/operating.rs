@@ -14,7 +14,7 @@ fn a_job_that_no_proxy_can_do_is_refused_at_the_start() {
         ("--for producers --namespace a".into(), "topics"),
         ("--for producers --topics a".into(), "would change nothing"),
         ("--for producers --topics a --conform latest".into(), "schema.file"),
-        (format!("{whole} --set target.schema.registry.context=.other"), "stands before one"),
+        (format!("{whole} --set target.schema.registry.context=.other"), "serves only one registry"),
         (format!("{whole} --set target.value.format=json"), "target.value.format"),
         (format!("{whole} --set value.format=json"), "value.format"),
         (format!("{whole} --set value.subject.name.strategy=RecordNameStrategy"), "subjects.regex"),

@@ -26,7 +26,7 @@ fn the_plan_of_a_copy_names_the_proxy_only_where_no_record_changes() {
     let advice = |steps: &[&str]| plan(steps, "--to out.advised --format json").json()["proxy"].clone();
     let namespace = "SetSchemaMetadata$Value schema.namespace=com.shop";
     assert_eq!(advice(&[namespace]), json!({ "possible": true, "findings": [] }));
-    plan(&[namespace], "").expect(1, &["loop", "`reschema proxy` could do this job without a copy"]);
+    plan(&[namespace], "").expect(1, &["loop", "`reschema proxy` could do it without a copy"]);
     for steps in
         [&[][..], &["Flatten$Value"], &[namespace, "Filter"], &[namespace, "InsertHeader header=h value.literal=v"]]
     {

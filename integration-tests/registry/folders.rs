@@ -136,9 +136,9 @@ fn a_second_pull_mirrors_the_registry_and_a_failed_one_changes_nothing() {
     pair.folder.write("saved/subjects/a/notes.txt", "ours");
     pair.pull("saved").expect(2, &["a/notes.txt: subject.json lists no such version"]);
     pair.folder.write("saved/subjects/.gitattributes", "ours");
-    pair.pull("saved").expect(2, &[".gitattributes: a pull would delete it"]);
+    pair.pull("saved").expect(2, &[".gitattributes: `registry pull` would delete this file"]);
     pair.folder.write("tree/deep/A.avsc", "1");
-    pair.pull("tree").expect(2, &["no pull has written"]);
+    pair.pull("tree").expect(2, &["that `registry pull` did not write"]);
 }
 
 #[test]
@@ -154,9 +154,9 @@ fn a_folder_as_git_on_windows_saves_it_is_the_same_and_a_damaged_one_is_named() 
     assert_eq!((pair.differences("saved --ids"), pair.writes()), (vec![], vec![]));
 
     for (script, words) in [
-        (r#"sed -i 's/"format": 1/"format": 2, "new": 1/' reschema-registry.json"#, "it has format 2"),
+        (r#"sed -i 's/"format": 1/"format": 2, "new": 1/' reschema-registry.json"#, "the folder has format 2"),
         ("rm subjects/a/v1.avsc", "could not open copy/subjects/a/v1.avsc"),
-        ("echo '<<<<<<< HEAD' >> subjects/a/v1.avsc", "v1.avsc: not valid JSON"),
+        ("echo '<<<<<<< HEAD' >> subjects/a/v1.avsc", "v1.avsc: the file is not valid JSON"),
         ("cp subjects/a/v1.avsc subjects/a/v2.avsc", "v2.avsc: subject.json lists no such version"),
         ("cp -r subjects/a subjects/b", "another folder has the subject a"),
         (r#"sed -i 's/"id"/"idd"/' subjects/a/subject.json"#, "unknown field `idd`"),
@@ -165,7 +165,7 @@ fn a_folder_as_git_on_windows_saves_it_is_the_same_and_a_damaged_one_is_named() 
         pair.folder.shell(&format!("rm -rf copy; cp -r saved copy; cd copy; {script}")).expect(0, &[]);
         pair.push("copy --apply").expect(2, &[words]);
     }
-    pair.push("saved --inline").expect(2, &["are for a tree"]);
+    pair.push("saved --inline").expect(2, &["apply only to a tree"]);
 }
 
 #[test]

@@ -104,7 +104,7 @@ fn nothing_is_written_if_any_subject_would_be_refused_or_misread() {
     pair.folder.write("s/a.avsc", one("A", "int")).write("waivers", "type-mismatch * *\ndecimal-scale-changed * *");
     for (schema, flags, words) in [
         (one("Z", "int"), "", "type-mismatch"),
-        (one("Z", "int"), "--waivers waivers", "the registry would refuse 1 subject"),
+        (one("Z", "int"), "--waivers waivers", "the registry would refuse 1 subject; a waiver cannot change that"),
         ("{".to_owned(), "", "unreadable-schema"),
         (decimal(4), "", "decimal-scale-changed"),
     ] {
@@ -206,6 +206,6 @@ fn two_schemas_that_an_alias_leads_to_one_subject_stop_the_push() {
     call(&pair.target, "PUT", "/config/z", json!({ "alias": "a" }));
     pair.folder.write("s/a.avsc", one("A", "int")).write("s/z.avsc", one("Z", "long"));
     pair.writes();
-    pair.push("s --apply").expect(1, &["subject-clash", "through an alias both are a"]);
+    pair.push("s --apply").expect(1, &["subject-clash", "through an alias both are the subject a"]);
     assert_eq!(pair.writes(), [""; 0]);
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use reschema_files::schema_files::SchemaFiles;
-use reschema_files::storage::{PassReason, PassedOver, Storage};
+use reschema_files::storage::{SkipReason, SkippedPath, Storage};
 use reschema_files::tree::{FileSchema, Role, Source, Tree, TreeFile};
 use reschema_files::{ChainError, FileChain};
 use reschema_schema_model::Schema;
@@ -27,7 +27,7 @@ pub(crate) struct Candidates {
     pub files: Vec<TreeFile>,
     pub schemas: Vec<FileSchema>,
     pub all: Vec<Candidate>,
-    pub passed_over: Vec<PassedOver>,
+    pub passed_over: Vec<SkippedPath>,
     pub notices: Vec<Notice>,
 }
 
@@ -243,7 +243,7 @@ impl Candidates {
     fn note_empty_files(&mut self) {
         let with_schemas: HashSet<_> = self.schemas.iter().map(|schema| schema.file).collect();
         for file in self.files.iter().filter(|file| !with_schemas.contains(&file.id)) {
-            self.passed_over.push(PassedOver { path: file.path.clone(), reason: PassReason::NoTypes });
+            self.passed_over.push(SkippedPath { path: file.path.clone(), reason: SkipReason::NoTypes });
         }
     }
 

@@ -27,5 +27,5 @@ pub use error::{Error, WaiverError};
 pub use publish::Publication;
 pub use report::{FileCounts, LevelSource, Notice, Report, ReportedViolation, Severity, Status, SubjectReport, Totals};
 pub use subjects::{Strategy, SubjectMap, Subjects};
-pub use topic::{Content, RecordCounts, TopicRecord, TopicReport, TopicScan, WriterReport};
+pub use topic::{KeyOrValue, RecordCounts, TopicRecord, TopicReport, TopicScan, WriterReport};
 pub use waivers::Waivers;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use reschema_files::SchemaError;
-use reschema_files::storage::PassedOver;
+use reschema_files::storage::SkippedPath;
 use reschema_schema_model::Level;
 
 use crate::compare::Violation;
@@ -26,7 +26,7 @@ pub struct FileCounts {
     pub read: usize,
     /// How many of those files have a schema with an earlier version, or with records in the topic.
     pub compared: usize,
-    pub passed_over: Vec<PassedOver>,
+    pub passed_over: Vec<SkippedPath>,
 }
 
 pub struct SubjectReport {

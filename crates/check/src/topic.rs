@@ -18,10 +18,10 @@ use crate::subjects::Basis;
 pub struct TopicRecord<'a> {
     pub partition: i32,
     pub offset: i64,
-    pub content: Content<'a>,
+    pub content: KeyOrValue<'a>,
 }
 
-pub enum Content<'a> {
+pub enum KeyOrValue<'a> {
     Null,
     Avro {
         id: SchemaId,
@@ -128,9 +128,9 @@ impl<'a> Compared<'a> {
 impl TopicScan<'_, '_> {
     pub fn add(&mut self, record: &TopicRecord<'_>) {
         let (id, writer, datum) = match record.content {
-            Content::Avro { id, writer, datum } => (id, writer, datum),
-            Content::Other(why) => return self.note_unchecked(record, None, why),
-            Content::Null => {
+            KeyOrValue::Avro { id, writer, datum } => (id, writer, datum),
+            KeyOrValue::Other(why) => return self.note_unchecked(record, None, why),
+            KeyOrValue::Null => {
                 self.report.nulls += 1;
                 return self.report.count(None, |_| {});
             }

@@ -38,7 +38,7 @@ impl Error {
 pub enum TextError {
     #[error("is over {0}")]
     TooLong(Limit),
-    #[error("is not text in UTF-8, or in UTF-16 with a byte order mark; save it as UTF-8")]
+    #[error("is not text in UTF-8 or UTF-16; save it as UTF-8")]
     NotUnicode,
 }
 

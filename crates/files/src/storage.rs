@@ -26,7 +26,7 @@ pub enum Storage<'a> {
 #[derive(Default)]
 pub struct Listing {
     pub files: Vec<ListedFile>,
-    pub passed_over: Vec<PassedOver>,
+    pub passed_over: Vec<SkippedPath>,
 }
 
 #[derive(Clone)]
@@ -37,13 +37,13 @@ pub struct ListedFile {
 }
 
 #[derive(Clone, Debug)]
-pub struct PassedOver {
+pub struct SkippedPath {
     pub path: PathBuf,
-    pub reason: PassReason,
+    pub reason: SkipReason,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum PassReason {
+pub enum SkipReason {
     HiddenFolder,
     PulledFolder,
     /// A symbolic link that leads nowhere, or back to one of its own parent folders.
@@ -153,8 +153,8 @@ impl FolderLister<'_> {
             if !entry.file_type().is_dir() {
                 if !entry.file_type().is_file() {
                     // Reading a pipe would wait for ever.
-                    let reason = PassReason::OtherFormat;
-                    self.listing.passed_over.push(PassedOver { path: entry.into_path(), reason });
+                    let reason = SkipReason::OtherFormat;
+                    self.listing.passed_over.push(SkippedPath { path: entry.into_path(), reason });
                 } else if !is_excluded {
                     self.add_file(entry.into_path());
                 }
@@ -162,7 +162,7 @@ impl FolderLister<'_> {
                 entries.skip_current_dir();
             } else if let Some(reason) = reason_to_skip(Storage::Disk, entry.path()) {
                 entries.skip_current_dir();
-                self.listing.passed_over.push(PassedOver { path: entry.into_path(), reason });
+                self.listing.passed_over.push(SkippedPath { path: entry.into_path(), reason });
             }
         }
         Ok(())
@@ -174,7 +174,7 @@ impl FolderLister<'_> {
 
     fn add_file(&mut self, path: PathBuf) {
         if Format::of(&path).is_none() {
-            return self.listing.passed_over.push(PassedOver { path, reason: PassReason::OtherFormat });
+            return self.listing.passed_over.push(SkippedPath { path, reason: SkipReason::OtherFormat });
         }
         let relative = path.strip_prefix(self.root).unwrap_or(&path).to_owned();
         self.listing.files.push(ListedFile { path, relative });
@@ -189,7 +189,7 @@ impl FolderLister<'_> {
                 Err(Error::io("read", &path, error))
             }
             _ => {
-                self.listing.passed_over.push(PassedOver { path, reason: PassReason::BrokenLink });
+                self.listing.passed_over.push(SkippedPath { path, reason: SkipReason::BrokenLink });
                 Ok(())
             }
         }
@@ -200,9 +200,9 @@ pub fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
 
-fn reason_to_skip(storage: Storage<'_>, folder: &Path) -> Option<PassReason> {
+fn reason_to_skip(storage: Storage<'_>, folder: &Path) -> Option<SkipReason> {
     if is_hidden(folder) {
-        return Some(PassReason::HiddenFolder);
+        return Some(SkipReason::HiddenFolder);
     }
-    storage.has_file(&folder.join(PULLED_FOLDER_MARK)).then_some(PassReason::PulledFolder)
+    storage.has_file(&folder.join(PULLED_FOLDER_MARK)).then_some(SkipReason::PulledFolder)
 }

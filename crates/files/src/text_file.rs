@@ -24,12 +24,12 @@ pub fn read_bytes(path: &Path, limits: &Limits) -> Result<Vec<u8>, Error> {
     Ok(bytes)
 }
 
-/// Decodes UTF-8, or UTF-16 that begins with a byte order mark.
+/// Decodes UTF-8 or UTF-16.
 pub fn decode(bytes: &[u8], limits: &Limits) -> Result<String, TextError> {
     if bytes.len() > limits.schema_bytes.value {
         return Err(TextError::TooLong(limits.schema_bytes));
     }
-    let (text, _, is_malformed) = UTF_8.decode(bytes);
+    let (text, _, is_malformed) = encoding_of(bytes).decode(bytes);
     // NUL is valid UTF-8, but no text file has it. Refusing it here spares the user a puzzling syntax error.
     if is_malformed || text.contains('\0') {
         return Err(TextError::NotUnicode);
@@ -37,8 +37,9 @@ pub fn decode(bytes: &[u8], limits: &Limits) -> Result<String, TextError> {
     Ok(text.into_owned())
 }
 
-/// Tells the encoding of a JSON data file from its first bytes. Such a file may be UTF-16 without a byte order mark,
-/// which `encoding_rs` does not detect. JSON begins with an ASCII character, so a zero byte shows the byte order.
+/// Tells a file's encoding from its first bytes. `encoding_rs` knows only byte order marks, but job files and data in
+/// UTF-16 without one have always been accepted, and stored files must keep working. All that reschema reads begins
+/// with an ASCII character, so a zero byte shows the byte order.
 pub fn encoding_of(start: &[u8]) -> &'static Encoding {
     match (Encoding::for_bom(start), start) {
         (Some((encoding, _)), _) => encoding,

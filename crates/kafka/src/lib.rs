@@ -31,7 +31,7 @@ pub use compression::Compression;
 pub use error::{Error, ErrorKind};
 pub use interfaces::{DeliveryId, Fetch, Group, GroupEvent, Next, PollLimit, Produce};
 pub use librdkafka::{Admin, MockCluster, check_property, is_property};
-pub use member::Member;
+pub use member::GroupMember;
 pub use output::{OutputBatch, OutputRecord, header_size, record_size};
 pub use panics::is_caught_panic;
 pub use partition::{Commit, OffsetRange, TopicPartition, partition_for_key, partitions_of};

@@ -3,7 +3,7 @@
 use crate::TopicPartition;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Member {
+pub struct GroupMember {
     pub id: String,
     pub client_id: String,
     pub host: String,

@@ -1,6 +1,6 @@
 //! Why a job ended early.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use reschema_transform::{ConfigError, Finding};
@@ -15,7 +15,7 @@ pub enum Error {
     #[error(transparent)]
     Kafka(#[from] reschema_kafka::Error),
     /// The job would read its own output.
-    #[error("{}", lines(.0))]
+    #[error("{}", once_for_each_code(.0))]
     Loop(Vec<Problem>),
     /// The positions stored under the job's name are not safe to continue from.
     #[error("{}", once_for_each_code(.0))]
@@ -67,15 +67,21 @@ fn lines(items: &[impl ToString]) -> String {
     items.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")
 }
 
-/// Shows only the first problem of each code, with a count, as 500 topics with one cause need only one message.
+/// Shows one problem of each code, with a count, as 500 topics with one cause need only one message.
 fn once_for_each_code(problems: &[Problem]) -> String {
     let mut by_code = BTreeMap::<_, Vec<_>>::new();
     for problem in problems {
         by_code.entry(problem.finding.code()).or_default().push(problem);
     }
-    let line = |same: &Vec<&Problem>| match same.len() {
-        1 => same[0].to_string(),
-        count => format!("{}. In all, {count} of the job's topics have this problem", same[0]),
-    };
-    by_code.values().map(line).collect::<Vec<_>>().join("\n")
+    let mut lines = Vec::new();
+    for same in by_code.values() {
+        // A problem of a whole topic is nearer to the cause than those of its schema versions, which follow from it.
+        let example = same.iter().find(|problem| problem.version.is_none()).unwrap_or(&same[0]);
+        let topics: BTreeSet<_> = same.iter().map(|problem| &problem.topic).collect();
+        lines.push(match topics.len() {
+            1 => example.to_string(),
+            count => format!("{example}. In all, {count} of the job's topics have this problem"),
+        });
+    }
+    lines.join("\n")
 }

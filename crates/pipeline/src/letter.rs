@@ -20,7 +20,7 @@ const CONTEXT: [&str; 10] = [
 ];
 
 /// The record that a dead letter was made of.
-pub(crate) struct Original {
+pub(crate) struct OriginalRecord {
     pub source: TopicPartition,
     /// It has the dead letter's timestamp, which is the original one only if the dead-letter topic has unlimited
     /// retention.
@@ -40,7 +40,7 @@ pub(crate) fn context_headers(source: Provenance<'_>, job: &str, task: usize, re
     CONTEXT.iter().zip(values).map(|(name, value)| (format!("{CONTEXT_PREFIX}{name}"), value.into())).collect()
 }
 
-impl Original {
+impl OriginalRecord {
     /// Returns `None` if the dead letter's headers cannot be read, or do not name its source.
     pub fn of(letter: &Record<'_>) -> Option<Self> {
         let mut headers = Vec::new();

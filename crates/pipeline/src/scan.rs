@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use reschema_check::{Content, TopicRecord, TopicScan};
+use reschema_check::{KeyOrValue, TopicRecord, TopicScan};
 use reschema_kafka::{Fetch, Next, OffsetRange, partitions_of};
 use reschema_schema_model::Schema;
 use reschema_transform::internal::{is_plain_bytes, write_long};
@@ -81,22 +81,22 @@ impl WriterSchemas<'_> {
         &mut self,
         payload: Option<&[u8]>,
         headers: &[Header<'_>],
-        visit: impl FnOnce(Content<'_>),
+        visit: impl FnOnce(KeyOrValue<'_>),
     ) -> Result<(), RegistryError> {
         match payload.map(|payload| Frame::read(self.part, payload, headers)) {
-            None => visit(Content::Null),
+            None => visit(KeyOrValue::Null),
             Some(Err(why)) => {
-                visit(Content::Other(&format!("the {} is not in the Confluent wire format, as {why}", self.part)))
+                visit(KeyOrValue::Other(&format!("the {} is not in the Confluent wire format, as {why}", self.part)))
             }
             Some(Ok(Frame { id, body, .. })) => match self.writer(id)? {
-                Err(why) => visit(Content::Other(&why)),
+                Err(why) => visit(KeyOrValue::Other(&why)),
                 Ok(writer) if is_plain_bytes(&writer) => {
                     let mut datum = Vec::new();
                     write_long(body.len() as i64, &mut datum);
                     datum.extend_from_slice(body);
-                    visit(Content::Avro { id, writer: &writer, datum: &datum });
+                    visit(KeyOrValue::Avro { id, writer: &writer, datum: &datum });
                 }
-                Ok(writer) => visit(Content::Avro { id, writer: &writer, datum: body }),
+                Ok(writer) => visit(KeyOrValue::Avro { id, writer: &writer, datum: body }),
             },
         }
         Ok(())

@@ -11,9 +11,18 @@ const QUIET_WAIT: Duration = Duration::from_secs(1);
 /// Twice Kafka's default transaction timeout.
 const TRANSACTION_PATIENCE: Duration = Duration::from_secs(120);
 
-/// Waits for the transactions that are open now to end, and returns the offsets that can then be read. An open
-/// transaction hides everything after its first record, including what a dead instance's successor has written.
-pub(crate) fn settled_ranges(cluster: &Admin, partitions: &[TopicPartition]) -> Result<Vec<OffsetRange>, Error> {
+/// Waits for the transactions that are open now to end, and returns each partition with the offsets that can then be
+/// read. An open transaction hides everything after its first record, including what a dead instance's successor has
+/// written.
+pub(crate) fn settled_ranges(
+    cluster: &Admin,
+    partitions: Vec<TopicPartition>,
+) -> Result<Vec<(TopicPartition, OffsetRange)>, Error> {
+    let ranges = wait_for_transactions(cluster, &partitions)?;
+    Ok(partitions.into_iter().zip(ranges).collect())
+}
+
+fn wait_for_transactions(cluster: &Admin, partitions: &[TopicPartition]) -> Result<Vec<OffsetRange>, Error> {
     if partitions.is_empty() {
         return Ok(Vec::new());
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-pub use reschema_kafka::Member;
+pub use reschema_kafka::GroupMember;
 use reschema_kafka::{OffsetRange, TopicPartition, partitions_of};
 use reschema_wire::Problem;
 use reschema_wire::internal::Access;
@@ -19,7 +19,7 @@ pub struct Status {
     /// The job's positions topic, if the target cluster has one.
     pub positions_topic: Option<String>,
     /// The live workers, each with the source partitions that it reads.
-    pub members: Vec<Member>,
+    pub members: Vec<GroupMember>,
     pub topics: Vec<TopicStatus>,
 }
 
@@ -105,7 +105,7 @@ pub fn status(job: &Job) -> Result<Status, Error> {
     })
 }
 
-fn members(positions: &Positions<'_>, partitions: &[TopicPartition]) -> Result<Vec<Member>, Error> {
+fn members(positions: &Positions<'_>, partitions: &[TopicPartition]) -> Result<Vec<GroupMember>, Error> {
     let LiveMembers { on_source: mut members, on_target } = positions.members()?;
     for mut member in on_target {
         let owns = |partition: &&TopicPartition| {

@@ -7,14 +7,14 @@ use reschema_kafka::{ClientSettings, DeliveryId, Error, OutputBatch, Produce, Pr
 /// After so long without an acknowledgement, the write fails.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-pub(crate) struct Writer<'a> {
+pub(crate) struct BlockingWriter<'a> {
     settings: &'a ClientSettings,
     producer: Producer,
     sent: u64,
     acknowledged: u64,
 }
 
-impl<'a> Writer<'a> {
+impl<'a> BlockingWriter<'a> {
     pub fn new(settings: &'a ClientSettings, max_batch_bytes: i64) -> Result<Self, Error> {
         Ok(Self { settings, producer: Producer::new(settings, max_batch_bytes, None)?, sent: 0, acknowledged: 0 })
     }

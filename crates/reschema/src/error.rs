@@ -26,7 +26,7 @@ impl CommandError {
         match self {
             Self::FoundProblem(message) => {
                 let place =
-                    |line: &str| if is_to_paste(line) { String::new() } else { format!("{}: ", path.display()) };
+                    |line: &str| if is_to_paste(line) { String::new() } else { format!("{}: ", input_name(path)) };
                 Self::FoundProblem(message.lines().map(|line| format!("{}{line}\n", place(line))).collect())
             }
             other => other,
@@ -57,6 +57,14 @@ impl CommandError {
 /// that they can be copied.
 fn is_to_paste(line: &str) -> bool {
     line.starts_with("  transforms.") || line.starts_with("  # transforms.")
+}
+
+fn input_name(path: &Path) -> String {
+    if reschema_files::text_file::is_standard_stream(path) {
+        "standard input".to_owned()
+    } else {
+        path.display().to_string()
+    }
 }
 
 impl From<Error> for CommandError {

@@ -64,7 +64,7 @@ pub use rewriter::Rewriter;
 /// What reschema's own crates need beyond the above. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::codec::{Codec, CodecError, Datum, Need, OutputBuffer, Resolution};
+    pub use crate::codec::{Codec, CodecError, Datum, OutputBuffer, RegistryNeed, Resolution};
     pub use crate::frame::foreign_framing;
     pub use crate::options::is_topic_name;
     pub use crate::overrides::{
@@ -75,10 +75,10 @@ pub mod internal {
     pub use crate::protobuf::{Messages, read_indexes};
     pub use crate::references::parse_with_references;
     pub use crate::registry::{
-        Address, Compatibility, Config, Found, HeldVersion, SavedSubject, SavedVersion, Snapshot, describe,
+        Address, Compatibility, Config, FoundSchema, HeldVersion, SavedSubject, SavedVersion, Snapshot, describe,
         referred_subject, segment, split_context, unless_forbidden, version_path,
     };
-    pub use crate::stored::{Aspect, Stored};
+    pub use crate::stored::{Aspect, StoredSchema};
     pub use crate::sync::{
         Access, Action, Catalog, HistoryEntry, MAX_UNKNOWN_IDS, MigratedVersion, Registrar, Registries, SubjectProblem,
         SubjectSurvey, SubjectVersion, Survey, SurveyedVersion, TopicSurvey, fixed_subject, is_record_name, not_copied,

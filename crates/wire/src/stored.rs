@@ -14,7 +14,7 @@ use crate::registry::is_alike;
 
 /// A schema as a registry stores it, with the result of parsing it.
 #[derive(Debug)]
-pub struct Stored {
+pub struct StoredSchema {
     /// The schema as the registry returned it.
     pub text: SchemaText,
     /// The Avro schema, or why there is none.
@@ -69,7 +69,7 @@ impl SchemaIdentity {
     }
 }
 
-impl Stored {
+impl StoredSchema {
     /// An Avro schema that is in no registry.
     pub(crate) fn of_schema(schema: &Schema) -> Self {
         Self {

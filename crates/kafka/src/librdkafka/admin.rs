@@ -16,7 +16,7 @@ use super::failover::retry_during_failover;
 use super::fetcher::read_denied;
 use super::topics::TopicsClient;
 use crate::member::assigned_partitions;
-use crate::{ClientSettings, Commit, Error, ErrorKind, Fetcher, Member, OffsetRange, TopicPartition};
+use crate::{ClientSettings, Commit, Error, ErrorKind, Fetcher, GroupMember, OffsetRange, TopicPartition};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(6);
 /// The cluster takes about ten seconds to notice that a broker has died.
@@ -171,11 +171,11 @@ impl Admin {
     }
 
     /// The group's members. The list is empty for a group that uses the new consumer protocol.
-    pub fn members(&self) -> Result<Vec<Member>, Error> {
+    pub fn members(&self) -> Result<Vec<GroupMember>, Error> {
         let group = self.group.clone();
         self.call_with_retries(&format!("list the members of group {group}"), move |client| {
             let list = client.fetch_group_list(Some(&group), TIMEOUT)?;
-            let members = list.groups().iter().flat_map(|group| group.members()).map(|member| Member {
+            let members = list.groups().iter().flat_map(|group| group.members()).map(|member| GroupMember {
                 id: member.id().to_owned(),
                 client_id: member.client_id().to_owned(),
                 host: member.client_host().trim_start_matches('/').to_owned(),

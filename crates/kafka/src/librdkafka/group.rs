@@ -78,7 +78,7 @@ impl GroupConsumer {
         match self.consumer.group_metadata() {
             Some(metadata) if !self.consumer.assignment_lost() => Ok(metadata),
             _ => {
-                let reason = "the group has given this worker's partitions to others, as it was silent for too long";
+                let reason = "this worker was silent for too long, so the consumer group has given its partitions to other members";
                 Err(self.settings.error("commit offsets", reason).with_kind(ErrorKind::Rebalance))
             }
         }

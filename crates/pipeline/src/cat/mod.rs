@@ -12,7 +12,7 @@ use reschema_wire::internal::Access;
 pub use self::show::Shown;
 use self::show::Viewer;
 use crate::connect::{ConnectedJob, connect_source, missing_topic};
-use crate::letter::Original;
+use crate::letter::OriginalRecord;
 use crate::placement::Provenance;
 use crate::prepare::Preparer;
 use crate::process::{BlockingDecider, Decision, SourceRecord, Write};
@@ -26,7 +26,7 @@ pub struct CatOptions<'a> {
     /// The cluster to read. It is ignored for the job's dead-letter topic, which is always in the target cluster.
     pub side: Side,
     pub partition: Option<i32>,
-    pub first: First,
+    pub first: StartAt,
     pub limit: Option<u64>,
     /// Whether each record is also shown as the job would write it.
     pub rewrites: bool,
@@ -34,7 +34,7 @@ pub struct CatOptions<'a> {
 
 /// Where reading begins in each partition.
 #[derive(Clone, Copy)]
-pub enum First {
+pub enum StartAt {
     Oldest,
     Offset(i64),
     /// A time in milliseconds since 1970.
@@ -44,7 +44,7 @@ pub enum First {
 pub struct Line {
     pub offset: i64,
     pub record: ShownRecord,
-    pub rewritten: Option<Rewritten>,
+    pub rewritten: Option<RewriteOutcome>,
 }
 
 pub struct ShownRecord {
@@ -58,7 +58,7 @@ pub struct ShownRecord {
 }
 
 /// What the job makes of a record.
-pub enum Rewritten {
+pub enum RewriteOutcome {
     Written(Box<ShownRecord>),
     Filtered,
     Bad(String),
@@ -97,9 +97,9 @@ pub fn cat(
                 let shown = show(&mut viewer, batch.partition(), subject_topic, &record)?;
                 let mut rewritten = None;
                 if let Some(decider) = &mut decider {
-                    let original = if is_dead_letter_topic { Original::of(&record) } else { None };
+                    let original = if is_dead_letter_topic { OriginalRecord::of(&record) } else { None };
                     rewritten = Some(match original {
-                        Some(Original { source, record }) => rewrite(decider, &source, record.as_record())?,
+                        Some(OriginalRecord { source, record }) => rewrite(decider, &source, record.as_record())?,
                         None => rewrite(decider, batch.partition(), record)?,
                     });
                 }
@@ -133,13 +133,13 @@ fn ranges(cluster: &Admin, side: Side, options: &CatOptions<'_>) -> Result<Vec<(
         }
     }
     let starts = match options.first {
-        First::Oldest => return Ok(ranges),
-        First::Time(time) => cluster.offsets_at(&partitions, time)?,
-        First::Offset(offset) => vec![offset; partitions.len()],
+        StartAt::Oldest => return Ok(ranges),
+        StartAt::Time(time) => cluster.offsets_at(&partitions, time)?,
+        StartAt::Offset(offset) => vec![offset; partitions.len()],
     };
     for ((partition, range), start) in ranges.iter_mut().zip(starts) {
         // Showing a later record instead would mislead a user who asked for exactly this one.
-        if matches!(options.first, First::Offset(_)) && options.partition.is_some() && !range.contains(start) {
+        if matches!(options.first, StartAt::Offset(_)) && options.partition.is_some() && !range.contains(start) {
             let why = if range.is_empty() {
                 format!("{partition} holds no record that can be read")
             } else {
@@ -173,13 +173,19 @@ fn show(
     })
 }
 
-fn rewrite(decider: &mut BlockingDecider<'_>, source: &TopicPartition, record: Record<'_>) -> Result<Rewritten, Error> {
+fn rewrite(
+    decider: &mut BlockingDecider<'_>,
+    source: &TopicPartition,
+    record: Record<'_>,
+) -> Result<RewriteOutcome, Error> {
     let mut headers = HeaderReader::default();
     decider.decide(&SourceRecord::read(source, record, &mut headers), |decision| match decision {
-        Decision::Write(write) => Rewritten::Written(show_copy(&write).into()),
-        Decision::Bad(bad) => Rewritten::Bad(bad.reason),
-        Decision::Refuse(problems) => Rewritten::Refused(problems.first().map(ToString::to_string).unwrap_or_default()),
-        Decision::Filter | Decision::Prepare(_) => Rewritten::Filtered,
+        Decision::Write(write) => RewriteOutcome::Written(show_copy(&write).into()),
+        Decision::Bad(bad) => RewriteOutcome::Bad(bad.reason),
+        Decision::Refuse(problems) => {
+            RewriteOutcome::Refused(problems.first().map(ToString::to_string).unwrap_or_default())
+        }
+        Decision::Filter | Decision::Prepare(_) => RewriteOutcome::Filtered,
     })
 }
 

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use reschema_transform::internal::is_plain_bytes;
 use reschema_transform::{Input, Part};
-use reschema_wire::internal::{Catalog, Found, Messages, Stored, fixed_subject, read_indexes};
+use reschema_wire::internal::{Catalog, FoundSchema, Messages, StoredSchema, fixed_subject, read_indexes};
 use reschema_wire::{Frame, LocalSchema, Registry, RewriterOptions, SchemaId, SchemaText};
 
 use self::decoder::AvroDecoder;
@@ -27,7 +27,7 @@ pub(crate) struct Deserializer<'a> {
 
 /// The schema that a consumer gets for an id.
 pub(crate) struct WriterSchema {
-    pub stored: Stored,
+    pub stored: StoredSchema,
     /// The subject that it was found under, as far as that is known.
     pub subject: String,
     pub body: BodyFormat,
@@ -79,7 +79,7 @@ impl<'a> Deserializer<'a> {
             return Ok(writer.clone());
         }
         let mut writer = None;
-        if let Some(Found { schema, subject, .. }) = self.fetch(id, &key.1)? {
+        if let Some(FoundSchema { schema, subject, .. }) = self.fetch(id, &key.1)? {
             let stored = self.catalog.read(schema)?;
             let subject = subject.unwrap_or(key.1.clone());
             writer = Some(Rc::new(WriterSchema { body: BodyFormat::of(&stored), stored, subject }));
@@ -90,12 +90,12 @@ impl<'a> Deserializer<'a> {
 
     /// On the source's side, this also finds what only the job can read: the files of `missing.schemas`, and any id of
     /// a named context.
-    fn fetch(&self, id: SchemaId, subject: &str) -> Result<Option<Found>, Error> {
+    fn fetch(&self, id: SchemaId, subject: &str) -> Result<Option<FoundSchema>, Error> {
         if self.side == Side::Target {
             return Ok(self.registry.find_schema(id, subject)?);
         }
         let files = || self.options.local_schemas.iter().filter(|file| SchemaId::Id(file.id) == id);
-        let read = |file: &LocalSchema| Found { schema: SchemaText::new(&file.text), guid: None, subject: None };
+        let read = |file: &LocalSchema| FoundSchema { schema: SchemaText::new(&file.text), guid: None, subject: None };
         if let Some(file) = files().find(|file| file.subject == subject) {
             return Ok(Some(read(file)));
         }
@@ -108,7 +108,7 @@ impl<'a> Deserializer<'a> {
 }
 
 impl BodyFormat {
-    fn of(stored: &Stored) -> Self {
+    fn of(stored: &StoredSchema) -> Self {
         if let Some(lost) = stored.imports.iter().find(|import| import.text.is_none()) {
             return Self::Unreadable(format!("the schema refers to {}, which the registry lacks", lost.name));
         }

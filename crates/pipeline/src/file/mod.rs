@@ -38,7 +38,7 @@ pub struct FileRewriter<'a> {
 
 /// The result of rewriting a file.
 #[derive(Debug)]
-pub struct Rewritten {
+pub struct RewrittenFile {
     pub tally: Tally,
     /// Whether the output is JSON, rather than an Avro container.
     pub is_json: bool,
@@ -61,7 +61,7 @@ impl<'a> FileRewriter<'a> {
     }
 
     /// Rewrites an Avro container file or JSON, whichever `input` holds.
-    pub fn file(&self, mut input: impl BufRead + Send, output: impl Write + Send) -> Result<Rewritten, Error> {
+    pub fn file(&self, mut input: impl BufRead + Send, output: impl Write + Send) -> Result<RewrittenFile, Error> {
         let mut start = Vec::new();
         input.by_ref().take(4).read_to_end(&mut start).map_err(read_error)?;
         if start == container::MAGIC {
@@ -83,7 +83,7 @@ impl<'a> FileRewriter<'a> {
         &self,
         reader: ContainerReader<impl BufRead + Send>,
         mut output: impl Write + Send,
-    ) -> Result<Rewritten, Error> {
+    ) -> Result<RewrittenFile, Error> {
         let schema = reader.schema(&self.limits)?;
         self.chain.check_format(Format::Avro)?;
         let RewrittenSchema { outcome, makes_nulls, usage } = self.chain.rewrite(Input::Avro(schema.clone()))?;
@@ -103,10 +103,10 @@ impl<'a> FileRewriter<'a> {
         let is_json = matches!(form, OutputForm::Lines);
         let rewriter = BlockRewriter { header, part, form, limits: self.limits, empty_records: 0.into() };
         let tally = rewriter.run(|| self.chain.plan(Input::Avro(schema.clone())), reader, output)?;
-        Ok(Rewritten { tally, is_json })
+        Ok(RewrittenFile { tally, is_json })
     }
 
-    fn json(&self, input: impl BufRead, mut output: impl Write) -> Result<Rewritten, Error> {
+    fn json(&self, input: impl BufRead, mut output: impl Write) -> Result<RewrittenFile, Error> {
         self.chain.check_format(if let Input::Converter(converter) = self.json {
             Format::Converter(converter)
         } else {
@@ -157,7 +157,7 @@ impl<'a> FileRewriter<'a> {
         }
         writer.flush(&mut ready)?;
         output.write_all(&ready).and_then(|()| output.flush()).map_err(write_error)?;
-        Ok(Rewritten { tally, is_json: matches!(form, OutputForm::Lines) })
+        Ok(RewrittenFile { tally, is_json: matches!(form, OutputForm::Lines) })
     }
 
     /// JSON stays JSON, unless a transform gives it a schema.

@@ -27,7 +27,7 @@ impl Fingerprint {
     }
 
     pub fn finish(self) -> String {
-        self.0.finish()[..BYTES].iter().map(|byte| format!("{byte:02x}")).collect()
+        hex::encode(&self.0.finish()[..BYTES])
     }
 
     fn add_options(&mut self, config: &BTreeMap<String, String>, prefix: &str) {

@@ -6,7 +6,7 @@ use reschema_kafka::{Fetch, HeaderReader, Next, OffsetRange, TopicPartition};
 
 use crate::Error;
 use crate::connect::ConnectedJob;
-use crate::prepare::{Need, Preparer};
+use crate::prepare::{Preparer, Prerequisite};
 use crate::process::{BlockingDecider, Decision, SourceRecord};
 
 /// Maps each target of `topics` to those of `topics` that are written to it.
@@ -38,7 +38,7 @@ pub(super) fn sources_of_targets(
         for record in batch.records() {
             let record = SourceRecord::read(batch.partition(), record, &mut headers);
             while let Decision::Prepare(need) = decider.decider.decide(&record) {
-                if let Need::Target { source, target, .. } = need {
+                if let Prerequisite::Target { source, target, .. } = need {
                     sources.entry(target).or_default().insert(source.to_string());
                     break;
                 } else if decider.meet(need)?.is_some() {

@@ -38,7 +38,7 @@ pub(super) fn warn_of_field_changes(topic: &mut TopicPlan) {
         }
     }
     for (version, finding) in found {
-        topic.report(version.map(|version| (version.subject, version.number)), finding);
+        topic.report(version, finding);
     }
 }
 

@@ -12,8 +12,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use reschema_kafka::{ErrorKind, partitions_of};
 use reschema_transform::Finding;
 use reschema_wire::Problem;
-use reschema_wire::internal::Access;
 pub use reschema_wire::internal::SurveyedVersion as Version;
+use reschema_wire::internal::{Access, SubjectVersion};
 
 pub use self::proxy::{ProxiedSubject, ProxiedVersion, ProxyAdvice, ProxyPlan, plan_proxy};
 use self::read::TopicReader;
@@ -33,7 +33,7 @@ pub struct PlanOptions<'a> {
     pub progress: &'a (dyn Fn(u64, u64) + Sync),
 }
 
-pub struct Plan {
+pub struct JobPlan {
     pub topics: Vec<TopicPlan>,
     /// What is wrong with the job as a whole.
     pub findings: Vec<Finding>,
@@ -61,12 +61,12 @@ pub struct PlannedTarget {
 }
 
 impl TopicPlan {
-    fn report(&mut self, version: Option<(String, i32)>, finding: Finding) {
+    fn report(&mut self, version: Option<SubjectVersion>, finding: Finding) {
         self.problems.push(Problem::new(&self.name, version, finding));
     }
 }
 
-pub fn plan(job: &Job, options: &PlanOptions<'_>) -> Result<Plan, Error> {
+pub fn plan(job: &Job, options: &PlanOptions<'_>) -> Result<JobPlan, Error> {
     // The group is never joined, so a job without a name can be planned.
     let connected = ConnectedJob::new(job, job.name().unwrap_or("reschema-plan"), Access::DryRun)?;
     let partitions = connected.first_topics(false)?;
@@ -123,7 +123,7 @@ pub fn plan(job: &Job, options: &PlanOptions<'_>) -> Result<Plan, Error> {
     let may_use_proxy = connected.clusters.are_one() && !unmatched.iter().any(Finding::is_error);
     let proxy = if may_use_proxy { proxy::advise(job, &topics)? } else { None };
 
-    Ok(Plan { topics, findings: unmatched, assumptions: job.chain.assumptions(), proxy })
+    Ok(JobPlan { topics, findings: unmatched, assumptions: job.chain.assumptions(), proxy })
 }
 
 /// Finds the reasons why `run` would not resume from the positions stored under the job's name. A login that may only

@@ -8,7 +8,7 @@ use reschema_schema_model::{Direction, Level, Schema};
 use reschema_transform::internal::FindingKind;
 use reschema_transform::{Finding, Part};
 use reschema_wire::Registry;
-use reschema_wire::internal::{Catalog, Stored, SubjectProblem, parallel_map, unless_forbidden};
+use reschema_wire::internal::{Catalog, StoredSchema, SubjectProblem, parallel_map, unless_forbidden};
 
 use super::{TopicPlan, advice};
 use crate::{Error, Job};
@@ -49,7 +49,7 @@ pub struct ProxiedVersion {
 struct StoredVersion {
     number: i32,
     id: Option<i32>,
-    stored: Arc<Stored>,
+    stored: Arc<StoredSchema>,
 }
 
 /// Plans a job that runs as a proxy. Only the registry is read, and no broker is needed.

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use reschema_kafka::{Commit, DEFAULT_CLIENT_ID, Member, OffsetRange, TopicPartition, partitions_of};
+use reschema_kafka::{Commit, DEFAULT_CLIENT_ID, GroupMember, OffsetRange, TopicPartition, partitions_of};
 use reschema_wire::Problem;
 use reschema_wire::internal::{FOREIGN_POSITIONS, OTHER_TARGET, TARGET_LOST};
 
@@ -42,7 +42,7 @@ impl<'a> Claim<'a> {
     /// Why the job must not continue from these commits, with at most one problem for each topic. A problem is only a
     /// warning if `findings.allow` names its code.
     pub fn problems(&self, partitions: &[TopicPartition], commits: &[Option<Commit>]) -> Result<Vec<Problem>, Error> {
-        if let Some(Member { client_id, host, .. }) = self.other_application(commits) {
+        if let Some(GroupMember { client_id, host, .. }) = self.other_application(commits) {
             let topics: BTreeSet<_> = partitions.iter().map(|partition| &*partition.topic).collect();
             let message = format!(
                 "the consumer group {} has a live member that is not reschema: the client {client_id} on {host}",
@@ -155,7 +155,7 @@ impl<'a> Claim<'a> {
 
     /// A live member of the group that is not reschema. Only the client id can tell, so the check is left out for a job
     /// that sets its own `client.id`. It is not needed if the commits have a job's mark.
-    fn other_application(&self, commits: &[Option<Commit>]) -> Option<Member> {
+    fn other_application(&self, commits: &[Option<Commit>]) -> Option<GroupMember> {
         let has_mark = commits.iter().any(|commit| Notes::of(commit.as_ref()).mark.is_some());
         if has_mark || self.connected.job.source.get("client.id").is_some() {
             return None;

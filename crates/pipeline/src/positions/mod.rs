@@ -16,7 +16,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use reschema_kafka::{
-    self as kafka, Admin, Commit, DEFAULT_MAX_BATCH_BYTES, ErrorKind, Member, OffsetRange, OutputBatch, TopicPartition,
+    self as kafka, Admin, Commit, DEFAULT_MAX_BATCH_BYTES, ErrorKind, GroupMember, OffsetRange, OutputBatch,
+    TopicPartition,
 };
 
 pub(crate) use self::claim::Claim;
@@ -27,7 +28,7 @@ pub use self::start::{Start, parse_time};
 pub(crate) use self::store::{LogReader, PositionsStore, stale_copies};
 pub(crate) use self::topic::{PositionsOwner, PositionsTopic};
 use crate::connect::ConnectedJob;
-use crate::writer::Writer;
+use crate::writer::BlockingWriter;
 use crate::{Error, Gap};
 
 pub(crate) const POSITIONS_TOPIC_KEY: &str = "positions.topic";
@@ -46,9 +47,9 @@ pub(crate) struct Positions<'a> {
 
 /// The job's live workers.
 pub(crate) struct LiveMembers {
-    pub on_source: Vec<Member>,
+    pub on_source: Vec<GroupMember>,
     /// The members of the group on the target. Their partitions are those of the positions topic.
-    pub on_target: Vec<Member>,
+    pub on_target: Vec<GroupMember>,
 }
 
 impl<'a> Positions<'a> {
@@ -154,7 +155,7 @@ impl<'a> Positions<'a> {
     }
 
     fn write_to_topic(&self, batches: Vec<OutputBatch>) -> Result<(), Error> {
-        let mut writer = Writer::new(&self.connected.job.target, DEFAULT_MAX_BATCH_BYTES)?;
+        let mut writer = BlockingWriter::new(&self.connected.job.target, DEFAULT_MAX_BATCH_BYTES)?;
         writer.send(batches)?;
         Ok(writer.finish()?)
     }

@@ -32,11 +32,9 @@ const MAX_TARGETS: usize = 10_000;
 /// What a decision is waiting for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Prerequisite {
-    Schema(wire::Need),
+    Schema(wire::RegistryNeed),
     Target { source: Arc<str>, target: String, min_partitions: i32 },
 }
-
-pub(crate) type Need = Prerequisite;
 
 /// A prerequisite that is now ready.
 #[derive(Clone)]

@@ -17,7 +17,7 @@ pub(super) fn folder_name(subject: &str) -> String {
         return name;
     }
     let hash = openssl::sha::sha256(subject.as_bytes());
-    hash[..HASH_BYTES].iter().fold(name + "~", |name, byte| format!("{name}{byte:02x}"))
+    format!("{name}~{}", hex::encode(&hash[..HASH_BYTES]))
 }
 
 fn is_windows_device(name: &str) -> bool {

@@ -11,7 +11,7 @@ use reschema_transform::ConfigError;
 use crate::Error;
 use crate::connect::ConnectedJob;
 use crate::job::DEAD_LETTER_KEY;
-use crate::letter::Original;
+use crate::letter::OriginalRecord;
 use crate::placement::Provenance;
 use crate::settled::settled_ranges;
 
@@ -76,7 +76,7 @@ impl<'a> DeadLetterIndex<'a> {
         if partitions.is_empty() {
             return Err(ConfigError::new(DEAD_LETTER_KEY, format!("the target cluster has no topic {topic}")).into());
         }
-        let ranges: Vec<_> = partitions.iter().cloned().zip(settled_ranges(cluster, &partitions)?).collect();
+        let ranges = settled_ranges(cluster, partitions)?;
         let positions: HashMap<_, _> =
             positions.map(|(partition, commit)| (partition, commit.map_or(0, |commit| commit.offset))).collect();
 
@@ -148,12 +148,12 @@ impl<'a> DeadLetterIndex<'a> {
     pub fn visit(
         &mut self,
         is_wanted: impl Fn(&IndexedLetter) -> bool,
-        mut visit: impl FnMut(&Original, &mut IndexedLetter) -> Result<(), Error>,
+        mut visit: impl FnMut(&OriginalRecord, &mut IndexedLetter) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let Self { by_source, ranges, fetcher, progress, .. } = self;
         fetcher.fetch(ranges, |batch| {
             for record in batch.records() {
-                if let Some(mut original) = Original::of(&record)
+                if let Some(mut original) = OriginalRecord::of(&record)
                     && let Some(letters) = by_source.get_mut(&original.source)
                     && let Some(letter) = letters.get_mut(&original.record.offset)
                     && letter.partition == batch.partition().partition

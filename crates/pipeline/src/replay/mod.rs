@@ -16,12 +16,12 @@ use self::letters::{DeadLetterIndex, ReplayStatus};
 use self::targets::Destinations;
 use crate::connect::ConnectedJob;
 use crate::job::DEAD_LETTER_KEY;
-use crate::letter::Original;
+use crate::letter::OriginalRecord;
 use crate::positions::{Claim, Positions};
 use crate::prepare::Preparer;
 use crate::process::{BlockingDecider, Decision, SourceRecord};
 use crate::throttle::Throttle;
-use crate::writer::Writer;
+use crate::writer::BlockingWriter;
 use crate::{Error, Job};
 
 /// The most errors, and the most warnings, that are kept for each topic.
@@ -108,7 +108,7 @@ fn decide(letters: &mut DeadLetterIndex<'_>, decider: &mut BlockingDecider<'_>) 
     let mut destinations = Destinations::default();
     letters.visit(
         |letter| letter.status == ReplayStatus::Undecided,
-        |Original { source, record }, letter| {
+        |OriginalRecord { source, record }, letter| {
             let mut headers = HeaderReader::default();
             letter.status = decider.decide(
                 &SourceRecord::read(source, record.as_record(), &mut headers),
@@ -130,11 +130,11 @@ fn decide(letters: &mut DeadLetterIndex<'_>, decider: &mut BlockingDecider<'_>) 
 fn write(letters: &mut DeadLetterIndex<'_>, decider: &mut BlockingDecider<'_>, overwrite: bool) -> Result<(), Error> {
     let job = decider.preparer.connected.job;
     let limits = decider.preparer.targets.all().map(|target| target.topic.max_batch_bytes);
-    let mut writer = Writer::new(&job.target, limits.fold(DEFAULT_MAX_BATCH_BYTES, i64::min))?;
+    let mut writer = BlockingWriter::new(&job.target, limits.fold(DEFAULT_MAX_BATCH_BYTES, i64::min))?;
     let throttle = Throttle::new(job.rates);
     letters.visit(
         |letter| letter.is_due(overwrite),
-        |Original { source, record }, letter| {
+        |OriginalRecord { source, record }, letter| {
             let mut headers = HeaderReader::default();
             let batch = decider.decide(&SourceRecord::read(source, record.as_record(), &mut headers), |decision| {
                 let Decision::Write(write) = decision else { return None };

@@ -54,7 +54,7 @@ impl Destinations {
     ) -> Result<(), Error> {
         let cluster = &connected.clusters.target;
         let partitions = partitions_of(&cluster.find_topics(&self.topics)?);
-        let ranges: Vec<_> = partitions.iter().cloned().zip(settled_ranges(cluster, &partitions)?).collect();
+        let ranges = settled_ranges(cluster, partitions)?;
         cluster.fetcher()?.fetch(&ranges, |batch| {
             let target = batch.partition();
             let keys = self.keys.get(target);

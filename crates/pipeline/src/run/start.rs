@@ -98,15 +98,8 @@ pub(super) fn set_up<'a>(
 
 /// Refuses a job that is wrong as a whole. Other problems pause their topics only.
 pub(super) fn check_job(preflight: &Preflight) -> Result<(), Error> {
-    // One problem for each kind of loop: 500 topics that loop alike need one message.
-    let mut loops: Vec<Problem> = Vec::new();
-    for problem in preflight.survey.topics.iter().flat_map(|topic| &topic.problems) {
-        if problem.finding.is(FindingKind::Loop)
-            && loops.iter().all(|known| known.finding.remedy() != problem.finding.remedy())
-        {
-            loops.push(problem.clone());
-        }
-    }
+    let problems = preflight.survey.topics.iter().flat_map(|topic| &topic.problems);
+    let loops: Vec<Problem> = problems.filter(|problem| problem.finding.is(FindingKind::Loop)).cloned().collect();
     if !loops.is_empty() {
         return Err(Error::Loop(loops));
     }

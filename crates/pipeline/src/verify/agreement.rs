@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use reschema_schema_model::Schema;
-use reschema_wire::internal::{ALLOW_KEY, ENCRYPTION_BREAKS, ENCRYPTION_DIFFERS, Stored};
+use reschema_wire::internal::{ALLOW_KEY, ENCRYPTION_BREAKS, ENCRYPTION_DIFFERS, StoredSchema};
 use reschema_wire::{Frame, SchemaId};
 use serde::de::IgnoredAny;
 
@@ -61,12 +61,16 @@ impl SchemaComparer<'_> {
 }
 
 /// Checks that the job reads an id of the source with the same schema that a consumer gets for it.
-pub(super) fn compare_sources(id: SchemaId, consumers: Option<&Stored>, jobs: Option<&Stored>) -> Result<(), String> {
-    let describe = |stored: Option<&Stored>| {
+pub(super) fn compare_sources(
+    id: SchemaId,
+    consumers: Option<&StoredSchema>,
+    jobs: Option<&StoredSchema>,
+) -> Result<(), String> {
+    let describe = |stored: Option<&StoredSchema>| {
         stored.map_or("no schema".to_owned(), |stored| format!("a schema{}", name(stored.parsed.as_ref().ok())))
     };
     // Defaults and aliases count too, as the transforms may use them.
-    let is_same = |a: &Stored, b: &Stored| a.parsed.as_ref().ok() == b.parsed.as_ref().ok();
+    let is_same = |a: &StoredSchema, b: &StoredSchema| a.parsed.as_ref().ok() == b.parsed.as_ref().ok();
     match (consumers, jobs) {
         (None, None) => Ok(()),
         (Some(a), Some(b)) if is_same(a, b) && (a.text.is_avro() || a.decodes_like(b, None)) => Ok(()),

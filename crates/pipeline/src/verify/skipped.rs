@@ -52,7 +52,7 @@ impl<'a> SkippedRecords<'a> {
         let Some(letters) = &connected.job.errors.dead_letters else { return Ok(this) };
         let cluster = &connected.clusters.target;
         let partitions = partitions_of(&cluster.find_topics([&letters.topic])?);
-        let ranges: Vec<_> = partitions.iter().cloned().zip(settled_ranges(cluster, &partitions)?).collect();
+        let ranges = settled_ranges(cluster, partitions)?;
         this.has_lost_dead_letters = ranges.iter().any(|(_, range)| range.start > 0);
         fetcher.fetch(&ranges, |batch| {
             for provenance in batch.records().filter_map(|record| Provenance::of_copy(&record)) {

@@ -72,7 +72,7 @@ impl<'a> Targets<'a> {
     pub fn look_up(&mut self, topics: &BTreeMap<String, TargetInUse>) -> Result<Vec<TargetId>, Error> {
         let names = partitions_of(&topics.iter().map(|(name, topic)| (name.clone(), topic.partitions)).collect());
         let new: Vec<_> = names.iter().filter(|name| !self.ids.contains_key(*name)).cloned().collect();
-        for (range, name) in settled_ranges(self.cluster, &new)?.into_iter().zip(new) {
+        for (name, range) in settled_ranges(self.cluster, new)? {
             let TargetInUse { partitions, first_source } = topics[&*name.topic];
             self.ids.insert(name.clone(), self.partitions.len());
             self.partitions.push(TargetPartition { name, range, count: partitions, owner: Some(first_source) });

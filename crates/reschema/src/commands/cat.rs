@@ -2,7 +2,7 @@
 
 use std::io::{BufWriter, Write};
 
-use reschema_pipeline::cat::{CatOptions, First, Line, Rewritten, Shown, ShownRecord, cat};
+use reschema_pipeline::cat::{CatOptions, Line, RewriteOutcome, Shown, ShownRecord, StartAt, cat};
 use reschema_pipeline::{Error, Side, parse_time};
 use reschema_schema_model::graph::Json;
 use reschema_transform::Part;
@@ -51,7 +51,7 @@ pub fn main(args: &Args) -> Result<(), CommandError> {
         topic: &args.topic,
         side: if args.target { Side::Target } else { Side::Source },
         partition: args.partition,
-        first: args.offset.map(First::Offset).or(args.time.map(First::Time)).unwrap_or(First::Oldest),
+        first: args.offset.map(StartAt::Offset).or(args.time.map(StartAt::Time)).unwrap_or(StartAt::Oldest),
         limit: args.limit,
         rewrites: args.rewrite,
     };
@@ -71,10 +71,10 @@ fn as_json(Line { offset, record, rewritten }: Line) -> Json {
         |name: &str, rest: JsonMembers| Json::Object([member("outcome", text(name))].into_iter().chain(rest).collect());
     if let Some(rewritten) = rewritten {
         let shown = match rewritten {
-            Rewritten::Written(copy) => outcome("written", members_of(*copy, None)),
-            Rewritten::Filtered => outcome("filtered", Vec::new()),
-            Rewritten::Bad(reason) => outcome("bad", vec![member("reason", text(&reason))]),
-            Rewritten::Refused(reason) => outcome("refused", vec![member("reason", text(&reason))]),
+            RewriteOutcome::Written(copy) => outcome("written", members_of(*copy, None)),
+            RewriteOutcome::Filtered => outcome("filtered", Vec::new()),
+            RewriteOutcome::Bad(reason) => outcome("bad", vec![member("reason", text(&reason))]),
+            RewriteOutcome::Refused(reason) => outcome("refused", vec![member("reason", text(&reason))]),
         };
         members.push(member("rewritten", shown));
     }

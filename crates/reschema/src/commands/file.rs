@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use reschema_files::text_file::{is_standard_stream, open};
-use reschema_pipeline::file::{FileRewriter, Rewritten};
+use reschema_pipeline::file::{FileRewriter, RewrittenFile};
 use reschema_transform::Part;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -39,7 +39,7 @@ pub fn main(args: &Args) -> Result<(), CommandError> {
         FileRewriter::new(&loaded.job, &topic, args.source.part()).map_err(|error| loaded.command_error(error))?;
     // A small buffer, so that most of a block is read straight into its place.
     let input = BufReader::new(open(&args.input)?);
-    let Rewritten { tally, is_json } = write_whole(&args.output, |output| {
+    let RewrittenFile { tally, is_json } = write_whole(&args.output, |output| {
         rewriter
             .file(input, BufWriter::with_capacity(BUFFER_BYTES, output))
             .map_err(|error| loaded.command_error(error).in_file(&args.input))

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use reschema_pipeline::status::{Member, PartitionStatus, Status, TopicStatus, status};
+use reschema_pipeline::status::{GroupMember, PartitionStatus, Status, TopicStatus, status};
 use serde_json::{Value, json};
 
 use crate::args::{JobArgs, KafkaArgs, ReportFormat};
@@ -72,7 +72,7 @@ fn as_text(status: &Status) -> String {
     let heading = ["topic", "target", "committed", "end", "lag", "members", "state"];
     let mut blocks = vec![table("", heading, status.topics.iter().map(row))];
     if !status.members.is_empty() {
-        let row = |member: &Member| [member.id.clone(), member.host.clone(), member.partitions.len().to_string()];
+        let row = |member: &GroupMember| [member.id.clone(), member.host.clone(), member.partitions.len().to_string()];
         blocks.push(table("", ["member", "host", "partitions"], status.members.iter().map(row)));
     }
 
@@ -121,8 +121,7 @@ fn as_json(status: &Status) -> String {
             "partitions": topic.partitions.iter().map(partition).collect::<Value>(),
         })
     };
-    let member =
-        |Member { id, client_id, host, .. }: &Member| json!({ "id": id, "client_id": client_id, "host": host });
+    let member = |GroupMember { id, client_id, host, .. }: &GroupMember| json!({ "id": id, "client_id": client_id, "host": host });
     let report = json!({
         "name": status.name,
         "chain": status.chain,

@@ -6,7 +6,7 @@ use crate::config::usage::ConfigItem;
 use crate::config::{ConfigError, Options, suggestion};
 use crate::draft::{Data, Draft, Stop};
 use crate::transforms::catalog::PREDICATES;
-use crate::transforms::classes::needs_part;
+use crate::transforms::classes::missing_suffix_message;
 use crate::{Finding, Part};
 
 const PACKAGE: &str = "org.apache.kafka.connect.transforms.predicates.";
@@ -32,7 +32,7 @@ impl Predicate {
             "RecordIsTombstone" => Ok(Self::RecordIsTombstone),
             "FieldMatches$Key" => FieldMatches::new(Part::Key, options).map(Self::FieldMatches),
             "FieldMatches$Value" => FieldMatches::new(Part::Value, options).map(Self::FieldMatches),
-            "FieldMatches" => Err(options.error("type", needs_part("FieldMatches"))),
+            "FieldMatches" => Err(options.error("type", missing_suffix_message("FieldMatches"))),
             unknown => {
                 let hint = suggestion(unknown, PREDICATES.map(|(name, ..)| name));
                 Err(options.error("type", format!("unknown predicate `{class}`{hint}")))

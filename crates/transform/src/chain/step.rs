@@ -125,7 +125,7 @@ impl Step {
     /// Whether the step or its predicate tests this part to decide what becomes of the record.
     pub fn tests(&self, part: Part) -> bool {
         self.field_predicate().is_some_and(|predicate| predicate.part == part)
-            || self.transform.reads() == Some(part) && self.transform.only_looks()
+            || self.transform.reads() == Some(part) && self.transform.is_read_only()
     }
 
     pub fn config_items(&self) -> impl Iterator<Item = &ConfigItem> {
@@ -135,7 +135,8 @@ impl Step {
     /// The step for input that has only this part. `None` if the step does not affect such input.
     pub fn for_part(&self, part: Part) -> Option<Self> {
         let transform = &self.transform;
-        let filters_by_other = transform.only_looks() && !transform.routes_by_data() && transform.reads() != Some(part);
+        let filters_by_other =
+            transform.is_read_only() && !transform.routes_by_data() && transform.reads() != Some(part);
         let is_relevant = match transform.reads() {
             _ if transform.replaces_key() => part == Part::Value && transform.makes(part),
             Some(read) => read == part || filters_by_other,

@@ -143,7 +143,7 @@ fn binary(encoded: &[u8], graph: &Graph, ty: &Type) -> Json {
 }
 
 fn hex(bytes: &[u8]) -> Json {
-    Json::String(bytes.iter().fold("0x".to_owned(), |text, byte| text + &format!("{byte:02x}")))
+    Json::String(format!("0x{}", hex::encode(bytes)))
 }
 
 #[cfg(test)]

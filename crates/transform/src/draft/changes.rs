@@ -9,7 +9,7 @@ use super::expr::Expr;
 use super::redaction::Redaction;
 use super::value_changes::{ValueChange, value_changes};
 use crate::convert::Action;
-use crate::format::layout::{Children, Layout, Reading, Slot};
+use crate::format::layout::{Children, Layout, ScanMode, Slot};
 use crate::{Finding, Part};
 
 /// A name before and after the transforms. `from` is `None` for a new name, and `to` for a removed one.
@@ -60,7 +60,7 @@ impl Changes {
         let output = &datum.graph;
         let mut changes = Self { notes: datum.notes.clone(), redactions: datum.redactions.clone(), ..Self::default() };
         changes.mapping = datum.conformed.as_ref().map(|conformed| conformed.mapping.clone()).unwrap_or_default();
-        if layout.reading != Reading::Avro {
+        if layout.scan_mode != ScanMode::Avro {
             let new = |(id, _)| Change { from: None, to: Some(output[id].name.to_string()) };
             changes.types = output.reachable().into_iter().map(new).collect();
             return changes;

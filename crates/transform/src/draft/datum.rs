@@ -6,7 +6,7 @@ use reschema_schema_model::graph::{Graph, TypeId};
 use super::changes::FieldSource;
 use super::expr::{Expr, FunctionId};
 use super::redaction::Redaction;
-use crate::format::layout::{Layout, Reading, Slot};
+use crate::format::layout::{Layout, ScanMode, Slot};
 use crate::{Finding, Format, Part};
 
 /// An output key or value: its type, and where its content comes from.
@@ -55,7 +55,7 @@ impl Datum {
     /// A copy of the input.
     pub fn new(origin: Part, layout: &Layout) -> Self {
         Self {
-            format: if layout.reading == Reading::Avro { Format::Avro } else { Format::Json },
+            format: if layout.scan_mode == ScanMode::Avro { Format::Avro } else { Format::Json },
             read_as: layout.read_as,
             is_optional: layout.is_optional,
             is_made: false,

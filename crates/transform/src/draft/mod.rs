@@ -21,7 +21,7 @@ use self::editor::Editor;
 use self::headers::{Headers, Text};
 pub(crate) use self::question::{Answer, KnownAnswers, Question, Stop};
 use crate::config::usage::Usage;
-use crate::format::layout::{Layout, Reading};
+use crate::format::layout::{Layout, ScanMode};
 use crate::record::Meta;
 use crate::{Finding, Part};
 
@@ -75,7 +75,7 @@ impl<'a> Draft<'a> {
             PartSource::Null | PartSource::EmptyEnvelope => Data::Null,
             PartSource::Opaque => Data::Opaque,
             PartSource::Unknown => Data::Unknown(origin),
-            PartSource::Structured(layout) if layout.reading == Reading::AnyJson => Data::Unknown(origin),
+            PartSource::Structured(layout) if layout.scan_mode == ScanMode::AnyJson => Data::Unknown(origin),
             PartSource::Structured(layout) => Data::Structured(Datum::new(origin, layout).into()),
         });
         Self {
@@ -110,7 +110,7 @@ impl<'a> Draft<'a> {
 
     /// Whether this part of the input is JSON.
     pub fn is_json(&self, origin: Part) -> bool {
-        matches!(&self.sources[origin], PartSource::Structured(layout) if layout.reading != Reading::Avro)
+        matches!(&self.sources[origin], PartSource::Structured(layout) if layout.scan_mode != ScanMode::Avro)
     }
 
     /// The part as a document of any shape, if it is JSON whose shape is not known.

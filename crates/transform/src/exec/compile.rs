@@ -9,7 +9,7 @@ use crate::Format;
 use crate::convert::Action;
 use crate::draft::expr::{Expr, FunctionId, Item, is_same_branch};
 use crate::format::avro::varint::write_long;
-use crate::format::layout::{Layout, Reading, Scope, Slot};
+use crate::format::layout::{Layout, ScanMode, Scope, Slot};
 
 /// The expression has a case that its type lacks. Only a schema with a union inside a union, which
 /// Avro forbids, leads here.
@@ -185,7 +185,7 @@ impl Compiler<'_> {
     }
 
     fn call(&mut self, id: TypeId, function: FunctionId, argument: Slot, out: &mut Program) -> CompileResult {
-        debug_assert!(self.layout.reading != Reading::JsonShape, "a JSON shape is never recursive");
+        debug_assert!(self.layout.scan_mode != ScanMode::JsonShape, "a JSON shape is never recursive");
         let call = self.layout.call(argument);
         let scope = self.layout[call.parameter].scope;
         if !self.indexes.contains_key(&function) {

@@ -13,7 +13,7 @@ use crate::draft::{Answer, Draft, KnownAnswers, PartSource, Question, Stop};
 use crate::finding::FindingKind;
 use crate::format::avro::scan::Scanner;
 use crate::format::json::directed::DirectedScanner;
-use crate::format::layout::{Layout, Reading};
+use crate::format::layout::{Layout, ScanMode};
 use crate::format::marks::Marks;
 use crate::{Chain, Converter, Error, Finding, Input, Outcome, Part, Record};
 
@@ -111,10 +111,10 @@ impl Variant {
         for part in Part::BOTH {
             let PartSource::Structured(layout) = &self.sources[part] else { continue };
             if self.revisions[part].replace(layout.revision()) != Some(layout.revision()) {
-                self.scanners[part] = match layout.reading {
-                    Reading::Avro => PartScanner::Avro(Scanner::new(layout, limits).into()),
-                    Reading::AnyJson => PartScanner::AnyJson(DirectedScanner::new(layout, limits).into()),
-                    Reading::JsonShape => PartScanner::None,
+                self.scanners[part] = match layout.scan_mode {
+                    ScanMode::Avro => PartScanner::Avro(Scanner::new(layout, limits).into()),
+                    ScanMode::AnyJson => PartScanner::AnyJson(DirectedScanner::new(layout, limits).into()),
+                    ScanMode::JsonShape => PartScanner::None,
                 };
             }
         }
@@ -253,7 +253,7 @@ impl PlanContext {
     /// Whether the part is JSON that brings its schema in an envelope.
     fn has_own_schema(&self, part: Part, sources: &[PartSource; 2]) -> bool {
         self.is_json(part)
-            && matches!(&sources[part], PartSource::Structured(layout) if layout.reading == Reading::Avro)
+            && matches!(&sources[part], PartSource::Structured(layout) if layout.scan_mode == ScanMode::Avro)
     }
 
     fn is_json(&self, part: Part) -> bool {

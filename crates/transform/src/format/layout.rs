@@ -32,7 +32,7 @@ impl Scope {
 
 /// The kind of input that a layout describes, which decides the scanner.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Reading {
+pub(crate) enum ScanMode {
     Avro,
     /// JSON documents of one shape, in which every value has a slot and a type from the start.
     JsonShape,
@@ -61,7 +61,7 @@ pub(crate) enum Children {
         payload: Mark,
         slots: Vec<Slot>,
     },
-    /// The keys that are looked for in an object, under [`Reading::AnyJson`].
+    /// The keys that are looked for in an object, under [`ScanMode::AnyJson`].
     Members {
         members: Vec<MemberSlot>,
         probes: Vec<KeyProbe>,
@@ -119,7 +119,7 @@ enum OpenedAs {
 
 pub(crate) struct Layout {
     pub schema: Schema,
-    pub reading: Reading,
+    pub scan_mode: ScanMode,
     /// What the key or value was in Kafka, before any converter made Avro or plain JSON of it.
     pub read_as: Format,
     /// Whether Connect's schema for it is optional.
@@ -134,24 +134,24 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub fn avro(schema: Schema) -> Self {
-        Self::new(schema, Reading::Avro)
+        Self::new(schema, ScanMode::Avro)
     }
 
     pub fn any_json() -> Self {
-        Self::new(Schema::from_graph(Graph { root: JsonKind::any(), definitions: Vec::new() }), Reading::AnyJson)
+        Self::new(Schema::from_graph(Graph { root: JsonKind::any(), definitions: Vec::new() }), ScanMode::AnyJson)
     }
 
     /// The layout of JSON documents of one shape. `infos` has a slot for every value, with the root first.
     pub fn json_shape(schema: Schema, infos: Vec<SlotInfo>) -> Self {
-        Self { infos, ..Self::new(schema, Reading::JsonShape) }
+        Self { infos, ..Self::new(schema, ScanMode::JsonShape) }
     }
 
-    fn new(schema: Schema, reading: Reading) -> Self {
+    fn new(schema: Schema, scan_mode: ScanMode) -> Self {
         let root = SlotInfo::new(schema.graph().root.clone(), Scope::ROOT, START, END);
-        let read_as = if reading == Reading::Avro { Format::Avro } else { Format::Json };
+        let read_as = if scan_mode == ScanMode::Avro { Format::Avro } else { Format::Json };
         Self {
             schema,
-            reading,
+            scan_mode,
             read_as,
             is_optional: false,
             infos: vec![root],
@@ -208,7 +208,7 @@ impl Layout {
         if matches!(self[slot].children, Children::Closed) {
             let SlotInfo { scope, start, end, .. } = self[slot];
             let taken = self.new_mark(scope);
-            let payload = if self.reading == Reading::Avro { self.new_mark(scope) } else { start };
+            let payload = if self.scan_mode == ScanMode::Avro { self.new_mark(scope) } else { start };
             let mut slots = Vec::new();
             for (index, ty) in self[slot].ty.clone().branches().iter().enumerate() {
                 slots.push(self.add(slot, OpenedAs::Branch(index), SlotInfo::new(ty.clone(), scope, payload, end)));
@@ -232,7 +232,7 @@ impl Layout {
             return items;
         }
         let ty = self[slot].ty.clone();
-        let item_type = if self.reading == Reading::AnyJson { JsonKind::any() } else { ty.children()[0].clone() };
+        let item_type = if self.scan_mode == ScanMode::AnyJson { JsonKind::any() } else { ty.children()[0].clone() };
         let scope = self.new_scope();
         let mut key = None;
         if matches!(ty.kind, Kind::Map(_)) {
@@ -262,7 +262,7 @@ impl Layout {
         *self.infos[slot.0].call.insert(call)
     }
 
-    /// The value of one key in an object of [`Reading::AnyJson`]. It is absent wherever the object is.
+    /// The value of one key in an object of [`ScanMode::AnyJson`]. It is absent wherever the object is.
     pub fn member(&mut self, object: Slot, key: &str) -> Slot {
         if let Some(member) = self.object(object).members.iter().find(|member| member.key == key) {
             return member.slot;
@@ -274,7 +274,7 @@ impl Layout {
         slot
     }
 
-    /// The slot of a [`KeyProbe`] in an object of [`Reading::AnyJson`]. A new probe expects no keys until
+    /// The slot of a [`KeyProbe`] in an object of [`ScanMode::AnyJson`]. A new probe expects no keys until
     /// [`expect`](Self::expect) gives it some.
     pub fn probe(&mut self, object: Slot, label: &str) -> Slot {
         if let Some(probe) = self.object(object).probes.iter().find(|probe| probe.label == label) {

@@ -45,7 +45,7 @@ pub(crate) fn build(options: &mut Options) -> Result<Stages, ConfigError> {
         (Constructor::Whole(build), _, "") | (Constructor::PerPartOrHeader(_, build), _, "$Header") => build(options),
         (Constructor::Staged(build), _, "") => return build(options),
         _ if suffix.starts_with("$$") => Err(options.error("type", format!("`{class}` has a doubled `$`; write one"))),
-        _ if entry.is_per_part() => Err(options.error("type", needs_part(entry.name))),
+        _ if entry.is_per_part() => Err(options.error("type", missing_suffix_message(entry.name))),
         _ if entry.name == "Filter" => {
             let message =
                 format!("Kafka's `Filter` takes no `{suffix}`; to filter by a condition, use {CONFLUENT}Filter");
@@ -81,6 +81,6 @@ fn hint(name: &str) -> String {
 }
 
 /// The error message for a type that lacks its `$Key` or `$Value`.
-pub(crate) fn needs_part(name: &str) -> String {
+pub(crate) fn missing_suffix_message(name: &str) -> String {
     format!("write `{name}$Value` or `{name}$Key`; in a shell, use single quotes so that the `$` is not expanded")
 }

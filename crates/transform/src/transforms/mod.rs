@@ -86,7 +86,7 @@ pub(crate) trait Transform: Send + Sync {
     }
 
     /// Whether it only filters or routes the record, and leaves the key or value that it reads unchanged.
-    fn only_looks(&self) -> bool {
+    fn is_read_only(&self) -> bool {
         false
     }
 
@@ -101,7 +101,7 @@ pub(crate) trait Transform: Send + Sync {
 
     /// Whether different values stay different, as they do when only names and nesting change.
     fn is_lossless(&self) -> bool {
-        self.only_looks()
+        self.is_read_only()
     }
 
     /// A default that it chose for the user, which `plan` should point out.

@@ -179,7 +179,7 @@ fn a_predicate_picks_the_documents_to_conform() {
     let chain = Chain::from_config(keys).unwrap().with_output_format(Part::Value, Format::Avro);
     let mut plan = chain.plan("t", Input::Bytes, Input::Json);
     assert_eq!(decoded(&mut plan, br#"{"kind":"a","a":1}"#), Ok(json!({"a": 1})));
-    assert_has(&decoded(&mut plan, br#"{"kind":"b","b":""}"#).unwrap_err(), "no step gives it a schema");
+    assert_has(&decoded(&mut plan, br#"{"kind":"b","b":""}"#).unwrap_err(), "no transform gives it a schema");
 }
 
 #[test]

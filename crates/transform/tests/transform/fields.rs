@@ -98,7 +98,9 @@ fn a_date_that_does_not_exist_and_a_pattern_that_cannot_be_parsed_are_refused() 
     };
     assert_eq!(parse("yyyyMMdd", "19700102T").unwrap(), 86_400_000);
     for (format, text) in [("yyyy-MM-dd", "2023-02-30"), ("ss.SSS", "01.000123"), ("yyyy", "é")] {
-        assert!(parse(format, text).unwrap_err().to_string().contains("`v` does not fit the format"));
+        assert!(
+            parse(format, text).unwrap_err().to_string().contains(&format!("`v` does not fit the format `{format}`"))
+        );
     }
     for options in ["target.type=unix format=YYYY-ww", "target.type=string format=yyyy-MM-ddTHH", "target.type=string"]
     {

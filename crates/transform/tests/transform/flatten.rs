@@ -168,7 +168,7 @@ fn a_bad_datum_is_described_with_its_field() {
     let schema = record("R", &[("a", &record("A", &[("s", r#""string""#)]))]);
     let error = |schema: &str, datum: &[u8]| value(&mut plan(&[], schema), datum).unwrap_err().to_string();
     assert!(error(&schema, &bytes("feffffff0f 61")).ends_with("in `a.s`, a length is negative or runs past the end"));
-    assert!(error(&schema, &bytes("00 00")).ends_with("1 bytes follow the datum"));
+    assert!(error(&schema, &bytes("00 00")).ends_with("1 byte is left over after the end of the Avro data"));
     assert!(error(&record("L", &[("next", r#"["null","L"]"#)]), &[2; 100_000]).contains("deeper than the limit"));
     assert_body(&[], r#"{"type":"array","items":"null"}"#, "feffffffffffffff7f 00", "feffffffffffffff7f 00");
 }

@@ -118,7 +118,7 @@ fn a_count_that_the_input_merely_claims_is_refused() {
     let schema = array(&record("Empty", &[("a", r#""null""#)]));
     let mut plan = plan(&[&format!("ReplaceField$Value exclude=[].a {V2}")], &schema);
     assert_eq!(value(&mut plan, &bytes("06 00")).unwrap(), Some(bytes("06 00")));
-    assert_has(&value(&mut plan, &bytes("feffffffffffffff7f 00")).unwrap_err().to_string(), "items of no width");
+    assert_has(&value(&mut plan, &bytes("feffffffffffffff7f 00")).unwrap_err().to_string(), "zero-byte items");
 }
 
 #[test]

@@ -68,7 +68,7 @@ fn wrong_options_are_refused() {
         ("FieldMatches$Value field=a", "either `values` or `pattern`"),
         ("FieldMatches$Value field=a value=1", "did you mean `values`"),
         ("FieldMatches$Value field=a values=1 pattern=1", "not both"),
-        ("FieldMatches$Value field=a[].b values=1", "many values"),
+        ("FieldMatches$Value field=a[].b values=1", "tests a single value"),
     ] {
         assert_has(&filter(predicate, &[]).unwrap_err(), expected);
     }

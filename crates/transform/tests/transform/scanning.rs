@@ -19,9 +19,9 @@ fn a_union_index_may_be_longer_than_it_need_be() {
 #[test]
 fn a_fault_in_a_nested_record_names_its_field() {
     for (datum, fault) in [
-        ("02 04 04", "at byte 1 of the datum, in `ship`, a union index"),
-        ("02 02 7e61", "at byte 2 of the datum, in `ship.city`, a length"),
-        ("02 02 0261 02 ffffffff7f 04", "at byte 5 of the datum, in `ship.zip`, an int"),
+        ("02 04 04", "at byte 1 of the Avro data, in `ship`, a union index"),
+        ("02 02 7e61", "at byte 2 of the Avro data, in `ship.city`, a length"),
+        ("02 02 0261 02 ffffffff7f 04", "at byte 5 of the Avro data, in `ship.zip`, an int"),
     ] {
         for step in [FLAT, "ExtractField$Value field=qty"] {
             assert_has(&value(&mut plan(&[step], &order()), &bytes(datum)).unwrap_err().to_string(), fault);

@@ -70,7 +70,7 @@ fn a_step_that_changes_records_is_named_wherever_it_stands() {
         ("TimestampRouter", "chooses a topic for each record"),
     ] {
         let why = judge(&chain(&[NAMESPACE, step, "SanitizeNames$Value"]), Part::Value, &order()).unwrap_err();
-        assert_has(&why, &format!("the step `t1` {complaint}"));
+        assert_has(&why, &format!("the transform `t1` {complaint}"));
         assert_has(&why, "reschema run");
     }
 }

@@ -8,7 +8,7 @@ use reschema_transform::{Chain, Part, Record};
 
 use super::error::CodecError;
 use super::need::{
-    CopiedId, Need, RegistryAnswer, RegistryQuestion, Resolution, RouteQuestion, TargetSchema, WriterSchema,
+    CopiedId, RegistryAnswer, RegistryNeed, RegistryQuestion, Resolution, RouteQuestion, TargetSchema, WriterSchema,
 };
 use crate::{Encoding, Frame, SchemaId};
 
@@ -18,9 +18,9 @@ const MAX_ANSWERS: usize = 20_000;
 /// A cache of answers. Each getter returns [`CodecError::Needs`] if the answer is not there yet.
 #[derive(Default)]
 pub(super) struct AnswerCache {
-    lasting: HashMap<Need, RegistryAnswer>,
+    lasting: HashMap<RegistryNeed, RegistryAnswer>,
     /// The ids that the source registry lacks. They are kept apart because the caller clears them from time to time.
-    unknown_ids: HashMap<Need, RegistryAnswer>,
+    unknown_ids: HashMap<RegistryNeed, RegistryAnswer>,
 }
 
 impl AnswerCache {
@@ -48,11 +48,11 @@ impl AnswerCache {
             return None;
         }
         let id = Frame::read(part, record.part(part)?, record.headers()).ok()?.id;
-        self.unknown_ids.contains_key(&Need::new(topic, RegistryQuestion::Schema { part, id })).then_some(id)
+        self.unknown_ids.contains_key(&RegistryNeed::new(topic, RegistryQuestion::Schema { part, id })).then_some(id)
     }
 
     pub fn chain(&self, topic: &str) -> Result<&Chain, CodecError> {
-        let need = Need::new(topic, RegistryQuestion::Chain);
+        let need = RegistryNeed::new(topic, RegistryQuestion::Chain);
         match self.lasting.get(&need) {
             Some(RegistryAnswer::Chain(bound)) => Ok(&bound.chain),
             _ => Err(CodecError::Needs(need)),
@@ -61,13 +61,13 @@ impl AnswerCache {
 
     /// Forgets the topic's chain if a schema was missing for it. Returns whether it did.
     pub fn forget_incomplete_chain(&mut self, topic: &str) -> bool {
-        let need = Need::new(topic, RegistryQuestion::Chain);
+        let need = RegistryNeed::new(topic, RegistryQuestion::Chain);
         let is_incomplete = matches!(self.lasting.get(&need), Some(RegistryAnswer::Chain(bound)) if !bound.is_complete);
         is_incomplete && self.lasting.remove(&need).is_some()
     }
 
     pub fn encoding(&self, topic: &str, part: Part) -> Result<Encoding, CodecError> {
-        let need = Need::new(topic, RegistryQuestion::Encoding(part));
+        let need = RegistryNeed::new(topic, RegistryQuestion::Encoding(part));
         match self.lasting.get(&need) {
             Some(RegistryAnswer::Encoding(encoding)) => Ok(*encoding),
             _ => Err(CodecError::Needs(need)),
@@ -75,7 +75,7 @@ impl AnswerCache {
     }
 
     pub fn schema(&self, topic: &str, part: Part, id: SchemaId) -> Result<&WriterSchema, CodecError> {
-        let need = Need::new(topic, RegistryQuestion::Schema { part, id });
+        let need = RegistryNeed::new(topic, RegistryQuestion::Schema { part, id });
         match self.lasting.get(&need).or_else(|| self.unknown_ids.get(&need)) {
             Some(RegistryAnswer::Schema(writer)) => Ok(writer),
             Some(RegistryAnswer::UnknownId(reason)) => Err(CodecError::bad_record(part, reason)),
@@ -84,7 +84,7 @@ impl AnswerCache {
     }
 
     pub fn copied_id(&self, topic: &str, routed: &str, part: Part, id: SchemaId) -> Result<CopiedId, CodecError> {
-        let need = Need::new(topic, RegistryQuestion::CopiedId { part, id, routed: routed.into() });
+        let need = RegistryNeed::new(topic, RegistryQuestion::CopiedId { part, id, routed: routed.into() });
         match self.lasting.get(&need) {
             Some(RegistryAnswer::CopiedId(decision)) => Ok(*decision),
             _ => Err(CodecError::Needs(need)),
@@ -92,7 +92,7 @@ impl AnswerCache {
     }
 
     pub fn route(&self, topic: &str, question: &Arc<RouteQuestion>) -> Result<&[Option<TargetSchema>; 2], CodecError> {
-        let need = Need::new(topic, RegistryQuestion::Route(question.clone()));
+        let need = RegistryNeed::new(topic, RegistryQuestion::Route(question.clone()));
         match self.lasting.get(&need) {
             Some(RegistryAnswer::Route(schemas)) => Ok(schemas),
             _ => Err(CodecError::Needs(need)),

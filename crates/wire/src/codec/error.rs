@@ -2,7 +2,7 @@
 
 use reschema_transform::{Finding, Part};
 
-use super::need::{Need, WriterSchema};
+use super::need::{RegistryNeed, WriterSchema};
 use crate::error::{lines, refusals};
 use crate::{Error, Problem};
 
@@ -11,7 +11,7 @@ use crate::{Error, Problem};
 pub enum CodecError {
     /// The record can be offered again once this need has been resolved and the codec has learnt the answer.
     #[error("a record of topic {} is waiting for a schema registry", .0.topic())]
-    Needs(Need),
+    Needs(RegistryNeed),
     /// This one record is at fault.
     #[error("the {part} {reason}")]
     BadRecord {
@@ -27,7 +27,7 @@ pub enum CodecError {
 
 impl CodecError {
     /// Converts this to the error that a blocking caller reports. A need is no failure, and is returned as `Err`.
-    pub fn into_error(self) -> Result<Error, Need> {
+    pub fn into_error(self) -> Result<Error, RegistryNeed> {
         match self {
             Self::Needs(need) => Err(need),
             Self::BadRecord { part, reason } => Ok(Error::Record { part, reason }),

@@ -1,7 +1,7 @@
 //! The path of one record: take its framing off, run its plan, and frame the result.
 //!
 //! Nothing here does I/O, reads a clock or logs. Where a record takes something that only a registry knows, the
-//! codec returns a [`Need`]. The caller has that resolved, hands the [`Resolution`] to the codec, and offers the
+//! codec returns a [`RegistryNeed`]. The caller has that resolved, hands the [`Resolution`] to the codec, and offers the
 //! record again.
 
 mod answers;
@@ -17,7 +17,7 @@ use reschema_transform::{Chain, Part, Record};
 use self::answers::AnswerCache;
 pub use self::error::CodecError;
 pub(crate) use self::need::{CopiedId, RegistryAnswer, RegistryQuestion, RouteQuestion, TargetSchema, WriterSchema};
-pub use self::need::{Need, Resolution};
+pub use self::need::{RegistryNeed, Resolution};
 pub use self::output::{Datum, Output, OutputBuffer};
 use self::plans::{PlanCache, PreparedRecord};
 use self::route::RouteBuilder;

@@ -9,14 +9,14 @@ use reschema_transform::{Finding, Format, Input, Outcome, Part};
 
 use crate::frame::Ids;
 use crate::protobuf::IndexMap;
-use crate::stored::Stored;
+use crate::stored::StoredSchema;
 use crate::sync::TopicChain;
 use crate::{Encoding, SchemaId};
 
 /// Something that a codec must learn before it can rewrite a record. Two codecs that lack the same answer raise equal
 /// needs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Need {
+pub struct RegistryNeed {
     topic: Arc<str>,
     pub(crate) question: RegistryQuestion,
 }
@@ -24,7 +24,7 @@ pub struct Need {
 /// A need with its answer. Any codec of the registrar that resolved the need can learn the answer.
 #[derive(Clone)]
 pub struct Resolution {
-    pub(crate) need: Need,
+    pub(crate) need: RegistryNeed,
     pub(crate) answer: RegistryAnswer,
 }
 
@@ -67,7 +67,7 @@ pub(crate) enum CopiedId {
 #[derive(Clone)]
 pub(crate) struct WriterSchema {
     pub id: SchemaId,
-    pub stored: Arc<Stored>,
+    pub stored: Arc<StoredSchema>,
     /// The source subjects that it should be a version of. A Protobuf file has one for each message in use.
     pub subjects: Vec<String>,
 }
@@ -109,7 +109,7 @@ struct PartKey {
     output: Option<String>,
 }
 
-impl Need {
+impl RegistryNeed {
     pub(super) fn new(topic: &str, question: RegistryQuestion) -> Self {
         Self { topic: topic.into(), question }
     }

@@ -209,7 +209,7 @@ impl Http {
         builder = match &endpoint.credentials {
             Some(Credentials::Basic { user, password }) => builder.basic_auth(user, Some(password)),
             Some(Credentials::Bearer(token)) => builder.bearer_auth(token),
-            Some(Credentials::OAuth(issuer)) => builder.bearer_auth(issuer.token(&self.client)?),
+            Some(Credentials::OAuth(issuer)) => builder.bearer_auth(issuer.token(&self.client, &endpoint.base)?),
             None => builder,
         };
         if let Some(body) = request.body {

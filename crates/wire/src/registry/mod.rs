@@ -47,7 +47,7 @@ use self::http::{ApiRequest, Http};
 pub(crate) use self::interrupt::Interrupt;
 pub(crate) use self::lists::{LONG_HISTORY, ListedVersion};
 pub use self::snapshot::{Compatibility, SavedSubject, SavedVersion, Snapshot};
-pub use self::text::{Found, Reference, SchemaText, Version};
+pub use self::text::{FoundSchema, Reference, SchemaText, Version};
 use self::text::{SchemaReply, VersionReply};
 pub(crate) use self::text::{is_alike, is_within};
 use crate::SchemaId;
@@ -170,7 +170,7 @@ impl Registry {
     /// unique only within a context. Confluent's registry looks for the id under that name in every context,
     /// and only then anywhere in the default one. An empty `subject` asks for this client's context alone.
     #[doc(hidden)]
-    pub fn find_schema(&self, id: SchemaId, subject: &str) -> Result<Option<Found>> {
+    pub fn find_schema(&self, id: SchemaId, subject: &str) -> Result<Option<FoundSchema>> {
         let reply: Option<SchemaReply> = match (id, self.segment(subject).as_str()) {
             (SchemaId::Id(_), "") => self.get(&format!("/schemas/ids/{id}"))?,
             (SchemaId::Id(_), subject) => self.get(&format!("/schemas/ids/{id}?subject={subject}"))?,
@@ -187,7 +187,7 @@ impl Registry {
             let holder = reply.subject.as_deref().map(|subject| self.own_name(subject));
             let guid = reply.guid();
             let schema = reply.into_text(|referred| self.respell(referred, holder.as_deref().unwrap_or_default()));
-            Found { schema, guid, subject: holder }
+            FoundSchema { schema, guid, subject: holder }
         }))
     }
 

@@ -44,11 +44,12 @@ impl OAuth {
         }
     }
 
-    pub fn token(&self, client: &Client) -> Result<String, RegistryError> {
+    /// A valid token for the registry at `registry_url`, which counts as unavailable while the issuer is.
+    pub fn token(&self, client: &Client, registry_url: &str) -> Result<String, RegistryError> {
         let mut held = lock(&self.token);
         match held.as_ref().filter(|token| Instant::now() < token.renew_at) {
             Some(token) => Ok(token.value.clone()),
-            None => Ok(held.insert(self.fetch(client)?).value.clone()),
+            None => Ok(held.insert(self.fetch(client, registry_url)?).value.clone()),
         }
     }
 
@@ -59,14 +60,14 @@ impl OAuth {
 
     /// Fetches a new token. Errors quote neither the issuer's reply nor more of its URL than the origin, as both may
     /// hold secrets.
-    fn fetch(&self, client: &Client) -> Result<AccessToken, RegistryError> {
+    fn fetch(&self, client: &Client, registry_url: &str) -> Result<AccessToken, RegistryError> {
         let url = Url::parse(&self.url)
             .map_err(|_| RegistryError::Settings("the OAuth issuer's address is not a URL".into()))?;
         let issuer = url.origin().ascii_serialization();
         let unavailable = |why: String| RegistryError::Unavailable {
-            url: issuer.clone(),
+            url: registry_url.to_owned(),
             status: None,
-            reason: format!("no OAuth token could be fetched: {why}"),
+            reason: format!("no token for it could be fetched from the OAuth issuer at {issuer}: {why}"),
         };
         let request = client
             .post(url)
@@ -80,7 +81,7 @@ impl OAuth {
                 let life = Duration::from_secs(reply["expires_in"].as_u64().unwrap_or(300).min(86_400));
                 Ok(AccessToken { value: token.to_owned(), renew_at: Instant::now() + life * 4 / 5 })
             }
-            (408 | 429 | 500.., _) => Err(unavailable(format!("the OAuth issuer answered {status}"))),
+            (408 | 429 | 500.., _) => Err(unavailable(format!("the issuer answered {status}"))),
             _ => Err(RegistryError::Settings(format!(
                 "the OAuth issuer at {issuer} answered {status} and gave no token; check its URL, the client's id and \
                  secret, and the scope"

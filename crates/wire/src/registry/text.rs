@@ -55,7 +55,7 @@ pub struct Version {
 }
 
 /// A registry's answer about an id.
-pub struct Found {
+pub struct FoundSchema {
     /// The schema.
     pub schema: SchemaText,
     /// Its GUID, if the registry has them.

@@ -9,8 +9,8 @@ use reschema_transform::Part;
 use super::parser::SchemaParser;
 use crate::lock::lock;
 use crate::options::TopicPart;
-use crate::registry::{Found, HeldVersion};
-use crate::stored::{SchemaIdentity, Stored};
+use crate::registry::{FoundSchema, HeldVersion};
+use crate::stored::{SchemaIdentity, StoredSchema};
 use crate::{LocalSchema, Registry, RegistryError, SchemaId, SchemaText, Version};
 
 const MAX_CACHED: usize = 10_000;
@@ -28,7 +28,7 @@ pub struct HistoryEntry {
     /// Whether it is soft-deleted, or was hard-deleted and is supplied by a local file.
     pub is_deleted: bool,
     /// Its schema.
-    pub stored: Arc<Stored>,
+    pub stored: Arc<StoredSchema>,
 }
 
 /// A subject's versions as they are now.
@@ -49,7 +49,7 @@ struct IdQuery {
 
 #[derive(Default)]
 struct CatalogCache {
-    known: HashMap<IdQuery, Arc<Stored>>,
+    known: HashMap<IdQuery, Arc<StoredSchema>>,
     /// The ids that the registry lacks, each with the time at which it was last asked for.
     unknown: HashMap<IdQuery, Instant>,
     /// For each subject, the times at which recent waits for an id ended without it.
@@ -84,13 +84,14 @@ impl Catalog {
 
     /// The schema that this id stands for under `subject`, as the registry knows it now. An empty subject asks
     /// for the client's own context.
-    pub(crate) fn schema(&self, id: SchemaId, subject: &str) -> Result<Option<Arc<Stored>>, RegistryError> {
+    pub(crate) fn schema(&self, id: SchemaId, subject: &str) -> Result<Option<Arc<StoredSchema>>, RegistryError> {
         let query = IdQuery { id, subject: subject.to_owned() };
         if let Some(known) = lock(&self.cache).known.get(&query) {
             return Ok(Some(known.clone()));
         }
         let files = || self.local.iter().filter(|file| SchemaId::Id(file.id) == id);
-        let from_file = |file: &LocalSchema| Found { schema: SchemaText::new(&file.text), guid: None, subject: None };
+        let from_file =
+            |file: &LocalSchema| FoundSchema { schema: SchemaText::new(&file.text), guid: None, subject: None };
         // A file for this very subject takes precedence, as a rebuilt registry may have given its id to another schema.
         let mut found = files().find(|file| file.subject == subject).map(from_file);
         if found.is_none() {
@@ -101,14 +102,14 @@ impl Catalog {
             found = self.registry.find_schema(id, "")?;
         }
         let Some(found) = found.or_else(|| files().next().map(from_file)) else { return Ok(None) };
-        let stored = Arc::new(Stored { subject: found.subject, ..self.read(found.schema)? });
+        let stored = Arc::new(StoredSchema { subject: found.subject, ..self.read(found.schema)? });
         self.remember(query, &stored);
         Ok(Some(stored))
     }
 
     /// Like [`schema`](Self::schema), for an id that a record names. A replica may not have the id yet, so this waits
     /// for it. An id that does not appear is remembered as unknown for a while.
-    pub(crate) fn await_schema(&self, id: SchemaId, subject: &str) -> Result<Option<Arc<Stored>>, RegistryError> {
+    pub(crate) fn await_schema(&self, id: SchemaId, subject: &str) -> Result<Option<Arc<StoredSchema>>, RegistryError> {
         let query = IdQuery { id, subject: subject.to_owned() };
         let may_wait = {
             let mut cache = lock(&self.cache);
@@ -147,7 +148,7 @@ impl Catalog {
         parser.prefetch(held.versions.iter().flat_map(|held| &held.version.schema.references))?;
         for HeldVersion { version, is_deleted } in held.versions {
             let holder = Some(version.subject.clone());
-            let stored = Arc::new(Stored { subject: holder, ..parser.parse(version.schema.clone())? });
+            let stored = Arc::new(StoredSchema { subject: holder, ..parser.parse(version.schema.clone())? });
             if self.local.iter().all(|file| file.id != version.id) {
                 self.remember(IdQuery { id: SchemaId::Id(version.id), subject: subject.to_owned() }, &stored);
             }
@@ -165,7 +166,7 @@ impl Catalog {
     }
 
     /// Parses a schema whose references lie in this registry.
-    pub fn read(&self, text: SchemaText) -> Result<Stored, RegistryError> {
+    pub fn read(&self, text: SchemaText) -> Result<StoredSchema, RegistryError> {
         SchemaParser::new(&self.registry).parse(text)
     }
 
@@ -197,7 +198,7 @@ impl Catalog {
         lock(&self.cache).spellings.get(&SentSchema { subject: subject.to_owned(), identity: sent.clone() }).cloned()
     }
 
-    fn remember(&self, query: IdQuery, stored: &Arc<Stored>) {
+    fn remember(&self, query: IdQuery, stored: &Arc<StoredSchema>) {
         let mut cache = lock(&self.cache);
         if cache.known.len() >= MAX_CACHED {
             cache.known.clear();

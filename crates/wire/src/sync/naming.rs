@@ -6,7 +6,7 @@ use reschema_transform::{Finding, Outcome, Part};
 use crate::codec::WriterSchema;
 use crate::options::topic_subject;
 use crate::registry::{is_namesake, split_context};
-use crate::stored::Stored;
+use crate::stored::StoredSchema;
 use crate::sync::catalog::Catalog;
 use crate::sync::given::GivenSchemas;
 use crate::{RegistryError, RewriterOptions, SchemaId, SchemaText, SubjectStrategy};
@@ -100,7 +100,7 @@ impl Catalogs {
         topic: &str,
         part: Part,
         id: SchemaId,
-        stored: &Stored,
+        stored: &StoredSchema,
     ) -> Result<Vec<String>, RegistryError> {
         let mut subjects = self.subjects_of(id, "", stored)?;
         let of_topic = topic_subject(topic, part);
@@ -114,7 +114,7 @@ impl Catalogs {
     }
 
     /// Every source subject that has this schema. `subject` selects the context.
-    fn subjects_of(&self, id: SchemaId, subject: &str, stored: &Stored) -> Result<Vec<String>, RegistryError> {
+    fn subjects_of(&self, id: SchemaId, subject: &str, stored: &StoredSchema) -> Result<Vec<String>, RegistryError> {
         let mut subjects = match id {
             SchemaId::Id(id) => self.source.registry.subjects_of(id, subject)?,
             SchemaId::Guid(_) => Vec::new(),
@@ -131,7 +131,7 @@ impl Catalogs {
     pub(crate) fn destination(
         &self,
         output: &OutputPart<'_>,
-        source: Option<&Stored>,
+        source: Option<&StoredSchema>,
         source_subject: Option<&str>,
     ) -> Result<Result<Destination, Finding>, RegistryError> {
         let OutputPart { source_topic, target_topic, part, outcome } = *output;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use super::scope::SubjectVersion;
 use crate::references::parse_with_references;
 use crate::registry::LONG_HISTORY;
-use crate::stored::{ImportedText, Stored};
+use crate::stored::{ImportedText, StoredSchema};
 use crate::{Reference, Registry, RegistryError, SchemaText};
 
 /// Parses schemas, and fetches each referenced version only once. Use it for one history and then drop it, as a version
@@ -39,10 +39,10 @@ impl<'a> SchemaParser<'a> {
         Ok(())
     }
 
-    pub fn parse(&mut self, text: SchemaText) -> Result<Stored, RegistryError> {
+    pub fn parse(&mut self, text: SchemaText) -> Result<StoredSchema, RegistryError> {
         let limits = self.registry.limits();
         let parsed = parse_with_references(&text, limits, |reference| self.fetch(reference))?;
-        Ok(Stored { parsed, imports: self.imports(&text)?, text, subject: None })
+        Ok(StoredSchema { parsed, imports: self.imports(&text)?, text, subject: None })
     }
 
     fn fetch(&mut self, reference: &Reference) -> Result<Option<SchemaText>, RegistryError> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use reschema_schema_model::Schema;
 use reschema_transform::{Finding, Outcome, Part};
 
-use crate::stored::{SchemaIdentity, Stored};
+use crate::stored::{SchemaIdentity, StoredSchema};
 use crate::sync::naming::Destination;
 use crate::sync::scope::{ScopedProblem, SubjectVersion, SurveyScope};
 use crate::{Reference, SchemaText};
@@ -19,7 +19,7 @@ pub struct RewrittenSchema {
     /// The id in the source; `None` if the schema is known only by its GUID.
     pub source_id: Option<i32>,
     /// The source's schema. JSON has none, so the schema that it is written under stands in.
-    pub source: Arc<Stored>,
+    pub source: Arc<StoredSchema>,
     /// The subject that holds the source's history, which is not the one in `version` if that is an alias.
     pub(crate) source_subject: String,
     /// Whether it is made from the source's latest version.
@@ -99,7 +99,7 @@ impl RewrittenSchema {
         Some(self.text.with_text(self.schema.as_ref()?.to_string()))
     }
 
-    pub(crate) fn decodes_like(&self, stored: &Stored) -> bool {
+    pub(crate) fn decodes_like(&self, stored: &StoredSchema) -> bool {
         stored.decodes_like(&self.source, self.schema.as_ref())
     }
 

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use reschema_testkit::{bytes, chain, record};
 use reschema_transform::{Chain, Header, Part, Record};
-use reschema_wire::internal::{Access, CodecError, MAX_UNKNOWN_IDS, Need, Registrar, Registries};
+use reschema_wire::internal::{Access, CodecError, MAX_UNKNOWN_IDS, Registrar, Registries, RegistryNeed};
 use reschema_wire::{Encoding, Error, Registry, RewriterOptions, SchemaId};
 
 use crate::support::{Pair, SET_NAMESPACE, Worker, schema_of};
 
 const ROUTE_BY_FIELD: &str = "ExtractNewRecordState route.by.field=to";
 
-fn need(worker: &mut Worker<'_>, record: Record<'_>) -> Option<Need> {
+fn need(worker: &mut Worker<'_>, record: Record<'_>) -> Option<RegistryNeed> {
     worker.codec.rewrite("t", record, &mut worker.buffer).err()?.into_error().err()
 }
 
@@ -45,7 +45,7 @@ fn the_parts_can_be_handed_between_threads() {
     fn is_send<T: Send>() {}
     fn is_shared<T: Send + Sync>() {}
     is_send::<(reschema_wire::internal::Codec, reschema_wire::internal::OutputBuffer, CodecError)>();
-    is_shared::<(Registrar, Registries, Need, reschema_wire::internal::Resolution)>();
+    is_shared::<(Registrar, Registries, RegistryNeed, reschema_wire::internal::Resolution)>();
 }
 
 #[test]

@@ -4,7 +4,7 @@ use reschema_check::{
     Example, FileCounts, LevelSource, RecordCounts, Report, ReportedViolation, Severity, Status, SubjectReport,
     TopicReport, Totals, WriterReport,
 };
-use reschema_files::storage::{PassReason, PassedOver};
+use reschema_files::storage::{SkipReason, SkippedPath};
 use reschema_schema_model::Direction;
 use reschema_wire::SchemaId;
 use serde_json::{Value, json};
@@ -50,18 +50,18 @@ pub fn json(report: &Report) -> Value {
     })
 }
 
-fn skip_reason_name(reason: PassReason) -> &'static str {
+fn skip_reason_name(reason: SkipReason) -> &'static str {
     match reason {
-        PassReason::HiddenFolder => "hidden-folder",
-        PassReason::PulledFolder => "pulled-folder",
-        PassReason::BrokenLink => "broken-link",
-        PassReason::NoTypes => "no-types",
-        PassReason::OtherFormat => "other-format",
+        SkipReason::HiddenFolder => "hidden-folder",
+        SkipReason::PulledFolder => "pulled-folder",
+        SkipReason::BrokenLink => "broken-link",
+        SkipReason::NoTypes => "no-types",
+        SkipReason::OtherFormat => "other-format",
     }
 }
 
 fn files(FileCounts { read, compared, passed_over }: &FileCounts) -> Value {
-    let skipped = |PassedOver { path, reason }: &PassedOver| {
+    let skipped = |SkippedPath { path, reason }: &SkippedPath| {
         let file = path.display().to_string();
         json!({ "file": file, "reason": skip_reason_name(*reason) })
     };

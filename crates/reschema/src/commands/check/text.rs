@@ -5,7 +5,7 @@ use reschema_check::{
     Example, FileCounts, LevelSource, Notice, RecordCounts, Report, ReportedViolation, Severity, Status, SubjectReport,
     TopicReport, Totals, Violation, WriterReport,
 };
-use reschema_files::storage::{PassReason, PassedOver};
+use reschema_files::storage::{SkipReason, SkippedPath};
 use reschema_schema_model::Direction;
 use reschema_wire::SchemaId;
 
@@ -94,7 +94,7 @@ pub(super) fn files_summary(FileCounts { read, compared, passed_over }: &FileCou
     if !passed_over.is_empty() {
         lines.push("Skipped:".to_owned());
     }
-    for PassedOver { path, reason } in passed_over.iter().take(LINES_SHOWN) {
+    for SkippedPath { path, reason } in passed_over.iter().take(LINES_SHOWN) {
         lines.push(printable(&format!("  {}: {}", path.display(), skip_reason(*reason))));
     }
     if passed_over.len() > LINES_SHOWN {
@@ -103,13 +103,13 @@ pub(super) fn files_summary(FileCounts { read, compared, passed_over }: &FileCou
     lines
 }
 
-fn skip_reason(reason: PassReason) -> &'static str {
+fn skip_reason(reason: SkipReason) -> &'static str {
     match reason {
-        PassReason::HiddenFolder => "a hidden folder",
-        PassReason::PulledFolder => "a folder that `registry pull` wrote",
-        PassReason::BrokenLink => "a symbolic link that is broken or circular",
-        PassReason::NoTypes => "it declares no type",
-        PassReason::OtherFormat => "not .avsc, .avdl or .avpr",
+        SkipReason::HiddenFolder => "a hidden folder",
+        SkipReason::PulledFolder => "a folder that `registry pull` wrote",
+        SkipReason::BrokenLink => "a symbolic link that is broken or circular",
+        SkipReason::NoTypes => "it declares no type",
+        SkipReason::OtherFormat => "not .avsc, .avdl or .avpr",
     }
 }
 

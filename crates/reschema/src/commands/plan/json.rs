@@ -1,6 +1,6 @@
 //! The plan as JSON. `docs/plan.md` describes it; keys may be added, and none is ever changed.
 
-use reschema_pipeline::plan::{Plan, Sample, Scan, TopicPlan, Version};
+use reschema_pipeline::plan::{JobPlan, Sample, Scan, TopicPlan, Version};
 use reschema_schema_model::graph::Json;
 use reschema_transform::internal::{Change, ValueChange};
 use serde_json::{Value, json};
@@ -9,7 +9,7 @@ use super::{action, findings, mapping, proxy};
 use crate::findings::FindingCounts;
 use crate::terminal::as_value;
 
-pub(super) fn report(plan: &Plan) -> String {
+pub(super) fn report(plan: &JobPlan) -> String {
     let findings = findings(plan);
     let FindingCounts { errors, warnings } = findings.counts();
     let topics: Vec<_> = plan.topics.iter().map(topic).collect();

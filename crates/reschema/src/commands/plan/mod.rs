@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use reschema_pipeline::plan::{Plan, PlanOptions, TopicPlan, Version, plan, plan_proxy};
+use reschema_pipeline::plan::{JobPlan, PlanOptions, TopicPlan, Version, plan, plan_proxy};
 use reschema_schema_model::Schema;
 
 use crate::args::{JobArgs, KafkaArgs, ProxyArgs, ReportFormat};
@@ -91,7 +91,7 @@ fn of_proxy(args: &Args, loaded: &LoadedJob) -> Result<(), CommandError> {
     proxy::findings(&plan).outcome("plan", args.strict).and(printed)
 }
 
-fn findings(plan: &Plan) -> Findings<'_> {
+fn findings(plan: &JobPlan) -> Findings<'_> {
     Findings::of_topics(&plan.findings, plan.topics.iter().flat_map(|topic| &topic.problems))
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use reschema_pipeline::plan::{Plan, TopicPlan};
+use reschema_pipeline::plan::{JobPlan, TopicPlan};
 use reschema_transform::Finding;
 
 use super::action;
@@ -11,7 +11,7 @@ use crate::terminal::count;
 /// The errors that are reported for a topic, but for which `run` refuses the whole job and not only that topic.
 const REFUSE_THE_JOB: [&str; 4] = ["loop", "other-target", "target-lost", "foreign-positions"];
 
-pub(super) fn summary(plan: &Plan) -> String {
+pub(super) fn summary(plan: &JobPlan) -> String {
     let refuses_job = plan.findings.iter().any(Finding::is_error)
         || plan.topics.iter().flat_map(errors).any(|error| REFUSE_THE_JOB.contains(&error.code()));
     if refuses_job {
@@ -40,7 +40,7 @@ fn errors(topic: &TopicPlan) -> impl Iterator<Item = &Finding> {
     topic.problems.iter().map(|problem| &problem.finding).filter(|finding| finding.is_error())
 }
 
-fn what_run_creates(plan: &Plan) -> String {
+fn what_run_creates(plan: &JobPlan) -> String {
     let mut topics = BTreeSet::new();
     let mut subjects = BTreeSet::new();
     let mut schemas = 0_usize;
@@ -79,7 +79,7 @@ mod tests {
     }
 
     fn summary_of(topics: Vec<TopicPlan>, findings: Vec<Finding>) -> String {
-        summary(&Plan { topics, findings, assumptions: Vec::new(), proxy: None })
+        summary(&JobPlan { topics, findings, assumptions: Vec::new(), proxy: None })
     }
 
     #[test]

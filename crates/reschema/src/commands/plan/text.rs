@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use console::style;
-use reschema_pipeline::plan::{Plan, Scan, TopicPlan, Version};
+use reschema_pipeline::plan::{JobPlan, Scan, TopicPlan, Version};
 use reschema_schema_model::graph::Json;
 use reschema_transform::Part;
 use reschema_transform::internal::{Change, Changes, ValueChange};
@@ -24,7 +24,7 @@ const MAPPINGS_SHOWN: usize = 10;
 /// Stands in place of the target of a topic that `run` would not copy.
 const REFUSED: &str = "(refused)";
 
-pub(super) fn report(plan: &Plan, detail: bool) -> String {
+pub(super) fn report(plan: &JobPlan, detail: bool) -> String {
     let limit = |usual| if detail { usize::MAX } else { usual };
     let mut sections = vec![heading(plan), overview(plan, limit(TOPICS_SHOWN))];
     if detail {
@@ -44,13 +44,13 @@ pub(super) fn report(plan: &Plan, detail: bool) -> String {
 }
 
 /// The summary, and below it the choices that transforms made for the user.
-fn heading(plan: &Plan) -> String {
+fn heading(plan: &JobPlan) -> String {
     let mut lines = vec![style(summary(plan)).bold().to_string()];
     lines.extend(plan.assumptions.iter().map(|assumption| format!("{}.", printable(assumption))));
     lines.join("\n")
 }
 
-fn overview(plan: &Plan, limit: usize) -> String {
+fn overview(plan: &JobPlan, limit: usize) -> String {
     let row = |topic: &TopicPlan| {
         let values: Vec<_> = topic.versions.iter().filter(|version| version.rewritten.part == Part::Value).collect();
         let changes = values.last().and_then(|version| version.rewritten.outcome.changes(Part::Value));
@@ -167,7 +167,7 @@ fn samples(topic: &TopicPlan) -> String {
 }
 
 /// Why records are bad, the commonest reason first. A topic with only one reason is left out, as its finding gives it.
-fn reasons(plan: &Plan, limit: usize) -> Option<String> {
+fn reasons(plan: &JobPlan, limit: usize) -> Option<String> {
     let mut counts = Vec::new();
     for topic in &plan.topics {
         let Some(scan) = topic.scan.as_ref().filter(|scan| scan.reasons.len() > 1) else { continue };
@@ -187,7 +187,7 @@ fn reasons(plan: &Plan, limit: usize) -> Option<String> {
 }
 
 /// Topics with bad records come first, so that they are not cut off.
-fn scans(plan: &Plan, limit: usize) -> Option<String> {
+fn scans(plan: &JobPlan, limit: usize) -> Option<String> {
     let mut scans: Vec<_> =
         plan.topics.iter().map(|topic| Some((&topic.name, topic.scan.as_ref()?))).collect::<Option<_>>()?;
     scans.sort_by_key(|(_, scan)| scan.bad == 0);

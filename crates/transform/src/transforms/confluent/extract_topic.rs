@@ -63,7 +63,7 @@ impl Transform for ExtractTopic {
         self.part
     }
 
-    fn only_looks(&self) -> bool {
+    fn is_read_only(&self) -> bool {
         true
     }
 

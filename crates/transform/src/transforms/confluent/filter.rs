@@ -63,7 +63,7 @@ impl Transform for ConditionFilter {
         Some(self.part)
     }
 
-    fn only_looks(&self) -> bool {
+    fn is_read_only(&self) -> bool {
         true
     }
 

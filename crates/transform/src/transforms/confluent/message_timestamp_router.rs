@@ -50,7 +50,7 @@ impl Transform for MessageTimestampRouter {
         Some(Part::Value)
     }
 
-    fn only_looks(&self) -> bool {
+    fn is_read_only(&self) -> bool {
         true
     }
 

@@ -9,7 +9,7 @@ use super::mapper::{Mapper, OutputValue};
 use crate::config::path::{Path, Segment};
 use crate::draft::expr::{Expr, FunctionId};
 use crate::draft::loops::Argument;
-use crate::format::layout::Reading;
+use crate::format::layout::ScanMode;
 
 /// An output record that is being made from a record of the input.
 #[derive(Clone)]
@@ -104,7 +104,7 @@ impl<'a> Mapper<'a, '_> {
         // At an unknown depth, nothing outside the record can be reached.
         let bindings = std::mem::take(&mut self.bindings);
         let expr = match Argument::of(&input.expr) {
-            Some(argument) if self.editor.layout.reading != Reading::JsonShape => {
+            Some(argument) if self.editor.layout.scan_mode != ScanMode::JsonShape => {
                 Expr::Call(id, self.function(id, &outer.path, input, argument), argument.slot)
             }
             _ => self.fields_from(id, &outer.path, input),

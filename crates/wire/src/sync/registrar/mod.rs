@@ -24,12 +24,12 @@ use super::given::{GivenSchemas, TopicChain};
 use super::naming::{Catalogs, Destination, Lag, fixed_subject};
 use super::rewritten::RewrittenSchema;
 use super::warnings::Warnings;
-use crate::codec::{Codec, Need, RegistryAnswer};
+use crate::codec::{Codec, RegistryAnswer, RegistryNeed};
 use crate::frame::Ids;
 use crate::lock::lock;
 use crate::options::{TopicPart, topic_subject};
 use crate::registry::Interrupt;
-use crate::stored::Stored;
+use crate::stored::StoredSchema;
 use crate::{Encoding, Error, Registry, RegistryError, RewriterOptions, SchemaId};
 
 /// What a registrar does about a schema that the target lacks.
@@ -67,7 +67,7 @@ pub struct Registrar {
     /// The subjects that the job reads, by their names on the server.
     source_subjects: Mutex<HashSet<String>>,
     registered: Mutex<HashMap<Registration, Presence>>,
-    resolved: Mutex<HashMap<Need, Result<RegistryAnswer, Error>>>,
+    resolved: Mutex<HashMap<RegistryNeed, Result<RegistryAnswer, Error>>>,
     /// This lock is held for all writes, and while a topic's new versions are surveyed and registered, so that two
     /// threads do not interleave the versions of one subject.
     writing: Mutex<WriteLog>,
@@ -182,7 +182,12 @@ impl Registrar {
     }
 
     /// The schema that the job reads a record with, if the source has one for its id.
-    pub fn source_schema(&self, topic: &str, part: Part, id: SchemaId) -> Result<Option<Arc<Stored>>, RegistryError> {
+    pub fn source_schema(
+        &self,
+        topic: &str,
+        part: Part,
+        id: SchemaId,
+    ) -> Result<Option<Arc<StoredSchema>>, RegistryError> {
         Ok(self.catalogs()?.writer_schema(topic, part, id, Lag::Await)?.map(|writer| writer.stored))
     }
 

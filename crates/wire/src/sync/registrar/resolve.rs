@@ -6,12 +6,12 @@ use reschema_transform::{Converter, Part};
 
 use super::topics::Survey;
 use super::{Access, Registrar};
-use crate::codec::{CopiedId, Need, RegistryAnswer, RegistryQuestion, Resolution, RouteQuestion, TargetSchema};
+use crate::codec::{CopiedId, RegistryAnswer, RegistryNeed, RegistryQuestion, Resolution, RouteQuestion, TargetSchema};
 use crate::error::refusals;
 use crate::frame::Ids;
 use crate::lock::lock;
 use crate::protobuf::IndexMap;
-use crate::stored::Stored;
+use crate::stored::StoredSchema;
 use crate::sync::copied_ids::{CopiedPart, declared_unframed};
 use crate::sync::naming::{Destination, Lag, OutputPart};
 use crate::sync::survey::{Surveyor, WaitingRecord};
@@ -24,7 +24,7 @@ const MAX_RESOLVED: usize = 20_000;
 impl Registrar {
     /// Does the I/O for one need. [`Error::Schema`] is a refusal, and [`Error::Registry`] an outage. A need that
     /// was resolved before costs no call, so several workers may ask for the same.
-    pub fn resolve(&self, need: &Need) -> Result<Resolution, Error> {
+    pub fn resolve(&self, need: &RegistryNeed) -> Result<Resolution, Error> {
         self.check_interrupt()?;
         let earlier = lock(&self.resolved).get(need).cloned();
         let answer = earlier.unwrap_or_else(|| {
@@ -35,7 +35,7 @@ impl Registrar {
         Ok(Resolution { need: need.clone(), answer })
     }
 
-    fn remember(&self, need: &Need, result: &Result<RegistryAnswer, Error>) {
+    fn remember(&self, need: &RegistryNeed, result: &Result<RegistryAnswer, Error>) {
         let is_lasting = match result {
             // The catalog decides when to ask for an unknown id again.
             Ok(RegistryAnswer::UnknownId(_)) => false,
@@ -55,7 +55,7 @@ impl Registrar {
         }
     }
 
-    fn answer(&self, need: &Need) -> Result<RegistryAnswer, Error> {
+    fn answer(&self, need: &RegistryNeed) -> Result<RegistryAnswer, Error> {
         let topic = need.topic();
         match &need.question {
             RegistryQuestion::Chain => Ok(RegistryAnswer::Chain(self.topic_chain(topic)?)),
@@ -169,7 +169,12 @@ impl Registrar {
     }
 
     /// The new message indexes for records, if the target has the messages of a Protobuf schema in another order.
-    fn moved_messages(&self, source: &Stored, subject: &str, ids: Ids) -> Result<Option<IndexMap>, RegistryError> {
+    fn moved_messages(
+        &self,
+        source: &StoredSchema,
+        subject: &str,
+        ids: Ids,
+    ) -> Result<Option<IndexMap>, RegistryError> {
         let Some(old) = source.messages() else { return Ok(None) };
         let target = &self.catalogs()?.target;
         let id = SchemaId::Id(ids.id);

@@ -7,7 +7,7 @@ use reschema_transform::{Finding, Outcome, Part};
 use super::inventory::Inventory;
 use crate::codec::WriterSchema;
 use crate::options::topic_subject;
-use crate::stored::Stored;
+use crate::stored::StoredSchema;
 use crate::sync::catalog::{HistoryEntry, ParsedHistory};
 use crate::sync::naming::Destination;
 use crate::sync::rewritten::{Purpose, RewrittenSchema};
@@ -16,7 +16,7 @@ use crate::sync::scope::{SubjectVersion, SurveyScope};
 pub(super) struct SourceVersion<'a> {
     pub part: Part,
     /// The schema; `None` for JSON.
-    pub stored: Option<&'a Arc<Stored>>,
+    pub stored: Option<&'a Arc<StoredSchema>>,
     /// The subject that holds it, if that is known.
     pub subject: Option<&'a str>,
     /// The subject whose settings apply to it. That is the topic's own, if no other is known.
@@ -110,7 +110,7 @@ impl<'a> SourceVersion<'a> {
         destination: Destination,
         outcome: &Arc<Outcome>,
     ) -> Option<RewrittenSchema> {
-        let source = self.stored.cloned().or_else(|| Some(Arc::new(Stored::of_schema(outcome.schema(part)?))))?;
+        let source = self.stored.cloned().or_else(|| Some(Arc::new(StoredSchema::of_schema(outcome.schema(part)?))))?;
         // A given schema must be live, whatever has become of the versions that lead to it.
         let must_be_live = outcome.conformed_by(part).is_some() && !self.has_live_version;
         Some(RewrittenSchema {

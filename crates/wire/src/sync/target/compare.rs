@@ -7,7 +7,7 @@ use super::{Ids, TargetRegistry, WriteError, WrittenVersion};
 use crate::overrides::{ENCRYPTION_DIFFERS, MESSAGE_ORDER_UNKNOWN};
 use crate::protobuf::Messages;
 use crate::registry::is_within;
-use crate::stored::Stored;
+use crate::stored::StoredSchema;
 use crate::sync::rewritten::RewrittenSchema;
 use crate::{RegistryError, SchemaId, Version};
 
@@ -76,7 +76,12 @@ impl TargetRegistry<'_> {
     }
 
     /// What consumers lose or get wrong if the target holds `stored` in place of the rewritten schema.
-    pub(super) fn differences(&self, subject: &str, rewritten: &RewrittenSchema, stored: &Stored) -> Vec<Finding> {
+    pub(super) fn differences(
+        &self,
+        subject: &str,
+        rewritten: &RewrittenSchema,
+        stored: &StoredSchema,
+    ) -> Vec<Finding> {
         let sent = rewritten.identity();
         let kept = stored.identity();
         if sent == kept {
@@ -142,11 +147,11 @@ impl TargetRegistry<'_> {
 }
 
 /// Whether consumers decode the same values with `stored` as with the rewritten schema, as far as that can be told.
-pub(super) fn may_stand_for(stored: &Stored, rewritten: &RewrittenSchema) -> bool {
+pub(super) fn may_stand_for(stored: &StoredSchema, rewritten: &RewrittenSchema) -> bool {
     rewritten.decodes_like(stored) || is_message_order_unknown(stored, rewritten)
 }
 
-fn is_message_order_unknown(stored: &Stored, rewritten: &RewrittenSchema) -> bool {
+fn is_message_order_unknown(stored: &StoredSchema, rewritten: &RewrittenSchema) -> bool {
     let texts = [&stored.text, &rewritten.text];
     texts.iter().all(|text| text.is_protobuf())
         && texts[0].text != texts[1].text

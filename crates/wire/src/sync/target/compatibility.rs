@@ -6,7 +6,7 @@ use reschema_schema_model::{Direction, Level, Schema};
 use reschema_transform::Finding;
 
 use super::SubjectSettings;
-use crate::stored::{ImportedText, SchemaIdentity, Stored};
+use crate::stored::{ImportedText, SchemaIdentity, StoredSchema};
 use crate::sync::rewritten::{Purpose, RewrittenSchema};
 use crate::{SchemaText, Version};
 
@@ -27,7 +27,7 @@ pub(super) struct LiveVersion {
 pub(super) struct VersionOrigin {
     subject: String,
     number: Option<i32>,
-    stored: Arc<Stored>,
+    stored: Arc<StoredSchema>,
     purpose: Purpose,
 }
 
@@ -52,7 +52,7 @@ impl VersionOrigin {
 }
 
 impl LiveVersion {
-    pub fn registered(version: &Version, stored: &Stored) -> Self {
+    pub fn registered(version: &Version, stored: &StoredSchema) -> Self {
         Self {
             id: Some(version.id),
             label: format!("version {} of {}", version.number, version.subject),
@@ -86,7 +86,7 @@ impl LiveVersion {
     }
 
     /// The source version that it was made from, if that came before the schema's in one subject.
-    pub fn predecessor_of(&self, rewritten: &RewrittenSchema) -> Option<&Stored> {
+    pub fn predecessor_of(&self, rewritten: &RewrittenSchema) -> Option<&StoredSchema> {
         let origin = self.origin.as_ref()?;
         (origin.subject == rewritten.source_subject && origin.number? < rewritten.number()?).then_some(&origin.stored)
     }
@@ -132,7 +132,7 @@ pub(super) fn conflicts(
     level.conflicts(schema, &schemas).into_iter().map(describe).collect()
 }
 
-fn is_break(new: &Stored, old: &Stored, direction: Direction) -> bool {
+fn is_break(new: &StoredSchema, old: &StoredSchema, direction: Direction) -> bool {
     let (Ok(new), Ok(old)) = (&new.parsed, &old.parsed) else { return false };
     let (reader, writer) = direction.reader_and_writer(new, old);
     !reader.incompatibilities(writer).is_empty()

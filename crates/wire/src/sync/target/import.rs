@@ -13,7 +13,7 @@ use super::{Action, Ids, PlannedVersion, SubjectPlan, TargetRegistry, WriteError
 use crate::overrides::{ALLOW_KEY, IMPORT_DIFFERS, NO_IMPORT_MODE, TARGET_MODE};
 use crate::protobuf::IndexMap;
 use crate::registry::split_context;
-use crate::stored::Stored;
+use crate::stored::StoredSchema;
 use crate::sync::catalog::HistoryEntry;
 use crate::sync::rewritten::RewrittenSchema;
 use crate::{Registry, RegistryError, SchemaId};
@@ -184,7 +184,7 @@ impl<'a> TargetRegistry<'a> {
         subject: &str,
         id: i32,
         rewritten: &RewrittenSchema,
-        holder: &Stored,
+        holder: &StoredSchema,
     ) -> Result<Vec<Finding>, RegistryError> {
         let is_respelled = self.catalog.spelling(subject, &rewritten.identity()) == Some(holder.identity())
             || self
