@@ -20,9 +20,10 @@ fn questions(stage: &Stage, topic: &str) -> Vec<Value> {
     let mut questions = Vec::new();
     for record in stage.read(topic) {
         for (part, bytes) in [("key", record.key), ("value", record.value)] {
-            let (registry, subject) = (stage.registry.url(), format!("{topic}-{part}"));
+            let registry = stage.registry.url();
+            let subject = format!("{topic}-{part}");
             questions.extend(bytes.map(
-                |it| json!({ "ask": "consume", "registry": registry, "subject": subject, "hex": hex::encode(it) }),
+                |datum| json!({ "ask": "consume", "registry": registry, "subject": subject, "hex": hex::encode(datum) }),
             ));
         }
     }
@@ -31,7 +32,8 @@ fn questions(stage: &Stage, topic: &str) -> Vec<Value> {
 
 #[test]
 fn both_captures_move_from_version_2_to_3_and_java_reads_every_key_and_value() {
-    let (source, target) = (Stage::new(), Stage::with_apicurio_3());
+    let source = Stage::new();
+    let target = Stage::with_apicurio_3();
     let topics = [source.load("shop-jdbc", "up."), source.load("shop-debezium", "up.")];
     // So that each of the source's ids stands for something else in the target.
     let last = source.register("last-of-up", &record("LastOfUp", &[]));
@@ -47,7 +49,8 @@ fn both_captures_move_from_version_2_to_3_and_java_reads_every_key_and_value() {
     source.run(&format!("run {job} --until-end")).expect(0, &["802"]);
     source.run(&format!("verify {job}")).expect(0, &["802 records matched"]);
 
-    let (mut before, mut after) = (Vec::new(), Vec::new());
+    let mut before = Vec::new();
+    let mut after = Vec::new();
     for topic in topics.iter().flatten() {
         before.extend(questions(&source, topic));
         after.extend(questions(&target, &format!("new.{topic}")));
@@ -59,7 +62,8 @@ fn both_captures_move_from_version_2_to_3_and_java_reads_every_key_and_value() {
 
 #[test]
 fn over_a_thousand_subjects_and_over_five_hundred_versions_are_all_copied() {
-    let (apicurio, pair) = (Stage::with_apicurio_3(), Pair::new([&[], &[]]));
+    let apicurio = Stage::with_apicurio_3();
+    let pair = Pair::new([&[], &[]]);
     for n in 0..1003 {
         apicurio.register(&format!("many-{n}"), r#""int""#);
     }
@@ -76,7 +80,8 @@ fn over_a_thousand_subjects_and_over_five_hundred_versions_are_all_copied() {
 #[test]
 fn the_global_level_holds_for_a_subject_without_its_own() {
     for apicurio in [Apicurio::start(), Apicurio::version_3()] {
-        let (source, pair) = (Registry::builder(&apicurio.url).build().unwrap(), Pair::new([&[], &[]]));
+        let source = Registry::builder(&apicurio.url).build().unwrap();
+        let pair = Pair::new([&[], &[]]);
         call(&source, "PUT", "/config", json!({ "compatibility": "FULL" }));
         source.register("a-value", &SchemaText::new(one("A", "int"))).unwrap();
         migrate(&source, &pair.target, "--apply").expect(0, &[]);
@@ -106,7 +111,8 @@ fn the_global_level_holds_for_a_subject_without_its_own() {
 
 #[test]
 fn version_3_stores_the_import_mode_and_ignores_it_so_ids_are_not_preserved_there() {
-    let (apicurio, pair) = (Stage::with_apicurio_3(), Pair::new([&[("kept-value", 90_000, &one("A", "int"))], &[]]));
+    let apicurio = Stage::with_apicurio_3();
+    let pair = Pair::new([&[("kept-value", 90_000, &one("A", "int"))], &[]]);
     for flags in ["--preserve-ids", "--preserve-ids --apply"] {
         migrate(&pair.source, &apicurio.registry, flags)
             .expect(2, &["has no IMPORT mode", "findings.allow=no-import-mode"]);
@@ -118,7 +124,8 @@ fn version_3_stores_the_import_mode_and_ignores_it_so_ids_are_not_preserved_ther
 
 #[test]
 fn an_old_break_in_protobuf_is_copied_and_a_new_one_is_foreseen() {
-    let (apicurio, pair) = (Stage::with_apicurio_3(), Pair::new([&[], &[]]));
+    let apicurio = Stage::with_apicurio_3();
+    let pair = Pair::new([&[], &[]]);
     for field in ["int32 n = 1;", "string n = 1;"] {
         pair.source.register("broken-value", &protobuf(&format!("message P {{ {field} }}"))).unwrap();
     }
@@ -135,7 +142,8 @@ fn an_old_break_in_protobuf_is_copied_and_a_new_one_is_foreseen() {
 
 #[test]
 fn subjects_that_are_deleted_whole_stay_readable_in_version_3() {
-    let (apicurio, pair) = (Stage::with_apicurio_3(), Pair::new([&[], &[]]));
+    let apicurio = Stage::with_apicurio_3();
+    let pair = Pair::new([&[], &[]]);
     pair.source.register("whole.proto", &protobuf("message Money {}")).unwrap();
     pair.source.register("whole-value", &importing("whole.proto", "message P { Money m = 1; }")).unwrap();
     for subject in ["whole-value", "whole.proto"] {
@@ -172,7 +180,8 @@ fn value_to_key_takes_tombstones_although_version_2_cannot_soft_delete_their_key
 #[test]
 fn an_invalid_default_is_foreseen_and_a_withheld_version_is_named() {
     let flawed = one("A", "int").replace(r#""int""#, r#""int","default":"x""#);
-    let (apicurio, pair) = (Stage::with_apicurio_3(), Pair::new([&[("flawed-value", 1, &flawed)], &[]]));
+    let apicurio = Stage::with_apicurio_3();
+    let pair = Pair::new([&[("flawed-value", 1, &flawed)], &[]]);
     migrate(&pair.source, &apicurio.registry, "").expect(1, &["invalid-schema", "RepairSchema"]);
     migrate(&pair.source, &apicurio.registry, "--apply --set findings.allow=invalid-schema")
         .expect(1, &["registry-refused"]);

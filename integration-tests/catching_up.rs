@@ -28,7 +28,8 @@ impl Scene {
     fn new(name: &str) -> Self {
         let registry = RegistryServer::start().unwrap();
         let stage = Stage::with_registry(&registry.url());
-        let (evolving, steady) = (format!("{name}-evolving"), format!("{name}-steady"));
+        let evolving = format!("{name}-evolving");
+        let steady = format!("{name}-steady");
         for (topic, versions) in [(&evolving, 40), (&steady, 1)] {
             stage.create(topic, WORKERS, &[]);
             for number in 1..=versions {
@@ -74,7 +75,8 @@ impl Scene {
 #[test]
 fn other_topics_flow_while_the_registry_keeps_a_new_version_waiting() {
     let scene = Scene::new("patient");
-    let (new_frame, steady_frame) = (scene.register(&scene.evolving, 41), scene.register(&scene.steady, 1));
+    let new_frame = scene.register(&scene.evolving, 41);
+    let steady_frame = scene.register(&scene.steady, 1);
     scene.gate.close();
     scene.produce(&scene.evolving, &new_frame);
     wait_until("the job asks for the new version", || scene.gate.has_held_a_request());

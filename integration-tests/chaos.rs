@@ -42,7 +42,9 @@ struct Verdict {
 fn judge(input: &[(i32, u32)], output: &[(i32, u32)]) -> Verdict {
     let mut owed = HashMap::<_, VecDeque<_>>::new();
     input.iter().enumerate().for_each(|(place, entry)| owed.entry(entry).or_default().push_back(place));
-    let (mut verdict, mut seen, mut highest) = (Verdict::default(), HashSet::new(), HashMap::new());
+    let mut verdict = Verdict::default();
+    let mut seen = HashSet::new();
+    let mut highest = HashMap::new();
     for entry @ (partition, _) in output {
         let highest = highest.entry(partition).or_insert(0);
         match owed.get_mut(entry).map(VecDeque::pop_front) {
@@ -77,7 +79,7 @@ fn the_checker_wants_a_repeat_in_the_input_copied() {
 }
 
 fn judge_one_partition(input: &[u32], output: &[u32]) -> Verdict {
-    let [input, output] = [input, output].map(|numbers| numbers.iter().map(|it| (0, *it)).collect::<Vec<_>>());
+    let [input, output] = [input, output].map(|numbers| numbers.iter().map(|number| (0, *number)).collect::<Vec<_>>());
     judge(&input, &output)
 }
 
@@ -89,13 +91,13 @@ fn each_kind_of_fault_once() {
 #[test]
 #[ignore = "takes about an hour; scripts/chaos runs it"]
 fn many_faults_on_three_brokers() {
-    let setting = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
+    let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     endure(3, setting("CHAOS_FAULTS", 200) as usize, setting("CHAOS_SEED", 1));
 }
 
 fn endure(brokers: usize, count: usize, seed: u64) {
     let [mut kafka, mut second_kafka] =
-        scope(|scope| [(); 2].map(|()| scope.spawn(|| Kafka::older(brokers))).map(|it| it.join().unwrap()));
+        scope(|scope| [(); 2].map(|()| scope.spawn(|| Kafka::older(brokers))).map(|thread| thread.join().unwrap()));
     let [source, target] = [(); 2].map(|()| RegistryServer::start().unwrap());
     let stage = Stage::on(&kafka.address, &source.url());
     stage.create("in", PARTITIONS as i32, &[]);
@@ -117,7 +119,8 @@ fn endure(brokers: usize, count: usize, seed: u64) {
         )
     };
     let start = |side: usize| stage.start(&format!("run {} --set tasks.max=2", job(JOBS[side])));
-    let (mut rng, is_over) = (fastrand::Rng::with_seed(seed), AtomicBool::new(false));
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let is_over = AtomicBool::new(false);
     let kinds = [
         Fault::Kill,
         Fault::Freeze,
@@ -137,15 +140,16 @@ fn endure(brokers: usize, count: usize, seed: u64) {
         let mut fleets: [Vec<Running>; 3] = [0, 1, 2].map(|side| vec![start(side), start(side)]);
         for fault in &faults {
             // Each fault meets jobs that are at work. An instance that cannot reach a server as it starts rightly ends.
-            let before = JOBS.map(|it| stage.committed(it, "in"));
+            let before = JOBS.map(|job| stage.committed(job, "in"));
             wait_until("all jobs commit", || {
                 assert_all_run(&mut fleets);
-                let have_started = fleets.iter().flatten().all(|it| it.log("err").contains("reading as group"));
-                have_started && JOBS.iter().zip(before).all(|(it, before)| stage.committed(it, "in") > before)
+                let have_started =
+                    fleets.iter().flatten().all(|instance| instance.log("err").contains("reading as group"));
+                have_started && JOBS.iter().zip(before).all(|(job, before)| stage.committed(job, "in") > before)
             });
             sleep(Duration::from_millis(rng.u64(..1000)));
             eprintln!("{fault:?}");
-            let chosen = fleets.each_ref().map(|it| rng.usize(..it.len()));
+            let chosen = fleets.each_ref().map(|fleet| rng.usize(..fleet.len()));
             match fault {
                 Fault::Kill | Fault::Leave => {
                     for (side, fleet) in fleets.iter_mut().enumerate() {
@@ -176,7 +180,7 @@ fn endure(brokers: usize, count: usize, seed: u64) {
                 Fault::RegistryDown | Fault::RegistryBusy => {
                     target.fail_matching("/", if *fault == Fault::RegistryDown { 503 } else { 429 });
                     let has_noticed =
-                        |it: &Running| it.log("err").matches("in is waiting: the schema registry").count();
+                        |instance: &Running| instance.log("err").matches("in is waiting: the schema registry").count();
                     let before: usize = fleets.iter().flatten().map(has_noticed).sum();
                     wait_until("a job meets the outage", || {
                         fleets.iter().flatten().map(has_noticed).sum::<usize>() > before
@@ -187,13 +191,14 @@ fn endure(brokers: usize, count: usize, seed: u64) {
         }
         sleep(Duration::from_secs(2));
         assert_all_run(&mut fleets);
-        fleets.iter().flatten().for_each(|it| it.send("TERM"));
-        fleets.into_iter().flatten().for_each(|it| drop(it.finish()));
+        fleets.iter().flatten().for_each(|instance| instance.send("TERM"));
+        fleets.into_iter().flatten().for_each(|instance| drop(instance.finish()));
     });
 
     let numbers = |stage: &Stage, topic| {
-        let number =
-            |it: CapturedRecord| (it.partition, u32::from_be_bytes(it.value.unwrap()[5..9].try_into().unwrap()));
+        let number = |record: CapturedRecord| {
+            (record.partition, u32::from_be_bytes(record.value.unwrap()[5..9].try_into().unwrap()))
+        };
         stage.read(topic).into_iter().map(number).collect::<Vec<_>>()
     };
     let input = numbers(&stage, "in");
@@ -202,7 +207,7 @@ fn endure(brokers: usize, count: usize, seed: u64) {
         [(); 2]
             .map(|()| stage.start(&format!("run {} --until-end", job(name))))
             .into_iter()
-            .for_each(|it| drop(it.finish().expect(0, &[])));
+            .for_each(|job| drop(job.finish().expect(0, &[])));
         let target = if name == ACROSS { &second_stage } else { &stage };
         target.await_settled(name);
         let verdict = judge(&input, &numbers(target, name));

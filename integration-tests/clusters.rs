@@ -14,7 +14,8 @@ fn fill(stage: &Stage, topic: &str) {
 
 #[test]
 fn the_other_name_of_bootstrap_servers_always_names_the_target_cluster() {
-    let (source, target) = (Stage::schemaless(), Stage::schemaless_on(&SECOND_KAFKA.address));
+    let source = Stage::schemaless();
+    let target = Stage::schemaless_on(&SECOND_KAFKA.address);
     // A client that is given both names takes either by chance, so one round would prove little.
     for round in 0..4 {
         let topic = format!("aliased-{round}");

@@ -59,7 +59,8 @@ fn latest_is_each_topics_own_and_stays_what_it_was_at_the_start() {
     stage.produce(&[avro("l1", &frame(1), &[10]), avro("l1", &newer, &[2, 2, 2])]);
     wait_until("the new version pauses its topic", || running.log("err").contains("no place for `k`"));
     running.signal("INT");
-    let (ids, copies) = (pair.ids("out.l1-value"), values(&stage, "out.l1"));
+    let ids = pair.ids("out.l1-value");
+    let copies = values(&stage, "out.l1");
     assert_eq!(ids.len(), 1);
     assert_eq!(copies[..3], [framed(ids[0], &[6, 2]), framed(ids[0], &[8, 4]), None]);
     assert_eq!(values(&stage, "out.l2"), [framed(pair.ids("out.l2-value")[0], &[2])]);

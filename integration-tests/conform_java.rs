@@ -39,8 +39,9 @@ fn on_random_compatible_pairs_the_bytes_are_those_of_javas_resolving_reader() {
         let mut plan = chain.plan("t", Input::Bytes, Input::Avro(Schema::parse(writer).unwrap()));
         for example in examples.as_array().unwrap() {
             let ([before, after], mut ours) = ([0, 1].map(|at| bytes(example[at].as_str().unwrap())), Vec::new());
-            let written =
-                plan.apply(Record::new(None, Some(&before))).and_then(|it| it.unwrap().write(Part::Value, &mut ours));
+            let written = plan
+                .apply(Record::new(None, Some(&before)))
+                .and_then(|outcome| outcome.unwrap().write(Part::Value, &mut ours));
             assert!(written.is_ok() && ours == after, "{written:?} for {example}: {ours:02x?}\n{writer}\n{reader}");
         }
         compared += usize::from(examples != &json!([]));
@@ -164,7 +165,9 @@ fn every_version_of_the_captures_is_read_by_a_class_that_java_generated() {
     let sources = sources.as_array().unwrap().iter().map(|source| source.as_str().unwrap());
     succeed(Command::new("javac").args(["-proc:none", "-cp", &class_path(&SERVICES)]).args(sources));
 
-    let (mut questions, mut tables, mut schemas) = (Vec::new(), Vec::new(), BTreeMap::new());
+    let mut questions = Vec::new();
+    let mut tables = Vec::new();
+    let mut schemas = BTreeMap::new();
     for table in &TABLES {
         let own: Vec<_> = topics.iter().map(String::as_str).filter(|topic| topic.ends_with(table.name)).collect();
         stage.folder.write("job", table.job());
@@ -180,7 +183,8 @@ fn every_version_of_the_captures_is_read_by_a_class_that_java_generated() {
                 let source = String::from_utf8(output.headers.last().unwrap().1.clone().unwrap()).unwrap();
                 let offset: usize = source.rsplit(':').next().unwrap().parse().unwrap();
                 let input = inputs.iter().filter(|input| input.partition == output.partition).nth(offset).unwrap();
-                let (before, after) = (input.value.as_ref().unwrap(), output.value.unwrap());
+                let before = input.value.as_ref().unwrap();
+                let after = output.value.unwrap();
                 let id = SchemaId::Id(i32::from_be_bytes(before[1..5].try_into().unwrap()));
                 let schema = schemas.entry(id).or_insert_with(|| stage.registry.schema(id).unwrap().unwrap().text);
                 let class = format!("com.shop.{}", table.class);

@@ -57,8 +57,8 @@ fn parsed(mut answer: Value) -> Value {
 /// Connect adds a null for a field that a step names and a document lacks.
 fn without_nulls(mut value: Value) -> Value {
     if let Some(members) = value.as_object_mut() {
-        members.values_mut().for_each(|it| *it = without_nulls(it.take()));
-        members.retain(|_, it| !it.is_null());
+        members.values_mut().for_each(|member| *member = without_nulls(member.take()));
+        members.retain(|_, member| !member.is_null());
     }
     value
 }
@@ -92,12 +92,13 @@ fn random_chains_on_json_agree_with_connect() {
             (steps, [(); 6].map(|()| document(rng)))
         })
         .collect();
-    let (mut compared, mut wrong) = (0, Vec::new());
+    let mut compared = 0;
+    let mut wrong = Vec::new();
     for ((steps, documents), answers) in
         cases.iter().zip(ask_java(cases.iter().map(|(steps, documents)| question(steps, json!(documents)))))
     {
         let mut plan = plan(steps, Input::Json);
-        let has = |name: &str| steps.iter().any(|it| it.starts_with(name));
+        let has = |name: &str| steps.iter().any(|step| step.starts_with(name));
         for (document, theirs) in documents.iter().zip(answers.as_array().unwrap()) {
             let ours = ours(&mut plan, Some(document.as_bytes()), |_, bytes| serde_json::from_slice(bytes).unwrap());
             // Each of these is a row of the table of differences.
@@ -107,7 +108,7 @@ fn random_chains_on_json_agree_with_connect() {
                 (Ok(_), Some(_))
                     if steps[1..]
                         .iter()
-                        .any(|it| ["Mask", "Replace", "Extract"].iter().any(|name| it.starts_with(name))) =>
+                        .any(|step| ["Mask", "Replace", "Extract"].iter().any(|name| step.starts_with(name))) =>
                 {
                     true
                 }
@@ -122,7 +123,7 @@ fn random_chains_on_json_agree_with_connect() {
                 (Err(error), None) => {
                     ["duplicate-field", "not a valid date", "is not a single value", "too far from 1970"]
                         .iter()
-                        .any(|it| error.to_string().contains(it))
+                        .any(|words| error.to_string().contains(words))
                 }
                 (Ok(ours), None) => ours["value"].is_null() && has("ExtractField") && has("HoistField"),
             };
@@ -131,7 +132,7 @@ fn random_chains_on_json_agree_with_connect() {
                 Ok(ours) if ours == without_nulls(parsed(theirs.clone())) => compared += 1,
                 ours => wrong.push(format!(
                     "{steps:?} on {document}\n  ours {:?}\n  theirs {theirs}",
-                    ours.map(|it| it.to_string())
+                    ours.map(|value| value.to_string())
                 )),
             }
         }
@@ -146,12 +147,13 @@ fn random_chains_on_json_agree_with_connect() {
 
 #[test]
 fn random_chains_on_avro_give_schemas_and_data_that_java_reads_whole() {
-    let (mut questions, mut expected) = (Vec::new(), Vec::new());
+    let mut questions = Vec::new();
+    let mut expected = Vec::new();
     for seed in 0..1500 {
         let mut generator = Generator::new(seed);
         let schema = generator.schema();
         let fields: Vec<_> =
-            schema["fields"].as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap()).collect();
+            schema["fields"].as_array().unwrap().iter().map(|field| field["name"].as_str().unwrap()).collect();
         let own = [
             "SetSchemaMetadata$Value schema.namespace=n",
             "SanitizeNames$Value",
@@ -169,39 +171,48 @@ fn random_chains_on_avro_give_schemas_and_data_that_java_reads_whole() {
         let mut plan = plan(&steps.collect::<Vec<_>>(), Input::Avro(Schema::parse(&schema.to_string()).unwrap()));
         for _ in 0..3 {
             let result = ours(&mut plan, Some(&generator.datum(&schema)), |schema, bytes| {
-                let (schema, mut written) =
-                    (schema.unwrap().to_string(), json!({ "ask": "decode", "hex": hex::encode(bytes) }));
+                let schema = schema.unwrap().to_string();
+                let mut written = json!({ "ask": "decode", "hex": hex::encode(bytes) });
                 let value = Codec::new(&schema).decode(bytes).unwrap_or_else(|| panic!("seed {seed}: {schema}"));
                 written["schema"] = schema.into();
                 json!([written, plain(&value)])
             });
             match result {
-                Ok(shown) => [&shown["key"], &shown["value"]].into_iter().filter(|it| !it.is_null()).for_each(|it| {
-                    questions.push(it[0].clone());
-                    expected.push(it[1].as_object().map(|it| it.keys().cloned().collect::<Vec<_>>()));
-                }),
+                Ok(shown) => [&shown["key"], &shown["value"]]
+                    .into_iter()
+                    .filter(|shown_part| !shown_part.is_null())
+                    .for_each(|shown_part| {
+                        questions.push(shown_part[0].clone());
+                        expected
+                            .push(shown_part[1].as_object().map(|members| members.keys().cloned().collect::<Vec<_>>()));
+                    }),
                 Err(error) => assert!(
                     ["malformed-schema", "invalid-default", "illegal-name"]
                         .iter()
-                        .all(|it| !error.to_string().contains(it)),
+                        .all(|words| !error.to_string().contains(words)),
                     "seed {seed}: {error}"
                 ),
             }
         }
     }
     assert!(questions.len() > 2000, "only {} records passed", questions.len());
-    let names =
-        ask_java(questions).into_iter().map(|it| it.as_object().map(|it| it.keys().cloned().collect::<Vec<_>>()));
+    let names = ask_java(questions)
+        .into_iter()
+        .map(|answer| answer.as_object().map(|members| members.keys().cloned().collect::<Vec<_>>()));
     assert!(names.eq(expected));
 }
 
 #[test]
 fn every_mode_of_unwrapping_agrees_with_debezium() {
-    let [schemas, records] = ["schemas", "records"].map(|it| testdata(&format!("captures/shop-debezium/{it}.jsonl")));
+    let [schemas, records] =
+        ["schemas", "records"].map(|file| testdata(&format!("captures/shop-debezium/{file}.jsonl")));
     let Capture { schemas, records } = Capture::parse(&schemas, &records).unwrap();
-    let schema = schemas.iter().find(|it| it.subject == "shop.public.products-value").unwrap();
-    let of_schema = records.iter().filter_map(|it| it.value.as_ref()).filter(|it| it[1..5] == schema.id.to_be_bytes());
-    let mut values: Vec<_> = of_schema.map(|it| Some(it[5..].to_vec())).chain([None]).collect();
+    let schema = schemas.iter().find(|schema| schema.subject == "shop.public.products-value").unwrap();
+    let of_schema = records
+        .iter()
+        .filter_map(|record| record.value.as_ref())
+        .filter(|value| value[1..5] == schema.id.to_be_bytes());
+    let mut values: Vec<_> = of_schema.map(|value| Some(value[5..].to_vec())).chain([None]).collect();
     // No before and no after, the least of a source, and the op `t`: a truncation.
     values.push(Some(reschema_testkit::bytes("0000 00000000 02 00 000000 0000 0000000000 00 0274 000000")));
     let options = "add.fields=op,lsn:at,source.ts_ms,transaction.id,nothing add.fields.prefix=_ add.headers=op,table:t,total_order route.by.field=sku";
@@ -210,7 +221,7 @@ fn every_mode_of_unwrapping_agrees_with_debezium() {
         [format!("io.debezium.transforms.ExtractNewRecordState delete.tombstone.handling.mode={mode} {options}")]
     });
     let questions = chains.iter().map(|steps| {
-        let mut question = question(steps, values.iter().map(|it| json!(it.as_ref().map(hex::encode))).collect());
+        let mut question = question(steps, values.iter().map(|value| json!(value.as_ref().map(hex::encode))).collect());
         question["schema"] = schema.schema.clone().into();
         question
     });
@@ -223,7 +234,7 @@ fn every_mode_of_unwrapping_agrees_with_debezium() {
                     .unwrap()
                     .iter_mut()
                     .filter(|(name, _)| !name.starts_with('_'))
-                    .for_each(|(_, it)| *it = json!("column"));
+                    .for_each(|(_, value)| *value = json!("column"));
                 row
             });
             assert_eq!(ours.unwrap(), parsed(theirs.clone()), "{steps:?}");
@@ -237,7 +248,8 @@ fn every_mode_of_unwrapping_agrees_with_debezium() {
 fn random_conditions_of_confluents_filter_agree_with_json_path() {
     fn condition(rng: &mut fastrand::Rng, depth: usize) -> String {
         if depth > 0 && rng.bool() {
-            let (left, right) = (condition(rng, depth - 1), condition(rng, depth - 1));
+            let left = condition(rng, depth - 1);
+            let right = condition(rng, depth - 1);
             return rng
                 .choice([format!("{left} && {right}"), format!("{left}||{right}"), format!("({left} || {right})")])
                 .unwrap();

@@ -143,7 +143,8 @@ fn the_outbox_router_agrees_with_debezium() {
         }
     }
     // A column without a unit is refused whether or not it is null.
-    let is_deliberate = |it: &Comparison| it.ours.as_ref().is_err_and(|error| error.contains("its unit is not known"));
+    let is_deliberate =
+        |comparison: &Comparison| comparison.ours.as_ref().is_err_and(|error| error.contains("its unit is not known"));
     assert_agreement(&compare(&cases), 160, is_deliberate);
 }
 

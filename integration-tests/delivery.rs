@@ -15,8 +15,9 @@ fn json_job(topic: &str) -> String {
 }
 
 fn numbers(stage: &Stage, topic: &str) -> Vec<i64> {
-    let number =
-        |it: CapturedRecord| serde_json::from_slice::<Value>(&it.value.unwrap()).unwrap()["a.n"].as_i64().unwrap();
+    let number = |record: CapturedRecord| {
+        serde_json::from_slice::<Value>(&record.value.unwrap()).unwrap()["a.n"].as_i64().unwrap()
+    };
     stage.read(&format!("out.{topic}")).into_iter().map(number).collect()
 }
 
@@ -51,7 +52,7 @@ fn a_refused_schema_pauses_its_topic_only() {
     }
     let words = ["subject pause-a-value, version 1", "`user.id`", "delimiter=__", "pause-c is paused"];
     stage.run("run --name pause --topics-regex pause-. --flatten --to out.${topic} --until-end").expect(1, &words);
-    assert_eq!(["a", "b", "c"].map(|it| stage.read(&format!("out.pause-{it}")).len()), [0, 1, 0]);
+    assert_eq!(["a", "b", "c"].map(|suffix| stage.read(&format!("out.pause-{suffix}")).len()), [0, 1, 0]);
     assert_eq!(stage.committed("pause", "pause-c"), Some(0));
 }
 
@@ -78,7 +79,7 @@ fn the_service_finds_new_topics_outlasts_a_registry_outage_and_stops_cleanly() {
     wait_until("the job has caught up", || stage.read("out.live-orders").len() >= 4);
     job.signal("TERM").expect(0, &["out.live-stock"]);
     assert_eq!(
-        stage.read("out.live-orders").into_iter().map(|it| it.value.unwrap()[5]).collect::<Vec<_>>(),
+        stage.read("out.live-orders").into_iter().map(|record| record.value.unwrap()[5]).collect::<Vec<_>>(),
         [2, 4, 6, 8]
     );
     assert_eq!(stage.committed("live", "live-orders"), Some(4));
@@ -98,7 +99,7 @@ fn an_interrupt_repeats_nothing_and_a_kill_loses_nothing() {
         stage.run(&format!("{command} --set tasks.max=2")).expect(0, &[]);
         let mut seen = std::collections::HashSet::new();
         let mut copied = numbers(&stage, topic);
-        copied.retain(|it| seen.insert(*it) || signal == "INT");
+        copied.retain(|number| seen.insert(*number) || signal == "INT");
         let expected: Vec<_> = (0..3).flat_map(|partition| (partition..total.into()).step_by(3)).collect();
         assert!(copied == expected, "{signal}: {} of {total} records, or out of order", copied.len());
     }
@@ -160,7 +161,7 @@ fn a_failed_delivery_stops_the_job_and_no_later_record_lands() {
 fn null_and_empty_stay_distinct_and_filtered_records_are_counted() {
     let stage = Stage::new();
     stage.create("edges", 1, &[]);
-    let header = |name: &str, value: Option<&str>| (name.to_owned(), value.map(|it| it.as_bytes().to_vec()));
+    let header = |name: &str, value: Option<&str>| (name.to_owned(), value.map(|text| text.as_bytes().to_vec()));
     let base = CapturedRecord { topic: "edges".into(), timestamp: -1, ..Default::default() };
     let headers = vec![header("a", None), header("reschema.source", Some("old:0:0")), header("a", Some(""))];
     stage.produce(&[
@@ -200,12 +201,10 @@ fn a_key_from_the_value_goes_where_java_would_put_it() {
     let records = stage.read("out.rekey");
     assert!(
         records.len() == 40
-            && records.iter().all(|it| it.key.as_ref().unwrap()[5..] == it.value.as_ref().unwrap()[5..])
+            && records.iter().all(|record| record.key.as_ref().unwrap()[5..] == record.value.as_ref().unwrap()[5..])
     );
-    let java = ask_java(
-        records
-            .iter()
-            .map(|it| json!({ "ask": "partition", "hex": hex::encode(it.key.as_ref().unwrap()), "partitions": 5 })),
-    );
-    assert_eq!(java, records.iter().map(|it| json!(it.partition)).collect::<Vec<_>>());
+    let java = ask_java(records.iter().map(
+        |record| json!({ "ask": "partition", "hex": hex::encode(record.key.as_ref().unwrap()), "partitions": 5 }),
+    ));
+    assert_eq!(java, records.iter().map(|record| json!(record.partition)).collect::<Vec<_>>());
 }

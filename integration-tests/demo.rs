@@ -8,7 +8,7 @@ fn the_demo_shows_its_jobs_and_its_servers_take_further_commands() {
     let demo = folder.start("demo --keep");
     wait_until("the demo has printed its commands", || demo.log("out").contains("curl"));
     let shown = demo.log("out").replace("\\\n", " ").replace('\'', "");
-    let commands: Vec<_> = shown.lines().filter(|it| it.contains("--bootstrap-server")).collect();
+    let commands: Vec<_> = shown.lines().filter(|line| line.contains("--bootstrap-server")).collect();
     assert!(!commands.is_empty());
     for command in commands {
         reschema(command.trim().strip_prefix("reschema").unwrap()).expect(0, &["shop-orders"]);

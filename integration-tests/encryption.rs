@@ -33,7 +33,10 @@ fn a_version_that_only_adds_a_rule_stays_a_version_of_its_own() {
 
     let allowed = format!("{job} --set findings.allow=encryption-breaks");
     stage.run(&format!("run {allowed} --until-end")).expect(0, &["encryption-breaks"]);
-    assert_eq!(stage.read("out.ciphered").into_iter().map(|it| it.value.unwrap()[4]).collect::<Vec<_>>(), [11, 12]);
+    assert_eq!(
+        stage.read("out.ciphered").into_iter().map(|record| record.value.unwrap()[4]).collect::<Vec<_>>(),
+        [11, 12]
+    );
     assert_eq!(pair.target.schema(SchemaId::Id(12)).unwrap().unwrap().rule_set, encrypted.rule_set);
     stage.run(&format!("verify {allowed}")).expect(0, &["2 records matched"]);
     stage.run(&format!("verify {job}")).expect(1, &["not a true copy"]);

@@ -18,7 +18,7 @@ fn container(codec: &Codec, compression: &str, values: &[Value]) -> Vec<u8> {
 }
 
 pub fn values(file: &[u8]) -> Vec<serde_json::Value> {
-    Reader::new(file).unwrap().map(|it| plain(&it.unwrap())).collect()
+    Reader::new(file).unwrap().map(|value| plain(&value.unwrap())).collect()
 }
 
 #[test]
@@ -34,11 +34,13 @@ fn every_codec_is_read_and_kept_with_the_metadata() {
             .run("file --flatten in out")
             .expect(0, &["2000 written"]);
         let output = folder.read("out");
-        assert!(values(&output) == input.into_iter().map(|it| plain(&codec.flatten(it, "_"))).collect::<Vec<_>>());
+        assert!(
+            values(&output) == input.into_iter().map(|value| plain(&codec.flatten(value, "_"))).collect::<Vec<_>>()
+        );
         assert_eq!(Reader::new(&output[..]).unwrap().user_metadata()["owner"], b"shop");
         assert!(
             compression == "null"
-                || String::from_utf8_lossy(&output).split("avro.codec").any(|it| it[1..].starts_with(compression))
+                || String::from_utf8_lossy(&output).split("avro.codec").any(|rest| rest[1..].starts_with(compression))
         );
     }
 }
@@ -67,7 +69,7 @@ fn a_failure_leaves_no_partial_output() {
 #[test]
 fn null_and_empty_stay_distinct_in_files() {
     let codec = Codec::new(&record("R", &[("b", r#"["null","bytes"]"#)]));
-    let input = [&[0][..], &[2, 0], &[2, 2, 7]].map(|it| codec.decode(it).unwrap());
+    let input = [&[0][..], &[2, 0], &[2, 2, 7]].map(|datum| codec.decode(datum).unwrap());
     let folder = Folder::new();
     folder.write("job", "transforms=x\ntransforms.x.type=ExtractField$Value\ntransforms.x.field=b");
     folder.write("in", container(&codec, "null", &input)).run("file -c job in out").expect(0, &[]);
@@ -106,12 +108,15 @@ fn java_reads_random_rewritten_records_as_the_reference_does() {
         "SetSchemaMetadata$Value schema.name=a.B",
     ]))
     .unwrap();
-    let (mut questions, mut expected) = (Vec::new(), Vec::new());
+    let mut questions = Vec::new();
+    let mut expected = Vec::new();
     for seed in 0..300 {
         use reschema_transform::{Input, Part, Record};
         let mut generator = Generator::new(seed);
         let schema = generator.schema();
-        let (codec, datum, mut out) = (Codec::new(&schema.to_string()), generator.datum(&schema), Vec::new());
+        let codec = Codec::new(&schema.to_string());
+        let datum = generator.datum(&schema);
+        let mut out = Vec::new();
         let mut plan = chain.plan(
             "t",
             Input::Bytes,
@@ -133,7 +138,8 @@ fn primitives_errors_empty_records_and_empty_files_pass() {
         [(r#""string""#, &[&[2, 97][..], &[0]][..]), (&record("R", &[]), &[&[], &[]]), (r#""int""#, &[])]
     {
         let codec = Codec::new(schema);
-        let input = container(&codec, "null", &datums.iter().map(|it| codec.decode(it).unwrap()).collect::<Vec<_>>());
+        let input =
+            container(&codec, "null", &datums.iter().map(|datum| codec.decode(datum).unwrap()).collect::<Vec<_>>());
         let flag = if schema.contains("record") { "--flatten" } else { "" };
         folder
             .write("in", &input)
@@ -148,8 +154,9 @@ fn primitives_errors_empty_records_and_empty_files_pass() {
 
 #[test]
 fn blocks_keep_their_order_across_threads() {
-    let (codec, folder) = (Codec::new(r#""long""#), Folder::new());
-    let input = container(&codec, "snappy", &(0..400_000).map(|it| Value::Long(it << 20)).collect::<Vec<_>>());
+    let codec = Codec::new(r#""long""#);
+    let folder = Folder::new();
+    let input = container(&codec, "snappy", &(0..400_000).map(|number| Value::Long(number << 20)).collect::<Vec<_>>());
     folder.write("in", &input).run("file in out").expect(0, &[]);
     assert!(input.len() > 1 << 20 && values(&folder.read("out")) == values(&input));
 }
@@ -173,7 +180,8 @@ fn of_several_faults_across_threads_the_first_is_reported() {
 
 #[test]
 fn json_in_utf_16_gives_the_same_and_broken_text_is_refused() {
-    let (text, folder) = ("\u{feff}{\"a\":{\"b\":\"é😀\"}}\r\n", Folder::new());
+    let text = "\u{feff}{\"a\":{\"b\":\"é😀\"}}\r\n";
+    let folder = Folder::new();
     for bytes in [u16::to_le_bytes, u16::to_be_bytes] {
         let whole: Vec<_> = text.encode_utf16().flat_map(bytes).collect();
         for input in [&whole, &whole[2..]] {

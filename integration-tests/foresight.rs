@@ -27,7 +27,9 @@ fn routed_job(stage: &Stage, topic: &str, names: impl IntoIterator<Item = String
     let fields = [("before", &*before), ("after", r#"["null","Row"]"#), ("op", r#""string""#), ("source", r#""null""#)];
     let frame = stage.register(&format!("{topic}-value"), &record("shop.Envelope", &fields));
     let event = |name: String| -> CapturedRecord {
-        let (no_before, has_after, create) = ([0], [2], b"\x02c");
+        let no_before = [0];
+        let has_after = [2];
+        let create = b"\x02c";
         avro(topic, &frame, &[&no_before[..], &has_after, &[2 * name.len() as u8], name.as_bytes(), create].concat())
     };
     stage.create(topic, 1, &[]);

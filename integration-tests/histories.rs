@@ -138,14 +138,17 @@ fn a_return_to_an_earlier_schema_is_the_latest_in_the_target_too() {
     assert!(!migrated.out.contains("warning"), "{}", migrated.out);
     stage.run(&format!("run {job} --until-end")).expect(0, &[]);
     assert_eq!(pair.ids("out.back-value"), [11, 12, 13]);
-    assert_eq!(stage.read("out.back").into_iter().map(|it| it.value.unwrap()[4]).collect::<Vec<_>>(), [11, 12, 13]);
+    assert_eq!(
+        stage.read("out.back").into_iter().map(|record| record.value.unwrap()[4]).collect::<Vec<_>>(),
+        [11, 12, 13]
+    );
     stage.run(&format!("verify {job}")).expect(0, &["3 records matched"]);
 }
 
 #[test]
 fn a_deleted_version_that_the_target_takes_for_a_live_one_does_not_delete_that() {
     let [first, second] = [r#""x":1,"y":2"#, r#""y":2,"x":1"#]
-        .map(|it| one("A", "int").replace(r#""fields""#, &format!(r#"{it},"fields""#)));
+        .map(|members| one("A", "int").replace(r#""fields""#, &format!(r#"{members},"fields""#)));
     let pair = Pair::new([&[("a-value", 1, &first), ("a-value", 2, &second)], &[]]);
     pair.source.soft_delete("a-value", 2).unwrap();
     call(&pair.target, "PUT", "/config", json!({ "normalize": true }));
@@ -200,7 +203,7 @@ fn what_stands_in_the_way_of_a_referred_subject_is_foreseen() {
 #[test]
 fn lists_that_a_registry_cuts_short_are_read_to_their_end() {
     let versions: Vec<_> = (0..7).map(|n| json!({ "type": "int", "n": n }).to_string()).collect();
-    let mut source: Vec<_> = (1..).zip(&versions).map(|(id, it)| ("long", id, it.as_str())).collect();
+    let mut source: Vec<_> = (1..).zip(&versions).map(|(id, schema)| ("long", id, schema.as_str())).collect();
     source.extend(["a", "b", "c", "d"].map(|subject| (subject, 1, versions[0].as_str())));
     let pair = Pair::new([&source, &[]]);
     pair.source.soft_delete("long", 5).unwrap();

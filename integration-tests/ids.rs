@@ -42,7 +42,8 @@ fn an_id_is_asked_for_under_the_topics_subject_which_may_lie_in_another_context(
 #[test]
 fn framed_keys_without_their_subject_stop_the_topic_until_the_format_is_set() {
     for (topic, key_subject) in [("soft", "soft-key"), ("renamed", "shared-key")] {
-        let (value_subject, key) = (format!("{topic}-value"), one("K", "int"));
+        let value_subject = format!("{topic}-value");
+        let key = one("K", "int");
         let pair = Pair::new([
             &[(&value_subject, 1, &one("V", "int")), (key_subject, 2, &key)],
             &[("b", 2, &one("B", "int"))],
@@ -84,7 +85,7 @@ fn binary_keys_are_copied_and_cost_a_bounded_number_of_calls() {
     stage
         .run(&format!("run {job} --until-end --set source.schema.registry.max.lag.ms=0"))
         .expect(0, &["key.format=bytes"]);
-    assert_eq!(pair.servers[0].take_requests().iter().filter(|it| it.contains("/schemas/ids/")).count(), 100);
+    assert_eq!(pair.servers[0].take_requests().iter().filter(|request| request.contains("/schemas/ids/")).count(), 100);
     assert!(stage.read("out.binary").iter().zip(&records).all(|(copy, record)| copy.key == record.key));
     stage.run(&format!("verify {job}")).expect(0, &["500 records matched"]);
 }
@@ -129,7 +130,7 @@ fn value_to_key_replaces_an_avro_key_and_a_tombstone_keeps_its_own() {
     let job = format!("{job} -c job --set partitioning=key");
     stage.run(&format!("plan {job}")).expect(0, &["tombstone-keeps-key"]);
     stage.run(&format!("run {job} --until-end")).expect(0, &[]);
-    let keys: Vec<_> = stage.read("out.new-key").into_iter().map(|it| it.key.unwrap()[4..].to_vec()).collect();
+    let keys: Vec<_> = stage.read("out.new-key").into_iter().map(|record| record.key.unwrap()[4..].to_vec()).collect();
     assert_eq!((keys, pair.ids("out.new-key-key")), (vec![vec![7, 0x54], vec![6, 2, b'k']], vec![7]));
     assert_eq!(pair.target.level("out.new-key-key").unwrap(), None);
     stage.run(&format!("verify {job}")).expect(0, &["2 records matched"]);
@@ -157,7 +158,7 @@ fn a_mask_follows_aliases_and_a_version_without_the_field_is_named() {
     stage
         .run(&format!("run {job} -c old --until-end"))
         .expect(0, &["masked-value, version 3: ", "field-not-in-version"]);
-    assert!(stage.read("out.masked").into_iter().all(|it| it.value.unwrap()[5..] == [0]));
+    assert!(stage.read("out.masked").into_iter().all(|record| record.value.unwrap()[5..] == [0]));
 }
 
 #[test]

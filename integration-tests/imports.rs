@@ -26,10 +26,10 @@ fn run_keeps_the_ids_of_new_versions_of_references_and_of_schema_files() {
     let job = format!("{job} --set preserve.ids=true --set missing.schemas.same-value.3=lost.avsc");
     assert!(!stage.run(&format!("plan {job}")).expect(0, &[]).out.contains("key-bytes-change"));
     stage.run(&format!("run {job} --until-end")).expect(0, &[]);
-    let bytes = |topic| stage.read(topic).into_iter().map(|it| [it.key, it.value]).collect::<Vec<_>>();
+    let bytes = |topic| stage.read(topic).into_iter().map(|record| [record.key, record.value]).collect::<Vec<_>>();
     assert_eq!(bytes("out.same"), bytes("same"));
     assert_eq!(
-        ["out.same-key", "out.same-value", "x.Part"].map(|it| pair.ids(it)),
+        ["out.same-key", "out.same-value", "x.Part"].map(|subject| pair.ids(subject)),
         [vec![20, 25], vec![21, 24], vec![23]]
     );
     assert!(pair.target.schema(SchemaId::Id(3)).unwrap().unwrap().text.contains("Lost"));
@@ -47,7 +47,10 @@ fn versions_that_become_one_schema_keep_an_id_each() {
     ]);
     let (stage, job) = pair.job("twin", &[5, 7, 6].map(|id| avro("twin", &frame(id), &[2])));
     stage.run(&format!("run {job} --until-end --set preserve.ids=true")).expect(0, &[]);
-    assert_eq!(stage.read("out.twin").into_iter().map(|it| it.value.unwrap()[4]).collect::<Vec<_>>(), [5, 7, 6]);
+    assert_eq!(
+        stage.read("out.twin").into_iter().map(|record| record.value.unwrap()[4]).collect::<Vec<_>>(),
+        [5, 7, 6]
+    );
 }
 
 #[test]

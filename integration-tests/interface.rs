@@ -16,9 +16,9 @@ fn commands() -> Vec<String> {
 
 fn commands_of(command: &str) -> Vec<String> {
     let help = reschema(&format!("{command} --help")).expect(0, &[]).out;
-    let listed = help.lines().skip_while(|it| *it != "Commands:").skip(1).take_while(|it| !it.is_empty());
-    let names = listed.filter(|it| !it.starts_with("   ")).filter_map(|it| it.split_whitespace().next());
-    names.filter(|it| *it != "help").map(str::to_owned).collect()
+    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let names = listed.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next());
+    names.filter(|command_name| *command_name != "help").map(str::to_owned).collect()
 }
 
 #[test]
@@ -28,8 +28,9 @@ fn flags_stay_and_every_help_ends_with_an_example() {
         let help = reschema(&format!("{command} -h")).expect(0, &[]).out;
         let (usage, example) = help.split_once("Example:").unwrap();
         assert!(example.contains(&format!("reschema {command}")), "{help}");
-        let options = usage.lines().filter(|it| ["  -", "      --", "  <"].iter().any(|start| it.starts_with(start)));
-        flags.extend(options.map(|it| format!("{command} {}\n", it.trim().split("  ").next().unwrap())));
+        let options =
+            usage.lines().filter(|line| ["  -", "      --", "  <"].iter().any(|start| line.starts_with(start)));
+        flags.extend(options.map(|option| format!("{command} {}\n", option.trim().split("  ").next().unwrap())));
     }
     assert_snapshot("flags.txt", &flags);
 }
@@ -37,15 +38,15 @@ fn flags_stay_and_every_help_ends_with_an_example() {
 #[test]
 fn job_keys_and_the_options_of_transforms_stay() {
     let job = Job::new(BTreeMap::new(), &Isolated).unwrap();
-    assert_snapshot("job-keys.txt", &job.known_keys().map(|it| format!("{it}\n")).collect::<String>());
+    assert_snapshot("job-keys.txt", &job.known_keys().map(|key| format!("{key}\n")).collect::<String>());
 
     let listed = reschema("transforms --format json").expect(0, &[]).json();
-    let entries = ["transforms", "predicates"].iter().flat_map(|it| listed[it].as_array().unwrap());
+    let entries = ["transforms", "predicates"].iter().flat_map(|group| listed[group].as_array().unwrap());
     // A line never changes, so options that came later have a line of their own.
     let later = [("TimestampConverter", "fields"), ("TimestampConverter", "target.precision")];
     let mut lines = String::new();
     for entry in entries {
-        let options = entry["options"].as_array().unwrap().iter().map(|it| it.as_str().unwrap());
+        let options = entry["options"].as_array().unwrap().iter().map(|option| option.as_str().unwrap());
         let (added, first): (Vec<_>, Vec<_>) =
             options.partition(|option| later.contains(&(entry["name"].as_str().unwrap(), option)));
         lines += &format!("{} {}\n", entry["name"], json!(first));

@@ -107,7 +107,7 @@ fn a_bad_job_is_status_2_with_its_key_before_any_call() {
 #[test]
 fn every_example_loads() {
     let folder = Folder::new();
-    let jobs: Vec<_> = std::fs::read_dir(path("examples/jobs")).unwrap().map(|it| it.unwrap().path()).collect();
+    let jobs: Vec<_> = std::fs::read_dir(path("examples/jobs")).unwrap().map(|entry| entry.unwrap().path()).collect();
     assert!(!jobs.is_empty());
     // That one is for other records, and has a test of its own.
     for job in jobs.into_iter().filter(|job| !job.ends_with("conform.properties")) {

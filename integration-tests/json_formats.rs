@@ -30,8 +30,9 @@ fn text(bytes: &Option<Vec<u8>>) -> Option<&str> {
 fn a_topic_goes_from_json_to_avro_and_back() {
     let stage = Stage::new();
     stage.create("pay", 1, &[]);
-    let mut records: Vec<_> =
-        [DOCUMENTS[0], r#"{"id":1,"amount":0.001}"#, DOCUMENTS[1]].map(|it| avro("pay", &[], it.as_bytes())).into();
+    let mut records: Vec<_> = [DOCUMENTS[0], r#"{"id":1,"amount":0.001}"#, DOCUMENTS[1]]
+        .map(|document| avro("pay", &[], document.as_bytes()))
+        .into();
     records.push(CapturedRecord { value: None, ..keyed("pay", &[b"k"], &[]) });
     stage.produce(&records);
     stage.folder.write("Payment.avsc", payment());
@@ -52,7 +53,10 @@ fn a_topic_goes_from_json_to_avro_and_back() {
     stage.run(&format!("run {back} --until-end")).expect(0, &[]);
     stage.run(&format!("verify {back}")).expect(0, &["3 records matched"]);
     let copies = stage.read("pay.json");
-    assert_eq!(copies.iter().map(|it| text(&it.value)).collect::<Vec<_>>(), [Some(WRITTEN[0]), Some(WRITTEN[1]), None]);
+    assert_eq!(
+        copies.iter().map(|copy| text(&copy.value)).collect::<Vec<_>>(),
+        [Some(WRITTEN[0]), Some(WRITTEN[1]), None]
+    );
     assert_eq!(stage.history("pay.json-value").len(), 0);
 }
 

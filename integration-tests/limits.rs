@@ -22,7 +22,7 @@ fn container(schema: &str, codec: &str, [records, size]: [usize; 2], block: &[u8
         out.extend(text.bytes());
     }
     out.extend([0; 17]);
-    [records, size].into_iter().for_each(|it| write_long(it as i64, &mut out));
+    [records, size].into_iter().for_each(|number| write_long(number as i64, &mut out));
     [&out, block, &[0; 16]].concat()
 }
 
@@ -35,7 +35,7 @@ fn reused(levels: usize, leaf: &str) -> String {
 #[test]
 fn schemas() {
     let folder = Folder::new();
-    let link = |it: usize| record(&format!("R{it}"), &[("a", &format!("\"R{}\"", it - 1))]);
+    let link = |level: usize| record(&format!("R{level}"), &[("a", &format!("\"R{}\"", level - 1))]);
     let links: Vec<_> = [record("R0", &[])].into_iter().chain((1..300).map(link)).collect();
     capped(folder.write("s", format!("[{}]", links.join(","))), "schema s").expect(1, &["limits.schema.depth"]);
     capped(&folder, "schema s --set limits.schema.depth=1000").expect(0, &["R299"]);
@@ -59,7 +59,7 @@ fn containers() {
     capped(file(&reused(40, r#""null""#), "null", 1, &[]), "file in out").expect(0, &["1 written"]);
 
     let mut nulls = Vec::new();
-    [1 << 60, 0].into_iter().for_each(|it| write_long(it, &mut nulls));
+    [1 << 60, 0].into_iter().for_each(|number| write_long(number, &mut nulls));
     capped(file(r#"{"type":"array","items":"null"}"#, "null", 1, &nulls), "file in out").expect(0, &["1 written"]);
 
     capped(folder.write("in", container(r#""int""#, "null", [1, 1 << 50], &[])), "file in out")
@@ -83,7 +83,7 @@ fn documents_and_job_files() {
         .expect(1, &["limits.json.depth"]);
     capped(&folder, "file /dev/zero - --set limits.json.bytes=1000000").expect(1, &["limits.json.bytes"]);
 
-    let aliases: String = (1..40).map(|it| format!("a{it}: &a{it} [*a{0}, *a{0}]\n", it - 1)).collect();
+    let aliases: String = (1..40).map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1)).collect();
     for job in [format!("a0: &a0 x\n{aliases}"), format!("a:\n{}x", "- ".repeat(100_000))] {
         capped(folder.write("job", job), "file -c job in -").expect(2, &["job: ", "the limit of"]);
     }
@@ -169,7 +169,8 @@ fn json_with_very_many_keys_or_very_long_paths() {
 
 #[test]
 fn very_many_fields_in_a_step_and_very_many_steps() {
-    let (folder, names) = (Folder::new(), (0..30_000).map(|it| format!("f{it}")).collect::<Vec<_>>());
+    let folder = Folder::new();
+    let names = (0..30_000).map(|number| format!("f{number}")).collect::<Vec<_>>();
     folder.write("s", record("R", &names.iter().map(|name| (name.as_str(), r#""int""#)).collect::<Vec<_>>()));
     for step in ["MaskField$Value fields", "ReplaceField$Value include"] {
         folder.write("job", job_file(&[&format!("{step}={}", names.join(","))]));

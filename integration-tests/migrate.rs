@@ -10,7 +10,9 @@ use crate::support::{Pair, Stage, assert_shape, avro, frame, one, wait_until};
 
 #[test]
 fn ids_are_translated_in_values_keys_and_headers_and_the_partition_is_kept() {
-    let (a, k, b) = (one("A", "int"), one("K", "int"), one("B", "string"));
+    let a = one("A", "int");
+    let k = one("K", "int");
+    let b = one("B", "string");
     let pair = Pair::new([&[("ids-value", 7, &a), ("ids-key", 6, &k)], &[("other-value", 7, &b)]]);
     let stage = Stage::with_registry(pair.source.url());
     stage.create("ids", 6, &[("cleanup.policy", "compact")]);
@@ -38,9 +40,9 @@ fn ids_are_translated_in_values_keys_and_headers_and_the_partition_is_kept() {
 
     stage.run(&format!("run {job} --until-end")).expect(0, &[]);
     let copies = stage.read("out.ids");
-    assert!(copies.iter().all(|it| it.partition == 4 && it.key == Some(vec![0, 0, 0, 0, 8, 0x54])));
+    assert!(copies.iter().all(|copy| copy.partition == 4 && copy.key == Some(vec![0, 0, 0, 0, 8, 0x54])));
     assert_eq!(
-        copies.iter().map(|it| it.value.clone()).collect::<Vec<_>>(),
+        copies.iter().map(|copy| copy.value.clone()).collect::<Vec<_>>(),
         [Some(vec![0, 0, 0, 0, 9, 2]), Some(vec![2]), None]
     );
     assert_eq!(copies[1].headers[0].1, Some(frame(9).to_vec()));
@@ -60,7 +62,10 @@ fn history_is_registered_in_order_whatever_the_order_of_records() {
         ))
         .expect(0, &[]);
     assert_eq!(pair.ids("out.order-value"), [1, 2]);
-    assert_eq!(stage.read("out.order").into_iter().map(|it| it.value.unwrap()[4]).collect::<Vec<_>>(), [2, 1, 2]);
+    assert_eq!(
+        stage.read("out.order").into_iter().map(|record| record.value.unwrap()[4]).collect::<Vec<_>>(),
+        [2, 1, 2]
+    );
 }
 
 #[test]
@@ -73,7 +78,9 @@ fn a_clash_is_found_before_the_first_write_and_an_import_can_be_repeated() {
 
     let pair = Pair::new([source, &[]]);
     pair.migrate("--preserve-ids --apply").expect(0, &["Registered 2 versions"]);
-    assert!(pair.writes().iter().all(|it| !it.starts_with("PUT /mode") || it.ends_with("-value?force=true")));
+    assert!(
+        pair.writes().iter().all(|request| !request.starts_with("PUT /mode") || request.ends_with("-value?force=true"))
+    );
     pair.migrate("--preserve-ids --apply").expect(0, &["Registered 0 versions"]);
     assert_eq!((pair.writes(), pair.ids("a-value"), pair.ids("b-value")), (vec![], vec![3], vec![24]));
     assert!(pair.takes_new_schemas("b-value"));
@@ -86,7 +93,7 @@ fn a_clash_is_found_before_the_first_write_and_an_import_can_be_repeated() {
 #[test]
 fn the_mode_is_restored_after_a_failure_and_after_an_interrupt() {
     let schemas: Vec<_> = (0..30).map(|n| one(&format!("R{n}"), "int")).collect();
-    let source: Vec<_> = (1..).zip(&schemas).map(|(id, it)| ("s-value", id, it.as_str())).collect();
+    let source: Vec<_> = (1..).zip(&schemas).map(|(id, schema)| ("s-value", id, schema.as_str())).collect();
     let pair = Pair::new([&source, &[]]);
     pair.servers[1].fail_matching("POST /subjects/s-value/versions", 500);
     pair.migrate("--preserve-ids --apply").expect(2, &["500"]);
@@ -105,7 +112,8 @@ fn the_mode_is_restored_after_a_failure_and_after_an_interrupt() {
 
 #[test]
 fn a_registry_without_import_is_refused_before_anything_is_written() {
-    let (pair, stage) = (Pair::new([&[("no-import-value", 900, &one("A", "int"))], &[]]), Stage::new());
+    let pair = Pair::new([&[("no-import-value", 900, &one("A", "int"))], &[]]);
+    let stage = Stage::new();
     let line = format!(
         "migrate --preserve-ids --apply --registry {} --set target.schema.registry.url={}",
         pair.source.url(),

@@ -15,8 +15,10 @@ const TOPIC: &str = "mv.shop.public.orders";
 
 #[test]
 fn the_debezium_shop_moves_is_killed_resumes_verifies_and_cuts_over() {
-    let (kafka, apicurio) = (Kafka::start(1, ""), Apicurio::start());
-    let (source, target) = (Stage::new(), Stage::on(&kafka.address, &apicurio.url));
+    let kafka = Kafka::start(1, "");
+    let apicurio = Apicurio::start();
+    let source = Stage::new();
+    let target = Stage::on(&kafka.address, &apicurio.url);
     (0..3).for_each(|n| drop(target.register(&format!("taken-{n}"), &record(&format!("T{n}"), &[]))));
     let topics = source.load("shop-debezium", "mv.");
     let once = source.read(TOPIC);
@@ -38,14 +40,17 @@ fn the_debezium_shop_moves_is_killed_resumes_verifies_and_cuts_over() {
     source.run(&format!("replay {job} --apply")).expect(0, &["holds no dead letter"]);
     let report = source.run(&format!("verify {job} --format json")).expect(0, &[]).json();
     assert_shape("verify", &report);
-    let matched: u64 = report["topics"].as_array().unwrap().iter().map(|it| it["matched"].as_u64().unwrap()).sum();
-    assert_eq!(matched as usize, topics.iter().map(|it| source.read(it).len()).sum::<usize>());
+    let matched: u64 =
+        report["topics"].as_array().unwrap().iter().map(|topic| topic["matched"].as_u64().unwrap()).sum();
+    assert_eq!(matched as usize, topics.iter().map(|topic| source.read(topic).len()).sum::<usize>());
     assert_ne!(source.read(TOPIC)[0].key, target.read(TOPIC)[0].key, "the ids differ");
 
     let positions = [700, 0, 31];
     source.commit("billing", TOPIC, &positions);
     source.run(&format!("offsets {job} --groups-regex billing --apply")).expect(0, &["Committed 3 offsets"]);
-    let (consumer, mut seen, mut ended) = (target.consumer("billing"), BTreeSet::new(), BTreeSet::new());
+    let consumer = target.consumer("billing");
+    let mut seen = BTreeSet::new();
+    let mut ended = BTreeSet::new();
     consumer.subscribe(&[TOPIC]).unwrap();
     while ended.len() < 3 {
         match consumer.poll(Duration::from_secs(1)) {
@@ -56,10 +61,10 @@ fn the_debezium_shop_moves_is_killed_resumes_verifies_and_cuts_over() {
             _ => {}
         }
     }
-    let size = |partition| 401 * once.iter().filter(|it| it.partition == partition).count() as i64;
-    let unread = (0..)
-        .zip(positions)
-        .flat_map(|(partition, from)| (from..size(partition)).map(move |it| format!("{TOPIC}:{partition}:{it}")));
+    let size = |partition| 401 * once.iter().filter(|record| record.partition == partition).count() as i64;
+    let unread = (0..).zip(positions).flat_map(|(partition, from)| {
+        (from..size(partition)).map(move |offset| format!("{TOPIC}:{partition}:{offset}"))
+    });
     assert!(unread.collect::<BTreeSet<_>>() == seen, "a record was skipped or is read again");
     assert!(report["topics"].as_array().unwrap().iter().all(|topic| topic["repeated"] == 0));
 }

@@ -100,7 +100,8 @@ fn a_role_is_assumed() {
         );
         if is_ours { ("200 OK".into(), answer) } else { ("403 No".into(), String::new()) }
     });
-    let (stage, endpoint) = (stage("role", 1), format!("http://127.0.0.1:{port}"));
+    let stage = stage("role", 1);
+    let endpoint = format!("http://127.0.0.1:{port}");
     let variables = [&KEYS[..], &[("AWS_ENDPOINT_URL_STS", &endpoint)]].concat();
     let login =
         |role: &str| java_login(&format!("awsRoleArn=\"arn:aws:iam::123456789012:role/{role}\" awsRoleExternalId=x1"));
@@ -117,7 +118,8 @@ fn a_run_outlives_its_tokens() {
         let credentials = json!({ "AccessKeyId": "ASIATASK", "SecretAccessKey": "hunter2-ASIATASK", "Token": "t", "Expiration": end.to_string() });
         ("200 OK".into(), credentials.to_string())
     });
-    let (stage, url) = (stage("long", 1), format!("http://127.0.0.1:{port}/credentials"));
+    let stage = stage("long", 1);
+    let url = format!("http://127.0.0.1:{port}/credentials");
     let running = start(&stage.folder, "run", "long", &java_login(""), &[("AWS_CONTAINER_CREDENTIALS_FULL_URI", &url)]);
     wait_until("the first token has expired", || ISSUED.load(Relaxed) >= 4);
     stage.produce(&numbered("long", 1, 3..5));
@@ -129,7 +131,8 @@ fn a_run_outlives_its_tokens() {
 
 #[test]
 fn a_login_that_cannot_work_says_why() {
-    let (folder, login) = (Folder::new(), java_login(""));
+    let folder = Folder::new();
+    let login = java_login("");
     let run = |login: &str, variables: &[(&str, &str)], why: &str| {
         expect(start(&folder, "plan", "t", login, variables), 2, &[why])
     };

@@ -10,13 +10,14 @@ use crate::support::{Stage, assert_shape, numbered, wait_until};
 
 /// A source of 110 records that the job has passed up to 105, and a target with copies of `sources`.
 fn scene(topic: &str, sources: &[Option<i64>]) -> (Stage, String) {
-    let (stage, target) = (Stage::with_registry("http://127.0.0.1:1"), format!("out.{topic}"));
-    [topic, &target].into_iter().for_each(|it| stage.create(it, 1, &[]));
+    let stage = Stage::with_registry("http://127.0.0.1:1");
+    let target = format!("out.{topic}");
+    [topic, &target].into_iter().for_each(|topic_name| stage.create(topic_name, 1, &[]));
     stage.produce(&numbered(topic, 1, 0..110));
     let copy = |(index, source): (i64, &Option<i64>)| {
         let headers = source
             .iter()
-            .map(|it| ("reschema.source".to_owned(), Some(format!("{topic}:0:{it}").into_bytes())))
+            .map(|offset| ("reschema.source".to_owned(), Some(format!("{topic}:0:{offset}").into_bytes())))
             .collect();
         CapturedRecord { topic: target.clone(), timestamp: 50 - index, headers, ..Default::default() }
     };
@@ -69,7 +70,9 @@ fn a_group_that_is_live_or_ahead_or_would_move_backwards_is_refused() {
             .create()
             .unwrap();
         member.subscribe(&["refuse"]).unwrap();
-        wait_until("the member reads", || member.poll(Duration::from_millis(50)).is_some_and(|it| it.is_ok()));
+        wait_until("the member reads", || {
+            member.poll(Duration::from_millis(50)).is_some_and(|message| message.is_ok())
+        });
         apply(&group, "has live members");
         assert_eq!(stage.committed(&group, "out.refuse"), None);
     }

@@ -21,7 +21,8 @@ fn counts(stage: &Stage, job: &str, status: i32) -> Value {
 
 #[test]
 fn records_that_were_deleted_unread_are_missing_unless_the_job_skips_gaps() {
-    let (stage, job) = (Stage::schemaless(), json_job("unread"));
+    let stage = Stage::schemaless();
+    let job = json_job("unread");
     stage.create("unread", 2, &[]);
     stage.produce(&numbered("unread", 2, 0..100));
     stage.run(&format!("run {job} --until-end")).expect(0, &[]);
@@ -54,7 +55,8 @@ fn a_topic_that_the_job_has_not_copied_fails_the_proof() {
 
 #[test]
 fn an_open_transaction_that_hides_copies_is_waited_for() {
-    let (stage, job) = (Stage::schemaless(), json_job("hidden"));
+    let stage = Stage::schemaless();
+    let job = json_job("hidden");
     stage.create("hidden", 1, &[]);
     stage.produce(&numbered("hidden", 1, 0..3));
     stage.run(&format!("run {job} --until-end")).expect(0, &[]);
@@ -219,7 +221,8 @@ fn a_repeat_whose_first_copy_has_expired_is_not_out_of_order() {
 
 #[test]
 fn ranges_without_a_record_are_read_to_their_ends_in_every_topic() {
-    let (stage, timeout) = (Stage::schemaless(), Duration::from_secs(60));
+    let stage = Stage::schemaless();
+    let timeout = Duration::from_secs(60);
     let topics = ["void-a", "void-b", "void-c"];
     topics.iter().for_each(|topic| stage.create(topic, 1, &[]));
     let producer: BaseProducer = stage.client().set("transactional.id", "void").create().unwrap();

@@ -19,17 +19,20 @@ fn items(list: &Value) -> &[Value] {
 }
 
 fn codes(report: &Value) -> BTreeSet<String> {
-    let name = |it: &Value| format!("{} {}", it["topic"].as_str().unwrap_or("job"), it["code"].as_str().unwrap());
+    let name = |finding: &Value| {
+        format!("{} {}", finding["topic"].as_str().unwrap_or("job"), finding["code"].as_str().unwrap())
+    };
     items(&report["findings"]).iter().map(name).collect()
 }
 
 #[test]
 fn both_captures_are_planned_repaired_and_compiled() {
     let stage = Stage::new();
-    let (tables, _) = (stage.load("shop-jdbc", "p."), stage.load("shop-debezium", "p."));
+    let tables = stage.load("shop-jdbc", "p.");
+    let _ = stage.load("shop-debezium", "p.");
     let subjects = stage.registry.subjects().unwrap();
-    let (jdbc, debezium) =
-        (r"--topics-regex p\.shop-.* --to new.${topic}", r"--topics-regex p\.shop\..* --to new.${topic}");
+    let jdbc = r"--topics-regex p\.shop-.* --to new.${topic}";
+    let debezium = r"--topics-regex p\.shop\..* --to new.${topic}";
     assert_snapshot("jdbc.txt", &stage.run(&format!("plan {jdbc} --namespace com.shop")).expect(0, &[]).out);
     assert_snapshot(
         "debezium.txt",
@@ -40,9 +43,10 @@ fn both_captures_are_planned_repaired_and_compiled() {
         &stage.run("plan --topics p.shop.public.page_views --to new.views --flatten --detail").expect(0, &[]).out,
     );
     let looked = stage.run(&format!("plan {debezium} --flatten --scan --sample 1 --format json")).expect(0, &[]).json();
-    let sum = |key: &str| items(&looked["topics"]).iter().map(|it| it["scan"][key].as_u64().unwrap()).sum::<u64>();
+    let sum =
+        |key: &str| items(&looked["topics"]).iter().map(|topic| topic["scan"][key].as_u64().unwrap()).sum::<u64>();
     assert_eq!([sum("records"), sum("tombstones"), sum("bad")], [430, 40, 0]);
-    assert!(items(&looked["topics"]).iter().all(|it| items(&it["samples"]).len() == 1));
+    assert!(items(&looked["topics"]).iter().all(|topic| items(&topic["samples"]).len() == 1));
 
     stage.folder.write("jdbc", std::fs::read(path("examples/jobs/repair.properties")).unwrap());
     stage
@@ -52,14 +56,15 @@ fn both_captures_are_planned_repaired_and_compiled() {
     stage.run(&format!("plan -c debezium {debezium} --export schemas")).expect(0, &[]);
     assert_eq!((stage.registry.subjects().unwrap(), stage.partitions("new.p.shop-orders")), (subjects, 0));
 
-    let files: Vec<_> = stage.folder.list("schemas").iter().map(|it| stage.folder.path("schemas").join(it)).collect();
+    let files: Vec<_> =
+        stage.folder.list("schemas").iter().map(|file| stage.folder.path("schemas").join(file)).collect();
     assert_eq!(files.len(), 17);
     let sources = ask_java([json!({ "ask": "generate", "files": files, "into": stage.folder.path("java") })]).remove(0);
     assert!(items(&sources).len() >= 17);
     succeed(
         Command::new("javac")
             .args(["-proc:none", "-cp", &class_path(&SERVICES)])
-            .args(items(&sources).iter().map(|it| it.as_str().unwrap())),
+            .args(items(&sources).iter().map(|source| source.as_str().unwrap())),
     );
 
     stage.run(&format!("run -c jdbc {jdbc} --until-end")).expect(0, &[]);
@@ -71,10 +76,12 @@ fn both_captures_are_planned_repaired_and_compiled() {
             .versions(&subject)
             .unwrap()
             .into_iter()
-            .map(|it| stage.registry.version(&subject, it).unwrap().unwrap());
-        let schemas: BTreeMap<_, _> = versions.map(|it| (it.id.to_be_bytes().to_vec(), it.schema.text)).collect();
+            .map(|number| stage.registry.version(&subject, number).unwrap().unwrap());
+        let schemas: BTreeMap<_, _> =
+            versions.map(|version| (version.id.to_be_bytes().to_vec(), version.schema.text)).collect();
         for (before, after) in stage.read(&topic).into_iter().zip(stage.read(&format!("new.{topic}"))) {
-            let (before, after) = (before.value.unwrap(), after.value.unwrap());
+            let before = before.value.unwrap();
+            let after = after.value.unwrap();
             assert_eq!(before[5..], after[5..]);
             questions += &format!("{}\n", json!({ "schema": schemas[&after[1..5]], "hex": hex::encode(&after[5..]) }));
         }
@@ -86,7 +93,8 @@ fn both_captures_are_planned_repaired_and_compiled() {
 fn every_problem_is_reported_at_once() {
     let registry = RegistryServer::start().unwrap();
     let stage = Stage::with_registry(&registry.url());
-    let (int, text) = (r#""int""#, r#""string""#);
+    let int = r#""int""#;
+    let text = r#""string""#;
     let nested = |name: &str, leaf: &str| record(name, &[("a", &record(&format!("{name}In"), &[("b", leaf)]))]);
     let histories = [
         ("all-clash", vec![record("C", &[("a", &record("A", &[("b", int)])), ("a_b", int)])]),
@@ -112,7 +120,7 @@ fn every_problem_is_reported_at_once() {
     for (topic, history) in &histories {
         stage.create(topic, 2, &[]);
         stage.registry.set_level(&format!("{topic}-value"), Level::None).unwrap();
-        history.iter().for_each(|it| drop(stage.register(&format!("{topic}-value"), it)));
+        history.iter().for_each(|schema| drop(stage.register(&format!("{topic}-value"), schema)));
     }
     stage.register("all-keyed-key", &nested("Key", int));
     stage.registry.set_level("to.all-history-value", Level::Backward).unwrap();
@@ -158,7 +166,7 @@ fn every_problem_is_reported_at_once() {
         json!([scan["records"], scan["unframed"], scan["bad"], scan["ids"][1]]),
         json!([3, 1, 2, {"part": "value", "id": "2313", "records": 1, "missing": true}])
     );
-    assert!(registry.take_requests().iter().all(|it| it.starts_with("GET ")));
+    assert!(registry.take_requests().iter().all(|request| request.starts_with("GET ")));
     assert_snapshot(
         "problems.txt",
         &stage.run(command).expect(1, &[]).out.replace(&registry.url(), "REGISTRY").replace(&stage.kafka, "KAFKA"),
@@ -169,7 +177,7 @@ fn every_problem_is_reported_at_once() {
     );
 
     let documented = std::fs::read_to_string(path("docs/plan.md")).unwrap();
-    assert!(expected.iter().all(|it| documented.contains(&format!("`{}`", it.split_once(' ').unwrap().1))));
+    assert!(expected.iter().all(|problem| documented.contains(&format!("`{}`", problem.split_once(' ').unwrap().1))));
 }
 
 #[test]
@@ -180,7 +188,7 @@ fn run_registers_what_plan_predicts() {
         &["ExtractField$Value field=kept", "RenameTypes$Key regex=gen(.*) replacement=new$1"],
         &["RegexRouter regex=(.*)[0-9] replacement=$1", "Flatten$Value"],
     ];
-    let topics: Vec<_> = (0..24).map(|it| format!("drawn-{it}")).collect();
+    let topics: Vec<_> = (0..24).map(|number| format!("drawn-{number}")).collect();
     let mut actions = BTreeSet::new();
     for (round, steps) in chains.into_iter().enumerate() {
         let registry = RegistryServer::start().unwrap();
@@ -230,9 +238,10 @@ fn run_registers_what_plan_predicts() {
                 }
             }
         }
-        let subjects = stage.registry.subjects().unwrap().into_iter().filter(|it| it.starts_with('r'));
+        let subjects = stage.registry.subjects().unwrap().into_iter().filter(|subject| subject.starts_with('r'));
         assert!(
-            !predicted.is_empty() && predicted == subjects.map(|it| (it.clone(), stage.history(&it))).collect(),
+            !predicted.is_empty()
+                && predicted == subjects.map(|subject| (subject.clone(), stage.history(&subject))).collect(),
             "round {round}"
         );
         assert!(!stage.run(&format!("plan {job}")).out.contains(r#""action": "register""#));

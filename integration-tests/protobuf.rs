@@ -41,7 +41,7 @@ fn a_record_keeps_its_message_when_the_target_folds_a_map_entry_away() {
     stage.run(&format!("run {job} --until-end")).expect(0, &[]);
     assert!(!pair.target.version("out.ledger-value", 1).unwrap().unwrap().schema.text.contains("TagsEntry"));
     let mut copies = stage.read("out.ledger");
-    let values: Vec<_> = copies.iter().map(|it| it.value.clone().unwrap()).collect();
+    let values: Vec<_> = copies.iter().map(|copy| copy.value.clone().unwrap()).collect();
     assert_eq!(
         values,
         [&[0, 0, 0, 0, 8, 4, 0, 0, 8, 42][..], &[0, 0, 0, 0, 8, 4, 0, 2, 8, 42], &[0, 0, 0, 0, 8, 0], &[8, 42]]
@@ -51,7 +51,7 @@ fn a_record_keeps_its_message_when_the_target_folds_a_map_entry_away() {
 
     // A copy that has only its id changed makes a debit a credit.
     copies[0].value.as_mut().unwrap()[7] = 2;
-    copies.iter_mut().for_each(|it| it.topic = "naive.ledger".into());
+    copies.iter_mut().for_each(|copy| copy.topic = "naive.ledger".into());
     stage.create("naive.ledger", 1, &[]);
     stage.produce(&copies);
     let job = job.replace("out.", "naive.");
@@ -147,7 +147,10 @@ fn equal_texts_with_other_imports_stay_apart_although_the_target_numbers_the_imp
         stage.produce(&[4, 5].map(|id| avro("twins", &frame(id), &[0])));
         stage.run(&format!("run {job} --until-end")).expect(0, &[]);
     }
-    assert_eq!(stage.read("out.twins").into_iter().map(|it| it.value.unwrap()[4]).collect::<Vec<_>>(), [3, 4, 3, 4]);
+    assert_eq!(
+        stage.read("out.twins").into_iter().map(|record| record.value.unwrap()[4]).collect::<Vec<_>>(),
+        [3, 4, 3, 4]
+    );
     stage.run(&format!("verify {job}")).expect(0, &["4 records matched"]);
     pair.servers[1].redirect("/schemas/ids/3?subject=out.twins-value", "/schemas/ids/4");
     stage.run(&format!("verify {job}")).expect(1, &["2 different"]);

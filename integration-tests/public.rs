@@ -15,9 +15,10 @@ fn root() -> PathBuf {
 }
 
 fn files(extension: &str) -> Vec<PathBuf> {
-    let folders = std::fs::read_dir(root()).unwrap().map(|it| it.unwrap().path()).filter(|it| it.is_dir());
-    let files = folders.flat_map(|it| std::fs::read_dir(it).unwrap()).map(|it| it.unwrap().path());
-    let files: Vec<_> = files.filter(|it| it.extension().is_some_and(|it| it == extension)).collect();
+    let folders =
+        std::fs::read_dir(root()).unwrap().map(|entry| entry.unwrap().path()).filter(|folder| folder.is_dir());
+    let files = folders.flat_map(|folder| std::fs::read_dir(folder).unwrap()).map(|entry| entry.unwrap().path());
+    let files: Vec<_> = files.filter(|file| file.extension().is_some_and(|actual| actual == extension)).collect();
     assert!(!files.is_empty());
     files
 }
@@ -26,12 +27,13 @@ fn files(extension: &str) -> Vec<PathBuf> {
 #[ignore = "needs RESCHEMA_PUBLIC_FILES"]
 fn containers_are_copied_and_flattened() {
     for file in files("avro") {
-        let (input, folder) = (std::fs::read(&file).unwrap(), Folder::new());
+        let input = std::fs::read(&file).unwrap();
+        let folder = Folder::new();
         folder.write("in", &input).run("file in copy").expect(0, &[]);
         folder.run("file --flatten in flat").expect(0, &[]);
         let reader = Reader::new(&input[..]).unwrap();
         let codec = Codec::new(&reader.writer_schema().canonical_form());
-        let flat: Vec<_> = reader.map(|it| plain(&codec.flatten(it.unwrap(), "_"))).collect();
+        let flat: Vec<_> = reader.map(|value| plain(&codec.flatten(value.unwrap(), "_"))).collect();
         assert!(
             values(&folder.read("copy")) == values(&input) && values(&folder.read("flat")) == flat,
             "{}",
@@ -44,7 +46,8 @@ fn containers_are_copied_and_flattened() {
 #[ignore = "needs RESCHEMA_PUBLIC_FILES"]
 fn schemas_keep_their_meaning() {
     for file in files("avsc") {
-        let (input, folder) = (std::fs::read_to_string(&file).unwrap(), Folder::new());
+        let input = std::fs::read_to_string(&file).unwrap();
+        let folder = Folder::new();
         let printed = folder.write("in", &input).run("schema in").expect(0, &[]).out;
         // One file has a comment, which only Java's parser and ours take.
         if let Ok(original) = apache_avro::Schema::parse_str(&input) {
@@ -64,7 +67,8 @@ fn schemas_keep_their_meaning() {
 #[ignore = "needs RESCHEMA_PUBLIC_FILES"]
 fn connector_configurations_load() {
     let lines = std::fs::read_to_string(root().join("connector-configs.jsonl")).unwrap();
-    let (folder, mut refusals) = (Folder::new(), Vec::new());
+    let folder = Folder::new();
+    let mut refusals = Vec::new();
     folder.write("s.avsc", record("R", &[("id", r#""int""#)]));
     for line in lines.lines() {
         let entry: serde_json::Value = serde_json::from_str(line).unwrap();

@@ -196,7 +196,9 @@ enum Job {
 
 /// Makes all attempts side by side, each as a new user, and reports every one that goes wrong.
 fn check(command: &str, kind: Job, attempts: &[Attempt]) {
-    let (mut logins, mut grants, mut topics) = (Vec::new(), Vec::new(), Vec::new());
+    let mut logins = Vec::new();
+    let mut grants = Vec::new();
+    let mut topics = Vec::new();
     for attempt in attempts {
         let user = BROKER.new_user();
         let job = if matches!(kind, Job::Finished) { FINISHED_JOB.to_owned() } else { format!("job-of-{user}") };
@@ -285,12 +287,12 @@ fn a_check_against_a_topic_needs_only_to_read_it() {
     let schema = reschema_testkit::path("examples/order.avsc");
     for granted in [Some(Read), Some(Describe), None] {
         let user = BROKER.new_user();
-        BROKER.grant(&Vec::from_iter(granted.map(|it| format!("{user} {}", in_words((it, Source), "")))));
+        BROKER.grant(&Vec::from_iter(granted.map(|operation| format!("{user} {}", in_words((operation, Source), "")))));
         let finished = BROKER.run_as(&user, &format!("check {} --against-topic orders", schema.display()));
         if granted == Some(Read) {
             finished.expect(0, &["Read 11 records"]);
         } else {
-            assert_names_one_of(finished, &[Read, Describe].map(|it| in_words((it, Source), "")));
+            assert_names_one_of(finished, &[Read, Describe].map(|operation| in_words((operation, Source), "")));
         }
     }
 }
@@ -416,7 +418,8 @@ fn applying_offsets_needs_just_the_listed_rights() {
 
 #[test]
 fn offsets_does_not_leave_out_a_topic_whose_target_it_may_not_see() {
-    let (stage, user) = (BROKER.stage(), BROKER.new_user());
+    let stage = BROKER.stage();
+    let user = BROKER.new_user();
     for topic in ["seen", "unseen"] {
         stage.create(topic, 1, &[]);
         stage.produce(&numbered(topic, 1, 0..5));
@@ -443,7 +446,8 @@ fn a_compacted_target_is_read_for_other_jobs_records_and_without_the_right_that_
         stage.produce(&numbered_with_keys(topic, 1, 0..3));
     }
     BROKER.run_as_admin("run --name stock --topics stock --to latest --until-end").expect(0, &[]);
-    let (reader, writer) = (BROKER.new_user(), BROKER.new_user());
+    let reader = BROKER.new_user();
+    let writer = BROKER.new_user();
     let mut grants = vec![format!("{reader} Read on topic latest")];
     for right in [
         "Read on topic prices",

@@ -55,7 +55,7 @@ fn run(command: &str, job: &str, status: i32, words: &[&str]) -> Finished {
     let all = format!("{}{}", finished.out, finished.err);
     let encoded = ["me:", "id:"].map(|user| STANDARD.encode(format!("{user}{SECRET}")));
     assert!(
-        !all.contains(SECRET) && !all.contains("PRIVATE KEY") && !encoded.iter().any(|it| all.contains(it)),
+        !all.contains(SECRET) && !all.contains("PRIVATE KEY") && !encoded.iter().any(|secret| all.contains(secret)),
         "a secret is in:\n{all}"
     );
     finished
@@ -66,7 +66,7 @@ fn issuer() -> String {
     let port = serve(None, |request| {
         let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
         let [head, claims] = [json!({ "alg": "none" }), json!({ "sub": "me", "iat": now, "exp": now + 3600 })]
-            .map(|it| URL_SAFE_NO_PAD.encode(it.to_string()));
+            .map(|part| URL_SAFE_NO_PAD.encode(part.to_string()));
         match request.contains(&STANDARD.encode(format!("id:{SECRET}")))
             && request.contains("grant_type=client_credentials")
         {
@@ -119,8 +119,8 @@ fn a_broker_is_reached_over_mutual_tls_with_scram_plain_and_oauth_and_logins_are
         "OAUTHBEARER",
         &format!("oauthbearer.OAuthBearerLoginModule required clientId='id' clientSecret='{SECRET}'"),
     ) + &format!("\nsource.sasl.oauthbearer.token.endpoint.url={}", issuer());
-    let (trust, identity) =
-        (store("source.", "truststore", "trust-server.p12"), store("source.", "keystore", "client.p12"));
+    let trust = store("source.", "truststore", "trust-server.p12");
+    let identity = store("source.", "keystore", "client.p12");
     let one_line = |pem: Vec<u8>| String::from_utf8(pem).unwrap().replace(['\r', '\n'], " ");
     let key = opened("client.p12")
         .pkey
@@ -179,7 +179,8 @@ fn a_broker_is_reached_over_mutual_tls_with_scram_plain_and_oauth_and_logins_are
 
 #[test]
 fn a_registry_is_reached_over_mutual_tls_with_oauth_and_no_redirect_is_followed() {
-    let (mut tls, server) = (SslAcceptor::mozilla_intermediate_v5(SslMethod::tls()).unwrap(), opened("server.p12"));
+    let mut tls = SslAcceptor::mozilla_intermediate_v5(SslMethod::tls()).unwrap();
+    let server = opened("server.p12");
     tls.set_certificate(&server.cert.unwrap()).and_then(|()| tls.set_private_key(&server.pkey.unwrap())).unwrap();
     tls.set_ca_file(STORES.path("client.pem")).unwrap();
     tls.set_verify(SslVerifyMode::PEER | SslVerifyMode::FAIL_IF_NO_PEER_CERT);
@@ -190,8 +191,9 @@ fn a_registry_is_reached_over_mutual_tls_with_oauth_and_no_redirect_is_followed(
         }
     });
     let prefix = "source.schema.registry.";
-    let (trust, identity, issuer) =
-        (store(prefix, "truststore", "trust-server.p12"), store(prefix, "keystore", "client.p12"), issuer());
+    let trust = store(prefix, "truststore", "trust-server.p12");
+    let identity = store(prefix, "keystore", "client.p12");
+    let issuer = issuer();
     let job = |secret: &str, tls: &str| {
         format!(
             "{prefix}url=https://127.0.0.1:{port}\n{prefix}max.retries=0\n{prefix}bearer.auth.credentials.source=OAUTHBEARER\n\
@@ -222,7 +224,8 @@ fn a_registry_is_reached_over_mutual_tls_with_oauth_and_no_redirect_is_followed(
 
 #[test]
 fn no_security_key_is_dropped_and_no_refusal_shows_a_secret() {
-    let (jks, jceks) = (store("source.", "keystore", "client.jks"), store("source.", "keystore", "client.jceks"));
+    let jks = store("source.", "keystore", "client.jks");
+    let jceks = store("source.", "keystore", "client.jceks");
     let wrong = store("source.", "keystore", "client.p12").replace(SECRET, "not-hunter2");
     for (job, why) in [
         (jceks.as_str(), "keytool -importkeystore"),
@@ -251,7 +254,8 @@ fn no_security_key_is_dropped_and_no_refusal_shows_a_secret() {
 
 #[test]
 fn a_damaged_jks_store_is_an_error() {
-    let (whole, folder) = (STORES.read("client.jks"), Folder::new());
+    let whole = STORES.read("client.jks");
+    let folder = Folder::new();
     let cut = (4..whole.len()).step_by(97).map(|length| whole[..length].to_vec());
     let overwritten = (8..120).step_by(8).map(|at| [&whole[..at], &[0xff; 4], &whole[at + 4..]].concat());
     for damaged in cut.chain(overwritten) {

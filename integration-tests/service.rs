@@ -22,7 +22,8 @@ fn plain_stage(topic: &str) -> Stage {
 #[test]
 fn a_dead_letter_keeps_the_original_and_says_why() {
     for delivery in ["at-least-once", "exactly-once"] {
-        let (stage, mut records) = (plain_stage(delivery), numbered(delivery, 1, 0..3));
+        let stage = plain_stage(delivery);
+        let mut records = numbered(delivery, 1, 0..3);
         records[1] = CapturedRecord {
             key: Some(vec![0xff]),
             value: Some(b"{oops".to_vec()),
@@ -46,7 +47,14 @@ fn a_dead_letter_keeps_the_original_and_says_why() {
         );
         let header = |name: &str| {
             String::from_utf8(
-                letter.headers.iter().find(|it| it.0 == format!("__connect.errors.{name}")).unwrap().1.clone().unwrap(),
+                letter
+                    .headers
+                    .iter()
+                    .find(|header| header.0 == format!("__connect.errors.{name}"))
+                    .unwrap()
+                    .1
+                    .clone()
+                    .unwrap(),
             )
             .unwrap()
         };
@@ -76,7 +84,8 @@ fn a_dead_letter_that_is_not_acknowledged_is_not_committed() {
 
 #[test]
 fn a_gap_is_skipped_only_on_request() {
-    let (stage, job) = (plain_stage("skip"), format!("run {} --until-end", json_job("skip")));
+    let stage = plain_stage("skip");
+    let job = format!("run {} --until-end", json_job("skip"));
     stage.produce(&numbered("skip", 1, 0..9));
     stage.create("out.skip", 1, &[]);
     stage.commit("skip", "skip", &[3]);
@@ -109,13 +118,14 @@ fn a_new_partition_is_read_and_the_target_grows_with_it() {
     block_on(stage.admin.create_partitions([&NewPartitions::new("grow", 2)], &AdminOptions::new())).unwrap();
     wait_until("the partition is listed", || stage.partitions("grow") == 2);
     stage.produce(&numbered("grow", 2, 1..2));
-    wait_until("the second record is copied", || stage.read("out.grow").iter().any(|it| it.partition == 1));
+    wait_until("the second record is copied", || stage.read("out.grow").iter().any(|record| record.partition == 1));
     job.signal("TERM").expect(0, &[]);
 }
 
 #[test]
 fn an_open_transaction_and_a_fresh_start_into_a_filled_target_are_warned_of() {
-    let (stage, timeout) = (plain_stage("held"), Duration::from_secs(60));
+    let stage = plain_stage("held");
+    let timeout = Duration::from_secs(60);
     stage.create("out.held", 1, &[]);
     stage.produce(&[numbered("held", 1, 0..1), numbered("out.held", 1, 0..1)].concat());
     let producer: BaseProducer = stage.client().set("transactional.id", "held").create().unwrap();
@@ -130,7 +140,8 @@ fn an_open_transaction_and_a_fresh_start_into_a_filled_target_are_warned_of() {
 
 #[test]
 fn offsets_that_a_dead_instance_left_in_a_transaction_are_waited_for() {
-    let (topics, timeout) = (["pending.service", "pending.batch", "pending.later"], Duration::from_secs(60));
+    let topics = ["pending.service", "pending.batch", "pending.later"];
+    let timeout = Duration::from_secs(60);
     // This one is running already, so it meets the transaction as a member of its group.
     let job = json_job(topics[2]).replace("--topics ", "--topics-regex ");
     let member = Stage::schemaless().start(&format!("run {job} --set delivery=exactly-once"));
@@ -149,7 +160,8 @@ fn offsets_that_a_dead_instance_left_in_a_transaction_are_waited_for() {
     }
     let start =
         |at: usize, flag| stages[at].start(&format!("run {} --set delivery=exactly-once {flag}", json_job(topics[at])));
-    let (service, batch) = (start(0, ""), start(1, "--until-end"));
+    let service = start(0, "");
+    let batch = start(1, "--until-end");
     member.send("CONT");
     wait_until("the member lets its group go on", || member.log("err").contains("rejoining the consumer group"));
     dead.abort_transaction(timeout).unwrap();
@@ -180,14 +192,14 @@ fn instances_that_register_one_history_at_once_leave_it_in_order() {
     let stage = Stage::with_registry(&registry.url());
     stage.create("race", 1, &[]);
     let versions: Vec<_> = (0..12).map(|n| record("R", &[]).replacen('{', &format!(r#"{{"doc":"v{n}","#), 1)).collect();
-    versions.iter().for_each(|it| drop(stage.register("race-value", it)));
+    versions.iter().for_each(|version| drop(stage.register("race-value", version)));
     registry.set_latency(Duration::from_millis(5));
     [(); 4]
         .map(|()| stage.start("run --name race --topics race --to out.race --namespace n --until-end"))
         .into_iter()
-        .for_each(|it| drop(it.finish().expect(0, &[])));
+        .for_each(|job| drop(job.finish().expect(0, &[])));
     let docs = |texts: &[String]| {
-        texts.iter().map(|it| serde_json::from_str::<Value>(it).unwrap()["doc"].clone()).collect::<Vec<_>>()
+        texts.iter().map(|text| serde_json::from_str::<Value>(text).unwrap()["doc"].clone()).collect::<Vec<_>>()
     };
     assert_eq!(docs(&stage.history("out.race-value")), docs(&versions));
 }
@@ -208,7 +220,7 @@ fn a_paused_topic_and_an_outage_show_in_health_metrics_and_logs_and_both_pass() 
     let job = stage.start(&format!(
         "run --name seen --topics-regex seen-. --to out.${{topic}} --log-format json --set http.listen=127.0.0.1:{port}"
     ));
-    let shows = |line: &str| wait_until(line, || get(port, "/metrics").lines().any(|it| it == line));
+    let shows = |line: &str| wait_until(line, || get(port, "/metrics").lines().any(|metric| metric == line));
     shows(r#"reschema_records_total{outcome="written",topic="seen-a"} 1"#);
     shows(r#"reschema_bytes_total{direction="read",topic="seen-a"} 6"#);
     shows(r#"reschema_topic_paused{topic="seen-b"} 1"#);
@@ -237,9 +249,9 @@ fn a_paused_topic_and_an_outage_show_in_health_metrics_and_logs_and_both_pass() 
     shows(r#"reschema_records_total{outcome="written",topic="seen-a"} 2"#);
 
     let log: Vec<Value> =
-        job.signal("TERM").expect(0, &[]).err.lines().map(|it| serde_json::from_str(it).unwrap()).collect();
-    assert!(log.iter().any(|it| it["level"] == "error"
-        && it["topic"] == "seen-b"
-        && it["code"] == "incompatible-history"
-        && it["time"].is_string()));
+        job.signal("TERM").expect(0, &[]).err.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert!(log.iter().any(|entry| entry["level"] == "error"
+        && entry["topic"] == "seen-b"
+        && entry["code"] == "incompatible-history"
+        && entry["time"].is_string()));
 }

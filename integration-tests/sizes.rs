@@ -29,7 +29,8 @@ fn over_the_limit_when_flattened() -> Value {
 
 #[test]
 fn a_full_producer_queue_makes_no_record_bad() {
-    let (stage, total) = (Stage::schemaless(), 12_000);
+    let stage = Stage::schemaless();
+    let total = 12_000;
     stage.create("queue", 8, &[]);
     stage.produce(&numbered("queue", 8, 0..total));
     // The queue is full at every record, and is often emptied just as the worker finds it so.

@@ -52,7 +52,7 @@ fn an_unfit_target_is_refused_with_the_keys_that_override() {
     stage.run(job).expect(1, &keys);
     assert_eq!(stage.read("out.unfit"), []);
     stage.run(&format!("{job} --set {}", keys.join(" --set "))).expect(0, &[]);
-    assert_eq!(stage.read("out.unfit").iter().map(|it| it.partition).collect::<Vec<_>>(), [0, 0, 1, 1]);
+    assert_eq!(stage.read("out.unfit").iter().map(|record| record.partition).collect::<Vec<_>>(), [0, 0, 1, 1]);
 }
 
 #[test]
@@ -82,7 +82,7 @@ fn compaction_never_merges_records_that_were_different() {
         [("both.merge", "--topics merge-a,merge-b"), ("rekeyed.merge", &format!("--topics merge-a {rekey}"))]
     {
         run(&format!("{job} --to {target}")).expect(0, &["[compaction-off]"]);
-        assert_eq!(["cleanup.policy", "retention.ms"].map(|it| stage.setting(target, it)), ["delete", "-1"]);
+        assert_eq!(["cleanup.policy", "retention.ms"].map(|key| stage.setting(target, key)), ["delete", "-1"]);
     }
     for job in ["--topics merge-plain", "--topics merge-a,merge-b", &format!("--topics merge-a {rekey}")] {
         run(&format!("{job} --to kept.merge-plain")).expect(1, &["cleanup.policy=compact"]);

@@ -14,10 +14,17 @@ fn job(steps: &[&str]) -> String {
 fn the_manual_has_a_row_for_each_transform_as_the_parser_knows_it() {
     let manual = std::fs::read_to_string(path("docs/transforms.md")).unwrap();
     let listed = reschema("transforms --format json").expect(0, &[]).json();
-    for entry in [&listed["transforms"], &listed["predicates"]].into_iter().flat_map(|it| it.as_array().unwrap()) {
-        let options: Vec<_> =
-            entry["options"].as_array().unwrap().iter().map(|it| format!("`{}`", it.as_str().unwrap())).collect();
-        let (name, mark) = (entry["name"].as_str().unwrap(), if entry["per_part"] == true { " †" } else { "" });
+    for entry in
+        [&listed["transforms"], &listed["predicates"]].into_iter().flat_map(|entries| entries.as_array().unwrap())
+    {
+        let options: Vec<_> = entry["options"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|option| format!("`{}`", option.as_str().unwrap()))
+            .collect();
+        let name = entry["name"].as_str().unwrap();
+        let mark = if entry["per_part"] == true { " †" } else { "" };
         let row = format!("| `{name}`{mark} | {} | {} |", options.join(", "), entry["summary"].as_str().unwrap());
         assert!(manual.contains(&row), "the manual lacks\n{row}");
     }
@@ -28,7 +35,7 @@ fn topics_that_records_name_get_their_history_and_headers_and_can_be_verified() 
     let registry = RegistryServer::start().unwrap();
     let stage = Stage::with_registry(&registry.url());
     stage.create("daily", 1, &[]);
-    let frames = ["int", "long"].map(|it| stage.register("daily-value", &record("R", &[("n", &format!("\"{it}\""))])));
+    let frames = ["int", "long"].map(|ty| stage.register("daily-value", &record("R", &[("n", &format!("\"{ty}\""))])));
     let on_day = |day: i64| CapturedRecord {
         timestamp: 1 + day * 86_400_000,
         headers: vec![("old".into(), None)],
@@ -49,7 +56,7 @@ fn topics_that_records_name_get_their_history_and_headers_and_can_be_verified() 
     stage.run(&format!("run {job} --until-end")).expect(0, &[]);
     let copies = stage.read("out.daily-19700102");
     assert_eq!(
-        copies.iter().map(|it| it.value.as_ref().unwrap()[5..].to_vec()).collect::<Vec<_>>(),
+        copies.iter().map(|copy| copy.value.as_ref().unwrap()[5..].to_vec()).collect::<Vec<_>>(),
         [[0x54, 0], [0x54, 4]]
     );
     assert_eq!((&copies[0].headers[0], copies[0].headers.len()), (&("n".into(), Some(b"42".to_vec())), 2));
@@ -62,7 +69,8 @@ fn topics_that_records_name_get_their_history_and_headers_and_can_be_verified() 
 #[test]
 fn a_mask_that_matches_nothing_lets_no_record_through() {
     let registry = RegistryServer::start().unwrap();
-    let (stage, schema) = (Stage::with_registry(&registry.url()), record("R", &[("mail", r#""string""#)]));
+    let stage = Stage::with_registry(&registry.url());
+    let schema = record("R", &[("mail", r#""string""#)]);
     for (topic, subject) in [("secret", "secret-value"), ("unlisted", "elsewhere")] {
         stage.create(topic, 1, &[]);
         stage.produce(&[avro(topic, &stage.register(subject, &schema), b"\x02a")]);

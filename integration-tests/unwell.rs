@@ -18,7 +18,7 @@ fn a_new_id_is_waited_for_and_an_unknown_one_is_asked_for_only_a_few_times() {
     let new = stage.register("lag-value", &one("A", "long"));
     stage.produce(&vec![avro("lag", &new, &[2]); 300]);
     wait_until("the job has been told that there is no such id", || {
-        pair.servers[0].take_requests().iter().any(|it| it.starts_with("GET /schemas/ids/2"))
+        pair.servers[0].take_requests().iter().any(|request| request.starts_with("GET /schemas/ids/2"))
     });
     pair.servers[0].set_lag(Duration::ZERO);
     wait_until("all records are copied", || stage.end("out.lag") == 301);
@@ -29,7 +29,8 @@ fn a_new_id_is_waited_for_and_an_unknown_one_is_asked_for_only_a_few_times() {
         "{job} --set errors.tolerance=all --set source.schema.registry.max.lag.ms=300 --until-end --format json"
     );
     assert_eq!(stage.run(&format!("run {job}")).expect(0, &[]).json()["topics"][0]["skipped"], 300);
-    let calls = pair.servers[0].take_requests().iter().filter(|it| it.starts_with("GET /schemas/ids/99")).count();
+    let calls =
+        pair.servers[0].take_requests().iter().filter(|request| request.starts_with("GET /schemas/ids/99")).count();
     assert!((2..10).contains(&calls), "{calls}");
 
     // Many unknown ids do not use up the patience for one that may be new. Unlikely ones do.
@@ -37,7 +38,8 @@ fn a_new_id_is_waited_for_and_an_unknown_one_is_asked_for_only_a_few_times() {
     stage.produce(&Vec::from_iter((0..10).map(|id| avro("lag", &[0, 0x7f, 0, 0, id], &[2]))));
     stage.run(&format!("run {job}")).expect(0, &[]);
     let requests = pair.servers[0].take_requests();
-    let calls = |id: i32| requests.iter().filter(|it| it.starts_with(&format!("GET /schemas/ids/{id}?"))).count();
+    let calls =
+        |id: i32| requests.iter().filter(|request| request.starts_with(&format!("GET /schemas/ids/{id}?"))).count();
     assert!(calls(109) > 1 && calls(0x7f00_0009) == 1, "{requests:?}");
 }
 
@@ -64,7 +66,7 @@ fn every_write_is_read_back_with_patience() {
 #[test]
 fn retry_after_is_honoured_without_using_up_the_retries() {
     let subjects: Vec<_> = (0..60).map(|n| format!("s{n}-value")).collect();
-    let pair = Pair::new([&subjects.iter().map(|it| (it.as_str(), 1, r#""int""#)).collect::<Vec<_>>(), &[]]);
+    let pair = Pair::new([&subjects.iter().map(|subject| (subject.as_str(), 1, r#""int""#)).collect::<Vec<_>>(), &[]]);
     pair.servers.iter().for_each(|server| server.limit_rate(75));
     pair.migrate("--apply --set source.schema.registry.max.retries=0").expect(0, &["Registered 60 versions"]);
 }

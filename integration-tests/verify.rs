@@ -36,9 +36,10 @@ impl Scene {
     /// Returns the counts that are not 0, and the first difference.
     fn forge(&self, name: &str, status: i32, edit: impl FnOnce(&mut Vec<CapturedRecord>)) -> (Value, Value) {
         let Self { stage, topic, .. } = self;
-        let (mut records, target) = (self.copies.clone(), format!("{name}.{topic}"));
+        let mut records = self.copies.clone();
+        let target = format!("{name}.{topic}");
         edit(&mut records);
-        records.iter_mut().for_each(|it| it.topic.clone_from(&target));
+        records.iter_mut().for_each(|record| record.topic.clone_from(&target));
         stage.create(&target, 1, &[("cleanup.policy", &stage.setting(topic, "cleanup.policy"))]);
         stage.produce(&records);
         let job = format!("--name {topic} --topics {topic} --flatten --to {target}");
@@ -46,7 +47,7 @@ impl Scene {
         let mut counts =
             stage.run(&format!("verify {job} --format json")).expect(status, &[]).json()["topics"][0].take();
         let first = counts["differences"][0].clone();
-        counts.as_object_mut().unwrap().retain(|_, it| it.as_u64().is_some_and(|it| it > 0));
+        counts.as_object_mut().unwrap().retain(|_, count| count.as_u64().is_some_and(|count| count > 0));
         (counts, first)
     }
 }
@@ -61,32 +62,32 @@ fn a_dropped_an_altered_and_a_reordered_record_are_caught() {
     let one_different = json!({ "matched": 9, "different": 1 });
     assert_eq!(scene.forge("true", 0, |_| {}).0, json!({ "matched": 10 }));
     for at in [0, 4, 9] {
-        let (counts, first) = scene.forge(&format!("dropped{at}"), 1, |it| drop(it.remove(at)));
+        let (counts, first) = scene.forge(&format!("dropped{at}"), 1, |copies| drop(copies.remove(at)));
         assert_eq!((counts, &first["offset"]), (json!({ "matched": 9, "missing": 1 }), &json!(at)));
     }
     let first = json!({ "partition": 0, "offset": 3, "field": "value.a_n", "message": "expected 3, found 42" });
-    assert_eq!(scene.forge("altered", 1, |it| set_number(&mut it[3], &[0x54])), (one_different.clone(), first));
-    let (counts, first) = scene.forge("reordered", 1, |it| it.swap(5, 6));
+    assert_eq!(scene.forge("altered", 1, |copies| set_number(&mut copies[3], &[0x54])), (one_different.clone(), first));
+    let (counts, first) = scene.forge("reordered", 1, |copies| copies.swap(5, 6));
     assert!(counts == one_different && first["message"].as_str().unwrap().contains("out of order"), "{counts} {first}");
-    assert_eq!(scene.forge("time", 1, |it| it[1].timestamp = 5).1["field"], "timestamp");
-    assert_eq!(scene.forge("key", 1, |it| it[1].key = None).1["field"], "key");
-    assert_eq!(scene.forge("header", 1, |it| it[1].headers.push(("x".into(), None))).1["field"], "headers");
-    assert_eq!(scene.forge("garbage", 1, |it| set_number(&mut it[1], &[0x80])).0, one_different);
+    assert_eq!(scene.forge("time", 1, |copies| copies[1].timestamp = 5).1["field"], "timestamp");
+    assert_eq!(scene.forge("key", 1, |copies| copies[1].key = None).1["field"], "key");
+    assert_eq!(scene.forge("header", 1, |copies| copies[1].headers.push(("x".into(), None))).1["field"], "headers");
+    assert_eq!(scene.forge("garbage", 1, |copies| set_number(&mut copies[1], &[0x80])).0, one_different);
 }
 
 #[test]
 fn repeats_are_compared_too_and_foreign_and_expired_records_are_counted() {
     let scene = Scene::new("replay", &[]);
-    let replay = |it: &mut Vec<CapturedRecord>| drop(it.splice(7..7, scene.copies[3..7].to_vec()));
+    let replay = |copies: &mut Vec<CapturedRecord>| drop(copies.splice(7..7, scene.copies[3..7].to_vec()));
     assert_eq!(scene.forge("twice", 0, replay).0, json!({ "matched": 10, "repeated": 4 }));
-    let altered = |it: &mut Vec<CapturedRecord>| {
-        replay(it);
-        set_number(&mut it[8], &[0x54]);
+    let altered = |copies: &mut Vec<CapturedRecord>| {
+        replay(copies);
+        set_number(&mut copies[8], &[0x54]);
     };
     assert_eq!(scene.forge("unlike", 1, altered).0, json!({ "matched": 10, "different": 1, "repeated": 3 }));
     scene.stage.truncate("replay", 2);
     scene.stage.produce(&[avro("replay", &[], &[])]);
-    let foreign = |it: &mut Vec<CapturedRecord>| it.insert(5, avro("", &[], b"theirs"));
+    let foreign = |copies: &mut Vec<CapturedRecord>| copies.insert(5, avro("", &[], b"theirs"));
     assert_eq!(scene.forge("foreign", 0, foreign).0, json!({ "matched": 8, "expired": 2, "foreign": 1, "pending": 1 }));
 }
 
@@ -94,13 +95,13 @@ fn repeats_are_compared_too_and_foreign_and_expired_records_are_counted() {
 fn a_compacted_topic_is_judged_by_the_last_value_of_each_key() {
     let scene = Scene::new("last", &[("cleanup.policy", "compact")]);
     let one_different = json!({ "matched": 4, "different": 1 });
-    assert_eq!(scene.forge("cleaned", 0, |it| drop(it.drain(..5))).0, json!({ "matched": 5 }));
-    assert_eq!(scene.forge("stale", 1, |it| it.push(it[1].clone())).0, one_different);
+    assert_eq!(scene.forge("cleaned", 0, |copies| drop(copies.drain(..5))).0, json!({ "matched": 5 }));
+    assert_eq!(scene.forge("stale", 1, |copies| copies.push(copies[1].clone())).0, one_different);
     assert_eq!(
-        scene.forge("lost", 1, |it| it.retain(|it| it.key != Some(vec![b'k', 2]))).0,
+        scene.forge("lost", 1, |copies| copies.retain(|record| record.key != Some(vec![b'k', 2]))).0,
         json!({ "matched": 4, "missing": 1 })
     );
-    let (counts, first) = scene.forge("altered", 1, |it| set_number(&mut it[8], &[0x54]));
+    let (counts, first) = scene.forge("altered", 1, |copies| set_number(&mut copies[8], &[0x54]));
     assert_eq!((counts, &first["field"]), (one_different, &json!("value.a_n")));
 }
 
@@ -109,7 +110,7 @@ fn records_placed_by_key_filtered_and_passed_over_are_accounted_for() {
     let stage = Stage::with_registry("http://127.0.0.1:1");
     stage.create("mixed", 3, &[]);
     let mut records = crate::support::numbered("mixed", 3, 0..60);
-    records.iter_mut().enumerate().for_each(|(n, it)| it.key = Some(vec![n as u8]));
+    records.iter_mut().enumerate().for_each(|(n, record)| record.key = Some(vec![n as u8]));
     (records[7].value, records[8].value) = (None, Some(b"{".to_vec()));
     stage.produce(&records);
     let keys = "name=mixed\ntopics=mixed\ntarget.topic=out.mixed\nvalue.format=json\nkey.format=bytes\npartitioning=key\nerrors.tolerance=all\n\

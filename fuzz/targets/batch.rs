@@ -10,7 +10,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     else {
         return;
     };
-    let (mut reader, partition) = (RecordReader::new(fetched, 1 << 20), TopicPartition::new("t", 0));
+    let mut reader = RecordReader::new(fetched, 1 << 20);
+    let partition = TopicPartition::new("t", 0);
     while !reader.is_finished() {
         let mut next = reader.position();
         let Ok(batch) = reader.read(&partition, PollLimit { records: 3, bytes: 100 }) else { return };

@@ -8,7 +8,8 @@ use reschema_transform::Part;
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let keys = [("limits.empty.records", "1000"), ("limits.block.bytes", "1000000")];
     let job = Job::new(keys.map(|(key, value)| (key.into(), value.into())).into(), &Isolated).unwrap();
-    let (rewriter, mut out) = (FileRewriter::new(&job, "t", Part::Value).unwrap(), Vec::new());
+    let rewriter = FileRewriter::new(&job, "t", Part::Value).unwrap();
+    let mut out = Vec::new();
     if let Ok(rewritten) = rewriter.file(data, &mut out) {
         assert_eq!(rewriter.file(&out[..], std::io::sink()).unwrap().tally, rewritten.tally);
     }

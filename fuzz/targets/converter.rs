@@ -23,7 +23,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
 
 fn rewrite(converter: Converter, value: &[u8]) -> Option<Vec<u8>> {
     let steps = Chain::from_config(chain(&["HoistField$Value field=v", "ExtractField$Value field=v"])).unwrap();
-    let (mut plan, mut out) = (steps.plan("t", Input::Bytes, Input::Converter(converter)), Vec::new());
+    let mut plan = steps.plan("t", Input::Bytes, Input::Converter(converter));
+    let mut out = Vec::new();
     let rewritten = plan.apply(Record::new(None, Some(value))).ok()??;
     rewritten.write(Part::Value, &mut out).ok()?.then_some(out)
 }

@@ -22,7 +22,8 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
 });
 
 fn flatten(input: Input, datum: &[u8]) -> Option<(Input, Vec<u8>)> {
-    let (mut plan, mut out) = (FLATTEN.plan("t", Input::Bytes, input), Vec::new());
+    let mut plan = FLATTEN.plan("t", Input::Bytes, input);
+    let mut out = Vec::new();
     let rewritten = plan.apply(Record::new(None, Some(datum))).ok()??;
     rewritten.write(Part::Value, &mut out).unwrap().then_some(())?;
     Some((rewritten.outcome().schema(Part::Value).cloned().map_or(Input::Json, Input::Avro), out))

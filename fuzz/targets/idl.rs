@@ -13,8 +13,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
             assert!(!error.message.starts_with("not valid JSON"), "{error}");
             assert!((1..=1 + text.matches(['\n', '\r']).count()).contains(&(error.line as usize)), "{error}");
         }
+        Ok((fragment, _)) if !fragment.undefined.is_empty() => {}
         Ok((fragment, _)) => {
-            for declared in fragment.declared.iter().take(10).filter(|_| fragment.undefined.is_empty()) {
+            for declared in fragment.declared.iter().take(10) {
                 let graph = Graph { root: declared.ty.clone(), ..fragment.graph.clone() };
                 let Ok(schema) = Schema::from_linked(graph, &limits) else { continue };
                 assert!(schema.equals_in_java(&schema) && !schema.to_string().is_empty());

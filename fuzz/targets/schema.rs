@@ -15,7 +15,7 @@ static CHAIN: LazyLock<Chain> = LazyLock::new(|| {
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let Ok(schema) = Schema::parse(text) else { return };
     let outcomes = CHAIN.plan("t", Input::Bytes, Input::Avro(schema.clone())).outcomes(&Part::BOTH).unwrap_or_default();
-    for schema in outcomes.iter().filter_map(|it| it.schema(Part::Value)).chain([&schema]) {
+    for schema in outcomes.iter().filter_map(|outcome| outcome.schema(Part::Value)).chain([&schema]) {
         let printed = schema.to_string();
         assert_eq!(Schema::parse(&printed).unwrap().to_string(), printed);
         schema.flaws();

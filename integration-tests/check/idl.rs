@@ -75,8 +75,8 @@ fn random_idl_gives_javas_schemas_or_is_refused_by_both() {
 fn other_line_ends_and_encodings_give_the_same_schema() {
     let folder = copy_of_samples();
     let command = "schema idl/shop.avdl#com.shop.Order";
-    let (clean, text) =
-        (folder.run(command).expect(0, &["com.audit"]).out, String::from_utf8(folder.read("idl/shop.avdl")).unwrap());
+    let clean = folder.run(command).expect(0, &["com.audit"]).out;
+    let text = String::from_utf8(folder.read("idl/shop.avdl")).unwrap();
     let utf16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for saved in [text.replace('\n', "\r\n").into_bytes(), format!("\u{feff}{}", text.trim_end()).into_bytes(), utf16] {
         assert_eq!(folder.write("idl/shop.avdl", saved).run(command).expect(0, &[]).out, clean);

@@ -34,7 +34,8 @@ fn commit(folder: &Folder, inside: &str) {
 
 /// "rule subject" for each notice.
 fn notices(report: &Value) -> Vec<String> {
-    let line = |it: &Value| format!("{} {}", it["rule"].as_str().unwrap(), it["subject"].as_str().unwrap_or("-"));
+    let line =
+        |notice: &Value| format!("{} {}", notice["rule"].as_str().unwrap(), notice["subject"].as_str().unwrap_or("-"));
     report["notices"].as_array().unwrap().iter().map(line).collect()
 }
 
@@ -47,11 +48,13 @@ fn decimal(precision: u32, scale: u32) -> String {
 
 /// "subject rule path" for each finding.
 fn findings(report: &Value) -> Vec<String> {
-    let text = |it: &Value| it.as_str().unwrap().to_owned();
+    let text = |member: &Value| member.as_str().unwrap().to_owned();
     let of_subject = |subject: &Value| {
         let all = subject["findings"].as_array().unwrap().iter();
-        all.map(|it| {
-            format!("{} {} {}", text(&subject["subject"]), text(&it["rule"]), text(&it["path"])).trim_end().to_owned()
+        all.map(|finding| {
+            format!("{} {} {}", text(&subject["subject"]), text(&finding["rule"]), text(&finding["path"]))
+                .trim_end()
+                .to_owned()
         })
         .collect::<Vec<_>>()
     };
@@ -60,17 +63,18 @@ fn findings(report: &Value) -> Vec<String> {
 
 #[test]
 fn java_agrees_on_generated_pairs_and_confirms_every_example() {
-    let (mut questions, mut claims) = (Vec::new(), Vec::new());
+    let mut questions = Vec::new();
+    let mut claims = Vec::new();
     for seed in 0..7000 {
-        let [writer, reader] = evolved_pair(seed).map(|it| it.to_string());
-        let sound = |text: &str| Schema::parse(text).ok().filter(|it| it.flaws().is_empty());
+        let [writer, reader] = evolved_pair(seed).map(|schema| schema.to_string());
+        let sound = |text: &str| Schema::parse(text).ok().filter(|schema| schema.flaws().is_empty());
         let Some((old, new)) = sound(&writer).zip(sound(&reader)) else { continue };
-        let kinds: BTreeSet<_> = new.incompatibilities(&old).iter().map(|it| it.kind().as_str()).collect();
+        let kinds: BTreeSet<_> = new.incompatibilities(&old).iter().map(|problem| problem.kind().as_str()).collect();
         let found = violations(&new, &[EarlierVersion { label: String::new(), schema: old }], Level::Backward);
-        let examples = found.iter().filter_map(|it| {
-            let example = it.example.as_ref()?;
-            let read = example.read.as_ref().ok().map(|it| serde_json::from_str::<Value>(&it.to_string()).unwrap());
-            Some(json!({ "hex": hex::encode(&example.datum), "path": it.path, "fails": read.is_none(), "read": read }))
+        let examples = found.iter().filter_map(|finding| {
+            let example = finding.example.as_ref()?;
+            let read = example.read.as_ref().ok().map(|value| serde_json::from_str::<Value>(&value.to_string()).unwrap());
+            Some(json!({ "hex": hex::encode(&example.datum), "path": finding.path, "fails": read.is_none(), "read": read }))
         });
         questions.push(
             json!({ "ask": "evolve", "writer": writer, "reader": reader, "examples": examples.collect::<Vec<_>>() }),
@@ -79,17 +83,20 @@ fn java_agrees_on_generated_pairs_and_confirms_every_example() {
     }
     assert!(claims.len() >= 5000, "{}", claims.len());
 
-    let (mut shown, mut disagreements) = (BTreeMap::<_, [u32; 2]>::new(), Vec::new());
+    let mut shown = BTreeMap::<_, [u32; 2]>::new();
+    let mut disagreements = Vec::new();
     for ((question, java), (kinds, found)) in questions.iter().zip(ask_java(questions.clone())).zip(claims) {
-        let is_readable = found.iter().all(|it| {
-            it.rule.impact != Impact::Refusal
-                && ![rules::READER_FAILS, rules::UNION_BRANCH_RENAMED, rules::ALIAS_IGNORED].contains(&it.rule)
+        let is_readable = found.iter().all(|finding| {
+            finding.rule.impact != Impact::Refusal
+                && ![rules::READER_FAILS, rules::UNION_BRANCH_RENAMED, rules::ALIAS_IGNORED].contains(&finding.rule)
         });
         let is_confirmed = java["unconfirmed"].as_array().unwrap().is_empty();
         if java["kinds"] != json!(kinds) || !is_confirmed || is_readable && !java["failure"].is_null() {
             disagreements.push(format!("{java} {kinds:?} {question}"));
         }
-        found.iter().for_each(|it| shown.entry(it.rule.name).or_default()[usize::from(it.example.is_some())] += 1);
+        found.iter().for_each(|finding| {
+            shown.entry(finding.rule.name).or_default()[usize::from(finding.example.is_some())] += 1
+        });
     }
     disagreements.sort_by_key(String::len);
     assert!(
@@ -116,7 +123,8 @@ fn java_agrees_on_generated_pairs_and_confirms_every_example() {
 
 #[test]
 fn every_vector_gets_confluents_verdict_and_reasons() {
-    let (folder, cases) = (Folder::new(), json_lines("vectors/compatibility.jsonl"));
+    let folder = Folder::new();
+    let cases = json_lines("vectors/compatibility.jsonl");
     for (index, case) in cases.iter().enumerate() {
         folder
             .write(&format!("new/{index:04}.avsc"), case["reader"].to_string())
@@ -129,7 +137,7 @@ fn every_vector_gets_confluents_verdict_and_reasons() {
             .as_array()
             .unwrap()
             .iter()
-            .map(|it| it["rule"].as_str().unwrap().to_uppercase().replace('-', "_"))
+            .map(|finding| finding["rule"].as_str().unwrap().to_uppercase().replace('-', "_"))
             .collect();
         assert_eq!(
             (&ours["accepted"], kinds),
@@ -142,7 +150,8 @@ fn every_vector_gets_confluents_verdict_and_reasons() {
 #[test]
 fn every_recorded_registration_is_foretold() {
     for scenario in ["compatibility", "compatibility-rules"] {
-        let (server, folder) = (RegistryServer::start().unwrap(), Folder::new());
+        let server = RegistryServer::start().unwrap();
+        let folder = Folder::new();
         let registry = Registry::builder(&server.url()).build().unwrap();
         for exchange in json_lines(&format!("registry/{scenario}.jsonl")) {
             let segments: Vec<_> =
@@ -161,7 +170,7 @@ fn every_recorded_registration_is_foretold() {
                 }
                 // This call ignores that a version is registered already, and a registration does not.
                 ("POST", ["compatibility", _, subject, "versions"])
-                    if !registry.lookup(subject, &SchemaText::new(schema)).is_ok_and(|it| it.is_some()) =>
+                    if !registry.lookup(subject, &SchemaText::new(schema)).is_ok_and(|found| found.is_some()) =>
                 {
                     assert_eq!(
                         check(subject),
@@ -172,7 +181,7 @@ fn every_recorded_registration_is_foretold() {
                 ("PUT", ["config", subject]) => exchange["body"]["compatibility"]
                     .as_str()
                     .into_iter()
-                    .for_each(|it| registry.set_level(subject, it.parse().unwrap()).unwrap()),
+                    .for_each(|level| registry.set_level(subject, level.parse().unwrap()).unwrap()),
                 ("DELETE", ["subjects", subject, _, number]) => {
                     registry.soft_delete(subject, number.parse().unwrap()).unwrap()
                 }
@@ -198,19 +207,20 @@ fn the_audit_finds_the_changed_scale_and_the_renamed_column_in_the_captures() {
             .json()
     };
     let reports = ["customers", "orders", "OrderItems", "page_views", "products"].map(audit);
-    let found: Vec<_> = reports.iter().flat_map(findings).map(|it| it.replace("audit.shop.public.", "")).collect();
+    let found: Vec<_> = reports.iter().flat_map(findings).map(|line| line.replace("audit.shop.public.", "")).collect();
     assert_eq!(
         found,
         ["page_views-value probable-rename before.came_from", "products-value decimal-scale-changed before.price"]
     );
-    let subject = reports.iter().map(|it| &it["subjects"][0]).find(|it| it["safe"] == false).unwrap();
+    let subject = reports.iter().map(|report| &report["subjects"][0]).find(|subject| subject["safe"] == false).unwrap();
     let example = &subject["findings"][0]["example"];
     assert_eq!(json!([subject["accepted"], example["written"], example["read"]]), json!([true, "436.12", "4.3612"]));
 }
 
 #[test]
 fn a_level_comes_from_the_subject_and_only_a_transitive_one_looks_past_the_latest() {
-    let (server, folder) = (RegistryServer::start().unwrap(), Folder::new());
+    let server = RegistryServer::start().unwrap();
+    let folder = Folder::new();
     let stage = Stage::with_registry(&server.url());
     stage.register("m-value", &record("M", &[("a", INT)]));
     stage.register("m-value", &record("M", &[("a", INT), ("b", r#""int","default":0"#)]));
@@ -226,9 +236,11 @@ fn a_level_comes_from_the_subject_and_only_a_transitive_one_looks_past_the_lates
 
 #[test]
 fn a_chain_is_applied_first_and_credentials_go_only_to_their_own_registry() {
-    let (server, other, folder) = (RegistryServer::start().unwrap(), RegistryServer::start().unwrap(), Folder::new());
+    let server = RegistryServer::start().unwrap();
+    let other = RegistryServer::start().unwrap();
+    let folder = Folder::new();
     Stage::with_registry(&server.url()).register("r-value", &record("a.R", &[("c", INT)]));
-    [&server, &other].iter().for_each(|it| it.require_authorization("Basic bWU6aHVudGVyMg=="));
+    [&server, &other].iter().for_each(|registry| registry.require_authorization("Basic bWU6aHVudGVyMg=="));
     folder.write("r-value.avsc", record("a.R", &[("c", INT)]));
     folder.write(
         "job",
@@ -248,9 +260,11 @@ fn a_chain_is_applied_first_and_credentials_go_only_to_their_own_registry() {
 
 #[test]
 fn references_come_from_flags_siblings_the_registry_and_git() {
-    let (server, folder) = (RegistryServer::start().unwrap(), Folder::new());
+    let server = RegistryServer::start().unwrap();
+    let folder = Folder::new();
     let registry = Registry::builder(&server.url()).build().unwrap();
-    let (user, part) = (record("n.User", &[("p", r#""n.Part""#)]), |ty: &str| record("n.Part", &[("x", ty)]));
+    let user = record("n.User", &[("p", r#""n.Part""#)]);
+    let part = |ty: &str| record("n.Part", &[("x", ty)]);
     registry.register("parts", &SchemaText::new(part(INT))).unwrap();
     let mut referring = SchemaText::new(&user);
     referring.references.push(Reference { name: "n.Part".into(), subject: "parts".into(), version: 1 });
@@ -312,14 +326,15 @@ fn every_format_tells_the_same_and_a_waiver_must_match() {
 /// The manual's table has a row for each rule. Most have its name, a field's old type, and its new one.
 #[test]
 fn each_rule_of_the_manual_is_shown_by_its_example() {
-    let (folder, manual) = (Folder::new(), std::fs::read_to_string(path("docs/check.md")).unwrap());
+    let folder = Folder::new();
+    let manual = std::fs::read_to_string(path("docs/check.md")).unwrap();
     for rule in rules::ALL {
-        let row = manual.lines().find(|it| it.starts_with(&format!("| `{}` |", rule.name))).expect(rule.name);
+        let row = manual.lines().find(|line| line.starts_with(&format!("| `{}` |", rule.name))).expect(rule.name);
         // These take more than two schemas, and have tests of their own.
         if row.matches('|').count() < 5 {
             continue;
         }
-        let cells: Vec<_> = row.split('|').skip(2).take(2).map(|it| it.trim().trim_matches('`')).collect();
+        let cells: Vec<_> = row.split('|').skip(2).take(2).map(|cell| cell.trim().trim_matches('`')).collect();
         folder.write("old.avsc", record("R", &[("f", cells[0])])).write("new.avsc", record("R", &[("f", cells[1])]));
         let extra = match rule.name {
             "chain-fails" => "--flatten",
@@ -327,7 +342,11 @@ fn each_rule_of_the_manual_is_shown_by_its_example() {
             _ => "",
         };
         let report = folder.run(&format!("check new.avsc --against old.avsc --format json {extra}")).json();
-        assert!(findings(&report).iter().any(|it| it.split(' ').nth(1) == Some(rule.name)), "{}: {report}", rule.name);
+        assert!(
+            findings(&report).iter().any(|finding| finding.split(' ').nth(1) == Some(rule.name)),
+            "{}: {report}",
+            rule.name
+        );
     }
 }
 

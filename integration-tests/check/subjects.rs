@@ -10,7 +10,9 @@ use crate::support::Folder;
 
 fn statuses(report: &Value) -> Vec<String> {
     let subjects = report["subjects"].as_array().unwrap().iter();
-    subjects.map(|it| format!("{} {}", it["subject"].as_str().unwrap(), it["status"].as_str().unwrap())).collect()
+    subjects
+        .map(|subject| format!("{} {}", subject["subject"].as_str().unwrap(), subject["status"].as_str().unwrap()))
+        .collect()
 }
 
 fn registry_with(subjects: &[&str]) -> RegistryServer {
@@ -24,7 +26,8 @@ fn registry_with(subjects: &[&str]) -> RegistryServer {
 
 #[test]
 fn a_map_gives_a_record_its_subjects_and_what_it_misses_is_a_warning() {
-    let (server, folder) = (registry_with(&["orders-value", ":.eu:orders-value"]), Folder::new());
+    let server = registry_with(&["orders-value", ":.eu:orders-value"]);
+    let folder = Folder::new();
     folder.write("s/shop.avdl", "namespace com.shop; record Order { int n; Line? line = null; c.Id? id = null; } record Line {} record Refund {}");
     folder.write("s/c/id.avsc", r#"{"type":"fixed","name":"c.Id","size":1}"#).write("s/key.avsc", LONG);
     folder.write("map", "\u{feff}# topics\r\ncom.shop.Order = orders-value, :.eu:orders-value \r\ncom.shop.Order:new-value\r\ncom.shop.Refnd=refunds-value\r\nkey=orders-key");
@@ -48,7 +51,8 @@ fn a_map_gives_a_record_its_subjects_and_what_it_misses_is_a_warning() {
 
 #[test]
 fn the_record_name_strategy_names_subjects_after_records_and_after_the_chain() {
-    let (server, folder) = (registry_with(&["com.shop.Order"]), Folder::new());
+    let server = registry_with(&["com.shop.Order"]);
+    let folder = Folder::new();
     let command = format!("check s --subject-strategy record-name --format json --against {}", server.url());
     folder.write(
         "s/all.avsc",
@@ -79,7 +83,8 @@ fn against_git_a_mapped_record_is_followed_from_file_to_file() {
 
 #[test]
 fn two_files_of_one_name_are_both_checked_against_its_subject() {
-    let (server, folder) = (registry_with(&["Event"]), Folder::new());
+    let server = registry_with(&["Event"]);
+    let folder = Folder::new();
     folder
         .write("s/a/Event.avsc", record("com.shop.Order", &[("n", LONG)]))
         .write("s/b/Event.avsc", record("b.Event", &[]));
@@ -136,7 +141,8 @@ fn a_union_that_has_more_than_definitions_stays_a_schema() {
 
 #[test]
 fn a_login_without_a_url_is_for_the_one_registry_and_a_mistyped_url_is_not_repeated() {
-    let (server, folder) = (registry_with(&["a"]), Folder::new());
+    let server = registry_with(&["a"]);
+    let folder = Folder::new();
     folder.run(&format!("registry pull saved --registry {}", server.url())).expect(0, &[]);
     server.require_authorization("Basic bWU6aHVudGVyMg==");
     for side in ["source", "target"] {

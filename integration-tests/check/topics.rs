@@ -33,7 +33,8 @@ fn counts(writer: &str, reader: &str, datums: &[Vec<u8>]) -> [u64; 3] {
         limits: &Limits::default(),
         progress: &|| {},
     };
-    let (mut compared, writer) = (check.compare_files().unwrap(), Schema::parse(writer).unwrap());
+    let mut compared = check.compare_files().unwrap();
+    let writer = Schema::parse(writer).unwrap();
     let mut scan = compared.scan("t", Part::Value).unwrap();
     for datum in datums {
         scan.add(&TopicRecord {
@@ -141,7 +142,7 @@ fn a_topics_records_are_counted_by_schema_with_one_example_and_nothing_is_commit
     );
     let report = stage.run("check new.avsc --against-topic scanned --format json").json();
     assert_shape("check-topic", &report);
-    let row = |it: &Value| json!([it["records"], it["unreadable"], it["misread"], it["unchecked"]]);
+    let row = |schema: &Value| json!([schema["records"], schema["unreadable"], schema["misread"], schema["unchecked"]]);
     let rows: Vec<_> =
         report["topic"]["schemas"].as_array().unwrap().iter().chain([&report["topic"]]).map(row).collect();
     assert_eq!(json!(rows), json!([[4, 2, 0, 1], [2, 0, 1, 0], [8, 2, 1, 2]]));

@@ -87,7 +87,8 @@ fn an_old_schema_is_read_with_the_references_of_its_own_time() {
 
 #[test]
 fn references_that_git_never_had_are_todays_and_that_is_said() {
-    let (folder, elsewhere) = (Folder::new(), Folder::new());
+    let folder = Folder::new();
+    let elsewhere = Folder::new();
     commit(folder.write("orders/Order.avsc", order()), "");
     let library = elsewhere.write("Money.avsc", money(2)).path("");
     folder

@@ -103,7 +103,8 @@ fn with_property(schema: &str, name: &str, value: &str) -> SchemaText {
 
 #[test]
 fn an_old_version_is_taken_again_unless_its_metadata_sets_it_apart() {
-    let (server, folder) = (RegistryServer::start().unwrap(), Folder::new());
+    let server = RegistryServer::start().unwrap();
+    let folder = Folder::new();
     let registry = Registry::builder(&server.url()).build().unwrap();
     let [first, second] = [INT, LONG].map(|ty| record("R", &[("n", ty)]));
     registry.register("plain", &SchemaText::new(&first)).unwrap();
@@ -121,7 +122,8 @@ fn an_old_version_is_taken_again_unless_its_metadata_sets_it_apart() {
 
 #[test]
 fn a_reserved_field_is_refused_where_the_registry_validates_fields() {
-    let (server, folder) = (RegistryServer::start().unwrap(), Folder::new());
+    let server = RegistryServer::start().unwrap();
+    let folder = Folder::new();
     let registry = Registry::builder(&server.url()).build().unwrap();
     registry.register("r", &with_property(&record("R", &[]), "confluent:reserved", "ssn , pin")).unwrap();
     let with_field = |name| record("R", &[(name, r#""int","default":0"#)]);

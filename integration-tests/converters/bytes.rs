@@ -73,7 +73,8 @@ fn column(rng: &mut Rng, name: &str) -> Column {
 }
 
 fn structure(rng: &mut Rng, names: &[&str]) -> Column {
-    let (mut fields, mut rows) = (Vec::new(), vec![json!({}); 4]);
+    let mut fields = Vec::new();
+    let mut rows = vec![json!({}); 4];
     for name in names {
         let Column(mut schema, values) = column(rng, name);
         schema["field"] = (*name).into();
@@ -137,7 +138,7 @@ fn is_listed_difference(Comparison { ours, theirs, context }: &Comparison) -> bo
         .any(|known| error.contains(known)),
         (Err(error), Ok(_)) => ["[wrong-type]", "not a valid date", "is not a single value", "too far from 1970"]
             .iter()
-            .any(|it| error.contains(it)),
+            .any(|words| error.contains(words)),
         // Connect's `Flatten` puts defaults in place of nulls whatever it is told.
         (Ok(_), Ok(_)) if has("Flatten") && has(r#"\"default\":"#) && has(":null") => true,
         (Ok(ours), Ok(theirs))
@@ -227,7 +228,7 @@ fn keys_made_of_avro_and_of_plain_json_have_the_bytes_that_their_converters_give
     for case in [avro, json] {
         for converter in single_converters().iter().map(String::as_str).chain([JSON_CONVERTER]) {
             for (field, is_extracted) in
-                ["id", "big", "name", "amount"].into_iter().flat_map(|it| [(it, true), (it, false)])
+                ["id", "big", "name", "amount"].into_iter().flat_map(|field| [(field, true), (field, false)])
             {
                 let mut steps = vec![format!("ValueToKey fields={field}"), "ExtractField$Value field=id".to_owned()];
                 if is_extracted {

@@ -124,7 +124,7 @@ fn control_characters_never_reach_the_terminal_raw() {
     let value = json!({ text: text }).to_string();
     stage.produce(&[CapturedRecord { key: Some(text.into()), headers, ..avro("escaped", &[], value.as_bytes()) }]);
     let finished = stage.run("cat escaped");
-    assert!(finished.out.trim_end().chars().all(|it| it.is_ascii_graphic()), "{:?}", finished.out);
+    assert!(finished.out.trim_end().chars().all(|character| character.is_ascii_graphic()), "{:?}", finished.out);
     let line = &lines(finished)[0];
     assert_eq!(
         [&line["key"], &line["value"][text], &line["headers"][0]["name"], &line["headers"][0]["value"]],

@@ -76,8 +76,9 @@ fn each_letter_becomes_the_copy_that_run_would_have_written_and_only_once() {
     let [replayed, whole] = ["out.mended", "whole.mended"].map(|topic| {
         let records = scene.stage.read(topic).into_iter();
         // The two subjects have other ids.
-        let mut records: Vec<_> =
-            records.map(|it| (it.key, it.partition, it.timestamp, it.headers, it.value.unwrap()[5])).collect();
+        let mut records: Vec<_> = records
+            .map(|record| (record.key, record.partition, record.timestamp, record.headers, record.value.unwrap()[5]))
+            .collect();
         records.sort();
         records
     });

@@ -19,7 +19,8 @@ fn latest_applies_once_and_not_to_a_partition_that_comes_later() {
 
 #[test]
 fn a_time_begins_at_the_first_record_of_that_time_and_verify_knows_where_that_was() {
-    let (stage, mut records) = (Stage::schemaless(), numbered("from-time", 2, 0..7));
+    let stage = Stage::schemaless();
+    let mut records = numbered("from-time", 2, 0..7);
     stage.create("from-time", 2, &[]);
     // Partition 1 has no record that is late enough.
     for (record, day) in records.iter_mut().zip([1, 1, 3, 1, 1, 1, 4]) {

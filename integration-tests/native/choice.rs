@@ -13,7 +13,8 @@ fn a_property_that_the_native_client_does_not_honour_selects_librdkafka_and_says
         stage.run(&format!("run {} --until-end --verbose {flags}", json_job("racked"))).expect(status, words).err
     };
     // librdkafka says when it fetches, if it is asked to.
-    let (debug, fetches) = ("--set source.debug=fetch", "Fetch topic racked");
+    let debug = "--set source.debug=fetch";
+    let fetches = "Fetch topic racked";
     run(0, debug, 0, &[FALLBACK, "source.debug", fetches]);
     run(1, "--set target.compression.level=3", 0, &[FALLBACK, "target.compression.level"]);
     assert!(!run(2, &format!("{debug} --set kafka.client=librdkafka"), 0, &[fetches]).contains(FALLBACK));

@@ -46,7 +46,8 @@ fn write_illegal_name(settings: &ClientSettings, topic: &str) {
     // No key, the value `{}`, and one header with the name 0xff and no value. The numbers are zigzag varints.
     let record = [22, 0, 0, 0, 1, 4, b'{', b'}', 2, 2, 0xff, 1];
     let checked = [&[0; 36][..], &1_i32.to_be_bytes(), &record].concat();
-    let (length, crc) = (checked.len() as u32 + 9, crc_fast::crc32_iscsi(&checked));
+    let length = checked.len() as u32 + 9;
+    let crc = crc_fast::crc32_iscsi(&checked);
     let batch = [&[0; 8][..], &length.to_be_bytes(), &[0, 0, 0, 0, 2], &crc.to_be_bytes(), &checked].concat();
 
     let partition = TopicPartition::new(topic, 0);

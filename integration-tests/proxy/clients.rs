@@ -81,7 +81,8 @@ fn schema_registry_converter_writes_and_reads() {
         ("only_here", Avro::Union(0, Avro::Null.into())),
     ];
     let write = |url: &str| AvroEncoder::new(SrSettings::new(url.into())).encode(fields.clone(), &strategy).unwrap();
-    let (old, new) = (write(stage.registry.url()), write(&producers.url));
+    let old = write(stage.registry.url());
+    let new = write(&producers.url);
     assert!(old[..5] != new[..5] && old[5..] == new[5..]);
 
     let record = Avro::Record(fields.iter().map(|(name, value)| ((*name).to_owned(), value.clone())).collect());

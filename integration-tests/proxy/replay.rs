@@ -40,7 +40,8 @@ fn scenarios() -> Vec<Vec<Exchange>> {
 fn outside_the_job_each_request_and_each_reply_passes_as_it_was_recorded() {
     let next = Arc::new(Mutex::new(Value::Null));
     let received = Arc::new(Mutex::new(Vec::new()));
-    let (recorded, requests) = (next.clone(), received.clone());
+    let recorded = next.clone();
+    let requests = received.clone();
     // It plays back the reply at hand. What the proxy asks beside the call itself is about nothing in the job.
     let port = serve(None, move |request| {
         let recorded = recorded.lock().unwrap();
@@ -87,11 +88,13 @@ fn essence(reply: &Reply) -> Value {
 fn differences(audience: &str, mut check: impl FnMut(&Exchange, &Reply)) -> Vec<String> {
     let mut different = Vec::new();
     for scenario in scenarios() {
-        let (plain, behind) = (Direct::start(), Direct::start());
+        let plain = Direct::start();
+        let behind = Direct::start();
         let job = "transforms=v\ntransforms.v.type=SetSchemaMetadata$Value\ntransforms.v.schema.version=7";
         let proxy = Proxy::with_job(audience, &behind.0.url(), EVERY_SUBJECT, job);
         for exchange in &scenario {
-            let (expected, reply) = (exchange.send_to(&plain.0.url()), exchange.send_to(&proxy.url));
+            let expected = exchange.send_to(&plain.0.url());
+            let reply = exchange.send_to(&proxy.url);
             if essence(&expected) == essence(&reply) {
                 check(exchange, &reply);
                 continue;

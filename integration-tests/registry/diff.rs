@@ -39,7 +39,8 @@ fn each_kind_of_difference_is_found_and_another_spelling_is_none() {
             ("level", 1, &a),
         ],
     ]);
-    let (source, target) = (&pair.source, &pair.target);
+    let source = &pair.source;
+    let target = &pair.target;
     target.soft_delete("gap", 1).unwrap();
     call(target, "DELETE", "/subjects/gap/versions/1?permanent=true", json!(null));
     target.soft_delete("deleted", 1).unwrap();

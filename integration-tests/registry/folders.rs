@@ -211,7 +211,8 @@ fn a_target_that_is_in_use_keeps_its_default_and_one_error_stops_every_write() {
 
 #[test]
 fn a_real_registry_is_restored_from_a_folder_and_gives_the_same_folder_back() {
-    let (pair, apicurio) = (Pair::new([&[], &[]]), Apicurio::version_3());
+    let pair = Pair::new([&[], &[]]);
+    let apicurio = Apicurio::version_3();
     for ty in ["int", "long"] {
         pair.source.register("Money", &SchemaText::new(one("Money", ty))).unwrap();
     }

@@ -22,7 +22,9 @@ impl Pair {
         let finished = self.folder.run(&format!("registry diff {first} {} --format json", self.target.url()));
         let report = finished.json();
         finished.expect(i32::from(report["same"] != true), &[]);
-        let line = |it: &Value| format!("{} {}", it["subject"].as_str().unwrap_or("*"), it["kind"].as_str().unwrap());
+        let line = |difference: &Value| {
+            format!("{} {}", difference["subject"].as_str().unwrap_or("*"), difference["kind"].as_str().unwrap())
+        };
         report["differences"].as_array().unwrap().iter().map(line).collect()
     }
 }

@@ -18,7 +18,10 @@ fn texts(registry: &Registry, subject: &str, version: i32, into: &mut Vec<String
 
 fn references(registry: &Registry, subject: &str) -> Vec<String> {
     let references = registry.version(subject, -1).unwrap().unwrap().schema.references;
-    references.iter().map(|it| format!("{} {} {}", it.name, it.subject, it.version)).collect()
+    references
+        .iter()
+        .map(|reference| format!("{} {} {}", reference.name, reference.subject, reference.version))
+        .collect()
 }
 
 fn write_shop(folder: &Folder, prefix: &str, money_fields: &str) {
@@ -55,7 +58,7 @@ fn push_shop(folder: &Folder, registry: &Registry, prefix: &str) {
     write_shop(folder, prefix, "long cents = 0;");
     push("--apply").expect(0, &["Registered 4 versions"]);
     push("--apply").expect(0, &["Registered 0 versions"]);
-    let expected = ["X.Money X.Money 2", "X.Currency X.Currency 1"].map(|it| it.replace('X', prefix));
+    let expected = ["X.Money X.Money 2", "X.Currency X.Currency 1"].map(|line| line.replace('X', prefix));
     assert_eq!(references(registry, &subject("-orders-value")), expected);
     assert_eq!(references(registry, &subject("-refunds-value")), ["X.Order X-orders-value 2".replace('X', prefix)]);
     assert_eq!(registry.versions(&subject(".Money")).unwrap(), [1, 2]);
@@ -135,7 +138,7 @@ fn types_that_use_each_other_are_inlined_and_java_can_read_every_subject() {
     pair.folder.shell(&format!("cp -r '{}' s", path("testdata/idl").display())).expect(0, &[]);
     let report = pair.push("s --subject-strategy record-name --apply --format json").expect(0, &[]).json();
     let subjects: Vec<_> =
-        report["versions"].as_array().unwrap().iter().map(|it| it["subject"].as_str().unwrap()).collect();
+        report["versions"].as_array().unwrap().iter().map(|version| version["subject"].as_str().unwrap()).collect();
     let question = |subject: &&str| {
         let mut parts = Vec::new();
         texts(&pair.target, subject, -1, &mut parts);
@@ -173,7 +176,7 @@ fn types_of_ref_are_registered_too_unless_all_is_inlined_or_the_chain_changes_th
         let registry = pair.target.in_context(context);
         assert_eq!(
             (registry.subjects().unwrap(), registry.level("order").unwrap()),
-            (subjects.iter().map(|it| it.to_string()).collect(), Some(Level::Full))
+            (subjects.iter().map(|subject| subject.to_string()).collect(), Some(Level::Full))
         );
         assert_eq!(references(&registry, "order").len(), usize::from(flags.is_empty()));
     }

@@ -52,8 +52,10 @@ impl Folder {
     }
 
     pub fn list(&self, folder: &str) -> Vec<String> {
-        let mut names: Vec<_> =
-            fs::read_dir(self.path(folder)).unwrap().map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
+        let mut names: Vec<_> = fs::read_dir(self.path(folder))
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+            .collect();
         names.sort();
         names
     }
@@ -123,7 +125,7 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        if self.child.try_wait().is_ok_and(|it| it.is_none()) {
+        if self.child.try_wait().is_ok_and(|status| status.is_none()) {
             eprintln!("still running: {}", self.log("err"));
             self.child.kill().and_then(|()| self.child.wait()).ok();
         }

@@ -20,7 +20,8 @@ impl Gate {
     pub fn before(registry_url: String) -> Self {
         let is_closed = Arc::new(AtomicBool::new(false));
         let has_held_a_request = Arc::new(AtomicBool::new(false));
-        let (closed, held) = (is_closed.clone(), has_held_a_request.clone());
+        let closed = is_closed.clone();
+        let held = has_held_a_request.clone();
         let client = reqwest::blocking::Client::new();
         let port = serve(None, move |request| {
             while closed.load(SeqCst) {
@@ -66,7 +67,7 @@ pub fn serve(tls: Option<SslAcceptor>, answer: impl Fn(&str) -> (String, String)
     std::thread::spawn(move || {
         for stream in listener.incoming().flatten() {
             match &tls {
-                Some(tls) => tls.accept(stream).ok().and_then(|it| respond(it, &answer)),
+                Some(tls) => tls.accept(stream).ok().and_then(|tls_stream| respond(tls_stream, &answer)),
                 None => respond(stream, &answer),
             };
         }
@@ -75,9 +76,10 @@ pub fn serve(tls: Option<SslAcceptor>, answer: impl Fn(&str) -> (String, String)
 }
 
 fn respond(stream: impl Read + Write, answer: &impl Fn(&str) -> (String, String)) -> Option<()> {
-    let (mut reader, mut request) = (BufReader::new(stream), String::new());
+    let mut reader = BufReader::new(stream);
+    let mut request = String::new();
     while reader.read_line(&mut request).ok()? > 2 {}
-    let length = request.to_lowercase().lines().find_map(|it| it.strip_prefix("content-length: ")?.parse().ok());
+    let length = request.to_lowercase().lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     reader.by_ref().take(length.unwrap_or(0)).read_to_string(&mut request).ok()?;
     let (status, body) = answer(&request);
     write!(

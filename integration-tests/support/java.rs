@@ -22,13 +22,13 @@ pub static ZOOKEEPER_SERVICES: LazyLock<PathBuf> = LazyLock::new(|| fetch("zooke
 
 /// The class path of `java/`, compiled with every warning as an error.
 pub static PEER: LazyLock<String> = LazyLock::new(|| {
-    let sources = fs::read_dir(path("integration-tests/java")).unwrap().map(|it| it.unwrap().path());
+    let sources = fs::read_dir(path("integration-tests/java")).unwrap().map(|entry| entry.unwrap().path());
     let classes = SERVICES.join("peer");
     let mut javac = Command::new("javac");
     javac
         .args(["-Xlint:all,-path,-processing", "-Werror", "-proc:none", "-cp", &class_path(&SERVICES), "-d"])
         .arg(&classes);
-    succeed(javac.args(sources.filter(|it| it.extension().is_some_and(|it| it == "java"))));
+    succeed(javac.args(sources.filter(|source| source.extension().is_some_and(|extension| extension == "java"))));
     format!("{}:{}", classes.display(), class_path(&SERVICES))
 });
 
@@ -50,8 +50,8 @@ fn fetch(pom: &str, kafka: &str, apicurio_versions: &[&str]) -> PathBuf {
         turn.lock().unwrap();
         succeed(Command::new("mvn").args(["-q", "-B", "package", "-f"]).arg(&pom).args(properties));
         for version in apicurio_versions {
-            let (archive, folder) =
-                (format!("apicurio-registry-app-{version}-all.tar.gz"), format!("apicurio-{version}"));
+            let archive = format!("apicurio-registry-app-{version}-all.tar.gz");
+            let folder = format!("apicurio-{version}");
             fs::create_dir(into.join(&folder)).unwrap();
             succeed(Command::new("tar").current_dir(&into).args(["xzf", &archive, "-C", &folder]));
             fs::remove_file(into.join(archive)).unwrap();
@@ -70,7 +70,7 @@ pub fn succeed(command: &mut Command) -> String {
     let name = command.get_program().display().to_string();
     let output =
         command.output().unwrap_or_else(|error| panic!("`{name}` is needed, and `scripts/test` installs it: {error}"));
-    let [out, err] = [output.stdout, output.stderr].map(|it| String::from_utf8_lossy(&it).into_owned());
+    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
     assert!(
         output.status.success(),
         "`{name}` failed:\n{err}\n{}",
@@ -88,7 +88,7 @@ pub fn java(class: &str) -> Command {
 
 /// One answer for each question; `java/Peer.java` lists the questions.
 pub fn ask_java(questions: impl IntoIterator<Item = Value>) -> Vec<Value> {
-    let lines: Vec<_> = questions.into_iter().map(|it| it.to_string()).collect();
+    let lines: Vec<_> = questions.into_iter().map(|question| question.to_string()).collect();
     let folder = Folder::new();
     let input = File::open(folder.write("in", lines.join("\n")).path("in")).unwrap();
     let answers = succeed(java("Peer").stdin(input));

@@ -29,7 +29,7 @@ impl Pair {
             server.load(&Capture { schemas: versions.iter().map(captured).collect(), records: Vec::new() }).unwrap();
             server
         });
-        let [source, target] = servers.each_ref().map(|it| Registry::builder(&it.url()).build().unwrap());
+        let [source, target] = servers.each_ref().map(|server| Registry::builder(&server.url()).build().unwrap());
         Self { servers, source, target, folder: Folder::new() }
     }
 
@@ -55,7 +55,9 @@ impl Pair {
 
     /// The requests that could have changed the target, since the last call.
     pub fn writes(&self) -> Vec<String> {
-        let is_write = |it: &String| !it.starts_with("GET") && (!it.starts_with("POST") || it.ends_with("/versions"));
+        let is_write = |request: &String| {
+            !request.starts_with("GET") && (!request.starts_with("POST") || request.ends_with("/versions"))
+        };
         self.servers[1].take_requests().into_iter().filter(is_write).collect()
     }
 
@@ -64,7 +66,7 @@ impl Pair {
             .versions(subject)
             .unwrap()
             .into_iter()
-            .map(|it| self.target.version(subject, it).unwrap().unwrap().id)
+            .map(|number| self.target.version(subject, number).unwrap().unwrap().id)
             .collect()
     }
 
@@ -107,7 +109,8 @@ pub fn call(registry: &Registry, method: &str, path: &str, body: Value) -> Value
         reqwest::blocking::Client::new().request(method.parse().unwrap(), format!("{}{path}", registry.url()));
     let request = request.header("content-type", "application/json");
     let reply = if body.is_null() { request } else { request.body(body.to_string()) }.send().unwrap();
-    let (status, text) = (reply.status(), reply.text().unwrap());
+    let status = reply.status();
+    let text = reply.text().unwrap();
     assert!(status.is_success(), "{method} {path}: {text}");
     serde_json::from_str(&text).unwrap()
 }

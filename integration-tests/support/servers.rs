@@ -49,7 +49,7 @@ impl Server {
     fn new(java: &str, port: u16, folder: Folder, arguments: &[&str]) -> Self {
         let mut server = Self {
             java: java.to_owned(),
-            arguments: [QUICK_START].iter().chain(arguments).map(|it| (*it).to_owned()).collect(),
+            arguments: [QUICK_START].iter().chain(arguments).map(|argument| (*argument).to_owned()).collect(),
             port,
             shell: None,
             folder,
@@ -139,7 +139,7 @@ impl Kafka {
         let mut kafka = Self::start(1, "");
         let node = &mut kafka.nodes[0];
         node.kill();
-        node.arguments.retain(|it| it != QUICK_START);
+        node.arguments.retain(|argument| argument != QUICK_START);
         node.launch();
         node.await_port();
         kafka
@@ -160,10 +160,12 @@ impl Kafka {
     ) -> Self {
         let ports: Vec<[u16; 2]> = (0..count).map(|_| free_ports()).collect();
         let voters: Vec<_> = ports.iter().enumerate().map(|(id, [_, port])| format!("{id}@127.0.0.1:{port}")).collect();
-        let (voters, common) = (voters.join(","), broker_settings(count));
+        let voters = voters.join(",");
+        let common = broker_settings(count);
         let node = |(id, [port, controller]): (usize, &[u16; 2])| {
             let listeners = format!("PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller},{listener}");
-            let (folder, listeners) = (Folder::new(), listeners.trim_end_matches(','));
+            let folder = Folder::new();
+            let listeners = listeners.trim_end_matches(',');
             let settings = format!(
                 "process.roles=broker,controller\nnode.id={id}\n\
                  listeners={listeners}\nadvertised.listeners={listeners}\n\
@@ -184,7 +186,10 @@ impl Kafka {
         };
         let nodes: Vec<_> = ports.iter().enumerate().map(node).collect();
         nodes.iter().for_each(Server::await_port);
-        Self { address: nodes.iter().map(|it| format!("127.0.0.1:{}", it.port)).collect::<Vec<_>>().join(","), nodes }
+        Self {
+            address: nodes.iter().map(|node| format!("127.0.0.1:{}", node.port)).collect::<Vec<_>>().join(","),
+            nodes,
+        }
     }
 }
 

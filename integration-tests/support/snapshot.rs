@@ -19,10 +19,10 @@ pub fn assert_shape(name: &str, report: &serde_json::Value) {
         use serde_json::Value::{Array, Bool, Null, Number, Object, String};
         let kind = match value {
             Object(members) => {
-                return members.iter().flat_map(|(name, it)| walk(&format!("{at}.{name}"), it)).collect();
+                return members.iter().flat_map(|(name, member)| walk(&format!("{at}.{name}"), member)).collect();
             }
             Array(items) if !items.is_empty() => {
-                return items.iter().flat_map(|it| walk(&format!("{at}[]"), it)).collect();
+                return items.iter().flat_map(|item| walk(&format!("{at}[]"), item)).collect();
             }
             Array(_) => "list",
             Null => "null",

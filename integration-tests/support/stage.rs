@@ -94,9 +94,10 @@ impl Stage {
 
     pub fn create_all(&self, topics: impl Iterator<Item = String>, partitions: i32) {
         let names: Vec<_> = topics.collect();
-        let new: Vec<_> = names.iter().map(|it| NewTopic::new(it, partitions, TopicReplication::Fixed(-1))).collect();
+        let new: Vec<_> =
+            names.iter().map(|name| NewTopic::new(name, partitions, TopicReplication::Fixed(-1))).collect();
         assert!(block_on(self.admin.create_topics(&new, &AdminOptions::new())).unwrap().iter().all(Result::is_ok));
-        wait_until("the topics are listed", || names.last().is_none_or(|it| self.partitions(it) == partitions));
+        wait_until("the topics are listed", || names.last().is_none_or(|name| self.partitions(name) == partitions));
     }
 
     /// Adds partitions until the topic has this many.
@@ -114,7 +115,11 @@ impl Stage {
     /// 0 if there is no such topic.
     pub fn partitions(&self, topic: &str) -> i32 {
         let metadata = self.admin.inner().fetch_metadata(None, TIMEOUT).unwrap();
-        metadata.topics().iter().find(|it| it.name() == topic).map_or(0, |it| it.partitions().len() as i32)
+        metadata
+            .topics()
+            .iter()
+            .find(|listed| listed.name() == topic)
+            .map_or(0, |listed| listed.partitions().len() as i32)
     }
 
     pub fn setting(&self, topic: &str, key: &str) -> String {
@@ -141,7 +146,7 @@ impl Stage {
             .versions(subject)
             .unwrap()
             .into_iter()
-            .map(|it| self.registry.version(subject, it).unwrap().unwrap().schema.text)
+            .map(|number| self.registry.version(subject, number).unwrap().unwrap().schema.text)
             .collect()
     }
 
@@ -151,7 +156,7 @@ impl Stage {
 
     /// Loads a capture with `prefix` before each name, at BACKWARD as it was recorded. Returns its topics.
     pub fn load(&self, name: &str, prefix: &str) -> BTreeSet<String> {
-        let [schemas, records] = ["schemas", "records"].map(|it| testdata(&format!("captures/{name}/{it}.jsonl")));
+        let [schemas, records] = ["schemas", "records"].map(|file| testdata(&format!("captures/{name}/{file}.jsonl")));
         let Capture { schemas, mut records } = Capture::parse(&schemas, &records).unwrap();
         let mut frames = HashMap::new();
         for it in schemas {
@@ -166,7 +171,7 @@ impl Stage {
                 framed[..5].copy_from_slice(frame);
             }
         }
-        let topics: BTreeSet<_> = records.iter().map(|it| it.topic.clone()).collect();
+        let topics: BTreeSet<_> = records.iter().map(|record| record.topic.clone()).collect();
         topics.iter().for_each(|topic| self.create(topic, Capture::PARTITIONS, &[]));
         self.produce(&records);
         topics
@@ -174,11 +179,13 @@ impl Stage {
 
     /// All records of a topic, by partition and offset.
     pub fn read(&self, topic: &str) -> Vec<CapturedRecord> {
-        let (mut list, mut open) = (TopicPartitionList::new(), self.partitions(topic));
-        (0..open).for_each(|it| list.add_partition_offset(topic, it, Offset::Beginning).unwrap());
+        let mut list = TopicPartitionList::new();
+        let mut open = self.partitions(topic);
+        (0..open).for_each(|partition| list.add_partition_offset(topic, partition, Offset::Beginning).unwrap());
         let consumer = self.consumer("tests");
         consumer.assign(&list).unwrap();
-        let (mut records, mut ended) = (Vec::new(), BTreeSet::new());
+        let mut records = Vec::new();
+        let mut ended = BTreeSet::new();
         while open > 0 {
             match consumer.poll(TIMEOUT).expect("the topic is read to its end") {
                 Err(KafkaError::PartitionEOF(partition)) => open -= i32::from(ended.insert(partition)),
@@ -192,13 +199,13 @@ impl Stage {
                     headers: it
                         .headers()
                         .iter()
-                        .flat_map(|it| it.iter())
-                        .map(|it| (it.key.to_owned(), it.value.map(<[u8]>::to_vec)))
+                        .flat_map(|headers| headers.iter())
+                        .map(|header| (header.key.to_owned(), header.value.map(<[u8]>::to_vec)))
                         .collect(),
                 }),
             }
         }
-        records.sort_by_key(|it| it.partition);
+        records.sort_by_key(|record| record.partition);
         records
     }
 
@@ -206,12 +213,13 @@ impl Stage {
     pub fn committed(&self, group: &str, topic: &str) -> Option<i64> {
         let mut list = TopicPartitionList::new();
         list.add_partition(topic, 0);
-        let (consumer, mut found) = (self.consumer(group), None);
+        let consumer = self.consumer(group);
+        let mut found = None;
         wait_until("the coordinator answers", || {
             found = consumer.committed_offsets(list.clone(), TIMEOUT).ok();
             found.is_some()
         });
-        found?.elements()[0].offset().to_raw().filter(|it| *it >= 0)
+        found?.elements()[0].offset().to_raw().filter(|offset| *offset >= 0)
     }
 
     /// Commits for a group from outside it, one offset for each partition.
@@ -252,13 +260,13 @@ impl Stage {
         // A client that has asked for a topic too early goes on taking it for absent.
         let watermarks =
             (self.partitions(topic) > 0).then(|| self.admin.inner().fetch_watermarks(topic, 0, Duration::from_secs(2)));
-        watermarks.and_then(Result::ok).map_or(0, |it| it.1)
+        watermarks.and_then(Result::ok).map_or(0, |bounds| bounds.1)
     }
 
     /// Waits until no open transaction hides records of the topic.
     pub fn await_settled(&self, topic: &str) {
         let [reader, writer] = ["read_committed", "read_uncommitted"]
-            .map(|it| self.client().set("isolation.level", it).create::<BaseConsumer>().unwrap());
+            .map(|isolation| self.client().set("isolation.level", isolation).create::<BaseConsumer>().unwrap());
         for partition in 0..self.partitions(topic) {
             let end = |client: &BaseConsumer| client.fetch_watermarks(topic, partition, TIMEOUT).unwrap().1;
             let written = end(&writer);

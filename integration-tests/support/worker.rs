@@ -44,7 +44,7 @@ impl Case {
 
     fn question(&self) -> Value {
         let records: Vec<_> =
-            self.records.iter().map(|parts| parts.each_ref().map(|it| it.as_ref().map(hex::encode))).collect();
+            self.records.iter().map(|parts| parts.each_ref().map(|part| part.as_ref().map(hex::encode))).collect();
         // Connect's transforms put defaults in place of nulls unless they are told not to, and ours the other way round.
         let mut config = self.config.clone();
         for alias in self.config["transforms"].split(',') {
@@ -92,7 +92,7 @@ pub fn compare(cases: &[Case]) -> Vec<Comparison> {
                 context: format!(
                     "{} on {:?}",
                     case.config.iter().rev().map(|(key, value)| format!("{key}={value} ")).collect::<String>(),
-                    parts.each_ref().map(|it| it.as_deref().map(readable))
+                    parts.each_ref().map(|part| part.as_deref().map(readable))
                 ),
             });
         }
@@ -104,14 +104,16 @@ pub fn compare(cases: &[Case]) -> Vec<Comparison> {
 /// equal results.
 #[track_caller]
 pub fn assert_agreement(comparisons: &[Comparison], least: usize, is_deliberate: impl Fn(&Comparison) -> bool) {
-    let (mut equal, mut wrong) = (0, Vec::new());
+    let mut equal = 0;
+    let mut wrong = Vec::new();
     for comparison @ Comparison { ours, theirs, context } in comparisons {
         match (ours, theirs) {
             (Ok(ours), Ok(theirs)) if ours == theirs => equal += 1,
             (Err(_), Err(_)) => {}
             _ if is_deliberate(comparison) => {}
             _ => {
-                let [ours, theirs] = [ours, theirs].map(|it| it.as_ref().map_or_else(String::clone, Value::to_string));
+                let [ours, theirs] =
+                    [ours, theirs].map(|outcome| outcome.as_ref().map_or_else(String::clone, Value::to_string));
                 let same = ours.chars().zip(theirs.chars()).take_while(|(a, b)| a == b).count();
                 let [ours, theirs] =
                     [ours, theirs].map(|text| text.chars().skip(same.saturating_sub(60)).take(200).collect::<String>());

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::native::{Options, PartitionReader, ReaderEvent};
+use crate::native::{NativeOptions, PartitionReader, ReaderEvent};
 use crate::{
     ClientSettings, Commit, DeliveryId, Error, Fetch, Group, GroupEvent, Next, OffsetRange, OutputBatch, PollLimit,
     Produce, RecordBatch, TopicPartition, librdkafka, native,
@@ -78,7 +78,7 @@ impl GroupConsumer {
     pub fn new(settings: &ClientSettings, group: &str, member: usize) -> Result<Self, Error> {
         let mut native = None;
         if settings.is_native() {
-            let reader = PartitionReader::new(settings, Options::read(settings))?.with_warnings();
+            let reader = PartitionReader::new(settings, NativeOptions::read(settings))?.with_warnings();
             native = Some(RefCell::new(NativeReader { reader, positions: BTreeMap::new() }));
         }
         let member = librdkafka::GroupConsumer::new(settings, group, member)?;

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::native::Options;
+use crate::native::NativeOptions;
 use crate::{Compression, Error, ErrorKind, msk};
 
 /// Client properties, by librdkafka's names.
@@ -149,7 +149,7 @@ impl ClientSettings {
 
     /// The first property, if any, that only librdkafka honours.
     pub fn needs_librdkafka_for(&self) -> Option<String> {
-        Options::read(self).unsupported
+        NativeOptions::read(self).unsupported
     }
 
     pub(crate) fn is_native(&self) -> bool {

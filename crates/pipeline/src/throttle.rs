@@ -21,7 +21,7 @@ pub(crate) struct Rates {
     pub bytes: Option<u64>,
 }
 
-pub(crate) struct Throttle {
+pub(crate) struct RateLimiter {
     rates: Rates,
     paid_until: Mutex<Instant>,
 }
@@ -46,7 +46,7 @@ impl Rates {
     }
 }
 
-impl Throttle {
+impl RateLimiter {
     pub fn new(rates: Rates) -> Self {
         Self { rates, paid_until: Mutex::new(Instant::now()) }
     }
@@ -82,7 +82,7 @@ mod tests {
 
     #[test]
     fn the_stricter_limit_counts_and_idle_time_is_not_saved_up() {
-        let throttle = Throttle::new(Rates { records: Some(100), bytes: Some(1000) });
+        let throttle = RateLimiter::new(Rates { records: Some(100), bytes: Some(1000) });
         let later = Instant::now() + Duration::from_secs(60);
         throttle.pay_at(later, 200, 500);
         assert_eq!(throttle.wait_at(later), Duration::from_secs(2) - CREDIT);

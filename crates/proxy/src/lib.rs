@@ -20,7 +20,7 @@ use reschema_wire::internal::Address;
 
 pub use self::http::{Server, StartError};
 pub use self::monitor::Monitor;
-pub use self::rules::{Rewritten, Rules};
+pub use self::rules::{ProxiedSchema, Rules};
 
 /// Which clients use the proxy as their registry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

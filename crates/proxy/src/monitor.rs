@@ -47,11 +47,11 @@ pub struct Monitor {
     errors: IntCounterVec,
     durations: Histogram,
     pub(crate) connections: IntGauge,
-    health: Mutex<Health>,
+    health: Mutex<ProxyHealth>,
 }
 
 #[derive(Default)]
-struct Health {
+struct ProxyHealth {
     is_serving: bool,
     last_heartbeat: Option<Instant>,
     last_outage: Option<Instant>,
@@ -128,12 +128,12 @@ impl Monitor {
         self.health().last_heartbeat = Some(Instant::now());
     }
 
-    fn health(&self) -> MutexGuard<'_, Health> {
+    fn health(&self) -> MutexGuard<'_, ProxyHealth> {
         self.health.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Health {
+impl ProxyHealth {
     fn has_outage(&self) -> bool {
         self.last_outage.is_some_and(|outage| outage.elapsed() < OUTAGE_MEMORY)
     }

@@ -18,7 +18,7 @@ pub struct Rules {
 }
 
 /// A schema that the chain has changed.
-pub struct Rewritten {
+pub struct ProxiedSchema {
     /// The rewritten schema, with its references inlined.
     pub schema: Schema,
     /// The subject of the rewritten schema. It changes only if subjects are named after records.
@@ -34,7 +34,7 @@ impl Rules {
     }
 
     /// Returns `None` if the schema stays as it is. Fails if the chain cannot run on it, or would change its records.
-    pub fn rewrite(&self, subject: &str, schema: &Schema) -> Result<Option<Rewritten>, Vec<Finding>> {
+    pub fn rewrite(&self, subject: &str, schema: &Schema) -> Result<Option<ProxiedSchema>, Vec<Finding>> {
         let Some((topic, part)) = self.place_of(subject).map_err(|finding| vec![finding])? else { return Ok(None) };
         let outcome = self.chain.schema_only_outcome(&topic, part, schema)?;
         if !outcome.schema_changed(part) {
@@ -55,7 +55,7 @@ impl Rules {
         let subject_of = |schema| self.options.strategies[part].subject(&topic, part, schema);
         let new_name = if subject_of(schema).as_deref() == Some(name) { subject_of(new) } else { None };
         let subject = format!("{context}{}", new_name.as_deref().unwrap_or(name));
-        Ok(Some(Rewritten { schema: new.clone(), subject, part, warnings }))
+        Ok(Some(ProxiedSchema { schema: new.clone(), subject, part, warnings }))
     }
 
     /// Warns if the subject seems to belong to one of the job's topics, under a strategy that the job does not set.

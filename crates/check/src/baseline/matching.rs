@@ -32,14 +32,14 @@ pub(super) struct Matches {
 }
 
 /// An index of the new files and schemas, by every key that an old one may have. All generations share it.
-pub(super) struct Matcher<'a> {
+pub(super) struct BaselineMatcher<'a> {
     new: &'a Candidates,
-    files: HashMap<FileKey, Vec<usize>>,
+    files: HashMap<BaselineKey, Vec<usize>>,
     schemas: HashMap<SchemaKey, Vec<usize>>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
-enum FileKey {
+enum BaselineKey {
     Path(PathBuf),
     Relative(PathBuf),
     Ending(PathBuf),
@@ -55,7 +55,7 @@ enum SchemaKey {
     Alias(Name),
 }
 
-impl<'a> Matcher<'a> {
+impl<'a> BaselineMatcher<'a> {
     pub fn new(new: &'a Candidates) -> Self {
         let mut files = HashMap::<_, Vec<_>>::new();
         let mut schemas = HashMap::<_, Vec<_>>::new();
@@ -149,17 +149,19 @@ fn name_and_file_name(tree: &Tree, schema: &FileSchema) -> Option<SchemaKey> {
 }
 
 /// The file's keys, the least specific first. A file may have changed its format, so at most the last key includes it.
-fn file_keys(file: &TreeFile, anchor: Anchor) -> Vec<FileKey> {
+fn file_keys(file: &TreeFile, anchor: Anchor) -> Vec<BaselineKey> {
     let bare = |path: &Path| path.parent().unwrap_or(path).join(subject_name(path).replace('/', "%2F"));
     let whole = |path: &Path| bare(path).join(format!("{:?}", Format::of(path)));
     let path = absolute(&file.path);
     match anchor {
-        Anchor::Path => vec![FileKey::Path(bare(&path)), FileKey::Path(whole(&path))],
-        Anchor::Relative => vec![FileKey::Relative(bare(&file.relative)), FileKey::Relative(whole(&file.relative))],
+        Anchor::Path => vec![BaselineKey::Path(bare(&path)), BaselineKey::Path(whole(&path))],
+        Anchor::Relative => {
+            vec![BaselineKey::Relative(bare(&file.relative)), BaselineKey::Relative(whole(&file.relative))]
+        }
         Anchor::Ending => {
             let bare = bare(&path);
             let components: Vec<_> = bare.components().collect();
-            (0..components.len()).rev().map(|start| FileKey::Ending(components[start..].iter().collect())).collect()
+            (0..components.len()).rev().map(|start| BaselineKey::Ending(components[start..].iter().collect())).collect()
         }
     }
 }

@@ -8,7 +8,7 @@ use reschema_files::schema_files::has_several_types;
 use reschema_files::tree::{FileId, Role};
 
 use super::generation::Generation;
-use super::matching::{Anchor, Matcher, Matches};
+use super::matching::{Anchor, BaselineMatcher, Matches};
 use super::{GIT, History};
 use crate::candidates::Candidates;
 use crate::check::Check;
@@ -38,7 +38,7 @@ struct Pairing<'a> {
 impl Check<'_> {
     /// One history for each candidate. It adds a warning for each subject that only the last generation has.
     pub(crate) fn stored_histories(&self, generations: &[String], new: &mut Candidates) -> Result<Vec<History>, Error> {
-        let matcher = Matcher::new(new);
+        let matcher = BaselineMatcher::new(new);
         let mut histories: Vec<_> = new.all.iter().map(|_| History::default()).collect();
         let mut gone = Vec::new();
         let single_files = self.read_old_files(new)?;

@@ -28,14 +28,14 @@ impl Annotations {
     }
 }
 
-pub(super) struct Cursor<'a> {
+pub(super) struct TokenCursor<'a> {
     lexer: Lexer<'a>,
     /// The token that is to be read next.
     pub next: Token<'a>,
     depth: u32,
 }
 
-impl<'a> Cursor<'a> {
+impl<'a> TokenCursor<'a> {
     pub fn new(text: &'a str) -> Result<Self> {
         let mut lexer = Lexer::new(text);
         Ok(Self { next: lexer.next()?, lexer, depth: 0 })

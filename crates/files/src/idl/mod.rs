@@ -15,7 +15,7 @@ use reschema_schema_model::Name;
 use reschema_schema_model::graph::{Fragment, Json, RESERVED_ON_TYPES};
 use reschema_schema_model::limits::{Limit, Limits};
 
-use self::cursor::{Annotations, Cursor, Result};
+use self::cursor::{Annotations, Result, TokenCursor};
 use self::lexer::TokenKind;
 use self::types::{annotate, field, is_built_in, member, text, type_use};
 use crate::SchemaError;
@@ -37,7 +37,7 @@ pub fn parse(source: &str, limits: &Limits) -> Result<(Fragment, Vec<Import>)> {
     let source = source.replace("\r\n", "\n").replace('\r', "\n");
     let json_bytes = Limit { value: limits.schema_bytes.value.saturating_mul(GROWTH), ..limits.schema_bytes };
     let mut translator = Translator {
-        cursor: Cursor::new(&source)?,
+        cursor: TokenCursor::new(&source)?,
         namespace: String::new(),
         imports: Vec::new(),
         json: String::new(),
@@ -50,7 +50,7 @@ pub fn parse(source: &str, limits: &Limits) -> Result<(Fragment, Vec<Import>)> {
 }
 
 struct Translator<'a> {
-    cursor: Cursor<'a>,
+    cursor: TokenCursor<'a>,
     /// The default namespace, from the protocol's name or from the `namespace` statement.
     namespace: String,
     imports: Vec<Import>,
@@ -142,7 +142,8 @@ impl Translator<'_> {
         } else if keyword == "enum" {
             self.cursor.expect('{')?;
             // Avro has no place for a symbol's annotations.
-            let symbol = |cursor: &mut Cursor<'_>| cursor.annotations().and_then(|_| cursor.name()).map(Json::String);
+            let symbol =
+                |cursor: &mut TokenCursor<'_>| cursor.annotations().and_then(|_| cursor.name()).map(Json::String);
             members.push(member("symbols", Json::Array(self.cursor.list('}', symbol)?)));
             if self.cursor.skip('=')? {
                 members.push(member("default", Json::String(self.cursor.name()?)));
@@ -185,7 +186,7 @@ impl Translator<'_> {
         self.cursor.expect('(')?;
         self.cursor.list(')', |cursor| type_use(cursor, "").and_then(|ty| field(cursor, &ty, None)))?;
         if self.cursor.skip_keyword("throws")? {
-            return self.cursor.list(';', Cursor::name).map(drop);
+            return self.cursor.list(';', TokenCursor::name).map(drop);
         }
         self.cursor.skip_keyword("oneway")?;
         self.cursor.expect(';')

@@ -3,7 +3,7 @@
 use reschema_schema_model::Name;
 use reschema_schema_model::graph::{Json, Primitive, RESERVED_ON_TYPES};
 
-use super::cursor::{Annotations, Cursor, Result};
+use super::cursor::{Annotations, Result, TokenCursor};
 use super::lexer::TokenKind;
 
 pub(super) type JsonMembers = Vec<(String, Json)>;
@@ -34,11 +34,11 @@ impl TypeUse {
     }
 }
 
-pub(super) fn type_use(cursor: &mut Cursor<'_>, namespace: &str) -> Result<TypeUse> {
+pub(super) fn type_use(cursor: &mut TokenCursor<'_>, namespace: &str) -> Result<TypeUse> {
     let annotations = cursor.annotations()?;
     let TokenKind::Word(word) = cursor.next.kind else { return Err(cursor.unexpected("a type")) };
     let name = cursor.name()?;
-    let inner = |cursor: &mut Cursor<'_>| Ok(type_use(cursor, namespace)?.json(None));
+    let inner = |cursor: &mut TokenCursor<'_>| Ok(type_use(cursor, namespace)?.json(None));
     let mut may_be_optional = true;
     let members = match (word, LOGICAL_TYPES.iter().find(|(keyword, ..)| *keyword == word)) {
         ("array" | "map", _) if cursor.skip('<')? => {
@@ -72,7 +72,7 @@ pub(super) fn type_use(cursor: &mut Cursor<'_>, namespace: &str) -> Result<TypeU
 }
 
 /// Reads what follows a field's type. `doc` is the comment before that type.
-pub(super) fn field(cursor: &mut Cursor<'_>, ty: &TypeUse, doc: Option<&String>) -> Result<Json> {
+pub(super) fn field(cursor: &mut TokenCursor<'_>, ty: &TypeUse, doc: Option<&String>) -> Result<Json> {
     let doc = cursor.next.doc.clone().or(doc.cloned());
     let mut annotations = cursor.annotations()?;
     let name = cursor.name()?;
@@ -109,7 +109,7 @@ pub(super) fn is_built_in(word: &str) -> bool {
     Primitive::named(word).is_some() || LOGICAL_TYPES.iter().any(|(keyword, ..)| *keyword == word)
 }
 
-fn decimal(cursor: &mut Cursor<'_>) -> Result<JsonMembers> {
+fn decimal(cursor: &mut TokenCursor<'_>) -> Result<JsonMembers> {
     let precision = cursor.count()?;
     let scale = if cursor.skip(',')? { cursor.count()? } else { 0 };
     if precision == 0 || scale > precision {

@@ -10,7 +10,9 @@ use kafka_protocol::messages::{
     CreatePartitionsRequest, CreateTopicsRequest, DescribeConfigsRequest, MetadataRequest, TopicName,
 };
 
-use crate::native::{Address, Connection, ConnectionError, Dialer, Options, Request, str_bytes, topic_name};
+use crate::native::{
+    BrokerAddress, Connection, ConnectionError, Dialer, NativeOptions, Request, str_bytes, topic_name,
+};
 use crate::topic::{TopicAdmin, TopicOutcome};
 use crate::{ClientSettings, Error, NewTopic, TopicConfig};
 
@@ -20,7 +22,7 @@ const DEFAULT_REPLICATION_FACTOR: i16 = -1;
 
 pub(crate) struct MskAdmin {
     dialer: Dialer,
-    bootstrap: Vec<Address>,
+    bootstrap: Vec<BrokerAddress>,
 }
 
 impl TopicAdmin for MskAdmin {
@@ -73,7 +75,7 @@ impl TopicAdmin for MskAdmin {
 
 impl MskAdmin {
     pub fn new(settings: &ClientSettings) -> Result<Self, Error> {
-        let options = Options::read(settings);
+        let options = NativeOptions::read(settings);
         Ok(Self { dialer: Dialer::new(settings, &options)?, bootstrap: options.bootstrap })
     }
 
@@ -96,7 +98,7 @@ impl MskAdmin {
         let version = any_broker.version::<MetadataRequest>()?;
         let cluster = any_broker.call(&MetadataRequest::default().with_topics(Some(Vec::new())), version)?;
         let controller = cluster.brokers.iter().find(|broker| broker.node_id == cluster.controller_id);
-        controller.and_then(Address::of_broker).map_or(Ok(any_broker), |address| self.dialer.connect(&address))
+        controller.and_then(BrokerAddress::of_broker).map_or(Ok(any_broker), |address| self.dialer.connect(&address))
     }
 }
 

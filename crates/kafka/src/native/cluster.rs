@@ -14,9 +14,9 @@ use kafka_protocol::error::ParseResponseErrorCode;
 use kafka_protocol::messages::MetadataRequest;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 
-use super::Options;
+use super::NativeOptions;
 use super::leaders::{BrokerId, Leaders};
-use super::net::{Address, Connection, ConnectionError, Dialer, ReconnectingConnection, topic_name};
+use super::net::{BrokerAddress, Connection, ConnectionError, Dialer, ReconnectingConnection, topic_name};
 use super::outage::OutageLog;
 use crate::{ClientSettings, Error, ErrorKind, TopicPartition};
 
@@ -39,7 +39,7 @@ pub(super) trait Workload: Send + Sized + 'static {
     fn partitions(&self) -> impl Iterator<Item = &TopicPartition>;
 
     /// When the next request to this broker is due, or `None` if there is nothing to send.
-    fn due_at(&self, broker: BrokerId, leaders: &Leaders, options: &Options) -> Option<Instant>;
+    fn due_at(&self, broker: BrokerId, leaders: &Leaders, options: &NativeOptions) -> Option<Instant>;
 
     /// Sends one request to the broker, and applies the response.
     fn exchange(
@@ -55,7 +55,7 @@ pub(super) struct Cluster<T>(Arc<ClusterContext<T>>);
 /// What the owner and the threads share.
 pub(super) struct ClusterContext<T> {
     pub settings: ClientSettings,
-    pub options: Options,
+    pub options: NativeOptions,
     dialer: Dialer,
     state: Mutex<ClusterState<T>>,
     /// Wakes the owner when there are records, acknowledgements or a failure.
@@ -80,7 +80,7 @@ pub(super) struct ClusterState<T> {
 pub(super) type StateGuard<'a, T> = MutexGuard<'a, ClusterState<T>>;
 
 impl<T: Workload> Cluster<T> {
-    pub fn start(settings: &ClientSettings, options: Options, workload: T) -> Result<Self, Error> {
+    pub fn start(settings: &ClientSettings, options: NativeOptions, workload: T) -> Result<Self, Error> {
         let state = ClusterState {
             workload,
             leaders: Leaders::default(),
@@ -289,7 +289,7 @@ impl<T: Workload> ClusterContext<T> {
         None
     }
 
-    fn note_lost_connection(&self, state: &mut ClusterState<T>, address: &Address, error: &ConnectionError) {
+    fn note_lost_connection(&self, state: &mut ClusterState<T>, address: &BrokerAddress, error: &ConnectionError) {
         let reason = format!("{address}: {error}");
         if error.is_permanent() {
             self.fail(state, self.settings.error(T::ACTION, reason).with_kind(ErrorKind::Permanent));

@@ -11,8 +11,8 @@ use foldhash::HashMap;
 use kafka_protocol::messages::metadata_response::{MetadataResponseBroker, MetadataResponseTopic};
 use uuid::Uuid;
 
-use super::Options;
-use super::net::Address;
+use super::NativeOptions;
+use super::net::BrokerAddress;
 use crate::TopicPartition;
 
 pub(super) type BrokerId = i32;
@@ -30,9 +30,9 @@ pub(super) struct Leader {
 pub(super) struct Leaders {
     /// Every broker seen so far. A broker that has left the cluster is kept, because the older metadata of some
     /// partition may still name it as the leader.
-    pub brokers: BTreeMap<BrokerId, Address>,
+    pub brokers: BTreeMap<BrokerId, BrokerAddress>,
     /// The brokers in the latest metadata response.
-    pub live_brokers: Vec<Address>,
+    pub live_brokers: Vec<BrokerAddress>,
     topics: HashMap<Arc<str>, TopicLeaders>,
 }
 
@@ -71,15 +71,16 @@ impl Leaders {
     }
 
     /// When the partition's metadata should next be refreshed, or `None` if it has never been requested.
-    pub fn refresh_at(&self, partition: &TopicPartition, options: &Options) -> Option<Instant> {
+    pub fn refresh_at(&self, partition: &TopicPartition, options: &NativeOptions) -> Option<Instant> {
         let refreshed_at = self.topics.get(&partition.topic)?.refreshed_at;
         let delay = if self.get(partition).is_some() { options.metadata_interval } else { options.retry_backoff };
         Some(refreshed_at + delay)
     }
 
     pub fn set_brokers(&mut self, brokers: &[MetadataResponseBroker]) {
-        self.live_brokers = brokers.iter().filter_map(Address::of_broker).collect();
-        self.brokers.extend(brokers.iter().filter_map(|broker| Some((broker.node_id.0, Address::of_broker(broker)?))));
+        self.live_brokers = brokers.iter().filter_map(BrokerAddress::of_broker).collect();
+        self.brokers
+            .extend(brokers.iter().filter_map(|broker| Some((broker.node_id.0, BrokerAddress::of_broker(broker)?))));
     }
 
     /// Stores a topic's metadata. `metadata` is `None` if the response left the topic out.

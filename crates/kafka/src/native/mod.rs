@@ -14,7 +14,7 @@ mod tests;
 mod write;
 
 #[cfg(feature = "msk-iam")]
-pub(crate) use net::{Address, Connection, ConnectionError, Dialer, Request, str_bytes, topic_name};
-pub(crate) use options::Options;
+pub(crate) use net::{BrokerAddress, Connection, ConnectionError, Dialer, Request, str_bytes, topic_name};
+pub(crate) use options::NativeOptions;
 pub(crate) use read::{Fetcher, PartitionReader, ReaderEvent};
 pub(crate) use write::Producer;

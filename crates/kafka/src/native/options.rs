@@ -7,7 +7,7 @@ use std::path::Path;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::net::{Address, NetOptions, OidcOptions, Pem, SaslLogin, TlsOptions};
+use super::net::{BrokerAddress, NetOptions, OidcOptions, Pem, SaslLogin, TlsOptions};
 use crate::batch::HEADER_BYTES;
 use crate::settings::{TOKEN_URL, default_batch_bytes, is_fixed};
 use crate::{ClientSettings, Compression, DEFAULT_CLIENT_ID, DEFAULT_MAX_BATCH_BYTES, Properties, msk};
@@ -33,8 +33,8 @@ const BUILT_IN: [(&str, &str); 6] = [
 ];
 
 /// The native client's settings. The type does not implement `Debug`, because it holds secrets.
-pub(crate) struct Options {
-    pub bootstrap: Vec<Address>,
+pub(crate) struct NativeOptions {
+    pub bootstrap: Vec<BrokerAddress>,
     pub net: NetOptions,
     pub metadata_interval: Duration,
     pub retry_backoff: Duration,
@@ -71,7 +71,7 @@ pub(crate) struct ProduceOptions {
 /// The properties that have not been read yet.
 struct UnreadProperties(Properties);
 
-impl Options {
+impl NativeOptions {
     pub fn read(settings: &ClientSettings) -> Self {
         let mut unread = UnreadProperties(settings.properties().clone());
         unread.0.retain(|name, value| {
@@ -84,7 +84,7 @@ impl Options {
         let metadata_interval = unread.time("topic.metadata.refresh.interval.ms").unwrap_or(Duration::from_secs(10));
         let retry_backoff = unread.time("retry.backoff.ms").unwrap_or(Duration::from_millis(100));
         Self {
-            bootstrap: unread.parse("bootstrap.servers", Address::parse_list).unwrap_or_default(),
+            bootstrap: unread.parse("bootstrap.servers", BrokerAddress::parse_list).unwrap_or_default(),
             net: unread.net(settings),
             metadata_interval: metadata_interval.min(unread.time("metadata.max.age.ms").unwrap_or(Duration::MAX)),
             retry_backoff: retry_backoff.min(unread.time("retry.backoff.max.ms").unwrap_or(Duration::MAX)),
@@ -246,7 +246,7 @@ mod tests {
     fn unsupported(lines: &str) -> Option<String> {
         let pairs = lines.split(' ').filter_map(|line| line.split_once('='));
         let properties = pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
-        Options::read(&ClientSettings::new(properties, None)).unsupported
+        NativeOptions::read(&ClientSettings::new(properties, None)).unsupported
     }
 
     #[test]

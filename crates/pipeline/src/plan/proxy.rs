@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use reschema_proxy::{Audience, Rewritten, Rules};
+use reschema_proxy::{Audience, ProxiedSchema, Rules};
 use reschema_schema_model::{Direction, Level, Schema};
 use reschema_transform::internal::FindingKind;
 use reschema_transform::{Finding, Part};
@@ -42,7 +42,7 @@ pub struct ProxiedVersion {
     id: Option<i32>,
     pub schema: Schema,
     /// `None` if the proxy leaves the schema unchanged.
-    pub rewritten: Option<Rewritten>,
+    pub rewritten: Option<ProxiedSchema>,
 }
 
 /// A version as the registry has it.
@@ -212,7 +212,11 @@ fn for_producers(registry: &Registry, subjects: &[ProxiedSubject]) -> Result<Vec
 }
 
 /// Warns if the registry would refuse the rewritten schema as the subject's next version.
-fn conflict(registry: &Registry, subject: &ProxiedSubject, rewritten: &Rewritten) -> Result<Option<Finding>, Error> {
+fn conflict(
+    registry: &Registry,
+    subject: &ProxiedSubject,
+    rewritten: &ProxiedSchema,
+) -> Result<Option<Finding>, Error> {
     let history: Vec<_> = subject.versions.iter().map(|version| version.schema.clone()).collect();
     let is_new_version = rewritten.subject == subject.subject && !history.contains(&rewritten.schema);
     // The registry is asked for the compatibility level only if some level would refuse the schema.

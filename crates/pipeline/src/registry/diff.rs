@@ -14,7 +14,7 @@ use super::Progress;
 use crate::migrate::{other_contexts, select};
 use crate::{Error, Job};
 
-pub struct Comparison {
+pub struct RegistryComparison {
     /// How many subjects either side has.
     pub subjects: usize,
     pub differences: Vec<Difference>,
@@ -45,7 +45,12 @@ pub enum DifferenceKind {
     Number,
 }
 
-pub fn diff(job: &Job, sides: [&Registry; 2], compares_ids: bool, progress: Progress<'_>) -> Result<Comparison, Error> {
+pub fn diff(
+    job: &Job,
+    sides: [&Registry; 2],
+    compares_ids: bool,
+    progress: Progress<'_>,
+) -> Result<RegistryComparison, Error> {
     let mut subjects = BTreeSet::new();
     let mut findings = Vec::new();
     let selection = job.subject_selection();
@@ -98,7 +103,7 @@ pub fn diff(job: &Job, sides: [&Registry; 2], compares_ids: bool, progress: Prog
             "run `registry pull` on each registry to list them",
         ));
     }
-    Ok(Comparison { subjects: subjects.len(), differences, findings })
+    Ok(RegistryComparison { subjects: subjects.len(), differences, findings })
 }
 
 struct SubjectComparison {

@@ -9,7 +9,7 @@ mod folder_names;
 mod pull;
 mod push;
 
-pub use self::diff::{Comparison, Difference, DifferenceKind, diff};
+pub use self::diff::{Difference, DifferenceKind, RegistryComparison, diff};
 pub use self::folder::{is_pulled_folder, read_folder};
 pub use self::pull::{Pulled, pull};
 pub use self::push::{PushedFolder, push_folder, push_tree};

@@ -20,7 +20,7 @@ use crate::letter::OriginalRecord;
 use crate::positions::{Claim, Positions};
 use crate::prepare::Preparer;
 use crate::process::{BlockingDecider, Decision, SourceRecord};
-use crate::throttle::Throttle;
+use crate::throttle::RateLimiter;
 use crate::writer::BlockingWriter;
 use crate::{Error, Job};
 
@@ -60,12 +60,12 @@ pub struct TopicReplay {
     /// Those whose records the job has not committed yet, and will decide on itself.
     pub pending: u64,
     /// The first few that are bad.
-    pub errors: Vec<Example>,
+    pub errors: Vec<ShownLetter>,
     /// The first few that overwrite a newer value, or would.
-    pub warnings: Vec<Example>,
+    pub warnings: Vec<ShownLetter>,
 }
 
-pub struct Example {
+pub struct ShownLetter {
     /// The partition and the offset are those of the source record.
     pub partition: i32,
     pub offset: i64,
@@ -131,7 +131,7 @@ fn write(letters: &mut DeadLetterIndex<'_>, decider: &mut BlockingDecider<'_>, o
     let job = decider.preparer.connected.job;
     let limits = decider.preparer.targets.all().map(|target| target.topic.max_batch_bytes);
     let mut writer = BlockingWriter::new(&job.target, limits.fold(DEFAULT_MAX_BATCH_BYTES, i64::min))?;
-    let throttle = Throttle::new(job.rates);
+    let throttle = RateLimiter::new(job.rates);
     letters.visit(
         |letter| letter.is_due(overwrite),
         |OriginalRecord { source, record }, letter| {
@@ -164,9 +164,9 @@ fn report(letters: &DeadLetterIndex<'_>, overwrite: bool) -> Vec<TopicReplay> {
     for (source, offset, letter) in letters.all() {
         let new = || TopicReplay { topic: source.topic.to_string(), ..TopicReplay::default() };
         let report = topics.entry(&source.topic).or_insert_with(new);
-        let keep = |examples: &mut Vec<Example>, message: &String| {
+        let keep = |examples: &mut Vec<ShownLetter>, message: &String| {
             if examples.len() < EXAMPLES_KEPT {
-                examples.push(Example { partition: source.partition, offset, message: message.clone() });
+                examples.push(ShownLetter { partition: source.partition, offset, message: message.clone() });
             }
         };
         match &letter.status {

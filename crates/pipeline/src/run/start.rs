@@ -14,7 +14,7 @@ use crate::Error;
 use crate::connect::ConnectedJob;
 use crate::positions::{Claim, Positions, START_KEY, Start, begun_topics, chosen_starts, find_gap};
 use crate::prepare::Preflight;
-use crate::throttle::Throttle;
+use crate::throttle::RateLimiter;
 
 /// The records that a run with `until_end` has to process.
 #[derive(Default)]
@@ -93,7 +93,7 @@ pub(super) fn set_up<'a>(
     claim.check_marks(partitions, &commits)?;
     let starts = chosen_starts(connected, partitions, &commits)?;
     positions.hand_over(partitions, &commits)?;
-    Ok((RunSetup { connected, positions, claim, starts, throttle: Throttle::new(connected.job.rates) }, commits))
+    Ok((RunSetup { connected, positions, claim, starts, throttle: RateLimiter::new(connected.job.rates) }, commits))
 }
 
 /// Refuses a job that is wrong as a whole. Other problems pause their topics only.

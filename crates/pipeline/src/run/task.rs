@@ -17,7 +17,7 @@ use super::worker::{Clients, Consumer, Environment};
 use crate::Error;
 use crate::connect::ConnectedJob;
 use crate::positions::{Claim, Positions, target_group};
-use crate::throttle::Throttle;
+use crate::throttle::RateLimiter;
 
 /// How often a worker shows that it is alive, and asks again for schema ids that were unknown.
 const HOUSEKEEPING_INTERVAL: Duration = Duration::from_secs(1);
@@ -34,7 +34,7 @@ pub(super) struct RunSetup<'a> {
     pub claim: Claim<'a>,
     /// The offsets that `start.from` has chosen.
     pub starts: BTreeMap<TopicPartition, i64>,
-    pub throttle: Throttle,
+    pub throttle: RateLimiter,
 }
 
 pub(super) struct Task<'a> {

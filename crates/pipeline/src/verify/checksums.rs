@@ -13,7 +13,7 @@ use reschema_kafka::{OffsetRange, TopicPartition};
 
 use super::content::Digester;
 use super::expect::Expected;
-use super::report::{Counts, TopicReport};
+use super::report::{Counts, TopicVerification};
 use super::sources::{SourceId, Sources};
 use super::targets::{TargetCopy, TargetId, misplaced};
 
@@ -119,7 +119,7 @@ impl ExpectedChunks {
     }
 
     /// Counts the chunks that agree, and returns what is left to compare.
-    pub fn compare(self, found: &FoundChunks, reports: &mut [TopicReport]) -> BTreeMap<ChunkId, Recheck> {
+    pub fn compare(self, found: &FoundChunks, reports: &mut [TopicVerification]) -> BTreeMap<ChunkId, Recheck> {
         let unexpected = found.chunks.keys().filter(|id| !self.0.contains_key(id));
         let mut to_recheck: BTreeMap<_, _> = unexpected.map(|id| (*id, Recheck::Everything)).collect();
         for (id, expected) in self.0 {
@@ -153,7 +153,7 @@ impl FoundChunks {
         source: SourceId,
         copy: &TargetCopy<'_>,
         partition: &TopicPartition,
-        report: &mut TopicReport,
+        report: &mut TopicVerification,
     ) {
         let offset = copy.provenance.offset;
         if !sources[source].is_committed(offset) {

@@ -10,7 +10,7 @@ use reschema_transform::{Input, Part};
 
 use super::Verifier;
 use super::expect::Expected;
-use super::report::{CopyLocation, Mismatch, TopicReport};
+use super::report::{CopyLocation, Mismatch, TopicVerification};
 use super::skipped::NoCopy;
 use super::sources::SourceId;
 use super::targets::{TargetCopy, TargetId, misplaced};
@@ -242,7 +242,13 @@ impl KeySpace {
 impl KeyState {
     /// Notes a copy of this key. It replaces an earlier copy in the same target partition. Between target partitions,
     /// the copy that was written later counts.
-    fn note(&mut self, source: SourceId, copy: &TargetCopy<'_>, partition: &TopicPartition, report: &mut TopicReport) {
+    fn note(
+        &mut self,
+        source: SourceId,
+        copy: &TargetCopy<'_>,
+        partition: &TopicPartition,
+        report: &mut TopicVerification,
+    ) {
         let offset = copy.provenance.offset;
         let Some(placed_among) = copy.placed_among else {
             if !self.has_uncommitted_records {

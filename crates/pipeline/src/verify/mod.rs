@@ -26,7 +26,7 @@ use reschema_wire::internal::Access;
 
 use self::content::Digester;
 use self::expect::Expectations;
-pub use self::report::{Counts, Difference, TopicReport};
+pub use self::report::{Counts, Difference, TopicVerification};
 use self::skipped::SkippedRecords;
 use self::sources::{SourceId, SourcePartition, Sources};
 use self::targets::{TargetId, TargetInUse, Targets};
@@ -44,7 +44,7 @@ struct Verifier<'a> {
     progress: &'a Progress<'a>,
     expectations: Expectations<'a>,
     targets: Targets<'a>,
-    reports: Vec<TopicReport>,
+    reports: Vec<TopicVerification>,
 }
 
 /// Counts the records of the source that are read.
@@ -55,7 +55,7 @@ struct Progress<'a> {
 }
 
 /// `progress` is called with the number of records read so far, and an estimate of their total.
-pub fn verify(job: &Job, progress: &dyn Fn(u64, u64)) -> Result<Vec<TopicReport>, Error> {
+pub fn verify(job: &Job, progress: &dyn Fn(u64, u64)) -> Result<Vec<TopicVerification>, Error> {
     job.require_provenance()?;
     let connected = &ConnectedJob::new(job, job.name()?, Access::Lookup)?;
     let topics = connected.first_topics(false)?;

@@ -44,7 +44,7 @@ pub struct Difference {
 }
 
 #[derive(Default)]
-pub struct TopicReport {
+pub struct TopicVerification {
     pub topic: String,
     pub targets: BTreeSet<String>,
     /// Whether only the last value of each key was compared, and the counts are of keys.
@@ -85,7 +85,7 @@ impl Mismatch {
     }
 }
 
-impl TopicReport {
+impl TopicVerification {
     /// Notes that `count` records from this offset on have no copy.
     pub(super) fn missing(&mut self, partition: i32, offset: i64, count: u64, message: String) {
         self.counts.missing += count;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 use reschema_kafka::{OffsetRange, TopicPartition, partitions_of};
 
-use super::report::TopicReport;
+use super::report::TopicVerification;
 use crate::connect::ConnectedJob;
 use crate::placement::Provenance;
 use crate::positions::{Notes, Positions, chosen_starts, find_gap};
@@ -105,8 +105,8 @@ impl std::ops::Index<SourceId> for Sources {
 impl SourceTopic {
     /// Begins a report with what the offsets alone show. `refusal` is the reason why `run` would pause the topic now,
     /// if it would.
-    pub fn begin_report(&self, job: &Job, refusal: Option<String>) -> TopicReport {
-        let mut report = TopicReport { topic: self.name.clone(), ..TopicReport::default() };
+    pub fn begin_report(&self, job: &Job, refusal: Option<String>) -> TopicVerification {
+        let mut report = TopicVerification { topic: self.name.clone(), ..TopicVerification::default() };
         for SourcePartition { name, range, before_start, commit, .. } in &self.partitions {
             report.counts.before_start += before_start;
             let next = commit.unwrap_or(range.start);

@@ -10,7 +10,7 @@ use reschema_kafka::{Next, OffsetRange, TopicPartition};
 use super::Verifier;
 use super::checksums::{CHUNK_OFFSETS, ChunkId, CopySpan, ExpectedChunks, FoundChunks, Lane, Recheck};
 use super::expect::Expected;
-use super::report::{CopyLocation, Mismatch, TopicReport};
+use super::report::{CopyLocation, Mismatch, TopicVerification};
 use super::skipped::SkippedRecords;
 use super::sources::SourceId;
 use super::targets::{TargetId, Targets, misplaced};
@@ -61,7 +61,7 @@ impl Verifier<'_> {
         let mut expected = ExpectedChunks::default();
         let mut found = FoundChunks::default();
         let has_failed = AtomicBool::new(false);
-        let mut read_targets = |targets: &mut Targets<'_>, ids: &[TargetId], reports: &mut [TopicReport]| {
+        let mut read_targets = |targets: &mut Targets<'_>, ids: &[TargetId], reports: &mut [TopicVerification]| {
             targets.read_whole(ids, reports, |copy, partition, reports| {
                 if let Some(source) = copy.source.filter(|source| topics.contains(&source.topic)) {
                     found.add(digester, sources, source, copy, partition, &mut reports[source.topic]);
@@ -113,7 +113,7 @@ impl Verifier<'_> {
     fn compare_records(&mut self, round: &Round, found: &FoundChunks) -> Result<(), Error> {
         let mut copies = self.collect_copies(round, found)?;
         let Self { sources, digester, skipped, expectations, targets, reports, .. } = self;
-        let without_source = |source: SourceId, copy: FoundCopy, report: &mut TopicReport| {
+        let without_source = |source: SourceId, copy: FoundCopy, report: &mut TopicVerification| {
             if sources.topics[source.topic].is_compacted {
                 report.counts.expired += 1;
             } else {
@@ -217,7 +217,7 @@ struct RecordCheck<'v, 'a> {
     targets: &'v Targets<'a>,
     found: &'v FoundChunks,
     skipped: &'v SkippedRecords<'a>,
-    report: &'v mut TopicReport,
+    report: &'v mut TopicVerification,
 }
 
 impl RecordCheck<'_, '_> {

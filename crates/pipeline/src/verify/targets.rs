@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use reschema_kafka::{Admin, Fetch, Fetcher, Next, OffsetRange, Record, TopicPartition, partitions_of};
 
 use super::content::Digester;
-use super::report::{Mismatch, TopicReport};
+use super::report::{Mismatch, TopicVerification};
 use super::sources::{SourceId, Sources};
 use crate::Error;
 use crate::connect::ConnectedJob;
@@ -84,8 +84,8 @@ impl<'a> Targets<'a> {
     pub fn read_whole(
         &mut self,
         ids: &[TargetId],
-        reports: &mut [TopicReport],
-        mut visit: impl FnMut(&TargetCopy<'_>, &TopicPartition, &mut [TopicReport]) -> Next,
+        reports: &mut [TopicVerification],
+        mut visit: impl FnMut(&TargetCopy<'_>, &TopicPartition, &mut [TopicVerification]) -> Next,
     ) -> Result<(), Error> {
         let ranges: Vec<_> = ids.iter().map(|id| (*id, self.partitions[*id].range)).collect();
         self.read(&ranges, |copy, partition| {

@@ -16,7 +16,7 @@ use super::identity::identity;
 use super::message::{SchemaMessage, not_a_registry};
 use crate::cache::{Cache, Digest};
 use crate::http::CallError;
-use crate::{Audience, Rewritten, Rules};
+use crate::{Audience, ProxiedSchema, Rules};
 
 const CACHE_BYTES: usize = 8 << 20;
 /// For the caches whose values hold no text.
@@ -239,7 +239,7 @@ fn rewrite(rules: &Rules, audience: Audience, subject: &str, resolved: &Resolved
     }
 }
 
-fn log(audience: Audience, subject: &str, old: &Schema, rewritten: &Rewritten) {
+fn log(audience: Audience, subject: &str, old: &Schema, rewritten: &ProxiedSchema) {
     match (old.name(), rewritten.schema.name()) {
         (Some(old), Some(new)) if old != new => tracing::info!("{subject}: {old} is rewritten as {new}"),
         _ => tracing::info!("{subject}: a schema is rewritten"),

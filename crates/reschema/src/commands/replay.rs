@@ -1,6 +1,6 @@
 //! `reschema replay`.
 
-use reschema_pipeline::replay::{Example, Replay, ReplayOptions, TopicReplay, replay};
+use reschema_pipeline::replay::{Replay, ReplayOptions, ShownLetter, TopicReplay, replay};
 use serde_json::{Value, json};
 
 use crate::args::{JobArgs, KafkaArgs, ReportFormat};
@@ -40,7 +40,7 @@ pub fn main(args: &Args) -> Result<(), CommandError> {
         (false, _) => "The replayed record would overwrite it, so it is left out; pass --overwrite to write it anyway",
     };
     for TopicReplay { topic, warnings, .. } in &report.topics {
-        for Example { partition, offset, message } in warnings {
+        for ShownLetter { partition, offset, message } in warnings {
             tracing::warn!(
                 topic,
                 partition,
@@ -85,7 +85,7 @@ fn as_text(args: &Args, Replay { dead_letter_topic, topics, foreign, .. }: &Repl
         lines.extend([counts_table(counts(&TopicReplay::default()).map(|(name, _)| name), rows), String::new()]);
     }
     for TopicReplay { topic, errors, .. } in topics {
-        for Example { partition, offset, message } in errors {
+        for ShownLetter { partition, offset, message } in errors {
             lines.push(printable(&format!("{topic}, partition {partition}, offset {offset}: {message}")));
         }
     }
@@ -105,8 +105,8 @@ fn as_text(args: &Args, Replay { dead_letter_topic, topics, foreign, .. }: &Repl
 }
 
 fn as_json(args: &Args, report: &Replay) -> String {
-    let examples = |examples: &[Example]| -> Value {
-        let example = |Example { partition, offset, message }: &Example| -> Value {
+    let examples = |examples: &[ShownLetter]| -> Value {
+        let example = |ShownLetter { partition, offset, message }: &ShownLetter| -> Value {
             json!({ "partition": partition, "offset": offset, "message": message })
         };
         examples.iter().map(example).collect()

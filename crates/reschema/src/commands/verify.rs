@@ -1,6 +1,6 @@
 //! `reschema verify`.
 
-use reschema_pipeline::verify::{Counts, Difference, TopicReport, verify};
+use reschema_pipeline::verify::{Counts, Difference, TopicVerification, verify};
 use serde_json::{Value, json};
 
 use crate::args::{JobArgs, KafkaArgs, ReportFormat};
@@ -36,7 +36,7 @@ pub fn main(args: &Args) -> Result<(), CommandError> {
     verdict.map_err(CommandError::FoundProblem).and(printed)
 }
 
-fn verdict(reports: &[TopicReport]) -> Result<(), String> {
+fn verdict(reports: &[TopicVerification]) -> Result<(), String> {
     let missing = total(reports, |counts| counts.missing);
     let different = total(reports, |counts| counts.different);
     let matched = total(reports, |counts| counts.matched);
@@ -59,7 +59,7 @@ fn verdict(reports: &[TopicReport]) -> Result<(), String> {
     }
 }
 
-fn total(reports: &[TopicReport], count: impl Fn(&Counts) -> u64) -> u64 {
+fn total(reports: &[TopicVerification], count: impl Fn(&Counts) -> u64) -> u64 {
     reports.iter().map(|report| count(&report.counts)).sum()
 }
 
@@ -79,14 +79,14 @@ fn named(counts: &Counts) -> [(&'static str, u64); 10] {
     ]
 }
 
-fn as_text(reports: &[TopicReport], passed: bool) -> String {
+fn as_text(reports: &[TopicVerification], passed: bool) -> String {
     let names = named(&Counts::default()).map(|(name, _)| name);
     let rows = reports.iter().map(|report| (report.topic.as_str(), named(&report.counts)));
     let mut lines = vec![counts_table(names, rows), String::new()];
     let not_copied = reports.iter().filter_map(|report| Some((&*report.topic, report.not_copied.as_deref()?)));
     let line = |topic: &str, why: &str| format!("The job has not copied {topic}: {why}");
     lines.extend(topic_lines(not_copied, LINES_SHOWN, line).iter().map(|line| printable(line)));
-    for TopicReport { topic, is_compacted, differences, .. } in reports {
+    for TopicVerification { topic, is_compacted, differences, .. } in reports {
         if *is_compacted {
             lines.push(format!("{topic}: the target is compacted, so the last value of each key was compared."));
         }
@@ -110,11 +110,11 @@ fn as_text(reports: &[TopicReport], passed: bool) -> String {
     lines.join("\n").trim_end().to_owned()
 }
 
-fn as_json(reports: &[TopicReport], passed: bool) -> String {
+fn as_json(reports: &[TopicVerification], passed: bool) -> String {
     let difference = |Difference { partition, offset, field, message, .. }: &Difference| -> Value {
         json!({ "partition": partition, "offset": offset, "field": field, "message": message })
     };
-    let topic = |report: &TopicReport| {
+    let topic = |report: &TopicVerification| {
         let mut entry = json!({ "topic": report.topic, "targets": report.targets, "compacted": report.is_compacted });
         for (name, number) in named(&report.counts) {
             entry[name] = number.into();
@@ -137,7 +137,7 @@ mod tests {
 
     #[test]
     fn topics_that_were_not_copied_for_one_reason_get_one_line_and_the_verdict_names_that_reason() {
-        let reports = ["t1", "t2", "t3", "t4"].map(|topic| TopicReport {
+        let reports = ["t1", "t2", "t3", "t4"].map(|topic| TopicVerification {
             topic: topic.to_owned(),
             targets: Default::default(),
             is_compacted: false,

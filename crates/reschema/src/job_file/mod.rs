@@ -24,12 +24,12 @@ use crate::error::CommandError;
 /// A job, and which file each key came from.
 pub struct LoadedJob {
     pub job: Job,
-    origins: Origins,
+    origins: KeyOrigins,
 }
 
 /// The file that each key was read from. A key that a flag has set is not listed.
 #[derive(Default)]
-struct Origins(HashMap<String, PathBuf>);
+struct KeyOrigins(HashMap<String, PathBuf>);
 
 /// Gives a job the files and the environment of the machine that it runs on.
 struct ThisMachine(Secrets);
@@ -122,7 +122,7 @@ impl LoadedJob {
     }
 }
 
-impl Origins {
+impl KeyOrigins {
     fn command_error(&self, error: Error) -> CommandError {
         if let Error::Config(config) = &error
             && let Some(file) = self.0.get(config.key())
@@ -136,7 +136,7 @@ impl Origins {
 #[derive(Default)]
 struct GatheredKeys {
     values: BTreeMap<String, String>,
-    origins: Origins,
+    origins: KeyOrigins,
 }
 
 impl GatheredKeys {

@@ -33,13 +33,13 @@ pub(super) struct Reference {
 }
 
 #[derive(Clone)]
-pub(super) struct StoredSchema {
+pub(super) struct RegisteredSchema {
     pub posted: PostedSchema,
     /// `None` for Protobuf and JSON Schema, which are kept as text and never checked.
     pub avro: Option<Schema>,
 }
 
-impl StoredSchema {
+impl RegisteredSchema {
     pub fn new(posted: PostedSchema, references: &[Schema]) -> Result<Self> {
         let avro = match posted.schema_type.as_deref() {
             None | Some("AVRO") => Some(Schema::parse_with(&posted.schema, references).map_err(invalid)?),

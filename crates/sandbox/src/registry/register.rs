@@ -3,7 +3,7 @@
 use reschema_schema_model::Level;
 use serde_json::{Value, json};
 
-use super::content::{PostedSchema, StoredSchema, VERSION_PROPERTY, invalid};
+use super::content::{PostedSchema, RegisteredSchema, VERSION_PROPERTY, invalid};
 use super::normalize::normalize;
 use super::settings::context_of;
 use super::store::{Store, SubjectVersion, no_schema, referred_subject};
@@ -94,7 +94,7 @@ impl Store {
         subject: &str,
         id: i32,
         number: Option<i32>,
-        content: StoredSchema,
+        content: RegisteredSchema,
     ) -> Result<SubjectVersion> {
         let version =
             SubjectVersion { number: number.unwrap_or_else(|| self.next_number(subject)), id, is_deleted: false };
@@ -115,7 +115,7 @@ impl Store {
     }
 
     /// Parses a posted schema with its references, and normalises it if the subject is configured to.
-    pub fn read(&self, subject: &str, mut posted: PostedSchema, refers_to_deleted: bool) -> Result<StoredSchema> {
+    pub fn read(&self, subject: &str, mut posted: PostedSchema, refers_to_deleted: bool) -> Result<RegisteredSchema> {
         if !self.keeps_rule_sets {
             posted.rule_set = None;
         }
@@ -131,14 +131,14 @@ impl Store {
             reference.version = version.number;
             schemas.extend(self.content(&referred, version).avro.clone());
         }
-        StoredSchema::new(posted, &schemas)
+        RegisteredSchema::new(posted, &schemas)
     }
 
     fn next_number(&self, subject: &str) -> i32 {
         self.subjects.get(subject).and_then(|versions| versions.last()).map_or(1, |version| version.number + 1)
     }
 
-    fn equivalent(&self, subject: &str, content: &StoredSchema, deleted: bool) -> Option<SubjectVersion> {
+    fn equivalent(&self, subject: &str, content: &RegisteredSchema, deleted: bool) -> Option<SubjectVersion> {
         self.list(subject, deleted)
             .ok()?
             .into_iter()
@@ -147,7 +147,7 @@ impl Store {
 
     /// Completes a schema's metadata and rules. If they are omitted, they are the latest version's. The configured
     /// `defaultMetadata` fills in missing properties, and `overrideMetadata` replaces properties.
-    fn with_metadata(&self, subject: &str, mut content: StoredSchema) -> StoredSchema {
+    fn with_metadata(&self, subject: &str, mut content: RegisteredSchema) -> RegisteredSchema {
         let latest = self.find(subject, "latest", false).map(|version| self.content(subject, version).posted.clone());
         let latest = latest.unwrap_or_default();
         content.posted.rule_set = content.posted.rule_set.or(latest.rule_set);
@@ -167,7 +167,7 @@ impl Store {
 
     /// The incompatibilities with the versions in `against`. Like Confluent, this reports only the first version that
     /// fails.
-    fn conflicts(&self, subject: &str, content: &StoredSchema, against: &[SubjectVersion]) -> Vec<String> {
+    fn conflicts(&self, subject: &str, content: &RegisteredSchema, against: &[SubjectVersion]) -> Vec<String> {
         let config = self.settings.effective(subject);
         let level: Level = config["compatibilityLevel"].as_str().and_then(|name| name.parse().ok()).unwrap_or_default();
         let group = config["compatibilityGroup"].as_str().unwrap_or_default();

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::content::{Reference, StoredSchema};
+use super::content::{Reference, RegisteredSchema};
 use super::settings::{ScopeSettings, canonical, context_of};
 use super::{ApiError, Result};
 
@@ -19,7 +19,7 @@ pub(super) struct SubjectVersion {
 /// The schemas of one context. Ids are unique only within a context.
 #[derive(Clone, Default)]
 pub(super) struct SchemaContext {
-    pub contents: HashMap<i32, StoredSchema>,
+    pub contents: HashMap<i32, RegisteredSchema>,
     pub ids: HashMap<Uuid, i32>,
     pub last_id: i32,
 }
@@ -41,7 +41,7 @@ pub(super) struct Store {
 }
 
 impl Store {
-    pub fn content(&self, subject: &str, version: SubjectVersion) -> &StoredSchema {
+    pub fn content(&self, subject: &str, version: SubjectVersion) -> &RegisteredSchema {
         &self.contexts[context_of(subject)].contents[&version.id]
     }
 
@@ -125,7 +125,7 @@ impl Store {
         let found = self.contexts.values().find_map(|context| context.contents.get(context.ids.get(&guid)?));
         let missing =
             if self.erased.contains(&guid) { ApiError::new(500, "Internal Server Error") } else { no_schema() };
-        found.map(StoredSchema::reply).ok_or(missing)
+        found.map(RegisteredSchema::reply).ok_or(missing)
     }
 
     /// The id that the schema with this GUID has in each context.

@@ -20,9 +20,9 @@ use crate::format::scratch::with_scratch;
 const WRONG_TYPE: ConversionError = "is a kind of value that its new type cannot hold";
 pub(super) const NOT_UNICODE: ConversionError = "is not Unicode";
 
-type WriteResult = Result<(), ConversionError>;
+type ExactResult = Result<(), ConversionError>;
 
-pub(crate) fn from_avro(value: Scalar<'_>, target: &Meaning, out: &mut Vec<u8>) -> WriteResult {
+pub(crate) fn from_avro(value: Scalar<'_>, target: &Meaning, out: &mut Vec<u8>) -> ExactResult {
     match (value, target) {
         (Scalar::Whole(value), _) => whole(value, target, out),
         (Scalar::Float(value), Meaning::Decimal(_) | Meaning::BigDecimal) => real_as_decimal(value, target, out),
@@ -49,7 +49,7 @@ pub(crate) fn from_avro(value: Scalar<'_>, target: &Meaning, out: &mut Vec<u8>) 
 
 /// `token` is one JSON value that has been scanned, and is neither an array nor an object.
 #[inline]
-pub(crate) fn from_json(token: &[u8], target: &Meaning, out: &mut Vec<u8>) -> WriteResult {
+pub(crate) fn from_json(token: &[u8], target: &Meaning, out: &mut Vec<u8>) -> ExactResult {
     match token.first() {
         Some(b'"') => unquote(token, |text| json_text(text, target, out)).ok_or(NOT_UNICODE)?,
         Some(first @ (b't' | b'f')) => {
@@ -75,7 +75,7 @@ fn plain_whole(token: &[u8]) -> Option<i64> {
 
 /// Converts a JSON string. JSON also uses strings for bytes, and for numbers that are not finite.
 #[inline]
-fn json_text(value: &[u8], target: &Meaning, out: &mut Vec<u8>) -> WriteResult {
+fn json_text(value: &[u8], target: &Meaning, out: &mut Vec<u8>) -> ExactResult {
     match (target, value) {
         (Meaning::Text, _) => {
             write_bytes(value, out);
@@ -93,7 +93,7 @@ fn json_text(value: &[u8], target: &Meaning, out: &mut Vec<u8>) -> WriteResult {
     }
 }
 
-fn text(value: &str, target: &Meaning, out: &mut Vec<u8>) -> WriteResult {
+fn text(value: &str, target: &Meaning, out: &mut Vec<u8>) -> ExactResult {
     match target {
         Meaning::Uuid | Meaning::FixedUuid if !is_uuid(value) => Err("is not a UUID"),
         Meaning::FixedUuid => {
@@ -109,7 +109,7 @@ fn text(value: &str, target: &Meaning, out: &mut Vec<u8>) -> WriteResult {
     }
 }
 
-fn bytes(value: &[u8], target: &Meaning, out: &mut Vec<u8>) -> WriteResult {
+fn bytes(value: &[u8], target: &Meaning, out: &mut Vec<u8>) -> ExactResult {
     match target {
         Meaning::Bytes(Some(size)) if *size == value.len() => out.extend_from_slice(value),
         Meaning::Bytes(Some(_)) => return Err("does not have the fixed size of its new type"),
@@ -119,7 +119,7 @@ fn bytes(value: &[u8], target: &Meaning, out: &mut Vec<u8>) -> WriteResult {
     Ok(())
 }
 
-fn number(text: &str, target: &Meaning, out: &mut Vec<u8>) -> WriteResult {
+fn number(text: &str, target: &Meaning, out: &mut Vec<u8>) -> ExactResult {
     match target {
         Meaning::Float => out.extend(Digits::parse(text)?.real::<f32>(f32::DIGITS as usize)?.to_le_bytes()),
         Meaning::Double => out.extend(Digits::parse(text)?.real::<f64>(f64::DIGITS as usize)?.to_le_bytes()),
@@ -131,7 +131,7 @@ fn number(text: &str, target: &Meaning, out: &mut Vec<u8>) -> WriteResult {
 }
 
 #[inline]
-fn whole(value: i64, target: &Meaning, out: &mut Vec<u8>) -> WriteResult {
+fn whole(value: i64, target: &Meaning, out: &mut Vec<u8>) -> ExactResult {
     match target {
         Meaning::Whole(bits) | Meaning::Time(TimeType { bits, .. }) => {
             if narrowed(value, *bits) != value {
@@ -146,7 +146,7 @@ fn whole(value: i64, target: &Meaning, out: &mut Vec<u8>) -> WriteResult {
     }
 }
 
-fn real(value: f64, target: &Meaning, out: &mut Vec<u8>) -> WriteResult {
+fn real(value: f64, target: &Meaning, out: &mut Vec<u8>) -> ExactResult {
     match target {
         Meaning::Double => out.extend(value.to_le_bytes()),
         Meaning::Float if f64::from(value as f32) == value || value.is_nan() => {
@@ -162,7 +162,7 @@ fn real(value: f64, target: &Meaning, out: &mut Vec<u8>) -> WriteResult {
 
 /// A whole number is converted exactly. For a fraction, the shortest digits that give the same float are taken, as
 /// those are most likely what its writer meant.
-fn real_as_decimal(value: impl LowerExp + Copy + Into<f64>, target: &Meaning, out: &mut Vec<u8>) -> WriteResult {
+fn real_as_decimal(value: impl LowerExp + Copy + Into<f64>, target: &Meaning, out: &mut Vec<u8>) -> ExactResult {
     let exact: f64 = value.into();
     if exact.fract() == 0.0 {
         via_digits(format_args!("{exact:.0}"), target, out)
@@ -171,7 +171,7 @@ fn real_as_decimal(value: impl LowerExp + Copy + Into<f64>, target: &Meaning, ou
     }
 }
 
-pub(super) fn time(nanos: i128, ty: TimeType, out: &mut Vec<u8>) -> WriteResult {
+pub(super) fn time(nanos: i128, ty: TimeType, out: &mut Vec<u8>) -> ExactResult {
     let count = nanos / i128::from(ty.unit);
     if count * i128::from(ty.unit) != nanos {
         return Err("is finer than the unit of its new type, and would be cut off");
@@ -180,11 +180,11 @@ pub(super) fn time(nanos: i128, ty: TimeType, out: &mut Vec<u8>) -> WriteResult 
 }
 
 /// Converts a number by printing it and reading its digits.
-fn via_digits(value: impl Display, target: &Meaning, out: &mut Vec<u8>) -> WriteResult {
+fn via_digits(value: impl Display, target: &Meaning, out: &mut Vec<u8>) -> ExactResult {
     with_text(format_args!("{value}"), |text| number(text, target, out))
 }
 
-fn print(value: impl Display, out: &mut Vec<u8>) -> WriteResult {
+fn print(value: impl Display, out: &mut Vec<u8>) -> ExactResult {
     Encoder::new(Format::Avro, out).text(value)
 }
 

@@ -2,7 +2,7 @@
 
 use reschema_schema_model::graph::{Body, Graph, Json, Kind, Primitive, Temporal, Type};
 
-use super::{Action, Decoder};
+use super::{ConversionAction, Decoder};
 use crate::Format;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -44,7 +44,7 @@ pub(crate) struct TimeType {
 /// How values of one type become values of another.
 pub(crate) struct Fit {
     pub decoder: Decoder,
-    pub action: Action,
+    pub action: ConversionAction,
     /// What is assumed, where only one of the types says what a value means.
     pub assumption: Option<&'static str>,
 }
@@ -116,7 +116,7 @@ impl Meaning {
         const COUNT: &str = "the plain number is taken as a count in the unit of the time";
         const UNSCALED: &str = "the plain bytes are taken as the unscaled value of the decimal";
         let fit = |action, assumption| Some(Fit { decoder: self.decoder(), action, assumption });
-        let exact = |assumption| fit(Action::Exact(target.clone()), assumption);
+        let exact = |assumption| fit(ConversionAction::Exact(target.clone()), assumption);
         let is_number = |meaning: &Self| matches!(meaning, Whole(_) | Float | Double | Decimal(_) | BigDecimal);
         match (self, target) {
             (_, Enum(_) | VariableDecimal) => None,
@@ -128,7 +128,7 @@ impl Meaning {
                 (Whole(_) | Double, Time(_) | Whole(_) | Float | Double | Decimal(_) | BigDecimal) => exact(None),
                 _ => None,
             },
-            _ if self.has_the_bytes_of(target) => fit(Action::Keep, None),
+            _ if self.has_the_bytes_of(target) => fit(ConversionAction::Keep, None),
             (VariableDecimal, _) if is_number(target) => exact(None),
             _ if is_number(self) && is_number(target) => exact(None),
             (Enum(_) | Decimal(_) | VariableDecimal | Time(_) | Bytes(None), Text) | (Bytes(_), Bytes(_)) => {
@@ -143,7 +143,7 @@ impl Meaning {
             (Whole(_), Time(_)) => exact(Some(COUNT)),
             (Time(_), Whole(_) | Float | Double) => Some(Fit { decoder: Decoder::Whole, ..exact(Some(COUNT))? }),
             (Bytes(size), Decimal(ty)) | (Decimal(ty), Bytes(size)) if *size == ty.size => {
-                fit(Action::Keep, Some(UNSCALED))
+                fit(ConversionAction::Keep, Some(UNSCALED))
             }
             _ => None,
         }

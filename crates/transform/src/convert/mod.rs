@@ -50,14 +50,14 @@ pub(crate) struct Conversion {
     /// What errors call the value.
     pub subject: String,
     pub decoder: Decoder,
-    pub action: Action,
+    pub action: ConversionAction,
     pub result: Kind,
     /// The formats of the input and of the output. Headers and topics are made as Avro strings.
     pub formats: [Format; 2],
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Action {
+pub(crate) enum ConversionAction {
     Cast(CastTo),
     Time(TimeChange),
     /// Replaces a JSON number by the first if it is whole, and by the second if it is not. In JSON only the value tells
@@ -85,7 +85,9 @@ impl Conversion {
     /// The sentence that says why [`run`](Self::run) has failed.
     pub fn explain(&self, why: ConversionError) -> String {
         match &self.action {
-            Action::Time(TimeChange { reads: TimeText::Format(format), .. }) if why == time::NOT_IN_FORMAT => {
+            ConversionAction::Time(TimeChange { reads: TimeText::Format(format), .. })
+                if why == time::NOT_IN_FORMAT =>
+            {
                 format!("{} does not fit the format `{}`, or is not a valid date", self.subject, format.pattern)
             }
             _ => format!("{} {why}", self.subject),
@@ -96,7 +98,7 @@ impl Conversion {
     pub fn default(&self, datum: &[u8]) -> Option<Json> {
         let mut out = Vec::new();
         let as_avro = Self { formats: [Format::Avro; 2], ..self.clone() };
-        if let Action::Cast(_) = self.action {
+        if let ConversionAction::Cast(_) = self.action {
             Self { formats: [Format::Avro, Format::Json], ..as_avro }.run(datum, &mut out).ok()?;
             return Json::parse(str::from_utf8(&out).ok()?);
         }
@@ -108,32 +110,32 @@ impl Conversion {
         let [from, to] = self.formats;
         let read = || self.decoder.read(from, input);
         match &self.action {
-            Action::Cast(target) => target.write(read()?, Encoder::new(to, out)),
-            Action::Time(change) => change.write(read()?, Encoder::new(to, out)),
-            Action::ReplaceNumber(whole, real) => match read()? {
+            ConversionAction::Cast(target) => target.write(read()?, Encoder::new(to, out)),
+            ConversionAction::Time(change) => change.write(read()?, Encoder::new(to, out)),
+            ConversionAction::ReplaceNumber(whole, real) => match read()? {
                 Scalar::Double(_) => Encoder::new(to, out).double(*real),
                 _ => Encoder::new(to, out).whole(whole.ok_or("is a whole number, but its replacement is not")?),
             },
-            Action::Keep => {
+            ConversionAction::Keep => {
                 out.extend_from_slice(input);
                 Ok(())
             }
-            Action::Mask(bytes) => {
+            ConversionAction::Mask(bytes) => {
                 out.extend_from_slice(bytes);
                 Ok(())
             }
-            Action::Exact(target) if from == Format::Json => exact::from_json(input, target, out),
-            Action::Exact(target) => exact::from_avro(read()?, target, out),
-            Action::Zone(change) => change.write(read()?, Encoder::new(to, out)),
-            Action::ZonedText(change) => change.write(read()?, out),
-            Action::WithinDay => match read()? {
+            ConversionAction::Exact(target) if from == Format::Json => exact::from_json(input, target, out),
+            ConversionAction::Exact(target) => exact::from_avro(read()?, target, out),
+            ConversionAction::Zone(change) => change.write(read()?, Encoder::new(to, out)),
+            ConversionAction::ZonedText(change) => change.write(read()?, out),
+            ConversionAction::WithinDay => match read()? {
                 Scalar::Time(count, _, unit) if (0..zone::DAY).contains(&(i128::from(count) * i128::from(unit))) => {
                     Encoder::new(to, out).whole(count)
                 }
                 _ => Err(OUTSIDE_THE_DAY),
             },
-            Action::Symbols(symbols) if from == Format::Json => symbols.write_json(input, out),
-            Action::Symbols(symbols) => symbols.write_avro(read()?, out),
+            ConversionAction::Symbols(symbols) if from == Format::Json => symbols.write_json(input, out),
+            ConversionAction::Symbols(symbols) => symbols.write_avro(read()?, out),
         }
     }
 }

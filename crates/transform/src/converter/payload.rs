@@ -60,7 +60,7 @@ enum PayloadErrorKind {
     Value(ConversionError),
 }
 
-type ReadResult = Result<(), Box<PayloadError>>;
+type PayloadResult = Result<(), Box<PayloadError>>;
 
 impl PayloadReader {
     /// The error is the rest of a sentence about the key or value.
@@ -83,7 +83,7 @@ impl PayloadReader {
         Err(format!("does not fit the schema in its envelope: {subject} {why}"))
     }
 
-    fn value(&self, tokens: &mut Tokens<'_>, out: &mut Vec<u8>, bounds: Bounds) -> ReadResult {
+    fn value(&self, tokens: &mut Tokens<'_>, out: &mut Vec<u8>, bounds: Bounds) -> PayloadResult {
         let first = tokens.start_of_value()?;
         if first == b'n' {
             tokens.scalar(first)?;
@@ -121,7 +121,7 @@ impl PayloadReader {
     }
 
     /// Writes the default, or null, for a value that is missing or null. Fails with `otherwise` if there is neither.
-    fn absent(&self, otherwise: ConversionError, out: &mut Vec<u8>, bounds: Bounds) -> ReadResult {
+    fn absent(&self, otherwise: ConversionError, out: &mut Vec<u8>, bounds: Bounds) -> PayloadResult {
         // Defaults and nulls take no input, so the input does not bound them.
         if out.len() > bounds.length {
             return Err("makes the record larger than limits.json.bytes once the defaults are filled in".into());
@@ -165,8 +165,8 @@ fn single(meaning: &Meaning, kind: JsonKind, token: &[u8], out: &mut Vec<u8>) ->
 fn items(
     tokens: &mut Tokens<'_>,
     out: &mut Vec<u8>,
-    mut item: impl FnMut(&mut Tokens<'_>, &mut Vec<u8>) -> ReadResult,
-) -> ReadResult {
+    mut item: impl FnMut(&mut Tokens<'_>, &mut Vec<u8>) -> PayloadResult,
+) -> PayloadResult {
     let start = out.len();
     let mut count = 0;
     let mut sequence = tokens.open();
@@ -184,7 +184,7 @@ fn items(
     Ok(())
 }
 
-fn read_pair(pair: &[PayloadReader; 2], tokens: &mut Tokens<'_>, out: &mut Vec<u8>, bounds: Bounds) -> ReadResult {
+fn read_pair(pair: &[PayloadReader; 2], tokens: &mut Tokens<'_>, out: &mut Vec<u8>, bounds: Bounds) -> PayloadResult {
     const NO_PAIR: ConversionError = "has an entry that is not an array of a key and a value";
     if tokens.start_of_value()? != b'[' {
         return Err(NO_PAIR.into());
@@ -210,7 +210,7 @@ impl StructReader {
 
     /// Fields most often come in the order of the schema, and are then written as they are read. Otherwise a first pass
     /// finds the remaining fields, and a second writes them in order.
-    fn read(&self, tokens: &mut Tokens<'_>, out: &mut Vec<u8>, bounds: Bounds) -> ReadResult {
+    fn read(&self, tokens: &mut Tokens<'_>, out: &mut Vec<u8>, bounds: Bounds) -> PayloadResult {
         const PLACE: usize = size_of::<usize>();
         let mut sequence = tokens.open();
         let mut done = 0;

@@ -51,7 +51,7 @@ struct FieldWriter {
     value: WriteNode,
 }
 
-struct WriteError {
+struct TextWriteError {
     reason: ConversionError,
     /// The names of the fields around the error, innermost first.
     path: Vec<String>,
@@ -63,7 +63,7 @@ struct Cursor<'a> {
     max_length: usize,
 }
 
-type WriteResult = Result<(), Box<WriteError>>;
+type TextWriteResult = Result<(), Box<TextWriteError>>;
 
 impl ConverterWriter for TextWriter {
     fn write(&self, datum: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
@@ -86,7 +86,7 @@ impl TextWriter {
         Ok(Self { spelling, root: builder.node(&graph.root)?, records: builder.records, max_bytes })
     }
 
-    fn value(&self, node: &WriteNode, cursor: &mut Cursor<'_>) -> WriteResult {
+    fn value(&self, node: &WriteNode, cursor: &mut Cursor<'_>) -> TextWriteResult {
         if cursor.out.len() > cursor.max_length {
             return Err(TOO_LONG.into());
         }
@@ -123,7 +123,7 @@ impl TextWriter {
     }
 
     #[inline]
-    fn member(&self, member: &FieldWriter, cursor: &mut Cursor<'_>) -> WriteResult {
+    fn member(&self, member: &FieldWriter, cursor: &mut Cursor<'_>) -> TextWriteResult {
         cursor.out.extend_from_slice(&member.prefix);
         self.value(&member.value, cursor).map_err(|mut error| {
             error.path.push(member.name.clone());
@@ -132,7 +132,7 @@ impl TextWriter {
     }
 
     /// Connect's `Struct` leaves out its nulls.
-    fn java_struct(&self, members: &[FieldWriter], cursor: &mut Cursor<'_>) -> WriteResult {
+    fn java_struct(&self, members: &[FieldWriter], cursor: &mut Cursor<'_>) -> TextWriteResult {
         cursor.out.extend_from_slice(b"Struct{");
         let start = cursor.out.len();
         for member in members {
@@ -155,7 +155,7 @@ impl TextWriter {
         Ok(())
     }
 
-    fn items(&self, item: &WriteNode, [open, close]: [u8; 2], cursor: &mut Cursor<'_>) -> WriteResult {
+    fn items(&self, item: &WriteNode, [open, close]: [u8; 2], cursor: &mut Cursor<'_>) -> TextWriteResult {
         cursor.out.push(open);
         let separator: &[u8] = if self.spelling == Spelling::Java { b", " } else { b"," };
         let mut is_first = true;
@@ -201,10 +201,10 @@ impl<'a> Cursor<'a> {
     }
 }
 
-impl From<ConversionError> for Box<WriteError> {
+impl From<ConversionError> for Box<TextWriteError> {
     #[cold]
     fn from(reason: ConversionError) -> Self {
-        Self::new(WriteError { reason, path: Vec::new() })
+        Self::new(TextWriteError { reason, path: Vec::new() })
     }
 }
 

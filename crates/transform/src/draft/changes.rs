@@ -8,7 +8,7 @@ use super::datum::Datum;
 use super::expr::Expr;
 use super::redaction::Redaction;
 use super::value_changes::{ValueChange, value_changes};
-use crate::convert::Action;
+use crate::convert::ConversionAction;
 use crate::format::layout::{Children, Layout, ScanMode, Slot};
 use crate::{Finding, Part};
 
@@ -190,7 +190,8 @@ fn depth(expr: &Expr, layout: &Layout) -> usize {
 
 fn masks_record(expr: &Expr, layout: &Layout) -> bool {
     let Expr::Convert(conversion, inner) = expr else { return false };
-    matches!(conversion.action, Action::Mask(_)) && layout.graph().record(&inner.kind(layout).into()).is_some()
+    matches!(conversion.action, ConversionAction::Mask(_))
+        && layout.graph().record(&inner.kind(layout).into()).is_some()
 }
 
 fn slots_in(expr: &Expr) -> Vec<Slot> {

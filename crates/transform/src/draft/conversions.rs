@@ -10,12 +10,12 @@ use super::expr::Expr;
 use super::headers::Text;
 use super::question::{Question, Stop};
 use crate::config::matcher::Matcher;
-use crate::convert::{Action, CastTo, Conversion, Decoder};
+use crate::convert::{CastTo, Conversion, ConversionAction, Decoder};
 use crate::format::layout::Layout;
 use crate::{Finding, Format};
 
 /// Chooses the conversion for one branch of a field. The error is the rest of a sentence about that branch's type.
-type ActionChooser<'a> = dyn Fn(&Attributes, &Decoder) -> Result<Action, String> + 'a;
+type ActionChooser<'a> = dyn Fn(&Attributes, &Decoder) -> Result<ConversionAction, String> + 'a;
 
 /// The conversion for the values of one branch of a field.
 struct BranchConversion {
@@ -56,7 +56,12 @@ impl Editor<'_> {
     }
 
     /// Like [`convert`](Self::convert), for a conversion that changes values and leaves the field as it is.
-    pub fn change_values(&mut self, output: OutputField, path: &str, action: &Action) -> Result<OutputField, Stop> {
+    pub fn change_values(
+        &mut self,
+        output: OutputField,
+        path: &str,
+        action: &ConversionAction,
+    ) -> Result<OutputField, Stop> {
         let ty = without_null(&output.field.ty);
         let conversions = self.conversions(&ty, path, &ty, self.datum.format, &|_, _| Ok(action.clone()))?;
         Ok(OutputField { expr: converted(&output.expr, &conversions, self.layout), ..output })
@@ -76,7 +81,7 @@ impl Editor<'_> {
 
     /// A field as Connect writes it into a header.
     pub fn text(&mut self, output: &OutputField, path: &str) -> Result<Text, Stop> {
-        self.text_by(output, path, &|_, _| Ok(Action::Cast(CastTo::Text)))
+        self.text_by(output, path, &|_, _| Ok(ConversionAction::Cast(CastTo::Text)))
     }
 
     fn conversions(

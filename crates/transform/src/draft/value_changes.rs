@@ -4,7 +4,7 @@ use reschema_schema_model::graph::{Graph, Kind, Type};
 
 use super::datum::Datum;
 use super::expr::Expr;
-use crate::convert::{Action, describe};
+use crate::convert::{ConversionAction, describe};
 use crate::format::layout::Layout;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,7 +51,7 @@ impl ValueChangeFinder<'_> {
         let mut source = converted;
         let mut is_masked = false;
         while let Expr::Convert(conversion, inner) = source {
-            is_masked |= matches!(conversion.action, Action::Mask(_));
+            is_masked |= matches!(conversion.action, ConversionAction::Mask(_));
             source = inner;
         }
         let (Expr::Slot(slot), Some(branch)) = (source, converted.branch(ty, self.layout)) else { return };

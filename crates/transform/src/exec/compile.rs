@@ -6,7 +6,7 @@ use reschema_schema_model::graph::{Graph, Json, Kind, Type, TypeId};
 
 use super::program::{Compiled, ItemLoop, Op, Program};
 use crate::Format;
-use crate::convert::Action;
+use crate::convert::ConversionAction;
 use crate::draft::expr::{Expr, FunctionId, Item, is_same_branch};
 use crate::format::avro::varint::write_long;
 use crate::format::layout::{Layout, ScanMode, Scope, Slot};
@@ -118,8 +118,8 @@ impl Compiler<'_> {
             Expr::Meta(meta, format) => out.then(Op::Meta(*meta, *format)),
             Expr::Header(name) => out.then(Op::Header(name.clone())),
             Expr::Convert(conversion, inner) => match &conversion.action {
-                Action::Keep => self.value(WriteMode::Bare, inner, out)?,
-                Action::Mask(bytes) => out.literal(bytes),
+                ConversionAction::Keep => self.value(WriteMode::Bare, inner, out)?,
+                ConversionAction::Mask(bytes) => out.literal(bytes),
                 _ => out.convert(conversion.clone(), self.program(WriteMode::Bare, inner)?),
             },
             Expr::Record(_, values) if matches!(mode, WriteMode::Bare) => {

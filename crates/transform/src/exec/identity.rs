@@ -29,7 +29,7 @@ struct IdentityCheck<'a> {
 }
 
 /// A position in the input, and the bytes before it that the program must still write.
-struct Cursor {
+struct CopyCursor {
     mark: Mark,
     /// The index of the union branch that begins here.
     index: Vec<u8>,
@@ -37,7 +37,7 @@ struct Cursor {
     key_end: Option<Mark>,
 }
 
-impl Cursor {
+impl CopyCursor {
     fn at(mark: Mark) -> Self {
         Self { mark, index: Vec::new(), key_end: None }
     }
@@ -45,11 +45,11 @@ impl Cursor {
 
 impl IdentityCheck<'_> {
     fn copies_frame(&mut self, program: &Program, scope: Scope) -> bool {
-        self.follow(program, scope, Cursor::at(START)) == Some(END)
+        self.follow(program, scope, CopyCursor::at(START)) == Some(END)
     }
 
     /// The mark up to which the program has copied the input; `None` if it does anything else.
-    fn follow(&mut self, program: &Program, scope: Scope, mut cursor: Cursor) -> Option<Mark> {
+    fn follow(&mut self, program: &Program, scope: Scope, mut cursor: CopyCursor) -> Option<Mark> {
         for instruction in program.instructions() {
             if instruction.literal != std::mem::take(&mut cursor.index) {
                 return None;
@@ -95,7 +95,7 @@ impl IdentityCheck<'_> {
         let layout = self.layout;
         layout[union].children.slots().iter().zip(arms).zip(0..).all(|((branch, arm), index)| {
             let branch = &layout[*branch];
-            let mut cursor = Cursor::at(branch.start);
+            let mut cursor = CopyCursor::at(branch.start);
             write_long(index, &mut cursor.index);
             match self.follow(arm, branch.scope, cursor) {
                 Some(reached) => reached == branch.end || reached == branch.start && branch.ty.is_null(),
@@ -107,8 +107,8 @@ impl IdentityCheck<'_> {
     fn copies_items(&mut self, collection: Slot, each: &ItemLoop) -> bool {
         let Some(items) = self.layout[collection].items else { return false };
         let cursor = match items.key.map(|key| &self.layout[key]) {
-            Some(key) => Cursor { key_end: Some(key.end), ..Cursor::at(key.start) },
-            None => Cursor::at(START),
+            Some(key) => CopyCursor { key_end: Some(key.end), ..CopyCursor::at(key.start) },
+            None => CopyCursor::at(START),
         };
         self.follow(&each.body, each.scope, cursor) == Some(END)
     }

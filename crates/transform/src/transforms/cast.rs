@@ -5,7 +5,7 @@ use super::field_path::FieldPath;
 use super::field_transform::{FieldTransform, NamedFields};
 use crate::Part;
 use crate::config::Options;
-use crate::convert::{Action, CastTo};
+use crate::convert::{CastTo, ConversionAction};
 use crate::draft::Stop;
 use crate::draft::editor::{Editor, OutputField};
 
@@ -62,6 +62,10 @@ impl FieldTransform for Cast {
 
 fn cast(editor: &mut Editor<'_>, output: OutputField, path: &str, target: CastTo) -> Result<OutputField, Stop> {
     editor.convert(output, path, &target.ty(), &|_, decoder| {
-        if target.takes(decoder) { Ok(Action::Cast(target)) } else { Err("can be cast only to a string".into()) }
+        if target.takes(decoder) {
+            Ok(ConversionAction::Cast(target))
+        } else {
+            Err("can be cast only to a string".into())
+        }
     })
 }

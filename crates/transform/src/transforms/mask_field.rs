@@ -8,7 +8,9 @@ use super::Built;
 use super::field_path::FieldPath;
 use super::field_transform::{FieldTransform, NamedFields};
 use crate::config::Options;
-use crate::convert::{Action, CastTo, Conversion, ConversionError, Decoder, Digits, Meaning, Scalar, encode_decimal};
+use crate::convert::{
+    CastTo, Conversion, ConversionAction, ConversionError, Decoder, Digits, Meaning, Scalar, encode_decimal,
+};
 use crate::draft::Stop;
 use crate::draft::editor::{Editor, OutputField};
 use crate::draft::expr::Expr;
@@ -63,7 +65,8 @@ impl MaskField {
             (Decoder::of(&editor.datum.graph, inner), is_plain),
             (Some(Decoder::Enum(_)), _) | (Some(Decoder::Text), false)
         ) {
-            output = editor.convert(output, path, &CastTo::Text.ty(), &|_, _| Ok(Action::Cast(CastTo::Text)))?;
+            output =
+                editor.convert(output, path, &CastTo::Text.ty(), &|_, _| Ok(ConversionAction::Cast(CastTo::Text)))?;
         }
         let mut masks = Vec::new();
         for ty in output.field.ty.branches() {
@@ -102,7 +105,8 @@ impl MaskField {
             (Some(Decoder::Float), _) => cast(CastTo::Float, "0"),
             (Some(Decoder::Double), _) if format == Format::Json => {
                 let text = replacement.unwrap_or("0");
-                let action = Action::ReplaceNumber(text.parse().ok(), text.parse().map_err(|_| BAD_REPLACEMENT)?);
+                let action =
+                    ConversionAction::ReplaceNumber(text.parse().ok(), text.parse().map_err(|_| BAD_REPLACEMENT)?);
                 let conversion = Conversion {
                     subject: Conversion::subject(path),
                     decoder: Decoder::Double,
@@ -154,7 +158,7 @@ fn in_place_of(case: &Expr, mask: &Expr, format: Format) -> Expr {
     let conversion = Conversion {
         subject: String::new(),
         decoder: Decoder::Text,
-        action: Action::Mask(bytes),
+        action: ConversionAction::Mask(bytes),
         result: kind.clone(),
         formats: [format; 2],
     };

@@ -6,7 +6,7 @@ use super::Built;
 use super::field_path::FieldPath;
 use super::field_transform::{FieldTransform, NamedFields};
 use crate::config::{ConfigError, Options, split_list};
-use crate::convert::{Action, DateFormat, Decoder, MICRO, MILLI, TimeChange, TimeTarget, TimeText};
+use crate::convert::{ConversionAction, DateFormat, Decoder, MICRO, MILLI, TimeChange, TimeTarget, TimeText};
 use crate::draft::Stop;
 use crate::draft::editor::{Editor, OutputField};
 use crate::{Finding, Part};
@@ -134,7 +134,7 @@ impl TimestampConverter {
                 }
                 _ => return Err("is not a time".into()),
             }
-            Ok(Action::Time(change))
+            Ok(ConversionAction::Time(change))
         })
     }
 

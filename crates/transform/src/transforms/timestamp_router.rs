@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Built, Transform};
 use crate::config::Options;
-use crate::convert::{Action, Conversion, DateFormat, Decoder, TimeChange, TimeTarget, TimeText};
+use crate::convert::{Conversion, ConversionAction, DateFormat, Decoder, TimeChange, TimeTarget, TimeText};
 use crate::draft::expr::Expr;
 use crate::draft::headers::Text;
 use crate::draft::{Draft, Question, Stop};
@@ -24,7 +24,7 @@ pub(super) fn build(options: &mut Options) -> Built {
     let format = DateFormat::new(&options.text("timestamp.format").unwrap_or("yyyyMMdd".into()))
         .map_err(|why| options.error("timestamp.format", why))?;
     let example = format.at(0).to_string();
-    let action = Action::Time(TimeChange::printing(format, TimeText::Iso));
+    let action = ConversionAction::Time(TimeChange::printing(format, TimeText::Iso));
     let conversion = Conversion {
         subject: Conversion::subject("timestamp"),
         decoder: Decoder::Whole,

@@ -9,7 +9,7 @@ use reschema_schema_model::limits::Limit;
 use super::{Built, FormatMismatch, Transform};
 use crate::config::usage::ConfigItem;
 use crate::config::{ConfigError, Options};
-use crate::convert::{Action, Decoder, MICRO, Meaning, TimeTarget, ZonedText, ample_precision};
+use crate::convert::{ConversionAction, Decoder, MICRO, Meaning, TimeTarget, ZonedText, ample_precision};
 use crate::draft::editor::{Editor, Nulls, OutputField};
 use crate::draft::{Draft, Stop};
 use crate::{Finding, Format, Part};
@@ -42,7 +42,7 @@ struct DecimalSize {
 /// The type that replaces another, and how its values are converted.
 struct TypeChange {
     ty: Type,
-    action: Action,
+    action: ConversionAction,
 }
 
 pub(super) fn build(part: Part, options: &mut Options) -> Built {
@@ -240,7 +240,7 @@ impl ToLogicalTypes {
                 let precision = precision.unwrap_or(ample_precision(decimal.scale));
                 return Some(TypeChange {
                     ty: DecimalSize { precision, scale: decimal.scale }.annotate(old.clone()),
-                    action: Action::Keep,
+                    action: ConversionAction::Keep,
                 });
             }
             (Meaning::VariableDecimal, _) => match self.decimal {
@@ -251,11 +251,11 @@ impl ToLogicalTypes {
         };
         let action = match (Meaning::of(graph, old)?, Meaning::of(graph, &ty)?) {
             (Meaning::Text, Meaning::Time(target)) => {
-                Action::ZonedText(ZonedText { target, drops_offsets: self.drops_offsets })
+                ConversionAction::ZonedText(ZonedText { target, drops_offsets: self.drops_offsets })
             }
-            (Meaning::Time(time), _) if time.kind == Temporal::TimeOfDay => Action::WithinDay,
-            (Meaning::Time(_), _) => Action::Keep,
-            (_, target) => Action::Exact(target),
+            (Meaning::Time(time), _) if time.kind == Temporal::TimeOfDay => ConversionAction::WithinDay,
+            (Meaning::Time(_), _) => ConversionAction::Keep,
+            (_, target) => ConversionAction::Exact(target),
         };
         ty.attributes = merge_attributes(&ty.attributes, attributes);
         Some(TypeChange { ty, action })

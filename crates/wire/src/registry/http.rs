@@ -59,11 +59,11 @@ pub(super) struct ApiRequest<'a> {
 /// One attempt that failed.
 struct FailedAttempt {
     error: RegistryError,
-    kind: FailureKind,
+    kind: AttemptFailure,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum FailureKind {
+enum AttemptFailure {
     /// A retry would end the same way.
     Permanent,
     Unavailable,
@@ -77,9 +77,9 @@ enum FailureKind {
 impl From<RegistryError> for FailedAttempt {
     fn from(error: RegistryError) -> Self {
         let kind = if matches!(error, RegistryError::Unavailable { .. }) {
-            FailureKind::Unavailable
+            AttemptFailure::Unavailable
         } else {
-            FailureKind::Permanent
+            AttemptFailure::Permanent
         };
         Self { error, kind }
     }
@@ -112,15 +112,15 @@ impl Http {
                 Err(failure) => failure,
             };
             match kind {
-                FailureKind::Busy(pause) if pause <= LONGEST_THROTTLE - throttled => throttled += pause,
-                FailureKind::StaleToken if !has_renewed_token => has_renewed_token = true,
+                AttemptFailure::Busy(pause) if pause <= LONGEST_THROTTLE - throttled => throttled += pause,
+                AttemptFailure::StaleToken if !has_renewed_token => has_renewed_token = true,
                 // If the registry has never answered, the address is probably wrong, and the user should learn that
                 // soon.
-                FailureKind::TimedOut if !self.history.has_answered.load(Relaxed) => return Err(error),
-                FailureKind::Unavailable | FailureKind::TimedOut => {
+                AttemptFailure::TimedOut if !self.history.has_answered.load(Relaxed) => return Err(error),
+                AttemptFailure::Unavailable | AttemptFailure::TimedOut => {
                     request.interrupt.sleep(delays.next().ok_or(error)?)
                 }
-                FailureKind::Permanent | FailureKind::Busy(_) | FailureKind::StaleToken => return Err(error),
+                AttemptFailure::Permanent | AttemptFailure::Busy(_) | AttemptFailure::StaleToken => return Err(error),
             }
         }
     }
@@ -131,10 +131,13 @@ impl Http {
         let mut index = first;
         loop {
             let permit = self.history.throttle.acquire(request.interrupt);
-            let permit =
-                permit.ok_or_else(|| FailedAttempt { error: interrupted(self.url()), kind: FailureKind::Permanent })?;
+            let permit = permit
+                .ok_or_else(|| FailedAttempt { error: interrupted(self.url()), kind: AttemptFailure::Permanent })?;
             let result = self.attempt(&self.endpoints[index], request, &permit);
-            if !matches!(result, Err(FailedAttempt { kind: FailureKind::Unavailable | FailureKind::TimedOut, .. })) {
+            if !matches!(
+                result,
+                Err(FailedAttempt { kind: AttemptFailure::Unavailable | AttemptFailure::TimedOut, .. })
+            ) {
                 self.history.current.store(index, Relaxed);
                 self.history.has_answered.store(true, Relaxed);
                 return result;
@@ -170,7 +173,7 @@ impl Http {
             let reason = format!("{reason}, and asks to wait {} s", pause.as_secs());
             return Err(FailedAttempt {
                 error: unavailable(url, Some(status), reason),
-                kind: FailureKind::Busy(pause),
+                kind: AttemptFailure::Busy(pause),
             });
         }
 
@@ -194,7 +197,7 @@ impl Http {
         let error = refused(url, request, status, &reply);
         if let (StatusCode::UNAUTHORIZED, Some(Credentials::OAuth(issuer))) = (status, &endpoint.credentials) {
             issuer.forget();
-            return Err(FailedAttempt { error, kind: FailureKind::StaleToken });
+            return Err(FailedAttempt { error, kind: AttemptFailure::StaleToken });
         }
         Err(error.into())
     }
@@ -221,7 +224,10 @@ impl Http {
                     "no answer came within {} ms (http.read.timeout.ms)",
                     self.address.read_timeout.as_millis()
                 );
-                return FailedAttempt { error: unavailable(&endpoint.base, None, reason), kind: FailureKind::TimedOut };
+                return FailedAttempt {
+                    error: unavailable(&endpoint.base, None, reason),
+                    kind: AttemptFailure::TimedOut,
+                };
             }
             unavailable(&endpoint.base, None, describe(error)).into()
         })

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use reschema_transform::Part;
 
-use super::parser::SchemaParser;
+use super::parser::StoredSchemaParser;
 use crate::lock::lock;
 use crate::options::TopicPart;
 use crate::registry::{FoundSchema, HeldVersion};
@@ -144,7 +144,7 @@ impl Catalog {
     pub fn history(&self, subject: &str) -> Result<ParsedHistory, RegistryError> {
         let held = self.registry.read_subject(subject)?;
         let mut history = ParsedHistory { entries: Vec::new(), withheld: held.withheld };
-        let mut parser = SchemaParser::new(&self.registry);
+        let mut parser = StoredSchemaParser::new(&self.registry);
         parser.prefetch(held.versions.iter().flat_map(|held| &held.version.schema.references))?;
         for HeldVersion { version, is_deleted } in held.versions {
             let holder = Some(version.subject.clone());
@@ -167,7 +167,7 @@ impl Catalog {
 
     /// Parses a schema whose references lie in this registry.
     pub fn read(&self, text: SchemaText) -> Result<StoredSchema, RegistryError> {
-        SchemaParser::new(&self.registry).parse(text)
+        StoredSchemaParser::new(&self.registry).parse(text)
     }
 
     /// The subject that the registry associates with a topic's keys or values. The answer is cached.

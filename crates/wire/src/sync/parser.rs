@@ -10,13 +10,13 @@ use crate::{Reference, Registry, RegistryError, SchemaText};
 
 /// Parses schemas, and fetches each referenced version only once. Use it for one history and then drop it, as a version
 /// may be replaced later.
-pub(super) struct SchemaParser<'a> {
+pub(super) struct StoredSchemaParser<'a> {
     registry: &'a Registry,
     /// The versions fetched so far; `None` for one that the registry lacks.
     fetched: HashMap<SubjectVersion, Option<SchemaText>>,
 }
 
-impl<'a> SchemaParser<'a> {
+impl<'a> StoredSchemaParser<'a> {
     pub fn new(registry: &'a Registry) -> Self {
         Self { registry, fetched: HashMap::new() }
     }

@@ -7,12 +7,12 @@ use kafka_protocol::messages::metadata_response::MetadataResponseBroker;
 const DEFAULT_PORT: u16 = 9092;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Address {
+pub(crate) struct BrokerAddress {
     pub host: String,
     pub port: u16,
 }
 
-impl Address {
+impl BrokerAddress {
     /// Parses `bootstrap.servers` as librdkafka does, where the protocol and the port are optional. `SocketAddr` cannot
     /// do this, because it takes no host names.
     pub fn parse_list(servers: &str) -> Option<Vec<Self>> {
@@ -35,7 +35,7 @@ impl Address {
     }
 }
 
-impl fmt::Display for Address {
+impl fmt::Display for BrokerAddress {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{}:{}", self.host, self.port)
     }
@@ -47,9 +47,9 @@ mod tests {
 
     #[test]
     fn servers_are_read_as_librdkafka_reads_them() {
-        let addresses = Address::parse_list("a:1, SSL://b:2,c [::1]:3,::1").unwrap();
+        let addresses = BrokerAddress::parse_list("a:1, SSL://b:2,c [::1]:3,::1").unwrap();
         let addresses: Vec<_> = addresses.iter().map(|address| (address.host.as_str(), address.port)).collect();
         assert_eq!(addresses, [("a", 1), ("b", 2), ("c", 9092), ("::1", 3), ("::1", 9092)]);
-        assert_eq!(Address::parse_list("a:1,b:kafka"), None);
+        assert_eq!(BrokerAddress::parse_list("a:1,b:kafka"), None);
     }
 }

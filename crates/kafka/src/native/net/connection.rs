@@ -11,9 +11,9 @@ use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, StrBytes};
 use openssl::ssl::SslStream;
 
 use super::login::Authenticator;
-use super::tls::Tls;
-use super::{Address, ConnectionError, NetOptions, Request, str_bytes};
-use crate::native::Options;
+use super::tls::BrokerTls;
+use super::{BrokerAddress, ConnectionError, NetOptions, Request, str_bytes};
+use crate::native::NativeOptions;
 use crate::{ClientSettings, Error, ErrorKind};
 
 /// No more than this is reserved for a reply. Beyond it, the buffer grows only with the bytes that arrive, because the
@@ -23,7 +23,7 @@ const MAX_RESERVED_BYTES: usize = 2 << 20;
 /// Opens connections to the brokers of one cluster.
 pub(crate) struct Dialer {
     pub(super) options: NetOptions,
-    tls: Option<Tls>,
+    tls: Option<BrokerTls>,
     authenticator: Option<Authenticator>,
 }
 
@@ -43,21 +43,21 @@ pub(crate) struct Connection {
 
 enum Stream {
     Plain(TcpStream),
-    Tls(SslStream<TcpStream>),
+    BrokerTls(SslStream<TcpStream>),
 }
 
 impl Dialer {
-    pub fn new(settings: &ClientSettings, options: &Options) -> Result<Self, Error> {
+    pub fn new(settings: &ClientSettings, options: &NativeOptions) -> Result<Self, Error> {
         let options = options.net.clone();
-        let tls = options.tls.as_ref().map(Tls::new).transpose();
+        let tls = options.tls.as_ref().map(BrokerTls::new).transpose();
         let tls = tls.map_err(|why| settings.error("set up TLS", why).with_kind(ErrorKind::Permanent))?;
         Ok(Self { tls, authenticator: options.login.clone().map(Authenticator::new), options })
     }
 
-    pub fn connect(&self, address: &Address) -> Result<Connection, ConnectionError> {
+    pub fn connect(&self, address: &BrokerAddress) -> Result<Connection, ConnectionError> {
         let socket = self.open_socket(address)?;
         let stream = match &self.tls {
-            Some(tls) => Stream::Tls(tls.connect(&address.host, socket)?),
+            Some(tls) => Stream::BrokerTls(tls.connect(&address.host, socket)?),
             None => Stream::Plain(socket),
         };
         let mut connection = Connection {
@@ -84,7 +84,7 @@ impl Dialer {
         Ok(connection)
     }
 
-    fn open_socket(&self, address: &Address) -> io::Result<TcpStream> {
+    fn open_socket(&self, address: &BrokerAddress) -> io::Result<TcpStream> {
         let timeout = self.options.connect_timeout;
         let mut socket = Err(io::Error::other("the host name resolves to no address"));
         for resolved in (address.host.as_str(), address.port).to_socket_addrs()? {
@@ -162,14 +162,14 @@ impl Stream {
     fn socket(&self) -> &TcpStream {
         match self {
             Self::Plain(socket) => socket,
-            Self::Tls(stream) => stream.get_ref(),
+            Self::BrokerTls(stream) => stream.get_ref(),
         }
     }
 
     fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
         match self {
             Self::Plain(socket) => socket.write_all(bytes),
-            Self::Tls(stream) => stream.write_all(bytes),
+            Self::BrokerTls(stream) => stream.write_all(bytes),
         }
     }
 
@@ -178,7 +178,7 @@ impl Stream {
         let mut bytes = Vec::with_capacity(count.min(MAX_RESERVED_BYTES));
         let read = match self {
             Self::Plain(socket) => socket.take(count as u64).read_to_end(&mut bytes),
-            Self::Tls(stream) => stream.take(count as u64).read_to_end(&mut bytes),
+            Self::BrokerTls(stream) => stream.take(count as u64).read_to_end(&mut bytes),
         };
         if read.map_err(connection_error)? < count { Err(ConnectionError::Closed) } else { Ok(bytes.into()) }
     }

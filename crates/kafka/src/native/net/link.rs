@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Address, Connection, ConnectionError, Dialer};
+use super::{BrokerAddress, Connection, ConnectionError, Dialer};
 
 pub(crate) struct ReconnectingConnection<'a> {
     dialer: &'a Dialer,
-    open: Option<(Address, Connection)>,
+    open: Option<(BrokerAddress, Connection)>,
     /// After a failure, no connection is opened before this time.
     retry_at: Instant,
     backoff: Duration,
@@ -25,7 +25,7 @@ impl<'a> ReconnectingConnection<'a> {
     /// Calls `exchange` with a connection to `address`. If `exchange` fails, the connection is closed.
     pub fn exchange<T>(
         &mut self,
-        address: &Address,
+        address: &BrokerAddress,
         exchange: impl FnOnce(&mut Connection) -> Result<T, ConnectionError>,
     ) -> Result<T, ConnectionError> {
         let result = self.take_connection(address).and_then(|mut connection| {
@@ -44,7 +44,7 @@ impl<'a> ReconnectingConnection<'a> {
 
     /// Returns the open connection if it is still usable, and otherwise a new one. No request is in flight here, so an
     /// expiring login is renewed simply by reconnecting.
-    fn take_connection(&mut self, address: &Address) -> Result<Connection, ConnectionError> {
+    fn take_connection(&mut self, address: &BrokerAddress) -> Result<Connection, ConnectionError> {
         if let Some((current, connection)) = self.open.take()
             && current == *address
             && connection.renew_at.is_none_or(|renewal| Instant::now() < renewal)

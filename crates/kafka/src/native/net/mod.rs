@@ -14,7 +14,7 @@ use std::time::Duration;
 use kafka_protocol::messages::TopicName;
 use kafka_protocol::protocol::StrBytes;
 
-pub(crate) use self::address::Address;
+pub(crate) use self::address::BrokerAddress;
 pub(crate) use self::connection::{Connection, Dialer};
 pub(super) use self::link::ReconnectingConnection;
 pub(super) use self::login::SaslLogin;
@@ -50,7 +50,7 @@ pub(crate) enum ConnectionError {
     #[error("the server does not answer like a Kafka broker. Check the address and security.protocol")]
     NotABroker,
     #[error("TLS failed: {0}")]
-    Tls(String),
+    BrokerTls(String),
     #[error("the login failed: {0}")]
     Login(String),
     #[error("the reply is damaged: {0}. Check any proxy or load balancer between this machine and the broker")]

@@ -30,12 +30,12 @@ pub(crate) enum Pem {
     Path(PathBuf),
 }
 
-pub(super) struct Tls {
+pub(super) struct BrokerTls {
     connector: SslConnector,
     verifies_hostname: bool,
 }
 
-impl Tls {
+impl BrokerTls {
     pub fn new(options: &TlsOptions) -> Result<Self, Box<dyn Error>> {
         let mut builder = SslConnector::builder(SslMethod::tls_client())?;
         trust(&mut builder, options.authorities.as_ref())?;
@@ -63,11 +63,12 @@ impl Tls {
     }
 
     pub fn connect(&self, host: &str, socket: TcpStream) -> Result<SslStream<TcpStream>, ConnectionError> {
-        let configuration = self.connector.configure().map_err(|error| ConnectionError::Tls(error.to_string()))?;
+        let configuration =
+            self.connector.configure().map_err(|error| ConnectionError::BrokerTls(error.to_string()))?;
         // A host name may end in a dot, but the names in a certificate do not.
         let host = host.strip_suffix('.').unwrap_or(host);
         let stream = configuration.verify_hostname(self.verifies_hostname).connect(host, socket);
-        stream.map_err(|error| ConnectionError::Tls(error.to_string()))
+        stream.map_err(|error| ConnectionError::BrokerTls(error.to_string()))
     }
 }
 

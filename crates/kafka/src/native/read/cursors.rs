@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use uuid::Uuid;
 
 use crate::batch::FetchedBatches;
-use crate::native::Options;
+use crate::native::NativeOptions;
 use crate::native::leaders::{BrokerId, Leader, Leaders, NO_EPOCH};
 use crate::{Error, OffsetRange, TopicPartition};
 
@@ -92,7 +92,7 @@ impl FetchCursors {
         Some(queued)
     }
 
-    pub fn has_room(&self, options: &Options) -> bool {
+    pub fn has_room(&self, options: &NativeOptions) -> bool {
         self.queued_bytes < options.fetch.queue_bytes
     }
 

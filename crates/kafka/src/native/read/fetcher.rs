@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::{PartitionReader, ReaderEvent};
 use crate::interfaces::{FETCH_PATIENCE, no_record_within};
-use crate::native::Options;
+use crate::native::NativeOptions;
 use crate::{ClientSettings, Error, ErrorKind, Fetch, Next, OffsetRange, PollLimit, RecordBatch, TopicPartition};
 
 const POLL_TIMEOUT: Duration = Duration::from_millis(100);
@@ -18,7 +18,7 @@ pub(crate) struct Fetcher {
 
 impl Fetcher {
     pub fn new(settings: &ClientSettings) -> Result<Self, Error> {
-        let mut options = Options::read(settings);
+        let mut options = NativeOptions::read(settings);
         // The requested records exist already, so the broker need not wait for new ones.
         options.fetch.max_wait_ms = 10;
         Ok(Self { reader: PartitionReader::new(settings, options)?, patience: FETCH_PATIENCE })

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use self::cursors::{FetchCursors, FetchResult, QueuedResult};
 pub(crate) use self::fetcher::Fetcher;
 use self::requests::unreadable;
-use super::Options;
+use super::NativeOptions;
 use super::cluster::{Cluster, wait_on};
 use crate::batch::RecordReader;
 use crate::{ClientSettings, Error, OffsetRange, PollLimit, RecordBatch, TopicPartition};
@@ -30,7 +30,7 @@ pub(crate) enum ReaderEvent {
 }
 
 impl PartitionReader {
-    pub fn new(settings: &ClientSettings, options: Options) -> Result<Self, Error> {
+    pub fn new(settings: &ClientSettings, options: NativeOptions) -> Result<Self, Error> {
         Ok(Self { cluster: Cluster::start(settings, options, FetchCursors::default())?, current: None })
     }
 

@@ -15,7 +15,7 @@ use uuid::Uuid;
 use super::cursors::{FetchCursors, FetchResult, PartitionRequest};
 use crate::batch::{AbortedTransaction, BatchError, FetchedBatches};
 use crate::interfaces::DELETED_BY_RETENTION;
-use crate::native::Options;
+use crate::native::NativeOptions;
 use crate::native::cluster::{ClusterContext, ClusterState, Workload};
 use crate::native::leaders::{BrokerId, Leaders};
 use crate::native::net::{Connection, ConnectionError, topic_name};
@@ -33,7 +33,7 @@ impl Workload for FetchCursors {
         self.unfetched_partitions()
     }
 
-    fn due_at(&self, broker: BrokerId, leaders: &Leaders, options: &Options) -> Option<Instant> {
+    fn due_at(&self, broker: BrokerId, leaders: &Leaders, options: &NativeOptions) -> Option<Instant> {
         let is_due = self.has_room(options) && self.partitions().any(|partition| leaders.is_led_by(partition, broker));
         is_due.then(Instant::now)
     }
@@ -157,7 +157,7 @@ fn fetch(
     Ok(())
 }
 
-fn fetch_request(requests: &[PartitionRequest], options: &Options) -> FetchRequest {
+fn fetch_request(requests: &[PartitionRequest], options: &NativeOptions) -> FetchRequest {
     let options = &options.fetch;
     let partition = |request: &PartitionRequest| {
         FetchPartition::default()
@@ -199,7 +199,7 @@ enum FetchOutcome {
 fn read_reply<'r>(
     reply: &FetchResponse,
     requests: &'r [PartitionRequest],
-    options: &Options,
+    options: &NativeOptions,
 ) -> Vec<PartitionResponse<'r>> {
     if let Some(error) = reply.error_code.err() {
         return requests
@@ -231,7 +231,7 @@ fn read_reply<'r>(
     responses
 }
 
-fn outcome(data: &PartitionData, offset: i64, options: &Options) -> FetchOutcome {
+fn outcome(data: &PartitionData, offset: i64, options: &NativeOptions) -> FetchOutcome {
     if let Some(error) = data.error_code.err() {
         return FetchOutcome::Refused(error);
     }

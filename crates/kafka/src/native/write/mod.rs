@@ -7,7 +7,7 @@ mod requests;
 use std::time::Duration;
 
 use self::queues::Queues;
-use super::Options;
+use super::NativeOptions;
 use super::cluster::{Cluster, wait_on};
 use crate::{ClientSettings, DeliveryId, Error, ErrorKind, OutputBatch};
 
@@ -18,7 +18,7 @@ pub(crate) struct Producer {
 
 impl Producer {
     pub fn new(settings: &ClientSettings, max_batch_bytes: i64) -> Result<Self, Error> {
-        let mut options = Options::read(settings);
+        let mut options = NativeOptions::read(settings);
         options.produce.topic_max_batch_bytes = max_batch_bytes;
         let cluster = Cluster::start(settings, options, Queues::default())?;
         cluster.lock().outages.warns = true;

@@ -39,12 +39,12 @@ struct PartitionQueue {
     chunks: VecDeque<Chunk>,
     /// The most bytes that the chunks can take in a batch.
     bytes: usize,
-    in_flight: InFlight,
+    in_flight: InFlightBatch,
 }
 
 /// The state of a partition's batch in flight.
 #[derive(Default)]
-enum InFlight {
+enum InFlightBatch {
     #[default]
     None,
     /// A broker's thread has the batch.
@@ -97,7 +97,7 @@ impl Queues {
             self.usage.add(QueueUsage::of(&records));
             let queue = self.queues.entry(records.partition.clone()).or_default();
             queue.bytes += records.max_encoded_bytes();
-            is_due_earlier |= matches!(queue.in_flight, InFlight::None)
+            is_due_earlier |= matches!(queue.in_flight, InFlightBatch::None)
                 && (queue.chunks.is_empty() || queue.bytes >= options.batch_bytes());
             queue.chunks.push_back(Chunk { records, delivery, queued_at });
         }
@@ -136,8 +136,8 @@ impl Queues {
             if bytes > options.request_bytes && !batches.is_empty() {
                 break;
             }
-            batches.push(match std::mem::replace(&mut queue.in_flight, InFlight::Sent) {
-                InFlight::Failed(batch) => batch,
+            batches.push(match std::mem::replace(&mut queue.in_flight, InFlightBatch::Sent) {
+                InFlightBatch::Failed(batch) => batch,
                 _ => {
                     let chunks = queue.take_chunks(options.batch_bytes(), options.batch_records);
                     let next_sequence = self.next_sequences.entry(partition.clone()).or_default();
@@ -158,22 +158,22 @@ impl Queues {
             }
         }
         if let Some(queue) = self.queues.remove(&batch.partition).filter(|queue| !queue.chunks.is_empty()) {
-            self.queues.insert(batch.partition, PartitionQueue { in_flight: InFlight::None, ..queue });
+            self.queues.insert(batch.partition, PartitionQueue { in_flight: InFlightBatch::None, ..queue });
         }
     }
 
     pub fn retry(&mut self, batch: OutgoingBatch) {
         if let Some(queue) = self.queues.get_mut(&batch.partition) {
-            queue.in_flight = InFlight::Failed(batch);
+            queue.in_flight = InFlightBatch::Failed(batch);
         }
     }
 
     fn ready<'a>(&'a self, broker: BrokerId, leaders: &'a Leaders) -> impl Iterator<Item = ReadyPartition<'a>> {
         self.queues.iter().filter_map(move |(partition, queue)| {
             let since = match &queue.in_flight {
-                InFlight::None => queue.chunks.front()?.queued_at,
-                InFlight::Sent => return None,
-                InFlight::Failed(batch) => batch.queued_at,
+                InFlightBatch::None => queue.chunks.front()?.queued_at,
+                InFlightBatch::Sent => return None,
+                InFlightBatch::Failed(batch) => batch.queued_at,
             };
             leaders.is_led_by(partition, broker).then_some(ReadyPartition { partition, since })
         })
@@ -190,7 +190,7 @@ impl PartitionQueue {
     /// An upper bound on the size of the next batch.
     fn next_batch_bytes(&self, batch_bytes: usize) -> usize {
         match &self.in_flight {
-            InFlight::Failed(OutgoingBatch { payload: BatchPayload::Encoded(bytes), .. }) => bytes.len(),
+            InFlightBatch::Failed(OutgoingBatch { payload: BatchPayload::Encoded(bytes), .. }) => bytes.len(),
             _ => self
                 .bytes
                 .min(batch_bytes)

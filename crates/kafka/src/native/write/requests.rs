@@ -13,7 +13,7 @@ use kafka_protocol::messages::{InitProducerIdRequest, ProduceRequest, ProduceRes
 
 use super::queues::{BatchPayload, OutgoingBatch, ProducerId, Queues};
 use crate::batch::{BatchWriter, Sequence};
-use crate::native::Options;
+use crate::native::NativeOptions;
 use crate::native::cluster::{ClusterContext, ClusterState, Workload};
 use crate::native::leaders::{BrokerId, Leaders};
 use crate::native::net::{Connection, ConnectionError, topic_name};
@@ -31,7 +31,7 @@ impl Workload for Queues {
         self.waiting_partitions()
     }
 
-    fn due_at(&self, broker: BrokerId, leaders: &Leaders, options: &Options) -> Option<Instant> {
+    fn due_at(&self, broker: BrokerId, leaders: &Leaders, options: &NativeOptions) -> Option<Instant> {
         self.next_request_at(broker, leaders, &options.produce)
     }
 

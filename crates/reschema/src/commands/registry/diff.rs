@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use reschema_pipeline::registry::{Comparison, Difference, DifferenceKind, diff, is_pulled_folder, read_folder};
+use reschema_pipeline::registry::{
+    Difference, DifferenceKind, RegistryComparison, diff, is_pulled_folder, read_folder,
+};
 use reschema_pipeline::{Error, Side};
 use reschema_wire::Registry;
 use reschema_wire::internal::Aspect;
@@ -100,7 +102,10 @@ fn describe(Difference { subject, kind, .. }: &Difference) -> (&'static str, Str
     }
 }
 
-fn as_text(Comparison { subjects, differences, findings }: &Comparison, [a, b]: &[String; 2]) -> String {
+fn as_text(
+    RegistryComparison { subjects, differences, findings }: &RegistryComparison,
+    [a, b]: &[String; 2],
+) -> String {
     let mut sections = vec![format!("A: {}\nB: {}", printable(a), printable(b))];
     let row = |difference: &Difference| {
         let [a, b] = difference.versions.map(or_dash);
@@ -129,7 +134,10 @@ fn summary(subjects: usize, differences: usize, differing_subjects: usize) -> St
     }
 }
 
-fn as_json(Comparison { subjects, differences, findings }: &Comparison, [a, b]: &[String; 2]) -> String {
+fn as_json(
+    RegistryComparison { subjects, differences, findings }: &RegistryComparison,
+    [a, b]: &[String; 2],
+) -> String {
     let difference = |difference @ Difference { subject, versions: [a, b], .. }: &Difference| {
         let (kind, message) = describe(difference);
         json!({ "subject": subject, "version_a": a, "version_b": b, "kind": kind, "message": message })

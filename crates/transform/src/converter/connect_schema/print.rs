@@ -18,7 +18,7 @@ pub(in crate::converter) fn print(
     decimals: DecimalFormat,
     limits: &Limits,
 ) -> Result<Json, String> {
-    let mut printer = Printer { graph, decimals, limits, open: Vec::new(), count: 0 };
+    let mut printer = ConnectSchemaPrinter { graph, decimals, limits, open: Vec::new(), count: 0 };
     printer.schema(&graph.root, is_optional, None).map(Json::Object)
 }
 
@@ -38,7 +38,7 @@ pub(crate) fn lost_logical_types(graph: &Graph) -> BTreeSet<&str> {
     lost
 }
 
-struct Printer<'a> {
+struct ConnectSchemaPrinter<'a> {
     graph: &'a Graph,
     decimals: DecimalFormat,
     limits: &'a Limits,
@@ -47,7 +47,7 @@ struct Printer<'a> {
     count: usize,
 }
 
-impl Printer<'_> {
+impl ConnectSchemaPrinter<'_> {
     fn schema(&mut self, ty: &Type, is_optional: bool, default: Option<&Json>) -> Result<JsonMembers, String> {
         // Connect's schemas have no references, so a type that is reused at many levels makes them grow exponentially.
         self.count += 1;

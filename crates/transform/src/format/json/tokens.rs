@@ -27,7 +27,7 @@ pub(crate) struct Tokens<'a> {
 }
 
 /// Goes through the items of an array, or the members of an object.
-pub(crate) struct Sequence {
+pub(crate) struct JsonSequence {
     close: u8,
     is_at_start: bool,
 }
@@ -99,15 +99,15 @@ impl<'a> Tokens<'a> {
 
     /// Takes the opening bracket, which must be the next byte.
     #[inline]
-    pub fn open(&mut self) -> Sequence {
+    pub fn open(&mut self) -> JsonSequence {
         let close = if self.input[self.at] == b'{' { b'}' } else { b']' };
         self.at += 1;
-        Sequence { close, is_at_start: true }
+        JsonSequence { close, is_at_start: true }
     }
 
     /// Takes the comma before the next item and returns true, or takes the closing bracket and returns false.
     #[inline]
-    pub fn has_next(&mut self, sequence: &mut Sequence) -> ScanResult<bool> {
+    pub fn has_next(&mut self, sequence: &mut JsonSequence) -> ScanResult<bool> {
         let next = self.peek();
         if next == Some(sequence.close) {
             self.at += 1;

@@ -4,7 +4,7 @@ use super::look_up;
 use crate::Part;
 use crate::config::usage::ConfigItem;
 use crate::config::{ConfigError, Options};
-use crate::convert::{Action, DateFormat, Decoder, TimeChange, TimeText};
+use crate::convert::{ConversionAction, DateFormat, Decoder, TimeChange, TimeText};
 use crate::draft::{Draft, Question, Stop};
 use crate::transforms::timestamp_router::{TEMPLATE, fill};
 use crate::transforms::{Built, Transform};
@@ -76,8 +76,8 @@ impl Transform for MessageTimestampRouter {
         for name in &self.fields {
             let Some(output) = look_up(&mut editor, std::slice::from_ref(name), &self.item)? else { continue };
             let text = editor.text_by(&output, name, &|_, decoder| match decoder {
-                Decoder::Whole | Decoder::Time(..) | Decoder::Text => Ok(Action::Time(self.change.clone())),
-                Decoder::Double if is_json => Ok(Action::Time(self.change.clone())),
+                Decoder::Whole | Decoder::Time(..) | Decoder::Text => Ok(ConversionAction::Time(self.change.clone())),
+                Decoder::Double if is_json => Ok(ConversionAction::Time(self.change.clone())),
                 _ => Err("is not a time".into()),
             })?;
             let stamp = draft.answers.text(Question::Route(text, self.example.clone()))?.unwrap_or_default();

@@ -9,7 +9,7 @@ use super::input::InputValue;
 use super::mapper::{Mapper, OutputValue};
 use super::mismatches::{list, name};
 use super::rules::{ANY, SymbolRename};
-use crate::convert::{Action, Conversion, Fit, Meaning, Otherwise, Symbols, describe};
+use crate::convert::{Conversion, ConversionAction, Fit, Meaning, Otherwise, Symbols, describe};
 use crate::draft::expr::Expr;
 use crate::format::avro::varint::{write_bytes, write_long};
 use crate::{Finding, Format};
@@ -43,7 +43,7 @@ impl Mapper<'_, '_> {
         if let Meaning::Enum(old) = &source {
             self.note_missing_symbols(old, branch, renames.unwrap_or_default(), target);
         }
-        if fit.action == Action::Keep && input.ty.kind == branch.kind {
+        if fit.action == ConversionAction::Keep && input.ty.kind == branch.kind {
             return Some(input.expr.clone());
         }
         let mut subject = Conversion::subject(&input.path.to_string());
@@ -115,7 +115,7 @@ fn symbols(
     target: &Meaning,
     default: Option<&str>,
     renames: Option<&[SymbolRename]>,
-) -> Option<Action> {
+) -> Option<ConversionAction> {
     let is_name = matches!(source, Meaning::Text | Meaning::Enum(_));
     if !(is_name || renames.is_some() && matches!(source, Meaning::Whole(_) | Meaning::Boolean)) {
         return None;
@@ -124,7 +124,7 @@ fn symbols(
     let mut otherwise = Otherwise::Fail;
     match target {
         Meaning::Enum(_) if format == Format::Avro && source == target && renames.is_none() => {
-            return Some(Action::Keep);
+            return Some(ConversionAction::Keep);
         }
         Meaning::Enum(symbols) => {
             for (index, symbol) in symbols.iter().enumerate() {
@@ -153,5 +153,5 @@ fn symbols(
             encodings.insert(old.clone().into_bytes(), encoding);
         }
     }
-    Some(Action::Symbols(Symbols { encodings, otherwise }))
+    Some(ConversionAction::Symbols(Symbols { encodings, otherwise }))
 }

@@ -10,7 +10,7 @@ use super::{ChangeEvent, Extras};
 use crate::config::matcher::Matcher;
 use crate::config::pattern::{Pattern, Replacement};
 use crate::config::{ConfigError, Options};
-use crate::convert::{Action, Decoder, MILLI, TimeChange, TimeTarget, TimeText};
+use crate::convert::{ConversionAction, Decoder, MILLI, TimeChange, TimeTarget, TimeText};
 use crate::draft::editor::{Editor, OutputField, distinct};
 use crate::draft::expr::Expr;
 use crate::draft::headers::Text;
@@ -249,8 +249,8 @@ impl EventRouter {
             let millis = editor.convert(output, &column.name, &Primitive::Long.into(), &|attributes, decoder| {
                 let is_zoned = attributes.logical_name() == Some("io.debezium.time.ZonedTimestamp");
                 match decoder {
-                    Decoder::Time(..) => Ok(Action::Time(change.clone())),
-                    Decoder::Text if is_zoned => Ok(Action::Time(change.clone())),
+                    Decoder::Time(..) => Ok(ConversionAction::Time(change.clone())),
+                    Decoder::Text if is_zoned => Ok(ConversionAction::Time(change.clone())),
                     _ => Err("is not a timestamp type, so its unit is not known".into()),
                 }
             })?;

@@ -9,7 +9,7 @@ use jiff::tz::{Offset, TimeZone};
 use super::ChangeEvent;
 use crate::config::matcher::Matcher;
 use crate::config::{ConfigError, Options};
-use crate::convert::{Action, MICRO, MILLI, ZoneChange, parse_offset};
+use crate::convert::{ConversionAction, MICRO, MILLI, ZoneChange, parse_offset};
 use crate::draft::editor::{Editor, Nulls, OutputField};
 use crate::draft::{Draft, Stop};
 use crate::transforms::{Built, FormatMismatch, Transform, needs_schema};
@@ -156,7 +156,7 @@ impl TimezoneConverter {
             for output in outputs.iter_mut().filter(|output| selection.has(&name, &output.field.name)) {
                 if let Some(change) = self.change(&name, output) {
                     let path = format!("{name}.{}", output.field.name);
-                    *output = editor.change_values(output.clone(), &path, &Action::Zone(change))?;
+                    *output = editor.change_values(output.clone(), &path, &ConversionAction::Zone(change))?;
                 }
             }
             Ok(outputs)

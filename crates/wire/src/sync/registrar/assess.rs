@@ -19,14 +19,14 @@ use crate::sync::target::{Action, PlannedVersion, SubjectPlan, TargetRegistry};
 
 /// What is to be done in the target.
 #[derive(Debug, Default)]
-pub(super) struct TargetPlan {
+pub(super) struct RegistrationPlan {
     /// The plan of each target subject, sorted by name.
     pub subjects: Vec<SubjectPlan>,
     /// How many rounds of writes had ended before the target was read.
     pub rounds_seen: u64,
 }
 
-impl TargetPlan {
+impl RegistrationPlan {
     /// Every version, with its subject.
     pub fn versions(&self) -> impl Iterator<Item = (&SubjectPlan, &PlannedVersion)> {
         self.subjects.iter().flat_map(|subject| subject.versions.iter().map(move |planned| (subject, planned)))
@@ -71,7 +71,7 @@ impl Registrar {
         catalogs: &Catalogs,
         inventories: &mut [Inventory],
         dry_run: &DryRunWrites,
-    ) -> Result<TargetPlan, RegistryError> {
+    ) -> Result<RegistrationPlan, RegistryError> {
         lock(&self.usage).merge(&Inventory::total_usage(inventories));
         let rounds_seen = self.rounds.load(SeqCst);
         let target = TargetRegistry::new(catalogs);
@@ -92,7 +92,7 @@ impl Registrar {
             problems.append(&mut plan.problems);
         }
         distribute(problems, inventories);
-        Ok(TargetPlan { subjects, rounds_seen })
+        Ok(RegistrationPlan { subjects, rounds_seen })
     }
 
     /// Reports changed schemas that would be registered under a subject that the job reads. The job would read each

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use reschema_transform::Finding;
 use reschema_transform::internal::Usage;
 
-use super::assess::{DryRunWrites, TargetPlan};
+use super::assess::{DryRunWrites, RegistrationPlan};
 use super::{Presence, Registrar};
 use crate::lock::lock;
 use crate::parallel::parallel_map;
@@ -20,7 +20,7 @@ use crate::{Registry, RegistryError};
 /// What would happen to some subjects, and to those that they refer to.
 pub struct SubjectSurvey {
     inventories: Vec<Inventory>,
-    plan: TargetPlan,
+    plan: RegistrationPlan,
     is_applied: bool,
 }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use reschema_transform::Finding;
 
-use super::assess::{DryRunWrites, TargetPlan};
+use super::assess::{DryRunWrites, RegistrationPlan};
 use super::order::dependencies_first;
 use super::{Access, Presence, Registrar};
 use crate::RegistryError;
@@ -25,7 +25,7 @@ pub(super) struct WriteLog {
 }
 
 impl WriteLog {
-    fn note_round(&mut self, round: u64, plan: &TargetPlan) {
+    fn note_round(&mut self, round: u64, plan: &RegistrationPlan) {
         for subject in plan.subjects.iter().filter(|subject| subject.has_writes()) {
             self.last_rounds.insert(subject.settings.subject.clone(), round);
         }
@@ -36,7 +36,7 @@ impl WriteLog {
     fn renew_stale_subjects(
         &self,
         target: &TargetRegistry<'_>,
-        plan: &mut TargetPlan,
+        plan: &mut RegistrationPlan,
         results: &mut WriteResults<'_>,
     ) -> Result<(), RegistryError> {
         for subject in plan.subjects.iter_mut().filter(|subject| subject.has_writes()) {
@@ -80,7 +80,7 @@ impl Registrar {
     pub(super) fn write(
         &self,
         log: &mut WriteLog,
-        plan: &mut TargetPlan,
+        plan: &mut RegistrationPlan,
         refused: HashSet<SurveyScope>,
         should_stop: &dyn Fn() -> bool,
         progress: &dyn Fn(),
@@ -114,7 +114,7 @@ impl Registrar {
     fn append(
         &self,
         target: &TargetRegistry<'_>,
-        plan: &TargetPlan,
+        plan: &RegistrationPlan,
         results: &mut WriteResults<'_>,
     ) -> Result<(), RegistryError> {
         let order = dependencies_first(
@@ -150,7 +150,7 @@ impl Registrar {
     fn import(
         &self,
         target: &TargetRegistry<'_>,
-        plan: &TargetPlan,
+        plan: &RegistrationPlan,
         results: &mut WriteResults<'_>,
         should_stop: &dyn Fn() -> bool,
     ) -> Result<(), RegistryError> {
@@ -178,7 +178,7 @@ impl Registrar {
         Ok(())
     }
 
-    fn note_dry_run(&self, log: &mut WriteLog, plan: &TargetPlan, results: &WriteResults<'_>) {
+    fn note_dry_run(&self, log: &mut WriteLog, plan: &RegistrationPlan, results: &WriteResults<'_>) {
         for (_, planned) in plan.versions() {
             if results.is_due(planned) {
                 self.note(&planned.rewritten, Presence::Planned);
@@ -219,7 +219,7 @@ impl Registrar {
     }
 
     /// Notes the ids of the versions that need no write of their own.
-    fn note_present(&self, plan: &TargetPlan, results: &WriteResults<'_>) {
+    fn note_present(&self, plan: &RegistrationPlan, results: &WriteResults<'_>) {
         for subject in &plan.subjects {
             for PlannedVersion { rewritten, action, .. } in &subject.versions {
                 // Records that were copied before their topic was refused can still be looked up.

@@ -7,7 +7,7 @@ use reschema_transform::Finding;
 use reschema_transform::internal::Usage;
 
 use super::Registrar;
-use super::assess::{DryRunWrites, TargetPlan};
+use super::assess::{DryRunWrites, RegistrationPlan};
 use super::register::WriteLog;
 use crate::lock::lock;
 use crate::parallel::parallel_map;
@@ -22,7 +22,7 @@ use crate::{Problem, RegistryError};
 pub struct Survey {
     /// The topics, in the order in which they were asked for.
     pub topics: Vec<TopicSurvey>,
-    plan: TargetPlan,
+    plan: RegistrationPlan,
     usage: Usage,
 }
 
@@ -59,7 +59,7 @@ impl Registrar {
         self.check_interrupt()?;
         let Some(catalogs) = &self.catalogs else {
             let routes = topics.iter().map(|topic| Inventory::of_routes(topic, &self.chain, &self.options, None));
-            return Ok(Survey::new(routes.inspect(|_| progress()).collect(), TargetPlan::default()));
+            return Ok(Survey::new(routes.inspect(|_| progress()).collect(), RegistrationPlan::default()));
         };
         let surveyor = Surveyor::new(&self.chain, catalogs);
         let mut inventories = parallel_map(topics, |topic| surveyor.topic(topic, None).inspect(|_| progress()))?;
@@ -92,7 +92,7 @@ impl Registrar {
 }
 
 impl Survey {
-    pub(super) fn new(inventories: Vec<Inventory>, plan: TargetPlan) -> Self {
+    pub(super) fn new(inventories: Vec<Inventory>, plan: RegistrationPlan) -> Self {
         let usage = Inventory::total_usage(&inventories);
         Self { topics: inventories.into_iter().map(TopicSurvey::new).collect(), plan, usage }
     }
