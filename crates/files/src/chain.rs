@@ -40,8 +40,8 @@ impl From<ConfigError> for ChainError {
 impl<'a> FileChain<'a> {
     pub fn new(chain: &Chain, topic: &'a str, part: Part) -> Result<Self, ConfigError> {
         if part == Part::Key && chain.replaces_key() {
-            let why = "a transform builds the key from the value, but with --key there is no value; \
-                       remove that transform, or leave out --key";
+            let why = "a transform builds the key from the value, but a key's schema or file comes without a value; \
+                       remove that transform, or leave out the keys (--key, or the file of a `-key` subject)";
             return Err(ConfigError::new("transforms", why));
         }
         Ok(Self { chain: chain.for_part(part), topic, part })

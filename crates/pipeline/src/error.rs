@@ -75,8 +75,7 @@ fn once_for_each_code(problems: &[Problem]) -> String {
     }
     let mut lines = Vec::new();
     for same in by_code.values() {
-        // A problem of a whole topic is nearer to the cause than those of its schema versions, which follow from it.
-        let example = same.iter().find(|problem| problem.version.is_none()).unwrap_or(&same[0]);
+        let example = same[0];
         let topics: BTreeSet<_> = same.iter().map(|problem| &problem.topic).collect();
         lines.push(match topics.len() {
             1 => example.to_string(),

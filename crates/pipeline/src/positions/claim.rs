@@ -237,8 +237,8 @@ impl<'a> Claim<'a> {
             _ => return None,
         };
         let message = format!("the target {what}, so it lacks the records that the job {} has copied", self.name);
-        let remedy = format!("to copy the topic again from its beginning, run `reschema reset` with --topics {topic}");
-        Some(self.problem(topic, TARGET_LOST, message, &remedy))
+        let remedy = "to copy such a topic again from its beginning, run `reschema reset`, and name it in --topics";
+        Some(self.problem(topic, TARGET_LOST, message, remedy))
     }
 
     fn foreign(&self, topic: &str, why: &str) -> Problem {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use reschema_transform::{Finding, Input, Part};
+use reschema_transform::{Finding, FindingKind, Input, Part};
 use reschema_wire::SubjectStrategy;
 use reschema_wire::internal::{Access, Survey, TopicSurvey};
 
@@ -26,7 +26,7 @@ impl Preparer<'_> {
         for topic in &mut survey.topics {
             for target in topic.targets.clone() {
                 match self.check_route(&target)? {
-                    Some(finding) => topic.report(None, finding),
+                    Some(finding) => self.refuse_route(topic, finding),
                     None => routes.entry(target).or_default().push(topic.topic.clone()),
                 }
             }
@@ -35,6 +35,15 @@ impl Preparer<'_> {
         survey.attach(self.find_dead_letter_sources(&targets)?);
         survey.attach(targets.iter().flat_map(|plan| plan.problems.clone()).collect());
         Ok(Preflight { unmatched: unmatched(self.connected.job, &survey), survey, targets })
+    }
+
+    fn refuse_route(&self, topic: &mut TopicSurvey, finding: Finding) {
+        // Subjects that are named after a topic loop only because the topic does, so one finding covers both.
+        let follows_topic = !self.connected.job.options.strategies.contains(&SubjectStrategy::RecordName);
+        if finding.is(FindingKind::Loop) && follows_topic {
+            topic.problems.retain(|problem| !problem.finding.is(FindingKind::Loop));
+        }
+        topic.report(None, finding);
     }
 
     /// Registers schemas and creates targets for the topics that have no error, as far as the access allows.

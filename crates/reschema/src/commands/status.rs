@@ -93,7 +93,7 @@ fn as_text(status: &Status) -> String {
         ));
     }
     lines.extend(
-        status.positions_topic.iter().map(|topic| format!("The job's offsets are stored in the target, in {topic}.")),
+        status.positions_topic.iter().map(|topic| format!("The target has the job's positions topic, {topic}.")),
     );
     let lag: u64 = status.topics.iter().map(|topic| totals(topic).lag).sum();
     let members = count(status.members.len(), "live member");

@@ -28,7 +28,7 @@ struct Condition {
 }
 
 impl Step {
-    /// Returns two steps for a transform that works on both the key and the value, and one for any other.
+    /// Returns one step for each stage of the transform: three for Debezium's table router, and one for any other.
     pub fn new(options: &mut Options, predicates: &BTreeMap<String, Arc<Predicate>>) -> Result<Vec<Self>, ConfigError> {
         let transforms = classes::build(options)?;
         let condition = Condition::new(options, predicates)?;

@@ -318,13 +318,13 @@ impl FieldWalk<'_, '_> {
                 && !is_named_too(&names[0])
             {
                 let message = format!(
-                    "{key} names `{text}`, which in this schema is only an alias of `{}`, so that field is not matched",
+                    "{key} names `{text}`, which reaches the field `{}` only through an alias, so that field is not matched",
                     names[0]
                 );
                 editor.warnings.push(Finding::warning(
                     "renamed-field",
                     message,
-                    format!("name the field `{}` in {key} too", names[0]),
+                    format!("add the path that the field has in this schema to {key}"),
                 ));
             }
         }

@@ -166,8 +166,10 @@ impl TypeWalk<'_> {
             let has_no_logical_type = WITHOUT_LOGICAL_TYPE.contains(&name.rsplit('.').next().unwrap_or(name));
             let why = if has_no_logical_type {
                 "no logical type of Avro can hold it without loss"
-            } else {
+            } else if ty.is_union() {
                 "it is in a union with other types"
+            } else {
+                "this transform has no conversion for it"
             };
             let message = format!("`{path}` stays a {name}, as {why}");
             let remedy =

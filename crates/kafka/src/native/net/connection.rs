@@ -43,7 +43,7 @@ pub(crate) struct Connection {
 
 enum Stream {
     Plain(TcpStream),
-    BrokerTls(SslStream<TcpStream>),
+    Tls(SslStream<TcpStream>),
 }
 
 impl Dialer {
@@ -57,7 +57,7 @@ impl Dialer {
     pub fn connect(&self, address: &BrokerAddress) -> Result<Connection, ConnectionError> {
         let socket = self.open_socket(address)?;
         let stream = match &self.tls {
-            Some(tls) => Stream::BrokerTls(tls.connect(&address.host, socket)?),
+            Some(tls) => Stream::Tls(tls.connect(&address.host, socket)?),
             None => Stream::Plain(socket),
         };
         let mut connection = Connection {
@@ -162,14 +162,14 @@ impl Stream {
     fn socket(&self) -> &TcpStream {
         match self {
             Self::Plain(socket) => socket,
-            Self::BrokerTls(stream) => stream.get_ref(),
+            Self::Tls(stream) => stream.get_ref(),
         }
     }
 
     fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
         match self {
             Self::Plain(socket) => socket.write_all(bytes),
-            Self::BrokerTls(stream) => stream.write_all(bytes),
+            Self::Tls(stream) => stream.write_all(bytes),
         }
     }
 
@@ -178,7 +178,7 @@ impl Stream {
         let mut bytes = Vec::with_capacity(count.min(MAX_RESERVED_BYTES));
         let read = match self {
             Self::Plain(socket) => socket.take(count as u64).read_to_end(&mut bytes),
-            Self::BrokerTls(stream) => stream.take(count as u64).read_to_end(&mut bytes),
+            Self::Tls(stream) => stream.take(count as u64).read_to_end(&mut bytes),
         };
         if read.map_err(connection_error)? < count { Err(ConnectionError::Closed) } else { Ok(bytes.into()) }
     }

@@ -50,7 +50,7 @@ pub(crate) enum ConnectionError {
     #[error("the server does not answer like a Kafka broker. Check the address and security.protocol")]
     NotABroker,
     #[error("TLS failed: {0}")]
-    BrokerTls(String),
+    Tls(String),
     #[error("the login failed: {0}")]
     Login(String),
     #[error("the reply is damaged: {0}. Check any proxy or load balancer between this machine and the broker")]

@@ -15,7 +15,7 @@ use crate::format::shown_path;
 
 /// [`Scanner::describe`] completes these two reasons with their limits.
 const TOO_DEEP: &str = "values nest deeper than ";
-const TOO_MANY: &str = "the array and map items that the transforms look into need more memory than ";
+const TOO_MANY: &str = "the items and recursive records that the transforms look into need more memory than ";
 /// An item that is encoded in zero bytes still costs a frame, so the input's length does not bound such items. They are
 /// refused once the frames take this many bytes.
 const MAX_BYTES_FOR_EMPTY_ITEMS: usize = 8 << 20;

@@ -87,7 +87,7 @@ impl Registrar {
         let mut subjects = parallel_map(&by_subject, |(subject, schemas)| {
             target.plan(subject, dry_run.followed_by(subject, schemas))
         })?;
-        let mut problems = self.loops(catalogs, inventories, &subjects);
+        let mut problems = self.loops(catalogs, inventories, &mut subjects);
         for plan in &mut subjects {
             problems.append(&mut plan.problems);
         }
@@ -97,7 +97,7 @@ impl Registrar {
 
     /// Reports changed schemas that would be registered under a subject that the job reads. The job would read each
     /// back as the source's next version, and change it again.
-    fn loops(&self, catalogs: &Catalogs, inventories: &[Inventory], subjects: &[SubjectPlan]) -> Vec<ScopedProblem> {
+    fn loops(&self, catalogs: &Catalogs, inventories: &[Inventory], subjects: &mut [SubjectPlan]) -> Vec<ScopedProblem> {
         let source = &catalogs.source.registry;
         let target = &catalogs.target.registry;
         let mut read = lock(&self.source_subjects);
@@ -110,7 +110,7 @@ impl Registrar {
         let remedy = "write to other topics, for example with --to 'fixed.${topic}'; under RecordNameStrategy, give \
                       the record type a new name";
         let mut problems = Vec::new();
-        for SubjectPlan { subject, settings, versions, .. } in subjects {
+        for SubjectPlan { subject, settings, versions, problems: subject_problems, .. } in subjects {
             let finding = if is_read(subject) {
                 Finding::of_kind(
                     FindingKind::Loop,
@@ -131,7 +131,12 @@ impl Registrar {
                 planned.rewritten.is_given() && matches!(planned.action, Action::Exists(_) | Action::Repeat(_))
             };
             let changed = versions.iter().filter(|planned| planned.rewritten.is_changed() && !adds_nothing(planned));
-            problems.extend(changed.map(|planned| planned.rewritten.scope.problem(finding.clone())));
+            let loops: Vec<_> = changed.map(|planned| planned.rewritten.scope.problem(finding.clone())).collect();
+            if finding.is_error() && !loops.is_empty() {
+                // Nothing will be registered here, so warnings about the result would only hide the cause.
+                subject_problems.retain(|problem| problem.finding.is_error());
+            }
+            problems.extend(loops);
         }
         problems
     }
