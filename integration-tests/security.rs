@@ -260,6 +260,6 @@ fn a_damaged_jks_store_is_an_error() {
     let overwritten = (8..120).step_by(8).map(|at| [&whole[..at], &[0xff; 4], &whole[at + 4..]].concat());
     for damaged in cut.chain(overwritten) {
         let flags = format!("--set source.ssl.keystore.location=store --set source.ssl.keystore.password={SECRET}");
-        folder.write("store", damaged).run(&format!("run {flags}")).expect(2, &["source.ssl.keystore.location: its "]);
+        folder.write("store", damaged).run(&format!("run {flags}")).expect(2, &["source.ssl.keystore.location: the "]);
     }
 }

@@ -25,6 +25,21 @@ fn a_loop_is_refused_before_anything_is_written() {
 }
 
 #[test]
+fn a_forgotten_target_is_one_message_with_a_count() {
+    let stage = Stage::new();
+    for topic in ["forgot-a", "forgot-b", "forgot-c", "forgot-d"] {
+        stage.create(topic, 1, &[]);
+        stage.register(&format!("{topic}-value"), &record("A", &[]));
+    }
+    let job = "--name forgot --topics-regex forgot-.* --namespace n";
+
+    let plan = stage.run(&format!("plan {job}")).expect(1, &["3 more topics", "1 error in 4 topics, 0 warnings"]);
+    assert_eq!(plan.out.matches("remedy:").count(), 1, "{}", plan.out);
+    let run = stage.run(&format!("run {job}")).expect(2, &["which it reads", "4 of the job's topics"]);
+    assert_eq!(run.err.matches("[loop]").count(), 1, "{}", run.err);
+}
+
+#[test]
 fn a_new_target_is_like_its_source() {
     let stage = Stage::new();
     let settings =
