@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use reschema_transform::{Finding, FindingKind, Input, Part};
+use reschema_transform::internal::FindingKind;
+use reschema_transform::{Finding, Input, Part};
 use reschema_wire::SubjectStrategy;
 use reschema_wire::internal::{Access, Survey, TopicSurvey};
 

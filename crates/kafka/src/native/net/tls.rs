@@ -63,8 +63,7 @@ impl BrokerTls {
     }
 
     pub fn connect(&self, host: &str, socket: TcpStream) -> Result<SslStream<TcpStream>, ConnectionError> {
-        let configuration =
-            self.connector.configure().map_err(|error| ConnectionError::Tls(error.to_string()))?;
+        let configuration = self.connector.configure().map_err(|error| ConnectionError::Tls(error.to_string()))?;
         // A host name may end in a dot, but the names in a certificate do not.
         let host = host.strip_suffix('.').unwrap_or(host);
         let stream = configuration.verify_hostname(self.verifies_hostname).connect(host, socket);

@@ -97,7 +97,12 @@ impl Registrar {
 
     /// Reports changed schemas that would be registered under a subject that the job reads. The job would read each
     /// back as the source's next version, and change it again.
-    fn loops(&self, catalogs: &Catalogs, inventories: &[Inventory], subjects: &mut [SubjectPlan]) -> Vec<ScopedProblem> {
+    fn loops(
+        &self,
+        catalogs: &Catalogs,
+        inventories: &[Inventory],
+        subjects: &mut [SubjectPlan],
+    ) -> Vec<ScopedProblem> {
         let source = &catalogs.source.registry;
         let target = &catalogs.target.registry;
         let mut read = lock(&self.source_subjects);
