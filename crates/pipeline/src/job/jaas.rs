@@ -1,5 +1,5 @@
 //! Translates Java's `sasl.jaas.config` to librdkafka's properties. No error repeats any of the text, as it holds
-//! secrets.
+//! secrets. The tokenizer is our own, because this syntax is Java's alone and takes only a few lines to read.
 
 use std::iter::Peekable;
 use std::str::Chars;

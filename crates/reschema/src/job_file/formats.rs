@@ -1,5 +1,5 @@
 //! Parses a job file in any format that Connect's configuration comes in: properties, JSON or YAML. The content
-//! decides the format, not the file's name.
+//! decides the format, not the file's name. Crates do all the parsing; only the choice among them is made here.
 
 use std::collections::HashMap;
 

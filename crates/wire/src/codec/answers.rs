@@ -12,7 +12,8 @@ use super::need::{
 };
 use crate::{Encoding, Frame, SchemaId};
 
-/// When the cache holds this many answers it is cleared, and those still in use are asked for again.
+/// When the cache holds this many answers it is cleared, and those still in use are asked for again. An LRU cache would
+/// cost time for every record.
 const MAX_ANSWERS: usize = 20_000;
 
 /// A cache of answers. Each getter returns [`CodecError::Needs`] if the answer is not there yet.

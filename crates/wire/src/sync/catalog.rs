@@ -13,6 +13,7 @@ use crate::registry::{FoundSchema, HeldVersion};
 use crate::stored::{SchemaIdentity, StoredSchema};
 use crate::{LocalSchema, Registry, RegistryError, SchemaId, SchemaText, Version};
 
+/// A cache that has this many entries is cleared. That is rare, so an LRU cache would not repay its cost on each lookup.
 const MAX_CACHED: usize = 10_000;
 /// For how long an id that the registry lacks is not asked for again.
 const UNKNOWN_MEMORY: Duration = Duration::from_secs(30);

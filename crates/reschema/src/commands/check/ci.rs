@@ -182,6 +182,7 @@ pub(super) fn junit(report: &Report, is_strict: bool) -> String {
 
 /// Workflow commands, which GitHub shows on the lines of a pull request.
 pub(super) fn github(report: &Report) -> String {
+    // GitHub decodes only these few escapes, so a general percent-encoder would garble other text.
     let data = |text: &str| printable(text).replace('%', "%25");
     let command = |severity: &str, title: &str, location: Option<(String, usize)>, lines: &[String]| {
         let property = |text: &str| data(text).replace(':', "%3A").replace(',', "%2C");
