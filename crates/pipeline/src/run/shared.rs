@@ -157,7 +157,11 @@ impl<'a> SharedRun<'a> {
         let mut progress = self.progress();
         let pauses = progress.pauses.entry(topic.to_owned()).or_default();
         pauses.remove(&paused_by);
-        if pauses.is_empty() {
+        if let Some(problems) = pauses.values().next().cloned() {
+            // The topic is still paused, and the reason that is shown may be the one that has just ended.
+            self.monitor.set_paused(topic, problems.first().map(Problem::to_string));
+            progress.summary.refused.insert(topic.to_owned(), problems);
+        } else {
             progress.pauses.remove(topic);
             progress.summary.refused.remove(topic);
             self.monitor.set_paused(topic, None);
@@ -290,5 +294,17 @@ mod tests {
         shared.resume("t", PausedBy::Partition(0));
         assert!(!shared.progress().is_paused_for("t", &problems("first")));
         assert!(shared.progress().is_paused_for("t", &problems("second")));
+    }
+
+    #[test]
+    fn a_topic_that_stays_paused_shows_the_reason_that_still_holds() {
+        let monitor = Monitor::default();
+        let stop = AtomicBool::new(false);
+        let shared = SharedRun::new(&monitor, &stop);
+        let problems = |message| vec![Problem::new("t", None, Finding::error("bad-record", message, "fix it"))];
+        shared.pause("t", PausedBy::Partition(0), problems("first"));
+        shared.pause("t", PausedBy::Partition(1), problems("second"));
+        shared.resume("t", PausedBy::Partition(1));
+        assert_eq!(shared.into_summary().refused["t"], problems("first"));
     }
 }
