@@ -28,6 +28,16 @@ fn the_other_name_of_bootstrap_servers_always_names_the_target_cluster() {
 }
 
 #[test]
+fn a_plan_says_when_a_second_cluster_will_use_the_first_ones_registry() {
+    let stage = Stage::new();
+    fill(&stage, "shared-registry");
+    let plan = format!("plan {}", json_job("shared-registry"));
+    let note = "the copies will use the source's registry";
+    assert!(!stage.run(&plan).expect(0, &[]).out.contains(note));
+    stage.run(&format!("{plan} --set target.bootstrap.servers={}", SECOND_KAFKA.address)).expect(0, &[note]);
+}
+
+#[test]
 fn a_reserved_property_is_refused_under_its_other_names() {
     let stage = Stage::schemaless();
     fill(&stage, "reserved");

@@ -10,6 +10,15 @@ use super::{INT, LONG, findings};
 use crate::support::{Folder, ask_java, call};
 
 #[test]
+fn a_revision_without_its_prefix_gets_a_hint_and_a_new_schema_is_not_called_safe() {
+    let folder = Folder::new();
+    folder.write("new/a.avsc", record("A", &[])).write("old/b.avsc", record("B", &[]));
+    folder.run("check new --against origin/main").expect(2, &["write git:origin/main"]);
+    let report = folder.run("check new --against old").expect(0, &["nothing to compare"]).out;
+    assert!(!report.contains("safe"), "{report}");
+}
+
+#[test]
 fn a_level_that_looks_only_at_the_latest_says_which_versions_are_at_risk() {
     let folder = Folder::new();
     folder.write("v1.avsc", record("R", &[("a", INT)]));

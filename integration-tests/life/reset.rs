@@ -36,6 +36,8 @@ fn a_move_forward_says_what_it_skips_and_verify_begins_there() {
     let (stage, job) = scene("ahead", 1, 0..3);
     stage.run(&format!("run {job} --until-end")).expect(0, &[]);
     stage.produce(&numbered("ahead", 1, 3..7));
+    stage.run("reset --name ahead --topics ahead --to latest --apply").expect(2, &["pass --from latest"]);
+    assert_eq!(stage.committed("ahead", "ahead"), Some(3));
     stage.run(&format!("reset {job} --from latest --apply")).expect(0, &["will skip 4 offsets"]);
     stage.produce(&numbered("ahead", 1, 7..9));
     stage.run(&format!("run {job} --until-end")).expect(0, &[]);

@@ -144,7 +144,10 @@ impl Subjects {
         for (name, MappedName { line, subjects }) in entries.iter().filter(|(name, _)| !keys.contains(*name)) {
             let near = if notices.len() < MAX_HINTS { closest(name, unmapped()) } else { None };
             let hint = near.map_or("Correct or remove the line".to_owned(), |near| format!("Did you mean `{near}`?"));
-            let message = format!("no file declares `{name}`, so {} is not checked. {hint}", subjects.join(", "));
+            let message = format!(
+                "no file declares `{name}`, so nothing is checked or registered under {}. {hint}",
+                subjects.join(", ")
+            );
             notices.push(Notice::about(UNUSED_SUBJECT, &subjects[0], message).at(file, *line));
         }
         notices

@@ -129,6 +129,10 @@ pub(crate) fn connect_source(job: &Job, group: &str) -> Result<Admin, Error> {
 /// The message for a topic that does not exist, with a suggestion if a similar name does.
 pub(crate) fn missing_topic(cluster: &Admin, side: Side, topic: &str) -> Result<String, Error> {
     let all = cluster.topics()?;
-    let hint = closest(topic, all.keys().map(String::as_str)).map(|near| format!("; did you mean `{near}`?"));
+    let hint = if topic.contains('*') {
+        Some("; to select topics by a pattern, give --topics-regex a regular expression such as 'shop-.*'".to_owned())
+    } else {
+        closest(topic, all.keys().map(String::as_str)).map(|near| format!("; did you mean `{near}`?"))
+    };
     Ok(format!("the {} has no topic `{topic}`{}", side.name(), hint.unwrap_or_default()))
 }

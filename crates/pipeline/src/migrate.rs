@@ -35,6 +35,9 @@ pub struct Migration {
 
 pub fn migrate(job: &Job, options: &MigrateOptions<'_>) -> Result<Migration, Error> {
     let [source, target] = job.registries()?;
+    if job.has_one_registry() {
+        tracing::warn!("source and target are the same registry; to copy to another, set target.schema.registry.url");
+    }
     migrate_between(job, &Registries { source, target }, options)
 }
 

@@ -87,8 +87,8 @@ pub(super) fn warn_of_missing_subject(job: &Job, topic: &mut TopicPlan, subjects
              value.subject.name.strategy=RecordNameStrategy; --scan shows what the topic holds"
         }
         SubjectStrategy::TopicName => {
-            "if the topic's values are not Avro, set value.format or leave the topic out of the job; --scan shows what \
-             the topic holds"
+            "if the topic's values are Avro, check the source registry's URL. Otherwise give the topic a job of its own \
+             that sets value.format; --scan shows what the topic holds"
         }
         _ => {
             "pass --scan or --sample to try the transforms on the topic's records, as under this subject name strategy \
@@ -155,7 +155,8 @@ pub(super) fn shared_names<'a>(schemas: impl Iterator<Item = LatestSchema<'a>>) 
         }
         for NameUse { index, is_root, .. } in uses {
             let remedy = if is_root {
-                "name each record after its topic: give SetSchemaMetadata the option schema.name=${topic}"
+                "nothing needs to be done unless you generate code from these schemas; if you do, name each record after \
+                 its topic, with the option schema.name=${topic} of SetSchemaMetadata"
             } else {
                 "give each topic's types a namespace of their own, with RenameTypes or with ${topic} in \
                  schema.namespace"

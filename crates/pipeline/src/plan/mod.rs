@@ -37,7 +37,7 @@ pub struct JobPlan {
     pub topics: Vec<TopicPlan>,
     /// What is wrong with the job as a whole.
     pub findings: Vec<Finding>,
-    /// The choices that transforms made where the job left them open.
+    /// The choices that were made where the job left them open.
     pub assumptions: Vec<String>,
     /// `None` unless a proxy could do the job.
     pub proxy: Option<ProxyAdvice>,
@@ -123,7 +123,13 @@ pub fn plan(job: &Job, options: &PlanOptions<'_>) -> Result<JobPlan, Error> {
     let may_use_proxy = connected.clusters.are_one() && !unmatched.iter().any(Finding::is_error);
     let proxy = if may_use_proxy { proxy::advise(job, &topics)? } else { None };
 
-    Ok(JobPlan { topics, findings: unmatched, assumptions: job.chain.assumptions(), proxy })
+    let mut assumptions = job.chain.assumptions();
+    if !connected.clusters.are_one() && job.has_one_registry() {
+        let same_registry = "The target is another cluster, but the copies will use the source's registry. If the \
+                             target has its own, set target.schema.registry.url";
+        assumptions.push(same_registry.to_owned());
+    }
+    Ok(JobPlan { topics, findings: unmatched, assumptions, proxy })
 }
 
 /// Finds the reasons why `run` would not resume from the positions stored under the job's name. A login that may only

@@ -234,7 +234,12 @@ impl<'a> TopicRecords<'a> {
             "{bad} of the {records} records read cannot be rewritten, the first at partition {partition}, offset \
              {offset}: {reason}"
         );
-        let usual = "fix the job's formats or the producer, or skip such records with errors.tolerance=all";
+        let usual = if *is_skipped {
+            "fix the cause in the job or the producer if you need these records, as `run` will not copy them under \
+             errors.tolerance=all"
+        } else {
+            "fix the cause in the job or the producer, or skip such records with errors.tolerance=all"
+        };
         let mut remedy = remedy.clone().unwrap_or(usual.to_owned());
         if !missing.is_empty() {
             let supply = "for each schema id that the registry lacks, name a file with missing.schemas.<subject>.<id>";

@@ -117,8 +117,8 @@ impl<'a> Claim<'a> {
             tracing::warn!(
                 topic,
                 code = "other-transforms",
-                "an earlier run or another instance of {} has copied {topic} with other transforms (fingerprint {}; \
-                 this instance has {ours}), so the target will hold records of both kinds. `reschema status` shows \
+                "an earlier run or another instance of {} has read {topic} with other transforms (fingerprint {}; \
+                 this instance has {ours}), so the target may hold records of both kinds. `reschema status` shows \
                  which fingerprints are in use",
                 self.name,
                 theirs.chain

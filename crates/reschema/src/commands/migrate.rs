@@ -113,6 +113,7 @@ fn summary(migration: &Migration) -> String {
     match (migration.is_applied, migration.has_errors()) {
         (true, true) => format!("Registered {work}, but the errors above leave the target incomplete."),
         (true, false) if migration.was_stopped => format!("Registered {work} before the command was stopped."),
+        (true, false) if new.is_empty() => "Registered 0 versions, as the target needs none.".to_owned(),
         (true, false) => format!("Registered {work}, and read each back."),
         (false, false) => format!("Nothing was written. --apply would register {work}."),
         (false, true) => "Nothing was written, and nothing will be until the errors above are fixed.".to_owned(),

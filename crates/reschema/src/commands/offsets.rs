@@ -75,7 +75,7 @@ fn as_text(args: &Args, group: &str, found: &[Translation]) -> String {
             next,
         ]
     };
-    let heading = ["target topic", "partition", "old offset", "new offset", "end offset", "next record's source"];
+    let heading = ["target topic", "partition", "committed now", "new offset", "end offset", "next record's source"];
     let rows = table("", heading, found.iter().map(row));
     let work = format!("{} for group {}", count(found.len(), "offset"), printable(group));
     if args.apply {

@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 
 use crate::args::{JobArgs, KafkaArgs, ReportFormat};
 use crate::error::CommandError;
+use crate::findings::LINES_SHOWN;
 use crate::job_file::LoadedJob;
+use crate::repeats::fold_repeats;
 use crate::terminal::{Progress, count, counts_table, print, printable};
 
 #[derive(clap::Args)]
@@ -85,8 +87,11 @@ fn as_text(args: &Args, Replay { dead_letter_topic, topics, foreign, .. }: &Repl
         lines.extend([counts_table(counts(&TopicReplay::default()).map(|(name, _)| name), rows), String::new()]);
     }
     for TopicReplay { topic, errors, .. } in topics {
-        for ShownLetter { partition, offset, message } in errors {
+        for repeated in fold_repeats(errors.iter(), |letter| &letter.message) {
+            let ShownLetter { partition, offset, message } = repeated.first;
             lines.push(printable(&format!("{topic}, partition {partition}, offset {offset}: {message}")));
+            let place = |letter: &&ShownLetter| format!("partition {} at offset {}", letter.partition, letter.offset);
+            lines.extend(repeated.others_line("record", LINES_SHOWN, place));
         }
     }
     if *foreign > 0 {

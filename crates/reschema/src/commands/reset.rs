@@ -30,6 +30,13 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> Result<(), CommandError> {
+    // Kafka's own tool has --to-latest. Here `--to latest` would name a target topic, and reset to the earliest offsets.
+    if let Some(place) = args.kafka.to.as_ref().filter(|to| to.parse::<Start>().is_ok()) {
+        return Err(CommandError::CouldNotRun(format!(
+            "--to names the job's target topic, and not where the job resumes; for that, pass --from {place}. If the \
+             target topic really has this name, pass --set target.topic={place}"
+        )));
+    }
     let loaded = LoadedJob::new(&args.job, &args.kafka)?;
     let has_chosen = args.kafka.topics.is_some() || args.kafka.topics_regex.is_some();
     let all_topics = KafkaArgs { topics: None, topics_regex: None, ..args.kafka.clone() };
@@ -72,7 +79,7 @@ fn as_text(args: &Args, moves: &[Move]) -> String {
             skipped.to_string(),
         ]
     };
-    let heading = ["topic", "partition", "old offset", "new offset", "end offset", "repeated", "skipped"];
+    let heading = ["topic", "partition", "committed now", "new offset", "end offset", "repeated", "skipped"];
     let rows = table("", heading, moves.iter().map(row));
     let partitions = count(moves.len(), "partition");
     if args.apply {

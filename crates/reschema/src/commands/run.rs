@@ -77,7 +77,22 @@ fn as_text(summary: &Summary) -> String {
     if rows.len() != 1 {
         rows.push(row("total", String::new(), &total));
     }
-    table("", ["topic", "target", "read", "written", "filtered", "dead-lettered", "skipped"], rows)
+    let table = table("", ["topic", "target", "read", "written", "filtered", "dead-lettered", "skipped"], rows);
+    match bad_records_line(total.dead_lettered, total.skipped) {
+        Some(line) => format!("{table}\n\n{line}"),
+        None => table,
+    }
+}
+
+/// Says that bad records were not copied. They do not change the exit status, and are easy to overlook in a table.
+pub(super) fn bad_records_line(dead_lettered: u64, skipped: u64) -> Option<String> {
+    let fate = match (dead_lettered, skipped) {
+        (0, 0) => return None,
+        (_, 0) => ", which went to the dead-letter topic".to_owned(),
+        (0, _) => ", which the job skipped".to_owned(),
+        _ => format!(": {dead_lettered} went to the dead-letter topic, and the job skipped {skipped}"),
+    };
+    Some(format!("The target lacks {}{fate}.", count(dead_lettered + skipped, "bad record")))
 }
 
 fn as_json(summary: &Summary) -> String {

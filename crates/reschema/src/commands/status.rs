@@ -98,6 +98,9 @@ fn as_text(status: &Status) -> String {
     let lag: u64 = status.topics.iter().map(|topic| totals(topic).lag).sum();
     let members = count(status.members.len(), "live member");
     lines.push(format!("The job {} has {members}, and is {} behind.", status.name, count(lag, "offset")));
+    if status.topics.iter().all(|topic| has_never_run(status, topic)) {
+        lines.push("It has not committed any offset yet. If it has run, check its name.".to_owned());
+    }
     blocks.push(lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n"));
     blocks.join("\n\n")
 }

@@ -3,11 +3,12 @@
 use reschema_pipeline::verify::{Counts, Difference, TopicVerification, verify};
 use serde_json::{Value, json};
 
+use super::run::bad_records_line;
 use crate::args::{JobArgs, KafkaArgs, ReportFormat};
 use crate::error::CommandError;
 use crate::findings::LINES_SHOWN;
 use crate::job_file::LoadedJob;
-use crate::repeats::topic_lines;
+use crate::repeats::{fold_repeats, topic_lines};
 use crate::terminal::{Progress, count, counts_table, print, printable};
 
 #[derive(clap::Args)]
@@ -90,10 +91,13 @@ fn as_text(reports: &[TopicVerification], passed: bool) -> String {
         if *is_compacted {
             lines.push(format!("{topic}: the target is compacted, so the last value of each key was compared."));
         }
-        lines.extend(differences.iter().map(|Difference { partition, offset, field, message, .. }| {
+        for repeated in fold_repeats(differences.iter(), |difference| (&difference.field, &difference.message)) {
+            let Difference { partition, offset, field, message, .. } = repeated.first;
             let field = field.as_ref().map_or(String::new(), |field| format!(", {field}"));
-            printable(&format!("{topic}, partition {partition}, offset {offset}{field}: {message}"))
-        }));
+            lines.push(printable(&format!("{topic}, partition {partition}, offset {offset}{field}: {message}")));
+            let place = |other: &&Difference| format!("partition {} at offset {}", other.partition, other.offset);
+            lines.extend(repeated.others_line("record", LINES_SHOWN, place));
+        }
     }
     if let pending @ 1.. = total(reports, |counts| counts.pending) {
         let offsets = count(pending, "offset");
@@ -103,10 +107,15 @@ fn as_text(reports: &[TopicVerification], passed: bool) -> String {
         let offsets = count(before_start, "offset");
         lines.push(format!("The job began after the first {offsets}. Those records were not compared."));
     }
+    let dead_lettered = total(reports, |counts| counts.dead_lettered);
+    let skipped = total(reports, |counts| counts.skipped);
+    let not_in_target = bad_records_line(dead_lettered, skipped);
     if passed {
         let records = count(total(reports, |counts| counts.matched), "record");
-        lines.push(format!("{records} matched. None is missing or different."));
+        let others = if not_in_target.is_some() { "Apart from bad records, none" } else { "None" };
+        lines.push(format!("{records} matched. {others} is missing or different."));
     }
+    lines.extend(not_in_target);
     lines.join("\n").trim_end().to_owned()
 }
 
@@ -134,6 +143,22 @@ fn as_json(reports: &[TopicVerification], passed: bool) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_copy_that_lacks_bad_records_does_not_say_that_none_is_missing() {
+        let report = TopicVerification {
+            topic: "orders".to_owned(),
+            targets: Default::default(),
+            is_compacted: false,
+            counts: Counts { matched: 7, dead_lettered: 2, skipped: 1, ..Counts::default() },
+            differences: Vec::new(),
+            not_copied: None,
+        };
+        let ending = "7 records matched. Apart from bad records, none is missing or different.\n\
+                      The target lacks 3 bad records: 2 went to the dead-letter topic, and the job skipped 1.";
+        let text = as_text(&[report], true);
+        assert!(text.ends_with(ending), "{text}");
+    }
 
     #[test]
     fn topics_that_were_not_copied_for_one_reason_get_one_line_and_the_verdict_names_that_reason() {

@@ -75,7 +75,10 @@ impl Options {
                     }
                     continue;
                 }
-                let hint = suggestion(alias, aliases.iter().map(String::as_str));
+                let mut hint = suggestion(alias, aliases.iter().map(String::as_str));
+                if hint.is_empty() {
+                    hint = format!("; add it there, and name its class in {section}.{alias}.type");
+                }
                 return Err(ConfigError::new(key, format!("`{alias}` is not listed in `{section}`{hint}")));
             };
             let options = &mut all[owner];

@@ -47,7 +47,9 @@ impl Symbols {
             (Some(encoding), _) | (None, Otherwise::Write(encoding)) => out.extend_from_slice(encoding),
             (None, Otherwise::KeepText) => write_bytes(name, out),
             (None, Otherwise::Fail) => {
-                return Err("is not a symbol of its new type, and `symbols` does not map it to one");
+                return Err(
+                    "is not a symbol of its new type; map it to one with Conform's option symbols.<path>=OLD:NEW",
+                );
             }
         }
         Ok(())

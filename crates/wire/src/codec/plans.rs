@@ -199,7 +199,7 @@ impl TopicPlans {
         Frame::read(part, payload, record.headers()).map(Some).map_err(|error| {
             let reason = format!(
                 "is not Avro in the Confluent wire format: {error}. If the topic holds another format, set \
-                 {part}.format"
+                 {part}.format, which applies to all topics of a job"
             );
             CodecError::bad_record(part, reason)
         })

@@ -37,8 +37,8 @@ impl Endpoint {
         };
         let url = Url::parse(text).ok().filter(usable).ok_or_else(|| {
             RegistryError::Settings(
-                "the registry's address is not a URL such as http://localhost:8081; a password in it must be \
-                 percent-encoded"
+                "the registry's address is not a URL such as http://localhost:8081; it must begin with http:// or \
+                 https://, and a password in it must be percent-encoded"
                     .into(),
             )
         })?;

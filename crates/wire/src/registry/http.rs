@@ -253,7 +253,10 @@ fn refused(
     let message = match status.as_u16() {
         401 => "the credentials are missing or wrong".to_owned(),
         300..=399 => "redirects are not followed; use the final URL".to_owned(),
-        404 if code == 0 => "the server has no such path; check the URL and its path".to_owned(),
+        // Confluent's codes for a missing subject or schema have five digits, so this is the web server's own answer.
+        404 if code == 0 || code == 404 => "the server has no such path; check the URL and its path, which for \
+                                            Apicurio is /apis/ccompat/v6 or /apis/ccompat/v7"
+            .to_owned(),
         _ => message.chars().take(600).collect(),
     };
     let request = format!("{method} {path}");

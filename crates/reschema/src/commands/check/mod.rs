@@ -162,7 +162,10 @@ pub fn main(args: &Args) -> Result<(), CommandError> {
     check.subjects.single.clone_from(&args.subject);
     let report = match &args.against_topic {
         Some(topic) => read_topic(&loaded, &check, topic, if args.key { Part::Key } else { Part::Value })?,
-        None => check.run().map_err(|error| failure(&loaded, error))?,
+        None => check.run().map_err(|error| match missing_baseline(&error, &args.against) {
+            Some(value) => CommandError::CouldNotRun(format!("{error}. For a git revision, write git:{value}")),
+            None => failure(&loaded, error),
+        })?,
     };
     drop(bar);
     let printed = print(match args.format {
@@ -172,6 +175,12 @@ pub fn main(args: &Args) -> Result<(), CommandError> {
         CheckFormat::Github => ci::github(&report),
     });
     outcome(&report, args.tree.strict).and(printed)
+}
+
+/// The value of `--against` that names no file, if that is what the error is about.
+fn missing_baseline<'a>(error: &Error, against: &'a [String]) -> Option<&'a String> {
+    let Error::File(reschema_files::Error::Io { path, .. }) = error else { return None };
+    against.iter().find(|value| Path::new(value) == path && !path.exists())
 }
 
 fn baseline(loaded: &LoadedJob, against: &[String]) -> Result<Baseline, CommandError> {

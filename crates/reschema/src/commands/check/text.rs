@@ -182,6 +182,7 @@ fn readers_verdict(subject: &SubjectReport, report: &Report) -> String {
             0 => "safe",
             _ => "safe for the records that could be checked",
         },
+        _ if subject.status == Status::New => "nothing to compare",
         _ => "safe",
     };
     verdict.to_owned()

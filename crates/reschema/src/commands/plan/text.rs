@@ -43,7 +43,7 @@ pub(super) fn report(plan: &JobPlan, detail: bool) -> String {
     sections.join("\n\n")
 }
 
-/// The summary, and below it the choices that transforms made for the user.
+/// The summary, and below it the choices that were made for the user.
 fn heading(plan: &JobPlan) -> String {
     let mut lines = vec![style(summary(plan)).bold().to_string()];
     lines.extend(plan.assumptions.iter().map(|assumption| format!("{}.", printable(assumption))));

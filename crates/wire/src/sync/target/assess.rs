@@ -241,8 +241,8 @@ impl Assessment<'_> {
             && let Some(latest) = self.live.last().filter(|live| live.origin.is_none())
         {
             let message = format!(
-                "this schema will become the target subject's latest version in place of {}, which does not come from \
-                 this job",
+                "this schema will become the target subject's latest version in place of {}, which the job's present \
+                 transforms do not produce",
                 latest.label
             );
             let remedy = "nothing needs to be done unless producers to the target subject set use.latest.version; if \
