@@ -19,6 +19,19 @@ fn a_revision_without_its_prefix_gets_a_hint_and_a_new_schema_is_not_called_safe
 }
 
 #[test]
+fn a_change_to_a_shared_type_is_shown_once_with_the_places_that_use_it() {
+    let folder = Folder::new();
+    for (version, amount) in [("old", LONG), ("new", INT)] {
+        folder.write(&format!("{version}/Money.avsc"), record("Money", &[("amount", amount)]));
+        for name in ["Bill", "Quote", "Refund"] {
+            folder.write(&format!("{version}/{name}.avsc"), record(name, &[(&name.to_lowercase(), r#""Money""#)]));
+        }
+    }
+    let words = ["1 error in 4 places", "3 more places", "at `quote.amount`"];
+    assert_eq!(folder.run("check new --against old").expect(1, &words).out.matches("remedy:").count(), 1);
+}
+
+#[test]
 fn a_level_that_looks_only_at_the_latest_says_which_versions_are_at_risk() {
     let folder = Folder::new();
     folder.write("v1.avsc", record("R", &[("a", INT)]));

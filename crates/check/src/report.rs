@@ -163,7 +163,7 @@ pub(crate) fn located(violations: impl IntoIterator<Item = Violation>, location:
 impl ReportedViolation {
     pub(crate) fn unreadable(location: &str, error: &SchemaError) -> Self {
         let remedy = if error.undefined.is_some() {
-            "define the type, or pass the file that defines it with --ref"
+            "fix any error in the file that defines the type, or pass that file with --ref, or define the type"
         } else {
             "correct the schema"
         };

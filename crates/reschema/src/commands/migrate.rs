@@ -154,7 +154,7 @@ mod tests {
     fn the_summary_claims_success_only_without_errors_and_at_the_end() {
         let applied = || Migration { is_applied: true, ..Migration::default() };
         let errors = || vec![Finding::error("registry-refused", "it was refused", "fix it")];
-        assert!(summary(&applied()).ends_with("and read each back."));
+        assert_eq!(summary(&applied()), "Registered 0 versions, as the target needs none.");
         assert!(summary(&Migration { findings: errors(), ..applied() }).ends_with("leave the target incomplete."));
         assert!(summary(&Migration { was_stopped: true, ..applied() }).ends_with("the command was stopped."));
         assert!(summary(&Migration { findings: errors(), ..Migration::default() }).ends_with("above are fixed."));

@@ -76,7 +76,9 @@ fn folded_findings(report: &Report) -> Vec<Repeated<SubjectFinding<'_>>> {
         .flat_map(|subject| subject.findings.iter().map(move |found| SubjectFinding { subject, found }));
     fold_repeats(findings, |&SubjectFinding { found, .. }| {
         let Violation { rule, direction, path, message, remedy, .. } = &found.violation;
-        (rule.name, *direction == Some(Direction::Forward), path, message, remedy, found.is_waived)
+        // Each schema reaches the shared type by a path of its own, but the field in that type is the same.
+        let field = path.rsplit('.').next();
+        (rule.name, *direction == Some(Direction::Forward), field, message, remedy, found.is_waived)
     })
 }
 
@@ -210,7 +212,11 @@ fn finding(repeated: &Repeated<SubjectFinding<'_>>) -> String {
     if found.is_waived {
         lines.truncate(1);
     }
-    lines.extend(repeated.others_line("place", LINES_SHOWN, SubjectFinding::location));
+    let place = |other: &SubjectFinding<'_>| match &other.found.violation.path {
+        path if *path == found.violation.path => other.location(),
+        path => format!("{} at `{path}`", other.location()),
+    };
+    lines.extend(repeated.others_line("place", LINES_SHOWN, place));
     section(heading(&repeated.first.location(), label, found.violation.rule.name), &lines)
 }
 
