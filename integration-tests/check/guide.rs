@@ -32,7 +32,7 @@ fn the_ci_guide_runs_from_top_to_bottom() {
     set_scale(2);
     next().expect(0, &["orders-retry-value", "nothing-compared"]);
     next().expect(0, &["would register 4 versions"]);
-    next().expect(0, &["Registered 4 versions", "com.shop.common.Money"]);
+    next().expect(0, &["Registered 4 versions", "and read each back", "com.shop.common.Money"]);
 
     let id = stage.registry.version("orders-retry-value", 1).unwrap().unwrap().id;
     stage.create("orders-retry", 1, &[]);
