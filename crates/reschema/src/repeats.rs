@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use crate::terminal::count;
+use crate::terminal::{count, printable};
 
 /// Up to this many messages with the same cause are all shown, as folding them would save little.
 const MAX_UNFOLDED: usize = 3;
@@ -70,6 +70,27 @@ pub fn topic_lines<'a>(
     lines
 }
 
+/// What is wrong with one record of a topic.
+pub struct RecordMessage<'a> {
+    pub partition: i32,
+    pub offset: i64,
+    pub field: Option<&'a str>,
+    pub message: &'a str,
+}
+
+/// A printable line for each of a topic's records, with repeated messages folded.
+pub fn record_lines<'a>(topic: &str, records: impl Iterator<Item = RecordMessage<'a>>, limit: usize) -> Vec<String> {
+    let place = |record: &RecordMessage<'_>| format!("partition {} at offset {}", record.partition, record.offset);
+    let mut lines = Vec::new();
+    for repeated in fold_repeats(records, |record| (record.field, record.message)) {
+        let RecordMessage { partition, offset, field, message } = repeated.first;
+        let field = field.map_or(String::new(), |field| format!(", {field}"));
+        lines.push(printable(&format!("{topic}, partition {partition}, offset {offset}{field}: {message}")));
+        lines.extend(repeated.others_line("record", limit, place));
+    }
+    lines
+}
+
 /// Names up to `limit` items and counts the rest, as in "a, b and 3 more".
 pub fn list(names: &[String], limit: usize) -> String {
     match names.split_at_checked(limit) {
@@ -81,6 +102,20 @@ pub fn list(names: &[String], limit: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn records_are_folded_only_if_their_field_and_message_are_the_same() {
+        let record = |offset, field| RecordMessage { partition: 0, offset, field, message: "it differs" };
+        let records = (1..=4).map(|offset| record(offset, Some("key"))).chain([record(5, None)]);
+        assert_eq!(
+            record_lines("t", records, 1),
+            [
+                "t, partition 0, offset 1, key: it differs",
+                "… and the same for 3 more records: partition 0 at offset 2 and 2 more",
+                "t, partition 0, offset 5: it differs"
+            ]
+        );
+    }
 
     #[test]
     fn only_a_reason_that_many_topics_share_is_folded() {

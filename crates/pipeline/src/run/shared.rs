@@ -294,14 +294,8 @@ mod tests {
         shared.resume("t", PausedBy::Partition(0));
         assert!(!shared.progress().is_paused_for("t", &problems("first")));
         assert!(shared.progress().is_paused_for("t", &problems("second")));
-    }
 
-    #[test]
-    fn a_topic_that_stays_paused_shows_the_reason_that_still_holds() {
-        let monitor = Monitor::default();
-        let stop = AtomicBool::new(false);
-        let shared = SharedRun::new(&monitor, &stop);
-        let problems = |message| vec![Problem::new("t", None, Finding::error("bad-record", message, "fix it"))];
+        // The summary shows the reason that still holds, and not the one that came last.
         shared.pause("t", PausedBy::Partition(0), problems("first"));
         shared.pause("t", PausedBy::Partition(1), problems("second"));
         shared.resume("t", PausedBy::Partition(1));

@@ -7,8 +7,8 @@ use crate::args::{JobArgs, KafkaArgs, ReportFormat};
 use crate::error::CommandError;
 use crate::findings::LINES_SHOWN;
 use crate::job_file::LoadedJob;
-use crate::repeats::fold_repeats;
-use crate::terminal::{Progress, count, counts_table, print, printable};
+use crate::repeats::{RecordMessage, record_lines};
+use crate::terminal::{Progress, count, counts_table, print};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -87,12 +87,13 @@ fn as_text(args: &Args, Replay { dead_letter_topic, topics, foreign, .. }: &Repl
         lines.extend([counts_table(counts(&TopicReplay::default()).map(|(name, _)| name), rows), String::new()]);
     }
     for TopicReplay { topic, errors, .. } in topics {
-        for repeated in fold_repeats(errors.iter(), |letter| &letter.message) {
-            let ShownLetter { partition, offset, message } = repeated.first;
-            lines.push(printable(&format!("{topic}, partition {partition}, offset {offset}: {message}")));
-            let place = |letter: &&ShownLetter| format!("partition {} at offset {}", letter.partition, letter.offset);
-            lines.extend(repeated.others_line("record", LINES_SHOWN, place));
-        }
+        let records = errors.iter().map(|letter| RecordMessage {
+            partition: letter.partition,
+            offset: letter.offset,
+            field: None,
+            message: &letter.message,
+        });
+        lines.extend(record_lines(topic, records, LINES_SHOWN));
     }
     if *foreign > 0 {
         lines.push(format!(

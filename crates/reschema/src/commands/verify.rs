@@ -8,7 +8,7 @@ use crate::args::{JobArgs, KafkaArgs, ReportFormat};
 use crate::error::CommandError;
 use crate::findings::LINES_SHOWN;
 use crate::job_file::LoadedJob;
-use crate::repeats::{fold_repeats, topic_lines};
+use crate::repeats::{RecordMessage, record_lines, topic_lines};
 use crate::terminal::{Progress, count, counts_table, print, printable};
 
 #[derive(clap::Args)]
@@ -91,13 +91,13 @@ fn as_text(reports: &[TopicVerification], passed: bool) -> String {
         if *is_compacted {
             lines.push(format!("{topic}: the target is compacted, so the last value of each key was compared."));
         }
-        for repeated in fold_repeats(differences.iter(), |difference| (&difference.field, &difference.message)) {
-            let Difference { partition, offset, field, message, .. } = repeated.first;
-            let field = field.as_ref().map_or(String::new(), |field| format!(", {field}"));
-            lines.push(printable(&format!("{topic}, partition {partition}, offset {offset}{field}: {message}")));
-            let place = |other: &&Difference| format!("partition {} at offset {}", other.partition, other.offset);
-            lines.extend(repeated.others_line("record", LINES_SHOWN, place));
-        }
+        let records = differences.iter().map(|difference| RecordMessage {
+            partition: difference.partition,
+            offset: difference.offset,
+            field: difference.field.as_deref(),
+            message: &difference.message,
+        });
+        lines.extend(record_lines(topic, records, LINES_SHOWN));
     }
     if let pending @ 1.. = total(reports, |counts| counts.pending) {
         let offsets = count(pending, "offset");
